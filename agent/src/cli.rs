@@ -1,0 +1,125 @@
+//! The command line of `snugfit-agent`.
+
+use std::{env, ffi::OsString, fs::File, path::PathBuf, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+use snugfit_proto::{Bytes, Client, Home};
+
+use crate::{
+    CommonOptions, Finished, MethodChoice, Removal, Run, Spool, Streams, Task, handover, input,
+    launch, say, warn,
+};
+
+const EXIT_USAGE: u8 = 2;
+const EXIT_UNDELIVERED: u8 = 3;
+/// `run` keeps its own failures apart from the command's, as `env` does.
+const EXIT_RUN_USAGE: u8 = 125;
+
+/// Measures what a task really uses: its peak memory, and its CPU over time.
+#[derive(Parser)]
+#[command(name = "snugfit-agent", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: CommonOptions,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command and record its profile
+    #[command(after_help = "Example:\n  snugfit-agent run --workload etl -- python3 load.py\n\n\
+        Exits as the command did: 127 if it was not found, 126 if it could not be started, and \
+        125 for wrong usage.")]
+    Run(RunArgs),
+    /// Send the profiles that wait in the spool to the collector
+    #[command(after_help = "Example:\n  snugfit-agent flush --collector http://127.0.0.1:7733")]
+    Flush,
+}
+
+#[derive(Args)]
+struct RunArgs {
+    /// The name to record it under [default: SNUGFIT_WORKLOAD, the job's id, or the program's name]
+    #[arg(long, value_name = "NAME")]
+    workload: Option<String>,
+    /// A file or folder that the command reads, to record its size; may be repeated
+    #[arg(long, value_name = "PATH")]
+    input: Vec<PathBuf>,
+    /// The size of the command's input, if it is not in local files
+    #[arg(long, value_name = "N", conflicts_with = "input")]
+    input_bytes: Option<u64>,
+    /// Where to take memory readings
+    #[arg(long, value_enum, default_value_t)]
+    method: MethodChoice,
+    /// Also write the profile to this file
+    #[arg(long, value_name = "PATH")]
+    json: Option<PathBuf>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// Runs `snugfit-agent`.
+pub fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(Cli { command: Command::Run(args), common }) => run(args, &common),
+        Ok(Cli { command: Command::Flush, common }) => flush(&common),
+        Err(error) if error.use_stderr() && env::args_os().any(|arg| arg == "run") => {
+            let _ = error.print();
+            ExitCode::from(EXIT_RUN_USAGE)
+        }
+        Err(error) => error.exit(),
+    }
+}
+
+fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
+    let streams = Streams::handed_over();
+    // Opened now, because `/dev/stdout` will mean something else once the command has it.
+    let json = args.json.and_then(|path| {
+        let complain = |error: &_| warn(format_args!("cannot write {}: {error}", path.display()));
+        File::create(&path).inspect_err(complain).ok()
+    });
+    let (program, arguments) = (&args.command[0], &args.command[1..]);
+    let mut allowance = handover::TIME_ALLOWED;
+    let run = Run {
+        program,
+        arguments,
+        task: Task::from_env(common.scope(), args.workload.as_deref(), program),
+        input: args.input_bytes.map(Bytes).or_else(|| input::size(args.input, &mut allowance)),
+        method: args.method,
+        streams,
+    };
+    let finished = match run.measure() {
+        Ok(finished) => finished,
+        Err(error) => {
+            say(&error);
+            return ExitCode::from(error.exit_code());
+        }
+    };
+    let Finished { status, profile, .. } = &finished;
+    if let Some(profile) = profile {
+        handover::hand_over(profile.clone(), json, common.collector(), allowance);
+    }
+    launch::exit_like(*status)
+}
+
+fn flush(common: &CommonOptions) -> ExitCode {
+    let Some(url) = common.collector() else {
+        say("there is no collector to flush to; give --collector URL or set SNUGFIT_COLLECTOR");
+        return ExitCode::from(EXIT_USAGE);
+    };
+    let deliver = || -> anyhow::Result<_> {
+        Ok(Spool::of(&Home::from_env()?).deliver(&Client::new(url)?, Removal::All)?)
+    };
+    match deliver() {
+        Ok(delivery) => {
+            delivery.problems.iter().for_each(warn);
+            say(format_args!("profiles delivered: {}", delivery.acknowledged));
+            if delivery.problems.is_empty() { ExitCode::SUCCESS } else { EXIT_UNDELIVERED.into() }
+        }
+        Err(error) => {
+            say(error);
+            ExitCode::from(EXIT_UNDELIVERED)
+        }
+    }
+}

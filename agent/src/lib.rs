@@ -1,0 +1,34 @@
+//! The agent: measures a command, and gets its profile to a store without ever harming it.
+
+mod cli;
+mod deadline;
+mod handover;
+mod input;
+mod launch;
+mod measure;
+mod options;
+mod run;
+mod spool;
+mod task;
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+pub use cli::main;
+pub use launch::Streams;
+pub use measure::MethodChoice;
+pub use options::CommonOptions;
+pub use run::{Finished, Run, RunError};
+pub use spool::{Delivery, Destination, Removal, Spool};
+pub use task::Task;
+
+/// Unlike `eprintln!`, this cannot panic when stderr is closed or its disk is full.
+fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("snugfit-agent: {message}\n").as_bytes());
+}
+
+fn warn(message: impl Display) {
+    say(format_args!("warning: {message}"));
+}

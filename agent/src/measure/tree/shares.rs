@@ -1,0 +1,110 @@
+//! A task's need without a cgroup: the sum over its processes, with shared pages counted once.
+//!
+//! Only `smaps_rollup` tells what is shared, and it is slow. So it is read seldom, and in between
+//! each process's share follows its anonymous memory, whose growth is never shared.
+
+use snugfit_proto::Bytes;
+
+use super::{
+    Tree,
+    member::Member,
+    pace::Pace,
+    process::{self, Memory},
+};
+use crate::measure::{MemoryPeak, clearly_exceeds};
+
+/// A smaller change is noise.
+const MOVEMENT: Bytes = Bytes::mib(1);
+
+#[derive(Default)]
+pub(in crate::measure) struct Shares {
+    pace: Pace,
+    /// Some process has run since the shares were last read.
+    stale: bool,
+    peak: Bytes,
+    /// The most that the need can have been, had all spikes within one sample coincided.
+    ceiling: Bytes,
+    is_moving: bool,
+}
+
+impl Shares {
+    /// The peak need since the last sample.
+    pub(in crate::measure) fn sample(&mut self, tree: &mut Tree) -> Bytes {
+        self.stale |= tree.has_run;
+        let members = &mut tree.members[..];
+        let before: Vec<Bytes> = members.iter().map(|member| member.share).collect();
+        self.update(members);
+        self.is_moving = members.iter().any(has_moved);
+
+        let now: Bytes = members.iter().map(|member| member.share).sum();
+        let held = |(member, before): (&Member, &Bytes)| member.share.min(*before);
+        let held_throughout: Bytes = members.iter().zip(&before).map(held).sum();
+        // One process's spike came on top of what the others held throughout.
+        let with_spike = members
+            .iter()
+            .zip(&before)
+            .map(|pair @ (member, _)| held_throughout - held(pair) + member.share + spike(member));
+        let largest = members.iter().map(|member| member.memory.need());
+        let need = with_spike.chain(largest).fold(now, Bytes::max);
+
+        self.peak = self.peak.max(need);
+        self.ceiling = self.ceiling.max(now + members.iter().map(spike).sum());
+        need
+    }
+
+    fn update(&mut self, members: &mut [Member]) {
+        let unshared = || members.iter().map(|member| member.memory.need());
+        let sum: Bytes = unshared().sum();
+        let could_be_shared = sum - unshared().max().unwrap_or_default();
+        if could_be_shared <= MOVEMENT.max(sum.scaled(0.005)) {
+            members.iter_mut().for_each(|member| member.share = member.memory.need());
+        } else if self.stale && sum > self.peak && self.pace.is_due() {
+            self.pace.run(|| read_shares(members));
+            self.stale = false;
+        } else {
+            members.iter_mut().for_each(follow_growth);
+        }
+    }
+
+    pub(in crate::measure) fn is_moving(&self) -> bool {
+        self.is_moving
+    }
+
+    pub(in crate::measure) fn peak(&self, largest_process: Bytes) -> MemoryPeak {
+        let need = self.peak.max(largest_process);
+        MemoryPeak { need, may_be_missed: clearly_exceeds(self.ceiling, need) }
+    }
+}
+
+fn read_shares(members: &mut [Member]) {
+    for member in &mut *members {
+        member.share = process::proportional_need(member.pid).unwrap_or(member.memory.need());
+    }
+    // The pass is no snapshot. A page that was freed or newly mapped during it may have been
+    // counted in two processes, so that much comes off.
+    for member in members {
+        let (before, after) = (member.memory, Memory::of(member.pid));
+        member.share = member.share - (before.need() - after.need()) - (after.shmem - before.shmem);
+        // What grew during the pass is added by the next sample.
+        member.share = member.share - (after.anon - before.anon);
+    }
+}
+
+fn follow_growth(member: &mut Member) {
+    member.share = match member.memory_before {
+        Some(before) => member.share + member.memory.anon - before.anon,
+        // A fork starts with its parent's pages. Only those that it faulted in are its own.
+        None => member.memory.anon.min(member.activity.faulted),
+    };
+}
+
+/// How far above its present need the process went since the last sample.
+fn spike(member: &Member) -> Bytes {
+    let rose = member.memory_before.is_some_and(|before| member.memory.peak_rss > before.peak_rss);
+    if rose { member.peak_need() - member.memory.need() } else { Bytes(0) }
+}
+
+fn has_moved(member: &Member) -> bool {
+    let (before, now) = (member.memory_before.unwrap_or_default().need(), member.memory.need());
+    (now - before).max(before - now) > MOVEMENT || spike(member) > MOVEMENT
+}

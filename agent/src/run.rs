@@ -1,0 +1,165 @@
+//! One command, from its start to its profile.
+
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    os::unix::process::ExitStatusExt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    process::ExitStatus,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use nix::sys::signal::Signal;
+use snugfit_proto::{Bytes, Outcome, Profile, Source};
+
+use crate::{
+    MethodChoice, Streams, Task,
+    launch::{Child, HeldSignals, StartError, shell_code},
+    measure::{self, Cgroup, Measurement, Meter, Surroundings},
+    warn,
+};
+
+/// A command to run and measure.
+pub struct Run<'a> {
+    pub program: &'a OsStr,
+    pub arguments: &'a [OsString],
+    pub task: Task,
+    pub input: Option<Bytes>,
+    pub method: MethodChoice,
+    pub streams: Streams,
+}
+
+/// Signals stay blocked for as long as this lives, so that a late one cannot cost the profile.
+pub struct Finished {
+    pub status: ExitStatus,
+    /// `None` if measuring broke down.
+    pub profile: Option<Profile>,
+    _signals: HeldSignals,
+}
+
+/// The command did not run.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error("cannot run {0:?}: {1}")]
+    Start(OsString, io::Error),
+    #[error("cannot measure with a cgroup: {0}; --method auto falls back to /proc")]
+    NoCgroup(String),
+    #[error("cannot supervise the command: {0}")]
+    Supervision(#[from] io::Error),
+}
+
+impl RunError {
+    /// As `env` would give it.
+    pub(crate) fn exit_code(&self) -> u8 {
+        match self {
+            Self::Start(_, error) if error.kind() == io::ErrorKind::NotFound => 127,
+            Self::Start(..) => 126,
+            Self::NoCgroup(_) | Self::Supervision(_) => 125,
+        }
+    }
+}
+
+impl Run<'_> {
+    /// Returns when the command does. Call it on the main thread, with no other child to wait for.
+    pub fn measure(self) -> Result<Finished, RunError> {
+        let signals = HeldSignals::hold()?;
+        let surroundings = Surroundings::observe();
+        let started_at = now();
+        let (child, cgroup) = self.start(&signals, &surroundings)?;
+        let meter = Meter::start(child.started(), surroundings, cgroup);
+        let (status, measurement) = follow(child, meter)?;
+        let profile = measurement.map(|measured| self.profile(started_at, status, measured));
+        Ok(Finished { status, profile, _signals: signals })
+    }
+
+    fn start<'s>(
+        &self,
+        signals: &'s HeldSignals,
+        surroundings: &Surroundings,
+    ) -> Result<(Child<'s>, Option<Cgroup>), RunError> {
+        let mut cgroup = match self.method {
+            MethodChoice::Proc => None,
+            MethodChoice::Auto => surroundings.cgroup_for_task().ok(),
+            MethodChoice::Cgroup => Some(
+                surroundings
+                    .cgroup_for_task()
+                    .map_err(|why| RunError::NoCgroup(format!("{why:#}")))?,
+            ),
+        };
+        loop {
+            let entrance = cgroup.as_ref().and_then(Cgroup::entrance);
+            match Child::start(self.program, self.arguments, &self.streams, entrance, signals) {
+                Ok(child) => return Ok((child, cgroup)),
+                Err(StartError::Exec(why)) => {
+                    return Err(RunError::Start(self.program.into(), why));
+                }
+                Err(StartError::CgroupRefused) if self.method == MethodChoice::Auto => {
+                    cgroup = None
+                }
+                Err(StartError::CgroupRefused) => {
+                    return Err(RunError::NoCgroup("the kernel refused to move the task".into()));
+                }
+            }
+        }
+    }
+
+    fn profile(self, started_at: Timestamp, status: ExitStatus, measured: Measurement) -> Profile {
+        // The count may be a shared cgroup's. A task that was one process, and was not killed,
+        // cannot have been the victim.
+        let could_be_victim =
+            measured.had_children || status.signal() == Some(Signal::SIGKILL as i32);
+        let oom_kills = measured.oom_kills.map(|kills| if could_be_victim { kills } else { 0 });
+        let updated_at = now();
+        let profile = Profile {
+            source: Source::Run,
+            revision: 1,
+            updated_at,
+            started_at,
+            duration: measured.duration,
+            outcome: if status.success() { Outcome::Succeeded } else { Outcome::Failed },
+            exit_code: Some(shell_code(status)),
+            oom_kills,
+            method: measured.method,
+            memory: measured.memory,
+            cpu: measured.cpu,
+            allowance: measured.allowance,
+            input: self.input,
+            machine: measure::machine(),
+            timeline: Some(measured.timeline),
+            ..self.task.into_profile()
+        };
+        profile.as_read_at(updated_at)
+    }
+}
+
+/// Samples until the command ends. A fault in measuring costs the profile, never the command.
+fn follow(mut child: Child<'_>, mut meter: Meter) -> io::Result<(ExitStatus, Option<Measurement>)> {
+    let measured = catch_unwind(AssertUnwindSafe(|| {
+        loop {
+            // A child that has ended can be read until it is reaped.
+            if child.relay_signals(meter.until_next_sample())?
+                || meter.until_next_sample().is_zero()
+            {
+                meter.sample(child.outsiders());
+            }
+            if let Some(status) = child.reap(|usage| meter.add_reaped(usage))? {
+                return Ok((status, Some(meter.finish(child.outsiders()))));
+            }
+        }
+    }));
+    measured.unwrap_or_else(|_| {
+        warn("measuring broke down; the command goes on, and will have no profile");
+        loop {
+            if let Some(status) = child.reap(|_| ())? {
+                return Ok((status, None));
+            }
+            child.relay_signals(Duration::from_secs(1))?;
+        }
+    })
+}
+
+/// In whole milliseconds, as stores keep it.
+fn now() -> Timestamp {
+    Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default()
+}

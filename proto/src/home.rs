@@ -1,0 +1,49 @@
+//! The folder in which snugfit keeps its state on one machine.
+
+use std::{
+    env,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// `SNUGFIT_HOME`, else `snugfit` in the user's XDG state folder.
+    pub fn from_env() -> io::Result<Self> {
+        let folder = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        folder("SNUGFIT_HOME")
+            .or_else(|| Some(folder("XDG_STATE_HOME")?.join("snugfit")))
+            .or_else(|| Some(env::home_dir()?.join(".local/state/snugfit")))
+            .map(Self)
+            .ok_or_else(|| io::Error::other("there is no home folder; set SNUGFIT_HOME"))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn spool(&self) -> PathBuf {
+        self.0.join("spool")
+    }
+
+    /// The store that `recommend` opens when no collector is set.
+    pub fn embedded_store(&self) -> PathBuf {
+        self.0.join("store")
+    }
+
+    /// Apart from the embedded store, which a running collector would otherwise lock for good.
+    pub fn collector_store(&self) -> PathBuf {
+        self.0.join("collector")
+    }
+}
+
+/// Like [`fs::create_dir_all`], but the new folders survive a power cut.
+pub fn create_durable_folder(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|ancestor| !ancestor.is_dir()).count();
+    fs::create_dir_all(&folder)?;
+    folder.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+}

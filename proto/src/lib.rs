@@ -1,0 +1,42 @@
+//! What snugfit's three programs share: the [`Profile`], the [`Store`] that keeps profiles, and
+//! the gRPC API that makes a collector such a store.
+
+mod client;
+mod home;
+mod identity;
+mod json;
+mod merge;
+mod profile;
+mod store;
+mod units;
+mod wire;
+
+pub use client::Client;
+pub use home::{Home, create_durable_folder};
+pub use identity::{Name, ProfileId, ScheduledTask, Workload};
+pub use json::JsonError;
+pub use profile::{
+    Allowance, CpuLevel, CpuUse, Machine, MemoryUse, Method, Outcome, PeakBasis, Profile, Source,
+    Timeline,
+};
+pub use store::{
+    Cursor, MAX_BATCH, MachineSummary, Page, Receipt, Selector, Store, StoreError, Timelines,
+    WorkloadSummary, read_all,
+};
+pub use units::{Bytes, MilliCpu, Millis};
+
+/// The messages and the service, as generated from the .proto files.
+pub mod v1 {
+    tonic::include_proto!("snugfit.v1");
+
+    /// For gRPC reflection.
+    pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+}
+
+/// Why a profile cannot be stored.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(String);
+
+#[cfg(test)]
+mod tests;

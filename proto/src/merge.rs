@@ -1,0 +1,116 @@
+//! The one merge that every store uses.
+//!
+//! One report leads, chosen by a total order, and gives the result its story: names, outcome, CPU
+//! and timeline. Peaks, kills and allowances are joined across all reports. The order never looks
+//! at a joined field, so reports may arrive in any order and any number of times.
+
+use std::{cmp::Reverse, mem};
+
+use crate::{Allowance, Bytes, MemoryUse, Outcome, PeakBasis, Profile, Source};
+
+impl Profile {
+    /// Combines two reports of one task.
+    #[must_use]
+    pub fn merge(self, other: Self) -> Self {
+        let (story, readings) = self.split();
+        let (other_story, other_readings) = other.split();
+        let leader = std::cmp::max_by(story, other_story, |a, b| {
+            a.precedence().cmp(&b.precedence()).then_with(|| a.cmp(b))
+        });
+        leader.with(readings.join(other_readings))
+    }
+
+    /// The form that a store keeps: what merging the report with itself would give.
+    #[must_use]
+    pub fn normalized(self) -> Self {
+        let (story, readings) = self.split();
+        story.with(readings)
+    }
+
+    fn precedence(&self) -> impl Ord {
+        let from_agent = matches!(self.source, Source::Run | Source::Watch);
+        let is_final = !matches!(self.outcome, Outcome::Running | Outcome::Lost);
+        (from_agent, is_final, Reverse(self.source), self.revision, self.updated_at)
+    }
+
+    fn split(mut self) -> (Self, Readings) {
+        let kills_implied = self.ran_out_of_memory().then_some(1);
+        let flags = MemoryUse {
+            peak_is_lower_bound: self.memory.peak_is_lower_bound,
+            peak_may_be_missed: self.memory.peak_may_be_missed,
+            ..MemoryUse::default()
+        };
+        let readings = Readings {
+            memory: filed_under_its_basis(mem::replace(&mut self.memory, flags)),
+            oom_kills: self.oom_kills.take().max(kills_implied),
+            allowance: mem::take(&mut self.allowance),
+            input: self.input.take(),
+        };
+        (self, readings)
+    }
+
+    fn with(self, readings: Readings) -> Self {
+        let Readings { memory, oom_kills, allowance, input } = readings;
+        let MemoryUse { peak_is_lower_bound, peak_may_be_missed, .. } = self.memory;
+        let memory = MemoryUse { peak_is_lower_bound, peak_may_be_missed, ..memory };
+        Self { memory, oom_kills, allowance, input, ..self }
+    }
+}
+
+/// What is kept from every report, whichever leads.
+struct Readings {
+    memory: MemoryUse,
+    oom_kills: Option<u32>,
+    allowance: Allowance,
+    input: Option<Bytes>,
+}
+
+impl Readings {
+    fn join(self, other: Self) -> Self {
+        Self {
+            memory: join_memory(self.memory, other.memory),
+            oom_kills: self.oom_kills.max(other.oom_kills),
+            allowance: join_allowance(self.allowance, other.allowance),
+            input: self.input.max(other.input),
+        }
+    }
+}
+
+/// Copies a peak that is not the need to its own measure, where it outlives a better figure.
+fn filed_under_its_basis(mut memory: MemoryUse) -> MemoryUse {
+    match memory.peak_basis {
+        PeakBasis::SummedRss => memory.rss_sum = memory.rss_sum.max(memory.peak),
+        PeakBasis::WithCache => memory.with_cache = memory.with_cache.max(memory.peak),
+        PeakBasis::LargestProcess => memory.rss = memory.rss.max(memory.peak),
+        PeakBasis::Need | PeakBasis::Unknown => {}
+    }
+    memory
+}
+
+fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
+    let best = std::cmp::max_by_key(a, b, |memory| {
+        (memory.peak.is_some(), Reverse(memory.peak_basis), memory.peak)
+    });
+    MemoryUse {
+        rss_sum: a.rss_sum.max(b.rss_sum),
+        rss: a.rss.max(b.rss),
+        with_cache: a.with_cache.max(b.with_cache),
+        address_space: a.address_space.max(b.address_space),
+        address_space_sum: a.address_space_sum.max(b.address_space_sum),
+        ..best
+    }
+}
+
+fn join_allowance(a: Allowance, b: Allowance) -> Allowance {
+    Allowance {
+        requested_memory: a.requested_memory.max(b.requested_memory),
+        requested_cpus: a.requested_cpus.max(b.requested_cpus),
+        limit_memory: tighter(a.limit_memory, b.limit_memory),
+        limit_address_space: tighter(a.limit_address_space, b.limit_address_space),
+        limit_cpus: tighter(a.limit_cpus, b.limit_cpus),
+    }
+}
+
+fn tighter<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
+}

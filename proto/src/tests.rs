@@ -1,0 +1,161 @@
+use jiff::{SignedDuration, Timestamp};
+use proptest::{option, prelude::*, test_runner::RngSeed};
+use prost::Message;
+
+use crate::*;
+
+fn report(source: Source, revision: u32, outcome: Outcome, peak_mib: u64) -> Profile {
+    Profile {
+        id: Name::fit("task"),
+        workload: Workload::named(None, "etl"),
+        source,
+        revision,
+        outcome,
+        memory: MemoryUse {
+            peak: Some(Bytes::mib(peak_mib)),
+            peak_basis: PeakBasis::Need,
+            ..MemoryUse::default()
+        },
+        ..Profile::default()
+    }
+}
+
+prop_compose! {
+    /// Values are few, so that reports often tie.
+    fn any_report()(
+        (source, revision, outcome, basis) in (0..4i32, 0..3u32, 0..8i32, 0..5i32),
+        [peak, rss_sum, limit, input] in prop::array::uniform4(option::of((0..3u64).prop_map(Bytes))),
+        (oom_kills, updated_at) in (option::of(0..2u32), 0..2i64),
+        (peak_is_lower_bound, peak_may_be_missed) in any::<(bool, bool)>(),
+        (name, cores, time) in ("[aé\"]", 0..900_000u32, 0..1u64 << 40),
+    ) -> Profile {
+        let (cores, duration) = (MilliCpu(cores), Millis(time));
+        Profile {
+            workload: Workload::named(None, &name),
+            updated_at: Timestamp::from_millisecond(updated_at).unwrap(),
+            duration,
+            oom_kills,
+            memory: MemoryUse {
+                peak,
+                peak_basis: basis.into(),
+                peak_is_lower_bound,
+                peak_may_be_missed,
+                rss_sum,
+                ..MemoryUse::default()
+            },
+            cpu: CpuUse { levels: vec![CpuLevel { cores, duration }], ..CpuUse::default() },
+            allowance: Allowance { limit_memory: limit, ..Allowance::default() },
+            input,
+            timeline: peak.map(|peak| Timeline { step: duration, memory: vec![peak], cpu: vec![cores] }),
+            ..report(source.into(), revision, outcome.into(), 0)
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(2000) })]
+
+    #[test]
+    fn merge_ignores_order_and_repeats(a in any_report(), b in any_report(), c in any_report()) {
+        let all = a.clone().merge(b.clone()).merge(c.clone());
+        prop_assert_eq!(&all, &c.merge(b.clone()).merge(a.clone()));
+        prop_assert_eq!(&all, &all.clone().merge(b));
+        prop_assert_eq!(a.clone().merge(a.clone()), a.normalized());
+    }
+
+    #[test]
+    fn merge_loses_no_kill(a in any_report(), b in any_report()) {
+        let killed = a.ran_out_of_memory() || b.ran_out_of_memory();
+        let read = a.merge(b).as_read_at(Timestamp::UNIX_EPOCH);
+        prop_assert_eq!(read.outcome == Outcome::OutOfMemory, killed);
+    }
+
+    #[test]
+    fn json_and_protobuf_lose_nothing(profile in any_report()) {
+        prop_assert_eq!(&Profile::from_json(profile.to_json_line().as_bytes()).unwrap(), &profile);
+        let bytes = v1::Profile::from(profile.clone()).encode_to_vec();
+        let message = v1::Profile::decode(bytes.as_slice()).unwrap();
+        prop_assert_eq!(Profile::try_from(message).unwrap(), profile);
+    }
+
+    #[test]
+    fn any_text_fits_a_name_of_its_own(text in "(?s).{0,300}") {
+        let name: Name = Name::fit(&text);
+        prop_assert!(Name::<256>::try_from(name.to_string()).is_ok());
+        prop_assert_ne!(name, Name::fit(&format!("{text}\n")));
+    }
+}
+
+#[test]
+fn a_late_checkpoint_adds_its_peak_but_never_replaces_a_final_profile() {
+    let last = report(Source::Run, 2, Outcome::Succeeded, 100);
+    let merged = last.merge(report(Source::Watch, 9, Outcome::Running, 120));
+    assert_eq!(merged, report(Source::Run, 2, Outcome::Succeeded, 120));
+}
+
+#[test]
+fn an_import_with_cache_neither_replaces_the_need_nor_is_lost() {
+    let mut imported = report(Source::Import, 5, Outcome::Failed, 900);
+    imported.memory.peak_basis = PeakBasis::WithCache;
+    let merged = imported.merge(report(Source::Run, 1, Outcome::Succeeded, 100));
+    assert_eq!(merged.outcome, Outcome::Succeeded);
+    assert_eq!(merged.memory.peak, Some(Bytes::mib(100)));
+    assert_eq!(merged.memory.with_cache, Some(Bytes::mib(900)));
+}
+
+#[test]
+fn a_running_task_is_lost_after_five_minutes_of_silence() {
+    let after = |seconds| {
+        let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(seconds);
+        let read = report(Source::Run, 1, Outcome::Running, 1).as_read_at(now);
+        (read.outcome, read.memory.peak_is_lower_bound)
+    };
+    assert_eq!(after(299), (Outcome::Running, true));
+    assert_eq!(after(300), (Outcome::Lost, true));
+}
+
+#[test]
+fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
+    let mut large = Profile { revision: 9, ..report(Source::Run, 0, Outcome::Succeeded, 0) };
+    let level = CpuLevel { cores: MilliCpu(0), duration: Millis(0) };
+    while large.validate().is_ok() {
+        large.cpu.levels.push(level);
+    }
+    large.cpu.levels.pop();
+
+    let (size, cpus) = (Some(Bytes(u64::MAX)), Some(MilliCpu(u32::MAX)));
+    let mut readings = report(Source::Import, 0, Outcome::Failed, u64::MAX);
+    (readings.input, readings.oom_kills) = (size, Some(u32::MAX));
+    let MemoryUse { rss_sum, rss, with_cache, address_space, address_space_sum, .. } =
+        &mut readings.memory;
+    for measure in [rss_sum, rss, with_cache, address_space, address_space_sum] {
+        *measure = size;
+    }
+    readings.allowance = Allowance {
+        requested_memory: size,
+        requested_cpus: cpus,
+        limit_memory: size,
+        limit_address_space: size,
+        limit_cpus: cpus,
+    };
+    assert!(v1::Profile::from(large.merge(readings)).encoded_len() < 4095);
+}
+
+#[test]
+fn ids_keep_their_spelling_and_their_parts_apart() {
+    let id = |job, task| {
+        let platform = "gcp-batch";
+        ProfileId::scheduled(ScheduledTask { platform, job, task, ..ScheduledTask::default() })
+    };
+    assert_eq!(id("etl-1f0c", "3").as_str(), "gcp-batch//etl-1f0c/3//0");
+    assert_ne!(id("a/b", "c"), id("a", "b/c"));
+}
+
+#[test]
+fn json_from_a_later_release_is_read_unless_its_schema_is_newer() {
+    let line = report(Source::Run, 1, Outcome::Failed, 1).to_json_line();
+    let widened = line.replace("\"failed\"", "\"evicted\",\"gpu_bytes\":1");
+    assert_eq!(Profile::from_json(widened.as_bytes()).unwrap().outcome, Outcome::Unknown);
+    let newer = line.replace("\"schema\":1", "\"schema\":2");
+    assert!(matches!(Profile::from_json(newer.as_bytes()), Err(JsonError::Newer(2))));
+}

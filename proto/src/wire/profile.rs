@@ -1,0 +1,224 @@
+use prost::Message;
+
+use super::{name, optional_name, timestamp};
+use crate::{
+    Allowance, Bytes, CpuLevel, CpuUse, Invalid, Machine, MemoryUse, MilliCpu, Millis, Profile,
+    Timeline, Workload, v1,
+};
+
+/// Leaves a merge room to add another report's readings and stay under 4 KiB. Larger values would
+/// push sled's pages into blob files, which it never syncs.
+const MAX_ENCODED: usize = 3900;
+
+impl Profile {
+    /// Checks the rules for a new report that the types alone don't hold.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let message = v1::Profile::from(self.clone());
+        timestamp("started_at_ms", message.started_at_ms)?;
+        timestamp("updated_at_ms", message.updated_at_ms)?;
+        let problem = if self.id.is_empty() {
+            "id is empty".into()
+        } else if self.workload.name.is_empty() {
+            "workload is empty".into()
+        } else if self.timeline.as_ref().is_some_and(|line| line.memory.len() != line.cpu.len()) {
+            "the timeline's two lists differ in length".into()
+        } else if message.encoded_len() > MAX_ENCODED {
+            format!("the profile takes {} bytes; the limit is {MAX_ENCODED}", message.encoded_len())
+        } else {
+            return Ok(());
+        };
+        Err(Invalid(problem))
+    }
+}
+
+impl From<Profile> for v1::Profile {
+    fn from(profile: Profile) -> Self {
+        Self {
+            id: profile.id.into(),
+            source: profile.source.into(),
+            revision: profile.revision,
+            updated_at_ms: profile.updated_at.as_millisecond(),
+            scope: profile.workload.scope.into(),
+            workload: profile.workload.name.into(),
+            platform: profile.platform.into(),
+            job_id: profile.job_id.map(Into::into),
+            task_id: profile.task_id.map(Into::into),
+            attempt: profile.attempt,
+            started_at_ms: profile.started_at.as_millisecond(),
+            duration_ms: profile.duration.0,
+            outcome: profile.outcome.into(),
+            exit_code: profile.exit_code,
+            oom_kills: profile.oom_kills,
+            method: profile.method.into(),
+            memory: Some(profile.memory.into()),
+            cpu: Some(profile.cpu.into()),
+            allowance: Some(profile.allowance.into()),
+            input_bytes: profile.input.map(|size| size.0),
+            machine: Some(profile.machine.into()),
+            timeline: profile.timeline.map(Into::into),
+        }
+    }
+}
+
+impl TryFrom<v1::Profile> for Profile {
+    type Error = Invalid;
+
+    fn try_from(message: v1::Profile) -> Result<Self, Invalid> {
+        Ok(Self {
+            id: name("id", message.id)?,
+            source: message.source.into(),
+            revision: message.revision,
+            updated_at: timestamp("updated_at_ms", message.updated_at_ms)?,
+            workload: Workload {
+                scope: name("scope", message.scope)?,
+                name: name("workload", message.workload)?,
+            },
+            platform: name("platform", message.platform)?,
+            job_id: optional_name("job_id", message.job_id)?,
+            task_id: optional_name("task_id", message.task_id)?,
+            attempt: message.attempt,
+            started_at: timestamp("started_at_ms", message.started_at_ms)?,
+            duration: Millis(message.duration_ms),
+            outcome: message.outcome.into(),
+            exit_code: message.exit_code,
+            oom_kills: message.oom_kills,
+            method: message.method.into(),
+            memory: message.memory.unwrap_or_default().into(),
+            cpu: message.cpu.unwrap_or_default().into(),
+            allowance: message.allowance.unwrap_or_default().into(),
+            input: message.input_bytes.map(Bytes),
+            machine: message.machine.unwrap_or_default().try_into()?,
+            timeline: message.timeline.map(Into::into),
+        })
+    }
+}
+
+impl From<MemoryUse> for v1::MemoryUse {
+    fn from(memory: MemoryUse) -> Self {
+        Self {
+            peak_memory_bytes: memory.peak.map(|size| size.0),
+            peak_basis: memory.peak_basis.into(),
+            peak_is_lower_bound: memory.peak_is_lower_bound,
+            peak_may_be_missed: memory.peak_may_be_missed,
+            peak_rss_sum_bytes: memory.rss_sum.map(|size| size.0),
+            peak_rss_bytes: memory.rss.map(|size| size.0),
+            peak_with_cache_bytes: memory.with_cache.map(|size| size.0),
+            peak_address_space_bytes: memory.address_space.map(|size| size.0),
+            peak_address_space_sum_bytes: memory.address_space_sum.map(|size| size.0),
+        }
+    }
+}
+
+impl From<v1::MemoryUse> for MemoryUse {
+    fn from(message: v1::MemoryUse) -> Self {
+        Self {
+            peak: message.peak_memory_bytes.map(Bytes),
+            peak_basis: message.peak_basis.into(),
+            peak_is_lower_bound: message.peak_is_lower_bound,
+            peak_may_be_missed: message.peak_may_be_missed,
+            rss_sum: message.peak_rss_sum_bytes.map(Bytes),
+            rss: message.peak_rss_bytes.map(Bytes),
+            with_cache: message.peak_with_cache_bytes.map(Bytes),
+            address_space: message.peak_address_space_bytes.map(Bytes),
+            address_space_sum: message.peak_address_space_sum_bytes.map(Bytes),
+        }
+    }
+}
+
+impl From<CpuUse> for v1::CpuUse {
+    fn from(cpu: CpuUse) -> Self {
+        let level =
+            |level: CpuLevel| v1::CpuLevel { milli: level.cores.0, duration_ms: level.duration.0 };
+        Self {
+            mean_milli: cpu.mean.map(|mean| mean.0),
+            levels: cpu.levels.into_iter().map(level).collect(),
+            throttled_ms: cpu.throttled.map(|time| time.0),
+            waited_ms: cpu.waited.map(|time| time.0),
+        }
+    }
+}
+
+impl From<v1::CpuUse> for CpuUse {
+    fn from(message: v1::CpuUse) -> Self {
+        let level = |level: v1::CpuLevel| CpuLevel {
+            cores: MilliCpu(level.milli),
+            duration: Millis(level.duration_ms),
+        };
+        Self {
+            mean: message.mean_milli.map(MilliCpu),
+            levels: message.levels.into_iter().map(level).collect(),
+            throttled: message.throttled_ms.map(Millis),
+            waited: message.waited_ms.map(Millis),
+        }
+    }
+}
+
+impl From<Allowance> for v1::Allowance {
+    fn from(allowance: Allowance) -> Self {
+        Self {
+            requested_memory_bytes: allowance.requested_memory.map(|size| size.0),
+            requested_cpu_milli: allowance.requested_cpus.map(|cpu| cpu.0),
+            limit_memory_bytes: allowance.limit_memory.map(|size| size.0),
+            limit_address_space_bytes: allowance.limit_address_space.map(|size| size.0),
+            limit_cpu_milli: allowance.limit_cpus.map(|cpu| cpu.0),
+        }
+    }
+}
+
+impl From<v1::Allowance> for Allowance {
+    fn from(message: v1::Allowance) -> Self {
+        Self {
+            requested_memory: message.requested_memory_bytes.map(Bytes),
+            requested_cpus: message.requested_cpu_milli.map(MilliCpu),
+            limit_memory: message.limit_memory_bytes.map(Bytes),
+            limit_address_space: message.limit_address_space_bytes.map(Bytes),
+            limit_cpus: message.limit_cpu_milli.map(MilliCpu),
+        }
+    }
+}
+
+impl From<Machine> for v1::Machine {
+    fn from(machine: Machine) -> Self {
+        Self {
+            machine_type: machine.machine_type.map(Into::into),
+            memory_total_bytes: machine.memory_total.map(|size| size.0),
+            cpus: machine.cpus,
+            arch: machine.arch.map(Into::into),
+            kernel: machine.kernel.map(Into::into),
+        }
+    }
+}
+
+impl TryFrom<v1::Machine> for Machine {
+    type Error = Invalid;
+
+    fn try_from(message: v1::Machine) -> Result<Self, Invalid> {
+        Ok(Self {
+            machine_type: optional_name("machine_type", message.machine_type)?,
+            memory_total: message.memory_total_bytes.map(Bytes),
+            cpus: message.cpus,
+            arch: optional_name("arch", message.arch)?,
+            kernel: optional_name("kernel", message.kernel)?,
+        })
+    }
+}
+
+impl From<Timeline> for v1::Timeline {
+    fn from(timeline: Timeline) -> Self {
+        Self {
+            step_ms: timeline.step.0,
+            memory_bytes: timeline.memory.iter().map(|size| size.0).collect(),
+            cpu_milli: timeline.cpu.iter().map(|cpu| cpu.0).collect(),
+        }
+    }
+}
+
+impl From<v1::Timeline> for Timeline {
+    fn from(message: v1::Timeline) -> Self {
+        Self {
+            step: Millis(message.step_ms),
+            memory: message.memory_bytes.into_iter().map(Bytes).collect(),
+            cpu: message.cpu_milli.into_iter().map(MilliCpu).collect(),
+        }
+    }
+}

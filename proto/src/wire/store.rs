@@ -1,0 +1,126 @@
+use super::{name, timestamp};
+use crate::{
+    Bytes, Cursor, Invalid, MachineSummary, Millis, Receipt, Selector, Workload, WorkloadSummary,
+    v1::{self, Verdict, list_profiles_request::Selector as SelectorMessage},
+};
+
+impl From<Receipt> for v1::Receipt {
+    fn from(receipt: Receipt) -> Self {
+        let (verdict, reason) = match receipt {
+            Receipt::Stored => (Verdict::Stored, String::new()),
+            Receipt::Duplicate => (Verdict::Duplicate, String::new()),
+            Receipt::Rejected(reason) => (Verdict::Rejected, reason),
+            Receipt::Retry(reason) => (Verdict::Retry, reason),
+        };
+        Self { verdict: verdict.into(), reason }
+    }
+}
+
+impl From<v1::Receipt> for Receipt {
+    fn from(message: v1::Receipt) -> Self {
+        match message.verdict() {
+            Verdict::Stored => Self::Stored,
+            Verdict::Duplicate => Self::Duplicate,
+            Verdict::Rejected => Self::Rejected(message.reason),
+            Verdict::Retry | Verdict::Unspecified => Self::Retry(message.reason),
+        }
+    }
+}
+
+impl From<Cursor> for v1::PageRequest {
+    fn from(Cursor { size, token }: Cursor) -> Self {
+        Self { size, token }
+    }
+}
+
+impl From<v1::PageRequest> for Cursor {
+    fn from(v1::PageRequest { size, token }: v1::PageRequest) -> Self {
+        Self { size, token }
+    }
+}
+
+impl From<Workload> for v1::Workload {
+    fn from(workload: Workload) -> Self {
+        Self { scope: workload.scope.into(), name: workload.name.into() }
+    }
+}
+
+impl TryFrom<v1::Workload> for Workload {
+    type Error = Invalid;
+
+    fn try_from(message: v1::Workload) -> Result<Self, Invalid> {
+        Ok(Self { scope: name("scope", message.scope)?, name: name("name", message.name)? })
+    }
+}
+
+impl From<Selector> for Option<SelectorMessage> {
+    fn from(selector: Selector) -> Self {
+        match selector {
+            Selector::All => None,
+            Selector::Workload(workload) => Some(SelectorMessage::Workload(workload.into())),
+            Selector::Job(id) => Some(SelectorMessage::JobId(id.into())),
+        }
+    }
+}
+
+impl TryFrom<Option<SelectorMessage>> for Selector {
+    type Error = Invalid;
+
+    fn try_from(message: Option<SelectorMessage>) -> Result<Self, Invalid> {
+        Ok(match message {
+            None => Self::All,
+            Some(SelectorMessage::Workload(workload)) => Self::Workload(workload.try_into()?),
+            Some(SelectorMessage::JobId(id)) => Self::Job(name("job_id", id)?),
+        })
+    }
+}
+
+impl From<WorkloadSummary> for v1::WorkloadSummary {
+    fn from(summary: WorkloadSummary) -> Self {
+        Self {
+            workload: Some(summary.workload.into()),
+            runs: summary.runs,
+            out_of_memory_runs: summary.out_of_memory_runs,
+            peak_memory_bytes: summary.peak_memory.map(|size| size.0),
+            last_started_at_ms: summary.last_started_at.as_millisecond(),
+            duration_ms: summary.duration.0,
+            cpu_time_ms: summary.cpu_time.0,
+        }
+    }
+}
+
+impl TryFrom<v1::WorkloadSummary> for WorkloadSummary {
+    type Error = Invalid;
+
+    fn try_from(message: v1::WorkloadSummary) -> Result<Self, Invalid> {
+        Ok(Self {
+            workload: message.workload.unwrap_or_default().try_into()?,
+            runs: message.runs,
+            out_of_memory_runs: message.out_of_memory_runs,
+            peak_memory: message.peak_memory_bytes.map(Bytes),
+            last_started_at: timestamp("last_started_at_ms", message.last_started_at_ms)?,
+            duration: Millis(message.duration_ms),
+            cpu_time: Millis(message.cpu_time_ms),
+        })
+    }
+}
+
+impl From<MachineSummary> for v1::MachineSummary {
+    fn from(summary: MachineSummary) -> Self {
+        Self {
+            machine_type: summary.machine_type.into(),
+            lowest_memory_total_bytes: summary.lowest_memory_total.0,
+        }
+    }
+}
+
+impl TryFrom<v1::MachineSummary> for MachineSummary {
+    type Error = Invalid;
+
+    fn try_from(message: v1::MachineSummary) -> Result<Self, Invalid> {
+        Ok(Self {
+            machine_type: name("machine_type", message.machine_type)?,
+            lowest_memory_total: Bytes(message.lowest_memory_total_bytes),
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! The flags, and their help.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use clap::{
+    Args, CommandFactory, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser,
+};
+use snugfit_agent::CommonOptions;
+use snugfit_proto::{Bytes, MilliCpu};
+
+use super::values;
+use crate::platform::Families;
+
+/// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
+#[derive(Parser)]
+#[command(
+    name = "recommend",
+    version,
+    after_help = "\
+Examples:
+  recommend job.yaml -- python3 load.py    measure a command, then advise
+  recommend job.yaml --workload etl        advise from recorded runs
+
+`advise` may be left out when the first path holds a . or a /."
+)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+    #[command(flatten)]
+    pub(super) common: CommonOptions,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Size a job file and choose its machine
+    #[command(after_help = "\
+Examples:
+  recommend job.yaml --workload etl --write
+  recommend job.yaml --memory 60GiB --region europe-west4
+
+Exits with 0 when done, 1 if there is no advice, 2 for wrong usage or an unreadable file, and 3 if \
+the collector or the store failed.")]
+    Advise(Box<AdviseArgs>),
+    /// List the workloads that have runs
+    #[command(after_help = "Example:\n  recommend list")]
+    List {
+        /// How to print them
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Show a workload's newest runs
+    #[command(after_help = "Example:\n  recommend show etl")]
+    Show {
+        /// Its name, as `list` gives it
+        workload: String,
+        /// How to print them
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Print profiles, one a line
+    #[command(after_help = "Example:\n  recommend export --workload etl > etl.jsonl")]
+    Export {
+        /// Only workloads of this name
+        #[arg(long, value_name = "NAME")]
+        workload: Option<String>,
+        /// How to print them
+        #[arg(long, value_enum, default_value_t)]
+        format: ExportFormat,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct AdviseArgs {
+    /// GCP Batch jobs, in JSON or YAML
+    #[arg(required = true, value_name = "PATH")]
+    pub(super) paths: Vec<PathBuf>,
+    /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the file's stem]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) workload: Option<String>,
+    /// Only this part of the file, such as taskGroups[0]
+    #[arg(long, value_name = "NAME")]
+    pub(super) unit: Option<String>,
+    /// How to size memory from runs
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) policy: Policy,
+    /// One task's memory, such as 60GiB, with no headroom added
+    #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    pub(super) memory: Option<Bytes>,
+    /// One task's CPUs, such as 4 or 0.5
+    #[arg(long, value_name = "N", value_parser = values::cpus)]
+    pub(super) cpus: Option<MilliCpu>,
+    /// Machine families to choose from, such as n2,n2d, or `any` [default: general-purpose, no slower than now]
+    #[arg(long, value_name = "LIST", value_parser = values::families)]
+    pub(super) families: Option<Families>,
+    /// The region for prices [default: the file's, or us-central1]
+    #[arg(long, value_parser = values::region)]
+    pub(super) region: Option<String>,
+    /// Correct the file in place
+    #[arg(long)]
+    pub(super) write: bool,
+    /// Write the corrected job here instead
+    #[arg(long, value_name = "PATH", conflicts_with = "write")]
+    pub(super) output: Option<PathBuf>,
+    /// How to print the advice
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
+    /// First run and measure this command; its output goes to stderr
+    #[arg(last = true)]
+    pub(super) command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(super) enum Policy {
+    /// For platforms whose retry gets no more memory
+    #[default]
+    Safe,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(super) enum ExportFormat {
+    /// Whole profiles
+    #[default]
+    Jsonl,
+    /// The main figures
+    Csv,
+}
+
+impl Cli {
+    /// Exits on wrong usage. Bare words are kept for subcommands, so only a path implies `advise`.
+    pub(super) fn from_words(mut words: Vec<OsString>) -> Self {
+        if first_operand(&words).is_some_and(|word| word.contains(['.', '/'])) {
+            words.insert(1, "advise".into());
+        }
+        Self::parse_from(words)
+    }
+}
+
+fn first_operand(words: &[OsString]) -> Option<String> {
+    let mut cli = Cli::command();
+    cli.build();
+    let takes_value = |flag: &str| {
+        let mut options = cli.get_subcommands().flat_map(clap::Command::get_arguments);
+        options.any(|option| option.get_long() == Some(flag) && option.get_action().takes_values())
+    };
+    let mut words =
+        words.iter().skip(1).map(|word| word.to_string_lossy()).take_while(|word| word != "--");
+    while let Some(word) = words.next() {
+        if !word.starts_with('-') {
+            return Some(word.into_owned());
+        } else if word.strip_prefix("--").is_some_and(takes_value) {
+            words.next();
+        }
+    }
+    None
+}

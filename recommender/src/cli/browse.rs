@@ -1,0 +1,117 @@
+//! `recommend list`, `show` and `export`.
+
+use std::{cmp::Reverse, path::Path};
+
+use snugfit_proto::{Cursor, Name, Profile, Selector, Timelines, Workload, WorkloadSummary};
+
+use super::{
+    Exit, Failure,
+    args::{ExportFormat, Format},
+};
+use crate::{
+    history::{self, History},
+    render,
+};
+
+const RUNS_SHOWN: usize = 20;
+
+pub(super) fn list(
+    format: Format,
+    scope: Option<&str>,
+    history: &History,
+) -> Result<Exit, Failure> {
+    let mut summaries = history.read(history::workloads)?;
+    summaries.retain(|summary| matches(summary, scope, None));
+    summaries.sort_by_key(|summary| Reverse(summary.last_started_at));
+    match format {
+        Format::Json => render::print(&render::history::list_json(&summaries))?,
+        Format::Text if summaries.is_empty() => {
+            render::say("no runs are recorded; try `snugfit-agent run --workload NAME -- COMMAND`");
+        }
+        Format::Text => render::print(&render::history::list_text(&summaries))?,
+    }
+    Ok(Exit::Done)
+}
+
+pub(super) fn show(
+    name: &str,
+    format: Format,
+    scope: Option<&str>,
+    history: &History,
+) -> Result<Exit, Failure> {
+    let (known, found) = history.read(|store| {
+        let known = history::workloads(store)?;
+        let Some(summary) = choose(&known, scope, name).cloned() else { return Ok((known, None)) };
+        let newest = history::runs(store, &summary.workload, RUNS_SHOWN)?;
+        Ok((known, Some((summary, newest))))
+    })?;
+    let Some((summary, newest)) = found else { return Ok(missing(scope, name, &known)) };
+    render::print(&match format {
+        Format::Text => render::history::show_text(&summary, &newest),
+        Format::Json => render::history::show_json(&summary, &newest),
+    })?;
+    Ok(Exit::Done)
+}
+
+/// With no scope given: the name as someone chose it, as guessed in this folder, or its only use.
+fn choose<'a>(
+    known: &'a [WorkloadSummary],
+    scope: Option<&str>,
+    name: &str,
+) -> Option<&'a WorkloadSummary> {
+    let namesakes: Vec<_> =
+        known.iter().filter(|summary| matches(summary, scope, Some(name))).collect();
+    let exactly = |workload| namesakes.iter().copied().find(|summary| summary.workload == workload);
+    exactly(Workload::named(scope, name))
+        .or_else(|| exactly(Workload::guessed(scope, name, Path::new("."))))
+        .or(namesakes.first().copied().filter(|_| namesakes.len() == 1))
+}
+
+pub(super) fn export(
+    name: Option<&str>,
+    format: ExportFormat,
+    scope: Option<&str>,
+    history: &History,
+) -> Result<Exit, Failure> {
+    let mut selectors = vec![Selector::All];
+    if scope.or(name).is_some() {
+        let known = history.read(history::workloads)?;
+        let wanted = known.iter().filter(|summary| matches(summary, scope, name));
+        selectors = wanted.map(|summary| Selector::Workload(summary.workload.clone())).collect();
+        if let Some(name) = name.filter(|_| selectors.is_empty()) {
+            return Ok(missing(scope, name, &known));
+        }
+    }
+    if format == ExportFormat::Csv {
+        render::print(render::trace::HEADER)?;
+    }
+    for selector in &selectors {
+        let mut next = Some(Cursor::default());
+        while let Some(cursor) = next {
+            // One page at a time, so that a slow reader never holds the store.
+            let page = history
+                .read(|store| store.profiles(selector, Timelines::Include, &cursor).map(Some))?;
+            let Some(page) = page else { break };
+            render::print(&match format {
+                ExportFormat::Jsonl => page.items.iter().map(Profile::to_json_line).collect(),
+                ExportFormat::Csv => render::trace::rows(&page.items)?,
+            })?;
+            next = cursor.after(&page);
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn matches(summary: &WorkloadSummary, scope: Option<&str>, name: Option<&str>) -> bool {
+    let is =
+        |own: &Name, wanted: Option<&str>| wanted.is_none_or(|wanted| *own == Name::fit(wanted));
+    is(&summary.workload.scope, scope) && is(&summary.workload.name, name)
+}
+
+fn missing(scope: Option<&str>, name: &str, known: &[WorkloadSummary]) -> Exit {
+    let problem = history::not_found(&Workload::named(scope, name), known);
+    render::say(format_args!(
+        "{problem}; `recommend list` gives the names, and --scope picks a scope"
+    ));
+    Exit::NoAdvice
+}

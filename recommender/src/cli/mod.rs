@@ -1,0 +1,60 @@
+//! The command line of `recommend`.
+
+mod advise;
+mod args;
+mod browse;
+mod unit;
+mod values;
+
+use std::{env, io, process::ExitCode};
+
+use snugfit_proto::StoreError;
+
+use self::args::{Cli, Command};
+use crate::{history::History, render};
+
+/// Of several, the highest wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Done = 0,
+    NoAdvice = 1,
+    BadInput = 2,
+    StoreFailed = 3,
+}
+
+/// What ends a whole command.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot write the results: {0}")]
+    Output(#[from] io::Error),
+}
+
+/// Runs `recommend`.
+pub fn main() -> ExitCode {
+    let exit = match run(Cli::from_words(env::args_os().collect())) {
+        Ok(exit) => exit,
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Exit::Done,
+        Err(failure) => {
+            render::say(&failure);
+            if matches!(failure, Failure::Store(_)) { Exit::StoreFailed } else { Exit::BadInput }
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
+    let history = History::new(common.collector()).map_err(|error| Failure::Usage(error.0))?;
+    let scope = common.scope();
+    match command {
+        Command::Advise(args) => advise::run(&args, scope, &history),
+        Command::List { format } => browse::list(format, scope, &history),
+        Command::Show { workload, format } => browse::show(&workload, format, scope, &history),
+        Command::Export { workload, format } => {
+            browse::export(workload.as_deref(), format, scope, &history)
+        }
+    }
+}

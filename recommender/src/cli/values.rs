@@ -1,0 +1,92 @@
+//! Values on our own command line. Job files have their own syntax, which their platform parses.
+
+use snugfit_proto::{Bytes, MilliCpu};
+
+use crate::{catalog::gcp, platform::Families};
+
+/// Beyond any machine, so a larger value is a slip.
+const MAX_MEMORY: Bytes = Bytes::mib(64 << 20);
+const MAX_CPUS: f64 = 4096.0;
+
+/// `G`, `GB`, `Gi` and `GiB` all mean 1024³, as they do for RAM at the clouds. Rounds up to MiB.
+pub(super) fn memory(text: &str) -> Result<Bytes, String> {
+    const FORM: &str = "write a number and a unit, such as 512MiB or 1.5GiB";
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').ok_or(FORM)?);
+    let power = match unit.trim_start().split_at_checked(1) {
+        Some((prefix, "" | "b" | "i" | "ib")) => "kmgt".find(prefix).ok_or(FORM)?,
+        _ => return Err(FORM.into()),
+    };
+    let size = Bytes(1024 << (10 * power)).scaled(number.parse().map_err(|_| FORM)?);
+    if size == Bytes(0) || size > MAX_MEMORY {
+        return Err("it must be above zero and at most 64 TiB".into());
+    }
+    Ok(Bytes::mib(size.whole_mib()))
+}
+
+pub(super) fn cpus(text: &str) -> Result<MilliCpu, String> {
+    let count = text.trim().parse::<f64>().ok().filter(|count| (0.001..=MAX_CPUS).contains(count));
+    count
+        .map(MilliCpu::from)
+        .ok_or(format!("write a number from 0.001 to {MAX_CPUS}, such as 4 or 0.5"))
+}
+
+pub(super) fn families(text: &str) -> Result<Families, String> {
+    let names: Vec<String> = text.split(',').map(|name| name.trim().to_lowercase()).collect();
+    let known = gcp::families();
+    match names.iter().find(|name| !known.contains(name.as_str())) {
+        None => Ok(Families::Only(names)),
+        Some(_) if names == ["any"] => Ok(Families::Any),
+        Some(name) => {
+            Err(format!("{name:?} is not `any` or one of {}", Vec::from_iter(known).join(", ")))
+        }
+    }
+}
+
+pub(super) fn region(text: &str) -> Result<String, String> {
+    let region = text.trim().to_lowercase();
+    let is_region = region.contains('-') && region.ends_with(|c: char| c.is_ascii_digit());
+    if is_region {
+        Ok(region)
+    } else {
+        Err("write a region, not a zone, such as us-central1".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_unit_is_binary() {
+        for text in ["60G", "60GB", "60GiB", "60gi", " 60 gib ", "61440M", "61440.0MB", "62914560k"]
+        {
+            assert_eq!(memory(text), Ok(Bytes::mib(61440)), "{text}");
+        }
+        assert_eq!(memory("1.5TiB"), Ok(Bytes::mib(1536 * 1024)));
+        assert_eq!(memory("1K"), Ok(Bytes::mib(1)));
+    }
+
+    #[test]
+    fn a_size_that_is_unclear_or_absurd_is_refused() {
+        for text in
+            ["", "4000", "G", "0G", "-1G", "1,5G", "1e3M", "4 GiBs", "4B", "65T", "1.2.3G", "4é"]
+        {
+            assert!(memory(text).is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn a_size_is_refused_or_reads_back_as_it_prints(text in "[0-9.]{0,22} ?[kKmMGTé]?i?B?") {
+            if let Ok(size) = memory(&text) {
+                prop_assert_eq!(memory(&size.to_string()), Ok(size));
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Job files on disk.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, Read, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    path::Path,
+};
+
+use snugfit_proto::Bytes;
+
+use super::{Document, Problem};
+
+/// GCP Batch takes 1 MB, not counting layout and comments.
+const MAX_SIZE: Bytes = Bytes::mib(4);
+
+pub(crate) fn read(path: &Path) -> Result<Document, Problem> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_SIZE.0 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Problem::new(format!("cannot read it: {error}")))?;
+    if Bytes(bytes.len() as u64) > MAX_SIZE {
+        return Err(Problem::new(format!("it is over {MAX_SIZE}, too large for a job file")));
+    }
+    Document::parse(String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|&byte| byte == b'\n').count();
+        Problem::at(line, "this is not UTF-8 text; save the file as UTF-8")
+    })?)
+}
+
+/// Replaces the file whole or not at all. Follows links, and keeps the mode and the owner.
+pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        // A pipe or a device must not be replaced.
+        return fs::write(path, text);
+    }
+    let target =
+        if existing.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
+    let folder = target.parent().unwrap_or(&target);
+    let mode = existing.as_ref().map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
+    let mut temporary = tempfile::Builder::new()
+        .prefix(".snugfit-")
+        .permissions(mode.clone())
+        .tempfile_in(folder)?;
+    temporary.as_file_mut().write_all(text.as_bytes())?;
+    if let Some(metadata) = existing {
+        // Only root may give a file away, but anyone may keep a group that they are in.
+        let _ = fchown(&temporary, Some(metadata.uid()), Some(metadata.gid()))
+            .or_else(|_| fchown(&temporary, None, Some(metadata.gid())));
+        temporary.as_file().set_permissions(mode)?;
+    }
+    temporary.as_file().sync_all()?;
+    temporary.persist(&target)?;
+    Ok(())
+}

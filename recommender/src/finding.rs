@@ -1,0 +1,44 @@
+//! Something that the reader of a result should know. `docs/reference.md` lists the codes.
+
+use serde::Serialize;
+
+use crate::document::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Finding {
+    /// Programs match on it, so it never changes.
+    pub(crate) code: &'static str,
+    pub(crate) severity: Severity,
+    pub(crate) line: Option<usize>,
+    pub(crate) message: String,
+}
+
+impl Finding {
+    pub(crate) fn error(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, severity: Severity::Error, line: None, message: message.into() }
+    }
+
+    pub(crate) fn warning(code: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(code, message) }
+    }
+
+    pub(crate) fn note(code: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Note, ..Self::error(code, message) }
+    }
+
+    pub(crate) fn from_problem(code: &'static str, problem: Problem) -> Self {
+        Self { line: problem.line, ..Self::error(code, problem.message) }
+    }
+
+    pub(crate) fn at(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+}

@@ -1,0 +1,130 @@
+//! Where `recommend` finds profiles: a collector, or this machine's own store and spool.
+
+use std::{path::Path, time::Duration};
+
+use nix::sys::statfs::statfs;
+use snugfit_agent::{Delivery, Destination, Removal, Spool};
+use snugfit_collector::SledStore;
+use snugfit_proto::{
+    Client, Home, Profile, Selector, Store, StoreError, Timelines, Workload, WorkloadSummary,
+    read_all,
+};
+
+use crate::render;
+
+/// Advice rests on this many of a workload's newest runs.
+pub(crate) const RUNS_CONSIDERED: usize = 10_000;
+const TURN_PATIENCE: Duration = Duration::from_secs(30);
+
+/// NFS, SMB, SMB2, CIFS, Lustre, GPFS, BeeGFS, Ceph, PanFS, AFS, 9P and FUSE.
+const NETWORK_FILE_SYSTEMS: [u32; 12] = [
+    0x6969,
+    0x517b,
+    0xfe53_4d42,
+    0xff53_4d42,
+    0x0bd0_0bd0,
+    0x4750_4653,
+    0x1983_0326,
+    0x00c3_6400,
+    0xaad7_aaea,
+    0x5346_414f,
+    0x0102_1997,
+    0x6573_5546,
+];
+
+pub(crate) enum History {
+    Collector(Client),
+    Local(Home),
+}
+
+impl History {
+    pub(crate) fn new(collector: Option<&str>) -> Result<Self, StoreError> {
+        Ok(match collector {
+            Some(url) => Self::Collector(Client::new(url)?),
+            None => Self::Local(home()?),
+        })
+    }
+
+    /// Holds a local store only while `query` runs, so keep slow work out of it. A machine that
+    /// has measured nothing yet gives the default, and gets no new files.
+    pub(crate) fn read<T: Default>(
+        &self,
+        query: impl FnOnce(&dyn Store) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let home = match self {
+            Self::Collector(client) => return query(client),
+            Self::Local(home) => home,
+        };
+        let is_missing = |folder: &Path| folder.try_exists().is_ok_and(|exists| !exists);
+        if is_missing(&home.spool()) && is_missing(&home.embedded_store()) {
+            return Ok(T::default());
+        }
+        // sled's locks and syncs cannot be trusted across hosts. There the spool is the record,
+        // and the store is a local copy that is thrown away.
+        let scratch = is_on_network(home.path()).then(tempfile::tempdir).transpose();
+        let scratch = scratch
+            .map_err(|error| StoreError(format!("cannot make a scratch folder: {error}")))?;
+        let (folder, removal) = match &scratch {
+            Some(scratch) => (scratch.path().to_owned(), Removal::Nothing),
+            None => (home.embedded_store(), Removal::ExceptOutbound),
+        };
+        let store = SledStore::open(&folder, TURN_PATIENCE)?;
+        tell(Spool::of(home).deliver(&store, removal)?);
+        query(&store)
+    }
+
+    pub(crate) fn record(&self, profile: &Profile) -> Result<(), StoreError> {
+        let spool = Spool::of(&home()?);
+        let put = |destination| {
+            spool.put(profile, destination).map_err(|error| StoreError(format!("{error:#}")))
+        };
+        match self {
+            Self::Local(_) => put(Destination::ThisMachine),
+            Self::Collector(client) => {
+                put(Destination::Collector)?;
+                let waits = |error| StoreError(format!("{error}; the profile waits in the spool"));
+                spool.deliver(client, Removal::All).map(tell).map_err(waits)
+            }
+        }
+    }
+}
+
+/// Newest first.
+pub(crate) fn runs(
+    store: &dyn Store,
+    workload: &Workload,
+    most: usize,
+) -> Result<Vec<Profile>, StoreError> {
+    let selector = Selector::Workload(workload.clone());
+    read_all(most, |cursor| store.profiles(&selector, Timelines::Omit, cursor))
+}
+
+pub(crate) fn workloads(store: &dyn Store) -> Result<Vec<WorkloadSummary>, StoreError> {
+    read_all(usize::MAX, |cursor| store.workloads(cursor))
+}
+
+/// Says that `wanted` has no runs, and which of the `known` workloads may have been meant.
+pub(crate) fn not_found(wanted: &Workload, known: &[WorkloadSummary]) -> String {
+    let mut names: Vec<&Workload> = known.iter().map(|summary| &summary.workload).collect();
+    names.sort_by_cached_key(|other| {
+        (strsim::damerau_levenshtein(wanted.name.as_str(), other.name.as_str()), *other)
+    });
+    let nearest: Vec<String> = names.iter().take(3).map(ToString::to_string).collect();
+    match &nearest[..] {
+        [] => format!("no runs of {wanted} are recorded"),
+        _ => format!("no runs of {wanted} are recorded (nearest: {})", nearest.join(", ")),
+    }
+}
+
+fn home() -> Result<Home, StoreError> {
+    Home::from_env().map_err(|error| StoreError(error.to_string()))
+}
+
+fn tell(delivery: Delivery) {
+    delivery.problems.iter().for_each(|problem| render::say(format_args!("warning: {problem}")));
+}
+
+fn is_on_network(folder: &Path) -> bool {
+    statfs(folder)
+        .is_ok_and(|found| NETWORK_FILE_SYSTEMS.contains(&(found.filesystem_type().0 as u32)))
+}

@@ -1,0 +1,82 @@
+//! What a change means for a job beyond its numbers.
+
+use super::field::Field;
+use crate::{
+    finding::Finding,
+    platform::{Change, Hosting, Request},
+};
+
+/// A `docker run` option that holds a container to a size, whatever the task asks for.
+pub(super) struct ContainerLimit {
+    option: &'static str,
+    line: usize,
+}
+
+impl ContainerLimit {
+    const CPU_OPTION: &str = "--cpus";
+
+    pub(super) fn in_runnables(runnables: &Field<'_>) -> Vec<Self> {
+        let mut limits = Vec::new();
+        for options in
+            runnables.items().iter().flat_map(|runnable| runnable.at("container.options"))
+        {
+            let words = options.text().unwrap_or_default().split([' ', '\n', '=']);
+            let found = words.filter_map(|word| match word {
+                "--memory" => Some("--memory"),
+                Self::CPU_OPTION => Some(Self::CPU_OPTION),
+                _ => word.starts_with("-m").then_some("-m"),
+            });
+            limits.extend(found.map(|option| Self { option, line: options.line }));
+        }
+        limits
+    }
+
+    pub(super) fn review(&self, request: &Request, change: &Change) -> Option<Finding> {
+        let Self { option, line } = *self;
+        let value = if option == Self::CPU_OPTION {
+            Some(change.request.cpu)
+                .filter(|&cpu| request.cpu.get() != Some(cpu))
+                .map(|cpu| f64::from(cpu).to_string())
+        } else {
+            Some(change.request.memory)
+                .filter(|&size| request.memory.get() != Some(size))
+                .map(|size| format!("{}m", size.whole_mib()))
+        }?;
+        let message = format!(
+            "{option} is the container's real limit, and was not changed; set it to {value}"
+        );
+        Some(Finding::warning("container-limit", message).at(line))
+    }
+}
+
+pub(super) fn new_layout(request: &Request, change: &Change) -> Vec<Finding> {
+    let (Some(layout), Hosting::Known(market)) = (&change.layout, &request.hosting) else {
+        return Vec::new();
+    };
+    let mut findings = Vec::new();
+    let (old_family, new_family) =
+        (request.machine.get().map(|name| family(&name)), family(&layout.machine.name));
+    if new_family == "e2" && old_family.as_deref() != Some("e2") {
+        let message = "E2 is the slowest class of processor; for CPU-bound work, --families n2,n2d may cost less per run";
+        findings.push(Finding::note("slow-processor", message));
+    }
+    if let Some(old_family) = old_family.filter(|old| *old != new_family) {
+        let message = format!(
+            "this moves the job from {old_family} to {new_family}; check your quota and any \
+             reservation, and code built for one processor. --families {old_family} stays"
+        );
+        findings.push(Finding::note("family-changes", message));
+    }
+    if market.current.as_ref().is_some_and(|current| layout.tasks_per_machine > current.densest) {
+        let message = format!(
+            "{} tasks will share each machine's disk, ports and /tmp",
+            layout.tasks_per_machine
+        );
+        findings.push(Finding::note("denser-packing", message));
+    }
+    findings
+}
+
+fn family(machine_type: &str) -> String {
+    machine_type.split('-').next().filter(|&first| first != "custom").unwrap_or("n1").into()
+}

@@ -1,0 +1,72 @@
+//! Results as text, JSON and CSV.
+
+pub(crate) mod advice_json;
+pub(crate) mod advice_text;
+pub(crate) mod history;
+pub(crate) mod trace;
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use comfy_table::{Table, presets};
+
+const WIDTH: usize = 80;
+/// Stands for a value that is unknown.
+const BLANK: &str = "-";
+
+/// Writes text that may hold a user's own to stdout.
+pub(crate) fn print(text: &str) -> io::Result<()> {
+    io::stdout().write_all(defused(text).as_bytes())
+}
+
+/// Writes a line that is no result to stderr.
+pub(crate) fn say(message: impl Display) {
+    let _ = io::stderr().write_all(defused(&format!("recommend: {message}\n")).as_bytes());
+}
+
+/// Escapes what a terminal would obey. Tabs and line ends stay, so that a diff still applies.
+fn defused(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    let mut characters = text.chars().peekable();
+    while let Some(c) = characters.next() {
+        let is_layout = matches!((c, characters.peek()), ('\n' | '\t', _) | ('\r', Some('\n')));
+        if c.is_control() && !is_layout {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+fn or_blank(value: Option<impl Display>) -> String {
+    value.map_or(BLANK.into(), |value| value.to_string())
+}
+
+fn counted(count: impl Into<u64>, noun: &str) -> String {
+    match count.into() {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+/// Aligned columns with no rules, each line starting with `indent`.
+fn columns(indent: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    table.column_iter_mut().for_each(|column| {
+        column.set_padding((0, 2));
+    });
+    table.lines().map(|line| format!("{indent}{}\n", line.trim_end())).collect()
+}
+
+fn json_document(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("our results have only string keys") + "\n"
+}
+
+/// An enum's value, as JSON spells it.
+fn word(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,146 @@
+//! The result of advising on one unit. Its JSON form is a promise; `docs/reference.md` describes it.
+
+use serde::{Serialize, Serializer};
+use snugfit_proto::{Bytes, MilliCpu, Workload};
+
+use crate::{
+    advice::Stated,
+    catalog::UsdPerHour,
+    document::Edit,
+    finding::Finding,
+    placement::{Concurrency, Layout},
+    platform::{Change, Hosting, Request},
+    sizing::Sizing,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    Change,
+    Keep,
+    NoAdvice,
+    Unreadable,
+}
+
+pub(crate) struct Report {
+    pub(crate) file: String,
+    pub(crate) platform: Option<&'static str>,
+    pub(crate) unit: Option<String>,
+    pub(crate) workload: Option<Workload>,
+    pub(crate) status: Status,
+    pub(crate) stated: Stated,
+    pub(crate) sizing: Sizing,
+    pub(crate) current: Option<Plan>,
+    pub(crate) recommended: Option<Plan>,
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) findings: Vec<Finding>,
+    /// The file's text before and after the edits.
+    pub(crate) rewrite: Option<(String, String)>,
+    pub(crate) written_to: Option<String>,
+    /// The finding for which the file could not be read, edited or written.
+    pub(crate) fault: Option<Finding>,
+}
+
+impl Report {
+    pub(crate) fn new(file: String, status: Status) -> Self {
+        Self {
+            file,
+            platform: None,
+            unit: None,
+            workload: None,
+            status,
+            stated: Stated::default(),
+            sizing: Sizing::default(),
+            current: None,
+            recommended: None,
+            edits: Vec::new(),
+            findings: Vec::new(),
+            rewrite: None,
+            written_to: None,
+            fault: None,
+        }
+    }
+
+    pub(crate) fn fail(&mut self, fault: Finding) {
+        self.findings.push(fault.clone());
+        self.fault = Some(fault);
+    }
+}
+
+/// A request and where it runs, before or after.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Plan {
+    #[serde(rename = "memory_mib", serialize_with = "as_mib")]
+    pub(crate) memory: Option<Bytes>,
+    #[serde(rename = "cpu_milli", serialize_with = "as_milli")]
+    pub(crate) cpu: Option<MilliCpu>,
+    pub(crate) machine: Option<String>,
+    pub(crate) tasks_per_machine: Option<u32>,
+    #[serde(rename = "usd_per_task_hour", serialize_with = "as_micro_dollars")]
+    pub(crate) cost: Option<UsdPerHour>,
+    #[serde(skip)]
+    pub(crate) machine_is_guessed: bool,
+    #[serde(skip)]
+    pub(crate) pricing: Option<Pricing>,
+}
+
+/// What a cost was worked out from.
+#[derive(Clone, Debug)]
+pub(crate) struct Pricing {
+    pub(crate) layout: Layout,
+    pub(crate) concurrency: Concurrency,
+    pub(crate) prices: String,
+}
+
+impl Plan {
+    pub(crate) fn current(request: &Request) -> Self {
+        let layout = match &request.hosting {
+            Hosting::Known(market) => market.current.as_ref().map(|current| &current.layout),
+            Hosting::Unknown { .. } => None,
+        };
+        let machine_is_guessed = layout.is_some() && request.machine.get().is_none();
+        Self { machine_is_guessed, ..Self::on(request, layout) }
+    }
+
+    pub(crate) fn after(request: &Request, change: &Change) -> Self {
+        let (memory, cpu) = (Some(change.request.memory), Some(change.request.cpu));
+        Self { memory, cpu, ..Self::on(request, change.layout.as_ref()) }
+    }
+
+    fn on(request: &Request, layout: Option<&Layout>) -> Self {
+        let pricing = match (&request.hosting, layout) {
+            (Hosting::Known(market), Some(layout)) => Some(Pricing {
+                layout: layout.clone(),
+                concurrency: market.choices.concurrency,
+                prices: market.prices.clone(),
+            }),
+            _ => None,
+        };
+        Self {
+            memory: request.memory.get(),
+            cpu: request.cpu.get(),
+            machine: layout.map(|layout| layout.machine.name.clone()).or(request.machine.get()),
+            tasks_per_machine: layout
+                .map(|layout| layout.tasks_per_machine)
+                .or(request.tasks_per_machine.get()),
+            cost: pricing.as_ref().map(|pricing| pricing.layout.cost_per_task(pricing.concurrency)),
+            machine_is_guessed: false,
+            pricing,
+        }
+    }
+}
+
+fn as_mib<S: Serializer>(size: &Option<Bytes>, serializer: S) -> Result<S::Ok, S::Error> {
+    size.map(Bytes::whole_mib).serialize(serializer)
+}
+
+fn as_milli<S: Serializer>(cpu: &Option<MilliCpu>, serializer: S) -> Result<S::Ok, S::Error> {
+    cpu.map(|cpu| cpu.0).serialize(serializer)
+}
+
+fn as_micro_dollars<S: Serializer>(
+    cost: &Option<UsdPerHour>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    cost.map(|cost| (cost.0 * 1e6).round() / 1e6).serialize(serializer)
+}

@@ -1,0 +1,56 @@
+//! From a workload's runs to what one task should ask for. Pure: values in, values out.
+//!
+//! Sizing never sees the file's present request, so the same history always gives the same answer.
+
+mod cpu;
+mod memory;
+#[cfg(test)]
+mod tests;
+
+use snugfit_proto::{Method, Outcome, Profile};
+
+pub(crate) use self::{
+    cpu::{CpuSizing, MAX_SLOWDOWN},
+    memory::{MemorySizing, PAD},
+};
+
+/// What history says about one resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Target<T> {
+    /// A request below this has to be raised.
+    pub(crate) least: T,
+    /// The request to write.
+    pub(crate) ample: T,
+    /// False if the task may need more than any run has shown.
+    pub(crate) may_lower: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sizing {
+    pub(crate) runs: usize,
+    pub(crate) succeeded: usize,
+    pub(crate) out_of_memory: usize,
+    pub(crate) measured_without_cgroup: usize,
+    pub(crate) memory: Option<MemorySizing>,
+    pub(crate) cpu: Option<CpuSizing>,
+}
+
+impl Sizing {
+    /// The `safe` policy, for platforms whose retry gets no more memory. `runs` are newest first.
+    pub(crate) fn safe(runs: &[Profile]) -> Self {
+        let count = |wanted: fn(&Profile) -> bool| runs.iter().filter(|run| wanted(run)).count();
+        Self {
+            runs: runs.len(),
+            succeeded: count(is_complete),
+            out_of_memory: count(Profile::ran_out_of_memory),
+            measured_without_cgroup: count(|run| run.method == Method::Proc),
+            memory: MemorySizing::from_runs(runs),
+            cpu: CpuSizing::from_runs(runs),
+        }
+    }
+}
+
+/// Any other run was cut short, and may have gone on to need more.
+fn is_complete(run: &Profile) -> bool {
+    run.outcome == Outcome::Succeeded && !run.ran_out_of_memory() && !run.memory.peak_is_lower_bound
+}
