@@ -32,7 +32,7 @@ pub(super) struct Style<'a> {
     pub(super) lines: Lines<'a>,
     pub(super) newline: &'static str,
     /// One level of indentation.
-    level: &'a str,
+    level: String,
     is_json: bool,
     /// No space after a colon or a comma.
     is_compact: bool,
@@ -40,10 +40,6 @@ pub(super) struct Style<'a> {
 
 impl<'a> Style<'a> {
     pub(super) fn of(source: &'a str, model: Option<&Entry>) -> Self {
-        let indents =
-            source.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'));
-        let mut indents =
-            indents.map(|line| &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]);
         let is_json = model.is_none_or(|entry| entry.key.style() == Some(Quoting::Double));
         let is_tight = |entry: &Entry| entry.value.span.start == entry.key.span.end + 1;
         Self {
@@ -52,7 +48,7 @@ impl<'a> Style<'a> {
                 .into_iter()
                 .find(|end| source.contains(end))
                 .unwrap_or("\n"),
-            level: indents.find(|indent| !indent.is_empty()).unwrap_or("  "),
+            level: first_indent(source).unwrap_or("  ").replace('-', " "),
             is_json,
             is_compact: is_json && model.is_some_and(|e| is_tight(e) && !e.value.span.is_empty()),
         }
@@ -129,4 +125,14 @@ impl<'a> Style<'a> {
 /// Valid in both JSON and YAML.
 pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
+}
+
+/// The dash of a list item counts, since it moves the item's keys in.
+fn first_indent(source: &str) -> Option<&str> {
+    source.lines().find_map(|line| {
+        let content = line.trim_start_matches([' ', '\t', '-']);
+        let indent = &line[..line.len() - content.len()];
+        let is_remark = content.is_empty() || content.starts_with('#') || line.starts_with("---");
+        (!indent.is_empty() && !is_remark).then_some(indent)
+    })
 }

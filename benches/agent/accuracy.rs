@@ -1,0 +1,59 @@
+//! Each tool's peak in MiB for each shape, from one run. Bold is outside 3% + 2 MiB.
+
+use std::env;
+
+use serde_json::Value;
+
+use crate::{
+    poller, print_header, print_row,
+    support::{
+        CommandExt, mib,
+        shapes::{Rig, Shape},
+    },
+};
+
+pub(crate) fn print() {
+    let rig = Rig::build();
+    let peaks =
+        |profiles: Vec<Value>| profiles.iter().map(|p| mib(&p["peak_memory_bytes"])).collect();
+    let by_tool = |tool: &[&str]| {
+        let peak = |shape: &Shape| {
+            let ran = rig
+                .sandbox
+                .command(tool[0])
+                .args(&tool[1..])
+                .args(["./shapes", &shape.name])
+                .ran()
+                .exits(0);
+            (ran.stdout + &ran.stderr).lines().last().unwrap().parse::<f64>().unwrap() / 1024.0
+        };
+        rig.shapes.iter().map(peak).collect()
+    };
+    let columns: [(&str, Vec<f64>); 6] = [
+        ("cgroup v1", peaks(rig.with_cgroup())),
+        ("v2, Linux 6.12", peaks(rig.with_cgroup_v2("6.12"))),
+        ("v2, Linux 6.1", peaks(rig.with_cgroup_v2("6.1"))),
+        ("no privileges", peaks(rig.without_privileges())),
+        ("GNU time", by_tool(&["/usr/bin/time", "-f", "%M"])),
+        ("1 s poller", by_tool(&[env::current_exe().unwrap().to_str().unwrap(), poller::MODE])),
+    ];
+
+    print_header(
+        &["shape", "true need"]
+            .into_iter()
+            .chain(columns.iter().map(|column| column.0))
+            .collect::<Vec<_>>(),
+    );
+    for (index, shape) in rig.shapes.iter().enumerate() {
+        let cell = |peak: f64| {
+            if shape.is_matched_by(peak) { format!("{peak:.1}") } else { format!("**{peak:.1}**") }
+        };
+        let cells = columns.iter().map(|(_, peaks)| cell(peaks[index]));
+        print_row([shape.name.clone(), shape.need_mib.to_string()].into_iter().chain(cells));
+    }
+    let matched = |peaks: &[f64]| {
+        rig.shapes.iter().zip(peaks).filter(|(s, peak)| s.is_matched_by(**peak)).count()
+    };
+    let totals = columns.iter().map(|(_, peaks)| matched(peaks).to_string());
+    print_row(["within 3% + 2 MiB".into(), String::new()].into_iter().chain(totals));
+}

@@ -1,0 +1,251 @@
+//! Runs the real binaries in a scratch folder. Shared by the tests and the benchmark, each of
+//! which uses a part of it.
+#![allow(dead_code, clippy::unwrap_used)]
+
+pub(crate) mod shapes;
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::{self, BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::Value;
+use snugfit_proto::{
+    Bytes, Client, CpuLevel, MilliCpu, Millis, Outcome, PeakBasis, Profile, ProfileId, Source,
+    Workload,
+};
+use tempfile::TempDir;
+
+pub(crate) const AGENT: &str = env!("CARGO_BIN_EXE_snugfit-agent");
+pub(crate) const COLLECTOR: &str = env!("CARGO_BIN_EXE_snugfit-collector");
+pub(crate) const RECOMMEND: &str = env!("CARGO_BIN_EXE_recommend");
+
+pub(crate) fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A working folder with a `SNUGFIT_HOME` of its own, on a real disk.
+pub(crate) struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    /// Outside the checkout, where another user can be let in.
+    pub(crate) fn in_folder(parent: &str) -> Self {
+        Self(tempfile::tempdir_in(parent).unwrap())
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// Takes in nothing of the caller's environment that snugfit reads.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars_os() {
+            if ["SNUGFIT_", "BATCH_"].iter().any(|own| name.to_string_lossy().starts_with(own)) {
+                command.env_remove(name);
+            }
+        }
+        command.current_dir(self.0.path()).stdin(Stdio::null());
+        command.env("SNUGFIT_HOME", self.path("home")).env("AGENT", AGENT);
+        command
+    }
+
+    /// `words` are separated by spaces.
+    pub(crate) fn agent(&self, words: &str) -> Command {
+        let mut command = self.command(AGENT);
+        command.args(words.split_whitespace());
+        command
+    }
+
+    pub(crate) fn recommend(&self, words: &str) -> Ran {
+        self.command(RECOMMEND).args(words.split_whitespace()).ran()
+    }
+
+    /// `$AGENT` is the agent.
+    pub(crate) fn shell(&self, script: &str) -> Ran {
+        self.command("sh").args(["-c", script]).ran()
+    }
+
+    /// The profile of a shell script.
+    pub(crate) fn measure(&self, flags: &str, script: &str) -> Value {
+        self.agent(&format!("run --json profile.json {flags} -- sh -c")).arg(script).ran();
+        self.json("profile.json")
+    }
+
+    /// Leaves profiles in the spool, as an agent would.
+    pub(crate) fn spool(&self, profiles: impl IntoIterator<Item = Profile>) {
+        for profile in profiles {
+            self.write(&format!("home/spool/{}.json", profile.id), profile.to_json_line());
+        }
+    }
+
+    pub(crate) fn spooled(&self) -> usize {
+        let entries = fs::read_dir(self.path("home/spool")).into_iter().flatten();
+        entries.filter(|entry| entry.as_ref().unwrap().path().is_file()).count()
+    }
+
+    pub(crate) fn export(&self, flags: &str) -> Vec<Value> {
+        json_lines(&self.recommend(&format!("export {flags}")).exits(0).stdout)
+    }
+
+    pub(crate) fn collector(&self, store: &str) -> Collector {
+        let mut command = self.command(COLLECTOR);
+        command.args(["serve", "--listen", "127.0.0.1:0", "--store", store]).stderr(Stdio::piped());
+        let mut process = Running::start(&mut command);
+        let mut log = BufReader::new(process.0.stderr.take().unwrap());
+        let mut said = String::new();
+        while !said.contains("listening on ") {
+            assert!(log.read_line(&mut said).unwrap() > 0, "the collector did not start: {said}");
+        }
+        thread::spawn(move || io::copy(&mut log, &mut io::sink()));
+        Collector { process, url: said.split_whitespace().last().unwrap().into() }
+    }
+}
+
+pub(crate) struct Collector {
+    pub(crate) process: Running,
+    pub(crate) url: String,
+}
+
+impl Collector {
+    pub(crate) fn client(&self) -> Client {
+        Client::new(&self.url).unwrap()
+    }
+
+    pub(crate) fn flag(&self) -> String {
+        format!("--collector {}", self.url)
+    }
+}
+
+/// Killed on drop.
+pub(crate) struct Running(pub(crate) Child);
+
+impl Running {
+    pub(crate) fn start(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap())
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_raw(self.0.id().cast_signed())
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill(self.pid(), signal).unwrap();
+    }
+
+    pub(crate) fn wait(&mut self) -> ExitStatus {
+        eventually("the process ends", || self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) status: ExitStatus,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.status.code(), Some(code), "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, words: &str) -> Self {
+        assert!(self.stderr.contains(words), "no {words:?} in: {}", self.stderr);
+        self
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    /// The one result of `recommend advise --format json`.
+    pub(crate) fn result(&self) -> Value {
+        self.json()["results"][0].clone()
+    }
+}
+
+pub(crate) trait CommandExt {
+    fn ran(&mut self) -> Ran;
+}
+
+impl CommandExt for Command {
+    fn ran(&mut self) -> Ran {
+        let output = self.output().unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Ran { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+/// The limit only keeps a broken test from hanging.
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub(crate) fn json_lines(text: &str) -> Vec<Value> {
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{text}")))
+        .collect()
+}
+
+pub(crate) fn mib(bytes: &Value) -> f64 {
+    bytes.as_f64().unwrap() / f64::from(1 << 20)
+}
+
+/// An hour's successful run on a machine with 64 CPUs.
+pub(crate) fn run_of(workload: &str, peak_mib: u64, cpus: u32) -> Profile {
+    let (duration, cores) = (Millis(3_600_000), MilliCpu::cpus(cpus));
+    let mut run = Profile {
+        id: ProfileId::unscheduled(),
+        source: Source::Run,
+        workload: Workload::named(None, workload),
+        outcome: Outcome::Succeeded,
+        duration,
+        ..Profile::default()
+    };
+    (run.memory.peak, run.memory.peak_basis) = (Some(Bytes::mib(peak_mib)), PeakBasis::Need);
+    (run.cpu.mean, run.cpu.levels) = (Some(cores), vec![CpuLevel { cores, duration }]);
+    run.allowance.limit_cpus = Some(MilliCpu::cpus(64));
+    run
+}

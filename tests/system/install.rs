@@ -1,0 +1,36 @@
+//! What a user installs works away from the checkout.
+
+use std::fs;
+
+use crate::support::{COLLECTOR, CommandExt, Sandbox, in_repository};
+
+/// The git form installs the last commit, not the working tree.
+#[test]
+#[ignore = "system test"]
+fn cargo_install_gives_three_working_binaries() {
+    let repository = env!("CARGO_MANIFEST_DIR");
+    for source in
+        [&["--path", repository][..], &["--git", &format!("file://{repository}"), "snugfit"]]
+    {
+        let sandbox = Sandbox::in_folder("/var/tmp");
+        let mut cargo = sandbox.command(env!("CARGO"));
+        cargo.args(["install", "--locked", "--debug", "--root", "."]).args(source);
+        cargo.arg("--target-dir").arg(in_repository("target/install")).ran().exits(0);
+        assert_eq!(sandbox.shell("ls bin").stdout, "recommend\nsnugfit-agent\nsnugfit-collector\n");
+
+        sandbox.write("job.yaml", "taskGroups: {taskSpec: {}}\n");
+        let script = "bin/snugfit-collector --version && bin/snugfit-agent run --workload w -- true && \
+            bin/recommend job.yaml --workload w --memory 60GiB --write";
+        sandbox.shell(script).exits(0);
+        assert!(sandbox.read("job.yaml").contains("e2-highmem-8"));
+    }
+}
+
+#[test]
+#[ignore = "system test"]
+fn systemd_accepts_the_collectors_unit() {
+    let sandbox = Sandbox::new();
+    let unit = fs::read_to_string(in_repository("deploy/snugfit-collector.service")).unwrap();
+    sandbox.write("collector.service", unit.replace("/usr/local/bin/snugfit-collector", COLLECTOR));
+    assert_eq!(sandbox.shell("systemd-analyze verify ./collector.service").exits(0).stderr, "");
+}

@@ -1,0 +1,11 @@
+//! Against real kernels, cgroups, disks and Docker. `docs/development.md` lists what they need.
+//! They are marked `ignore` to stay out of `cargo test`; once asked for, a missing part fails.
+#![allow(clippy::unwrap_used)]
+
+mod accuracy;
+mod container;
+mod disks;
+mod install;
+mod limits;
+#[path = "../support/mod.rs"]
+mod support;
