@@ -116,9 +116,11 @@ impl Meter {
     pub(crate) fn sample(&mut self, outsiders: Vec<Pid>) {
         let now = Instant::now();
         self.tree.sample(&outsiders);
+        let ends_span = now - self.open_span.started >= SPAN;
         let (need, tick) = match &mut self.gauge {
             Gauge::Cgroup(cgroup) => {
-                let need = cgroup.sample().unwrap_or_default();
+                let is_worth_reading = ends_span || !self.tree.is_idle();
+                let need = is_worth_reading.then(|| cgroup.sample()).flatten().unwrap_or_default();
                 (need, if cgroup.is_blind() { CGROUP_BLIND_TICK } else { SPAN })
             }
             Gauge::Proc { shares, .. } => {
@@ -127,7 +129,7 @@ impl Meter {
             }
         };
         self.open_span.peak_need = self.open_span.peak_need.max(need);
-        if now - self.open_span.started >= SPAN {
+        if ends_span {
             self.close_span(now);
         }
         self.next_sample = now + ((now - self.started) / 2).clamp(FIRST_TICK, tick);

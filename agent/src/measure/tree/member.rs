@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use nix::unistd::Pid;
 use snugfit_proto::Bytes;
 
-use super::process::{self, Activity, Memory};
+use super::process::{self, Activity, CpuClock, Memory};
 
 pub(super) struct Member {
     pub(super) pid: Pid,
@@ -18,7 +18,8 @@ pub(super) struct Member {
     pub(super) share: Bytes,
     /// It has run, and so may have forked, since its threads were last looked at.
     unexplored: bool,
-    clock: Option<Duration>,
+    clock: CpuClock,
+    clock_reading: Option<Duration>,
     thread_waits: HashMap<Pid, Duration>,
 }
 
@@ -32,8 +33,8 @@ pub(super) struct Explored {
 
 impl Member {
     pub(super) fn find(pid: Pid) -> Option<Self> {
-        let (clock, activity, memory) =
-            (process::cpu_clock(pid), Activity::of(pid)?, Memory::of(pid));
+        let clock = CpuClock::of(pid);
+        let (clock_reading, activity, memory) = (clock.read(), Activity::of(pid)?, Memory::of(pid));
         Some(Self {
             pid,
             activity,
@@ -43,6 +44,7 @@ impl Member {
             share: Bytes(0),
             unexplored: true,
             clock,
+            clock_reading,
             thread_waits: HashMap::new(),
         })
     }
@@ -51,14 +53,14 @@ impl Member {
     /// cannot have grown, so an idle one costs no file reads.
     pub(super) fn refresh(&mut self) -> Option<bool> {
         self.memory_before = Some(self.memory);
-        let clock = process::cpu_clock(self.pid);
-        if clock.is_some() && clock == self.clock {
+        let reading = self.clock.read();
+        if reading.is_some() && reading == self.clock_reading {
             return Some(false);
         }
         self.activity = Activity::of(self.pid)?;
         self.memory = Memory::of(self.pid);
         self.most_mapped_files = self.most_mapped_files.max(self.memory.mapped_files);
-        (self.clock, self.unexplored) = (clock, true);
+        (self.clock_reading, self.unexplored) = (reading, true);
         Some(true)
     }
 
@@ -80,7 +82,7 @@ impl Member {
     }
 
     pub(super) fn cpu_time(&self) -> Duration {
-        self.clock.unwrap_or(self.activity.cpu_time)
+        self.clock_reading.unwrap_or(self.activity.cpu_time)
     }
 
     /// The kernel's high-water mark, less mapped files.

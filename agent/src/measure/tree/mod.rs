@@ -136,6 +136,11 @@ impl Tree {
         self.largest_need = self.largest_need.max(reaped.largest_rss - self.most_mapped_files);
     }
 
+    /// No process has run since the last sample, so the task's memory cannot have grown.
+    pub(super) fn is_idle(&self) -> bool {
+        !self.has_run && !self.may_have_grown
+    }
+
     pub(super) fn cpu_time(&self) -> Duration {
         self.cpu.total
     }

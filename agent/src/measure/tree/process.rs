@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use nix::{
-    time::{clock_getcpuclockid, clock_gettime},
+    time::{ClockId, clock_getcpuclockid},
     unistd::{Pid, SysconfVar, sysconf},
 };
 use snugfit_proto::Bytes;
@@ -86,9 +86,18 @@ impl Activity {
     }
 }
 
-/// To the nanosecond, and far cheaper than reading any file.
-pub(super) fn cpu_clock(pid: Pid) -> Option<Duration> {
-    clock_getcpuclockid(pid).and_then(clock_gettime).ok().map(Duration::from)
+/// A process's CPU time, to the nanosecond, and far cheaper to read than any file.
+#[derive(Clone, Copy)]
+pub(super) struct CpuClock(Option<ClockId>);
+
+impl CpuClock {
+    pub(super) fn of(pid: Pid) -> Self {
+        Self(clock_getcpuclockid(pid).ok())
+    }
+
+    pub(super) fn read(self) -> Option<Duration> {
+        self.0?.now().ok().map(Duration::from)
+    }
 }
 
 /// Its need, with each shared page divided among the processes that map it. Costs about 20 ms per GiB.
