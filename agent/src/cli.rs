@@ -1,13 +1,15 @@
 //! The command line of `snugfit-agent`.
 
-use std::{env, ffi::OsString, fs::File, path::PathBuf, process::ExitCode};
+use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
 use snugfit_proto::{Bytes, Client, Home};
 
 use crate::{
-    CommonOptions, Finished, MethodChoice, Removal, Run, Spool, Streams, Task, handover, input,
-    launch, say, warn,
+    CommonOptions, MethodChoice, Removal, Run, Spool, Streams, Task,
+    budget::Budget,
+    handover::{JsonCopy, hand_over},
+    input, launch, say, warn,
 };
 
 const EXIT_USAGE: u8 = 2;
@@ -74,18 +76,14 @@ pub fn main() -> ExitCode {
 
 fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
     let streams = Streams::handed_over();
-    // Opened now, because `/dev/stdout` will mean something else once the command has it.
-    let json = args.json.and_then(|path| {
-        let complain = |error: &_| warn(format_args!("cannot write {}: {error}", path.display()));
-        File::create(&path).inspect_err(complain).ok()
-    });
+    let json = args.json.map(JsonCopy::to);
     let (program, arguments) = (&args.command[0], &args.command[1..]);
-    let mut allowance = handover::TIME_ALLOWED;
+    let mut budget = Budget::new();
     let run = Run {
         program,
         arguments,
         task: Task::from_env(common.scope(), args.workload.as_deref(), program),
-        input: args.input_bytes.map(Bytes).or_else(|| input::size(args.input, &mut allowance)),
+        input: args.input_bytes.map(Bytes).or_else(|| input::size(args.input, &mut budget)),
         method: args.method,
         streams,
     };
@@ -96,11 +94,11 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
             return ExitCode::from(error.exit_code());
         }
     };
-    let Finished { status, profile, .. } = &finished;
-    if let Some(profile) = profile {
-        handover::hand_over(profile.clone(), json, common.collector(), allowance);
+    if let Some(profile) = &finished.profile {
+        hand_over(profile, json, common.collector(), budget);
     }
-    launch::exit_like(*status)
+    // `finished` still blocks signals, so one that comes now cannot change how we exit.
+    launch::exit_like(finished.status)
 }
 
 fn flush(common: &CommonOptions) -> ExitCode {

@@ -1,45 +1,72 @@
-//! What happens to a profile once its task has ended. Every failure here is only a warning.
+//! What happens to a profile once its task has ended. Every failure here is only a warning, and no
+//! step can use up the time of the next.
 
-use std::{fs::File, io::Write, time::Duration};
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::PathBuf,
+};
 
 use anyhow::{Context, bail};
-use snugfit_proto::{Client, Home, Profile, Receipt, Store};
+use snugfit_proto::{Client, Home, Profile, Receipt, Store, open_own_stream};
 
-use crate::{Destination, Removal, Spool, deadline, warn};
+use crate::{Destination, Removal, Spool, budget::Budget, warn};
 
-/// With start-up and exit, this keeps the agent's delay to a task within 2 s.
-pub(crate) const TIME_ALLOWED: Duration = Duration::from_millis(1700);
+/// Where `--json` points.
+pub(crate) struct JsonCopy {
+    path: PathBuf,
+    stream: Option<io::Result<File>>,
+}
+
+impl JsonCopy {
+    /// Call it before the command starts: `/dev/stdout` means something else afterwards.
+    pub(crate) fn to(path: PathBuf) -> Self {
+        Self { stream: open_own_stream(&path), path }
+    }
+
+    fn write(self, json: &str) -> anyhow::Result<()> {
+        let written = match self.stream {
+            Some(stream) => stream.and_then(|mut file| file.write_all(json.as_bytes())),
+            None => fs::write(&self.path, json),
+        };
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
 
 pub(crate) fn hand_over(
-    profile: Profile,
-    json: Option<File>,
+    profile: &Profile,
+    copy: Option<JsonCopy>,
     collector: Option<&str>,
-    time_allowed: Duration,
+    mut budget: Budget,
 ) {
-    let url = collector.map(str::to_owned);
-    if deadline::within(time_allowed, move || save_and_send(profile, json, url)).is_none() {
-        warn(match collector {
-            Some(url) => format!("gave up waiting for {url}; what is unsent stays in the spool"),
-            None => "gave up waiting for the profile to be saved".into(),
+    let (own, destination) = (profile.clone(), Destination::given(collector));
+    let spool = attempt(&mut budget, 0.6, "the spool", move || save(&own, destination));
+    if let Some(copy) = copy {
+        let json = profile.to_json_line();
+        attempt(&mut budget, 0.5, "the --json file", move || copy.write(&json));
+    }
+    if let Some(collector) = collector {
+        let (own, url) = (profile.clone(), collector.to_owned());
+        let fate = if spool.is_some() {
+            "the profile waits in the spool"
+        } else {
+            "the profile may be lost"
+        };
+        attempt(&mut budget, 1.0, &format!("{collector}; {fate}"), move || {
+            send(own, spool, &url).context(fate)
         });
     }
 }
 
-fn save_and_send(profile: Profile, json: Option<File>, url: Option<String>) {
-    let spool = save(&profile, Destination::given(url.as_deref()));
-    let spool = spool.inspect_err(|error| warn(format_args!("{error:#}"))).ok();
-    if let Some(Err(error)) = json.map(|mut file| file.write_all(profile.to_json_line().as_bytes()))
-    {
-        warn(format_args!("cannot write the --json file: {error}"));
-    }
-    let Some(url) = url else { return };
-    let sent = match spool {
-        Some(spool) => send_spool(&spool, &url).context("the profile waits in the spool"),
-        None => send_unspooled(profile, &url).context("the profile is lost"),
-    };
-    if let Err(error) = sent {
-        warn(format_args!("{error:#}"));
-    }
+fn attempt<T: Send + 'static>(
+    budget: &mut Budget,
+    share: f64,
+    what: &str,
+    step: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> Option<T> {
+    let outcome =
+        budget.spend(share, |_| step()).with_context(|| format!("gave up waiting for {what}"));
+    outcome.flatten().inspect_err(|error| warn(format_args!("{error:#}"))).ok()
 }
 
 fn save(profile: &Profile, destination: Destination) -> anyhow::Result<Spool> {
@@ -48,14 +75,14 @@ fn save(profile: &Profile, destination: Destination) -> anyhow::Result<Spool> {
     Ok(spool)
 }
 
-fn send_spool(spool: &Spool, url: &str) -> anyhow::Result<()> {
-    spool.deliver(&Client::new(url)?, Removal::All)?.problems.iter().for_each(warn);
-    Ok(())
-}
-
-fn send_unspooled(profile: Profile, url: &str) -> anyhow::Result<()> {
-    match Client::new(url)?.report(vec![profile])?.pop() {
-        Some(Receipt::Rejected(reason) | Receipt::Retry(reason)) => bail!(reason),
-        _ => Ok(()),
+fn send(profile: Profile, spool: Option<Spool>, url: &str) -> anyhow::Result<()> {
+    let collector = Client::new(url)?;
+    if let Some(spool) = spool {
+        spool.deliver(&collector, Removal::All)?.problems.iter().for_each(warn);
+    } else if let Some(Receipt::Rejected(why) | Receipt::Retry(why)) =
+        collector.report(vec![profile])?.pop()
+    {
+        bail!(why);
     }
+    Ok(())
 }

@@ -1,26 +1,18 @@
 //! The size of a task's input.
 
-use std::{
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, time::Instant};
 
 use snugfit_proto::Bytes;
 use walkdir::WalkDir;
 
-use crate::{deadline, warn};
+use crate::{budget::Budget, warn};
 
-/// Adds up the files in `paths`, taking at most half of `allowance` and deducting what it took.
-/// It runs before the task, which may consume its input.
-pub(crate) fn size(paths: Vec<PathBuf>, allowance: &mut Duration) -> Option<Bytes> {
+/// Adds up the files in `paths`. It runs before the task, which may consume its input.
+pub(crate) fn size(paths: Vec<PathBuf>, budget: &mut Budget) -> Option<Bytes> {
     if paths.is_empty() {
         return None;
     }
-    let started = Instant::now();
-    let deadline = started + *allowance / 2;
-    let total = deadline::within(*allowance / 2, move || add_up(&paths, deadline));
-    *allowance = allowance.saturating_sub(started.elapsed());
-    match total {
+    match budget.spend(0.5, move |deadline| add_up(&paths, deadline)) {
         Some(Ok(Some(total))) => return Some(total),
         Some(Err(error)) => warn(format_args!("the input's size is not recorded: {error}")),
         Some(Ok(None)) | None => warn("the input took too long to add up; give --input-bytes"),

@@ -1,7 +1,7 @@
 //! The agent: measures a command, and gets its profile to a store without ever harming it.
 
+mod budget;
 mod cli;
-mod deadline;
 mod handover;
 mod input;
 mod launch;

@@ -91,11 +91,10 @@ impl Run<'_> {
             let entrance = cgroup.as_ref().and_then(Cgroup::entrance);
             match Child::start(self.program, self.arguments, &self.streams, entrance, signals) {
                 Ok(child) => return Ok((child, cgroup)),
+                // The cgroup itself may be the trouble, if only by its open files.
+                Err(_) if cgroup.is_some() && self.method == MethodChoice::Auto => cgroup = None,
                 Err(StartError::Exec(why)) => {
                     return Err(RunError::Start(self.program.into(), why));
-                }
-                Err(StartError::CgroupRefused) if self.method == MethodChoice::Auto => {
-                    cgroup = None
                 }
                 Err(StartError::CgroupRefused) => {
                     return Err(RunError::NoCgroup("the kernel refused to move the task".into()));

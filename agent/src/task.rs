@@ -2,7 +2,7 @@
 
 use std::{env, ffi::OsStr, path::Path};
 
-use snugfit_proto::{Name, Profile, ProfileId, ScheduledTask, Workload};
+use snugfit_proto::{Name, Profile, ProfileId, ScheduledTask, ShortName, Workload};
 
 const GCP_BATCH: &str = "gcp-batch";
 
@@ -12,8 +12,8 @@ pub struct Task {
     id: ProfileId,
     workload: Workload,
     platform: &'static str,
-    job_id: Option<Name>,
-    task_id: Option<Name>,
+    job_id: Option<ShortName>,
+    task_id: Option<ShortName>,
     attempt: Option<u32>,
 }
 
@@ -27,9 +27,9 @@ impl Task {
     pub(crate) fn from_env(scope: Option<&str>, workload: Option<&str>, program: &OsStr) -> Self {
         let variable = |name| env::var(name).ok().filter(|value: &String| !value.is_empty());
         let job_id = variable("BATCH_JOB_ID");
-        let flag = workload.filter(|name| !name.is_empty());
-        let own_name = variable(Workload::VARIABLE).or_else(|| job_id.clone());
-        let workload = match flag.or(own_name.as_deref()) {
+        let flag = workload.filter(|name| !name.is_empty()).map(str::to_owned);
+        let given_name = flag.or_else(|| variable(Workload::VARIABLE));
+        let workload = match given_name.as_ref().or(job_id.as_ref()) {
             Some(name) => Workload::named(scope, name),
             None => {
                 let file_name = Path::new(program).file_name().unwrap_or(program);
@@ -47,7 +47,10 @@ impl Task {
             job: &job,
             task: &index,
             // Steps of one task that are given names of their own must not merge into one profile.
-            part: flag.filter(|&flag| Some(flag) != own_name.as_deref()).unwrap_or_default(),
+            part: given_name
+                .as_deref()
+                .filter(|&name| Some(name) != job_id.as_deref())
+                .unwrap_or_default(),
             attempt: attempt.unwrap_or_default(),
             ..ScheduledTask::default()
         });

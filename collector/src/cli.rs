@@ -56,6 +56,11 @@ pub fn main() -> ExitCode {
         );
         Cli::command().error(ErrorKind::ValueValidation, message).exit();
     }
+    if args.store.as_ref().is_some_and(|store| store.to_string_lossy().contains("://")) {
+        Cli::command()
+            .error(ErrorKind::ValueValidation, "--store takes a folder, not a URL")
+            .exit();
+    }
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
         .with_target(false)

@@ -1,9 +1,7 @@
 //! The folder in which snugfit keeps its state on one machine.
 
 use std::{
-    env,
-    fs::{self, File},
-    io,
+    env, io,
     path::{Path, PathBuf},
 };
 
@@ -38,12 +36,4 @@ impl Home {
     pub fn collector_store(&self) -> PathBuf {
         self.0.join("collector")
     }
-}
-
-/// Like [`fs::create_dir_all`], but the new folders survive a power cut.
-pub fn create_durable_folder(folder: &Path) -> io::Result<()> {
-    let folder = std::path::absolute(folder)?;
-    let missing = folder.ancestors().take_while(|ancestor| !ancestor.is_dir()).count();
-    fs::create_dir_all(&folder)?;
-    folder.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }

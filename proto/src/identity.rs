@@ -59,6 +59,9 @@ impl<const MAX: usize> fmt::Display for Name<MAX> {
     }
 }
 
+/// For the fields that a merge may add to a profile, which has to stay small.
+pub type ShortName = Name<80>;
+
 /// Tasks that are alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Workload {

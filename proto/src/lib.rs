@@ -2,6 +2,7 @@
 //! the gRPC API that makes a collector such a store.
 
 mod client;
+mod files;
 mod home;
 mod identity;
 mod json;
@@ -12,8 +13,9 @@ mod units;
 mod wire;
 
 pub use client::Client;
-pub use home::{Home, create_durable_folder};
-pub use identity::{Name, ProfileId, ScheduledTask, Workload};
+pub use files::{create_durable_folder, open_own_stream};
+pub use home::Home;
+pub use identity::{Name, ProfileId, ScheduledTask, ShortName, Workload};
 pub use json::JsonError;
 pub use profile::{
     Allowance, CpuLevel, CpuUse, Machine, MemoryUse, Method, Outcome, PeakBasis, Profile, Source,

@@ -1,12 +1,12 @@
 //! The one merge that every store uses.
 //!
-//! One report leads, chosen by a total order, and gives the result its story: names, outcome, CPU
-//! and timeline. Peaks, kills and allowances are joined across all reports. The order never looks
-//! at a joined field, so reports may arrive in any order and any number of times.
+//! One report leads, chosen by a total order, and gives the result its story: workload, outcome,
+//! CPU and timeline. Peaks, kills, allowances and facts about the task are joined across all reports.
+//! The order never looks at a joined field, so reports may arrive in any order and any number of times.
 
 use std::{cmp::Reverse, mem};
 
-use crate::{Allowance, Bytes, MemoryUse, Outcome, PeakBasis, Profile, Source};
+use crate::{Allowance, Bytes, Machine, MemoryUse, Outcome, PeakBasis, Profile, ShortName, Source};
 
 impl Profile {
     /// Combines two reports of one task.
@@ -30,30 +30,33 @@ impl Profile {
     fn precedence(&self) -> impl Ord {
         let from_agent = matches!(self.source, Source::Run | Source::Watch);
         let is_final = !matches!(self.outcome, Outcome::Running | Outcome::Lost);
-        (from_agent, is_final, Reverse(self.source), self.revision, self.updated_at)
+        // Equal so far are two steps of one task. A failure then stands, or else the longer step.
+        let step = (self.outcome != Outcome::Succeeded, self.duration, self.updated_at);
+        (from_agent, is_final, Reverse(self.source), self.revision, step)
     }
 
     fn split(mut self) -> (Self, Readings) {
         let kills_implied = self.ran_out_of_memory().then_some(1);
-        let flags = MemoryUse {
-            peak_is_lower_bound: self.memory.peak_is_lower_bound,
-            peak_may_be_missed: self.memory.peak_may_be_missed,
-            ..MemoryUse::default()
-        };
+        let mut memory = mem::take(&mut self.memory);
+        self.memory.peak_is_lower_bound = mem::take(&mut memory.peak_is_lower_bound);
         let readings = Readings {
-            memory: filed_under_its_basis(mem::replace(&mut self.memory, flags)),
+            memory: filed_under_its_basis(memory),
             oom_kills: self.oom_kills.take().max(kills_implied),
             allowance: mem::take(&mut self.allowance),
             input: self.input.take(),
+            job_id: self.job_id.take(),
+            task_id: self.task_id.take(),
+            attempt: self.attempt.take(),
+            machine: mem::take(&mut self.machine),
         };
         (self, readings)
     }
 
     fn with(self, readings: Readings) -> Self {
-        let Readings { memory, oom_kills, allowance, input } = readings;
-        let MemoryUse { peak_is_lower_bound, peak_may_be_missed, .. } = self.memory;
-        let memory = MemoryUse { peak_is_lower_bound, peak_may_be_missed, ..memory };
-        Self { memory, oom_kills, allowance, input, ..self }
+        let Readings { mut memory, oom_kills, allowance, input, job_id, task_id, attempt, machine } =
+            readings;
+        memory.peak_is_lower_bound = self.memory.peak_is_lower_bound;
+        Self { memory, oom_kills, allowance, input, job_id, task_id, attempt, machine, ..self }
     }
 }
 
@@ -63,6 +66,10 @@ struct Readings {
     oom_kills: Option<u32>,
     allowance: Allowance,
     input: Option<Bytes>,
+    job_id: Option<ShortName>,
+    task_id: Option<ShortName>,
+    attempt: Option<u32>,
+    machine: Machine,
 }
 
 impl Readings {
@@ -72,6 +79,10 @@ impl Readings {
             oom_kills: self.oom_kills.max(other.oom_kills),
             allowance: join_allowance(self.allowance, other.allowance),
             input: self.input.max(other.input),
+            job_id: self.job_id.max(other.job_id),
+            task_id: self.task_id.max(other.task_id),
+            attempt: self.attempt.max(other.attempt),
+            machine: join_machine(self.machine, other.machine),
         }
     }
 }
@@ -89,7 +100,7 @@ fn filed_under_its_basis(mut memory: MemoryUse) -> MemoryUse {
 
 fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
     let best = std::cmp::max_by_key(a, b, |memory| {
-        (memory.peak.is_some(), Reverse(memory.peak_basis), memory.peak)
+        (memory.peak.is_some(), Reverse(memory.peak_basis), memory.peak, memory.peak_may_be_missed)
     });
     MemoryUse {
         rss_sum: a.rss_sum.max(b.rss_sum),
@@ -108,6 +119,16 @@ fn join_allowance(a: Allowance, b: Allowance) -> Allowance {
         limit_memory: tighter(a.limit_memory, b.limit_memory),
         limit_address_space: tighter(a.limit_address_space, b.limit_address_space),
         limit_cpus: tighter(a.limit_cpus, b.limit_cpus),
+    }
+}
+
+fn join_machine(a: Machine, b: Machine) -> Machine {
+    Machine {
+        machine_type: a.machine_type.max(b.machine_type),
+        memory_total: tighter(a.memory_total, b.memory_total),
+        cpus: tighter(a.cpus, b.cpus),
+        arch: a.arch.max(b.arch),
+        kernel: a.kernel.max(b.kernel),
     }
 }
 

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, MilliCpu, Millis, Name, ProfileId, Workload};
+use crate::{Bytes, MilliCpu, Millis, Name, ProfileId, ShortName, Workload};
 
 /// How long a running task may go without a report before it reads as lost.
 const LOST_AFTER: SignedDuration = SignedDuration::from_mins(5);
@@ -18,8 +18,8 @@ pub struct Profile {
     #[serde(flatten)]
     pub workload: Workload,
     pub platform: Name,
-    pub job_id: Option<Name>,
-    pub task_id: Option<Name>,
+    pub job_id: Option<ShortName>,
+    pub task_id: Option<ShortName>,
     pub attempt: Option<u32>,
     pub started_at: Timestamp,
     #[serde(rename = "duration_s")]
@@ -49,8 +49,8 @@ impl Profile {
         Millis::from(f64::from(self.duration) * f64::from(self.cpu.mean.unwrap_or_default()))
     }
 
-    /// The profile as readers see it at `now`. What follows from other fields is derived here and
-    /// never stored, which keeps the merge independent of order.
+    /// The profile as readers see it at `now`. A merge never derives these, which keeps it
+    /// independent of order.
     #[must_use]
     pub fn as_read_at(mut self, now: Timestamp) -> Self {
         if self.ran_out_of_memory() {
@@ -174,12 +174,12 @@ pub struct Allowance {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Machine {
     #[serde(rename = "type")]
-    pub machine_type: Option<Name>,
+    pub machine_type: Option<ShortName>,
     #[serde(rename = "memory_total_bytes")]
     pub memory_total: Option<Bytes>,
     pub cpus: Option<u32>,
-    pub arch: Option<Name>,
-    pub kernel: Option<Name>,
+    pub arch: Option<ShortName>,
+    pub kernel: Option<ShortName>,
 }
 
 /// Equal steps from the task's start.

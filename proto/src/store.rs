@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 
-use crate::{Bytes, Millis, Name, Profile, ProfileId, Workload};
+use crate::{Bytes, Millis, Profile, ProfileId, ShortName, Workload};
 
 /// The most profiles in one report, and the most items in one page.
 pub const MAX_BATCH: usize = 500;
@@ -50,7 +50,7 @@ pub enum Receipt {
 pub enum Selector {
     All,
     Workload(Workload),
-    Job(Name),
+    Job(ShortName),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,6 +145,6 @@ impl WorkloadSummary {
 /// What agents have seen of one machine type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MachineSummary {
-    pub machine_type: Name,
+    pub machine_type: ShortName,
     pub lowest_memory_total: Bytes,
 }

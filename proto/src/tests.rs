@@ -35,6 +35,8 @@ prop_compose! {
             updated_at: Timestamp::from_millisecond(updated_at).unwrap(),
             duration,
             oom_kills,
+            job_id: limit.map(|_| Name::fit(&name)),
+            machine: Machine { memory_total: input, ..Machine::default() },
             memory: MemoryUse {
                 peak,
                 peak_basis: basis.into(),
@@ -125,7 +127,16 @@ fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
 
     let (size, cpus) = (Some(Bytes(u64::MAX)), Some(MilliCpu(u32::MAX)));
     let mut readings = report(Source::Import, 0, Outcome::Failed, u64::MAX);
-    (readings.input, readings.oom_kills) = (size, Some(u32::MAX));
+    (readings.input, readings.oom_kills, readings.attempt) = (size, Some(u32::MAX), Some(u32::MAX));
+    let name = || Some(Name::fit(&"x".repeat(999)));
+    (readings.job_id, readings.task_id) = (name(), name());
+    readings.machine = Machine {
+        machine_type: name(),
+        memory_total: size,
+        cpus: Some(u32::MAX),
+        arch: name(),
+        kernel: name(),
+    };
     let MemoryUse { rss_sum, rss, with_cache, address_space, address_space_sum, .. } =
         &mut readings.memory;
     for measure in [rss_sum, rss, with_cache, address_space, address_space_sum] {
@@ -158,4 +169,20 @@ fn json_from_a_later_release_is_read_unless_its_schema_is_newer() {
     assert_eq!(Profile::from_json(widened.as_bytes()).unwrap().outcome, Outcome::Unknown);
     let newer = line.replace("\"schema\":1", "\"schema\":2");
     assert!(matches!(Profile::from_json(newer.as_bytes()), Err(JsonError::Newer(2))));
+}
+
+#[test]
+fn what_only_the_other_agent_knew_is_kept() {
+    let mut watched = report(Source::Watch, 3, Outcome::Succeeded, 120);
+    (watched.job_id, watched.machine.machine_type) = (Some(Name::fit("j")), Some(Name::fit("e2")));
+    watched.memory.peak_may_be_missed = true;
+    let merged = watched.clone().merge(report(Source::Run, 1, Outcome::Succeeded, 100));
+    assert_eq!(merged, Profile { source: Source::Run, revision: 1, ..watched });
+}
+
+#[test]
+fn a_failed_step_is_not_hidden_by_a_later_one() {
+    let later =
+        Profile { updated_at: Timestamp::MAX, ..report(Source::Run, 1, Outcome::Succeeded, 1) };
+    assert_eq!(later.merge(report(Source::Run, 1, Outcome::Failed, 1)).outcome, Outcome::Failed);
 }

@@ -110,7 +110,8 @@ mod tests {
 
     fn choices(family: &str, at_once: u32) -> Choices {
         let types = PriceList { region: DEFAULT_REGION, spot: false }.types();
-        let types = types.filter(|t| t.family.starts_with(family) && !t.machine.shared_core);
+        let types =
+            types.filter(|t| t.family.starts_with(family) && t.machine.shared_core.is_none());
         let machines = types.map(|t| t.machine).collect();
         Choices { machines, tasks_per_machine: 1..=20, concurrency: Concurrency::Tasks(at_once) }
     }

@@ -24,7 +24,8 @@ fn advise(job: &str, runs: Vec<Profile>, flags: &str) -> Value {
     let result = first.result();
     assert_eq!(first.status.code(), Some(i32::from(result["status"] == "no_advice")), "{result}");
     assert_eq!(sandbox.read("job.yaml") != job, result["status"] == "change", "{result}");
-    assert_eq!(run().result()["edits"], json!([]), "{result}");
+    let settled = if result["status"] == "no_advice" { "no_advice" } else { "keep" };
+    assert_eq!(run().result()["status"], settled, "{result}");
     result
 }
 
@@ -213,7 +214,38 @@ fn what_cannot_be_advised_says_what_to_do() {
 #[test]
 fn a_container_limit_and_a_stated_size_below_the_peak_are_pointed_out() {
     let limited = "taskGroups: {taskSpec: {runnables: [{container: {options: --rm --memory=2g}}]}}";
-    let result = advise(limited, runs(4000, 1), "--memory 3G");
+    let result = advise(limited, runs(4000, 1), "--memory 3G --cpus 1");
     assert!(finding(&result, "container-limit").contains("3072m"));
+    let roomy = limited.replace("{runnables", "{computeResource: {memoryMib: 7000}, runnables");
+    let kept = advise(&roomy, runs(4000, 2), "");
+    assert!(kept["status"] == "keep" && finding(&kept, "container-limit").contains("2048 MiB"));
     assert!(finding(&result, "below-measured-peak").contains("4000 MiB"));
+}
+
+#[test]
+fn the_part_of_a_machine_that_batch_chose_is_kept_too() {
+    let result = advise(&job("cpuMilli: 16000, memoryMib: 16", "", ""), vec![], "--cpus 1");
+    assert_eq!(plan(&result), json!([16, 1000, "e2-highmem-2", 1]));
+}
+
+#[test]
+fn cpus_taken_away_on_the_files_word_are_pointed_out() {
+    let alone = job("cpuMilli: 1000", "", "machineType: n2-standard-64");
+    assert!(finding(&advise(&alone, vec![], "--memory 3G"), "cpu-unmeasured").contains("64 CPUs"));
+}
+
+#[test]
+fn a_shared_core_is_kept_only_for_what_it_can_sustain() {
+    let small = job("memoryMib: 1000", "", "machineType: e2-small");
+    assert_eq!(advise(&small, runs(500, 0), "")["status"], "keep");
+    assert_eq!(advise(&small, runs(500, 2), "")["recommended"]["machine"], "e2-highcpu-2");
+}
+
+#[test]
+fn a_wish_for_more_cpus_blocks_no_raise_and_changes_no_mpi_job() {
+    let gpu = advise(&job("memoryMib: 4000", "", "machineType: g2-standard-4"), runs(8000, 6), "");
+    assert_eq!(plan(&gpu), json!([10064, 4000, "g2-standard-4", 1]));
+    finding(&gpu, "cpu-out-of-reach");
+    let mpi = advise(&job("cpuMilli: 1000", "requireHostsFile: true", ""), runs(8000, 6), "");
+    assert_eq!(plan(&mpi), json!([10064, 1000, null, null]));
 }

@@ -188,6 +188,7 @@ fn it_refuses_what_is_unsafe_and_stops_cleanly() {
     let sandbox = Sandbox::new();
     let serve = |words: &str| sandbox.command(COLLECTOR).arg("serve").args(words.split(' ')).ran();
     serve("--listen 0.0.0.0:0").exits(2).says("--insecure");
+    serve("--store postgres://localhost/db").exits(2).says("not a URL");
     sandbox.write("damaged/conf", "not a configuration");
     serve("--listen 127.0.0.1:0 --store damaged").exits(3).says("cannot open the store in damaged");
 

@@ -101,6 +101,15 @@ fn a_broken_file_gets_its_line_and_is_not_touched() {
             resource("memoryMib: 4GB"),
             "4: taskGroups.taskSpec.computeResource.memoryMib should hold a whole number",
         ),
+        (
+            resource("{resources}"),
+            "4: taskGroups.taskSpec.computeResource should hold keys and values, not a placeholder",
+        ),
+        (
+            resource("{cpuMilli: 1, ${MORE}}"),
+            "4: taskGroups.taskSpec.computeResource should hold keys",
+        ),
+        (resource("{}\n  computeResource: {}"), "5: computeResource belongs in taskSpec"),
         (resource("memoryMib: -1"), "4: taskGroups.taskSpec.computeResource.memoryMib should"),
         (resource("cpuMilli: 1.5"), "4: taskGroups.taskSpec.computeResource.cpuMilli should"),
         (resource("memoryMiB: 1"), "4: Batch does not know memoryMiB; write memoryMib"),
@@ -193,4 +202,36 @@ fn a_diff_cannot_drive_the_terminal() {
     sandbox.write("\x1b[2J.yaml", "taskGroups: {taskSpec: {}}\n");
     let shown = sandbox.recommend("\x1b[2J.yaml --memory 1G").exits(0).stdout;
     assert!(shown.contains("--- \\u001b[2J.yaml") && !shown.contains('\x1b'));
+}
+
+#[test]
+fn a_task_is_never_sized_from_one_of_its_steps_or_a_part_of_its_name() {
+    let sandbox = Sandbox::new();
+    sandbox.spool([run_of("load", 1, 1)]);
+    let step = |name| format!("{{environment: {{variables: {{SNUGFIT_WORKLOAD: {name}}}}}}}");
+    for runnables in [format!("{}, {}", step("load"), step("align")), step("etl/jobs/load")] {
+        sandbox
+            .write("job.yaml", format!("taskGroups: {{taskSpec: {{runnables: [{runnables}]}}}}"));
+        assert_eq!(
+            sandbox.recommend("job.yaml --format json").exits(1).result()["evidence"]["runs"],
+            0
+        );
+    }
+}
+
+#[test]
+fn streams_and_links_to_nothing_are_written_through() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.yaml", "taskGroups: {taskSpec: {}}\n");
+    let recommend = format!("'{}' --memory 1G", crate::support::RECOMMEND);
+    sandbox
+        .shell(&format!("echo earlier >log; {recommend} job.yaml --output /dev/stdout >>log"))
+        .exits(0);
+    assert!(sandbox.read("log").starts_with("earlier\ntaskGroups"));
+    sandbox.shell(&format!("ln -s real link; {recommend} job.yaml --output link")).exits(0);
+    assert!(sandbox.read("real").contains("1024"));
+    sandbox
+        .shell(&format!("cat job.yaml | {recommend} /dev/stdin --write"))
+        .exits(2)
+        .says("use --output");
 }

@@ -108,6 +108,12 @@ fn one_batch_attempt_is_one_profile_unless_its_steps_have_names() {
     run("0", "--workload etl");
     run("1", "");
     run("1", "--workload upload");
+    let task = [
+        ("BATCH_JOB_UID", "etl-1f0c"),
+        ("BATCH_TASK_INDEX", "3"),
+        ("BATCH_TASK_RETRY_ATTEMPT", "1"),
+    ];
+    sandbox.agent("run -- true").envs(task).env("SNUGFIT_WORKLOAD", "upload").ran().exits(0);
     let mut ids: Vec<String> =
         sandbox.export("").iter().map(|p| p["id"].as_str().unwrap().into()).collect();
     ids.sort();

@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{Read, Write},
+    net::TcpListener,
     os::unix::process::{CommandExt as _, ExitStatusExt},
     process::Stdio,
 };
@@ -196,4 +197,31 @@ fn a_daemon_is_left_running_where_it_would_have_been() {
     kill(daemon, Signal::SIGKILL).unwrap();
     assert!(was_alive);
     assert_eq!(cgroups, fs::read_to_string("/proc/self/cgroup").unwrap());
+}
+
+#[test]
+fn a_signal_from_the_command_goes_to_its_would_be_parent() {
+    let script = r#"trap 'echo parent heard' USR1; "$AGENT" run -- sh -c 'kill -USR1 $PPID; sleep 1'; echo $?"#;
+    assert_eq!(Sandbox::new().shell(script).stdout, "parent heard\n0\n");
+}
+
+#[test]
+fn a_signal_after_the_command_has_ended_does_not_change_the_status() {
+    let (sandbox, silent) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let words = format!("run --collector {} -- true", silent.local_addr().unwrap());
+    let mut agent = Running::start(sandbox.agent(&words).stderr(Stdio::null()));
+    let _reporting = silent.accept().unwrap();
+    agent.signal(Signal::SIGTERM);
+    assert!(agent.wait().success());
+}
+
+#[test]
+fn the_json_copy_harms_neither_the_output_nor_the_start() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .shell(r#"echo earlier >log; "$AGENT" run --json /dev/stdout -- echo result >>log"#)
+        .exits(0);
+    assert!(sandbox.read("log").starts_with("earlier\nresult\n{\"schema\":1"));
+    let unread = sandbox.shell(r#"mkfifo unread; "$AGENT" run --json unread -- echo ran"#);
+    assert_eq!(unread.exits(0).says("gave up waiting").stdout, "ran\n");
 }

@@ -16,6 +16,7 @@ const SCENARIO: &str = r#"
         inside ./snugfit-agent run --method $method --json "$out" -- sh -c './shapes steady; exit 0'
     done
     inside sh -c '(sleep 1; ./shapes steady) & ./snugfit-agent run --method proc --json "$0" -- sleep 6; wait' "$out"
+    inside ./snugfit-agent run --json "$out" -- sh -c './snugfit-agent run -- ./shapes steady; exit 0'
     echo 300M >"$group/$2"
     inside ./snugfit-agent run --method cgroup --json "$out" -- ./shapes cachespike "$3"
     inside ./snugfit-agent run --method cgroup --json "$out" -- ./shapes cachecospike "$3"
@@ -23,12 +24,13 @@ const SCENARIO: &str = r#"
 
 fn check(output: &str, cgroup_method: &str) {
     let profiles = json_lines(output);
-    let [killed, killed_in_proc, bystander, spike, joint_spike] = &profiles[..] else {
+    let [killed, killed_in_proc, bystander, nested, spike, joint_spike] = &profiles[..] else {
         panic!("{output}")
     };
     let fields = ["method", "outcome", "exit_code", "peak_is_lower_bound", "limit_memory_bytes"];
     let summary = |profile: &Value| json!(fields.map(|field| &profile[field]));
     assert_eq!(summary(killed), json!([cgroup_method, "out_of_memory", 0, true, 100 << 20]));
+    assert_eq!(summary(nested), summary(killed));
     assert_eq!(summary(killed_in_proc), json!(["proc", "out_of_memory", 0, true, 100 << 20]));
     assert_eq!(summary(bystander), json!(["proc", "succeeded", 0, false, 100 << 20]));
     assert!((90.0..=100.0).contains(&mib(&killed["peak_memory_bytes"])), "{killed}");

@@ -12,7 +12,7 @@ use std::{
         fd::{AsRawFd, BorrowedFd},
         unix::process::ExitStatusExt,
     },
-    process::{Command, ExitCode, ExitStatus},
+    process::{self, Command, ExitStatus},
     time::{Duration, Instant},
 };
 
@@ -107,7 +107,7 @@ pub(crate) fn shell_code(status: ExitStatus) -> i32 {
 }
 
 /// Ends this process as the command ended: a shell tells death by SIGINT from an exit with 130.
-pub(crate) fn exit_like(status: ExitStatus) -> ExitCode {
+pub(crate) fn exit_like(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
         // Our core dump would overwrite the command's.
         let _ = prctl::set_dumpable(false);
@@ -117,5 +117,5 @@ pub(crate) fn exit_like(status: ExitStatus) -> ExitCode {
         let _ = SigSet::empty().thread_set_mask();
     }
     // Also reached by PID 1, which no signal of its own can kill.
-    ExitCode::from(shell_code(status) as u8)
+    process::exit(shell_code(status))
 }

@@ -137,8 +137,13 @@ impl<'s> Relay<'s> {
         }
         let shares_our_group = unistd::getpgid(Some(self.command)) == Ok(unistd::getpgrp());
         let has_it_already = shares_our_group && (was_broadcast || is_from_terminal(info));
-        if !has_it_already {
-            sys::send(self.command, number(info));
+        let is_from_command = info.ssi_pid.cast_signed() == self.command.as_raw();
+        match unistd::getppid() {
+            _ if has_it_already => {}
+            _ if !is_from_command => sys::send(self.command, number(info)),
+            // The command meant it for its parent, as servers do to say that they are ready.
+            parent if parent.as_raw() > 1 => sys::send(parent, number(info)),
+            _ => {}
         }
     }
 

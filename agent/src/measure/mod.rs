@@ -120,7 +120,10 @@ impl Meter {
         let (need, tick) = match &mut self.gauge {
             Gauge::Cgroup(cgroup) => {
                 let is_worth_reading = ends_span || !self.tree.is_idle();
-                let need = is_worth_reading.then(|| cgroup.sample()).flatten().unwrap_or_default();
+                let need = is_worth_reading
+                    .then(|| cgroup.sample(self.tree.page_tables()))
+                    .flatten()
+                    .unwrap_or_default();
                 (need, if cgroup.is_blind() { CGROUP_BLIND_TICK } else { SPAN })
             }
             Gauge::Proc { shares, .. } => {
@@ -167,10 +170,16 @@ impl Meter {
         let ended = Instant::now();
         self.close_span(ended);
         let memory = self.memory();
-        let (method, oom_kills) = match &self.gauge {
+        let allowance = self.surroundings.allowance();
+        let (method, mut oom_kills) = match &self.gauge {
             Gauge::Cgroup(cgroup) => (cgroup.method(), cgroup.oom_kills()),
             Gauge::Proc { .. } => (Method::Proc, self.surroundings.oom_kills()),
         };
+        // v1 counts a kill only in the victim's own cgroup, which may be one that the task made.
+        if allowance.limit_memory.is_some_and(|limit| memory.peak >= Some(limit.scaled(0.9))) {
+            oom_kills =
+                oom_kills.max(self.surroundings.machine_oom_kills().map(|kills| kills.min(1)));
+        }
         let elapsed = ended - self.started;
         Measurement {
             duration: elapsed.into(),
@@ -182,7 +191,7 @@ impl Meter {
                 throttled: self.surroundings.throttled(),
                 waited: self.tree.time_waited().map(Millis::from),
             },
-            allowance: self.surroundings.allowance(),
+            allowance,
             timeline: self.series.timeline(memory.peak.unwrap_or_default()),
             oom_kills,
             had_children: self.tree.had_children(),

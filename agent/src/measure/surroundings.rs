@@ -42,6 +42,7 @@ pub(crate) struct Surroundings {
     memory_cgroup: Option<Location>,
     quota: Option<Quota>,
     oom: Option<OomCounter>,
+    machine_oom: Option<OomCounter>,
     shared_memory: Option<Bytes>,
 }
 
@@ -54,7 +55,8 @@ impl Surroundings {
             memory_cgroup.iter().flat_map(Location::lineage).find_map(OomCounter::of_cgroup);
         Self {
             quota: Location::find("cpu", &cgroups, &mounts).as_ref().and_then(Quota::tightest),
-            oom: nearest_counter.or_else(|| OomCounter::in_file("/proc/vmstat".into())),
+            oom: nearest_counter,
+            machine_oom: OomCounter::in_file("/proc/vmstat".into()),
             memory_cgroup,
             shared_memory: machine_shared_memory(),
         }
@@ -82,7 +84,11 @@ impl Surroundings {
 
     /// In our own cgroup, or else on the machine, so not all of them need be the task's.
     pub(super) fn oom_kills(&self) -> Option<u32> {
-        self.oom.as_ref()?.kills()
+        self.oom.as_ref().or(self.machine_oom.as_ref())?.kills()
+    }
+
+    pub(super) fn machine_oom_kills(&self) -> Option<u32> {
+        self.machine_oom.as_ref()?.kills()
     }
 
     /// How much the whole machine's tmpfs files and shared segments have grown.

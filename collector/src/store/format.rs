@@ -16,7 +16,7 @@
 use anyhow::bail;
 use prost::Message;
 use snugfit_proto::{
-    Invalid, MachineSummary, Name, Profile, ProfileId, Selector, Workload, WorkloadSummary, v1,
+    Invalid, MachineSummary, Profile, ProfileId, Selector, ShortName, Workload, WorkloadSummary, v1,
 };
 
 pub(super) const FORMAT: u8 = 1;
@@ -36,7 +36,7 @@ pub(super) fn workload_summary_key(workload: &Workload) -> Vec<u8> {
     format!("s{}\0{}\0", workload.scope, workload.name).into()
 }
 
-pub(super) fn machine_summary_key(machine_type: &Name) -> Vec<u8> {
+pub(super) fn machine_summary_key(machine_type: &ShortName) -> Vec<u8> {
     format!("m{machine_type}").into()
 }
 

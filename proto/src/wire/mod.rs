@@ -5,13 +5,13 @@ mod store;
 
 use jiff::Timestamp;
 
-use crate::{Invalid, Name};
+use crate::{Invalid, Name, ShortName};
 
 fn name<const MAX: usize>(field: &str, text: String) -> Result<Name<MAX>, Invalid> {
     Name::try_from(text).map_err(|problem| Invalid(format!("{field} {problem}")))
 }
 
-fn optional_name(field: &str, text: Option<String>) -> Result<Option<Name>, Invalid> {
+fn optional_name(field: &str, text: Option<String>) -> Result<Option<ShortName>, Invalid> {
     text.map(|text| name(field, text)).transpose()
 }
 

@@ -8,7 +8,7 @@ use crate::{
 
 /// Leaves a merge room to add another report's readings and stay under 4 KiB. Larger values would
 /// push sled's pages into blob files, which it never syncs.
-const MAX_ENCODED: usize = 3900;
+const MAX_ENCODED: usize = 3500;
 
 impl Profile {
     /// Checks the rules for a new report that the types alone don't hold.

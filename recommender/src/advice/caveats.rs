@@ -1,6 +1,8 @@
 //! The words for what limits a piece of advice, or prevents it.
 
-use snugfit_proto::Bytes;
+use std::fmt::Display;
+
+use snugfit_proto::{Bytes, MilliCpu};
 
 use super::Stated;
 use crate::{
@@ -44,12 +46,31 @@ pub(super) fn nothing_fits(demand: Demand, market: &Market) -> Finding {
     Finding::error("no-machine-fits", message)
 }
 
-pub(super) fn unmeasured_memory(before: Bytes, after: Bytes) -> Finding {
+pub(super) fn unknown_machine(reason: &str, memory: Bytes, cpu: MilliCpu) -> Finding {
     let message = format!(
-        "memory was neither measured nor stated, and a task's part of the machine falls from \
+        "{reason}, so the fit is not checked, and only --memory and --cpus lower the request. \
+         Each task needs {memory} and {cpu}"
+    );
+    Finding::warning("machine-unknown", message)
+}
+
+pub(super) fn cpu_out_of_reach(wanted: MilliCpu) -> Finding {
+    let message =
+        format!("the task could use {wanted}, more than any machine that the job may use");
+    Finding::note("cpu-out-of-reach", message)
+}
+
+pub(super) fn unmeasured<T: Display>(
+    code: &'static str,
+    what: &str,
+    before: T,
+    after: T,
+) -> Finding {
+    let message = format!(
+        "{what} was neither measured nor stated, and a task's part of the machine falls from \
          {before} to {after}; make sure that the request is all that it needs"
     );
-    Finding::warning("memory-unmeasured", message)
+    Finding::warning(code, message)
 }
 
 pub(super) fn of_current(request: &Request, current: &Current) -> Option<Finding> {
@@ -83,12 +104,12 @@ pub(super) fn of_room(wanted: Demand, demand: Demand) -> Vec<Finding> {
 pub(super) fn of_evidence(stated: Stated, sizing: &Sizing) -> Vec<Finding> {
     let mut findings = Vec::new();
     match (stated.memory, sizing.memory) {
-        (Some(memory), Some(measured))
-            if memory < measured.killed_at.unwrap_or_default().max(measured.peak) =>
-        {
-            let message =
-                format!("--memory is less than the {} that a run has reached", measured.peak);
-            findings.push(Finding::warning("below-measured-peak", message));
+        (Some(memory), Some(measured)) => {
+            let reached = measured.peak.max(measured.killed_at.unwrap_or_default());
+            if memory < reached {
+                let message = format!("--memory is less than the {reached} that a run has reached");
+                findings.push(Finding::warning("below-measured-peak", message));
+            }
         }
         (None, Some(measured)) => {
             if let Some(size) = measured.killed_at {
@@ -97,7 +118,8 @@ pub(super) fn of_evidence(stated: Stated, sizing: &Sizing) -> Vec<Finding> {
                 );
                 findings.push(Finding::warning("out-of-memory", message));
             } else if !measured.target.may_lower {
-                let message = "the highest peak is only a lower bound, so memory is not lowered";
+                let message =
+                    "runs that were cut short may have needed more, so memory is not lowered";
                 findings.push(Finding::note("memory-lower-bound", message));
             }
             if (1..FEW_RUNS).contains(&sizing.succeeded) {

@@ -81,7 +81,7 @@ impl PriceList<'_> {
             let price = self.choose(row.on_demand_usd_hour, row.spot_usd_hour)?;
             Some(MachineType {
                 machine: Machine {
-                    shared_core: row.shared_core,
+                    shared_core: row.shared_core.then(|| sustained_cpu(&row.name)),
                     ..machine(&row.name, row.vcpus, Bytes::mib(row.memory_mib), price)
                 },
                 family: row.family.clone(),
@@ -128,10 +128,19 @@ impl PriceList<'_> {
     }
 }
 
+fn sustained_cpu(shared_core_type: &str) -> MilliCpu {
+    MilliCpu(match shared_core_type {
+        "e2-medium" => 1000,
+        "e2-small" | "g1-small" => 500,
+        "e2-micro" => 250,
+        _ => 200,
+    })
+}
+
 fn machine(name: &str, vcpus: u32, memory: Bytes, price: UsdPerHour) -> Machine {
     let kernel = Bytes::mib(memory.scaled(KERNEL_SHARE).whole_mib()) + KERNEL_FIXED;
     let (cpus, usable) = (MilliCpu::cpus(vcpus), memory - kernel - SYSTEM_RESERVE);
-    Machine { name: name.into(), cpus, memory, usable, price, shared_core: false }
+    Machine { name: name.into(), cpus, memory, usable, price, shared_core: None }
 }
 
 #[cfg(test)]

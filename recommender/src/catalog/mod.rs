@@ -38,6 +38,6 @@ pub(crate) struct Machine {
     /// What is left for tasks.
     pub(crate) usable: Bytes,
     pub(crate) price: UsdPerHour,
-    /// It shows more CPUs than it can sustain.
-    pub(crate) shared_core: bool,
+    /// What it can sustain, if that is less than the CPUs that it shows.
+    pub(crate) shared_core: Option<MilliCpu>,
 }

@@ -1,6 +1,9 @@
 //! `recommend advise`: each file in turn, carrying on past a broken one.
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use snugfit_agent::{MethodChoice, Run, Streams, Task};
 use snugfit_proto::{StoreError, Workload};
@@ -27,6 +30,13 @@ pub(super) fn run(
     if args.paths.len() > 1 && (args.is_about_one_unit() || args.output.is_some()) {
         let flags = "--workload, --memory, --cpus, --output and a command";
         return Err(Failure::Usage(format!("{flags} are about one job; give one file")));
+    }
+    let is_stream = |path: &&PathBuf| path.exists() && !path.is_file() && !path.is_dir();
+    if let Some(stream) = args.paths.iter().find(is_stream).filter(|_| args.write) {
+        return Err(Failure::Usage(format!(
+            "{} cannot be rewritten; use --output",
+            stream.display()
+        )));
     }
     let advisor = Advisor { args, scope, history };
     let mut reports = Vec::new();

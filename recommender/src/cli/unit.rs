@@ -10,6 +10,7 @@ use crate::{
     document::Document,
     finding::Finding,
     history::{self, History, RUNS_CONSIDERED},
+    placement::Demand,
     platform::{Change, Request, Unit},
     report::{Plan, Report, Status},
     sizing::Sizing,
@@ -32,7 +33,8 @@ pub(super) fn advise(
     let Subject { path, platform, unit, workload } = subject;
     let request = unit.request();
     let stated = Stated { memory: args.memory, cpu: args.cpus };
-    let needs_history = stated.memory.is_none() || stated.cpu.is_none();
+    let asks_for_history = args.workload.is_some() || !args.command.is_empty();
+    let needs_history = asks_for_history || stated.memory.is_none() || stated.cpu.is_none();
     let (runs, known) = if needs_history {
         history.read(|store| {
             let runs = history::runs(store, &workload, RUNS_CONSIDERED)?;
@@ -69,7 +71,11 @@ pub(super) fn advise(
     match advice.decision {
         Decision::NoAdvice => {}
         Decision::Keep => {
-            (report.status, report.recommended) = (Status::Keep, report.current.clone())
+            (report.status, report.recommended) = (Status::Keep, report.current.clone());
+            if let Some((memory, cpu)) = request.memory.get().zip(request.cpu.get()) {
+                let unchanged = Change { request: Demand { memory, cpu }, layout: None };
+                report.findings.extend(unit.review(&unchanged));
+            }
         }
         Decision::Change(change) => {
             (report.status, report.recommended) =

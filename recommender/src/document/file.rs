@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use snugfit_proto::Bytes;
+use snugfit_proto::{Bytes, open_own_stream};
 
 use super::{Document, Problem};
 
@@ -29,15 +29,18 @@ pub(crate) fn read(path: &Path) -> Result<Document, Problem> {
     })?)
 }
 
-/// Replaces the file whole or not at all. Follows links, and keeps the mode and the owner.
+/// Replaces the file whole or not at all. Follows symbolic links, and keeps the mode and the owner.
 pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
-    let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-        // A pipe or a device must not be replaced.
-        return fs::write(path, text);
+    if let Some(stream) = open_own_stream(path) {
+        return stream?.write_all(text.as_bytes());
     }
-    let target =
-        if existing.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
+    let existing = fs::metadata(path).ok();
+    let target = match &existing {
+        Some(metadata) if metadata.is_file() => fs::canonicalize(path)?,
+        None if !path.is_symlink() => std::path::absolute(path)?,
+        // A pipe, a device or a link to nothing yet: there is no text to lose, and it must stay.
+        _ => return fs::write(path, text),
+    };
     let folder = target.parent().unwrap_or(&target);
     let mode = existing.as_ref().map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
     let mut temporary = tempfile::Builder::new()

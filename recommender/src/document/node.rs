@@ -71,10 +71,14 @@ impl Node {
 
     /// Whether something else fills this value in before the file is used.
     pub(crate) fn is_placeholder(&self) -> bool {
-        // Python's `{name}` parses as a mapping with one key and no value.
-        let is_format_field = matches!(self.own_entries(), [only] if only.value.span.is_empty())
-            && matches!(self.kind, Kind::Mapping { flow: true, .. });
-        is_format_field
+        // Python's `{name}` parses as a mapping with one key and no value. `{a: 1, ${MORE}}` too has
+        // a key with no value.
+        let is_flow = matches!(self.kind, Kind::Mapping { flow: true, .. });
+        let stands_for_entries = |entry: &Entry| {
+            let is_alone = self.own_entries().len() == 1;
+            entry.value.span.is_empty() && (is_alone || entry.key.is_placeholder())
+        };
+        (is_flow && self.own_entries().iter().any(stands_for_entries))
             || self.text().is_some_and(|text| {
                 self.indirection == Some(Indirection::Tag) || placeholder::occurs_in(text)
             })

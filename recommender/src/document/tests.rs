@@ -71,6 +71,7 @@ fn an_entry_is_added_between_braces_in_their_layout() {
     assert_edits(&[
         (r#"{"a": {"b": 1}}"#, "a.c.m", r#"{"a": {"b": 1, "c": {"m": 7}}}"#),
         (r#"{"a":{}}"#, "a.m", r#"{"a":{"m":7}}"#),
+        ("a: [ # x\n ]", "a.0.m", "a: [{m: 7} # x\n ]"),
         ("a: {b: 1} # x\n", "a.m", "a: {b: 1, m: 7} # x\n"),
         ("{\n  \"b\": 1 # x\n}", "m", "{\n  \"b\": 1, # x\n  \"m\": 7\n}"),
         (

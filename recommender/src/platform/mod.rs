@@ -29,7 +29,7 @@ pub(crate) trait Unit {
 
     fn edits(&self, change: &Change) -> Vec<Edit>;
 
-    /// What the user should know before making `change`.
+    /// What the user should know about the unit with `change` made, which may change nothing.
     fn review(&self, change: &Change) -> Vec<Finding>;
 }
 
@@ -73,6 +73,8 @@ pub(crate) struct Request {
     pub(crate) machine: Setting<String>,
     pub(crate) tasks_per_machine: Setting<u32>,
     pub(crate) hosting: Hosting,
+    /// The tasks' CPUs are part of the job's shape, so history does not change them.
+    pub(crate) cpu_is_fixed: bool,
     /// Assumptions made in reading it.
     pub(crate) findings: Vec<Finding>,
 }
@@ -144,8 +146,6 @@ pub(crate) struct Market {
     pub(crate) choices: Choices,
     /// Why the choices are no wider, as the end of a sentence.
     pub(crate) restriction: String,
-    /// The tasks' CPUs are part of the job's shape, so history does not change them.
-    pub(crate) cpu_is_fixed: bool,
     /// Which prices these are, with their region and date.
     pub(crate) prices: String,
 }
@@ -157,7 +157,7 @@ pub(crate) struct Current {
     /// False if the platform would refuse the request on this machine.
     pub(crate) is_admitted: bool,
     /// False if the user's wishes rule this machine out.
-    pub(crate) may_stay: bool,
+    pub(crate) is_wished: bool,
 }
 
 /// What a unit should become.

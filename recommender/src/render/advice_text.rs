@@ -65,15 +65,21 @@ fn verdict(report: &Report) -> String {
     let cost = |plan: &Option<Plan>| plan.as_ref()?.cost;
     let saving =
         cost(&report.current).zip(cost(&report.recommended)).map(|(now, new)| now.saved_by(new));
+    let cpu = |plan: &Option<Plan>| plan.as_ref()?.cpu;
+    let adds_cpus = report.stated.cpu.is_none() && cpu(&report.recommended) > cpu(&report.current);
     match (report.status, saving.map(|share| (share * 100.0).round())) {
         (Status::Change, Some(percent @ 1.0..)) => format!("Saves {}%.\n", percent.min(99.0)),
+        (Status::Change, Some(percent @ ..=-1.0)) if adds_cpus => format!(
+            "Costs {}% more an hour, for CPUs that shorten the run; --cpus overrides that.\n",
+            -percent
+        ),
         (Status::Change, Some(percent @ ..=-1.0)) => format!("Costs {}% more, to fit.\n", -percent),
         (Status::Change, Some(_)) => "Costs the same.\n".into(),
         (Status::Change, None) => "The change in cost is unknown.\n".into(),
         (Status::Keep, Some(_)) => {
             format!("Keep it: it fits, and no safe change saves {}%.\n", WORTHWHILE_SAVING * 100.0)
         }
-        (Status::Keep, None) => "Keep it: the request is right.\n".into(),
+        (Status::Keep, None) => "Keep it: the request is large enough.\n".into(),
         (Status::NoAdvice | Status::Unreadable, _) => "No advice.\n".into(),
     }
 }

@@ -1,6 +1,6 @@
 //! Memory: the highest peak, with headroom that shrinks as evidence grows.
 
-use snugfit_proto::{Bytes, PeakBasis, Profile};
+use snugfit_proto::{Bytes, Method, Outcome, PeakBasis, Profile};
 
 use super::{Target, is_complete};
 
@@ -52,7 +52,7 @@ impl MemorySizing {
         let successes_cover_all = highest_whole.is_some_and(|whole| {
             peak <= whole_mib(whole.scaled(1.0 + BASE_MARGIN)) + Bytes::mib(2)
         });
-        let has_open_kill = open_kills(runs).next().is_some();
+        let has_open_kill = unsettled(runs, may_have_been_killed).next().is_some();
         let target = Target {
             least: request,
             ample: request,
@@ -71,18 +71,30 @@ fn whole_peak(run: &Profile) -> Option<Bytes> {
     run.memory.peak.filter(|_| covers_every_process && is_complete(run))
 }
 
-/// A later success settles a kill only if it got further: it may just have had a smaller input.
-fn open_kills(runs: &[Profile]) -> impl Iterator<Item = &Profile> {
+/// A kill from outside the kernel shows only as SIGKILL, and an exhausted machine as silence.
+fn may_have_been_killed(run: &Profile) -> bool {
+    run.ran_out_of_memory() || run.outcome == Outcome::Lost || run.exit_code == Some(128 + 9)
+}
+
+/// A later success settles a death only if it got further: it may just have had a smaller input.
+fn unsettled(runs: &[Profile], died: fn(&Profile) -> bool) -> impl Iterator<Item = &Profile> {
     let mut highest_later_success = None;
     runs.iter().filter(move |run| {
         highest_later_success = highest_later_success.max(whole_peak(run));
-        let reached = run.memory.peak.or(granted(run));
-        run.ran_out_of_memory() && (reached.is_none() || highest_later_success <= reached)
+        died(run) && highest_later_success <= reached(run)
     })
 }
 
+/// Sampling may miss the last leap before a kill, which then went as far as the limit.
+fn reached(run: &Profile) -> Option<Bytes> {
+    let is_doubtful =
+        run.memory.peak_may_be_missed || run.method == Method::Proc || run.memory.peak.is_none();
+    run.memory.peak.max(granted(run).filter(|_| is_doubtful && run.ran_out_of_memory()))
+}
+
 fn unexplained_kill(runs: &[Profile]) -> Option<Bytes> {
-    open_kills(runs).filter_map(|run| run.memory.peak.max(granted(run))).max().map(whole_mib)
+    let kills = unsettled(runs, Profile::ran_out_of_memory);
+    kills.filter_map(|run| run.memory.peak.max(granted(run))).max().map(whole_mib)
 }
 
 fn granted(run: &Profile) -> Option<Bytes> {

@@ -65,6 +65,22 @@ fn a_kill_doubles_the_limit_until_a_later_success_gets_further() {
 }
 
 #[test]
+fn a_small_success_does_not_settle_a_kill_whose_peak_was_missed() {
+    let mut killed = peaked(OutOfMemory, 900);
+    (killed.allowance.limit_memory, killed.memory.peak_may_be_missed) =
+        (Some(Bytes::mib(16000)), true);
+    assert_eq!(memory(&[peaked(Succeeded, 1000), killed]), (32000, false));
+}
+
+#[test]
+fn a_run_that_was_lost_or_got_sigkill_blocks_lowering_until_one_gets_further() {
+    for dead in [peaked(Lost, 900), Profile { exit_code: Some(137), ..peaked(Failed, 900) }] {
+        assert_eq!(memory(&[dead.clone(), peaked(Succeeded, 1000)]), (1464, false));
+        assert_eq!(memory(&[peaked(Succeeded, 1000), dead]), (1464, true));
+    }
+}
+
+#[test]
 fn a_failure_blocks_lowering_only_if_it_outgrew_the_successes() {
     assert_eq!(memory(&[peaked(Failed, 10), peaked(Succeeded, 1000)]), (1464, true));
     assert_eq!(memory(&[peaked(Failed, 2000), peaked(Succeeded, 1000)]), (2864, false));

@@ -61,7 +61,8 @@ impl Counters {
         self.resets_peak
     }
 
-    pub(super) fn read(&mut self) -> Option<Reading> {
+    /// v1 does not tell `page_tables` from the kernel memory that can be reclaimed.
+    pub(super) fn read(&mut self, page_tables: Bytes) -> Option<Reading> {
         let peak = self.peak.as_ref().and_then(|file| {
             let peak = file.number();
             if self.resets_peak {
@@ -72,7 +73,7 @@ impl Counters {
         let stat = self.stat.text()?;
         let extra = Bytes(self.extra.as_ref().and_then(KernelFile::number).unwrap_or_default());
         let stat = match self.version {
-            Version::V1 => Stat::v1(&stat, extra),
+            Version::V1 => Stat::v1(&stat, extra, page_tables),
             Version::V2 => Stat::v2(&stat, extra),
         }?;
         let faulted = self.faults.bound(stat.faults, stat.huge_faults);
@@ -91,7 +92,7 @@ struct Stat {
 }
 
 impl Stat {
-    fn v1(text: &str, kernel: Bytes) -> Option<Self> {
+    fn v1(text: &str, kernel: Bytes, page_tables: Bytes) -> Option<Self> {
         let keys = [
             "total_rss",
             "total_pgfault",
@@ -104,9 +105,10 @@ impl Stat {
         ];
         let [anon, faults, rest @ ..] = fields(text, keys);
         let [shmem, swap, file, active, inactive, pinned] = rest.map(size);
+        let locked_files = pinned.min(file - shmem - active - inactive);
         Some(Self {
-            need: Bytes(anon?) + shmem + swap + pinned.min(file - shmem - active - inactive),
-            cache: active + inactive + kernel,
+            need: Bytes(anon?) + shmem + swap + locked_files + page_tables,
+            cache: active + inactive + (kernel - page_tables),
             faults: faults?,
             huge_faults: None,
         })
@@ -179,8 +181,8 @@ mod tests {
     fn v1_need_has_shared_swapped_and_locked_pages_but_no_cache() {
         let text = "rss 1\ntotal_cache 5230\ntotal_rss 1000\ntotal_shmem 200\ntotal_swap 4\n\
             total_pgfault 7\ntotal_inactive_file 3000\ntotal_active_file 2000\ntotal_unevictable 90\n";
-        let expected = Stat { need: Bytes(1234), cache: Bytes(5005), faults: 7, huge_faults: None };
-        assert_eq!(Stat::v1(text, Bytes(5)), Some(expected));
+        let expected = Stat { need: Bytes(1236), cache: Bytes(5003), faults: 7, huge_faults: None };
+        assert_eq!(Stat::v1(text, Bytes(5), Bytes(2)), Some(expected));
     }
 
     #[test]

@@ -48,7 +48,7 @@ impl Cgroup {
         let unreadable = || format!("{} has no memory counters", folder.display());
         let mut counters =
             Counters::open(own.version, folder, ownership).with_context(unreadable)?;
-        let first = counters.read().with_context(unreadable)?;
+        let first = counters.read(Bytes(0)).with_context(unreadable)?;
         Ok(Self {
             version: own.version,
             peaks: PeakTracker::new(first, counters.resets_peak()),
@@ -73,8 +73,8 @@ impl Cgroup {
     }
 
     /// The peak need since the last sample.
-    pub(super) fn sample(&mut self) -> Option<Bytes> {
-        Some(self.peaks.add(self.counters.read()?) - self.overhead)
+    pub(super) fn sample(&mut self, page_tables: Bytes) -> Option<Bytes> {
+        Some(self.peaks.add(self.counters.read(page_tables)?) - self.overhead)
     }
 
     pub(super) fn follow_limit(&mut self) {
@@ -100,7 +100,8 @@ impl Cgroup {
     pub(super) fn peak(&self, largest_process: Bytes) -> MemoryPeak {
         let ceiling = self.peaks.ceiling() - self.overhead;
         let need = (self.peaks.shown() - self.overhead).max(largest_process.min(ceiling));
-        MemoryPeak { need, may_be_missed: super::clearly_exceeds(ceiling, need) }
+        let possible = ceiling.max(self.peaks.not_cache() - self.overhead);
+        MemoryPeak { need, may_be_missed: super::clearly_exceeds(possible, need) }
     }
 }
 

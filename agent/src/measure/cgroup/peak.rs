@@ -13,15 +13,17 @@ pub(super) struct PeakTracker {
     previous: Reading,
     /// The most that the need has been shown to be.
     shown: Bytes,
-    /// The most that it can have been.
+    /// The most that page faults can have made it.
     ceiling: Bytes,
+    /// The highest usage that lasting cache does not explain: a brief file, on disk or in tmpfs.
+    not_cache: Bytes,
     with_cache: Option<Bytes>,
 }
 
 impl PeakTracker {
     pub(super) fn new(first: Reading, counter_resets: bool) -> Self {
         let (shown, ceiling) = (first.need, first.need);
-        Self { counter_resets, previous: first, shown, ceiling, with_cache: None }
+        Self { counter_resets, previous: first, shown, ceiling, not_cache: shown, with_cache: None }
     }
 
     /// Gives the peak need since the previous reading.
@@ -38,6 +40,7 @@ impl PeakTracker {
 
         self.shown = self.shown.max(shown);
         self.ceiling = self.ceiling.max(ceiling).max(shown);
+        self.not_cache = self.not_cache.max(fresh_peak - before.cache.max(now.cache));
         self.with_cache = self.with_cache.max(now.peak.filter(|_| peak_is_fresh));
         shown
     }
@@ -56,6 +59,10 @@ impl PeakTracker {
 
     pub(super) fn ceiling(&self) -> Bytes {
         self.ceiling
+    }
+
+    pub(super) fn not_cache(&self) -> Bytes {
+        self.not_cache
     }
 
     pub(super) fn with_cache(&self) -> Option<Bytes> {
@@ -87,8 +94,9 @@ mod tests {
     }
 
     #[test]
-    fn a_temporary_file_between_readings_is_not_heap() {
-        assert_eq!(track(true, &[[40, 0, 40, 40], [40, 0, 140, 40]]).shown(), Bytes::mib(40));
+    fn a_temporary_file_between_readings_is_not_heap_but_is_noted() {
+        let tracker = track(true, &[[40, 0, 40, 40], [40, 0, 140, 40]]);
+        assert_eq!((tracker.shown(), tracker.not_cache()), (Bytes::mib(40), Bytes::mib(140)));
     }
 
     #[test]

@@ -16,6 +16,8 @@ pub(super) struct Member {
     pub(super) most_mapped_files: Bytes,
     /// Its part of the task's need, as [`Shares`](super::Shares) last worked it out.
     pub(super) share: Bytes,
+    /// `activity.faulted` when that share was last read or estimated afresh.
+    pub(super) faulted_at_share: Bytes,
     /// It has run, and so may have forked, since its threads were last looked at.
     unexplored: bool,
     clock: CpuClock,
@@ -42,6 +44,7 @@ impl Member {
             memory_before: None,
             most_mapped_files: memory.mapped_files,
             share: Bytes(0),
+            faulted_at_share: activity.faulted,
             unexplored: true,
             clock,
             clock_reading,

@@ -38,6 +38,8 @@ pub(super) struct Tree {
     searches: Pace,
     processes_seen: usize,
     has_reaped: bool,
+    /// The most that children can have allocated, unseen, just before they ended in the last sample.
+    unseen: Bytes,
     cpu: CpuTotals,
     peaks: MemoryUse,
     largest_need: Bytes,
@@ -56,16 +58,21 @@ struct CpuTotals {
 impl Tree {
     pub(super) fn sample(&mut self, outsiders: &[Pid]) {
         self.has_run = self.members.is_empty();
+        let (mut reaped, mut accounted_for) = (Bytes(0), Bytes(0));
         self.members.retain_mut(|member| {
+            let before = member.activity;
             let ran = member.refresh();
             self.has_run |= ran != Some(false);
+            reaped = reaped + (member.activity.reaped_faulted - before.reaped_faulted);
             if ran.is_none() {
                 self.cpu.departed += member.cpu_time();
+                accounted_for = accounted_for + before.faulted + before.reaped_faulted;
             }
             ran.is_some()
         });
+        self.unseen = reaped - accounted_for;
         self.may_have_grown |= self.has_run;
-        if self.may_have_grown && self.searches.is_due() {
+        if self.may_have_grown && self.searches.is_due(Pace::USUAL) {
             let mut searches = std::mem::take(&mut self.searches);
             searches.run(|| self.search(outsiders));
             self.searches = searches;
@@ -112,7 +119,8 @@ impl Tree {
         let reaped: Duration = self.members.iter().map(|m| m.activity.reaped_cpu_time).sum();
         let ended = (self.cpu.reaped_by_us + reaped).max(self.cpu.departed);
         self.cpu.total = self.cpu.total.max(alive + ended);
-        self.has_reaped |= self.members.iter().any(|member| member.activity.has_reaped);
+        self.has_reaped |=
+            self.members.iter().any(|member| member.activity.reaped_faulted > Bytes(0));
     }
 
     fn note_peaks(&mut self) {
@@ -156,6 +164,11 @@ impl Tree {
     /// The peak need of the largest single process.
     pub(super) fn largest_need(&self) -> Bytes {
         self.largest_need
+    }
+
+    /// A hundred forks of one heap have a hundred sets.
+    pub(super) fn page_tables(&self) -> Bytes {
+        self.members.iter().map(|member| member.memory.page_tables).sum()
     }
 
     pub(super) fn mapped_shared_memory(&self) -> Bytes {

@@ -4,17 +4,19 @@ use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 
-/// The rest after each piece of work, as a multiple of its cost.
-const REST: u32 = 50;
-
 #[derive(Default)]
 pub(super) struct Pace {
-    next: Option<Instant>,
+    /// When the work last ended, and what it cost.
+    last: Option<(Instant, Duration)>,
 }
 
 impl Pace {
-    pub(super) fn is_due(&self) -> bool {
-        self.next.is_none_or(|next| Instant::now() >= next)
+    /// Rests between pieces of work, as multiples of their cost.
+    pub(super) const USUAL: u32 = 50;
+    pub(super) const URGENT: u32 = 10;
+
+    pub(super) fn is_due(&self, rest: u32) -> bool {
+        self.last.is_none_or(|(ended, cost)| ended.elapsed() >= cost * rest)
     }
 
     pub(super) fn run(&mut self, work: impl FnOnce()) {
@@ -22,7 +24,6 @@ impl Pace {
         let spent = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from);
         let before = spent().unwrap_or_default();
         work();
-        self.next =
-            Some(Instant::now() + spent().unwrap_or_default().saturating_sub(before) * REST);
+        self.last = Some((Instant::now(), spent().unwrap_or_default().saturating_sub(before)));
     }
 }

@@ -20,6 +20,7 @@ pub(super) struct Memory {
     pub(super) anon: Bytes,
     pub(super) shmem: Bytes,
     pub(super) mapped_files: Bytes,
+    pub(super) page_tables: Bytes,
     pub(super) rss: Bytes,
     pub(super) peak_rss: Bytes,
     pub(super) address_space: Bytes,
@@ -35,15 +36,26 @@ impl Memory {
     }
 
     fn parse(status: &str) -> Option<Self> {
-        let keys =
-            ["VmRSS", "RssAnon", "VmSwap", "RssShmem", "RssFile", "VmHWM", "VmSize", "VmPeak"];
+        let keys = [
+            "VmRSS", "RssAnon", "VmSwap", "RssShmem", "RssFile", "VmHWM", "VmSize", "VmPeak",
+            "VmPTE",
+        ];
         let [rss, anon, rest @ ..] = fields(status, keys);
-        let [swap, shmem, mapped_files, peak_rss, address_space, peak_address_space] =
+        let [swap, shmem, mapped_files, peak_rss, address_space, peak_address_space, page_tables] =
             rest.map(kib);
         // A sandbox that gives no breakdown has all of it counted.
         let anon = kib(anon.or(rss)) + swap;
         let rss = kib(Some(rss?));
-        Some(Self { anon, shmem, mapped_files, rss, peak_rss, address_space, peak_address_space })
+        Some(Self {
+            anon,
+            shmem,
+            mapped_files,
+            page_tables,
+            rss,
+            peak_rss,
+            address_space,
+            peak_address_space,
+        })
     }
 
     /// What it would need if it shared nothing.
@@ -61,7 +73,8 @@ fn kib(count: Option<u64>) -> Bytes {
 pub(super) struct Activity {
     /// The most that its page faults can have allocated, huge pages aside.
     pub(super) faulted: Bytes,
-    pub(super) has_reaped: bool,
+    /// The same for the children that it has reaped.
+    pub(super) reaped_faulted: Bytes,
     pub(super) reaped_cpu_time: Duration,
     pub(super) cpu_time: Duration,
 }
@@ -79,7 +92,7 @@ impl Activity {
         let time = |ticks| Duration::from_secs(ticks).checked_div(ticks_per_second);
         Some(Self {
             faulted: pages(faults),
-            has_reaped: reaped_faults > 0,
+            reaped_faulted: pages(reaped_faults),
             reaped_cpu_time: time(reaped_user + reaped_system)?,
             cpu_time: time(user + system)?,
         })

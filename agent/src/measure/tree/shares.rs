@@ -22,7 +22,7 @@ pub(in crate::measure) struct Shares {
     /// Some process has run since the shares were last read.
     stale: bool,
     peak: Bytes,
-    /// The most that the need can have been, had all spikes within one sample coincided.
+    /// The most that the need can have been, had all that one sample missed coincided.
     ceiling: Bytes,
     is_moving: bool,
 }
@@ -31,10 +31,11 @@ impl Shares {
     /// The peak need since the last sample.
     pub(in crate::measure) fn sample(&mut self, tree: &mut Tree) -> Bytes {
         self.stale |= tree.has_run;
+        let (page_tables, unseen) = (tree.page_tables(), tree.unseen);
         let members = &mut tree.members[..];
         let before: Vec<Bytes> = members.iter().map(|member| member.share).collect();
         self.update(members);
-        self.is_moving = members.iter().any(has_moved);
+        self.is_moving = unseen > MOVEMENT || members.iter().any(has_moved);
 
         let now: Bytes = members.iter().map(|member| member.share).sum();
         let held = |(member, before): (&Member, &Bytes)| member.share.min(*before);
@@ -45,10 +46,11 @@ impl Shares {
             .zip(&before)
             .map(|pair @ (member, _)| held_throughout - held(pair) + member.share + spike(member));
         let largest = members.iter().map(|member| member.memory.need());
-        let need = with_spike.chain(largest).fold(now, Bytes::max);
+        let need = with_spike.chain(largest).fold(now, Bytes::max) + page_tables;
 
         self.peak = self.peak.max(need);
-        self.ceiling = self.ceiling.max(now + members.iter().map(spike).sum());
+        let hidden = members.iter().map(|member| spike(member) + maybe_copied(member));
+        self.ceiling = self.ceiling.max(now + hidden.sum() + unseen);
         need
     }
 
@@ -56,13 +58,17 @@ impl Shares {
         let unshared = || members.iter().map(|member| member.memory.need());
         let sum: Bytes = unshared().sum();
         let could_be_shared = sum - unshared().max().unwrap_or_default();
+        let with_copies = members.iter().map(|member| member.share + maybe_copied(member)).sum();
+        let has_copies = members.iter().map(maybe_copied).sum::<Bytes>() > MOVEMENT;
+        let is_urgent = has_copies && clearly_exceeds(with_copies, self.peak);
+        let rest = if is_urgent { Pace::URGENT } else { Pace::USUAL };
         if could_be_shared <= MOVEMENT.max(sum.scaled(0.005)) {
-            members.iter_mut().for_each(|member| member.share = member.memory.need());
-        } else if self.stale && sum > self.peak && self.pace.is_due() {
+            return members.iter_mut().for_each(|member| member.share = member.memory.need());
+        }
+        members.iter_mut().for_each(follow_growth);
+        if self.stale && sum > self.peak && self.pace.is_due(rest) {
             self.pace.run(|| read_shares(members));
             self.stale = false;
-        } else {
-            members.iter_mut().for_each(follow_growth);
         }
     }
 
@@ -77,16 +83,23 @@ impl Shares {
 }
 
 fn read_shares(members: &mut [Member]) {
-    for member in &mut *members {
-        member.share = process::proportional_need(member.pid).unwrap_or(member.memory.need());
-    }
-    // The pass is no snapshot. A page that was freed or newly mapped during it may have been
-    // counted in two processes, so that much comes off.
-    for member in members {
+    let read =
+        |member: &Member| process::proportional_need(member.pid).unwrap_or(member.memory.need());
+    let mut shares: Vec<Bytes> = members.iter().map(read).collect();
+    for (member, share) in members.iter_mut().zip(&mut shares) {
+        // The pass is no snapshot. A page that was freed or newly mapped during it may have been
+        // counted twice, and what grew during it is added by the next sample.
         let (before, after) = (member.memory, Memory::of(member.pid));
-        member.share = member.share - (before.need() - after.need()) - (after.shmem - before.shmem);
-        // What grew during the pass is added by the next sample.
-        member.share = member.share - (after.anon - before.anon);
+        let moved = (before.need() - after.need())
+            + (after.shmem - before.shmem)
+            + (after.anon - before.anon);
+        *share = *share - moved;
+        member.faulted_at_share = member.activity.faulted;
+    }
+    // Following growth errs low already. A lower sum means that forks we have not found yet took
+    // a part of the shared pages.
+    if shares.iter().copied().sum::<Bytes>() > members.iter().map(|member| member.share).sum() {
+        members.iter_mut().zip(shares).for_each(|(member, share)| member.share = share);
     }
 }
 
@@ -98,9 +111,14 @@ fn follow_growth(member: &mut Member) {
     };
 }
 
+/// Writing to a shared page copies it, which takes a fault and moves no counter in `status`.
+fn maybe_copied(member: &Member) -> Bytes {
+    (member.activity.faulted - member.faulted_at_share).min(member.memory.need() - member.share)
+}
+
 /// How far above its present need the process went since the last sample.
 fn spike(member: &Member) -> Bytes {
-    let rose = member.memory_before.is_some_and(|before| member.memory.peak_rss > before.peak_rss);
+    let rose = member.memory_before.is_none_or(|before| member.memory.peak_rss > before.peak_rss);
     if rose { member.peak_need() - member.memory.need() } else { Bytes(0) }
 }
 

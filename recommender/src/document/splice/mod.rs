@@ -64,7 +64,7 @@ impl<'a> Target<'a> {
             (Kind::Mapping { flow: false, .. }, Some(last)) => {
                 self.add_to_block(&style, last, value)
             }
-            (Kind::Mapping { .. }, None) => {
+            (Kind::Mapping { .. } | Kind::Sequence { .. }, None) => {
                 let inside = self.node.span.start + 1;
                 (inside..inside, style.flow_entry(self.missing, value, None))
             }

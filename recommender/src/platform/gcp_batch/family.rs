@@ -1,5 +1,9 @@
 //! What tells Compute Engine's machine families apart, besides price.
 
+/// Those whose rules [`Family::takes_disk`] knows.
+pub(super) const DISK_TYPES: [&str; 4] =
+    ["pd-standard", "pd-balanced", "pd-ssd", "hyperdisk-balanced"];
+
 /// The generation decides which disks a family can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Generation {
@@ -36,13 +40,12 @@ impl Family {
         Self { speed, generation, is_general_purpose }
     }
 
-    /// `None` for a type whose rules we don't know.
-    pub(super) fn takes_disk(self, disk_type: &str) -> Option<bool> {
+    pub(super) fn takes_disk(self, disk_type: &str) -> bool {
         match disk_type {
-            "pd-standard" => Some(self.generation == Generation::UpToSecond),
-            "pd-balanced" | "pd-ssd" => Some(self.generation <= Generation::Third),
-            "hyperdisk-balanced" => Some(self.generation >= Generation::Third),
-            _ => None,
+            "pd-standard" => self.generation == Generation::UpToSecond,
+            "pd-balanced" | "pd-ssd" => self.generation <= Generation::Third,
+            "hyperdisk-balanced" => self.generation >= Generation::Third,
+            _ => false,
         }
     }
 }

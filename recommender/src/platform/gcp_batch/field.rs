@@ -31,7 +31,7 @@ impl<'a> Field<'a> {
     }
 
     fn get(&self, camel: &str) -> Result<Self, Problem> {
-        if self.node.is_some_and(|node| !node.is_mapping()) {
+        if self.node.is_some_and(|node| !node.is_mapping() || node.is_placeholder()) {
             return Err(self.expected("keys and values"));
         }
         let snake = snake_case(camel);

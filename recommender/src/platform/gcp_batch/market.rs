@@ -32,6 +32,7 @@ pub(super) struct Asked<'a> {
 pub(super) fn hosting(
     fields: &Fields<'_>,
     asked: &Asked<'_>,
+    mut needs: Needs,
     wishes: &Wishes,
     findings: &mut Vec<Finding>,
 ) -> Result<Hosting, Problem> {
@@ -46,7 +47,6 @@ pub(super) fn hosting(
         return unknown(asked.machine.line, "the machine type is a placeholder");
     }
 
-    let mut needs = Needs::read(fields)?;
     let region = priced_region(fields, wishes, findings)?;
     let model = fields.policy.at("provisioningModel")?;
     let prices = PriceList { region, spot: matches!(model.text(), Some("SPOT" | "PREEMPTIBLE")) };
@@ -82,8 +82,8 @@ pub(super) fn hosting(
     };
     let now = named.clone().or_else(|| likely_machine(prices, asked, &needs));
     let current = now.and_then(|now| {
-        let may_stay = needs.same_machine.is_some() || wishes.families.allow(&now.family);
-        current(now, asked, most, may_stay)
+        let is_wished = needs.same_machine.is_some() || wishes.families.allow(&now.family);
+        current(now, asked, most, is_wished)
     });
     let tasks_now = current.as_ref().map_or(1, |current| current.layout.tasks_per_machine);
     let tasks_per_machine = match needs {
@@ -101,7 +101,7 @@ pub(super) fn hosting(
         current,
         choices: Choices { machines, tasks_per_machine, concurrency },
         restriction: restriction(&needs, &wishes.families),
-        cpu_is_fixed: needs.same_shape,
+
         prices: format!("{kind} list price in {region} as of {PRICES_DATE}"),
     })))
 }
@@ -139,9 +139,9 @@ fn candidates(
     };
     let is_candidate = |found: &MachineType| {
         let is_own_family = named.is_some_and(|named| named.family == found.family);
-        let takes = |disk: &String| Family::named(&found.family).takes_disk(disk) == Some(true);
+        let takes = |disk: &String| Family::named(&found.family).takes_disk(disk);
         !found.has_special_hardware
-            && !found.machine.shared_core
+            && found.machine.shared_core.is_none()
             && found.is_arm == named.is_some_and(|named| named.is_arm)
             && (is_own_family || needs.disk_types.iter().all(takes))
             && wish.allow(&found.family)
@@ -151,7 +151,7 @@ fn candidates(
     prices.types().chain(named.cloned()).filter(is_candidate).collect()
 }
 
-/// Batch's own choice is not documented. Where it was seen, it was the cheapest by nominal size.
+/// A guess, since Batch's own choice is not documented: it has been seen to pick E2, by nominal size.
 fn likely_machine(prices: PriceList<'_>, asked: &Asked<'_>, needs: &Needs) -> Option<MachineType> {
     let request = Demand { memory: asked.memory.get()?, cpu: asked.cpu.get()? };
     let tasks = asked.tasks_per_machine.get().unwrap_or(1);
@@ -165,7 +165,7 @@ fn likely_machine(prices: PriceList<'_>, asked: &Asked<'_>, needs: &Needs) -> Op
 
 /// Batch's documents disagree on whether it packs by CPU alone or by memory too. The cost assumes
 /// the second, and the fit the first.
-fn current(now: MachineType, asked: &Asked<'_>, most: u32, may_stay: bool) -> Option<Current> {
+fn current(now: MachineType, asked: &Asked<'_>, most: u32, is_wished: bool) -> Option<Current> {
     let machine = now.machine;
     let request = Demand { memory: asked.memory.get()?, cpu: asked.cpu.get()? };
     let nominal_fit = request.times_within(machine.memory, machine.cpus);
@@ -176,7 +176,7 @@ fn current(now: MachineType, asked: &Asked<'_>, most: u32, may_stay: bool) -> Op
     };
     let layout = Layout { machine, tasks_per_machine: tasks.clamp(1, most) };
     let is_admitted = nominal_fit >= layout.tasks_per_machine;
-    Some(Current { layout, densest: densest.clamp(1, most), is_admitted, may_stay })
+    Some(Current { layout, densest: densest.clamp(1, most), is_admitted, is_wished })
 }
 
 fn concurrency(group: &Field<'_>, findings: &mut Vec<Finding>) -> Result<Concurrency, Problem> {

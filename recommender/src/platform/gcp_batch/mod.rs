@@ -1,5 +1,6 @@
 //! Google Cloud Batch jobs, as `gcloud batch jobs submit --config` reads them.
 
+mod container;
 mod family;
 mod field;
 mod market;
@@ -8,7 +9,7 @@ mod review;
 
 use snugfit_proto::{Bytes, MilliCpu, Workload};
 
-use self::{field::Field, market::Asked, review::ContainerLimit};
+use self::{field::Field, market::Asked, needs::Needs};
 use super::{Change, Platform, Request, Unit, Units, Wishes};
 use crate::{
     document::{Document, Edit, Path, Problem, Scalar},
@@ -64,6 +65,24 @@ impl<'a> Fields<'a> {
             return Err(Problem::at(group.line, "taskGroups needs a task group with a taskSpec"));
         }
         let instance = job.at("allocationPolicy.instances")?.first();
+        let allocation = job.at("allocationPolicy")?;
+        let strays = [
+            ("computeResource", "taskSpec", [&group, &job]),
+            ("memoryMib", "computeResource", [&spec, &group]),
+            ("cpuMilli", "computeResource", [&spec, &group]),
+            ("taskCountPerNode", "the task group", [&spec, &job]),
+            ("machineType", "instances[0].policy", [&instance, &allocation]),
+        ];
+        for (key, home, wrong_places) in strays {
+            for place in wrong_places {
+                if let Some(stray) = Some(place.at(key)?).filter(Field::is_set) {
+                    return Err(Problem::at(
+                        stray.line,
+                        format!("{key} belongs in {home}; move it there"),
+                    ));
+                }
+            }
+        }
         Ok(Self {
             resource: spec.at("computeResource")?,
             policy: instance.at("policy")?,
@@ -81,7 +100,7 @@ struct TaskGroup {
     cpu_path: Path,
     machine_path: Path,
     tasks_path: Path,
-    container_limits: Vec<ContainerLimit>,
+    container_limits: Vec<container::Limits>,
 }
 
 impl TaskGroup {
@@ -103,7 +122,9 @@ impl TaskGroup {
         };
 
         let mut findings = Vec::new();
-        let hosting = market::hosting(fields, &asked, wishes, &mut findings)?;
+        let needs = Needs::read(fields)?;
+        let cpu_is_fixed = needs.same_shape;
+        let hosting = market::hosting(fields, &asked, needs, wishes, &mut findings)?;
         let workload = workload(fields, &mut findings)?;
         let unit = "taskGroups[0]".into();
         Ok(Self {
@@ -115,13 +136,14 @@ impl TaskGroup {
                 machine,
                 tasks_per_machine,
                 hosting,
+                cpu_is_fixed,
                 findings,
             },
             memory_path: memory_field.path,
             cpu_path: cpu_field.path,
             machine_path: machine_field.path,
             tasks_path: tasks_field.path,
-            container_limits: ContainerLimit::in_runnables(&fields.spec.at("runnables")?),
+            container_limits: container::Limits::of_foreground(&fields.spec.at("runnables")?),
         })
     }
 }
@@ -131,15 +153,21 @@ fn workload(fields: &Fields<'_>, findings: &mut Vec<Finding>) -> Result<Option<S
     let runnables = fields.spec.at("runnables")?.items();
     let environments =
         runnables.iter().chain([&fields.spec]).map(|owner| owner.at("environment.variables"));
-    let mut variables = environments.flatten().map(|variables| variables.entry(Workload::VARIABLE));
-    let name = variables.find(Field::is_set).unwrap_or(fields.job.at("name")?);
-    if name.is_placeholder() {
-        let message = "the workload's name is a placeholder here; --workload gives it";
-        findings.push(Finding::note("workload-unnamed", message).at(name.line));
-        return Ok(None);
-    }
-    let job_id = |text: &str| text.rsplit_once("/jobs/").map_or(text, |(_, id)| id).to_owned();
-    Ok(name.text().map(job_id))
+    let variables = environments.flatten().map(|variables| variables.entry(Workload::VARIABLE));
+    let names: Vec<_> = variables.filter(Field::is_set).collect();
+    let job_name = fields.job.at("name")?;
+    let name = names.first().unwrap_or(&job_name);
+    let doubt = if name.is_placeholder() {
+        "the workload's name is a placeholder here; --workload gives it"
+    } else if names.iter().any(|other| other.text() != name.text()) {
+        "the runnables name different workloads, and the task must hold them all; \
+         measure it under one name, and give that with --workload"
+    } else {
+        let job_id = job_name.text().and_then(|path| path.rsplit('/').next());
+        return Ok(names.first().map_or(job_id, Field::text).map(String::from));
+    };
+    findings.push(Finding::warning("workload-unnamed", doubt).at(name.line));
+    Ok(None)
 }
 
 impl Unit for TaskGroup {
@@ -183,8 +211,7 @@ impl Unit for TaskGroup {
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {
-        let limits =
-            self.container_limits.iter().filter_map(|limit| limit.review(&self.request, change));
+        let limits = self.container_limits.iter().flat_map(|limits| limits.review(change.request));
         limits.chain(review::new_layout(&self.request, change)).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! What a job depends on, besides memory and CPU. A new machine has to keep all of it.
 
-use super::{Fields, family::Family, field::Field};
+use super::{Fields, family::DISK_TYPES, field::Field};
 use crate::document::Problem;
 
 #[derive(Default)]
@@ -60,9 +60,12 @@ impl Needs {
     }
 
     fn add_disk(&mut self, disk_type: Option<&str>) {
-        match disk_type.filter(|kind| Family::named("e2").takes_disk(kind).is_some()) {
+        match disk_type.filter(|kind| DISK_TYPES.contains(kind)) {
             Some(kind) => self.disk_types.push(kind.into()),
-            None => drop(self.same_machine.get_or_insert("has a disk that not every type can use")),
+            None => {
+                self.same_machine =
+                    self.same_machine.or(Some("has a disk that not every type can use"))
+            }
         }
     }
 }

@@ -1,53 +1,9 @@
 //! What a change means for a job beyond its numbers.
 
-use super::field::Field;
 use crate::{
     finding::Finding,
     platform::{Change, Hosting, Request},
 };
-
-/// A `docker run` option that holds a container to a size, whatever the task asks for.
-pub(super) struct ContainerLimit {
-    option: &'static str,
-    line: usize,
-}
-
-impl ContainerLimit {
-    const CPU_OPTION: &str = "--cpus";
-
-    pub(super) fn in_runnables(runnables: &Field<'_>) -> Vec<Self> {
-        let mut limits = Vec::new();
-        for options in
-            runnables.items().iter().flat_map(|runnable| runnable.at("container.options"))
-        {
-            let words = options.text().unwrap_or_default().split([' ', '\n', '=']);
-            let found = words.filter_map(|word| match word {
-                "--memory" => Some("--memory"),
-                Self::CPU_OPTION => Some(Self::CPU_OPTION),
-                _ => word.starts_with("-m").then_some("-m"),
-            });
-            limits.extend(found.map(|option| Self { option, line: options.line }));
-        }
-        limits
-    }
-
-    pub(super) fn review(&self, request: &Request, change: &Change) -> Option<Finding> {
-        let Self { option, line } = *self;
-        let value = if option == Self::CPU_OPTION {
-            Some(change.request.cpu)
-                .filter(|&cpu| request.cpu.get() != Some(cpu))
-                .map(|cpu| f64::from(cpu).to_string())
-        } else {
-            Some(change.request.memory)
-                .filter(|&size| request.memory.get() != Some(size))
-                .map(|size| format!("{}m", size.whole_mib()))
-        }?;
-        let message = format!(
-            "{option} is the container's real limit, and was not changed; set it to {value}"
-        );
-        Some(Finding::warning("container-limit", message).at(line))
-    }
-}
 
 pub(super) fn new_layout(request: &Request, change: &Change) -> Vec<Finding> {
     let (Some(layout), Hosting::Known(market)) = (&change.layout, &request.hosting) else {
