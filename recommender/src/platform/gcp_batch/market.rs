@@ -50,24 +50,13 @@ pub(super) fn hosting(
     let region = priced_region(fields, wishes, findings)?;
     let model = fields.policy.at("provisioningModel")?;
     let prices = PriceList { region, spot: matches!(model.text(), Some("SPOT" | "PREEMPTIBLE")) };
-    let named = match (asked.machine.get(), needs.same_machine) {
-        (Some(name), _) => match prices.find(&name) {
-            None => {
-                return unknown(
-                    asked.machine.line,
-                    &format!("the catalog has no price for {name:?} in {region}"),
-                );
-            }
-            found => found,
-        },
-        (None, Some(why)) => {
-            return unknown(
-                fields.policy.line,
-                &format!("the job {why}, and names no machineType"),
-            );
-        }
-        (None, None) => None,
-    };
+    let named = asked.machine.get().and_then(|name| prices.find(&name));
+    if let Some(name) = asked.machine.get().filter(|_| named.is_none()) {
+        let reason = format!("the catalog has no price for {name:?} in {region}");
+        return unknown(asked.machine.line, &reason);
+    } else if let Some(why) = needs.same_machine.filter(|_| named.is_none()) {
+        return unknown(fields.policy.line, &format!("the job {why}, and names no machineType"));
+    }
     if named.as_ref().is_some_and(|named| named.has_special_hardware) {
         needs.same_machine.get_or_insert("names a type with GPUs, local SSD or bare metal");
         needs.no_denser = true;
@@ -85,7 +74,8 @@ pub(super) fn hosting(
         let is_wished = needs.same_machine.is_some() || wishes.families.allow(&now.family);
         current(now, asked, most, is_wished)
     });
-    let tasks_now = current.as_ref().map_or(1, |current| current.layout.tasks_per_machine);
+    let tasks_written = asked.tasks_per_machine.get().unwrap_or(1).min(most);
+    let tasks_now = current.as_ref().map_or(tasks_written, |now| now.layout.tasks_per_machine);
     let tasks_per_machine = match needs {
         Needs { same_shape: true, .. } => tasks_now..=tasks_now,
         Needs { no_denser: true, .. } => 1..=tasks_now,
@@ -101,7 +91,6 @@ pub(super) fn hosting(
         current,
         choices: Choices { machines, tasks_per_machine, concurrency },
         restriction: restriction(&needs, &wishes.families),
-
         prices: format!("{kind} list price in {region} as of {PRICES_DATE}"),
     })))
 }
