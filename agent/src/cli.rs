@@ -95,6 +95,12 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
         }
     };
     if let Some(profile) = &finished.profile {
+        if profile.ran_out_of_memory() {
+            let peak = profile.memory.peak.unwrap_or_default();
+            warn(format_args!(
+                "the kernel killed a process for lack of memory; the task had reached {peak}"
+            ));
+        }
         hand_over(profile, json, common.collector(), budget);
     }
     // `finished` still blocks signals, so one that comes now cannot change how we exit.

@@ -35,6 +35,8 @@ pub struct Finished {
     pub status: ExitStatus,
     /// `None` if measuring broke down.
     pub profile: Option<Profile>,
+    /// What they go on to use is not in the profile.
+    pub left_processes_running: bool,
     _signals: HeldSignals,
 }
 
@@ -66,11 +68,13 @@ impl Run<'_> {
         let signals = HeldSignals::hold()?;
         let surroundings = Surroundings::observe();
         let started_at = now();
-        let (child, cgroup) = self.start(&signals, &surroundings)?;
+        let (mut child, cgroup) = self.start(&signals, &surroundings)?;
         let meter = Meter::start(child.started(), surroundings, cgroup);
-        let (status, measurement) = follow(child, meter)?;
+        let (status, measurement) = follow(&mut child, meter)?;
+        let left_processes_running = child.has_orphans();
+        drop(child);
         let profile = measurement.map(|measured| self.profile(started_at, status, measured));
-        Ok(Finished { status, profile, _signals: signals })
+        Ok(Finished { status, profile, left_processes_running, _signals: signals })
     }
 
     fn start<'s>(
@@ -133,7 +137,10 @@ impl Run<'_> {
 }
 
 /// Samples until the command ends. A fault in measuring costs the profile, never the command.
-fn follow(mut child: Child<'_>, mut meter: Meter) -> io::Result<(ExitStatus, Option<Measurement>)> {
+fn follow(
+    child: &mut Child<'_>,
+    mut meter: Meter,
+) -> io::Result<(ExitStatus, Option<Measurement>)> {
     let measured = catch_unwind(AssertUnwindSafe(|| {
         loop {
             // A child that has ended can be read until it is reaped.

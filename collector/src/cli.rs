@@ -34,7 +34,7 @@ enum Command {
 
 #[derive(Args)]
 struct ServeArgs {
-    /// The IP address and port to listen on; port 0 picks a free one
+    /// The IP address (not a name) and port to listen on; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7733")]
     listen: SocketAddr,
     /// The store's folder [default: collector/ in SNUGFIT_HOME]

@@ -109,7 +109,13 @@ pub(crate) fn not_found(wanted: &Workload, known: &[WorkloadSummary]) -> String 
     names.sort_by_cached_key(|other| {
         (strsim::damerau_levenshtein(wanted.name.as_str(), other.name.as_str()), *other)
     });
-    let nearest: Vec<String> = names.iter().take(3).map(ToString::to_string).collect();
+    let as_typed = |workload: &&Workload| match workload.scope.as_str() {
+        scope if scope == wanted.scope.as_str() || scope.is_empty() => {
+            format!("\"{}\"", workload.name)
+        }
+        scope => format!("\"{}\" with --scope {scope}", workload.name),
+    };
+    let nearest: Vec<String> = names.iter().take(3).map(as_typed).collect();
     match &nearest[..] {
         [] => format!("no runs of {wanted} are recorded"),
         _ => format!("no runs of {wanted} are recorded (nearest: {})", nearest.join(", ")),

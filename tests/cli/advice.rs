@@ -207,6 +207,8 @@ fn what_cannot_be_advised_says_what_to_do() {
     let huge = advise(&job("", "", ""), vec![], "--memory 3T");
     assert!(finding(&huge, "no-machine-fits").contains("--families any"));
     assert_eq!(advise(&job("", "", ""), vec![], "--memory 3T --families any")["status"], "change");
+    let typo = advise(&job("", "", "machineType: n2-standrd-8"), runs(100, 1), "");
+    assert!(finding(&typo, "machine-unknown").contains("nearest: n2-standard-8"));
     let other = advise(&job("", "", ""), vec![run_of("ww", 1, 1)], "");
     assert!(finding(&other, "no-history").contains("nearest: \"ww\""));
 }

@@ -57,7 +57,10 @@ STARTED (UTC)     TOOK   OUTCOME        PEAK        MEAN CPU  METHOD   JOB
 ";
     assert_eq!(sandbox.recommend("show etl").exits(0).stdout, expected);
     assert_eq!(sandbox.recommend("show align --format json").json()["scope"], "genomics");
-    sandbox.recommend("show elt").exits(1).says("nearest: \"etl\", \"align\" in scope genomics");
+    sandbox
+        .recommend("show elt")
+        .exits(1)
+        .says("nearest: \"etl\", \"align\" with --scope genomics");
 }
 
 #[test]

@@ -193,6 +193,7 @@ fn wrong_usage_is_exit_2_with_the_accepted_form() {
     sandbox.recommend("job.yaml --region us-central1-a").exits(2).says("not a zone");
     sandbox.recommend("job.yaml --unit other").exits(2).says("taskGroups[0]");
     sandbox.recommend("job.yaml job.yaml --memory 1G").exits(2).says("give one file");
+    sandbox.recommend("job.yaml python3 load.py").exits(2).says("put -- before it");
     sandbox.recommend("job").exits(2).says("unrecognized subcommand");
 }
 

@@ -1,10 +1,10 @@
 //! From a real command to a corrected file.
 
-use std::fs;
+use std::{fs, os::unix::process::ExitStatusExt};
 
 use serde_json::json;
 
-use crate::support::{CommandExt, Sandbox, in_repository};
+use crate::support::{CommandExt, Sandbox, in_repository, run_of};
 
 fn with_example(name: &str, copy: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -98,4 +98,23 @@ fn an_edit_made_while_the_command_ran_is_kept() {
     sandbox.recommend("shuffle.json --write -- sed -i s/20000000/777/ shuffle.json").exits(0);
     let after = sandbox.read("shuffle.json");
     assert!(after.contains("1-777") && !after.contains("16000"), "{after}");
+}
+
+#[test]
+fn an_interrupted_command_cancels_the_write() {
+    let sandbox = with_example("shuffle.json", "shuffle.json");
+    sandbox.spool([run_of("w", 100, 1)]);
+    sandbox.write("interrupted", "kill -TERM $$");
+    let before = sandbox.read("shuffle.json");
+    let ran = sandbox.recommend("shuffle.json --workload w --write -- sh interrupted");
+    assert_eq!((ran.status.signal(), sandbox.read("shuffle.json")), (Some(15), before));
+}
+
+#[test]
+fn work_left_in_the_background_is_pointed_out() {
+    let sandbox = with_example("shuffle.json", "shuffle.json");
+    sandbox.write("hasty", "mkfifo gate; cat gate >/dev/null 2>&1 &");
+    let ran = sandbox.recommend("shuffle.json -- sh hasty");
+    sandbox.write("gate", "");
+    ran.exits(0).says("left processes running");
 }

@@ -40,12 +40,9 @@ fn cgroup_v2_gets_every_shape_with_and_without_a_resettable_peak() {
 
 #[test]
 #[ignore = "system test"]
-fn without_privileges_only_an_unmapped_tmpfs_file_is_missed_and_the_profile_says_so() {
+fn the_process_tree_gets_every_shape_without_privileges() {
     let rig = Rig::build();
     let profiles = rig.without_privileges();
     assert_all_by("proc", &profiles);
-    let misses = rig.misses(&profiles);
-    assert!(matches!(misses[..], [("shmfile", _)]), "{misses:?}");
-    let position = rig.shapes.iter().position(|shape| shape.name == "shmfile").unwrap();
-    assert_eq!(profiles[position]["peak_may_be_missed"], true);
+    assert_eq!(rig.misses(&profiles), []);
 }

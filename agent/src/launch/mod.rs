@@ -74,6 +74,12 @@ impl<'s> Child<'s> {
         self.inherited_children.iter().copied().chain(self.relay.witness()).collect()
     }
 
+    /// Whether any process of the task is still with us. Ask once the command has been reaped.
+    pub(crate) fn has_orphans(&self) -> bool {
+        let outsiders = self.outsiders();
+        measure::own_children().unwrap_or_default().iter().any(|pid| !outsiders.contains(pid))
+    }
+
     /// Waits up to `timeout` for signals and passes them on. True if a child has changed state.
     pub(crate) fn relay_signals(&mut self, timeout: Duration) -> io::Result<bool> {
         self.relay.wait(timeout)

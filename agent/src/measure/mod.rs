@@ -63,11 +63,7 @@ struct MemoryPeak {
 
 enum Gauge {
     Cgroup(Box<Cgroup>),
-    Proc {
-        shares: Shares,
-        /// The most that tmpfs has grown, machine-wide, beyond what the task has mapped.
-        unmapped_shared_memory: Bytes,
-    },
+    Proc(Shares),
 }
 
 pub(crate) struct Meter {
@@ -95,7 +91,7 @@ impl Meter {
     ) -> Self {
         let gauge = match cgroup {
             Some(cgroup) => Gauge::Cgroup(Box::new(cgroup)),
-            None => Gauge::Proc { shares: Shares::default(), unmapped_shared_memory: Bytes(0) },
+            None => Gauge::Proc(Shares::new()),
         };
         Self {
             started,
@@ -126,7 +122,7 @@ impl Meter {
                     .unwrap_or_default();
                 (need, if cgroup.is_blind() { CGROUP_BLIND_TICK } else { SPAN })
             }
-            Gauge::Proc { shares, .. } => {
+            Gauge::Proc(shares) => {
                 let need = shares.sample(&mut self.tree);
                 (need, if shares.is_moving() { PROC_MOVING_TICK } else { PROC_STILL_TICK })
             }
@@ -149,14 +145,8 @@ impl Meter {
         let cpu_time = self.tree.cpu_time().saturating_sub(cpu_time_before).min(possible);
         self.series.push(Span { length, cpu_time, peak_need });
 
-        match &mut self.gauge {
-            Gauge::Cgroup(cgroup) => cgroup.follow_limit(),
-            // Only a task that runs can write a file.
-            Gauge::Proc { .. } if cpu_time.is_zero() => {}
-            Gauge::Proc { unmapped_shared_memory: most, .. } => {
-                let growth = self.surroundings.shared_memory_growth().unwrap_or_default();
-                *most = (growth - self.tree.mapped_shared_memory()).max(*most);
-            }
+        if let Gauge::Cgroup(cgroup) = &mut self.gauge {
+            cgroup.follow_limit();
         }
     }
 
@@ -173,7 +163,7 @@ impl Meter {
         let allowance = self.surroundings.allowance();
         let (method, mut oom_kills) = match &self.gauge {
             Gauge::Cgroup(cgroup) => (cgroup.method(), cgroup.oom_kills()),
-            Gauge::Proc { .. } => (Method::Proc, self.surroundings.oom_kills()),
+            Gauge::Proc(_) => (Method::Proc, self.surroundings.oom_kills()),
         };
         // v1 counts a kill only in the victim's own cgroup, which may be one that the task made.
         if allowance.limit_memory.is_some_and(|limit| memory.peak >= Some(limit.scaled(0.9))) {
@@ -206,15 +196,12 @@ impl Meter {
                 memory.with_cache = cgroup.peak_with_cache();
                 cgroup.peak(largest_process)
             }
-            Gauge::Proc { shares, unmapped_shared_memory } => {
-                let mut peak = shares.peak(largest_process);
-                peak.may_be_missed |=
-                    clearly_exceeds(peak.need + *unmapped_shared_memory, peak.need);
+            Gauge::Proc(shares) => {
                 if own_children().is_none() {
                     warn("/proc lists no children here, so only the largest process was measured");
                     memory.peak_basis = PeakBasis::LargestProcess;
                 }
-                peak
+                shares.peak(largest_process)
             }
         };
         MemoryUse { peak: Some(peak.need), peak_may_be_missed: peak.may_be_missed, ..memory }

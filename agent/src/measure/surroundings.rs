@@ -43,7 +43,6 @@ pub(crate) struct Surroundings {
     quota: Option<Quota>,
     oom: Option<OomCounter>,
     machine_oom: Option<OomCounter>,
-    shared_memory: Option<Bytes>,
 }
 
 impl Surroundings {
@@ -58,7 +57,6 @@ impl Surroundings {
             oom: nearest_counter,
             machine_oom: OomCounter::in_file("/proc/vmstat".into()),
             memory_cgroup,
-            shared_memory: machine_shared_memory(),
         }
     }
 
@@ -90,15 +88,6 @@ impl Surroundings {
     pub(super) fn machine_oom_kills(&self) -> Option<u32> {
         self.machine_oom.as_ref()?.kills()
     }
-
-    /// How much the whole machine's tmpfs files and shared segments have grown.
-    pub(super) fn shared_memory_growth(&self) -> Option<Bytes> {
-        Some(machine_shared_memory()? - self.shared_memory?)
-    }
-}
-
-fn machine_shared_memory() -> Option<Bytes> {
-    Some(Bytes(read_field("/proc/meminfo", "Shmem")?) * 1024)
 }
 
 /// The CPUs that we may be scheduled on.

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use super::Stated;
 use crate::{
@@ -14,6 +14,8 @@ use crate::{
 
 /// With fewer successes than this, the user is told that the evidence is thin.
 const FEW_RUNS: usize = 3;
+/// No real batch task is done this soon.
+const SUSPICIOUSLY_BRIEF: Millis = Millis(1000);
 
 pub(super) fn unknown_request(resource: &str, flag: &str) -> Finding {
     let message = format!(
@@ -122,12 +124,21 @@ pub(super) fn of_evidence(stated: Stated, sizing: &Sizing) -> Vec<Finding> {
                     "runs that were cut short may have needed more, so memory is not lowered";
                 findings.push(Finding::note("memory-lower-bound", message));
             }
+            if sizing.longest < SUSPICIOUSLY_BRIEF {
+                let message =
+                    "no run lasted a second; make sure that the command did the task's real work";
+                findings.push(Finding::warning("brief-runs", message));
+            }
+            if measured.was_blind {
+                let message = "a brief peak may have been missed, so the margin is wider";
+                findings.push(Finding::note("peak-may-be-missed", message));
+            }
             if (1..FEW_RUNS).contains(&sizing.succeeded) {
                 let message = "this rests on few runs; make sure that one had your largest input";
                 findings.push(Finding::note("few-runs", message));
             }
             if sizing.measured_without_cgroup > 0 {
-                let message = "measured without a cgroup, which misses files kept in /dev/shm or another tmpfs";
+                let message = "measured without a cgroup, which can miss short-lived processes and tmpfs files";
                 findings.push(Finding::note("no-cgroup", message));
             }
         }

@@ -2,9 +2,11 @@
 
 use std::{
     io,
+    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
 };
 
+use nix::sys::signal::{Signal, raise};
 use snugfit_agent::{MethodChoice, Run, Streams, Task};
 use snugfit_proto::{StoreError, Workload};
 
@@ -30,6 +32,13 @@ pub(super) fn run(
     if args.paths.len() > 1 && (args.is_about_one_unit() || args.output.is_some()) {
         let flags = "--workload, --memory, --cpus, --output and a command";
         return Err(Failure::Usage(format!("{flags} are about one job; give one file")));
+    }
+    let is_program =
+        |path: &&PathBuf| !path.exists() && !path.to_string_lossy().contains(['.', '/']);
+    if let Some(word) = args.paths.iter().skip(1).find(is_program) {
+        return Err(Failure::Usage(format!(
+            "there is no file {word:?}; to run a command, put -- before it"
+        )));
     }
     let is_stream = |path: &&PathBuf| path.exists() && !path.is_file() && !path.is_dir();
     if let Some(stream) = args.paths.iter().find(is_stream).filter(|_| args.write) {
@@ -171,13 +180,27 @@ impl Advisor<'_> {
         };
         let finished =
             run.measure().map_err(|error| Stop::Failed(Failure::Usage(error.to_string())))?;
-        if !finished.status.success() {
+        finished.profile.iter().try_for_each(|profile| self.history.record(profile))?;
+        let (status, left_processes_running) = (finished.status, finished.left_processes_running);
+        drop(finished);
+        let interrupts = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+        if let Some(interrupt) =
+            interrupts.into_iter().find(|&signal| status.signal() == Some(signal as i32))
+        {
+            // Whoever stopped the command meant to stop us too, before anything is written.
+            let _ = raise(interrupt);
+        }
+        if !status.success() {
             render::say(format_args!(
-                "the command failed ({}), so this run gives only a lower bound",
-                finished.status
+                "the command failed ({status}), so this run gives only a lower bound"
             ));
         }
-        Ok(finished.profile.iter().try_for_each(|profile| self.history.record(profile))?)
+        if left_processes_running {
+            render::say(
+                "warning: the command left processes running, and the rest of their work is not measured",
+            );
+        }
+        Ok(())
     }
 
     /// `--output` also gets a file that needs no change, so that a pipeline can rely on it.

@@ -21,7 +21,8 @@ Examples:
   recommend job.yaml -- python3 load.py    measure a command, then advise
   recommend job.yaml --workload etl        advise from recorded runs
 
-`advise` may be left out when the first path holds a . or a /."
+`advise` may be left out when the first path holds a . or a /. For --write, --memory, --cpus and \
+the rest, see `recommend advise --help`."
 )]
 pub(super) struct Cli {
     #[command(subcommand)]

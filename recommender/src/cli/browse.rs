@@ -26,7 +26,13 @@ pub(super) fn list(
     match format {
         Format::Json => render::print(&render::history::list_json(&summaries))?,
         Format::Text if summaries.is_empty() => {
-            render::say("no runs are recorded; try `snugfit-agent run --workload NAME -- COMMAND`");
+            let place = match history {
+                History::Collector(_) => "at the collector".into(),
+                History::Local(home) => format!("in {}", home.path().display()),
+            };
+            render::say(format_args!(
+                "no runs are recorded {place}; try `snugfit-agent run --workload NAME -- COMMAND`"
+            ));
         }
         Format::Text => render::print(&render::history::list_text(&summaries))?,
     }

@@ -46,7 +46,10 @@ pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
     let mut temporary = tempfile::Builder::new()
         .prefix(".snugfit-")
         .permissions(mode.clone())
-        .tempfile_in(folder)?;
+        .tempfile_in(folder)
+        .map_err(|error| {
+            io::Error::other(format!("no new file can be made in its folder: {}", error.kind()))
+        })?;
     temporary.as_file_mut().write_all(text.as_bytes())?;
     if let Some(metadata) = existing {
         // Only root may give a file away, but anyone may keep a group that they are in.

@@ -77,7 +77,10 @@ fn verdict(report: &Report) -> String {
         (Status::Change, Some(_)) => "Costs the same.\n".into(),
         (Status::Change, None) => "The change in cost is unknown.\n".into(),
         (Status::Keep, Some(_)) => {
-            format!("Keep it: it fits, and no safe change saves {}%.\n", WORTHWHILE_SAVING * 100.0)
+            format!(
+                "Keep it: what a task needs fits, and no safe change saves {}%.\n",
+                WORTHWHILE_SAVING * 100.0
+            )
         }
         (Status::Keep, None) => "Keep it: the request is large enough.\n".into(),
         (Status::NoAdvice | Status::Unreadable, _) => "No advice.\n".into(),
@@ -112,11 +115,12 @@ fn runs(sizing: &Sizing) -> String {
     ];
     let present =
         kinds.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}"));
-    present.collect::<Vec<_>>().join(", ")
+    format!("{}; the longest took {}", present.collect::<Vec<_>>().join(", "), sizing.longest)
 }
 
 fn memory(sizing: MemorySizing) -> String {
-    let MemorySizing { peak, margin_percent, spread, with_headroom, killed_at, target } = sizing;
+    let MemorySizing { peak, margin_percent, spread, with_headroom, killed_at, target, .. } =
+        sizing;
     let at_least = if target.may_lower { "" } else { "at least " };
     match killed_at.filter(|_| target.ample > with_headroom) {
         Some(killed_at) => format!("killed at {killed_at}, doubled = {at_least}{}", target.ample),
@@ -129,6 +133,13 @@ fn memory(sizing: MemorySizing) -> String {
 }
 
 fn cpu(sizing: CpuSizing) -> String {
+    if !sizing.target.may_lower {
+        return format!(
+            "mean use {:.2}; needs at least {}",
+            f64::from(sizing.mean),
+            sizing.target.ample
+        );
+    }
     format!(
         "mean use {:.2}; predicted slow-down on {} is {:.1}% ({}% allowed)",
         f64::from(sizing.mean),
@@ -170,7 +181,7 @@ fn diff(report: &Report) -> String {
 fn next_step(report: &Report) -> String {
     match &report.written_to {
         Some(path) => format!("Wrote {path}.\n"),
-        None if report.edits.is_empty() => String::new(),
+        None if report.edits.is_empty() || report.fault.is_some() => String::new(),
         None => "Nothing was written. --write applies this.\n".into(),
     }
 }

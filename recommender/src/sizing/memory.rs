@@ -19,6 +19,8 @@ const GROWTH_AFTER_KILL: u32 = 2;
 pub(crate) struct MemorySizing {
     pub(crate) peak: Bytes,
     pub(crate) margin_percent: u32,
+    /// Sampling may have missed a higher peak.
+    pub(crate) was_blind: bool,
     /// The gap to expect between the highest peak so far and the next record.
     pub(crate) spread: Bytes,
     /// The peak with all its headroom.
@@ -58,7 +60,7 @@ impl MemorySizing {
             ample: request,
             may_lower: successes_cover_all && !has_open_kill,
         };
-        Some(Self { peak, margin_percent, spread, with_headroom, killed_at, target })
+        Some(Self { peak, margin_percent, was_blind, spread, with_headroom, killed_at, target })
     }
 }
 

@@ -7,7 +7,7 @@ mod memory;
 #[cfg(test)]
 mod tests;
 
-use snugfit_proto::{Method, Outcome, Profile};
+use snugfit_proto::{Method, Millis, Outcome, Profile};
 
 pub(crate) use self::{
     cpu::{CpuSizing, MAX_SLOWDOWN},
@@ -31,6 +31,7 @@ pub(crate) struct Sizing {
     pub(crate) succeeded: usize,
     pub(crate) out_of_memory: usize,
     pub(crate) measured_without_cgroup: usize,
+    pub(crate) longest: Millis,
     pub(crate) memory: Option<MemorySizing>,
     pub(crate) cpu: Option<CpuSizing>,
 }
@@ -44,6 +45,7 @@ impl Sizing {
             succeeded: count(is_complete),
             out_of_memory: count(Profile::ran_out_of_memory),
             measured_without_cgroup: count(|run| run.method == Method::Proc),
+            longest: runs.iter().map(|run| run.duration).max().unwrap_or_default(),
             memory: MemorySizing::from_runs(runs),
             cpu: CpuSizing::from_runs(runs),
         }

@@ -5,6 +5,7 @@ mod member;
 mod pace;
 mod process;
 mod shares;
+mod tmpfs;
 
 use std::{
     collections::{HashSet, VecDeque},
@@ -169,10 +170,6 @@ impl Tree {
     /// A hundred forks of one heap have a hundred sets.
     pub(super) fn page_tables(&self) -> Bytes {
         self.members.iter().map(|member| member.memory.page_tables).sum()
-    }
-
-    pub(super) fn mapped_shared_memory(&self) -> Bytes {
-        self.members.iter().map(|member| member.memory.shmem).sum()
     }
 
     /// The measures other than need. A sum is sampled, but is never less than its largest part.

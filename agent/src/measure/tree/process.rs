@@ -120,6 +120,13 @@ pub(super) fn proportional_need(pid: Pid) -> Option<Bytes> {
     Some(kib(Some(anon?)) + kib(shmem) + kib(swap))
 }
 
+/// All that it and its reaped children have written, less what was bound for a disk.
+pub(super) fn written_to_memory(pid: Pid) -> Bytes {
+    let io = read(format!("/proc/{pid}/io")).unwrap_or_default();
+    let [all, to_disk] = fields(&io, ["wchar", "write_bytes"]).map(Option::unwrap_or_default);
+    Bytes(all) - Bytes(to_disk)
+}
+
 pub(super) fn threads(pid: Pid) -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
     entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok().map(Pid::from_raw))

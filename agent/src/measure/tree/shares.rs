@@ -10,14 +10,15 @@ use super::{
     member::Member,
     pace::Pace,
     process::{self, Memory},
+    tmpfs::Tmpfs,
 };
 use crate::measure::{MemoryPeak, clearly_exceeds};
 
 /// A smaller change is noise.
 const MOVEMENT: Bytes = Bytes::mib(1);
 
-#[derive(Default)]
 pub(in crate::measure) struct Shares {
+    tmpfs: Tmpfs,
     pace: Pace,
     /// Some process has run since the shares were last read.
     stale: bool,
@@ -28,13 +29,18 @@ pub(in crate::measure) struct Shares {
 }
 
 impl Shares {
+    pub(in crate::measure) fn new() -> Self {
+        let (tmpfs, pace) = (Tmpfs::new(), Pace::default());
+        Self { tmpfs, pace, stale: false, peak: Bytes(0), ceiling: Bytes(0), is_moving: false }
+    }
+
     /// The peak need since the last sample.
     pub(in crate::measure) fn sample(&mut self, tree: &mut Tree) -> Bytes {
         self.stale |= tree.has_run;
-        let (page_tables, unseen) = (tree.page_tables(), tree.unseen);
+        let (beside, unseen) = (tree.page_tables() + self.tmpfs.sample(tree), tree.unseen);
         let members = &mut tree.members[..];
         let before: Vec<Bytes> = members.iter().map(|member| member.share).collect();
-        self.update(members);
+        self.update(members, self.peak - beside);
         self.is_moving = unseen > MOVEMENT || members.iter().any(has_moved);
 
         let now: Bytes = members.iter().map(|member| member.share).sum();
@@ -46,27 +52,28 @@ impl Shares {
             .zip(&before)
             .map(|pair @ (member, _)| held_throughout - held(pair) + member.share + spike(member));
         let largest = members.iter().map(|member| member.memory.need());
-        let need = with_spike.chain(largest).fold(now, Bytes::max) + page_tables;
+        let need = with_spike.chain(largest).fold(now, Bytes::max) + beside;
 
         self.peak = self.peak.max(need);
         let hidden = members.iter().map(|member| spike(member) + maybe_copied(member));
-        self.ceiling = self.ceiling.max(now + hidden.sum() + unseen);
+        self.ceiling = self.ceiling.max(now + beside + hidden.sum() + unseen);
         need
     }
 
-    fn update(&mut self, members: &mut [Member]) {
+    /// `record` is the sum of shares that would equal the peak so far.
+    fn update(&mut self, members: &mut [Member], record: Bytes) {
         let unshared = || members.iter().map(|member| member.memory.need());
         let sum: Bytes = unshared().sum();
         let could_be_shared = sum - unshared().max().unwrap_or_default();
         let with_copies = members.iter().map(|member| member.share + maybe_copied(member)).sum();
         let has_copies = members.iter().map(maybe_copied).sum::<Bytes>() > MOVEMENT;
-        let is_urgent = has_copies && clearly_exceeds(with_copies, self.peak);
+        let is_urgent = has_copies && clearly_exceeds(with_copies, record);
         let rest = if is_urgent { Pace::URGENT } else { Pace::USUAL };
         if could_be_shared <= MOVEMENT.max(sum.scaled(0.005)) {
             return members.iter_mut().for_each(|member| member.share = member.memory.need());
         }
         members.iter_mut().for_each(follow_growth);
-        if self.stale && sum > self.peak && self.pace.is_due(rest) {
+        if self.stale && sum > record && self.pace.is_due(rest) {
             self.pace.run(|| read_shares(members));
             self.stale = false;
         }
@@ -78,7 +85,8 @@ impl Shares {
 
     pub(in crate::measure) fn peak(&self, largest_process: Bytes) -> MemoryPeak {
         let need = self.peak.max(largest_process);
-        MemoryPeak { need, may_be_missed: clearly_exceeds(self.ceiling, need) }
+        let possible = self.ceiling.max(need + self.tmpfs.unexplained());
+        MemoryPeak { need, may_be_missed: clearly_exceeds(possible, need) }
     }
 }
 

@@ -6,6 +6,9 @@ use crate::{
     platform::{Setting, Value},
 };
 
+/// The longest name that Compute Engine gives anything.
+const MAX_NAME: usize = 63;
+
 /// A place in the job, whether or not the file has anything there.
 #[derive(Clone)]
 pub(super) struct Field<'a> {
@@ -126,7 +129,10 @@ impl<'a> Field<'a> {
         let value = match self.node.map(Node::text) {
             _ if self.stands_in() => Value::Placeholder,
             None | Some(Some("")) => Value::Unset,
-            Some(text) => Value::Written(text.ok_or_else(|| self.expected("a name"))?.into()),
+            Some(text) => {
+                let name = text.filter(|text| text.len() <= MAX_NAME);
+                Value::Written(name.ok_or_else(|| self.expected("a short name"))?.into())
+            }
         };
         Ok(Setting { value, line: self.line })
     }

@@ -48,11 +48,15 @@ pub(super) fn hosting(
     }
 
     let region = priced_region(fields, wishes, findings)?;
-    let model = fields.policy.at("provisioningModel")?;
-    let prices = PriceList { region, spot: matches!(model.text(), Some("SPOT" | "PREEMPTIBLE")) };
+    let model = fields.policy.at("provisioningModel")?.text().map(str::to_uppercase);
+    let prices =
+        PriceList { region, spot: matches!(model.as_deref(), Some("SPOT" | "PREEMPTIBLE")) };
     let named = asked.machine.get().and_then(|name| prices.find(&name));
     if let Some(name) = asked.machine.get().filter(|_| named.is_none()) {
-        let reason = format!("the catalog has no price for {name:?} in {region}");
+        let others = prices.types().map(|other| other.machine.name);
+        let nearest =
+            others.min_by_key(|other| strsim::levenshtein(other, &name)).unwrap_or_default();
+        let reason = format!("the catalog has no {name:?} in {region} (nearest: {nearest})");
         return unknown(asked.machine.line, &reason);
     } else if let Some(why) = needs.same_machine.filter(|_| named.is_none()) {
         return unknown(fields.policy.line, &format!("the job {why}, and names no machineType"));
@@ -213,8 +217,9 @@ fn priced_region(
         Some(region) => match regions.get(region) {
             Some(priced) => return Ok(priced),
             None => format!(
-                "the catalog has no prices for {region:?}, so these are {DEFAULT_REGION}'s; \
-                 check that the machine is offered there"
+                "the catalog has no prices for {region:?}, only for {}; these are {DEFAULT_REGION}'s, \
+                 whose machines it may not all offer",
+                Vec::from_iter(regions).join(", ")
             ),
         },
         None => format!(
