@@ -24,7 +24,7 @@ impl Drop for Mount<'_> {
 
 /// Near the size limit, where sled's pages are largest.
 fn large_profile() -> Profile {
-    let (memory, cpu) = (vec![Bytes(1 << 40); 400], vec![MilliCpu(64_000); 400]);
+    let (memory, cpu) = (vec![Bytes(1 << 40); 370], vec![MilliCpu(64_000); 370]);
     Profile { timeline: Some(Timeline { step: Millis(250), memory, cpu }), ..run_of("etl", 1, 1) }
 }
 
