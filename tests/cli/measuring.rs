@@ -39,12 +39,20 @@ fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
 #[test]
 fn cpu_time_is_counted_even_in_an_orphan() {
     let sandbox = Sandbox::new();
-    // The limit ends the loop after a second of CPU time, however busy the machine is.
-    let profile = sandbox
-        .measure("", "( (ulimit -c 0; ulimit -t 1; while :; do :; done) & ) | cat; sleep 0.5");
+    let orphan = "i=0; while [ $i -lt 300000 ]; do i=$((i + 1)); done; times >times";
+    let profile = sandbox.measure("", &format!("( ({orphan}) & ) | cat; sleep 0.5"));
+    // The shell's own account, as `0m0.51s 0m0.01s`.
+    let seconds = |word: &str| {
+        word.trim_start_matches("0m")
+            .trim_end_matches('s')
+            .replace(',', ".")
+            .parse::<f64>()
+            .unwrap()
+    };
+    let used: f64 = sandbox.read("times").split_whitespace().map(seconds).sum();
     let number = |value: &serde_json::Value| value.as_f64().unwrap();
     let total = number(&profile["cpu_cores_mean"]) * number(&profile["duration_s"]);
-    assert!((0.9..1.3).contains(&total), "{profile}");
+    assert!(used > 0.05 && (used - 0.03..used + 0.2).contains(&total), "{used}: {profile}");
     let levels = profile["cpu_levels"].as_array().unwrap();
     let in_levels: f64 =
         levels.iter().map(|level| number(&level["cores"]) * number(&level["duration_s"])).sum();

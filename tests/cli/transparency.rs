@@ -15,9 +15,9 @@ use nix::{
 
 use crate::support::{AGENT, CommandExt, Running, Sandbox, eventually};
 
-/// Notes each signal in `heard`, and ends on SIGWINCH, which is handled after the others.
+/// Notes each signal in `heard`, and ends on SIGWINCH. Traps interrupt `wait` at once in any shell.
 const LISTENER: &str = r#"for name in INT TERM USR1 40; do trap "echo $name >>heard" $name; done
-    trap 'exit 7' WINCH; : >heard; echo $$ >pid; while :; do read -r _ <idle; done 2>/dev/null"#;
+    trap 'exit 7' WINCH; : >heard; echo $$ >pid; while :; do sleep 0.05 & wait; done 2>/dev/null"#;
 
 fn state(pid: Pid) -> Option<char> {
     fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
@@ -31,7 +31,6 @@ fn wait_for_pid(sandbox: &Sandbox) -> Pid {
 
 /// The agent leads a process group, as under a shell or a scheduler.
 fn listener(sandbox: &Sandbox) -> (Running, Pid) {
-    sandbox.shell("mkfifo idle").exits(0);
     let agent = Running::start(sandbox.agent("run -- sh -c").arg(LISTENER).process_group(0));
     let command = wait_for_pid(sandbox);
     let children = format!("/proc/{0}/task/{0}/children", agent.pid());
@@ -150,7 +149,7 @@ fn killing_the_agent_kills_the_command() {
 #[test]
 fn the_command_has_the_terminal_and_one_ctrl_c() {
     let sandbox = Sandbox::new();
-    sandbox.shell("mkfifo idle").exits(0);
+
     let (mut terminal, pts) = pty_process::blocking::open().unwrap();
     let script = format!(
         "test -t 0 && test -t 1 && read -r line </dev/tty && echo $line >typed; {LISTENER}"
