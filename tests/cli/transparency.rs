@@ -58,7 +58,7 @@ fn the_command_inherits_what_it_would_have_inherited() {
     let probes = [
         "grep -E '^Sig(Blk|Ign)' /proc/self/status",
         "ls /proc/self/fd",
-        "cat /proc/self/limits",
+        "cat /proc/self/limits /proc/self/oom_score_adj",
         "env",
     ];
     for set_up in ["", "trap '' PIPE HUP;", "exec 7</dev/null <&-;", "ulimit -n 100;"] {

@@ -10,7 +10,9 @@ const SCENARIO: &str = r#"
     group=$1; out=$3/profile.json; export SNUGFIT_HOME=$3/home
     mkdir "$group" || exit
     trap 'rmdir "$group" || exit 1' EXIT
-    inside() { sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$group" "$@" >/dev/null 2>&1 && cat "$out"; }
+    once() { sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$group" "$@" >/dev/null 2>&1; }
+    # While a victim's memory is being freed, the kernel now and then kills its shell as well.
+    inside() { for _ in 1 2 3; do once "$@"; [ $? = 137 ] || break; done; cat "$out" && rm "$out"; }
     echo 100M >"$group/$2"
     for method in cgroup proc; do
         inside ./snugfit-agent run --method $method --json "$out" -- sh -c './shapes steady; exit 0'

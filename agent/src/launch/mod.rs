@@ -62,6 +62,9 @@ impl<'s> Child<'s> {
         })?;
         let pid = Pid::from_raw(child.id().cast_signed());
         streams.let_go();
+        // Only now, so that the command does not inherit it. If the kernel killed us for memory,
+        // the command would die too, with no record of why. It takes privileges.
+        let _ = std::fs::write("/proc/self/oom_score_adj", "-1000");
         Ok(Self { pid, started, relay: Relay::new(signals, pid), inherited_children })
     }
 
