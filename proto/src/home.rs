@@ -27,6 +27,11 @@ impl Home {
         self.0.join("spool")
     }
 
+    /// Imported machine types and prices.
+    pub fn catalog(&self) -> PathBuf {
+        self.0.join("catalog.json")
+    }
+
     /// The store that `recommend` opens when no collector is set.
     pub fn embedded_store(&self) -> PathBuf {
         self.0.join("store")

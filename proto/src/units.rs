@@ -53,6 +53,11 @@ impl Bytes {
         self.0.div_ceil(Self::MIB)
     }
 
+    /// For what is on offer, which must not be overstated.
+    pub const fn floored_to_mib(self) -> Self {
+        Self::mib(self.0 / Self::MIB)
+    }
+
     /// Rounded up.
     pub fn scaled(self, factor: f64) -> Self {
         Self((self.0 as f64 * factor).ceil() as u64)

@@ -19,11 +19,13 @@ pub(crate) struct Finding {
     pub(crate) severity: Severity,
     pub(crate) line: Option<usize>,
     pub(crate) message: String,
+    /// What to do, unless the message says so.
+    pub(crate) fix: Option<String>,
 }
 
 impl Finding {
     pub(crate) fn error(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, severity: Severity::Error, line: None, message: message.into() }
+        Self { code, severity: Severity::Error, line: None, message: message.into(), fix: None }
     }
 
     pub(crate) fn warning(code: &'static str, message: impl Into<String>) -> Self {
@@ -36,6 +38,19 @@ impl Finding {
 
     pub(crate) fn from_problem(code: &'static str, problem: Problem) -> Self {
         Self { line: problem.line, ..Self::error(code, problem.message) }
+    }
+
+    /// An error if the platform is known to refuse the job, and a warning if it is only thought to.
+    pub(crate) fn refusal(
+        code: &'static str,
+        is_certain: bool,
+        message: impl Into<String>,
+    ) -> Self {
+        if is_certain { Self::error(code, message) } else { Self::warning(code, message) }
+    }
+
+    pub(crate) fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
     }
 
     pub(crate) fn at(self, line: usize) -> Self {

@@ -3,6 +3,7 @@
 
 mod advice;
 mod catalog;
+mod check;
 mod cli;
 mod document;
 mod finding;

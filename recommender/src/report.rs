@@ -9,7 +9,7 @@ use crate::{
     document::Edit,
     finding::Finding,
     placement::{Concurrency, Layout},
-    platform::{Change, Hosting, Request},
+    platform::{Change, Form, Request},
     sizing::Sizing,
 };
 
@@ -32,11 +32,12 @@ pub(crate) struct Report {
     pub(crate) sizing: Sizing,
     pub(crate) current: Option<Plan>,
     pub(crate) recommended: Option<Plan>,
-    pub(crate) edits: Vec<Edit>,
+    pub(crate) alternatives: Vec<Plan>,
+    /// Each with the name of its file.
+    pub(crate) edits: Vec<(String, Edit)>,
     pub(crate) findings: Vec<Finding>,
-    /// The file's text before and after the edits.
-    pub(crate) rewrite: Option<(String, String)>,
-    pub(crate) written_to: Option<String>,
+    pub(crate) diff: String,
+    pub(crate) written_to: Vec<String>,
     /// The finding for which the file could not be read, edited or written.
     pub(crate) fault: Option<Finding>,
 }
@@ -55,10 +56,17 @@ impl Report {
             recommended: None,
             edits: Vec::new(),
             findings: Vec::new(),
-            rewrite: None,
-            written_to: None,
+            alternatives: Vec::new(),
+            diff: String::new(),
+            written_to: Vec::new(),
             fault: None,
         }
+    }
+
+    /// Takes back a change that turned out to be unsafe.
+    pub(crate) fn withdraw(&mut self, why: Finding) {
+        (self.status, self.recommended, self.diff) = (Status::NoAdvice, None, String::new());
+        (self.edits, self.alternatives, self.findings) = (Vec::new(), Vec::new(), vec![why]);
     }
 
     pub(crate) fn fail(&mut self, fault: Finding) {
@@ -78,6 +86,10 @@ pub(crate) struct Plan {
     pub(crate) tasks_per_machine: Option<u32>,
     #[serde(rename = "usd_per_task_hour", serialize_with = "as_micro_dollars")]
     pub(crate) cost: Option<UsdPerHour>,
+    pub(crate) reservation: Option<String>,
+    /// What is not paid for already.
+    #[serde(rename = "extra_usd_per_task_hour", serialize_with = "as_micro_dollars")]
+    pub(crate) extra_cost: Option<UsdPerHour>,
     #[serde(skip)]
     pub(crate) machine_is_guessed: bool,
     #[serde(skip)]
@@ -89,17 +101,15 @@ pub(crate) struct Plan {
 pub(crate) struct Pricing {
     pub(crate) layout: Layout,
     pub(crate) concurrency: Concurrency,
-    pub(crate) prices: String,
+    /// It rests on an environment that was not given.
+    pub(crate) is_assumed: bool,
 }
 
 impl Plan {
     pub(crate) fn current(request: &Request) -> Self {
-        let layout = match &request.hosting {
-            Hosting::Known(market) => market.current.as_ref().map(|current| &current.layout),
-            Hosting::Unknown { .. } => None,
-        };
-        let machine_is_guessed = layout.is_some() && request.machine.get().is_none();
-        Self { machine_is_guessed, ..Self::on(request, layout) }
+        let layout = request.market().and_then(|market| Some(&market.current.as_ref()?.layout));
+        let is_chosen = request.machine.get().is_some() || request.rules.form == Form::WholeSize;
+        Self { machine_is_guessed: layout.is_some() && !is_chosen, ..Self::on(request, layout) }
     }
 
     pub(crate) fn after(request: &Request, change: &Change) -> Self {
@@ -107,15 +117,12 @@ impl Plan {
         Self { memory, cpu, ..Self::on(request, change.layout.as_ref()) }
     }
 
-    fn on(request: &Request, layout: Option<&Layout>) -> Self {
-        let pricing = match (&request.hosting, layout) {
-            (Hosting::Known(market), Some(layout)) => Some(Pricing {
-                layout: layout.clone(),
-                concurrency: market.choices.concurrency,
-                prices: market.prices.clone(),
-            }),
-            _ => None,
-        };
+    pub(crate) fn on(request: &Request, layout: Option<&Layout>) -> Self {
+        let pricing = request.market().zip(layout).map(|(market, layout)| Pricing {
+            layout: layout.clone(),
+            concurrency: market.choices.concurrency,
+            is_assumed: market.is_assumed,
+        });
         Self {
             memory: request.memory.get(),
             cpu: request.cpu.get(),
@@ -123,7 +130,12 @@ impl Plan {
             tasks_per_machine: layout
                 .map(|layout| layout.tasks_per_machine)
                 .or(request.tasks_per_machine.get()),
-            cost: pricing.as_ref().map(|pricing| pricing.layout.cost_per_task(pricing.concurrency)),
+            cost: pricing.as_ref().and_then(|on| on.layout.cost_per_task(on.concurrency)),
+            extra_cost: pricing
+                .as_ref()
+                .and_then(|on| on.layout.extra_cost_per_task(on.concurrency)),
+            reservation: layout
+                .and_then(|layout| Some(layout.machine.prepaid.as_ref()?.reservation.clone())),
             machine_is_guessed: false,
             pricing,
         }
@@ -142,5 +154,5 @@ fn as_micro_dollars<S: Serializer>(
     cost: &Option<UsdPerHour>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    cost.map(|cost| (cost.0 * 1e6).round() / 1e6).serialize(serializer)
+    cost.map(UsdPerHour::to_micro_dollars).serialize(serializer)
 }

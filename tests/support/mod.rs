@@ -67,7 +67,10 @@ impl Sandbox {
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if ["SNUGFIT_", "BATCH_"].iter().any(|own| name.to_string_lossy().starts_with(own)) {
+            if ["SNUGFIT_", "BATCH_", "AWS_BATCH_"]
+                .iter()
+                .any(|own| name.to_string_lossy().starts_with(own))
+            {
                 command.env_remove(name);
             }
         }

@@ -6,9 +6,10 @@ use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use super::Stated;
 use crate::{
+    catalog::Machine,
     finding::Finding,
-    placement::Demand,
-    platform::{Current, Market, Request},
+    placement::{Demand, Layout},
+    platform::{Current, Market, Request, Wider},
     sizing::Sizing,
 };
 
@@ -19,7 +20,7 @@ const SUSPICIOUSLY_BRIEF: Millis = Millis(1000);
 
 pub(super) fn unknown_request(resource: &str, flag: &str) -> Finding {
     let message = format!(
-        "the {resource} request is a placeholder, and no run shows all that a task needs; give {flag}"
+        "the {resource} request is a placeholder or missing, and no run shows all that a task needs; give {flag}"
     );
     Finding::error("request-unknown", message)
 }
@@ -35,24 +36,109 @@ pub(super) fn nothing_fits(demand: Demand, market: &Market) -> Finding {
         1 => "a task".into(),
         count => format!("{count} tasks"),
     };
-    let largest = market.choices.machines.iter().max_by_key(|machine| machine.usable);
+    let members = market.choices.pool.iter().flat_map(|pool| pool.machines());
+    let largest =
+        market.choices.machines.iter().chain(members).max_by_key(|machine| machine.usable);
     let largest = largest
         .map(|m| format!(" (the largest, {}, has {} usable and {})", m.name, m.usable, m.cpus));
+    let way_out = market.wider.iter().find_map(|wider| {
+        Some(format!("{} does, with {}", place(&wider.choices.cheapest(demand)?), wider.step))
+    });
     let message = format!(
-        "no machine holds {tasks} of {} and {}{}; {}",
-        demand.memory,
-        demand.cpu,
+        "no machine holds {tasks} of {demand}{}; {}",
         largest.unwrap_or_default(),
-        market.restriction
+        way_out.unwrap_or(market.restriction.clone())
     );
     Finding::error("no-machine-fits", message)
 }
 
-pub(super) fn unknown_machine(reason: &str, memory: Bytes, cpu: MilliCpu) -> Finding {
+fn place(layout: &Layout) -> String {
+    match layout.tasks_per_machine {
+        1 => layout.machine.name.clone(),
+        tasks => format!("{} ({tasks} tasks on each)", layout.machine.name),
+    }
+}
+
+pub(super) fn cheaper_with(
+    wider: &Wider,
+    cheaper: &Layout,
+    saving: f64,
+    is_slower: bool,
+) -> Finding {
+    let catch = if is_slower { ", on a slower class of processor" } else { "" };
     let message = format!(
-        "{reason}, so the fit is not checked, and only --memory and --cpus lower the request. \
-         Each task needs {memory} and {cpu}"
+        "with {}, {} would cost {:.0}% less an hour{catch}",
+        wider.step,
+        place(cheaper),
+        saving * 100.0
     );
+    Finding::note("cheaper-elsewhere", message)
+}
+
+pub(super) fn lands_elsewhere(wished: &Machine, picked: &Machine) -> Finding {
+    let message = format!(
+        "the environment would put this job on {}, not {}; add --fill or --pin",
+        picked.name, wished.name
+    );
+    Finding::error("lands-elsewhere", message)
+}
+
+pub(super) fn local_disk(now_gib: u64, smaller: &Machine, is_kept: bool) -> Finding {
+    let loss = format!(
+        "{} has {} GiB of local SSD, and the job has {now_gib} GiB now",
+        smaller.name, smaller.local_ssd_gib
+    );
+    if is_kept {
+        Finding::note(
+            "local-disk",
+            format!("the request stays, since {loss}; --memory and --cpus override that"),
+        )
+    } else {
+        Finding::warning("local-disk", loss).fix("make sure that the job's files fit")
+    }
+}
+
+pub(super) fn leftover(extra: Bytes) -> Finding {
+    let message = format!(
+        "the tasks take all of the machine's CPUs, so each gets {extra} of its leftover memory for free"
+    );
+    Finding::note("leftover-memory", message)
+}
+
+pub(super) fn crowded(before: MilliCpu, after: MilliCpu) -> Finding {
+    let message = format!(
+        "memory is scaled up from {before} to {after}, since each CPU runs a task; --memory overrides that"
+    );
+    Finding::note("more-tasks-at-once", message)
+}
+
+pub(super) fn cpu_rounded(whole: MilliCpu) -> Finding {
+    Finding::note(
+        "cpu-rounded",
+        format!("--cpus is rounded up to {whole}, which the platform takes"),
+    )
+}
+
+/// Why the runs say nothing of the file's own numbers.
+pub(super) fn overridden(platform: &str, request: &Request, sizing: &Sizing) -> Option<String> {
+    if let Some(file) = &request.rules.overridden_by {
+        return Some(format!(
+            "{file} overrides this definition's numbers, so runs do not resize it"
+        ));
+    }
+    let now = request.demand().filter(|_| request.rules.may_be_overridden)?;
+    let other = sizing.circumstances.other_than(platform, now.memory, now.cpu)?;
+    let had =
+        Demand { memory: other.memory.unwrap_or(now.memory), cpu: other.cpu.unwrap_or(now.cpu) };
+    Some(format!(
+        "a run had {had}, not this definition's {now}, so runs do not resize it. If submissions \
+         override it, give the submission's file; if it was edited since, register and run it"
+    ))
+}
+
+pub(super) fn unknown_machine(reason: &str, demand: Demand, is_lowered: bool) -> Finding {
+    let limit = if is_lowered { "" } else { ", and only --memory and --cpus lower the request" };
+    let message = format!("{reason}, so the fit is not checked{limit}. Each task needs {demand}");
     Finding::warning("machine-unknown", message)
 }
 
@@ -82,7 +168,7 @@ pub(super) fn of_current(request: &Request, current: &Current) -> Option<Finding
         request.memory.get()?,
         request.cpu.get()?,
         machine.name,
-        machine.memory,
+        machine.memory(),
         machine.cpus
     );
     (!current.is_admitted)

@@ -3,25 +3,43 @@
 mod caveats;
 mod housing;
 mod wanted;
+mod wants;
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use self::{housing::Housing, wanted::Wanted};
+use self::{housing::Housing, wanted::Wanted, wants::Wants};
 use crate::{
     finding::Finding,
-    placement::Demand,
-    platform::{Change, Hosting, Request},
-    sizing::{Sizing, Target},
+    placement::{Demand, Layout},
+    platform::{Change, Form, Hosting, Request},
+    sizing::Sizing,
 };
 
 /// A smaller saving is not worth a change to the file.
 pub(crate) const WORTHWHILE_SAVING: f64 = 0.05;
+/// A smaller request was meant in GiB or as a formality, and says nothing of the task.
+pub(crate) const PLAUSIBLE_MEMORY: Bytes = Bytes::mib(128);
 
-/// One task's whole request, given by hand.
+/// What the user has decided by hand.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Stated {
     pub(crate) memory: Option<Bytes>,
     pub(crate) cpu: Option<MilliCpu>,
+    /// The market then has only that one.
+    pub(crate) machine: bool,
+    pub(crate) fill: bool,
+    pub(crate) pin: bool,
+}
+
+impl Stated {
+    pub(crate) fn is_empty(self) -> bool {
+        self.memory.is_none() && self.cpu.is_none() && !self.moves_anyway()
+    }
+
+    /// These call for a change even if the task's needs stay as the file has them.
+    fn moves_anyway(self) -> bool {
+        self.machine || self.fill || self.pin
+    }
 }
 
 pub(crate) enum Decision {
@@ -33,66 +51,89 @@ pub(crate) enum Decision {
 pub(crate) struct Advice {
     pub(crate) decision: Decision,
     pub(crate) findings: Vec<Finding>,
+    /// The next best places, the best first.
+    pub(crate) alternatives: Vec<Layout>,
 }
 
 impl Advice {
+    fn new(decision: Decision, findings: Vec<Finding>) -> Self {
+        Self { decision, findings, alternatives: Vec::new() }
+    }
+
     fn declined(why: Finding) -> Self {
-        Self { decision: Decision::NoAdvice, findings: vec![why] }
+        Self::new(Decision::NoAdvice, vec![why])
     }
 }
 
 /// `sizing` has at least one run, or something is stated.
-pub(crate) fn advise(request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
-    let measured_cpu =
-        sizing.cpu.filter(|_| !request.cpu_is_fixed && stated.cpu.is_none()).map(|cpu| cpu.target);
-    let attainable_cpu = measured_cpu.map(|target| within_reach(target, &request.hosting));
-    let memory = sizing.memory.map(|memory| memory.target);
-    let Some(memory) = Wanted::resolve(&request.memory, stated.memory, memory) else {
-        return Advice::declined(
-            caveats::unknown_request("memory", "--memory").at(request.memory.line),
-        );
-    };
-    let Some(cpu) = Wanted::resolve(&request.cpu, stated.cpu, attainable_cpu) else {
-        return Advice::declined(caveats::unknown_request("CPU", "--cpus").at(request.cpu.line));
-    };
-    if !memory.basis.decides_the_value() && !cpu.basis.decides_the_value() {
-        return Advice::declined(caveats::nothing_finished());
+pub(crate) fn advise(platform: &str, request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
+    let advice = weigh(request, stated, sizing);
+    // A file that was just corrected differs from its runs too, but it needs no change.
+    let overridden = caveats::overridden(platform, request, sizing);
+    match overridden.filter(|_| !matches!(advice.decision, Decision::Keep)) {
+        None => advice,
+        Some(why) if stated.is_empty() => Advice::declined(Finding::error("overridden", why)),
+        Some(why) => {
+            let mut advice = weigh(request, stated, &Sizing::default());
+            advice.findings.push(Finding::warning("overridden", why));
+            advice
+        }
     }
+}
 
+fn weigh(request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
+    match &request.hosting {
+        Hosting::Refused(why) => return Advice::declined(why.clone()),
+        Hosting::Unknown { reason, line } if matches!(request.rules.form, Form::Node { .. }) => {
+            return Advice::declined(Finding::error("machine-unknown", reason).at(*line));
+        }
+        _ => {}
+    }
+    let (wants, remarks) = match Wants::resolve(request, stated, sizing) {
+        Ok(resolved) => resolved,
+        Err(why) => return Advice::declined(why),
+    };
     let mut advice = match &request.hosting {
-        Hosting::Known(market) => {
-            let mean_cpu = sizing.cpu.map(|cpu| cpu.mean);
-            Housing { request, market, memory, cpu, mean_cpu }.decide()
+        Hosting::Known(market) => Housing { request, market, wants, stated, sizing }.decide(),
+        Hosting::Unknown { reason, line } if stated.moves_anyway() => {
+            let message =
+                format!("--machine, --fill and --pin need to know the machine, and {reason}");
+            Advice::declined(Finding::error("machine-unknown", message).at(*line))
         }
         Hosting::Unknown { reason, line } => {
-            let finding = caveats::unknown_machine(reason, memory.value, cpu.value).at(*line);
-            Advice { decision: without_machine(request, memory, cpu), findings: vec![finding] }
+            let finding =
+                caveats::unknown_machine(reason, wants.demand(), request.rules.memory_is_limit);
+            Advice::new(without_machine(request, wants), vec![finding.at(*line)])
         }
+        Hosting::Refused(why) => Advice::declined(why.clone()),
     };
+    advice.findings.extend(remarks);
     advice.findings.extend(caveats::of_evidence(stated, sizing));
-    if let Some(target) = measured_cpu.filter(|_| measured_cpu != attainable_cpu) {
-        advice.findings.push(caveats::cpu_out_of_reach(target.ample));
-    }
     advice
 }
 
-/// Too few CPUs only slow a task, so a wish for more than there are must not cost it its memory.
-fn within_reach(target: Target<MilliCpu>, hosting: &Hosting) -> Target<MilliCpu> {
-    let Hosting::Known(market) = hosting else { return target };
-    let most =
-        market.choices.machines.iter().map(|machine| machine.cpus).max().unwrap_or(target.ample);
-    Target { least: target.least.min(most), ample: target.ample.min(most), ..target }
-}
-
-/// With no machine there is no saving to weigh, and lowering a request may overfill one. So only
-/// raises and stated values are written.
-fn without_machine(request: &Request, memory: Wanted<Bytes>, cpu: Wanted<MilliCpu>) -> Decision {
-    if !memory.must_apply && !cpu.must_apply {
+/// With no machine there is no saving to weigh. Where a request is no limit, lowering it may also
+/// overfill a machine, so there only raises and stated values are written.
+fn without_machine(request: &Request, wants: Wants) -> Decision {
+    fn settle<T: Copy>(now: Option<T>, wanted: Wanted<T>, falls_far: impl Fn(T, T) -> bool) -> T {
+        now.filter(|&now| !wanted.must_apply && !falls_far(now, wanted.value))
+            .unwrap_or(wanted.value)
+    }
+    let falls_far = |now: f64, new: f64| {
+        request.rules.memory_is_limit && new <= now * (1.0 - WORTHWHILE_SAVING)
+    };
+    let settled = Demand {
+        memory: settle(request.memory.get(), wants.memory, |now, new| {
+            falls_far(now.0 as f64, new.0 as f64)
+        }),
+        cpu: settle(request.cpu.get(), wants.cpu, |now, new| falls_far(now.into(), new.into())),
+    };
+    if Some(settled) == request.demand() && !wants.must_apply() {
         return Decision::Keep;
     }
-    let request = Demand {
-        memory: request.memory.get().filter(|_| !memory.must_apply).unwrap_or(memory.value),
-        cpu: request.cpu.get().filter(|_| !cpu.must_apply).unwrap_or(cpu.value),
-    };
-    Decision::Change(Change { request, layout: None })
+    Decision::Change(Change {
+        request: settled,
+        layout: None,
+        memory_is_known: wants.memory.basis.is_whole_need(),
+    })
 }

@@ -4,8 +4,9 @@ use crate::{platform::Setting, sizing::Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Basis {
-    /// Stated, or shown by runs that finished.
-    Known,
+    Stated,
+    /// Shown by runs that finished.
+    Measured,
     /// Runs show that the task needs at least this much.
     LowerBound,
     /// Runs show a minimum, and the file asks for more already.
@@ -17,12 +18,12 @@ pub(super) enum Basis {
 }
 
 impl Basis {
-    pub(super) fn decides_the_value(self) -> bool {
-        matches!(self, Self::Known | Self::LowerBound)
+    pub(super) fn is_whole_need(self) -> bool {
+        matches!(self, Self::Stated | Self::Measured)
     }
 
-    pub(super) fn task_may_need_more(self) -> bool {
-        !matches!(self, Self::Known | Self::File)
+    pub(super) fn decides_the_value(self) -> bool {
+        self.is_whole_need() || self == Self::LowerBound
     }
 }
 
@@ -35,6 +36,12 @@ pub(super) struct Wanted<T> {
 }
 
 impl<T: Copy + Ord> Wanted<T> {
+    /// No more than `most`, unless something shows that the task needs it.
+    pub(super) fn yielding_to(self, most: T) -> Self {
+        let is_hearsay = matches!(self.basis, Basis::File | Basis::PlatformDefault);
+        if is_hearsay { Self { value: self.value.min(most), ..self } } else { self }
+    }
+
     /// `None` if the file has a placeholder and nothing else gives a value. A lower bound gives
     /// none, since the placeholder may stand for far more.
     pub(super) fn resolve(
@@ -45,10 +52,10 @@ impl<T: Copy + Ord> Wanted<T> {
         let now = setting.get();
         let (value, basis) = match (stated, measured) {
             (Some(value), _) => {
-                return Some(Self { value, must_apply: now != Some(value), basis: Basis::Known });
+                return Some(Self { value, must_apply: now != Some(value), basis: Basis::Stated });
             }
             (None, Some(Target { least, ample, may_lower: true })) => {
-                (now.filter(|now| (least..=ample).contains(now)).unwrap_or(ample), Basis::Known)
+                (now.filter(|now| (least..=ample).contains(now)).unwrap_or(ample), Basis::Measured)
             }
             (None, Some(Target { least, ample, .. })) if now? < least => (ample, Basis::LowerBound),
             (None, Some(Target { ample, .. })) if now? == ample => (ample, Basis::LowerBound),

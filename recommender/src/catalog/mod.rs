@@ -1,43 +1,138 @@
-//! Machine shapes and prices.
+//! Machine shapes and prices: the built-in tables, under whatever the user has imported.
 
+pub(crate) mod aws;
+pub(crate) mod custom;
+pub(crate) mod fargate;
 pub(crate) mod gcp;
+pub(crate) mod import;
+mod imported;
+mod machine;
+mod price_list;
+mod tables;
+#[cfg(test)]
+mod tests;
 
-use std::fmt;
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use serde::{Deserialize, Serialize};
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MachineSummary};
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-pub(crate) struct UsdPerHour(pub(crate) f64);
+pub(crate) use self::{
+    imported::Imported,
+    machine::{Arch, Machine, Origin, Prepaid, Price, Shape, SpeedClass, Tariff, UsdPerHour},
+    price_list::{PriceList, Reserve},
+};
 
-impl UsdPerHour {
-    pub(crate) fn times(self, factor: f64) -> Self {
-        Self(self.0 * factor)
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cloud {
+    Aws,
+    Gcp,
+}
+
+impl Cloud {
+    pub(crate) const ALL: [Self; 2] = [Self::Aws, Self::Gcp];
+
+    /// Only EC2's names have a dot.
+    pub(crate) fn of_type(name: &str) -> Self {
+        if name.contains('.') { Self::Aws } else { Self::Gcp }
     }
 
-    /// The share of this price that paying `other` would save. Negative if `other` is dearer.
-    pub(crate) fn saved_by(self, other: Self) -> f64 {
-        1.0 - other.0 / self.0
+    pub(crate) fn default_region(self) -> &'static str {
+        match self {
+            Self::Aws => "us-east-1",
+            Self::Gcp => "us-central1",
+        }
+    }
+
+    /// As `us-east-1` and `us-central1` are.
+    pub(crate) fn is_region(self, name: &str) -> bool {
+        let place = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        place != name && place.contains('-') && place.ends_with('-') == (self == Self::Aws)
+    }
+
+    pub(crate) fn region_of(zone: &str) -> &str {
+        zone.trim_end_matches(|c: char| c.is_ascii_alphabetic()).trim_end_matches('-')
+    }
+
+    /// By the provider's habit of naming, for a type whose architecture is not given.
+    fn looks_like_arm(self, family: &str) -> bool {
+        let options =
+            family.trim_start_matches(char::is_alphabetic).trim_start_matches(char::is_numeric);
+        match self {
+            Self::Aws => options.starts_with('g') || family == "a1",
+            Self::Gcp => options == "a" || family == "a4x",
+        }
+    }
+
+    pub(crate) fn family_of(self, machine_type: &str) -> &str {
+        match self {
+            Self::Aws => machine_type.split('.').next().unwrap_or_default(),
+            Self::Gcp => machine_type.split('-').next().filter(|&f| f != "custom").unwrap_or("n1"),
+        }
+    }
+
+    pub(crate) fn speed_of(self, family: &str) -> SpeedClass {
+        match self {
+            Self::Aws => aws::speed(family),
+            Self::Gcp => gcp::Family::named(family).speed,
+        }
     }
 }
 
-impl fmt::Display for UsdPerHour {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let decimals = if self.0 < 0.1 { 4 } else { 3 };
-        write!(f, "${:.decimals$}", self.0)
-    }
+#[derive(Default)]
+pub(crate) struct Catalog {
+    imported: Imported,
+    /// The lowest `MemTotal` that the user's agents saw on each type.
+    seen: BTreeMap<String, Bytes>,
+    /// Those made so far, since the units of a file mostly share one.
+    lists: RefCell<Vec<Rc<PriceList>>>,
 }
 
-/// A machine type at its price in one region.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Machine {
-    pub(crate) name: String,
-    pub(crate) cpus: MilliCpu,
-    /// As advertised.
-    pub(crate) memory: Bytes,
-    /// What is left for tasks.
-    pub(crate) usable: Bytes,
-    pub(crate) price: UsdPerHour,
-    /// What it can sustain, if that is less than the CPUs that it shows.
-    pub(crate) shared_core: Option<MilliCpu>,
+/// A set of prices with one origin.
+pub(crate) struct Source {
+    pub(crate) cloud: Cloud,
+    pub(crate) origin: Origin,
+    pub(crate) credit: String,
+    pub(crate) types: usize,
+}
+
+impl Catalog {
+    pub(crate) fn new(imported: Imported) -> Self {
+        Self { imported, ..Self::default() }
+    }
+
+    pub(crate) fn learn(&mut self, machines: Vec<MachineSummary>) {
+        let totals = machines.iter().map(|m| (m.machine_type.to_string(), m.lowest_memory_total));
+        self.seen.extend(totals);
+        if !machines.is_empty() {
+            self.lists.take();
+        }
+    }
+
+    /// Those that have prices.
+    pub(crate) fn regions(&self, cloud: Cloud) -> BTreeSet<&str> {
+        let imported = self.imported.prices_of(cloud).map(|set| set.origin.region.as_str());
+        tables::of(cloud).prices.keys().map(String::as_str).chain(imported).collect()
+    }
+
+    pub(crate) fn has_family(&self, family: &str) -> bool {
+        let built_in =
+            Cloud::ALL.into_iter().rev().flat_map(|cloud| tables::of(cloud).shapes.values());
+        built_in.map(AsRef::as_ref).chain(self.imported.shapes.values()).any(|s| s.family == family)
+    }
+
+    pub(crate) fn sources(&self) -> Vec<Source> {
+        let imported = self.imported.prices.iter().map(|set| Source {
+            cloud: set.cloud,
+            origin: set.origin.clone(),
+            credit: set.origin.file.clone().unwrap_or_default(),
+            types: set.usd_per_hour.len(),
+        });
+        Cloud::ALL.into_iter().flat_map(tables::sources).chain(imported).collect()
+    }
 }

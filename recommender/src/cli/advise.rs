@@ -1,27 +1,29 @@
-//! `recommend advise`: each file in turn, carrying on past a broken one.
+//! `recommend advise`: reads all the files, advises on each unit, and writes what is safe.
 
 use std::{
-    io,
-    os::unix::process::ExitStatusExt,
+    collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
-use nix::sys::signal::{Signal, raise};
-use snugfit_agent::{MethodChoice, Run, Streams, Task};
-use snugfit_proto::{StoreError, Workload};
+use snugfit_proto::{MachineSummary, Workload, WorkloadSummary, read_all};
 
 use super::{
     Exit, Failure,
-    args::{AdviseArgs, Format},
-    unit::{self, Subject},
+    args::{AdviseArgs, Policy},
+    catalog,
+    draft::Draft,
+    inputs::{Inputs, Subject, Survey},
+    measure, results,
+    unit::{self, Evidence},
 };
 use crate::{
-    document::{Document, Problem, file},
-    finding::Finding,
-    history::History,
-    platform::{self, Job, Unit, Wishes},
+    advice::Stated,
+    document::Problem,
+    history::{self, History, RUNS_CONSIDERED},
+    platform::{FileId, Situation, Wishes},
     render,
     report::{Report, Status},
+    sizing::Sizing,
 };
 
 pub(super) fn run(
@@ -29,211 +31,197 @@ pub(super) fn run(
     scope: Option<&str>,
     history: &History,
 ) -> Result<Exit, Failure> {
-    if args.paths.len() > 1 && (args.is_about_one_unit() || args.output.is_some()) {
-        let flags = "--workload, --memory, --cpus, --output and a command";
-        return Err(Failure::Usage(format!("{flags} are about one job; give one file")));
+    args.refuse_slips()?;
+    let (wishes, mut catalog) = (args.wishes(), catalog::load()?);
+    let mut inputs = Inputs::open(&args.paths, &args.context);
+    let mut survey = args.select(&inputs, Situation { wishes: &wishes, catalog: &catalog })?;
+    let mut is_outdated = false;
+    if let Some(subject) = survey.subjects.first().filter(|_| !args.command.is_empty()) {
+        measure::run(&args.command, args.workload_of(subject, &inputs, scope), history)?;
+        // The command may have run for hours, and the files may have been edited meanwhile.
+        inputs.refresh();
+        survey = args.select(&inputs, Situation { wishes: &wishes, catalog: &catalog })?;
     }
-    let is_program =
-        |path: &&PathBuf| !path.exists() && !path.to_string_lossy().contains(['.', '/']);
-    if let Some(word) = args.paths.iter().skip(1).find(is_program) {
-        return Err(Failure::Usage(format!(
-            "there is no file {word:?}; to run a command, put -- before it"
-        )));
-    }
-    let is_stream = |path: &&PathBuf| path.exists() && !path.is_file() && !path.is_dir();
-    if let Some(stream) = args.paths.iter().find(is_stream).filter(|_| args.write) {
-        return Err(Failure::Usage(format!(
-            "{} cannot be rewritten; use --output",
-            stream.display()
-        )));
-    }
-    let advisor = Advisor { args, scope, history };
-    let mut reports = Vec::new();
-    let mut exit = Exit::Done;
-    for path in &args.paths {
-        let mut of_file = match advisor.advise(path) {
-            Ok(of_file) => of_file,
-            Err(Stop::Unreadable(problem)) => vec![unreadable(path, problem)],
-            Err(Stop::Failed(failure)) => return Err(failure),
-        };
-        for report in &mut of_file {
-            report.findings.sort_by_key(|finding| finding.severity);
-            exit = exit.max(advisor.exit_for(report));
-        }
-        reports.extend(of_file);
-    }
-    match print(&reports, args.format) {
-        // The exit status still matters to a caller that has stopped reading.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(exit),
-    }
-}
-
-fn print(reports: &[Report], format: Format) -> io::Result<()> {
-    match format {
-        Format::Json => render::print(&render::advice_json::render(reports)),
-        Format::Text => {
-            let readable = reports.iter().filter(|report| report.status != Status::Unreadable);
-            render::print(&readable.map(render::advice_text::render).collect::<Vec<_>>().join("\n"))
+    if args.output.is_some() {
+        // `--output` takes one file, so an environment beside it cannot be written.
+        for file in inputs
+            .files
+            .iter_mut()
+            .filter(|file| survey.subjects.iter().all(|own| own.file != file.id))
+        {
+            (file.is_context, is_outdated) = (true, true);
         }
     }
+    let workloads: Vec<_> =
+        survey.subjects.iter().map(|subject| args.workload_of(subject, &inputs, scope)).collect();
+    let Recalled { sizings, known, machines } = args.recall(&workloads, history)?;
+    is_outdated |= !machines.is_empty();
+    catalog.learn(machines);
+    let situation = Situation { wishes: &wishes, catalog: &catalog };
+    if is_outdated {
+        survey = args.select(&inputs, situation)?;
+    }
+
+    let (mut draft, mut sizings) = (Draft::of(&inputs), sizings.into_iter());
+    for (subject, workload) in survey.subjects.iter().zip(workloads) {
+        let evidence =
+            Evidence { workload, sizing: sizings.next().unwrap_or_default(), known: &known };
+        let (report, rewrite) = unit::advise(subject, &inputs, args.stated(), evidence);
+        draft.add(subject.file, report, rewrite);
+    }
+    draft.withhold_harm(Situation {
+        wishes: &Wishes { region: args.region.clone(), ..Wishes::default() },
+        ..situation
+    });
+    let reports =
+        inputs.in_order(draft.write(args.write, args.output.as_deref()), survey.unreadable);
+    results::finish(reports, args.format, render::advice_text::render, |report| {
+        args.exit_for(report)
+    })
 }
 
-fn unreadable(path: &Path, problem: Problem) -> Report {
-    let mut report = Report::new(path.display().to_string(), Status::Unreadable);
-    report.fail(Finding::from_problem("unreadable", problem));
-    report
+#[derive(Default)]
+struct Recalled {
+    sizings: Vec<Sizing>,
+    /// Only if some workload has no runs.
+    known: Vec<WorkloadSummary>,
+    machines: Vec<MachineSummary>,
 }
 
 impl AdviseArgs {
+    fn stated(&self) -> Stated {
+        Stated {
+            memory: self.memory,
+            cpu: self.cpus,
+            machine: self.machine.is_some(),
+            fill: self.fill,
+            pin: self.pin,
+        }
+    }
+
+    fn wishes(&self) -> Wishes {
+        Wishes {
+            region: self.region.clone(),
+            families: self.families.clone().unwrap_or_default(),
+            machine: self.machine.clone(),
+            pin: self.pin,
+        }
+    }
+
     fn is_about_one_unit(&self) -> bool {
-        self.workload.is_some()
-            || self.memory.is_some()
-            || self.cpus.is_some()
-            || !self.command.is_empty()
+        self.workload.is_some() || !self.stated().is_empty() || !self.command.is_empty()
     }
-}
 
-/// What ends the work on one file.
-enum Stop {
-    Unreadable(Problem),
-    Failed(Failure),
-}
-
-impl From<Problem> for Stop {
-    fn from(problem: Problem) -> Self {
-        Self::Unreadable(problem)
+    fn refuse_slips(&self) -> Result<(), Failure> {
+        let is_program =
+            |path: &&PathBuf| !path.exists() && !path.to_string_lossy().contains(['.', '/']);
+        if let Some(word) = self.paths.iter().skip(1).find(is_program) {
+            return Err(Failure::Usage(format!(
+                "there is no file {word:?}; to run a command, put -- before it"
+            )));
+        }
+        let is_stream = |path: &&PathBuf| path.exists() && !path.is_file() && !path.is_dir();
+        match self.paths.iter().find(is_stream).filter(|_| self.write) {
+            Some(stream) => Err(Failure::Usage(format!(
+                "{} cannot be rewritten; use --output",
+                stream.display()
+            ))),
+            None => Ok(()),
+        }
     }
-}
 
-impl From<StoreError> for Stop {
-    fn from(error: StoreError) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
-struct Advisor<'a> {
-    args: &'a AdviseArgs,
-    scope: Option<&'a str>,
-    history: &'a History,
-}
-
-impl Advisor<'_> {
-    fn advise(&self, path: &Path) -> Result<Vec<Report>, Stop> {
-        let (mut document, mut job) = self.read(path)?;
-        if let Some(unit) = job.units.first().filter(|_| !self.args.command.is_empty()) {
-            self.measure(self.workload(path, unit.as_ref()))?;
-            // The command may have run for hours, and the file may have been edited meanwhile.
-            if path.is_file() {
-                (document, job) = self.read(path)?;
+    /// With only the units that the flags mean.
+    fn select(&self, inputs: &Inputs, situation: Situation<'_>) -> Result<Survey, Failure> {
+        let mut survey = inputs.survey(situation);
+        let Survey { subjects, unreadable, .. } = &mut survey;
+        let is_one = self.is_about_one_unit();
+        // The file that could not be read may be the job's environment.
+        if (is_one || self.output.is_some()) && !unreadable.is_empty() {
+            subjects.clear();
+        }
+        let Some(first) = subjects.first().map(|subject| subject.file) else { return Ok(survey) };
+        let names: Vec<_> =
+            subjects.iter().map(|subject| subject.unit.request().unit.clone()).collect();
+        match &self.unit {
+            Some(name) if names.contains(name) => {
+                subjects.retain(|subject| subject.unit.request().unit == *name)
             }
-        }
-        let mut reports = Vec::new();
-        for unit in &job.units {
-            let subject = Subject {
-                path,
-                platform: job.platform,
-                unit: unit.as_ref(),
-                workload: self.workload(path, unit.as_ref()),
-            };
-            reports.push(unit::advise(subject, &mut document, self.args, self.history)?);
-        }
-        self.write(path, &document, &mut reports);
-        Ok(reports)
-    }
-
-    /// With only the units that were selected.
-    fn read(&self, path: &Path) -> Result<(Document, Job), Problem> {
-        let AdviseArgs { region, families, unit, .. } = self.args;
-        let wishes =
-            Wishes { region: region.clone(), families: families.clone().unwrap_or_default() };
-        let document = file::read(path)?;
-        let mut job = platform::read(&document, &wishes)?;
-        let names: Vec<String> = job.units.iter().map(|unit| unit.request().unit.clone()).collect();
-        job.units
-            .retain(|found| unit.as_ref().is_none_or(|wanted| *wanted == found.request().unit));
-        if job.units.is_empty() || (job.units.len() > 1 && self.args.is_about_one_unit()) {
-            return Err(Problem::new(format!("--unit must name one of: {}", names.join(", "))));
-        }
-        Ok((document, job))
-    }
-
-    fn workload(&self, path: &Path, unit: &dyn Unit) -> Workload {
-        match self.args.workload.as_ref().or(unit.request().workload.as_ref()) {
-            Some(name) => Workload::named(self.scope, name),
-            None => {
-                let folder = path.parent().filter(|folder| *folder != Path::new(""));
-                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-                Workload::guessed(self.scope, &stem, folder.unwrap_or(Path::new(".")))
+            Some(name) => subjects.retain(|subject| subject.unit.request().is_called(name)),
+            None if is_one && subjects.len() == 2 => {
+                subjects.retain(|subject| subject.unit.request().rules.overridden_by.is_none())
             }
+            None => {}
         }
-    }
-
-    fn measure(&self, workload: Workload) -> Result<(), Stop> {
-        let run = Run {
-            program: &self.args.command[0],
-            arguments: &self.args.command[1..],
-            task: Task::local(workload),
-            input: None,
-            method: MethodChoice::Auto,
-            streams: Streams::stdout_to_stderr(),
-        };
-        let finished =
-            run.measure().map_err(|error| Stop::Failed(Failure::Usage(error.to_string())))?;
-        finished.profile.iter().try_for_each(|profile| self.history.record(profile))?;
-        let (status, left_processes_running) = (finished.status, finished.left_processes_running);
-        drop(finished);
-        let interrupts = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
-        if let Some(interrupt) =
-            interrupts.into_iter().find(|&signal| status.signal() == Some(signal as i32))
-        {
-            // Whoever stopped the command meant to stop us too, before anything is written.
-            let _ = raise(interrupt);
+        let files: BTreeSet<FileId> = subjects.iter().map(|subject| subject.file).collect();
+        if files.len() > 1 && (is_one || self.output.is_some()) {
+            let flags =
+                "--workload, --memory, --cpus, --machine, --fill, --pin, --output and a command";
+            let names = names.join(", ");
+            return Err(Failure::Usage(format!(
+                "{flags} are about one job; give one file, or --unit with one of: {names}"
+            )));
         }
-        if !status.success() {
-            render::say(format_args!(
-                "the command failed ({status}), so this run gives only a lower bound"
+        if subjects.is_empty() || (subjects.len() > 1 && is_one) {
+            subjects.clear();
+            unreadable.push((
+                first,
+                Problem::new(format!("--unit must name one of: {}", names.join(", "))),
             ));
         }
-        if left_processes_running {
-            render::say(
-                "warning: the command left processes running, and the rest of their work is not measured",
-            );
-        }
-        Ok(())
+        Ok(survey)
     }
 
-    /// `--output` also gets a file that needs no change, so that a pipeline can rely on it.
-    fn write(&self, path: &Path, document: &Document, reports: &mut [Report]) {
-        let is_edited = reports.iter().any(|report| !report.edits.is_empty());
-        let is_right = is_edited || reports.iter().all(|report| report.status == Status::Keep);
-        let target = match &self.args.output {
-            Some(output) if is_right => output,
-            None if self.args.write && is_edited => path,
-            _ => return,
-        };
-        let outcome = file::write(target, document.text());
-        for report in reports {
-            match &outcome {
-                Ok(()) => report.written_to = Some(target.display().to_string()),
-                Err(error) => {
-                    let message = format!("cannot write {}: {error}", target.display());
-                    report.fail(Finding::error("write-failed", message));
-                }
+    fn workload_of(&self, subject: &Subject, inputs: &Inputs, scope: Option<&str>) -> Workload {
+        if let Some(name) = self.workload.as_ref().or(subject.unit.request().workload.as_ref()) {
+            return Workload::named(scope, name);
+        }
+        let path = inputs.path(subject.file);
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        Workload::guessed(scope, &stem, folder.unwrap_or(Path::new(".")))
+    }
+
+    /// A request that is wholly stated needs no runs, and so is answered even if the store fails.
+    fn recall(&self, workloads: &[Workload], history: &History) -> Result<Recalled, Failure> {
+        if workloads.is_empty() {
+            return Ok(Recalled::default());
+        }
+        let needs_runs = self.workload.is_some()
+            || !self.command.is_empty()
+            || self.memory.is_none()
+            || self.cpus.is_none();
+        let recalled = history.read(|store| {
+            let mut sizings = Vec::new();
+            for workload in workloads.iter().filter(|_| needs_runs) {
+                let runs = history::runs(store, workload, RUNS_CONSIDERED)?;
+                sizings.push(match self.policy {
+                    Policy::Safe => Sizing::safe(&runs),
+                });
             }
-        }
+            let lacks_runs = sizings.iter().any(|sizing| sizing.runs == 0);
+            let known = if lacks_runs { history::workloads(store)? } else { Vec::new() };
+            Ok(Recalled {
+                sizings,
+                known,
+                machines: read_all(usize::MAX, |cursor| store.machines(cursor))?,
+            })
+        });
+        recalled.or_else(|error| {
+            if needs_runs {
+                return Err(error.into());
+            }
+            render::say(format_args!(
+                "warning: {error}; going on without the memory that agents saw"
+            ));
+            Ok(Recalled::default())
+        })
     }
 
-    /// Also tells stderr of whatever made a file unusable.
     fn exit_for(&self, report: &Report) -> Exit {
-        if let Some(fault) = &report.fault {
-            let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
-            render::say(format_args!("{}{line}: {}", report.file, fault.message));
-            return Exit::BadInput;
-        }
         let should_be_written =
-            report.status == Status::Change && (self.args.write || self.args.output.is_some());
-        if report.status == Status::NoAdvice || (should_be_written && report.written_to.is_none()) {
+            report.status == Status::Change && (self.write || self.output.is_some());
+        if report.status == Status::NoAdvice || (should_be_written && report.written_to.is_empty())
+        {
             Exit::NoAdvice
         } else {
             Exit::Done

@@ -5,11 +5,12 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{
     Args, CommandFactory, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser,
 };
+use jiff::civil::Date;
 use snugfit_agent::CommonOptions;
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::values;
-use crate::platform::Families;
+use crate::platform::{BatchService, Families};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]
@@ -18,6 +19,7 @@ use crate::platform::Families;
     version,
     after_help = "\
 Examples:
+  recommend check job.yaml                 find what would stop or overcharge it
   recommend job.yaml -- python3 load.py    measure a command, then advise
   recommend job.yaml --workload etl        advise from recorded runs
 
@@ -38,10 +40,28 @@ pub(super) enum Command {
 Examples:
   recommend job.yaml --workload etl --write
   recommend job.yaml --memory 60GiB --region europe-west4
+  recommend job-definition.json environment.json --machine m6a.8xlarge --fill
 
 Exits with 0 when done, 1 if there is no advice, 2 for wrong usage or an unreadable file, and 3 if \
 the collector or the store failed.")]
     Advise(Box<AdviseArgs>),
+    /// Find what would stop a job or overcharge it, with no history
+    #[command(after_help = "\
+Examples:
+  recommend check job.yaml --context reservations.json
+  recommend check job-definition.json environment.json --region us-east-1
+
+Exits with 0 if the jobs can run, 1 if the platform would refuse one or never run it, and 2 for \
+wrong usage or an unreadable file.")]
+    Check(CheckArgs),
+    /// List the cheapest machines for a task
+    #[command(
+        after_help = "Example:\n  recommend machines --platform aws-batch --memory 124GiB --cpus 32"
+    )]
+    Machines(MachinesArgs),
+    /// Show the prices' dates and sources, or import others
+    #[command(after_help = "Example:\n  recommend catalog")]
+    Catalog(CatalogArgs),
     /// List the workloads that have runs
     #[command(after_help = "Example:\n  recommend list")]
     List {
@@ -72,13 +92,13 @@ the collector or the store failed.")]
 
 #[derive(Args)]
 pub(super) struct AdviseArgs {
-    /// GCP Batch jobs, in JSON or YAML
+    /// GCP Batch jobs, AWS Batch definitions, submissions and environments, or Ray clusters
     #[arg(required = true, value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
     /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the file's stem]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(super) workload: Option<String>,
-    /// Only this part of the file, such as taskGroups[0]
+    /// Only this part of the file, such as a Ray node type, a job definition or a container
     #[arg(long, value_name = "NAME")]
     pub(super) unit: Option<String>,
     /// How to size memory from runs
@@ -90,10 +110,22 @@ pub(super) struct AdviseArgs {
     /// One task's CPUs, such as 4 or 0.5
     #[arg(long, value_name = "N", value_parser = values::cpus)]
     pub(super) cpus: Option<MilliCpu>,
+    /// This machine type and no other
+    #[arg(long, value_name = "TYPE", value_parser = values::machine, conflicts_with = "families")]
+    pub(super) machine: Option<String>,
+    /// Give the tasks all that the chosen machine offers
+    #[arg(long)]
+    pub(super) fill: bool,
+    /// Narrow an AWS compute environment to the chosen type, instead of adding to it
+    #[arg(long)]
+    pub(super) pin: bool,
+    /// Reservations, instance templates or environments, which are read and never edited
+    #[arg(long, value_name = "FILE")]
+    pub(super) context: Vec<PathBuf>,
     /// Machine families to choose from, such as n2,n2d, or `any` [default: general-purpose, no slower than now]
     #[arg(long, value_name = "LIST", value_parser = values::families)]
     pub(super) families: Option<Families>,
-    /// The region for prices [default: the file's, or us-central1]
+    /// The region for prices [default: the file's, else us-central1 or us-east-1]
     #[arg(long, value_parser = values::region)]
     pub(super) region: Option<String>,
     /// Correct the file in place
@@ -108,6 +140,91 @@ pub(super) struct AdviseArgs {
     /// First run and measure this command; its output goes to stderr
     #[arg(last = true)]
     pub(super) command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub(super) struct CheckArgs {
+    /// GCP Batch jobs, AWS Batch definitions, submissions and environments, or Ray clusters
+    #[arg(required = true, value_name = "PATH")]
+    pub(super) paths: Vec<PathBuf>,
+    /// Reservations, instance templates or environments that the jobs depend on
+    #[arg(long, value_name = "FILE")]
+    pub(super) context: Vec<PathBuf>,
+    /// The region for prices [default: the file's, else us-central1 or us-east-1]
+    #[arg(long, value_parser = values::region)]
+    pub(super) region: Option<String>,
+    /// How to print the findings
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct MachinesArgs {
+    /// Whose machines
+    #[arg(long, value_enum)]
+    pub(super) platform: BatchService,
+    /// One task's memory, such as 60GiB
+    #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    pub(super) memory: Option<Bytes>,
+    /// One task's CPUs [default: 1]
+    #[arg(long, value_name = "N", value_parser = values::cpus)]
+    pub(super) cpus: Option<MilliCpu>,
+    /// How many tasks run at once [default: enough to fill each machine]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) tasks: Option<u32>,
+    /// Machine families, such as n2,n2d, or `any` [default: general-purpose x86]
+    #[arg(long, value_name = "LIST", value_parser = values::families)]
+    pub(super) families: Option<Families>,
+    /// The region for prices [default: us-central1 or us-east-1]
+    #[arg(long, value_parser = values::region)]
+    pub(super) region: Option<String>,
+    /// Use Spot prices
+    #[arg(long)]
+    pub(super) spot: bool,
+    /// List the region's whole catalog, not just the best of each family
+    #[arg(long)]
+    pub(super) all: bool,
+    /// How to print them
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct CatalogArgs {
+    #[command(subcommand)]
+    pub(super) command: Option<CatalogCommand>,
+    /// How to print the sources
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
+}
+
+#[derive(Subcommand)]
+pub(super) enum CatalogCommand {
+    /// Add machine types and prices, which then count before the built-in ones
+    #[command(after_help = "\
+Example:
+  recommend catalog import prices.csv
+
+A file is a CSV with the columns name, region, and on_demand_usd_hour or spot_usd_hour, or the \
+JSON output of one of:
+  aws ec2 describe-instance-types
+  aws ec2 describe-spot-price-history
+  aws pricing get-products --service-code AmazonEC2
+  gcloud compute machine-types list --format=json")]
+    Import {
+        /// What to import
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// The region of a CSV's rows that name none
+        #[arg(long, value_parser = values::region)]
+        region: Option<String>,
+        /// When the prices were taken, as YYYY-MM-DD [default: today]
+        #[arg(long)]
+        date: Option<Date>,
+    },
+    /// Forget all that was imported
+    #[command(after_help = "Example:\n  recommend catalog reset")]
+    Reset,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -3,6 +3,13 @@
 mod advise;
 mod args;
 mod browse;
+mod catalog;
+mod check;
+mod draft;
+mod inputs;
+mod machines;
+mod measure;
+mod results;
 mod unit;
 mod values;
 
@@ -47,14 +54,17 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
-    let history = History::new(common.collector()).map_err(|error| Failure::Usage(error.0))?;
+    let history = || History::new(common.collector()).map_err(|error| Failure::Usage(error.0));
     let scope = common.scope();
     match command {
-        Command::Advise(args) => advise::run(&args, scope, &history),
-        Command::List { format } => browse::list(format, scope, &history),
-        Command::Show { workload, format } => browse::show(&workload, format, scope, &history),
+        Command::Advise(args) => advise::run(&args, scope, &history()?),
+        Command::Check(args) => check::run(&args),
+        Command::Machines(args) => machines::run(&args),
+        Command::Catalog(args) => catalog::run(&args),
+        Command::List { format } => browse::list(format, scope, &history()?),
+        Command::Show { workload, format } => browse::show(&workload, format, scope, &history()?),
         Command::Export { workload, format } => {
-            browse::export(workload.as_deref(), format, scope, &history)
+            browse::export(workload.as_deref(), format, scope, &history()?)
         }
     }
 }

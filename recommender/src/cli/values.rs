@@ -2,7 +2,7 @@
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use crate::{catalog::gcp, platform::Families};
+use crate::platform::Families;
 
 /// Beyond any machine, so a larger value is a slip.
 const MAX_MEMORY: Bytes = Bytes::mib(64 << 20);
@@ -34,13 +34,26 @@ pub(super) fn cpus(text: &str) -> Result<MilliCpu, String> {
 
 pub(super) fn families(text: &str) -> Result<Families, String> {
     let names: Vec<String> = text.split(',').map(|name| name.trim().to_lowercase()).collect();
-    let known = gcp::families();
-    match names.iter().find(|name| !known.contains(name.as_str())) {
+    if names == ["any"] {
+        return Ok(Families::Any);
+    }
+    let catalog = super::catalog::load().map_err(|failure| failure.to_string())?;
+    match names.iter().find(|name| !catalog.has_family(name)) {
         None => Ok(Families::Only(names)),
-        Some(_) if names == ["any"] => Ok(Families::Any),
-        Some(name) => {
-            Err(format!("{name:?} is not `any` or one of {}", Vec::from_iter(known).join(", ")))
-        }
+        Some(name) => Err(format!(
+            "{name:?} is not `any` or a family, such as n2 or m6a; `recommend machines --all` lists the types"
+        )),
+    }
+}
+
+pub(super) fn machine(text: &str) -> Result<String, String> {
+    let name = text.trim().to_lowercase();
+    let is_name = (1..64).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+    if is_name {
+        Ok(name)
+    } else {
+        Err("write a type, such as n2-standard-8 or m6a.2xlarge".into())
     }
 }
 

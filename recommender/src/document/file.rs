@@ -14,19 +14,33 @@ use super::{Document, Problem};
 /// GCP Batch takes 1 MB, not counting layout and comments.
 const MAX_SIZE: Bytes = Bytes::mib(4);
 
+pub(crate) const TERRAFORM_ADVICE: &str =
+    "Terraform's own files are not read; run `terraform show -json > state.json`, and give that";
+
 pub(crate) fn read(path: &Path) -> Result<Document, Problem> {
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tf")) {
+        return Err(Problem::at(1, TERRAFORM_ADVICE));
+    }
+    Document::parse(read_text(path, MAX_SIZE)?)
+}
+
+pub(crate) fn read_text(path: &Path, limit: Bytes) -> Result<String, Problem> {
+    let too_large = || Problem::new(format!("it is over {limit}, the most that is read"));
+    if fs::metadata(path).is_ok_and(|metadata| metadata.len() > limit.0) {
+        return Err(too_large());
+    }
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_SIZE.0 + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(limit.0 + 1).read_to_end(&mut bytes))
         .map_err(|error| Problem::new(format!("cannot read it: {error}")))?;
-    if Bytes(bytes.len() as u64) > MAX_SIZE {
-        return Err(Problem::new(format!("it is over {MAX_SIZE}, too large for a job file")));
+    if Bytes(bytes.len() as u64) > limit {
+        return Err(too_large());
     }
-    Document::parse(String::from_utf8(bytes).map_err(|error| {
+    String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|&byte| byte == b'\n').count();
         Problem::at(line, "this is not UTF-8 text; save the file as UTF-8")
-    })?)
+    })
 }
 
 /// Replaces the file whole or not at all. Follows symbolic links, and keeps the mode and the owner.

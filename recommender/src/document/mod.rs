@@ -2,6 +2,7 @@
 //!
 //! One parser reads both, as gcloud's does, so JSON may have trailing commas and `#` comments.
 
+mod edit;
 pub(crate) mod file;
 mod node;
 mod parse;
@@ -12,11 +13,9 @@ mod splice;
 mod tests;
 mod verify;
 
-use std::fmt;
-
-use serde::Serialize;
-
+use self::edit::Action;
 pub(crate) use self::{
+    edit::{Content, Edit},
     node::Node,
     path::{Path, Step},
 };
@@ -24,7 +23,7 @@ pub(crate) use self::{
 const BOM: &str = "\u{feff}";
 
 /// Why a file cannot be read or edited, and what to do.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Problem {
     pub(crate) line: Option<usize>,
@@ -39,31 +38,6 @@ impl Problem {
     pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
         Self { line: Some(line), message: message.into() }
     }
-}
-
-/// A value to write.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(untagged)]
-pub(crate) enum Scalar {
-    Number(u64),
-    Text(String),
-}
-
-impl fmt::Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(number) => number.fmt(f),
-            Self::Text(text) => text.fmt(f),
-        }
-    }
-}
-
-/// Sets the value at `path`, creating whatever leads to it.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Edit {
-    pub(crate) path: Path,
-    pub(crate) from: Option<Scalar>,
-    pub(crate) to: Scalar,
 }
 
 #[derive(Clone)]
@@ -85,22 +59,32 @@ impl Document {
         &self.text
     }
 
+    /// `edit` as [`Self::edited`] takes it, or `None` if the document has that already.
+    pub(crate) fn resolve(&self, edit: &Edit) -> Option<Edit> {
+        if edit.action != Action::Include {
+            return Some(edit.clone());
+        }
+        let items = self.root.at(&edit.path).and_then(Node::items).unwrap_or_default();
+        let is_there = items.iter().any(|item| item.text() == Some(&edit.to.to_string()));
+        (!is_there).then(|| edit.at_index(items.len()))
+    }
+
     /// The document with all of `edits` made. Each result is parsed again, and refused unless the
     /// intended value is all that changed.
     pub(crate) fn edited(&self, edits: &[Edit]) -> Result<Self, Problem> {
-        // Checked up front, so that the lines in a refusal are those of the user's file.
-        for edit in edits {
-            splice::Target::find(&self.root, &edit.path)?;
-        }
-        edits.iter().try_fold(self.clone(), |document, edit| document.with(edit))
+        edits.iter().try_fold(self.clone(), |document, edit| {
+            // The line in a refusal has to be that of the user's file.
+            document.with(edit).map_err(|problem| self.with(edit).err().unwrap_or(problem))
+        })
     }
 
     fn with(&self, edit: &Edit) -> Result<Self, Problem> {
         let source = without_bom(&self.text);
         let bom = &self.text[..self.text.len() - source.len()];
-        let target = splice::Target::find(&self.root, &edit.path)?;
-        Self::parse(format!("{bom}{}", target.set(source, &edit.to)))
-            .ok()
+        let target = splice::Target::find(&self.root, edit)?;
+        target
+            .edited(source, edit)
+            .and_then(|text| Self::parse(format!("{bom}{text}")).ok())
             .filter(|edited| verify::differs_only_by(&self.root, &edited.root, edit))
             .ok_or_else(|| {
                 let message = format!("cannot set {} without changing something else", edit.path);
@@ -110,7 +94,7 @@ impl Document {
 
     /// The line of the value at `path`, if a comment follows it there.
     pub(crate) fn commented_line(&self, path: &Path) -> Option<usize> {
-        let node = path.steps().iter().try_fold(&self.root, |node, step| node.child(step))?;
+        let node = self.root.at(path)?;
         let rest_of_line = without_bom(&self.text)[node.span.end..].lines().next()?;
         rest_of_line
             .trim_start_matches([' ', '\t', ',', '}', ']'])

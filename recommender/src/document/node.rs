@@ -2,7 +2,7 @@
 
 use std::{ops::Range, rc::Rc};
 
-use super::{Step, placeholder};
+use super::{Path, Step, placeholder};
 
 const MERGE_KEY: &str = "<<";
 
@@ -44,6 +44,8 @@ pub(super) enum Indirection {
     Anchor,
     Alias,
     Tag,
+    /// CloudFormation's `!Ref`.
+    Ref,
 }
 
 impl Node {
@@ -79,9 +81,33 @@ impl Node {
             entry.value.span.is_empty() && (is_alone || entry.key.is_placeholder())
         };
         (is_flow && self.own_entries().iter().any(stands_for_entries))
-            || self.text().is_some_and(|text| {
-                self.indirection == Some(Indirection::Tag) || placeholder::occurs_in(text)
-            })
+            || matches!(self.indirection, Some(Indirection::Tag | Indirection::Ref))
+            || self.text().is_some_and(placeholder::occurs_in)
+    }
+
+    /// The name in `!Ref NAME` or `{"Ref": NAME}`.
+    pub(crate) fn reference(&self) -> Option<&str> {
+        match self.own_entries() {
+            [only] if only.key.text() == Some("Ref") => only.value.text(),
+            _ => self.text().filter(|_| self.indirection == Some(Indirection::Ref)),
+        }
+    }
+
+    pub(crate) fn is_quoted(&self) -> bool {
+        self.style().is_some_and(|style| style != Quoting::Plain)
+    }
+
+    /// How many values at any depth `wanted` holds for, not counting those inside such a one.
+    pub(crate) fn count_where(&self, wanted: &impl Fn(&Node) -> bool) -> usize {
+        if wanted(self) { 1 } else { self.children().map(|child| child.count_where(wanted)).sum() }
+    }
+
+    fn children(&self) -> impl Iterator<Item = &Node> {
+        self.own_entries().iter().map(|entry| &entry.value).chain(self.items().unwrap_or_default())
+    }
+
+    pub(super) fn at(&self, path: &Path) -> Option<&Node> {
+        path.steps().iter().try_fold(self, |node, step| node.child(step))
     }
 
     /// By YAML 1.1, as gcloud reads it: `1_000` is 1000 and `010` is 8. Quoted digits are decimal.
@@ -114,10 +140,8 @@ impl Node {
     /// The first key at any depth for which `wanted` holds.
     pub(crate) fn find_key(&self, wanted: &impl Fn(&str) -> bool) -> Option<&Node> {
         let in_entry = |entry: &'_ Entry| entry.key.text().is_some_and(wanted);
-        let entries = self.own_entries();
-        let mut children = entries.iter().map(|e| &e.value).chain(self.items().unwrap_or_default());
-        let here = entries.iter().find(|entry| in_entry(entry)).map(|entry| &entry.key);
-        here.or_else(|| children.find_map(|child| child.find_key(wanted)))
+        let here = self.own_entries().iter().find(|entry| in_entry(entry)).map(|entry| &entry.key);
+        here.or_else(|| self.children().find_map(|child| child.find_key(wanted)))
     }
 
     pub(super) fn child(&self, step: &Step) -> Option<&Node> {

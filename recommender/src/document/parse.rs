@@ -49,7 +49,7 @@ struct Open {
     start: Span,
     flow: bool,
     anchor: usize,
-    tagged: bool,
+    tag: Option<Indirection>,
     children: Vec<Node>,
     values_before: usize,
     depth: usize,
@@ -75,14 +75,14 @@ impl Builder<'_> {
                 let values = 1 + value.len() / BYTES_PER_VALUE;
                 self.values += values;
                 let node = leaf(Kind::Scalar { text: value.into(), style });
-                self.finish(Built { node, values, depth: 0 }, anchor_id, tag.is_some())
+                self.finish(Built { node, values, depth: 0 }, anchor_id, indirection(tag))
             }
             Event::Alias { anchor_id, .. } => {
                 let unfinished = || Problem::at(line, "this alias refers to a value that holds it");
                 let target = self.anchors.get(&anchor_id).ok_or_else(unfinished)?.clone();
                 self.values += target.values;
                 let node = Node { indirection: Some(Indirection::Alias), ..leaf(target.node.kind) };
-                self.finish(Built { node, ..target }, 0, false)
+                self.finish(Built { node, ..target }, 0, None)
             }
             Event::SequenceStart { style, anchor_id, tag, .. }
             | Event::MappingStart { style, anchor_id, tag, .. } => {
@@ -90,7 +90,7 @@ impl Builder<'_> {
                     start: span,
                     flow: matches!(style, StructureStyle::Flow),
                     anchor: anchor_id,
-                    tagged: tag.is_some(),
+                    tag: indirection(tag),
                     children: Vec::new(),
                     values_before: self.values,
                     depth: 0,
@@ -137,7 +137,7 @@ impl Builder<'_> {
             line: start.start.line(),
         };
         let built = Built { node, values: self.values - open.values_before, depth: open.depth };
-        self.finish(built, open.anchor, open.tagged)
+        self.finish(built, open.anchor, open.tag)
     }
 
     /// A value that was left out has no text, so it is placed just after its colon.
@@ -155,7 +155,12 @@ impl Builder<'_> {
         Entry { key, value }
     }
 
-    fn finish(&mut self, mut built: Built, anchor: usize, tagged: bool) -> Result<(), Problem> {
+    fn finish(
+        &mut self,
+        mut built: Built,
+        anchor: usize,
+        tag: Option<Indirection>,
+    ) -> Result<(), Problem> {
         let line = built.node.line;
         if self.values > MAX_VALUES {
             return Err(Problem::at(line, format!("the file holds over {MAX_VALUES} values")));
@@ -163,9 +168,7 @@ impl Builder<'_> {
         if self.open.len() + built.depth > MAX_DEPTH {
             return Err(Problem::at(line, format!("the file nests over {MAX_DEPTH} levels deep")));
         }
-        if tagged {
-            built.node.indirection = Some(Indirection::Tag);
-        }
+        built.node.indirection = tag.or(built.node.indirection);
         if anchor != 0 {
             built.node.indirection.get_or_insert(Indirection::Anchor);
             self.anchors.insert(anchor, built.clone());
@@ -183,6 +186,10 @@ impl Builder<'_> {
         }
         Ok(())
     }
+}
+
+fn indirection(tag: Option<impl ToString>) -> Option<Indirection> {
+    tag.map(|tag| if tag.to_string() == "!Ref" { Indirection::Ref } else { Indirection::Tag })
 }
 
 fn range(span: Span) -> Range<usize> {

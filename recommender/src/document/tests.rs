@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 use super::*;
 
 /// `a.0.b` is key, index, key.
-fn edit(path: &str, to: Scalar) -> Edit {
+fn edit(path: &str, to: Content) -> Edit {
     let step = |word: &str| word.parse().map_or_else(|_| Step::Key(word.into()), Step::Index);
     let path = path.split('.').fold(Path::default(), |path, word| path.then(step(word)));
-    Edit { path, from: None, to }
+    Edit::set(&path, None, to)
 }
 
 fn set(text: &str, path: &str) -> Result<String, Problem> {
-    Ok(Document::parse(text.into())?.edited(&[edit(path, Scalar::Number(7))])?.text)
+    Ok(Document::parse(text.into())?.edited(&[edit(path, Content::Number(7))])?.text)
 }
 
 #[track_caller]
@@ -155,7 +155,7 @@ proptest! {
     #[test]
     fn json_stays_json_with_just_that_value_set(
         before in any_json(),
-        path in "[a-c](\\.[a-c0]){0,2}",
+        path in "[a-c](\\.[a-c01]){0,2}",
         text in "[ -#%-z]{0,6}",
         layout in 0..3,
     ) {
@@ -164,15 +164,19 @@ proptest! {
             1 => format!("{before:#}"),
             _ => format!("{before:#}\n").replace("\n  ", "\r\n\t"),
         };
-        let edit = edit(&path, Scalar::Text(text.clone()));
+        let edit = edit(&path, Content::Text(text.clone()));
         let mut expected = before;
         let slot = edit.path.steps().iter().try_fold(&mut expected, |value, step| match step {
             Step::Key(key) if value.is_null() || value.is_object() => Some(&mut value[key]),
-            Step::Index(_) if value.is_null() || *value == json!([]) => {
+            Step::Index(0) if value.is_null() => {
                 *value = json!([null]);
                 value.get_mut(0)
             }
-            Step::Index(index) => value.get_mut(index),
+            Step::Index(index) => {
+                let items = value.as_array_mut()?;
+                items.extend((*index == items.len()).then_some(Value::Null));
+                items.get_mut(*index)
+            }
             Step::Key(_) => None,
         });
         let edited = Document::parse(source).unwrap().edited(&[edit]);
@@ -186,10 +190,35 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_edited_or_refused_and_keeps_its_comments(source in any_lines(), path in "[abm](\\.[am0]){0,2}") {
+    fn any_text_is_edited_or_refused_and_keeps_its_comments(source in any_lines(), path in "[abm](\\.[am01]){0,2}") {
         if let Ok(edited) = set(&source, &path) {
             prop_assert_eq!(edited.matches("# c").count(), source.matches("# c").count());
             prop_assert_eq!(set(&edited, &path).unwrap(), edited);
         }
     }
+}
+
+#[test]
+fn an_item_is_added_to_a_list_like_those_before_it() {
+    assert_edits(&[
+        ("a: [1]", "a.1", "a: [1, 7]"),
+        ("a:\n- 'x' # c\nb: 1", "a.1", "a:\n- 'x' # c\n- '7'\nb: 1"),
+        ("a:\r\n  - k: 1\r\n    l: 2\r\n", "a.1.m", "a:\r\n  - k: 1\r\n    l: 2\r\n  - m: 7\r\n"),
+        ("{\"a\": [\n  {\"k\": 1}\n]}", "a.1.m", "{\"a\": [\n  {\"k\": 1},\n  {\"m\": 7}\n]}"),
+    ]);
+}
+
+#[test]
+fn a_list_is_narrowed_and_words_are_replaced_in_place() {
+    let path = edit("a", Content::Number(0)).path;
+    let edited =
+        |text: &str, edit| Document::parse(text.into()).unwrap().edited(&[edit]).unwrap().text;
+    assert_eq!(
+        edited("a:\n- 'x'\n- y\nb: 1", Edit::keep_only(&path, vec![], "z")),
+        "a:\n- 'z'\nb: 1"
+    );
+    assert_eq!(
+        edited("a: \"-v ${D}:/d -m 2g --shm 2g\"", Edit::reword(&path, "-m 2g", "-m 3g".into())),
+        "a: \"-v ${D}:/d -m 3g --shm 2g\""
+    );
 }

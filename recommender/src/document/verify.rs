@@ -4,12 +4,26 @@ use std::rc::Rc;
 
 use super::{
     Edit, Step,
+    edit::{Action, reworded},
     node::{Kind, Node},
 };
 
 pub(super) fn differs_only_by(before: &Node, after: &Node, edit: &Edit) -> bool {
     let mut expected = Meaning::of(before);
-    expected.set(edit.path.steps(), Meaning::Text(edit.to.to_string().into()));
+    let text = |text: &str| Meaning::Text(text.into());
+    let value = match &edit.action {
+        Action::Set | Action::Include => text(&edit.to.to_string()),
+        Action::KeepOnly(item) => Meaning::List(vec![text(item)]),
+        Action::Reword { old } => {
+            let whole = before.at(&edit.path).and_then(Node::text);
+            let Some(whole) = whole.and_then(|whole| reworded(whole, old, &edit.to.to_string()))
+            else {
+                return false;
+            };
+            text(&whole)
+        }
+    };
+    expected.set(edit.path.steps(), value);
     expected == Meaning::of(after)
 }
 

@@ -1,24 +1,43 @@
 //! What each kind of job file asks for, what it may run on, and how advice is written into it.
 //! A platform is one folder and one line in [`PLATFORMS`].
 
+mod aws_batch;
+mod compute_engine;
+mod ec2;
+mod field;
 mod gcp_batch;
+mod market;
+mod ray;
+mod request;
+mod sizes;
+mod wishes;
 
-use snugfit_proto::{Bytes, MilliCpu};
+use std::rc::Rc;
 
+pub(crate) use self::{
+    market::{Current, Hosting, Market, Wider},
+    request::{Floor, Form, Request, Rules, Setting, Value},
+    wishes::{Families, Wishes},
+};
 use crate::{
-    document::{Document, Edit, Problem},
+    catalog::{Catalog, PriceList, Tariff},
+    document::{Document, Edit, Node, Problem},
     finding::Finding,
     placement::{Choices, Demand, Layout},
 };
 
-const PLATFORMS: &[&dyn Platform] = &[&gcp_batch::GcpBatch];
+const PLATFORMS: &[&dyn Platform] = &[&aws_batch::AwsBatch, &gcp_batch::GcpBatch, &ray::Ray];
 
 trait Platform {
     /// As in JSON output and in profiles.
     fn name(&self) -> &'static str;
 
-    /// `None` if the document is not one of this platform's.
-    fn read(&self, document: &Document, wishes: &Wishes) -> Result<Option<Units>, Problem>;
+    /// Whether this is one of its jobs, or something that its jobs depend on.
+    fn claims(&self, root: &Node) -> bool;
+
+    /// The units of each of `files`, in their order. They are read together, since a job's machine
+    /// may be decided in another file.
+    fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>>;
 }
 
 type Units = Vec<Box<dyn Unit>>;
@@ -27,137 +46,39 @@ type Units = Vec<Box<dyn Unit>>;
 pub(crate) trait Unit {
     fn request(&self) -> &Request;
 
-    fn edits(&self, change: &Change) -> Vec<Edit>;
+    /// What only this platform knows to be wrong with the unit as it stands.
+    fn check(&self) -> Vec<Finding>;
+
+    fn rewrite(&self, change: &Change) -> Rewrite;
 
     /// What the user should know about the unit with `change` made, which may change nothing.
     fn review(&self, change: &Change) -> Vec<Finding>;
 }
 
+/// A position among the files of one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FileId(pub(crate) usize);
+
+#[derive(Clone)]
+pub(crate) struct File {
+    pub(crate) id: FileId,
+    pub(crate) name: String,
+    pub(crate) document: Document,
+    /// Given with `--context`, so never edited.
+    pub(crate) is_context: bool,
+}
+
+/// What reading depends on, besides the files.
+#[derive(Clone, Copy)]
+pub(crate) struct Situation<'a> {
+    pub(crate) wishes: &'a Wishes,
+    pub(crate) catalog: &'a Catalog,
+}
+
+/// One file's units. An environment or a list of reservations has none.
 pub(crate) struct Job {
     pub(crate) platform: &'static str,
     pub(crate) units: Units,
-}
-
-pub(crate) fn read(document: &Document, wishes: &Wishes) -> Result<Job, Problem> {
-    for platform in PLATFORMS {
-        if let Some(units) = platform.read(document, wishes)? {
-            return Ok(Job { platform: platform.name(), units });
-        }
-    }
-    let message = "no job found; a GCP Batch job has taskGroups at its top level";
-    Err(Problem::at(document.root().line, message))
-}
-
-/// What the command line says about where a job may run.
-#[derive(Debug)]
-pub(crate) struct Wishes {
-    pub(crate) region: Option<String>,
-    pub(crate) families: Families,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) enum Families {
-    /// The general-purpose ones that are no slower than the job's own.
-    #[default]
-    Usual,
-    Any,
-    Only(Vec<String>),
-}
-
-pub(crate) struct Request {
-    pub(crate) unit: String,
-    /// From `SNUGFIT_WORKLOAD` in the file, or the platform's own stable name.
-    pub(crate) workload: Option<String>,
-    pub(crate) memory: Setting<Bytes>,
-    pub(crate) cpu: Setting<MilliCpu>,
-    pub(crate) machine: Setting<String>,
-    pub(crate) tasks_per_machine: Setting<u32>,
-    pub(crate) hosting: Hosting,
-    /// The tasks' CPUs are part of the job's shape, so history does not change them.
-    pub(crate) cpu_is_fixed: bool,
-    /// Assumptions made in reading it.
-    pub(crate) findings: Vec<Finding>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Setting<T> {
-    pub(crate) value: Value<T>,
-    /// Of the value, or of the nearest thing around it.
-    pub(crate) line: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Value<T> {
-    Written(T),
-    /// The platform's default applies.
-    Default(T),
-    Unset,
-    /// Some other tool fills it in.
-    Placeholder,
-}
-
-impl<T: Clone> Setting<T> {
-    /// The value in force.
-    pub(crate) fn get(&self) -> Option<T> {
-        match &self.value {
-            Value::Written(value) | Value::Default(value) => Some(value.clone()),
-            Value::Unset | Value::Placeholder => None,
-        }
-    }
-
-    pub(crate) fn written(&self) -> Option<T> {
-        self.get().filter(|_| matches!(self.value, Value::Written(_)))
-    }
-
-    pub(crate) fn is_placeholder(&self) -> bool {
-        matches!(self.value, Value::Placeholder)
-    }
-
-    fn map<U>(self, convert: impl FnOnce(T) -> U) -> Setting<U> {
-        let value = match self.value {
-            Value::Written(value) => Value::Written(convert(value)),
-            Value::Default(value) => Value::Default(convert(value)),
-            Value::Unset => Value::Unset,
-            Value::Placeholder => Value::Placeholder,
-        };
-        Setting { value, line: self.line }
-    }
-
-    fn or_default(self, default: T) -> Self {
-        match self.value {
-            Value::Unset => Self { value: Value::Default(default), ..self },
-            _ => self,
-        }
-    }
-}
-
-pub(crate) enum Hosting {
-    Known(Box<Market>),
-    /// The machine is decided outside the file, or is not in the catalog.
-    Unknown {
-        reason: String,
-        line: usize,
-    },
-}
-
-/// Where a unit runs now, and where it could.
-pub(crate) struct Market {
-    pub(crate) current: Option<Current>,
-    pub(crate) choices: Choices,
-    /// Why the choices are no wider, as the end of a sentence.
-    pub(crate) restriction: String,
-    /// Which prices these are, with their region and date.
-    pub(crate) prices: String,
-}
-
-pub(crate) struct Current {
-    pub(crate) layout: Layout,
-    /// The most tasks that the platform might put on one machine, if the file leaves that open.
-    pub(crate) densest: u32,
-    /// False if the platform would refuse the request on this machine.
-    pub(crate) is_admitted: bool,
-    /// False if the user's wishes rule this machine out.
-    pub(crate) is_wished: bool,
 }
 
 /// What a unit should become.
@@ -166,4 +87,74 @@ pub(crate) struct Change {
     pub(crate) request: Demand,
     /// `None` leaves the machine alone.
     pub(crate) layout: Option<Layout>,
+    /// The memory is all that a task needs, so a limit inside the job may come down to it.
+    pub(crate) memory_is_known: bool,
+}
+
+impl Change {
+    pub(crate) fn none(request: Demand) -> Self {
+        Self { request, layout: None, memory_is_known: false }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Rewrite {
+    pub(crate) edits: Vec<(FileId, Edit)>,
+    /// Why they have to be made by hand. They fit only together, so then none is written.
+    pub(crate) obstacle: Option<Finding>,
+}
+
+impl Rewrite {
+    fn of(file: FileId, edits: impl IntoIterator<Item = Edit>) -> Self {
+        let edits = edits.into_iter().filter(Edit::changes_something);
+        Self { edits: edits.map(|edit| (file, edit)).collect(), obstacle: None }
+    }
+
+    fn blocked_by_placeholder(mut self, line: Option<usize>) -> Self {
+        let message = "this is a placeholder, so nothing is edited";
+        self.obstacle =
+            self.obstacle.or(line.map(|line| Finding::warning("placeholder", message).at(line)));
+        self
+    }
+}
+
+/// The job in each of `files`, in their order.
+pub(crate) fn read(files: &[File], situation: Situation<'_>) -> Vec<Result<Job, Problem>> {
+    let unknown = |file: &File| {
+        let message = "no job found; this is no GCP Batch job, AWS Batch job definition or submission, \
+                       Ray cluster, or provider's output that goes with one";
+        Err(Problem::at(file.document.root().line, message))
+    };
+    let mut jobs: Vec<_> = files.iter().map(unknown).collect();
+    let mut unclaimed: Vec<(usize, &File)> = files.iter().enumerate().collect();
+    for platform in PLATFORMS {
+        let claimed = unclaimed.extract_if(.., |(_, file)| platform.claims(file.document.root()));
+        let (positions, own): (Vec<_>, Vec<_>) = claimed.unzip();
+        for (position, units) in positions.into_iter().zip(platform.read(&own, situation)) {
+            jobs[position] = units.map(|units| Job { platform: platform.name(), units });
+        }
+    }
+    jobs
+}
+
+/// A platform's machines, for a task that has no file.
+pub(crate) struct Showroom {
+    pub(crate) prices: Rc<PriceList>,
+    pub(crate) choices: Choices,
+    pub(crate) findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum BatchService {
+    GcpBatch,
+    AwsBatch,
+}
+
+impl BatchService {
+    pub(crate) fn showroom(self, tariff: Tariff, situation: Situation<'_>) -> Showroom {
+        match self {
+            Self::GcpBatch => gcp_batch::showroom(tariff, situation),
+            Self::AwsBatch => aws_batch::showroom(tariff, situation),
+        }
+    }
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 use snugfit_proto::{Bytes, Name};
 
 use crate::{
+    catalog::UsdPerHour,
     document::Edit,
     finding::Finding,
     report::{Plan, Report, Status},
@@ -26,6 +27,7 @@ struct Entry<'a> {
     evidence: Evidence,
     current: Option<&'a Plan>,
     recommended: Option<&'a Plan>,
+    alternatives: Vec<Alternative<'a>>,
     edits: Vec<FileEdit<'a>>,
     written: bool,
     findings: &'a [Finding],
@@ -37,6 +39,13 @@ struct Evidence {
     succeeded: usize,
     out_of_memory: usize,
     peak_memory_mib: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Alternative<'a> {
+    machine: Option<&'a str>,
+    tasks_per_machine: Option<u32>,
+    usd_per_task_hour: Option<UsdPerHour>,
 }
 
 #[derive(Serialize)]
@@ -67,8 +76,17 @@ fn entry(report: &Report) -> Entry<'_> {
         },
         current: report.current.as_ref(),
         recommended: report.recommended.as_ref(),
-        edits: report.edits.iter().map(|edit| FileEdit { file, edit }).collect(),
-        written: report.written_to.is_some(),
+        alternatives: report.alternatives.iter().map(alternative).collect(),
+        edits: report.edits.iter().map(|(file, edit)| FileEdit { file, edit }).collect(),
+        written: !report.written_to.is_empty() && report.fault.is_none(),
         findings: &report.findings,
+    }
+}
+
+fn alternative(plan: &Plan) -> Alternative<'_> {
+    Alternative {
+        machine: plan.machine.as_deref(),
+        tasks_per_machine: plan.tasks_per_machine,
+        usd_per_task_hour: plan.cost.map(UsdPerHour::to_micro_dollars),
     }
 }

@@ -1,12 +1,9 @@
 //! Advice for a person in a hurry: the answer, then the reasons, then the diff.
 
-use similar::TextDiff;
-
-use super::{WIDTH, columns, counted, or_blank, word};
+use super::{columns, counted, or_blank, paragraph, word};
 use crate::{
     advice::WORTHWHILE_SAVING,
-    finding::Finding,
-    placement::Concurrency,
+    finding::{Finding, Severity},
     report::{Plan, Pricing, Report, Status},
     sizing::{CpuSizing, MAX_SLOWDOWN, MemorySizing, PAD, Sizing},
 };
@@ -19,19 +16,13 @@ pub(crate) fn render(report: &Report) -> String {
         verdict(report),
         reasons(report),
         findings.collect(),
-        diff(report),
+        report.diff.clone(),
         next_step(report),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn paragraph(first: &str, rest: &str, text: &str) -> String {
-    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
-    let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(text, options) + "\n"
-}
-
-fn heading(report: &Report) -> String {
+pub(super) fn heading(report: &Report) -> String {
     let (platform, unit) = (or_blank(report.platform), or_blank(report.unit.as_ref()));
     let workload =
         report.workload.as_ref().map(|workload| format!(", workload \"{}\"", workload.name));
@@ -48,26 +39,41 @@ fn comparison(report: &Report) -> String {
         or_blank(plan.machine.as_ref()) + if plan.machine_is_guessed { " (likely)" } else { "" }
     };
     let titles = ["", "now", "recommended"].into_iter().take(1 + plans().count());
-    columns(
-        "  ",
-        [
-            titles.map(String::from).collect(),
-            row("Memory per task", |plan| or_blank(plan.memory)),
-            row("CPUs per task", |plan| or_blank(plan.cpu.map(f64::from))),
-            row("Machine", machine),
-            row("Tasks per machine", |plan| or_blank(plan.tasks_per_machine)),
-            row("Cost per task-hour", |plan| or_blank(plan.cost)),
-        ],
-    )
+    let rows = [
+        titles.map(String::from).collect(),
+        row("Memory per task", |plan| or_blank(plan.memory)),
+        row("CPUs per task", |plan| or_blank(plan.cpu.map(f64::from))),
+        row("Machine", machine),
+        row("Tasks per machine", |plan| or_blank(plan.tasks_per_machine)),
+        row("Cost per task-hour", |plan| or_blank(plan.cost)),
+    ];
+    let reserved = [
+        row("Reservation", |plan| or_blank(plan.reservation.as_ref())),
+        row("Extra cost", |plan| or_blank(plan.extra_cost)),
+    ];
+    let is_reserved = plans().any(|plan| plan.reservation.is_some());
+    columns("  ", rows.into_iter().chain(reserved.into_iter().filter(|_| is_reserved)))
 }
 
 fn verdict(report: &Report) -> String {
-    let cost = |plan: &Option<Plan>| plan.as_ref()?.cost;
+    let cost = |plan: &Option<Plan>| plan.as_ref()?.extra_cost;
     let saving =
         cost(&report.current).zip(cost(&report.recommended)).map(|(now, new)| now.saved_by(new));
+    let is_prepaid = cost(&report.recommended).is_some_and(|extra| extra.0 == 0.0);
+    let is_assumed =
+        report.recommended.iter().flat_map(|plan| &plan.pricing).any(|on| on.is_assumed);
     let cpu = |plan: &Option<Plan>| plan.as_ref()?.cpu;
     let adds_cpus = report.stated.cpu.is_none() && cpu(&report.recommended) > cpu(&report.current);
     match (report.status, saving.map(|share| (share * 100.0).round())) {
+        (Status::Change, _) if is_prepaid => {
+            "Adds nothing to the bill: the reservation is paid for.\n".into()
+        }
+        (Status::Change, _) if is_assumed => {
+            "The change in cost depends on the compute environment.\n".into()
+        }
+        (Status::Change, Some(f64::NEG_INFINITY)) => {
+            "Leaves its reservation, and so adds to the bill.\n".into()
+        }
         (Status::Change, Some(percent @ 1.0..)) => format!("Saves {}%.\n", percent.min(99.0)),
         (Status::Change, Some(percent @ ..=-1.0)) if adds_cpus => format!(
             "Costs {}% more an hour, for CPUs that shorten the run; --cpus overrides that.\n",
@@ -98,7 +104,8 @@ fn reasons(report: &Report) -> String {
         ),
         ("CPU", stated.cpu.map(|cpus| format!("{cpus}, as stated")).or(sizing.cpu.map(cpu))),
         ("Machine", pricing.map(machine)),
-        ("Price", pricing.map(price)),
+        ("Price", pricing.and_then(price)),
+        ("Next", (!report.alternatives.is_empty()).then(|| alternatives(&report.alternatives))),
     ];
     let line = |(label, text): (&str, Option<String>)| {
         Some(paragraph(&format!("  {label:9}"), &" ".repeat(11), &text?))
@@ -152,36 +159,54 @@ fn cpu(sizing: CpuSizing) -> String {
 fn machine(pricing: &Pricing) -> String {
     let machine = &pricing.layout.machine;
     let tasks = counted(pricing.layout.tasks_per_machine, "task");
-    format!("{} and {} usable of {}, for {tasks}", machine.cpus, machine.usable, machine.memory)
+    format!("{} and {} usable of {}, for {tasks}", machine.cpus, machine.usable, machine.memory())
 }
 
-fn price(Pricing { layout, concurrency, prices }: &Pricing) -> String {
-    let tasks = match *concurrency {
-        Concurrency::Tasks(at_once) => at_once,
-        Concurrency::Unknown => layout.tasks_per_machine,
+fn price(Pricing { layout, concurrency, .. }: &Pricing) -> Option<String> {
+    let (price, (at_once, total)) = (layout.machine.price.as_ref()?, layout.tasks(*concurrency));
+    let machines = counted(layout.machines_at_once(*concurrency), "machine");
+    let last_wave = match total % at_once {
+        0 => String::new(),
+        left => format!(", and {} for the last {left}", left.div_ceil(layout.tasks_per_machine)),
     };
-    let machines = counted(tasks.div_ceil(layout.tasks_per_machine), "machine");
-    let (price, tasks) = (layout.machine.price, counted(tasks, "task"));
-    format!(
-        "{machines} at {price} an hour for {tasks} at once; {prices}, without disks or attached GPUs"
-    )
+    Some(format!(
+        "{machines} at {} an hour for {} at once{last_wave}; {}, without persistent disks",
+        price.hourly,
+        counted(at_once, "task"),
+        price.origin
+    ))
+}
+
+fn alternatives(plans: &[Plan]) -> String {
+    let describe = |plan: &Plan| {
+        let tasks = plan
+            .tasks_per_machine
+            .filter(|&tasks| tasks > 1)
+            .map(|tasks| format!(" for {tasks} tasks"));
+        format!(
+            "{}{} ({})",
+            or_blank(plan.machine.as_ref()),
+            tasks.unwrap_or_default(),
+            or_blank(plan.cost)
+        )
+    };
+    plans.iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
 fn describe(finding: &Finding) -> String {
     let line = finding.line.map(|line| format!("line {line}: ")).unwrap_or_default();
-    format!("{}: {line}{}", word(finding.severity), finding.message)
-}
-
-fn diff(report: &Report) -> String {
-    let Some((before, after)) = &report.rewrite else { return String::new() };
-    let diff = TextDiff::from_lines(before, after);
-    diff.unified_diff().context_radius(2).header(&report.file, &report.file).to_string()
+    let fix = finding
+        .fix
+        .as_ref()
+        .filter(|_| finding.severity != Severity::Note)
+        .map(|fix| format!("; {fix}"));
+    format!("{}: {line}{}{}", word(finding.severity), finding.message, fix.unwrap_or_default())
 }
 
 fn next_step(report: &Report) -> String {
-    match &report.written_to {
-        Some(path) => format!("Wrote {path}.\n"),
-        None if report.edits.is_empty() || report.fault.is_some() => String::new(),
-        None => "Nothing was written. --write applies this.\n".into(),
+    match &report.written_to[..] {
+        [] if report.edits.is_empty() || report.fault.is_some() => String::new(),
+        [] => "Nothing was written. --write applies this.\n".into(),
+        paths => format!("Wrote {}.\n", paths.join(" and ")),
     }
 }

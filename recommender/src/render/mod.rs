@@ -2,7 +2,10 @@
 
 pub(crate) mod advice_json;
 pub(crate) mod advice_text;
+pub(crate) mod catalog;
+pub(crate) mod check_text;
 pub(crate) mod history;
+pub(crate) mod machines;
 pub(crate) mod trace;
 
 use std::{
@@ -11,6 +14,7 @@ use std::{
 };
 
 use comfy_table::{Table, presets};
+use similar::TextDiff;
 
 const WIDTH: usize = 80;
 /// Stands for a value that is unknown.
@@ -39,6 +43,20 @@ fn defused(text: &str) -> String {
         }
     }
     safe
+}
+
+pub(crate) fn diff(file: &str, before: &str, after: &str) -> String {
+    TextDiff::from_lines(before, after)
+        .unified_diff()
+        .context_radius(2)
+        .header(file, file)
+        .to_string()
+}
+
+fn paragraph(first: &str, rest: &str, text: &str) -> String {
+    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
+    let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(text, options) + "\n"
 }
 
 fn or_blank(value: Option<impl Display>) -> String {

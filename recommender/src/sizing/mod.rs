@@ -2,6 +2,7 @@
 //!
 //! Sizing never sees the file's present request, so the same history always gives the same answer.
 
+mod circumstances;
 mod cpu;
 mod memory;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 use snugfit_proto::{Method, Millis, Outcome, Profile};
 
 pub(crate) use self::{
+    circumstances::Circumstances,
     cpu::{CpuSizing, MAX_SLOWDOWN},
     memory::{MemorySizing, PAD},
 };
@@ -34,6 +36,7 @@ pub(crate) struct Sizing {
     pub(crate) longest: Millis,
     pub(crate) memory: Option<MemorySizing>,
     pub(crate) cpu: Option<CpuSizing>,
+    pub(crate) circumstances: Circumstances,
 }
 
 impl Sizing {
@@ -48,6 +51,7 @@ impl Sizing {
             longest: runs.iter().map(|run| run.duration).max().unwrap_or_default(),
             memory: MemorySizing::from_runs(runs),
             cpu: CpuSizing::from_runs(runs),
+            circumstances: Circumstances::of(runs),
         }
     }
 }

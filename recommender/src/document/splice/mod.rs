@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use self::style::Style;
 use super::{
-    Path, Problem, Scalar, Step,
+    Content, Edit, Problem, Step,
+    edit::{Action, reworded},
     node::{Entry, Indirection, Kind, Node, Quoting},
 };
 
@@ -20,7 +21,8 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn find(root: &'a Node, path: &'a Path) -> Result<Self, Problem> {
+    pub(super) fn find(root: &'a Node, edit: &'a Edit) -> Result<Self, Problem> {
+        let path = &edit.path;
         let refuse = |node: &Node, why| Problem::at(node.line, format!("cannot set {path}: {why}"));
         let mut target = Self { node: root, missing: path.steps(), model: None };
         loop {
@@ -28,7 +30,9 @@ impl<'a> Target<'a> {
             match node.indirection {
                 Some(Indirection::Anchor) => return Err(refuse(node, "an anchor shares it")),
                 Some(Indirection::Alias) => return Err(refuse(node, "it comes from an alias")),
-                Some(Indirection::Tag) => return Err(refuse(node, "it has a tag")),
+                Some(Indirection::Tag | Indirection::Ref) => {
+                    return Err(refuse(node, "it has a tag"));
+                }
                 None => {}
             }
             target.model = node.own_entries().last().or(target.model);
@@ -45,8 +49,16 @@ impl<'a> Target<'a> {
             (target.node, target.missing) = (child, rest);
         }
         let has_room = match (target.missing.first(), &target.node.kind) {
-            (None, Kind::Scalar { .. }) | (Some(Step::Key(_)), Kind::Mapping { .. }) => true,
-            (Some(Step::Index(0)), Kind::Sequence { .. }) => true,
+            // A block's first line may hold a comment, and its last ends in a line break.
+            (None, Kind::Scalar { style, .. }) => {
+                *style != Quoting::Block || matches!(edit.action, Action::Reword { .. })
+            }
+            (Some(Step::Key(_)), Kind::Mapping { .. }) => true,
+            (Some(Step::Index(index)), Kind::Sequence { items }) => *index == items.len(),
+            (None, Kind::Sequence { items }) => {
+                matches!(edit.action, Action::KeepOnly(_))
+                    && items.iter().all(|item| item.indirection.is_none())
+            }
             _ => target.node.is_null(),
         };
         if has_room { Ok(target) } else { Err(refuse(target.node, "something else stands there")) }
@@ -57,66 +69,85 @@ impl<'a> Target<'a> {
     }
 
     /// `source` with the edit made.
-    pub(super) fn set(&self, source: &str, value: &Scalar) -> String {
-        let style = Style::of(source, self.model);
-        let (replaced, text) = match (&self.node.kind, self.node.own_entries().last()) {
-            (Kind::Mapping { flow: true, .. }, Some(last)) => self.add_to_flow(&style, last, value),
-            (Kind::Mapping { flow: false, .. }, Some(last)) => {
-                self.add_to_block(&style, last, value)
+    pub(super) fn edited(&self, source: &str, edit: &Edit) -> Option<String> {
+        let (style, span) = (Style::of(source, self.model), self.node.span.clone());
+        let (replaced, text) = match &edit.action {
+            Action::Set | Action::Include => self.set(source, &style, &edit.to),
+            Action::Reword { old } => {
+                (span.clone(), reworded(&source[span], old, &edit.to.to_string())?)
             }
-            (Kind::Mapping { .. } | Kind::Sequence { .. }, None) => {
+            Action::KeepOnly(item) => {
+                let (first, last) =
+                    self.node.items().and_then(|items| items.first().zip(items.last()))?;
+                (
+                    first.span.start..last.span.end,
+                    self.spelt_like(first, &style, &Content::Text(item.clone())),
+                )
+            }
+        };
+        Some([&source[..replaced.start], &text, &source[replaced.end..]].concat())
+    }
+
+    fn set(&self, source: &str, style: &Style<'_>, value: &Content) -> (Range<usize>, String) {
+        let last_item = self.node.items().and_then(<[_]>::last);
+        match (&self.node.kind, self.node.own_entries().last(), last_item) {
+            (Kind::Mapping { flow: true, .. }, Some(last), _) => {
+                let entry = |indent| style.flow_entry(self.missing, value, indent);
+                add_to_flow(style, last.key.span.start..last.value.span.end, entry)
+            }
+            (Kind::Mapping { flow: false, .. }, Some(last), _) => {
+                self.add_to_block(style, last, value)
+            }
+            (_, _, Some(last)) => self.add_to_list(source, style, last, value),
+            (Kind::Mapping { .. } | Kind::Sequence { .. }, ..) => {
                 let inside = self.node.span.start + 1;
                 (inside..inside, style.flow_entry(self.missing, value, None))
             }
-            _ => (self.node.span.clone(), self.replacement(&style, value)),
-        };
-        [&source[..replaced.start], &text, &source[replaced.end..]].concat()
+            _ => (self.node.span.clone(), self.spelt_like(self.node, style, value)),
+        }
     }
 
-    fn replacement(&self, style: &Style<'_>, value: &Scalar) -> String {
-        match self.node.style() {
+    fn spelt_like(&self, model: &Node, style: &Style<'_>, value: &Content) -> String {
+        match model.style() {
             Some(Quoting::Double) => style::quoted(&value.to_string()),
-            Some(Quoting::Single) => {
-                format!("'{}'", value.to_string().replace('\'', "''"))
-            }
-            _ if self.node.span.is_empty() => format!(" {}", style.flow(self.missing, value, None)),
+            Some(Quoting::Single) => format!("'{}'", value.to_string().replace('\'', "''")),
+            _ if model.span.is_empty() => format!(" {}", style.flow(self.missing, value, None)),
             _ => style.flow(self.missing, value, None),
         }
     }
 
-    fn add_to_flow(
+    fn add_to_list(
         &self,
+        source: &str,
         style: &Style<'_>,
-        last: &Entry,
-        value: &Scalar,
+        last: &Node,
+        value: &Content,
     ) -> (Range<usize>, String) {
         let Style { lines, newline, .. } = style;
-        let end = last.value.span.end;
-        let Some(indent) = lines.indent_before(last.key.span.start) else {
-            return (
-                end..end,
-                format!("{}{}", style.comma(), style.flow_entry(self.missing, value, None)),
-            );
-        };
-        let entry =
-            format!("{newline}{indent}{}", style.flow_entry(self.missing, value, Some(indent)));
-        // A comment stays with the entry that it follows, and a trailing comma stays the habit.
-        let rest = lines.rest_of_line(end);
-        let after_comma = rest.trim_start().strip_prefix(',');
-        let remark = after_comma.unwrap_or(rest).trim_start();
-        let line_end = end + rest.len();
-        match after_comma {
-            _ if !remark.is_empty() && !remark.starts_with('#') => (end..end, format!(",{entry}")),
-            Some(_) => (line_end..line_end, format!("{entry},")),
-            None => (end..line_end, format!(",{rest}{entry}")),
+        let quoted = (self.missing.len() == 1 && last.is_quoted())
+            .then(|| self.spelt_like(last, style, value));
+        if source[self.node.span.clone()].starts_with('[') {
+            let is_tall = source[last.span.clone()].contains(['\n', '\r']);
+            let entry = |indent: Option<_>| {
+                quoted.unwrap_or_else(|| {
+                    style.flow_entry(self.missing, value, indent.filter(|_| is_tall))
+                })
+            };
+            return add_to_flow(style, last.span.clone(), entry);
         }
+        let dash = source[..last.span.start].rfind("- ").unwrap_or_default();
+        let indent = " ".repeat(lines.column(dash));
+        let item = quoted
+            .map_or_else(|| style.block(self.missing, value, &indent), |text| format!("- {text}"));
+        let end = last.span.end + lines.rest_of_line(last.span.end).len();
+        (end..end, format!("{newline}{indent}{item}"))
     }
 
     fn add_to_block(
         &self,
         style: &Style<'_>,
         last: &Entry,
-        value: &Scalar,
+        value: &Content,
     ) -> (Range<usize>, String) {
         let Style { lines, newline, .. } = style;
         let indent = " ".repeat(lines.column(last.key.span.start));
@@ -131,6 +162,29 @@ impl<'a> Target<'a> {
             (true, None) => (last.key.span.start, format!("{entry}{newline}{indent}")),
         };
         (position..position, text)
+    }
+}
+
+/// After the entry or item at `last`. `entry` is given the indent, if it gets a line of its own.
+fn add_to_flow<'a>(
+    style: &Style<'a>,
+    last: Range<usize>,
+    entry: impl FnOnce(Option<&'a str>) -> String,
+) -> (Range<usize>, String) {
+    let (Style { lines, newline, .. }, end) = (style, last.end);
+    let Some(indent) = lines.indent_before(last.start) else {
+        return (end..end, format!("{}{}", style.comma(), entry(None)));
+    };
+    let entry = format!("{newline}{indent}{}", entry(Some(indent)));
+    // A comment stays with the entry that it follows, and a trailing comma stays the habit.
+    let rest = lines.rest_of_line(end);
+    let after_comma = rest.trim_start().strip_prefix(',');
+    let remark = after_comma.unwrap_or(rest).trim_start();
+    let line_end = end + rest.len();
+    match after_comma {
+        _ if !remark.is_empty() && !remark.starts_with('#') => (end..end, format!(",{entry}")),
+        Some(_) => (line_end..line_end, format!("{entry},")),
+        None => (end..line_end, format!(",{rest}{entry}")),
     }
 }
 

@@ -1,7 +1,7 @@
 //! How a file spells things, and new text in that spelling.
 
 use crate::document::{
-    Scalar, Step,
+    Content, Step,
     node::{Entry, Quoting},
 };
 
@@ -60,7 +60,7 @@ impl<'a> Style<'a> {
 
     /// `value` inside whatever `steps` name, in braces and brackets: on one line, or on several
     /// below a line that has `indent`.
-    pub(super) fn flow(&self, steps: &[Step], value: &Scalar, indent: Option<&str>) -> String {
+    pub(super) fn flow(&self, steps: &[Step], value: &Content, indent: Option<&str>) -> String {
         let (open, close) = match steps.first() {
             None => return self.scalar(value),
             Some(Step::Key(_)) => ('{', '}'),
@@ -78,7 +78,7 @@ impl<'a> Style<'a> {
     pub(super) fn flow_entry(
         &self,
         steps: &[Step],
-        value: &Scalar,
+        value: &Content,
         indent: Option<&str>,
     ) -> String {
         let inner = self.flow(steps.get(1..).unwrap_or_default(), value, indent);
@@ -90,7 +90,7 @@ impl<'a> Style<'a> {
     }
 
     /// The same by indentation, for a first line that already has `indent`.
-    pub(super) fn block(&self, steps: &[Step], value: &Scalar, indent: &str) -> String {
+    pub(super) fn block(&self, steps: &[Step], value: &Content, indent: &str) -> String {
         match steps {
             [] => self.scalar(value),
             [Step::Key(key)] => format!("{}: {}", self.text(key), self.scalar(value)),
@@ -105,10 +105,10 @@ impl<'a> Style<'a> {
         }
     }
 
-    fn scalar(&self, value: &Scalar) -> String {
+    fn scalar(&self, value: &Content) -> String {
         match value {
-            Scalar::Number(number) => number.to_string(),
-            Scalar::Text(text) => self.text(text),
+            Content::Number(number) => number.to_string(),
+            other => self.text(&other.to_string()),
         }
     }
 

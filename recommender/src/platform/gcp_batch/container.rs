@@ -1,63 +1,167 @@
 //! `docker run` options that hold a container to a size, whatever its task asks for.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::field::Field;
-use crate::{finding::Finding, placement::Demand};
+use crate::{
+    document::{Edit, Path},
+    finding::Finding,
+    placement::Demand,
+    platform::{Change, field::Field, sizes::docker_size},
+};
+
+static OPTION: LazyLock<Regex> = LazyLock::new(|| {
+    let flag =
+        r"(?:--memory-swap|--memory-reservation|--memory|--shm-size|--cpus)(?:=|\s+)|-m(?:=|\s*)";
+    Regex::new(&format!(r#"(?:^|\s)(({flag})["']?)([^\s"']+)"#)).expect("the pattern is valid")
+});
+
+/// An option as it is written.
+struct Written<T> {
+    /// Up to its value.
+    lead: String,
+    whole: String,
+    /// `None` for a placeholder.
+    value: Option<T>,
+}
 
 pub(super) struct Limits {
-    memory: Option<Bytes>,
-    cpu: Option<MilliCpu>,
+    path: Path,
     line: usize,
+    memory: Option<Written<Bytes>>,
+    with_swap: Option<Written<Bytes>>,
+    soft: Option<Written<Bytes>>,
+    shared: Option<Written<Bytes>>,
+    cpu: Option<Written<MilliCpu>>,
 }
 
 impl Limits {
     /// A background container is a helper, whose limit says nothing of the task.
     pub(super) fn of_foreground(runnables: &Field<'_>) -> Vec<Self> {
-        let mut runnables = runnables.items();
-        runnables
-            .retain(|runnable| !runnable.at("background").is_ok_and(|flag| flag.may_be_true()));
-        let options = runnables.iter().flat_map(|runnable| runnable.at("container.options"));
-        options
-            .map(|options| Self::parse(options.text().unwrap_or_default(), options.line))
+        let foreground = runnables
+            .items()
+            .into_iter()
+            .filter(|runnable| !runnable.peek("background").may_be_true());
+        foreground
+            .filter_map(|runnable| runnable.peek("container.options").if_set())
+            .map(Self::parse)
             .collect()
     }
 
-    fn parse(options: &str, line: usize) -> Self {
-        let words: Vec<&str> = options
-            .split([' ', '\t', '\n', '=', '"', '\''])
-            .filter(|word| !word.is_empty())
-            .collect();
-        let after = |flag: &str| words.windows(2).rfind(|pair| pair[0] == flag).map(|pair| pair[1]);
-        let joined = || words.iter().find_map(|word| word.strip_prefix("-m"));
-        let memory = after("--memory").or(after("-m")).or_else(joined).and_then(docker_size);
-        let cpu = after("--cpus").and_then(|count| count.parse::<f64>().ok()).map(MilliCpu::from);
-        Self { memory, cpu, line }
+    fn parse(options: Field<'_>) -> Self {
+        fn last<T>(text: &str, flags: &[&str], parse: fn(&str) -> Option<T>) -> Option<Written<T>> {
+            let is_wanted =
+                |flag: &str| flags.contains(&flag.trim_end_matches(['=', ' ', '\t', '\n']));
+            let found = OPTION.captures_iter(text).filter(|found| is_wanted(&found[2])).last()?;
+            Some(Written {
+                lead: found[1].into(),
+                whole: [&found[1], &found[3]].concat(),
+                value: parse(&found[3]),
+            })
+        }
+        let text = options.text().unwrap_or_default();
+        // Zero and less mean no limit.
+        let size =
+            |flags| last(text, flags, docker_size).filter(|size| size.value != Some(Bytes(0)));
+        Self {
+            memory: size(&["--memory", "-m"]),
+            with_swap: size(&["--memory-swap"]),
+            soft: size(&["--memory-reservation"]),
+            shared: size(&["--shm-size"]),
+            cpu: last(text, &["--cpus"], |count| count.parse::<f64>().ok().map(MilliCpu::from)),
+            path: options.path,
+            line: options.line,
+        }
     }
 
-    pub(super) fn review(&self, request: Demand) -> impl Iterator<Item = Finding> {
-        let below = |option, limit: String, value: String| {
-            let message = format!(
-                "{option} holds this container to {limit}, less than the task's request, and is not \
-                 edited; if it does the task's main work, set it to {value}"
-            );
-            Finding::warning("container-limit", message).at(self.line)
+    pub(super) fn memory(&self) -> Option<Bytes> {
+        self.memory.as_ref()?.value
+    }
+
+    /// A limit comes down only to memory that is known to be enough.
+    fn new_memory(&self, before: Option<Demand>, change: &Change) -> Option<Bytes> {
+        let (limit, request) = (self.memory()?, change.request.memory);
+        let moves = before.is_none_or(|before| before.memory != request);
+        let follows =
+            if limit < request { moves || change.memory_is_known } else { change.memory_is_known };
+        (follows && limit != request).then_some(request)
+    }
+
+    /// Docker refuses more CPUs than the machine has.
+    fn new_cpu(&self, before: Option<Demand>, change: &Change) -> Option<MilliCpu> {
+        let limit = self.cpu.as_ref()?.value?;
+        let exceeds_machine =
+            change.layout.as_ref().is_some_and(|layout| limit > layout.machine.cpus);
+        let follows = exceeds_machine || before.is_some_and(|before| before.cpu == limit);
+        Some(change.request.cpu).filter(|&cpu| follows && cpu != limit)
+    }
+
+    pub(super) fn edits(&self, before: Option<Demand>, change: &Change) -> Vec<Edit> {
+        let resize = |option: &Written<Bytes>, size: Bytes| {
+            Edit::reword(&self.path, &option.whole, format!("{}{}m", option.lead, size.whole_mib()))
         };
-        let memory = self.memory.filter(|&limit| limit < request.memory);
-        let memory = memory.map(|limit| {
-            below("--memory", limit.to_string(), format!("{}m", request.memory.whole_mib()))
-        });
-        let cpu = self.cpu.filter(|&limit| limit < request.cpu);
-        let cpu =
-            cpu.map(|limit| below("--cpus", limit.to_string(), f64::from(request.cpu).to_string()));
-        memory.into_iter().chain(cpu)
+        let mut edits = Vec::new();
+        if let Some((option, size)) = self.memory.as_ref().zip(self.new_memory(before, change)) {
+            edits.push(resize(option, size));
+            // Docker refuses a total with swap below the limit, and a soft limit above it.
+            let with_swap = self.with_swap.as_ref();
+            edits.extend(
+                with_swap
+                    .and_then(|total| Some(resize(total, size + (total.value? - option.value?)))),
+            );
+            edits.extend(
+                self.soft
+                    .as_ref()
+                    .filter(|soft| soft.value > Some(size))
+                    .map(|soft| resize(soft, size)),
+            );
+        }
+        let cpu = self.cpu.as_ref().zip(self.new_cpu(before, change));
+        edits.extend(cpu.map(|(option, cpu)| {
+            Edit::reword(&self.path, &option.whole, format!("{}{}", option.lead, f64::from(cpu)))
+        }));
+        edits
     }
-}
 
-/// Bytes, or a number with a binary unit such as `2g` or `512MB`.
-fn docker_size(text: &str) -> Option<Bytes> {
-    let text = text.to_ascii_lowercase();
-    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let power = text[number.len()..].chars().next().map_or(Some(0), |unit| "bkmgt".find(unit))?;
-    Some(Bytes(1 << (10 * power)).scaled(number.parse().ok()?))
+    pub(super) fn review(&self, before: Option<Demand>, change: &Change) -> Vec<Finding> {
+        let Demand { memory, cpu } = change.request;
+        let warn = |message: String, fix: String| {
+            Finding::warning("container-limit", message).at(self.line).fix(fix)
+        };
+        let below = |option, limit: String| {
+            format!("{option} holds this container to {limit}, less than the task's request")
+        };
+        let set_memory =
+            || format!("if it does the task's main work, set --memory to {}m", memory.whole_mib());
+        let mut findings = Vec::new();
+        match self.memory.as_ref().map(|option| option.value) {
+            Some(None) => findings
+                .push(warn("--memory is a placeholder, and is not edited".into(), set_memory())),
+            Some(Some(limit)) if limit < memory && self.new_memory(before, change).is_none() => {
+                findings.push(warn(below("--memory", limit.to_string()), set_memory()));
+            }
+            _ => {}
+        }
+        let cpu_limit = self.cpu.as_ref().and_then(|option| option.value);
+        if let Some(limit) =
+            cpu_limit.filter(|&limit| limit < cpu && self.new_cpu(before, change).is_none())
+        {
+            let fix = format!("if it does the task's main work, set --cpus to {}", f64::from(cpu));
+            findings.push(warn(below("--cpus", limit.to_string()), fix));
+        }
+        if let Some(shared) =
+            self.shared.as_ref().and_then(|option| option.value).filter(|&size| size > memory)
+        {
+            let message = format!(
+                "--shm-size allows {shared}, more than the task's request, and what is written there counts"
+            );
+            findings.push(warn(
+                message,
+                "make sure that the request covers what the task puts in /dev/shm".into(),
+            ));
+        }
+        findings
+    }
 }

@@ -1,175 +1,288 @@
 //! Where a job runs now, and which machines it may move to.
 
-use snugfit_proto::{Bytes, MilliCpu};
-
 use super::{
-    Fields,
-    family::{Family, Generation},
-    field::Field,
-    needs::Needs,
+    Fields, MAX_TASKS_PER_VM, RESERVE,
+    context::Context,
+    failure,
+    reservation::{Reservation, Seeker, segment_after},
 };
 use crate::{
-    catalog::gcp::{self, DEFAULT_REGION, MachineType, PRICES_DATE, PriceList},
+    catalog::{Cloud, Machine},
     document::Problem,
     finding::Finding,
     placement::{Choices, Concurrency, Demand, Layout},
-    platform::{Current, Families, Hosting, Market, Setting, Value, Wishes},
+    platform::{
+        Current, Families, Hosting, Market, Setting, Situation, Value, Wider, Wishes,
+        compute_engine::{Affinity, Offer, Vm},
+        field::Field,
+        wishes::Place,
+    },
 };
 
-const MAX_TASKS_PER_VM: u32 = 20;
 const MAX_TASKS_AT_ONCE: u32 = 5000;
 /// A boot disk holds at most 10,000 GB, of which the system takes 10.
 const MAX_TASK_DISK_MIB: u32 = 9990 * 1024;
 
+/// What reading a job's machine settings gives, besides its hosting.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub(super) assumptions: Vec<Finding>,
+    /// For `check`.
+    pub(super) faults: Vec<Finding>,
+    /// Those that the job could move onto, and the others with the reason.
+    pub(super) reservations: Vec<(Reservation, Option<String>)>,
+    pub(super) template: Option<String>,
+}
+
 /// The settings that decide where a job's tasks land.
 pub(super) struct Asked<'a> {
-    pub(super) memory: &'a Setting<Bytes>,
-    pub(super) cpu: &'a Setting<MilliCpu>,
-    pub(super) machine: &'a Setting<String>,
+    pub(super) fields: &'a Fields<'a>,
+    pub(super) demand: Option<Demand>,
     pub(super) tasks_per_machine: &'a Setting<u32>,
+    /// An MPI job, whose ranks and hosts are counted in its script.
+    pub(super) is_one_group: bool,
 }
 
-pub(super) fn hosting(
-    fields: &Fields<'_>,
-    asked: &Asked<'_>,
-    mut needs: Needs,
-    wishes: &Wishes,
-    findings: &mut Vec<Finding>,
-) -> Result<Hosting, Problem> {
-    let unknown = |line, reason: &str| Ok(Hosting::Unknown { reason: reason.into(), line });
-    let template = fields.instance.at("instanceTemplate")?;
-    let flexibility = fields.job.at("allocationPolicy.instanceFlexibilityPolicy")?;
-    if template.is_set() {
-        return unknown(template.line, "an instance template decides the machine");
-    } else if flexibility.is_set() {
-        return unknown(flexibility.line, "instanceFlexibilityPolicy decides the machine");
-    } else if asked.machine.is_placeholder() {
-        return unknown(asked.machine.line, "the machine type is a placeholder");
-    }
-
-    let region = priced_region(fields, wishes, findings)?;
-    let model = fields.policy.at("provisioningModel")?.text().map(str::to_uppercase);
-    let prices =
-        PriceList { region, spot: matches!(model.as_deref(), Some("SPOT" | "PREEMPTIBLE")) };
-    let named = asked.machine.get().and_then(|name| prices.find(&name));
-    if let Some(name) = asked.machine.get().filter(|_| named.is_none()) {
-        let others = prices.types().map(|other| other.machine.name);
-        let nearest =
-            others.min_by_key(|other| strsim::levenshtein(other, &name)).unwrap_or_default();
-        let reason = format!("the catalog has no {name:?} in {region} (nearest: {nearest})");
-        return unknown(asked.machine.line, &reason);
-    } else if let Some(why) = needs.same_machine.filter(|_| named.is_none()) {
-        return unknown(fields.policy.line, &format!("the job {why}, and names no machineType"));
-    }
-    if named.as_ref().is_some_and(|named| named.has_special_hardware) {
-        needs.same_machine.get_or_insert("names a type with GPUs, local SSD or bare metal");
-        needs.no_denser = true;
-    }
-
-    let concurrency = concurrency(&fields.group, findings)?;
-    let disk_per_task = fields.resource.at("bootDiskMib")?.count()?.get().unwrap_or(1);
-    let most = concurrency.cap(MAX_TASKS_PER_VM);
-    let machines = match (&named, needs.same_machine) {
-        (Some(named), Some(_)) => vec![named.clone()],
-        _ => candidates(prices, named.as_ref(), &needs, &wishes.families),
-    };
-    let now = named.clone().or_else(|| likely_machine(prices, asked, &needs));
-    let current = now.and_then(|now| {
-        let is_wished = needs.same_machine.is_some() || wishes.families.allow(&now.family);
-        current(now, asked, most, is_wished)
-    });
-    let tasks_written = asked.tasks_per_machine.get().unwrap_or(1).min(most);
-    let tasks_now = current.as_ref().map_or(tasks_written, |now| now.layout.tasks_per_machine);
-    let tasks_per_machine = match needs {
-        Needs { same_shape: true, .. } => tasks_now..=tasks_now,
-        Needs { no_denser: true, .. } => 1..=tasks_now,
-        _ => 1..=most.min(MAX_TASK_DISK_MIB / disk_per_task).max(1),
-    };
-    if let Some(why) = needs.same_machine {
-        let message = format!("the machine type stays, because the job {why}");
-        findings.push(Finding::note("machine-kept", message).at(asked.machine.line));
-    }
-    let machines = machines.into_iter().map(|found| found.machine).collect();
-    let kind = if prices.spot { "Spot" } else { "on-demand" };
-    Ok(Hosting::Known(Box::new(Market {
-        current,
-        choices: Choices { machines, tasks_per_machine, concurrency },
-        restriction: restriction(&needs, &wishes.families),
-        prices: format!("{kind} list price in {region} as of {PRICES_DATE}"),
-    })))
-}
-
-impl Families {
-    fn allow(&self, family: &str) -> bool {
-        match self {
-            Self::Usual | Self::Any => true,
-            Self::Only(names) => names.iter().any(|name| name == family),
+impl Asked<'_> {
+    pub(super) fn hosting(
+        &self,
+        context: &Context,
+        situation: Situation<'_>,
+        survey: &mut Survey,
+    ) -> Result<Hosting, Problem> {
+        let (fields, wishes) = (self.fields, situation.wishes);
+        let mut vm = match self.vm(context, survey)? {
+            Ok(vm) => vm,
+            Err(unknown) => return Ok(unknown),
+        };
+        let locations = Locations::read(fields)?;
+        vm.zones.clone_from(&locations.zones);
+        let placement = fields.job.at("allocationPolicy.placement")?;
+        if self.is_one_group {
+            vm.stay("runs its tasks as one group, as MPI does");
+        } else if placement.is_set() {
+            vm.stay("has a placement policy");
         }
+        let prices = situation.prices(
+            Cloud::Gcp,
+            locations.place.as_ref(),
+            (vm.tariff, RESERVE),
+            &mut survey.assumptions,
+        );
+        let offer = match Offer::new(prices, vm) {
+            Ok(offer) => offer,
+            Err(unknown) => return Ok(unknown),
+        };
+        survey.faults.extend(offer.breaches());
+        survey.assumptions.extend(offer.kept_note(wishes));
+
+        let concurrency = concurrency(&fields.group, &mut survey.assumptions)?;
+        let mut current = self.current(&offer, concurrency, wishes);
+        if current.is_none() && offer.vm.stays.is_none() && !self.tasks_per_machine.is_placeholder()
+        {
+            survey.faults.extend(self.demand.map(|demand| self.homeless(demand, &offer)));
+        }
+        let machines_now =
+            current.as_ref().map_or(1, |now| now.layout.machines_at_once(concurrency));
+        let region = situation.region(locations.place.as_ref());
+        let seeker = Seeker {
+            offer: &offer,
+            region: region.as_deref(),
+            project: fields
+                .job
+                .at("name")?
+                .text()
+                .and_then(|name| segment_after(name, "projects"))
+                .filter(|id| id.parse::<u64>().is_err()),
+            is_collocated: placement.peek("collocation").text() == Some("COLLOCATED"),
+            is_frozen: survey.template.is_some() || locations.has_placeholder,
+            line: fields.policy.at("reservation")?.line,
+        };
+        survey.faults.extend(seeker.check(context.reservations.as_deref(), machines_now));
+
+        let limited = self.limits(&offer, current.as_ref(), concurrency)?;
+        let mut market = match offer.market(wishes, &limited) {
+            Ok(market) => market,
+            Err(other) => return Ok(other),
+        };
+        if let Some((template, named)) =
+            survey.template.as_ref().zip(offer.named.as_ref()).filter(|_| wishes.machine.is_none())
+        {
+            let step = format!("a copy of instance template {template} that has that machineType");
+            let open = std::mem::replace(
+                &mut market.choices,
+                limited(Choices::among(vec![named.clone()])),
+            );
+            market.wider = vec![Wider { choices: open, step }];
+            market.restriction = "the template decides the machine".into();
+        }
+        let reservations = context.reservations.as_deref().unwrap_or_default();
+        if let Some(reserved) = seeker.in_use(reservations, machines_now) {
+            if matches!(offer.vm.affinity, Affinity::Named(_)) {
+                market.choices.machines.clear();
+            }
+            if wishes.accept(&reserved.name, &reserved.family) || offer.vm.stays.is_some() {
+                market.choices.machines.push(reserved.clone());
+            }
+            current.iter_mut().for_each(|now| now.layout.machine = reserved.clone());
+        }
+        offer_reservations(&seeker, reservations, wishes, &mut market, survey);
+        Ok(Market { current, ..market }.into())
+    }
+
+    fn vm(&self, context: &Context, survey: &mut Survey) -> Result<Result<Vm, Hosting>, Problem> {
+        let Fields { job, instance, policy, .. } = self.fields;
+        let flexibility = job.at("allocationPolicy.instanceFlexibilityPolicy")?;
+        if flexibility.is_set() {
+            return Ok(Err(Hosting::unknown(
+                flexibility.line,
+                "instanceFlexibilityPolicy decides the machine",
+            )));
+        }
+        let Some(template) = instance.at("instanceTemplate")?.if_set() else {
+            return Vm::of_policy(policy).map(Ok);
+        };
+        let name = template.last_segment().unwrap_or_default();
+        survey.template = Some(name.into());
+        let reason = "an instance template decides the machine (--context takes the output of \
+                      `gcloud compute instance-templates describe`)";
+        let found = context.template(name).map(|vm| vm.clone().at_line(template.line));
+        Ok(found.ok_or(Hosting::unknown(template.line, reason)))
+    }
+
+    /// Batch's documents disagree on whether it packs by CPU alone or by memory too. The cost
+    /// assumes the second, and the fit the first.
+    fn current(&self, offer: &Offer, concurrency: Concurrency, wishes: &Wishes) -> Option<Current> {
+        let (request, most) = (self.demand?, concurrency.cap(MAX_TASKS_PER_VM));
+        let (last_used, last_packed) = failure::last_layout(&self.fields.job);
+        let machine = offer
+            .named
+            .clone()
+            .or_else(|| offer.find(last_used?))
+            .or_else(|| self.likely(offer, most))?;
+        let nominal_fit = request.times_within(machine.admitted, machine.cpus);
+        let (tasks, densest) = match (&self.tasks_per_machine.value, last_packed) {
+            (Value::Placeholder, _) => return None,
+            (&Value::Written(tasks), _) | (_, Some(tasks)) => (tasks, tasks),
+            _ => (nominal_fit, machine.cpus.0 / request.cpu.0),
+        };
+        let may_stay = offer.may_stay(&machine, wishes);
+        let layout = Layout { machine, tasks_per_machine: tasks.clamp(1, most) };
+        let is_admitted = nominal_fit >= layout.tasks_per_machine;
+        Some(Current { layout, densest: densest.clamp(1, most), is_admitted, may_stay })
+    }
+
+    /// A guess, since Batch's own choice is not documented: it has been seen to pick E2, by nominal size.
+    fn likely(&self, offer: &Offer, most: u32) -> Option<Machine> {
+        let request = self.demand.filter(|_| offer.vm.stays.is_none())?;
+        let cheapest = |(families, tasks): (Families, u32)| {
+            let fitting = offer.choices(&families).machines.into_iter();
+            let fitting = fitting
+                .filter(|machine| request.times_within(machine.admitted, machine.cpus) >= tasks);
+            let rank = |machine: &Machine| (machine.family != "e2", machine.hourly());
+            fitting
+                .min_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
+        };
+        let tasks = self.tasks_per_machine.get().unwrap_or(1).min(most);
+        [(Families::Usual, tasks), (Families::Any, tasks), (Families::Any, 1)]
+            .into_iter()
+            .find_map(cheapest)
+    }
+
+    fn homeless(&self, demand: Demand, offer: &Offer) -> Finding {
+        let fits = |machine: &Machine| demand.times_within(machine.admitted, machine.cpus) > 0;
+        let is_beyond_all = !offer.prices.known().any(fits);
+        let which = if is_beyond_all { "" } else { " with the job's GPUs and disks" };
+        let message = format!("no machine type{which} holds one task of {demand}");
+        let line = self.fields.resource.line;
+        Finding::refusal("never-scheduled", is_beyond_all, message)
+            .at(line)
+            .fix("ask for what one task needs, not the whole job")
+    }
+
+    /// Gives choices the job's own limits on tasks.
+    fn limits(
+        &self,
+        offer: &Offer,
+        current: Option<&Current>,
+        concurrency: Concurrency,
+    ) -> Result<impl Fn(Choices) -> Choices + use<>, Problem> {
+        let disk_per_task = self.fields.resource.at("bootDiskMib")?.count()?.get().unwrap_or(1);
+        let most = concurrency.cap(MAX_TASKS_PER_VM);
+        let written = self.tasks_per_machine.get().unwrap_or(1).min(most);
+        let now = current.map_or(written, |now| now.layout.tasks_per_machine);
+        let is_equipped = |named: &Machine| named.gpu_type.is_some() || named.local_ssd_gib > 0;
+        let Vm { gpus, has_fixed_disk, is_partly_hidden, .. } = &offer.vm;
+        let tasks = if self.is_one_group {
+            now..=now
+        } else if gpus.is_some()
+            || *has_fixed_disk
+            || *is_partly_hidden
+            || offer.named.as_ref().is_some_and(is_equipped)
+        {
+            1..=now
+        } else {
+            1..=most.min(MAX_TASK_DISK_MIB / disk_per_task).max(1)
+        };
+        Ok(move |choices| Choices { tasks_per_machine: tasks.clone(), concurrency, ..choices })
     }
 }
 
-fn restriction(needs: &Needs, families: &Families) -> String {
-    match (needs.same_machine, families) {
-        (Some(why), _) => format!("the job {why}, so choose a larger type by hand"),
-        (None, Families::Any) => "only types with the job's architecture and disks count".into(),
-        (None, _) => "--families any considers more".into(),
+fn offer_reservations(
+    seeker: &Seeker<'_>,
+    reservations: &[Reservation],
+    wishes: &Wishes,
+    market: &mut Market,
+    survey: &mut Survey,
+) {
+    if matches!(seeker.offer.vm.affinity, Affinity::Named(_)) {
+        return;
+    }
+    for reservation in reservations {
+        let machine = seeker.move_to(reservation, wishes).and_then(|machine| {
+            let must_be_named = machine.prepaid.as_ref().is_some_and(|paid| paid.is_named);
+            if !market.choices.is_fast_enough(&machine) {
+                Err("its processor is slower than the job's; --families any allows that".into())
+            } else if must_be_named && market.choices.concurrency == Concurrency::Unknown {
+                Err("the number of tasks is not known, and too many would fail the job".into())
+            } else {
+                Ok(machine)
+            }
+        });
+        market.choices.machines.extend(machine.clone().ok());
+        survey.reservations.push((reservation.clone(), machine.err()));
     }
 }
 
-fn candidates(
-    prices: PriceList<'_>,
-    named: Option<&MachineType>,
-    needs: &Needs,
-    wish: &Families,
-) -> Vec<MachineType> {
-    let own = Family::named(named.map_or("e2", |named| &named.family));
-    let is_usual = |found: &MachineType| {
-        let family = Family::named(&found.family);
-        // Batch's default boot disk is of a type that the fourth generation does not take.
-        let keeps_default_disk = !needs.disk_types.is_empty()
-            || (family.generation == Generation::Fourth) == (own.generation == Generation::Fourth);
-        family.is_general_purpose && family.speed >= own.speed && keeps_default_disk
-    };
-    let is_candidate = |found: &MachineType| {
-        let is_own_family = named.is_some_and(|named| named.family == found.family);
-        let takes = |disk: &String| Family::named(&found.family).takes_disk(disk);
-        !found.has_special_hardware
-            && found.machine.shared_core.is_none()
-            && found.is_arm == named.is_some_and(|named| named.is_arm)
-            && (is_own_family || needs.disk_types.iter().all(takes))
-            && wish.allow(&found.family)
-            && (is_own_family || !matches!(wish, Families::Usual) || is_usual(found))
-    };
-    // A custom type is not in the list, and may still be the best.
-    prices.types().chain(named.cloned()).filter(is_candidate).collect()
+struct Locations {
+    place: Option<Place>,
+    zones: Vec<String>,
+    has_placeholder: bool,
 }
 
-/// A guess, since Batch's own choice is not documented: it has been seen to pick E2, by nominal size.
-fn likely_machine(prices: PriceList<'_>, asked: &Asked<'_>, needs: &Needs) -> Option<MachineType> {
-    let request = Demand { memory: asked.memory.get()?, cpu: asked.cpu.get()? };
-    let tasks = asked.tasks_per_machine.get().unwrap_or(1);
-    let mut fitting = candidates(prices, None, needs, &Families::Usual);
-    fitting.retain(|found| request.times_within(found.machine.memory, found.machine.cpus) >= tasks);
-    let rank = |found: &MachineType| (found.family != "e2", found.machine.price.0);
-    fitting
-        .into_iter()
-        .min_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
-}
-
-/// Batch's documents disagree on whether it packs by CPU alone or by memory too. The cost assumes
-/// the second, and the fit the first.
-fn current(now: MachineType, asked: &Asked<'_>, most: u32, is_wished: bool) -> Option<Current> {
-    let machine = now.machine;
-    let request = Demand { memory: asked.memory.get()?, cpu: asked.cpu.get()? };
-    let nominal_fit = request.times_within(machine.memory, machine.cpus);
-    let (tasks, densest) = match asked.tasks_per_machine.value {
-        Value::Placeholder => return None,
-        Value::Written(tasks) => (tasks, tasks),
-        _ => (nominal_fit, machine.cpus.0 / request.cpu.0),
-    };
-    let layout = Layout { machine, tasks_per_machine: tasks.clamp(1, most) };
-    let is_admitted = nominal_fit >= layout.tasks_per_machine;
-    Some(Current { layout, densest: densest.clamp(1, most), is_admitted, is_wished })
+impl Locations {
+    fn read(fields: &Fields<'_>) -> Result<Self, Problem> {
+        let listed = fields.job.at("allocationPolicy.location.allowedLocations")?.items();
+        let disks = fields.policy.at("disks")?.items();
+        let disks: Vec<_> = disks.iter().map(|disk| disk.peek("existingDisk")).collect();
+        let named = |fields: &[Field<'_>], kind| -> Vec<_> {
+            let name = |field: &Field<'_>| {
+                Some((segment_after(field.literal()?, kind)?.to_owned(), field.line))
+            };
+            fields.iter().filter_map(name).collect()
+        };
+        let zones = Some(named(&disks, "zones"))
+            .filter(|pinned| !pinned.is_empty())
+            .unwrap_or(named(&listed, "zones"));
+        let of_zones = zones.iter().map(|(zone, line)| (Cloud::region_of(zone).to_owned(), *line));
+        let of_job = named(&[fields.job.at("name")?], "locations");
+        let region = named(&listed, "regions").into_iter().chain(of_zones).chain(of_job).next();
+        Ok(Self {
+            place: region.map(|(region, line)| Place { region, line }),
+            zones: zones.into_iter().map(|(zone, _)| zone).collect(),
+            has_placeholder: listed.iter().any(Field::is_placeholder),
+        })
+    }
 }
 
 fn concurrency(group: &Field<'_>, findings: &mut Vec<Finding>) -> Result<Concurrency, Problem> {
@@ -183,49 +296,22 @@ fn concurrency(group: &Field<'_>, findings: &mut Vec<Finding>) -> Result<Concurr
     };
     let parallelism = group.at("parallelism")?.count()?;
     if group.at("schedulingPolicy")?.text() == Some("IN_ORDER") {
-        return Ok(Concurrency::Tasks(1));
+        return Ok(Concurrency::Waves { at_once: 1, total: count.get().unwrap_or(1) });
     }
-    let limit = count.get().into_iter().chain(parallelism.get()).min();
+    let (total, limit) = (count.get(), count.get().into_iter().chain(parallelism.get()).min());
     if let Some(open) = [count, parallelism].into_iter().find(Setting::is_placeholder) {
         let assumed =
             limit.map_or("enough tasks to fill each machine".into(), |n| format!("{n} at once"));
         let message = format!("the number of tasks is a placeholder; assuming {assumed}");
-        findings.push(Finding::note("task-count-assumed", message).at(open.line));
+        findings.push(
+            Finding::note("task-count-assumed", message)
+                .at(open.line)
+                .fix("check the file once it is filled in"),
+        );
     }
-    Ok(limit.map_or(Concurrency::Unknown, |tasks| Concurrency::Tasks(tasks.min(MAX_TASKS_AT_ONCE))))
-}
-
-/// The job's region if the catalog has prices for it, otherwise the default.
-fn priced_region(
-    fields: &Fields<'_>,
-    wishes: &Wishes,
-    findings: &mut Vec<Finding>,
-) -> Result<&'static str, Problem> {
-    let locations = fields.job.at("allocationPolicy.location.allowedLocations")?.items();
-    let in_file = locations.iter().filter(|place| !place.is_placeholder()).find_map(|place| {
-        let zone = || Some(place.text()?.strip_prefix("zones/")?.rsplit_once('-')?.0);
-        Some((place.text()?.strip_prefix("regions/").or_else(zone)?, place.line))
-    });
-    if let Some(((own, line), given)) =
-        in_file.zip(wishes.region.as_deref()).filter(|((own, _), given)| own != given)
-    {
-        let message = format!("the job runs in {own}, but --region says {given}; using {given}");
-        findings.push(Finding::warning("region-differs", message).at(line));
-    }
-    let regions = gcp::regions();
-    let message = match wishes.region.as_deref().or(in_file.map(|(region, _)| region)) {
-        Some(region) => match regions.get(region) {
-            Some(priced) => return Ok(priced),
-            None => format!(
-                "the catalog has no prices for {region:?}, only for {}; these are {DEFAULT_REGION}'s, \
-                 whose machines it may not all offer",
-                Vec::from_iter(regions).join(", ")
-            ),
-        },
-        None => format!(
-            "the file names no region, so prices are {DEFAULT_REGION}'s; --region sets another"
-        ),
-    };
-    findings.push(Finding::note("region-assumed", message));
-    Ok(DEFAULT_REGION)
+    let at_once = limit.map(|tasks| tasks.min(MAX_TASKS_AT_ONCE));
+    Ok(at_once.map_or(Concurrency::Unknown, |at_once| Concurrency::Waves {
+        at_once,
+        total: total.unwrap_or(at_once),
+    }))
 }

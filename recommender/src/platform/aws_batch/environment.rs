@@ -1,0 +1,164 @@
+//! A compute environment: the instance types that it may launch, and how it picks among them.
+
+use std::fmt;
+
+use super::source::{self, Format, Home};
+use crate::{
+    catalog::{Machine, PriceList, Tariff},
+    document::Problem,
+    finding::Finding,
+    placement::{Pool, Strategy},
+    platform::{
+        field::{Field, List},
+        wishes::Place,
+    },
+};
+
+/// AWS changes the bundles without notice.
+pub(super) const DEFAULT_X86: [&str; 4] = ["m6i", "c6i", "r6i", "c7i"];
+const DEFAULT_ARM: [&str; 4] = ["m6g", "c6g", "r6g", "c7g"];
+
+#[derive(Clone)]
+pub(super) struct Environment {
+    pub(super) home: Home,
+    name: String,
+    pub(super) is_fargate: bool,
+    pub(super) tariff: Tariff,
+    pub(super) strategy: String,
+    pub(super) max_vcpus: Option<u32>,
+    /// `None` if Batch does not launch its instances, or a placeholder hides them.
+    pub(super) types: Option<Vec<String>>,
+    pub(super) list: List,
+    is_plain_list: bool,
+    pub(super) place: Option<Place>,
+    line: usize,
+}
+
+impl fmt::Display for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "environment {} ({}:{})", self.name, self.home.file_name, self.line)
+    }
+}
+
+impl Environment {
+    /// `None` if it is disabled.
+    pub(super) fn read(field: &Field<'_>, home: Home) -> Result<Option<Self>, Problem> {
+        let resources = field.at("computeResources")?;
+        let (kind, list) = (resources.at("type")?, resources.at("instanceTypes")?);
+        let kind = kind.literal().unwrap_or_default().to_uppercase();
+        let entries = list.items().iter().map(Field::literal).collect::<Option<Vec<_>>>();
+        // A CloudFormation parameter holds its list as one text.
+        let types = entries.map(|entries| {
+            entries
+                .iter()
+                .flat_map(|entry| entry.split(','))
+                .map(|entry| entry.trim().to_lowercase())
+                .collect::<Vec<_>>()
+        });
+        let (name, strategy) =
+            (field.at("computeEnvironmentName")?, resources.at("allocationStrategy")?);
+        let environment = Self {
+            name: home.title.as_deref().or(name.text()).unwrap_or("with no name").into(),
+            is_fargate: kind.starts_with("FARGATE"),
+            tariff: if kind.ends_with("SPOT") { Tariff::Spot } else { Tariff::OnDemand },
+            strategy: strategy
+                .text()
+                .unwrap_or(if strategy.is_set() { "an unknown strategy" } else { "BEST_FIT" })
+                .to_uppercase(),
+            max_vcpus: resources.at("maxvCpus")?.count()?.get(),
+            types: types.filter(|types| !types.is_empty()),
+            is_plain_list: list.is_list()
+                && list.items().iter().chain([&list]).all(|item| item.parameter.is_none()),
+            list: list.list(),
+            place: source::place(field, &["computeEnvironmentArn", "arn"]),
+            line: list.line,
+            home,
+        };
+        Ok((field.peek("state").text() != Some("DISABLED")).then_some(environment))
+    }
+
+    pub(super) fn is_editable(&self) -> bool {
+        self.is_plain_list && !self.home.is_context && self.home.format != Format::Terraform
+    }
+
+    /// Batch cannot update such a one's instance types.
+    pub(super) fn is_best_fit(&self) -> bool {
+        self.strategy == "BEST_FIT"
+    }
+
+    /// Every other strategy may pass `maxvCpus` by one instance.
+    pub(super) fn can_launch(&self, machine: &Machine) -> bool {
+        let is_strict = self.is_best_fit() && self.tariff == Tariff::OnDemand;
+        !machine.shared_core
+            && self.max_vcpus.is_none_or(|most| !is_strict || machine.vcpus() <= most)
+    }
+
+    pub(super) fn pool(&self, prices: &PriceList) -> Pool {
+        let types = self.types.as_deref().unwrap_or_default();
+        // A size that is named keeps its own place, apart from its family's.
+        let place_of = |machine: &Machine| {
+            let named = types.iter().position(|entry| *entry == machine.name);
+            named.or_else(|| types.iter().position(|entry| covers(entry, machine)))
+        };
+        let members = prices.known().filter(|machine| self.can_launch(machine));
+        Pool {
+            members: members
+                .filter_map(|machine| Some((place_of(machine)?, machine.clone())))
+                .collect(),
+            strategy: match self.strategy.as_str() {
+                "BEST_FIT" => Strategy::Cheapest,
+                "BEST_FIT_PROGRESSIVE" => Strategy::CheapestPerCpu,
+                "BEST_FIT_PROGRESSIVE_ORDERED" | "SPOT_CAPACITY_OPTIMIZED_PRIORITIZED" => {
+                    Strategy::InOrder
+                }
+                _ => Strategy::Unpredictable,
+            },
+            is_open: self.is_editable() || self.home.format == Format::Terraform,
+        }
+    }
+
+    /// Whatever `maxvCpus` says.
+    pub(super) fn lists(&self, machine: &Machine) -> bool {
+        self.types.iter().flatten().any(|entry| covers(entry, machine))
+    }
+
+    pub(super) fn unknown_types(&self, prices: &PriceList) -> Vec<&str> {
+        let is_unknown = |entry: &&String| !prices.known().any(|machine| covers(entry, machine));
+        self.types.iter().flatten().filter(is_unknown).map(String::as_str).collect()
+    }
+
+    pub(super) fn faults(&self, prices: &PriceList) -> Vec<Finding> {
+        let listed: Vec<&Machine> = prices.known().filter(|machine| self.lists(machine)).collect();
+        let mut faults = Vec::new();
+        if let Some(burstable) = listed
+            .iter()
+            .filter(|machine| machine.shared_core)
+            .max_by_key(|m| m.family.starts_with("t3"))
+        {
+            let message =
+                format!("{self} lists {}, and Batch takes no burstable types", burstable.family);
+            faults.push(
+                Finding::refusal("illegal-shape", burstable.family.starts_with("t3"), message)
+                    .fix("remove it from instanceTypes"),
+            );
+        }
+        if listed.iter().any(|machine| machine.arch != listed[0].arch) {
+            let message = format!("{self} mixes x86 and Arm types, which Batch refuses");
+            faults.push(
+                Finding::error("illegal-shape", message)
+                    .fix("give each architecture an environment of its own"),
+            );
+        }
+        faults
+    }
+}
+
+/// A family or a bundle leaves out the metal sizes.
+fn covers(entry: &str, machine: &Machine) -> bool {
+    let families = match entry {
+        "optimal" | "default_x86_64" => &DEFAULT_X86[..],
+        "default_arm64" => &DEFAULT_ARM[..],
+        _ => &[entry][..],
+    };
+    entry == machine.name || (families.contains(&machine.family.as_str()) && !machine.is_metal())
+}

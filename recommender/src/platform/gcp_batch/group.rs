@@ -1,0 +1,272 @@
+//! A job's one task group: its request, and how a change is written into it.
+
+use snugfit_proto::{Bytes, MilliCpu, Workload};
+
+use super::{
+    Fields, check, container,
+    context::Context,
+    failure,
+    market::{Asked, Survey},
+    reservation::Reservation,
+};
+use crate::{
+    catalog::Prepaid,
+    document::{Edit, Problem},
+    finding::Finding,
+    placement::{Demand, Layout},
+    platform::{
+        Change, FileId, Request, Rewrite, Rules, Situation, Unit,
+        field::{Field, List, Spot},
+    },
+};
+
+const DEFAULT_MEMORY: Bytes = Bytes::mib(2000);
+const DEFAULT_CPU: MilliCpu = MilliCpu(2000);
+/// Without it, Batch counts reserved VMs against quota a second time, and may hold the job back.
+const SKIP_QUOTA_LABEL: &str = "goog-batch-skip-quota-check";
+
+pub(super) struct TaskGroup {
+    file: FileId,
+    request: Request,
+    survey: Survey,
+    limits: Vec<container::Limits>,
+    memory: Spot,
+    cpu: Spot,
+    machine: Spot,
+    tasks: Spot,
+    reservation: Spot,
+    min_cpu_platform: Spot,
+    quota_label: Spot,
+    locations: List,
+}
+
+impl TaskGroup {
+    pub(super) fn read(
+        file: FileId,
+        fields: &Fields<'_>,
+        context: &Context,
+        situation: Situation<'_>,
+    ) -> Result<Self, Problem> {
+        let Fields { job, group, spec, resource, policy, .. } = fields;
+        let (memory_field, cpu_field) = (resource.at("memoryMib")?, resource.at("cpuMilli")?);
+        let (machine_field, tasks_field) =
+            (policy.at("machineType")?, group.at("taskCountPerNode")?);
+        let memory =
+            memory_field.count()?.map(|mib| Bytes::mib(mib.into())).or_default(DEFAULT_MEMORY);
+        let cpu = cpu_field.count()?.map(MilliCpu).or_default(DEFAULT_CPU);
+        let tasks_per_machine = tasks_field.count()?;
+        let runnables = spec.at("runnables")?;
+        let asked = Asked {
+            fields,
+            demand: memory.get().zip(cpu.get()).map(|(memory, cpu)| Demand { memory, cpu }),
+            tasks_per_machine: &tasks_per_machine,
+            is_one_group: group.at("requireHostsFile")?.may_be_true()
+                || group.at("permissiveSsh")?.may_be_true()
+                || runnables.items().iter().any(|runnable| runnable.peek("barrier").is_set()),
+        };
+        let mut survey = Survey::default();
+        let hosting = asked.hosting(context, situation, &mut survey)?;
+        let limits = container::Limits::of_foreground(&runnables);
+        let rules = Rules {
+            cpu_is_fixed: asked.is_one_group,
+            inner_limit: limits.iter().filter_map(container::Limits::memory).min(),
+            ..Rules::default()
+        };
+        let mut findings =
+            [std::mem::take(&mut survey.assumptions), failure::explain(job)].concat();
+        let in_template =
+            survey.template.as_ref().and_then(|name| context.template(name)?.machine.get());
+        let request = Request {
+            unit: "taskGroups[0]".into(),
+            aliases: Vec::new(),
+            workload: workload(fields, &mut findings)?,
+            machine: machine_field.name()?.or_default(in_template),
+            memory,
+            cpu,
+            tasks_per_machine,
+            hosting,
+            rules,
+            findings,
+        };
+        survey.faults.extend(check::settings(fields)?);
+        survey
+            .faults
+            .extend(check::admission(&request).into_iter().chain(check::totals(&request, fields)));
+        Ok(Self {
+            file,
+            request,
+            survey,
+            limits,
+            memory: memory_field.spot(),
+            cpu: cpu_field.spot(),
+            machine: machine_field.spot(),
+            tasks: tasks_field.spot(),
+            reservation: policy.at("reservation")?.spot(),
+            min_cpu_platform: policy.at("minCpuPlatform")?.spot(),
+            quota_label: job.at("labels")?.entry(SKIP_QUOTA_LABEL).spot(),
+            locations: job.at("allocationPolicy.location.allowedLocations")?.list(),
+        })
+    }
+
+    fn reserved_now(&self) -> Option<&Prepaid> {
+        self.request.market()?.machine_now()?.prepaid.as_deref()
+    }
+
+    fn move_onto(&self, prepaid: &Prepaid) -> Vec<Edit> {
+        let mut usable = self.survey.reservations.iter().filter(|(_, why_not)| why_not.is_none());
+        let target = usable
+            .find(|(found, _)| found.name == prepaid.reservation && found.zone == prepaid.zone);
+        let platform = target.and_then(|(found, _)| found.vm.min_cpu_platform.as_ref());
+        let edits = [
+            platform.map(|name| self.min_cpu_platform.text(name)),
+            prepaid.is_named.then(|| self.reservation.text(&prepaid.reservation)),
+            Some(self.locations.only(&format!("zones/{}", prepaid.zone))),
+            Some(self.quota_label.text("true")),
+        ];
+        edits.into_iter().flatten().collect()
+    }
+
+    /// `chosen` is the reservation that the job uses, or will.
+    fn unused_reservations(&self, chosen: Option<&Prepaid>, otherwise: &str) -> Vec<Finding> {
+        let others = self.survey.reservations.iter();
+        let others =
+            others.filter(|(found, _)| chosen.is_none_or(|paid| paid.reservation != found.name));
+        let note = |(found, why_not): &(Reservation, Option<String>)| {
+            let message = format!(
+                "reservation {} is not used: {}",
+                found.name,
+                why_not.as_deref().unwrap_or(otherwise)
+            );
+            let note = Finding::note("reservation-unused", message).at(self.request.machine.line);
+            note.fix(if why_not.is_some() {
+                "nothing, unless the job was meant to use it"
+            } else {
+                "`recommend FILE --context` moves a job onto a reservation if that saves money"
+            })
+        };
+        others.map(note).collect()
+    }
+
+    fn review_layout(&self, layout: &Layout, change: &Change) -> Vec<Finding> {
+        let Some(market) = self.request.market() else { return Vec::new() };
+        let (machine, named) = (&layout.machine, self.request.machine.get());
+        let note =
+            |applies: bool, code, message: String| applies.then(|| Finding::note(code, message));
+        let was_e2 = named.as_ref().is_some_and(|name| name.starts_with("e2-"));
+        let is_denser =
+            market.current.as_ref().is_some_and(|now| layout.tasks_per_machine > now.densest);
+        let findings = [
+            note(machine.family == "e2" && !was_e2, "slow-processor",
+                "E2 is the slowest class of processor; for CPU-bound work, --families n2,n2d may cost less per run".into()),
+            market.review_move(change).filter(|finding| named.is_some() || finding.code != "family-changes"),
+            note(is_denser, "denser-packing", format!("{} tasks will share each machine's disk, ports and /tmp", layout.tasks_per_machine)),
+            note(machine.name.ends_with("-ext") && named.as_ref() != Some(&machine.name), "extended-memory",
+                "Batch takes custom types, but is not known to take extended memory; submit a short job first".into()),
+            note(self.quota_label.now.is_some() && self.reserved_now().is_some() && machine.prepaid.is_none(), "reservation-left",
+                format!("the job no longer uses a reservation, so remove the label {SKIP_QUOTA_LABEL}")),
+        ];
+        findings.into_iter().flatten().collect()
+    }
+}
+
+/// A job that was submitted has a name, as `projects/P/locations/L/jobs/ID`. A file usually has none.
+fn workload(fields: &Fields<'_>, findings: &mut Vec<Finding>) -> Result<Option<String>, Problem> {
+    let runnables = fields.spec.at("runnables")?.items();
+    let environments =
+        runnables.iter().chain([&fields.spec]).map(|owner| owner.at("environment.variables"));
+    let variables = environments.flatten().map(|variables| variables.entry(Workload::VARIABLE));
+    let names: Vec<_> = variables.filter(Field::is_set).collect();
+    let job_name = fields.job.at("name")?;
+    let name = names.first().unwrap_or(&job_name);
+    let doubt = if name.is_placeholder() {
+        "the workload's name is a placeholder here; --workload gives it"
+    } else if names.iter().any(|other| other.text() != name.text()) {
+        "the runnables name different workloads, and the task must hold them all; \
+         measure it under one name, and give that with --workload"
+    } else {
+        let job_id = job_name.text().and_then(|path| path.rsplit('/').next());
+        return Ok(names.first().map_or(job_id, Field::text).map(String::from));
+    };
+    findings.push(Finding::warning("workload-unnamed", doubt).at(name.line));
+    Ok(None)
+}
+
+impl Unit for TaskGroup {
+    fn request(&self) -> &Request {
+        &self.request
+    }
+
+    fn check(&self) -> Vec<Finding> {
+        let as_it_is = self.request.demand().map(Change::none);
+        let limits = as_it_is.iter().flat_map(|same| {
+            self.limits.iter().flat_map(|limits| limits.review(Some(same.request), same))
+        });
+        let unused = self.unused_reservations(
+            self.reserved_now(),
+            "the job is not aimed at its machine type and zone",
+        );
+        self.survey.faults.iter().cloned().chain(limits).chain(unused).collect()
+    }
+
+    fn rewrite(&self, change: &Change) -> Rewrite {
+        let Request { memory, cpu, machine, tasks_per_machine, .. } = &self.request;
+        let mut edits = Vec::new();
+        if cpu.get() != Some(change.request.cpu) {
+            edits.push(self.cpu.number(change.request.cpu.0));
+        }
+        if memory.get() != Some(change.request.memory) {
+            edits.push(self.memory.number(change.request.memory.whole_mib()));
+        }
+        edits.extend(
+            self.limits.iter().flat_map(|limits| limits.edits(self.request.demand(), change)),
+        );
+        let Some(layout) = &change.layout else {
+            return Rewrite::of(self.file, edits)
+                .blocked_by_placeholder(self.request.placeholder_line());
+        };
+        // Both are always spelt out: left to itself, Batch may pack by CPU alone and overfill memory.
+        edits.push(self.tasks.number(layout.tasks_per_machine));
+        let (name, mut obstacle) = (&layout.machine.name, None);
+        match &self.survey.template {
+            None => edits.push(self.machine.text(name)),
+            Some(_) if machine.get().as_ref() == Some(name) => {}
+            Some(template) => {
+                let message = format!(
+                    "nothing is edited until instanceTemplate names a copy of {template} with machineType {name}"
+                );
+                obstacle = Some(Finding::warning("template-needed", message).at(machine.line));
+            }
+        }
+        let moves = |paid: &&Prepaid| {
+            self.reserved_now()
+                .is_none_or(|now| (&now.reservation, &now.zone) != (&paid.reservation, &paid.zone))
+        };
+        edits.extend(
+            layout
+                .machine
+                .prepaid
+                .as_deref()
+                .filter(moves)
+                .into_iter()
+                .flat_map(|paid| self.move_onto(paid)),
+        );
+        let placeholder = self.request.placeholder_line().or(tasks_per_machine.placeholder_line());
+        Rewrite { obstacle, ..Rewrite::of(self.file, edits) }.blocked_by_placeholder(placeholder)
+    }
+
+    fn review(&self, change: &Change) -> Vec<Finding> {
+        let limits =
+            self.limits.iter().flat_map(|limits| limits.review(self.request.demand(), change));
+        let layout = change.layout.iter().flat_map(|layout| self.review_layout(layout, change));
+        let chosen = change
+            .layout
+            .as_ref()
+            .map_or(self.reserved_now(), |layout| layout.machine.prepaid.as_deref());
+        limits
+            .chain(layout)
+            .chain(
+                self.unused_reservations(chosen, "the tasks do not fit in it, or it saves nothing"),
+            )
+            .collect()
+    }
+}

@@ -1,0 +1,190 @@
+//! A node type as a unit. Its request is the whole node: heaps, object store and Ray itself.
+
+use snugfit_proto::{Bytes, MilliCpu};
+
+use super::{
+    cloud::{Host, machine_key},
+    cluster::{Cluster, Entry},
+    resources::Declared,
+};
+use crate::{
+    catalog::Machine,
+    document::{Edit, Path, Problem},
+    finding::Finding,
+    platform::{Change, FileId, Floor, Form, Request, Rewrite, Rules, Setting, Situation, Unit},
+};
+
+/// Ray's guide starts the head of a large cluster at 32 GB, and heads of 8 GB have died there.
+const LARGE_CLUSTER: u64 = 10;
+const SMALL_HEAD: Bytes = Bytes::mib(16 * 1024);
+
+pub(super) struct NodeType {
+    file: FileId,
+    request: Request,
+    declared: Declared,
+    now: Option<Machine>,
+    machine_path: Path,
+    is_head: bool,
+    faults: Vec<Finding>,
+}
+
+impl NodeType {
+    pub(super) fn read(
+        file: FileId,
+        entry: &Entry<'_>,
+        cluster: &Cluster<'_>,
+        situation: Situation<'_>,
+    ) -> Result<Self, Problem> {
+        let Host { machine, hosting, now, gpus, assumptions, mut faults } =
+            Host::read(&entry.config, cluster, situation)?;
+        let declared = Declared::read(entry);
+        faults.extend(declared.check(now.as_ref(), gpus));
+        if cluster.node_types.first().is_some_and(|first| first.name == entry.name) {
+            faults.extend(cluster.faults.iter().cloned());
+        }
+        let is_large = entry.is_head && cluster.max_workers >= LARGE_CLUSTER;
+        if let Some(small) =
+            now.as_ref().filter(|machine| is_large && machine.memory() < SMALL_HEAD)
+        {
+            let message = format!(
+                "{} has {} for the head of up to {} workers, and a cluster dies with its head",
+                small.name,
+                small.memory(),
+                cluster.max_workers
+            );
+            faults.push(
+                Finding::warning("head-too-small", message)
+                    .at(machine.line)
+                    .fix("start from 8 CPUs and 32 GiB, with CPU: 0"),
+            );
+        }
+        let slots = now.as_ref().map_or(0, |machine| declared.slots(machine));
+        let floor = |size| Floor {
+            size,
+            settings: "the object store".into(),
+            line: declared.object_store.line,
+        };
+        let request = Request {
+            unit: entry.name.into(),
+            aliases: Vec::new(),
+            workload: Some(format!("{}/{}", cluster.name.unwrap_or("default"), entry.name)),
+            memory: Setting::unset(machine.line)
+                .or_default(now.as_ref().map(|machine| machine.usable)),
+            cpu: Setting::unset(machine.line).or_default(now.as_ref().map(|machine| machine.cpus)),
+            tasks_per_machine: Setting::unset(machine.line),
+            machine,
+            hosting,
+            rules: Rules {
+                form: Form::Node {
+                    slots,
+                    slots_follow_cpus: now.as_ref().is_some_and(|now| declared.follows(now)),
+                },
+                // Another number of CPUs would run another number of tasks than was measured.
+                cpu_is_fixed: slots > 0,
+                cpu_step: Some(MilliCpu::cpus(1)),
+                memory_floor: declared.object_store.get().map(floor),
+                ..Rules::default()
+            },
+            findings: assumptions,
+        };
+        let machine_path = entry.config.at(machine_key(cluster.cloud))?.path;
+        Ok(Self { file, request, declared, now, machine_path, is_head: entry.is_head, faults })
+    }
+
+    /// A machine that was chosen for its memory may have more CPUs, which must not run more tasks.
+    fn slots_after(&self, old: &Machine, change: &Change) -> u32 {
+        let (now, wanted) = (self.declared.slots(old), change.request.cpu.0.div_ceil(1000));
+        match wanted {
+            _ if wanted == old.vcpus() => now,
+            _ if self.declared.follows(old) => wanted,
+            _ => now.min(wanted),
+        }
+    }
+
+    fn memory_note(&self, machine: &Machine, slots: u32) -> Finding {
+        let (store, heaps) = (self.declared.store_on(machine), self.declared.heaps_on(machine));
+        let each = heaps.0.checked_div(slots.into()).map(|each| {
+            format!(", or {} for each of {slots} tasks at once", Bytes(each).floored_to_mib())
+        });
+        let kind = if self.declared.object_store.is_placeholder() {
+            "the object store's size is a variable; a full default one"
+        } else {
+            "a full object store"
+        };
+        let message = format!(
+            "Ray kills workers past {} on {}; {kind} of {store} leaves {heaps} for heaps{}",
+            machine.usable,
+            machine.name,
+            each.unwrap_or_default()
+        );
+        Finding::note("per-task-total", message)
+            .at(self.request.machine.line)
+            .fix("if tasks need more, declare fewer CPUs or name a larger machine")
+    }
+}
+
+impl Unit for NodeType {
+    fn request(&self) -> &Request {
+        &self.request
+    }
+
+    fn check(&self) -> Vec<Finding> {
+        let note =
+            self.now.iter().map(|machine| self.memory_note(machine, self.declared.slots(machine)));
+        self.faults.iter().cloned().chain(note).collect()
+    }
+
+    fn rewrite(&self, change: &Change) -> Rewrite {
+        let Some((old, layout)) = self.now.as_ref().zip(change.layout.as_ref()) else {
+            return Rewrite::default();
+        };
+        // The name may end a URL, which stays.
+        let machine = Edit::reword(&self.machine_path, &old.name, layout.machine.name.clone());
+        let resources = self.declared.edits(old, &layout.machine, self.slots_after(old, change));
+        let placeholder =
+            self.declared.cpu.placeholder_line().or(self.declared.memory.placeholder_line());
+        Rewrite::of(self.file, resources.into_iter().chain([machine]))
+            .blocked_by_placeholder(placeholder)
+    }
+
+    fn review(&self, change: &Change) -> Vec<Finding> {
+        let Some(old) = &self.now else { return Vec::new() };
+        let new = change.layout.as_ref().map_or(old, |layout| &layout.machine);
+        let (before, after) = (self.declared.slots(old), self.slots_after(old, change));
+        let mut findings = vec![Finding { fix: None, ..self.memory_note(new, after) }];
+        findings.extend(self.request.market().and_then(|market| market.review_move(change)));
+        if new.name != old.name {
+            findings.push(match self.is_head {
+                true => Finding::warning(
+                    "nodes-replaced",
+                    "`ray up` will replace the head, which ends all that runs on the cluster",
+                ),
+                false => Finding::note(
+                    "nodes-replaced",
+                    "`ray up` will replace the workers of this type",
+                ),
+            });
+        }
+        let each =
+            |machine, slots: u32| self.declared.heaps_on(machine).0 / u64::from(slots.max(1));
+        if after > before && each(new, after) < each(old, before) {
+            let message = format!(
+                "the node will run {after} tasks at once instead of {before}, with less memory for each"
+            );
+            findings
+                .push(Finding::warning("more-tasks-at-once", message).at(self.declared.cpu.line));
+        } else if after < before {
+            let message = format!(
+                "the node will run {after} tasks at once instead of {before}, and none that asks for more CPUs"
+            );
+            findings.push(Finding::note("fewer-tasks-at-once", message).at(self.declared.cpu.line));
+        } else if after != new.vcpus() && new.vcpus() != old.vcpus() {
+            let message = format!(
+                "CPU stays at {after} on {} vCPUs, so that as many tasks run at once as before",
+                new.vcpus()
+            );
+            findings.push(Finding::note("resources-kept", message).at(self.declared.cpu.line));
+        }
+        findings
+    }
+}

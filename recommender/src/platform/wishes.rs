@@ -1,0 +1,95 @@
+//! What the command line says about where a job may run.
+
+use std::rc::Rc;
+
+use super::Situation;
+use crate::{
+    catalog::{Cloud, PriceList, Reserve, Tariff},
+    finding::Finding,
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Wishes {
+    pub(crate) region: Option<String>,
+    pub(crate) families: Families,
+    pub(crate) machine: Option<String>,
+    /// An environment may be narrowed to the chosen type.
+    pub(crate) pin: bool,
+}
+
+impl Wishes {
+    /// Whether a job may stay on this type.
+    pub(super) fn accept(&self, name: &str, family: &str) -> bool {
+        self.machine.as_ref().map_or(self.families.allow(family), |wished| wished == name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Families {
+    /// The general-purpose ones that are no slower than the job's own.
+    #[default]
+    Usual,
+    Any,
+    Only(Vec<String>),
+}
+
+impl Families {
+    pub(crate) fn allow(&self, family: &str) -> bool {
+        match self {
+            Self::Usual | Self::Any => true,
+            Self::Only(names) => names.iter().any(|name| name == family),
+        }
+    }
+}
+
+/// The region that a file names.
+#[derive(Clone, Debug)]
+pub(super) struct Place {
+    pub(super) region: String,
+    pub(super) line: usize,
+}
+
+impl Situation<'_> {
+    /// `None` if neither the command line nor the file says.
+    pub(super) fn region(&self, in_file: Option<&Place>) -> Option<String> {
+        self.wishes.region.clone().or(in_file.map(|place| place.region.clone()))
+    }
+
+    /// The job's region's prices if the catalog has any, otherwise the default region's.
+    pub(super) fn prices(
+        &self,
+        cloud: Cloud,
+        in_file: Option<&Place>,
+        (tariff, reserve): (Tariff, Reserve),
+        findings: &mut Vec<Finding>,
+    ) -> Rc<PriceList> {
+        if let Some((own, given)) =
+            in_file.zip(self.wishes.region.as_ref()).filter(|(own, given)| own.region != **given)
+        {
+            let message =
+                format!("the job runs in {}, but --region says {given}; using {given}", own.region);
+            findings.push(
+                Finding::warning("region-differs", message).at(own.line).fix("leave --region out"),
+            );
+        }
+        let (region, default, priced) =
+            (self.region(in_file), cloud.default_region(), self.catalog.regions(cloud));
+        let assumption = match &region {
+            Some(region) if priced.contains(region.as_str()) => None,
+            Some(region) => Some(format!(
+                "the catalog has no prices for {region:?}, only for {}; these are {default}'s, \
+                 whose machines it may not all offer",
+                Vec::from_iter(priced).join(", ")
+            ))
+            .map(|message| (message, "see `recommend catalog import --help`")),
+            None => Some((
+                format!("no region is named, so prices are {default}'s; --region sets another"),
+                "give --region",
+            )),
+        };
+        findings.extend(
+            assumption.map(|(message, fix)| Finding::note("region-assumed", message).fix(fix)),
+        );
+        self.catalog.prices(cloud, region.as_deref().unwrap_or(default), tariff, reserve)
+    }
+}
