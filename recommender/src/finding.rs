@@ -49,6 +49,15 @@ impl Finding {
         if is_certain { Self::error(code, message) } else { Self::warning(code, message) }
     }
 
+    /// A fault that advice does not mend, since it is not one of size.
+    pub(crate) fn left_over(self) -> Self {
+        Self {
+            severity: Severity::Warning,
+            message: format!("the job still cannot run: {}", self.message),
+            ..self
+        }
+    }
+
     pub(crate) fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }

@@ -112,7 +112,7 @@ fn a_broken_file_gets_its_line_and_is_not_touched() {
         (resource("{}\n  computeResource: {}"), "5: computeResource belongs in taskSpec"),
         (resource("memoryMib: -1"), "4: taskGroups.taskSpec.computeResource.memoryMib should"),
         (resource("cpuMilli: 1.5"), "4: taskGroups.taskSpec.computeResource.cpuMilli should"),
-        (resource("memoryMiB: 1"), "4: Batch does not know memoryMiB; write memoryMib"),
+        (resource("memoryMiB: 1"), "4: memoryMiB is not a known key; write memoryMib"),
         (resource("memoryMib: 1\n      memory_mib: 2"), "4: both memoryMib and memory_mib"),
         (
             resource("memoryMib: &size 1"),

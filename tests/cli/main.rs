@@ -2,11 +2,18 @@
 #![allow(clippy::unwrap_used)]
 
 mod advice;
+mod aws_definitions;
+mod aws_environments;
+mod cases;
+mod catalog;
 mod collector;
 mod delivery;
+mod field_reports;
+mod gcp_machines;
 mod history;
 mod job_files;
 mod measuring;
+mod ray;
 #[path = "../support/mod.rs"]
 mod support;
 mod transparency;

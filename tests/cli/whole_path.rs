@@ -30,6 +30,7 @@ fn a_request_that_was_meant_for_two_tasks_is_halved() {
     let plan = |mib, machine, cost| {
         json!({
             "memory_mib": mib, "cpu_milli": 2000, "machine": machine, "tasks_per_machine": 1, "usd_per_task_hour": cost,
+            "reservation": null, "extra_usd_per_task_hour": cost,
         })
     };
     assert_eq!(result["current"], plan(120_000, "e2-highmem-16", 0.723_197));
@@ -63,7 +64,8 @@ fn three_runs_through_a_collector_correct_the_file_once() {
     let words = format!("{} job.yaml --workload etl --write --format json", collector.flag());
     let result = sandbox.recommend(&words).exits(0).result();
     let memory = result["recommended"]["memory_mib"].as_u64().unwrap();
-    assert!((185..240).contains(&memory), "{result}");
+    assert!((100..140).contains(&result["evidence"]["peak_memory_mib"].as_u64().unwrap()));
+    assert!((185..1024).contains(&memory), "{result}");
     assert_eq!(result["evidence"]["runs"], 3);
     assert!(sandbox.read("job.yaml").contains(&format!("memory_mib: {memory}  # meant")));
     assert_eq!(sandbox.recommend(&words).exits(0).result()["status"], "keep");

@@ -2,7 +2,9 @@
 //! which uses a part of it.
 #![allow(dead_code, clippy::unwrap_used)]
 
+pub(crate) mod jobs;
 pub(crate) mod shapes;
+pub(crate) mod specimens;
 
 use std::{
     ffi::OsStr,

@@ -9,3 +9,4 @@ mod install;
 mod limits;
 #[path = "../support/mod.rs"]
 mod support;
+mod validators;

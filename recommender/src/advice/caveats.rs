@@ -8,7 +8,7 @@ use super::Stated;
 use crate::{
     catalog::Machine,
     finding::Finding,
-    placement::{Demand, Layout},
+    placement::{Choices, Demand, Layout},
     platform::{Current, Market, Request, Wider},
     sizing::Sizing,
 };
@@ -36,11 +36,36 @@ pub(super) fn nothing_fits(demand: Demand, market: &Market) -> Finding {
         1 => "a task".into(),
         count => format!("{count} tasks"),
     };
+    let Choices { machines, concurrency, .. } = &market.choices;
+    if let Some((paid, needed)) = machines
+        .iter()
+        .find_map(|machine| {
+            let (paid, tasks) =
+                (machine.prepaid.as_ref()?, demand.times_within(machine.usable, machine.cpus));
+            let layout = Layout {
+                machine: machine.clone(),
+                tasks_per_machine: tasks.min(*market.choices.tasks_per_machine.end()),
+            };
+            (paid.is_named && layout.tasks_per_machine > 0)
+                .then(|| (paid, layout.machines_at_once(*concurrency)))
+        })
+        .filter(|(paid, needed)| *needed > paid.machines)
+    {
+        let message = format!(
+            "tasks of {demand} take {needed} VMs, and reservation {} has {}; lower parallelism",
+            paid.reservation, paid.machines
+        );
+        return Finding::error("no-machine-fits", message);
+    }
     let members = market.choices.pool.iter().flat_map(|pool| pool.machines());
     let largest =
         market.choices.machines.iter().chain(members).max_by_key(|machine| machine.usable);
-    let largest = largest
-        .map(|m| format!(" (the largest, {}, has {} usable and {})", m.name, m.usable, m.cpus));
+    let largest = largest.map(|m| {
+        format!(
+            " (the largest predefined type, {}, has {} usable and {})",
+            m.name, m.usable, m.cpus
+        )
+    });
     let way_out = market.wider.iter().find_map(|wider| {
         Some(format!("{} does, with {}", place(&wider.choices.cheapest(demand)?), wider.step))
     });
@@ -83,18 +108,16 @@ pub(super) fn lands_elsewhere(wished: &Machine, picked: &Machine) -> Finding {
     Finding::error("lands-elsewhere", message)
 }
 
-pub(super) fn local_disk(now_gib: u64, smaller: &Machine, is_kept: bool) -> Finding {
-    let loss = format!(
-        "{} has {} GiB of local SSD, and the job has {now_gib} GiB now",
-        smaller.name, smaller.local_ssd_gib
-    );
+pub(super) fn weaker(machine: &Machine, loss: &str, is_kept: bool) -> Finding {
+    let name = &machine.name;
     if is_kept {
-        Finding::note(
-            "local-disk",
-            format!("the request stays, since {loss}; --memory and --cpus override that"),
-        )
+        let message = format!(
+            "the request stays, since a smaller one lands on {name}, which has {loss}; --memory and --cpus override that"
+        );
+        Finding::note("weaker-machine", message)
     } else {
-        Finding::warning("local-disk", loss).fix("make sure that the job's files fit")
+        Finding::warning("weaker-machine", format!("{name} has {loss}"))
+            .fix("make sure that the job can do with that")
     }
 }
 

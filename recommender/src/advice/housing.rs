@@ -10,7 +10,7 @@ use crate::{
     catalog::{Cloud, Machine},
     finding::Finding,
     placement::{Choices, Demand, Layout},
-    platform::{Change, Current, Form, Market, Request},
+    platform::{Current, Form, Market, Request},
     sizing::Sizing,
 };
 
@@ -29,10 +29,15 @@ impl Housing<'_> {
         let (market, beside) = (self.market, self.request.rules.beside);
         let demand = self.demand_keeping_room();
         let (load, choices) = (demand + beside, self.as_fast_as_measured(&market.choices));
-        let mut ranked = choices.ranked(load, ALTERNATIVES + 1);
+        let mut ranked = choices.ranked(load, ALTERNATIVES + 2);
+        ranked.sort_by_key(|layout| self.loss_on(&layout.machine, &choices).is_some());
+        let is_beaten = |here: &Layout, best: &Layout| {
+            let loses = |layout: &Layout| self.loss_on(&layout.machine, &choices).is_some();
+            if loses(here) == loses(best) { self.saves(here, best) } else { loses(here) }
+        };
         let unmoved = self
             .unmoved(&choices, load)
-            .filter(|here| !ranked.first().is_some_and(|best| self.saves(here, best)));
+            .filter(|here| !ranked.first().is_some_and(|best| is_beaten(here, best)));
         let Some(mut layout) = unmoved.or(ranked.first().cloned()) else {
             return Advice::declined(caveats::nothing_fits(load, market));
         };
@@ -40,17 +45,14 @@ impl Housing<'_> {
         let current = market.current.as_ref();
         let mut findings = caveats::of_room(self.wants.demand(), demand);
         findings.extend(current.and_then(|current| caveats::of_current(self.request, current)));
-        let loses_disk = layout.machine.local_ssd_gib < market.local_ssd_gib;
+        let loss = self.loss_on(&layout.machine, &choices);
         let kept = current.filter(|now| {
             let is_as_good = now.layout == layout
-                || (choices.pool.is_some() && (loses_disk || !self.saves(&now.layout, &layout)));
+                || (choices.pool.is_some()
+                    && (loss.is_some() || !self.saves(&now.layout, &layout)));
             !self.wants.must_apply() && !self.stated.fill && is_as_good && self.is_sound(now)
         });
-        findings.extend(
-            loses_disk.then(|| {
-                caveats::local_disk(market.local_ssd_gib, &layout.machine, kept.is_some())
-            }),
-        );
+        findings.extend(loss.map(|loss| caveats::weaker(&layout.machine, &loss, kept.is_some())));
         let decision = if let Some(now) = kept {
             layout = now.layout.clone();
             Decision::Keep
@@ -62,8 +64,7 @@ impl Housing<'_> {
                 return Advice::declined(caveats::lands_elsewhere(&layout.machine, &other.machine));
             }
             findings.extend(self.room_lost_unmeasured(&layout, request));
-            let memory_is_known = self.wants.memory.basis.is_whole_need();
-            Decision::Change(Change { request, layout: Some(layout.clone()), memory_is_known })
+            Decision::Change(self.wants.change(request, Some(layout.clone())))
         };
         findings.extend(self.wider_savings(&layout, load));
         ranked.retain(|other| {
@@ -80,6 +81,23 @@ impl Housing<'_> {
         choices.clone().no_slower_than(
             own.map(|name| cloud.speed_of(cloud.family_of(name))).max().unwrap_or_default(),
         )
+    }
+
+    /// A pool picks by the request alone, so a new request can cost a job what it has now.
+    fn loss_on(&self, machine: &Machine, choices: &Choices) -> Option<String> {
+        let Market { local_ssd_gib, gpu_model, is_assumed, .. } = self.market;
+        let now = self.market.machine_now().filter(|_| !is_assumed)?;
+        if gpu_model.is_some() && machine.gpu_type != *gpu_model {
+            Some(format!("another GPU than the {} that the job has now", gpu_model.as_deref()?))
+        } else if machine.local_ssd_gib < *local_ssd_gib {
+            Some(format!(
+                "{} GiB of local SSD, and the job has {local_ssd_gib} GiB now",
+                machine.local_ssd_gib
+            ))
+        } else {
+            let is_slower = machine.speed < now.speed && !choices.is_fast_enough(machine);
+            is_slower.then(|| format!("a slower class of processor than {}", now.name))
+        }
     }
 
     /// Where the tasks would run if only their request changed.
@@ -125,11 +143,12 @@ impl Housing<'_> {
         if rules.form == Form::WholeSize {
             return room;
         } else if self.stated.fill {
+            // More CPUs would change the ranks of an MPI job, or the tasks that a node runs at once.
             let step = rules.cpu_step.map_or(1, |step| step.0);
-            let is_rank_count =
-                rules.cpu_is_fixed && rules.form == Form::Share && !rules.memory_is_limit;
+            let is_counted =
+                rules.form != Form::Share || (rules.cpu_is_fixed && !rules.memory_is_limit);
             return Demand {
-                cpu: if is_rank_count {
+                cpu: if is_counted {
                     wanted.cpu
                 } else {
                     MilliCpu(room.cpu.0 / step * step).max(wanted.cpu)
@@ -191,12 +210,16 @@ impl Housing<'_> {
         };
         let is_formality =
             memory.basis == Basis::File && memory.value < PLAUSIBLE_MEMORY && !self.stated.machine;
+        // A container may use what its own limit allows, whatever the request says.
+        let allowed =
+            self.request.rules.inner_limits.as_ref().filter(|_| memory.basis == Basis::File);
+        let allowed = allowed.map(|limits| room.memory.min(*limits.end())).unwrap_or_default();
         Demand {
-            memory: if keeps(memory.basis) || is_formality {
-                memory.value.max(room.memory)
+            memory: memory.value.max(if keeps(memory.basis) || is_formality {
+                room.memory
             } else {
-                memory.value
-            },
+                allowed
+            }),
             cpu: if keeps(cpu.basis) { cpu.value.max(room.cpu) } else { cpu.value },
         }
     }

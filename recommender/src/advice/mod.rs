@@ -131,9 +131,5 @@ fn without_machine(request: &Request, wants: Wants) -> Decision {
     if Some(settled) == request.demand() && !wants.must_apply() {
         return Decision::Keep;
     }
-    Decision::Change(Change {
-        request: settled,
-        layout: None,
-        memory_is_known: wants.memory.basis.is_whole_need(),
-    })
+    Decision::Change(wants.change(settled, None))
 }

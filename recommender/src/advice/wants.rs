@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     finding::Finding,
-    placement::Demand,
-    platform::{Form, Request},
+    placement::{Demand, Layout},
+    platform::{Change, Form, Request},
     sizing::{Sizing, Target},
 };
 
@@ -81,7 +81,8 @@ impl Wants {
             (memory, cpu) = (memory.yielding_to(room.memory), cpu.yielding_to(room.cpu));
         }
         remarks.extend(hold_floor(&mut memory, request));
-        let inner_is_short = rules.inner_limit.is_some_and(|limit| limit < memory.value);
+        let inner_is_short =
+            rules.inner_limits.as_ref().is_some_and(|limits| *limits.start() < memory.value);
         memory.must_apply |= inner_is_short && memory.basis.decides_the_value();
 
         // A raise that took all of a machine's memory must not read as no advice the next time.
@@ -100,6 +101,12 @@ impl Wants {
 
     pub(super) fn demand(self) -> Demand {
         Demand { memory: self.memory.value, cpu: self.cpu.value }
+    }
+
+    pub(super) fn change(self, request: Demand, layout: Option<Layout>) -> Change {
+        let (memory_is_known, cpu_is_stated) =
+            (self.memory.basis.is_whole_need(), self.cpu.basis == Basis::Stated);
+        Change { request, layout, memory_is_known, cpu_is_stated }
     }
 
     pub(super) fn must_apply(self) -> bool {
@@ -124,9 +131,15 @@ fn within_reach(target: Target<MilliCpu>, request: &Request) -> Target<MilliCpu>
 fn hold_floor(memory: &mut Wanted<Bytes>, request: &Request) -> Option<Finding> {
     let (floor, now) = (request.rules.memory_floor.as_ref()?, request.memory.get());
     let needed = Bytes::mib((floor.size.scaled(FLOOR_MARGIN) + FLOOR_PAD).whole_mib());
-    let least = now.map_or(needed, |now| needed.min(now));
+    let current = request.market().and_then(|market| market.current.as_ref());
+    let room =
+        current.filter(|_| !request.rules.memory_is_limit).map(|now| now.layout.room().memory);
+    let allowed = now.max(room);
+    let least = allowed.map_or(needed, |allowed| needed.min(allowed));
     let counts_on = format!("the job's settings ({}) count on {}", floor.settings, floor.size);
-    let finding = if memory.value >= least {
+    let finding = if memory.value >= least
+        || !matches!(memory.basis, Basis::Measured | Basis::Stated | Basis::File)
+    {
         return None;
     } else if memory.basis == Basis::Measured {
         memory.value = least;

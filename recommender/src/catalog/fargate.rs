@@ -20,8 +20,13 @@ fn memory_sizes_mib(milli_cpu: u32) -> Vec<u64> {
         4000 => (8192..=30720).step_by(1024).collect(),
         8000 => (16384..=61440).step_by(4096).collect(),
         16000 => (32768..=122_880).step_by(8192).collect(),
-        _ => vec![61440, 122_880, 249_856],
+        32000 => vec![61440, 122_880, 249_856],
+        _ => Vec::new(),
     }
+}
+
+pub(crate) fn is_pair(memory: Bytes, cpu: MilliCpu) -> bool {
+    memory_sizes_mib(cpu.0).contains(&memory.whole_mib())
 }
 
 pub(crate) fn sizes(arch: Arch, tariff: Tariff) -> Vec<Machine> {

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     advice::Stated,
     document::Problem,
+    finding::Finding,
     history::{self, History, RUNS_CONSIDERED},
     platform::{FileId, Situation, Wishes},
     render,
@@ -33,32 +34,26 @@ pub(super) fn run(
 ) -> Result<Exit, Failure> {
     args.refuse_slips()?;
     let (wishes, mut catalog) = (args.wishes(), catalog::load()?);
-    let mut inputs = Inputs::open(&args.paths, &args.context);
+    let mut inputs = Inputs::open(&args.paths, &args.place.context);
     let mut survey = args.select(&inputs, Situation { wishes: &wishes, catalog: &catalog })?;
-    let mut is_outdated = false;
+
     if let Some(subject) = survey.subjects.first().filter(|_| !args.command.is_empty()) {
         measure::run(&args.command, args.workload_of(subject, &inputs, scope), history)?;
         // The command may have run for hours, and the files may have been edited meanwhile.
         inputs.refresh();
         survey = args.select(&inputs, Situation { wishes: &wishes, catalog: &catalog })?;
     }
-    if args.output.is_some() {
-        // `--output` takes one file, so an environment beside it cannot be written.
-        for file in inputs
-            .files
-            .iter_mut()
-            .filter(|file| survey.subjects.iter().all(|own| own.file != file.id))
-        {
-            (file.is_context, is_outdated) = (true, true);
-        }
+    // `--output` takes one file, so an environment beside it cannot be written.
+    for file in inputs.files.iter_mut().filter(|_| args.output.is_some()) {
+        file.is_context = survey.subjects.iter().all(|own| own.file != file.id);
     }
     let workloads: Vec<_> =
         survey.subjects.iter().map(|subject| args.workload_of(subject, &inputs, scope)).collect();
     let Recalled { sizings, known, machines } = args.recall(&workloads, history)?;
-    is_outdated |= !machines.is_empty();
+    let has_news = !machines.is_empty();
     catalog.learn(machines);
     let situation = Situation { wishes: &wishes, catalog: &catalog };
-    if is_outdated {
+    if has_news || args.output.is_some() {
         survey = args.select(&inputs, situation)?;
     }
 
@@ -66,13 +61,21 @@ pub(super) fn run(
     for (subject, workload) in survey.subjects.iter().zip(workloads) {
         let evidence =
             Evidence { workload, sizing: sizings.next().unwrap_or_default(), known: &known };
-        let (report, rewrite) = unit::advise(subject, &inputs, args.stated(), evidence);
+        let (report, mut rewrite) = unit::advise(subject, &inputs, args.stated(), evidence);
+        let lacks_environment =
+            subject.unit.request().market().is_some_and(|market| market.is_assumed);
+        if let Some((unread, _)) =
+            survey.unreadable.first().filter(|_| lacks_environment && !rewrite.edits.is_empty())
+        {
+            let message = format!(
+                "nothing is edited, since {} may be this job's environment",
+                inputs.name(*unread)
+            );
+            rewrite.obstacle = Some(Finding::warning("environment-needed", message));
+        }
         draft.add(subject.file, report, rewrite);
     }
-    draft.withhold_harm(Situation {
-        wishes: &Wishes { region: args.region.clone(), ..Wishes::default() },
-        ..situation
-    });
+    draft.withhold_harm(Situation { wishes: &args.place.wishes(), ..situation });
     let reports =
         inputs.in_order(draft.write(args.write, args.output.as_deref()), survey.unreadable);
     results::finish(reports, args.format, render::advice_text::render, |report| {
@@ -101,10 +104,10 @@ impl AdviseArgs {
 
     fn wishes(&self) -> Wishes {
         Wishes {
-            region: self.region.clone(),
             families: self.families.clone().unwrap_or_default(),
             machine: self.machine.clone(),
             pin: self.pin,
+            ..self.place.wishes()
         }
     }
 

@@ -10,7 +10,7 @@ use snugfit_agent::CommonOptions;
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::values;
-use crate::platform::{BatchService, Families};
+use crate::platform::{BatchService, Families, Wishes};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]
@@ -119,15 +119,12 @@ pub(super) struct AdviseArgs {
     /// Narrow an AWS compute environment to the chosen type, instead of adding to it
     #[arg(long)]
     pub(super) pin: bool,
-    /// Reservations, instance templates or environments, which are read and never edited
-    #[arg(long, value_name = "FILE")]
-    pub(super) context: Vec<PathBuf>,
+
     /// Machine families to choose from, such as n2,n2d, or `any` [default: general-purpose, no slower than now]
     #[arg(long, value_name = "LIST", value_parser = values::families)]
     pub(super) families: Option<Families>,
-    /// The region for prices [default: the file's, else us-central1 or us-east-1]
-    #[arg(long, value_parser = values::region)]
-    pub(super) region: Option<String>,
+    #[command(flatten)]
+    pub(super) place: PlaceArgs,
     /// Correct the file in place
     #[arg(long)]
     pub(super) write: bool,
@@ -143,16 +140,35 @@ pub(super) struct AdviseArgs {
 }
 
 #[derive(Args)]
-pub(super) struct CheckArgs {
-    /// GCP Batch jobs, AWS Batch definitions, submissions and environments, or Ray clusters
-    #[arg(required = true, value_name = "PATH")]
-    pub(super) paths: Vec<PathBuf>,
-    /// Reservations, instance templates or environments that the jobs depend on
+pub(super) struct PlaceArgs {
+    /// Reservations, instance templates, environments or other jobs, which are read and never edited
     #[arg(long, value_name = "FILE")]
     pub(super) context: Vec<PathBuf>,
     /// The region for prices [default: the file's, else us-central1 or us-east-1]
     #[arg(long, value_parser = values::region)]
-    pub(super) region: Option<String>,
+    region: Option<String>,
+    /// The AWS compute environment that the jobs run in, if the files hold several
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+}
+
+impl PlaceArgs {
+    pub(super) fn wishes(&self) -> Wishes {
+        Wishes {
+            region: self.region.clone(),
+            environment: self.environment.clone(),
+            ..Wishes::default()
+        }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct CheckArgs {
+    /// GCP Batch jobs, AWS Batch definitions, submissions and environments, or Ray clusters
+    #[arg(required = true, value_name = "PATH")]
+    pub(super) paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(super) place: PlaceArgs,
     /// How to print the findings
     #[arg(long, value_enum, default_value_t)]
     pub(super) format: Format,

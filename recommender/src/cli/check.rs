@@ -4,15 +4,14 @@ use super::{Exit, Failure, args::CheckArgs, catalog, inputs::Inputs, results};
 use crate::{
     check,
     finding::Severity,
-    platform::{Situation, Wishes},
+    platform::Situation,
     render,
     report::{Report, Status},
 };
 
 pub(super) fn run(args: &CheckArgs) -> Result<Exit, Failure> {
-    let (wishes, catalog) =
-        (Wishes { region: args.region.clone(), ..Wishes::default() }, catalog::load()?);
-    let inputs = Inputs::open(&args.paths, &args.context);
+    let (wishes, catalog) = (args.place.wishes(), catalog::load()?);
+    let inputs = Inputs::open(&args.paths, &args.place.context);
     let survey = inputs.survey(Situation { wishes: &wishes, catalog: &catalog });
     let reports = survey.subjects.iter().map(|subject| {
         let findings = check::findings(subject.unit.as_ref());

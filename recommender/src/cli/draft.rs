@@ -113,10 +113,10 @@ impl<'a> Draft<'a> {
                     .iter()
                     .find(|old| old.code == fault.code && old.severity <= fault.severity)
                 {
-                    Some(old) => self.remind(
-                        &subject,
-                        Finding { severity: Severity::Warning, line: old.line, ..fault },
-                    ),
+                    Some(_) if fault.severity != Severity::Error => {}
+                    Some(old) => {
+                        self.remind(&subject, Finding { line: old.line, ..fault }.left_over())
+                    }
                     None => self.withhold(&subject, &fault),
                 }
             }
@@ -142,14 +142,17 @@ impl<'a> Draft<'a> {
             "nothing is edited, since the edits would break {unit} in {file}: {}",
             fault.message
         );
+        let is_crowd = self.entries.iter().filter(|entry| !entry.touched.is_empty()).count() > 1;
+        let fix = fault
+            .fix
+            .clone()
+            .filter(|_| !is_crowd)
+            .unwrap_or("change one unit at a time, with --unit".into());
         let involved =
             self.entries.iter_mut().filter(|entry| entry.report.platform == Some(victim.platform));
         for Entry { report, touched, .. } in involved.filter(|entry| !entry.touched.is_empty()) {
             touched.clear();
-            report.withdraw(
-                Finding::error("breaks-job", &message)
-                    .fix("change one unit at a time, with --unit"),
-            );
+            report.withdraw(Finding::error("breaks-job", &message).fix(&fix));
         }
     }
 

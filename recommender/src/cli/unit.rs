@@ -68,6 +68,9 @@ pub(super) fn advise(
         }
         None => {
             (report.status, report.recommended) = (Status::Keep, report.current.clone());
+            let errors =
+                unit.check().into_iter().filter(|finding| finding.severity == Severity::Error);
+            report.findings.extend(errors.map(Finding::left_over));
             report
                 .findings
                 .extend(request.demand().iter().flat_map(|&same| unit.review(&Change::none(same))));

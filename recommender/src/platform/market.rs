@@ -43,6 +43,7 @@ pub(crate) struct Market {
     pub(crate) picker: Option<Choices>,
     /// What the job may be counting on, and a smaller request could lose.
     pub(crate) local_ssd_gib: u64,
+    pub(crate) gpu_model: Option<String>,
 }
 
 /// Machines that are open only after some step.
@@ -92,6 +93,7 @@ impl Market {
             is_assumed: false,
             picker: None,
             local_ssd_gib: 0,
+            gpu_model: None,
         }
     }
 

@@ -89,11 +89,12 @@ pub(crate) struct Change {
     pub(crate) layout: Option<Layout>,
     /// The memory is all that a task needs, so a limit inside the job may come down to it.
     pub(crate) memory_is_known: bool,
+    pub(crate) cpu_is_stated: bool,
 }
 
 impl Change {
     pub(crate) fn none(request: Demand) -> Self {
-        Self { request, layout: None, memory_is_known: false }
+        Self { request, layout: None, memory_is_known: false, cpu_is_stated: false }
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a unit asks for now, in terms that every platform shares.
 
+use std::ops::RangeInclusive;
+
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::{Hosting, Market};
@@ -54,8 +56,8 @@ pub(crate) struct Rules {
     /// A task is killed at its request, so it cannot be living on more.
     pub(crate) memory_is_limit: bool,
     pub(crate) memory_floor: Option<Floor>,
-    /// The lowest limit inside the job that has to move with the request.
-    pub(crate) inner_limit: Option<Bytes>,
+    /// From the lowest to the highest limit inside the job that has to move with the request.
+    pub(crate) inner_limits: Option<RangeInclusive<Bytes>>,
     /// What the task's other containers take of the same machine.
     pub(crate) beside: Demand,
     /// A submission can replace these numbers.

@@ -1,6 +1,23 @@
 //! Sizes as Docker, Java and databases write them inside a job.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 use snugfit_proto::Bytes;
+
+use super::{Floor, field::Field};
+
+static HEAP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"-Xm[xs](\d+[kKmMgGtT]?)").expect("the pattern is valid"));
+
+/// The largest that any of these texts sets.
+pub(super) fn java_heap<'a>(texts: impl Iterator<Item = Field<'a>>) -> Option<Floor> {
+    let heaps = texts.filter_map(|field| {
+        let sizes = HEAP.captures_iter(field.text()?).filter_map(|found| docker_size(&found[1]));
+        Some(Floor { size: sizes.max()?, settings: "-Xmx".into(), line: field.line })
+    });
+    heaps.max_by_key(|heap| heap.size)
+}
 
 /// Bytes, or a number with a binary unit such as `2g` or `512MB`. Less than zero reads as zero.
 pub(super) fn docker_size(text: &str) -> Option<Bytes> {

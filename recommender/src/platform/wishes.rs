@@ -13,6 +13,7 @@ pub(crate) struct Wishes {
     pub(crate) region: Option<String>,
     pub(crate) families: Families,
     pub(crate) machine: Option<String>,
+    pub(crate) environment: Option<String>,
     /// An environment may be narrowed to the chosen type.
     pub(crate) pin: bool,
 }

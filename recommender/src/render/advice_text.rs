@@ -63,7 +63,9 @@ fn verdict(report: &Report) -> String {
     let is_assumed =
         report.recommended.iter().flat_map(|plan| &plan.pricing).any(|on| on.is_assumed);
     let cpu = |plan: &Option<Plan>| plan.as_ref()?.cpu;
-    let adds_cpus = report.stated.cpu.is_none() && cpu(&report.recommended) > cpu(&report.current);
+    let adds_cpus = report.stated.cpu.is_none()
+        && cpu(&report.recommended) > cpu(&report.current)
+        && report.sizing.cpu.map(|measured| measured.target.least) > cpu(&report.current);
     match (report.status, saving.map(|share| (share * 100.0).round())) {
         (Status::Change, _) if is_prepaid => {
             "Adds nothing to the bill: the reservation is paid for.\n".into()

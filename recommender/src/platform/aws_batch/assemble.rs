@@ -3,28 +3,29 @@
 use snugfit_proto::MilliCpu;
 
 use super::{
-    RESERVE, check, eks,
+    check, eks,
     environment::Environment,
     job::{Capacity, Job, Spec},
-    market::{self, Search},
+    market,
+    on_ec2::Surroundings,
     resources::{Spelling, Writer},
     source::Contents,
-    unit::{Container, Neighbour},
+    unit::Container,
 };
 use crate::{
     catalog::{Cloud, Tariff},
     finding::Finding,
-    placement::{Demand, Strategy},
-    platform::{Form, Hosting, Request, Rules, Setting, Situation, Value, wishes::Place},
+    placement::Demand,
+    platform::{Form, Hosting, Request, Rules, Setting, Situation, Value},
 };
 
 pub(super) struct Parts<'a> {
-    job: &'a Job,
-    spec: &'a Spec,
-    all: &'a Contents,
-    situation: Situation<'a>,
+    pub(super) job: &'a Job,
+    pub(super) spec: &'a Spec,
+    pub(super) all: &'a Contents,
+    pub(super) situation: Situation<'a>,
     /// For a submission, if its definition was given; otherwise the job itself.
-    definition: &'a Job,
+    pub(super) definition: &'a Job,
     inherited: Option<&'a Spec>,
 }
 
@@ -53,11 +54,9 @@ impl<'a> Parts<'a> {
                 .filter(|nodes| nodes.instance_type.get().is_some())
                 .map(|nodes| nodes.instance_type_spot.clone())
                 .collect(),
-            environment: None,
             pins: self.situation.wishes.pin,
-            neighbours: Vec::new(),
             read_only: job.read_only.clone(),
-            reservations: Vec::new(),
+            around: Surroundings::default(),
             faults: spec.resources.faults.clone(),
         };
         let line = unit.request.memory.line;
@@ -87,12 +86,12 @@ impl<'a> Parts<'a> {
     }
 
     /// The container as its definition has it.
-    fn shape(&self) -> &'a Spec {
+    pub(super) fn shape(&self) -> &'a Spec {
         self.inherited.unwrap_or(self.spec)
     }
 
     /// The other containers of its task, as a submission leaves them.
-    fn siblings(&self) -> impl Iterator<Item = Demand> {
+    pub(super) fn siblings(&self) -> impl Iterator<Item = Demand> {
         let own = self.shape();
         let task = if self.inherited.is_some() { self.definition } else { self.job };
         let others = task
@@ -114,7 +113,7 @@ impl<'a> Parts<'a> {
         })
     }
 
-    fn request(&self, writer: &mut Writer) -> Request {
+    pub(super) fn request(&self, writer: &mut Writer) -> Request {
         let (job, spec) = (self.job, self.spec);
         let (mut memory, mut cpu, mut findings) =
             (spec.resources.memory.clone(), spec.resources.cpu.clone(), Vec::new());
@@ -134,6 +133,7 @@ impl<'a> Parts<'a> {
         };
         let ranges_differ = job.containers.iter().any(|other| other.range() != spec.range());
         let part = [spec.range().filter(|_| ranges_differ), container];
+        let submitted = self.all.submissions_of(job).filter_map(|other| other.counterpart(spec));
         let overriding = self
             .all
             .submissions_of(job)
@@ -167,10 +167,10 @@ impl<'a> Parts<'a> {
                 cpu_is_fixed: self.shape().nodes.is_some() || spec.nodes.is_some(),
                 cpu_step: Some(MilliCpu::cpus(1)),
                 memory_is_limit: true,
-                memory_floor: spec
-                    .floor
-                    .iter()
-                    .chain(&self.shape().floor)
+                memory_floor: [spec, self.shape()]
+                    .into_iter()
+                    .chain(submitted)
+                    .flat_map(|spec| &spec.floor)
                     .max_by_key(|floor| floor.size)
                     .cloned(),
                 beside: self.siblings().fold(Demand::default(), |sum, other| sum + other),
@@ -185,9 +185,15 @@ impl<'a> Parts<'a> {
     }
 
     /// Those of the job's own file first.
-    fn environments(&self, is_fargate: bool) -> Vec<&'a Environment> {
-        let mut found: Vec<_> =
-            self.all.environments.iter().filter(|found| found.is_fargate == is_fargate).collect();
+    pub(super) fn environments(&self, is_fargate: bool) -> Vec<&'a Environment> {
+        let mut found: Vec<_> = self
+            .all
+            .environments
+            .iter()
+            .filter(|found| {
+                found.is_fargate == is_fargate && found.is_wished(self.situation.wishes)
+            })
+            .collect();
         found.sort_by_key(|found| found.home.file != self.job.home.file);
         found
     }
@@ -195,7 +201,11 @@ impl<'a> Parts<'a> {
     fn place_on_fargate(&self, unit: &mut Container) {
         let request = &mut unit.request;
         let load = request.demand().map(|own| own + request.rules.beside);
-        let tariff = self.environments(true).first().map_or(Tariff::OnDemand, |found| found.tariff);
+        let environment = self
+            .environments(true)
+            .into_iter()
+            .max_by_key(|found| found.max_vcpus.unwrap_or(u32::MAX));
+        let tariff = environment.map_or(Tariff::OnDemand, |found| found.tariff);
         let spot = if tariff == Tariff::Spot { ", with Spot at its greatest discount" } else { "" };
         let message =
             format!("Fargate's prices are {}'s in every region{spot}", Cloud::Aws.default_region());
@@ -209,6 +219,12 @@ impl<'a> Parts<'a> {
         request.hosting =
             market::on_fargate(load, self.definition.arch, tariff, self.situation.wishes);
         (request.rules.form, request.rules.cpu_step) = (Form::WholeSize, None);
+        request.findings.extend(self.mismatch(true));
+        unit.faults.extend(
+            environment
+                .zip(load)
+                .and_then(|(found, load)| check::max_vcpus(request, found, load.cpu, 1)),
+        );
         unit.faults.extend(check::numbers(request, true));
         unit.faults.extend(check::fargate(
             request,
@@ -218,149 +234,20 @@ impl<'a> Parts<'a> {
         ));
     }
 
-    fn place_on_ec2(&self, unit: &mut Container) {
-        let (line, request) = (unit.request.memory.line, &mut unit.request);
-        unit.faults.extend(check::numbers(request, false));
-        let Some(gpus) = self.gpus().filter(|_| !request.machine.is_placeholder()) else {
-            return request.hosting =
-                Hosting::unknown(line, "a placeholder hides the GPUs or the instance type");
-        };
-        let environments = self.environments(false);
-        let options =
-            environments.iter().copied().map(Some).chain(environments.is_empty().then_some(None));
-        let mut options: Vec<_> =
-            options.map(|environment| self.search(request, environment, gpus)).collect();
-        let is_alone = self.siblings().next().is_none();
-        let is_hidden =
-            |search: &Search<'_>| search.environment.is_some_and(|found| found.types.is_none());
-        let position = options.iter().position(|(search, _)| {
-            !is_hidden(search) && check::admission(request, search, is_alone).is_none()
-        });
-        let (search, assumptions) = options.swap_remove(
-            position.or(options.iter().position(|(search, _)| is_hidden(search))).unwrap_or(0),
-        );
-        request.findings.extend(assumptions);
-        request.findings.extend(
-            assumed_environment(&search, environments.len()).map(|finding| finding.at(line)),
-        );
-        if let Some(environment) = search.environment.filter(|_| is_hidden(&search)) {
-            return request.hosting = Hosting::unknown(
-                line,
-                format!("the instance types of {environment} are not known"),
-            );
-        }
-        request.hosting = search.hosting();
-        unit.environment = search.environment.cloned();
-        if unit.pins {
-            unit.neighbours = self.neighbours(search.environment);
-        }
-        unit.faults.extend(check::admission(request, &search, is_alone));
-        unit.faults.extend(
-            search
-                .environment
-                .iter()
-                .flat_map(|found| found.faults(&search.prices))
-                .map(|fault| fault.at(line)),
-        );
-        let totals =
-            request.market().filter(|_| search.array_size.is_some() || search.nodes.is_some());
-        let totals = totals.zip(search.load).and_then(|(market, load)| market.totals(load));
-        unit.faults.extend(totals.map(|message| {
-            Finding::note("per-task-total", message)
-                .at(line)
-                .fix("hold that against maxvCpus and your quota")
-        }));
-        let (region, tariff) =
-            (self.situation.region(self.place(search.environment)), search.prices.origin.tariff);
-        let reservations = self.all.reservations.iter();
-        unit.reservations = reservations
-            .map(|found| {
-                (
-                    found.id.clone(),
-                    found.instance_type.clone(),
-                    found.bar(region.as_deref(), tariff),
-                )
-            })
-            .collect();
-    }
-
-    /// Of the whole task. `None` if a placeholder hides them.
-    fn gpus(&self) -> Option<u32> {
-        let task = |job: &Job| {
-            let mut containers =
-                job.containers.iter().filter(|other| other.range() == self.spec.range());
-            containers
-                .try_fold(0, |sum: u32, other| Some(sum.saturating_add(other.resources.gpus?)))
-        };
-        task(self.job).filter(|&count| count > 0).or(task(self.definition))
-    }
-
-    fn neighbours(&self, environment: Option<&'a Environment>) -> Vec<Neighbour> {
-        let is_other = |job: &&Job| !std::ptr::eq(*job, self.job) && !self.all.merely_submits(job);
-        let specs = self
-            .all
-            .jobs
-            .iter()
-            .filter(is_other)
-            .flat_map(|job| job.containers.iter().map(move |spec| (job, spec)));
-        let neighbour = |(job, spec): (&'a Job, &'a Spec)| {
-            let other = Self::new(job, spec, self.all, self.situation);
-            let is_on_ec2 = matches!(other.definition.capacity, Capacity::Ec2 | Capacity::Unstated)
-                && !spec.is_pod;
-            let request = other.request(&mut spec.resources.writer.clone());
-            let (search, _) = other.search(&request, environment, other.gpus().unwrap_or(0));
-            let name = format!("{} in {}", request.unit, job.home.file_name);
-            let runs_now = is_on_ec2 && check::admission(&request, &search, true).is_none();
-            Some(Neighbour {
-                name,
-                load: search.load.filter(|_| runs_now)?,
-                gpus: search.gpus,
-                instance_type: search.named_type(),
-            })
-        };
-        specs.filter_map(neighbour).collect()
-    }
-
-    fn place(&self, environment: Option<&'a Environment>) -> Option<&'a Place> {
-        environment.and_then(|found| found.place.as_ref()).or(self.job.place.as_ref())
-    }
-
-    /// With the assumptions behind its prices.
-    fn search(
-        &self,
-        request: &Request,
-        environment: Option<&'a Environment>,
-        gpus: u32,
-    ) -> (Search<'a>, Vec<Finding>) {
-        let (place, mut assumptions) = (self.place(environment), Vec::new());
-        let (region, tariff) = (
-            self.situation.region(place),
-            environment.map_or(Tariff::OnDemand, |found| found.tariff),
-        );
-        let search = Search {
-            prices: self.situation.prices(Cloud::Aws, place, (tariff, RESERVE), &mut assumptions),
-            environment,
-            reservations: self
-                .all
-                .reservations
-                .iter()
-                .filter(|found| found.bar(region.as_deref(), tariff).is_none())
-                .collect(),
-            wishes: self.situation.wishes,
-            load: request.demand().map(|own| own + request.rules.beside),
-            gpus,
-            array_size: self
-                .job
-                .array_size
-                .or_else(|| self.all.submissions_of(self.job).find_map(|other| other.array_size)),
-            nodes: self
-                .spec
-                .nodes
-                .iter()
-                .chain(&self.shape().nodes)
-                .max_by_key(|nodes| (nodes.instance_type.get().is_some(), nodes.count)),
-        };
-        (search, assumptions)
+    /// That environments were given, and all for the other kind of capacity.
+    pub(super) fn mismatch(&self, is_fargate: bool) -> Option<Finding> {
+        let [own, other] = if is_fargate { ["Fargate", "EC2"] } else { ["EC2", "Fargate"] };
+        let given = self
+            .environments(!is_fargate)
+            .into_iter()
+            .next()
+            .filter(|_| self.environments(is_fargate).is_empty())?;
+        let message =
+            format!("this job is for {own} and cannot run in {given}, which is for {other}");
+        Some(
+            Finding::warning("environment-assumed", message)
+                .fix("give the environment that it does run in"),
+        )
     }
 }
 
@@ -381,40 +268,4 @@ fn lose_to<T: Clone>(
             .at(setting.line)
             .fix("override it in resourceRequirements")
     })
-}
-
-fn assumed_environment(search: &Search<'_>, given: usize) -> Option<Finding> {
-    let note = |message: String, fix| Some(Finding::note("environment-assumed", message).fix(fix));
-    let Some(environment) = search.environment else {
-        let message = "no EC2 compute environment was given, so the machine and any saving are a guess from Batch's default families";
-        return note(message.into(), "give the environment's file too")
-            .filter(|_| search.named_type().is_none());
-    };
-    let unknown = environment.unknown_types(&search.prices);
-    if !unknown.is_empty() {
-        note(
-            format!(
-                "the catalog lacks {} of {environment}, so those are left out",
-                unknown.join(", ")
-            ),
-            "correct the name, or see `recommend catalog import --help`",
-        )
-    } else if given > 1 {
-        note(
-            format!("of the environments given, the job is taken to run in {environment}"),
-            "give only those of its queue, in their order",
-        )
-    } else if environment.types.is_some()
-        && environment.pool(&search.prices).strategy == Strategy::Unpredictable
-    {
-        note(
-            format!(
-                "under {}, Batch goes by what is available; the cheapest landing is shown",
-                environment.strategy
-            ),
-            "list only types that you would be glad to get",
-        )
-    } else {
-        None
-    }
 }

@@ -2,7 +2,7 @@
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::{job::Spec, market::Search, resources::Writer};
+use super::{environment::Environment, job::Spec, market::Search};
 use crate::{
     catalog::Machine,
     finding::Finding,
@@ -70,8 +70,6 @@ pub(super) fn fargate(
     is_alone: bool,
 ) -> Vec<Finding> {
     let line = request.memory.line;
-    let illegal = |message: &str, fix| Finding::error("illegal-shape", message).at(line).fix(fix);
-    let is_legacy = matches!(&spec.resources.writer, Writer::Ecs(ecs) if ecs.memory.is_legacy() || ecs.cpu.is_legacy());
     let pair = request.market().filter(|market| market.current.is_none()).zip(load).map(
         |(market, load)| {
             let next = market.choices.cheapest(load).map(|layout| layout.room());
@@ -85,33 +83,46 @@ pub(super) fn fargate(
                 .fix(next.map_or("run it on EC2".into(), |next| format!("ask for {next}")))
         },
     );
-    let others = [
-        is_legacy
-            .then(|| illegal("Fargate takes no vcpus or memory keys", "use resourceRequirements")),
-        (spec.resources.gpus > Some(0)).then(|| illegal("Fargate has no GPUs", "run it on EC2")),
-    ];
-    pair.into_iter().chain(others.into_iter().flatten()).collect()
+    let gpus = (spec.resources.gpus > Some(0)).then_some((line, "GPUs"));
+    let refused = spec.not_for_fargate.iter().copied().chain(gpus).map(|(line, what)| {
+        Finding::error("illegal-shape", format!("Fargate takes no {what}"))
+            .at(line)
+            .fix("change that, or run the job on EC2")
+    });
+    pair.into_iter().chain(refused).collect()
+}
+
+/// That all the nodes of a job count together is not documented.
+pub(super) fn max_vcpus(
+    request: &Request,
+    environment: &Environment,
+    each: MilliCpu,
+    nodes: u32,
+) -> Option<Finding> {
+    let most = environment.max_vcpus.filter(|&most| each * nodes > MilliCpu::cpus(most))?;
+    let message = format!(
+        "the job can never start: it takes {}, and {environment} has a maxvCpus of {most}",
+        each * nodes
+    );
+    let is_certain = request.cpu.get() > Some(MilliCpu::cpus(most));
+    Some(
+        Finding::refusal("never-scheduled", is_certain, message)
+            .at(request.cpu.line)
+            .fix("raise maxvCpus, or ask for fewer"),
+    )
 }
 
 /// Such a job is accepted, and waits in RUNNABLE for ever.
-pub(super) fn admission(request: &Request, search: &Search<'_>, is_alone: bool) -> Option<Finding> {
+pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Finding> {
     let (load, environment) = (search.load?, search.environment);
     let never = |is_certain, line, why: String, fix: String| {
         let message = format!("the job can never start: {why}");
-        Some(Finding::refusal("never-scheduled", is_certain && is_alone, message).at(line).fix(fix))
+        Some(Finding::refusal("never-scheduled", is_certain, message).at(line).fix(fix))
     };
-    let vcpus = load.cpu * search.nodes.map_or(1, |nodes| nodes.count);
-    if let Some((environment, most)) = environment
-        .and_then(|found| Some((found, found.max_vcpus?)))
-        .filter(|&(_, most)| vcpus > MilliCpu::cpus(most))
+    let nodes = search.nodes.map_or(1, |nodes| nodes.count);
+    if let Some(too_many) = environment.and_then(|found| max_vcpus(request, found, load.cpu, nodes))
     {
-        let why = format!("it takes {vcpus}, and {environment} has a maxvCpus of {most}");
-        return never(
-            load.cpu > MilliCpu::cpus(most),
-            request.cpu.line,
-            why,
-            "raise maxvCpus, or ask for fewer".into(),
-        );
+        return Some(too_many);
     }
     let named = search.named_type();
     let is_listed = |machine: &&Machine| match &named {
@@ -124,7 +135,14 @@ pub(super) fn admission(request: &Request, search: &Search<'_>, is_alone: bool) 
     if listed.is_empty() || listed.iter().filter(can_launch).any(|machine| search.admits(machine)) {
         return None;
     }
-    let is_certain = environment.is_none_or(|found| found.unknown_types(&search.prices).is_empty());
+    // That Batch adds up several containers is not documented.
+    let fits_alone = |machine: &&Machine| {
+        request
+            .demand()
+            .is_some_and(|own| own != load && own.times_within(machine.admitted, machine.cpus) > 0)
+    };
+    let is_certain = !listed.iter().any(fits_alone)
+        && environment.is_none_or(|found| found.unknown_types(&search.prices).is_empty());
     let place = named
         .clone()
         .or(environment.map(|found| format!("any type in {found}")))

@@ -9,6 +9,7 @@ use crate::{
     finding::Finding,
     placement::{Pool, Strategy},
     platform::{
+        Wishes,
         field::{Field, List},
         wishes::Place,
     },
@@ -21,7 +22,7 @@ const DEFAULT_ARM: [&str; 4] = ["m6g", "c6g", "r6g", "c7g"];
 #[derive(Clone)]
 pub(super) struct Environment {
     pub(super) home: Home,
-    name: String,
+    pub(super) name: String,
     pub(super) is_fargate: bool,
     pub(super) tariff: Tariff,
     pub(super) strategy: String,
@@ -75,6 +76,10 @@ impl Environment {
             home,
         };
         Ok((field.peek("state").text() != Some("DISABLED")).then_some(environment))
+    }
+
+    pub(super) fn is_wished(&self, wishes: &Wishes) -> bool {
+        wishes.environment.as_ref().is_none_or(|name| *name == self.name)
     }
 
     pub(super) fn is_editable(&self) -> bool {

@@ -35,6 +35,9 @@ pub(super) struct Job {
     pub(super) home: Home,
     /// The definition's, also for a submission.
     pub(super) name: Option<String>,
+    pub(super) revision: Option<u64>,
+    /// A newer revision was given too, so this one matters only to submissions that name it.
+    pub(super) is_superseded: bool,
     pub(super) is_submission: bool,
     pub(super) capacity: Capacity,
     /// Fargate's. On EC2 the environment decides.
@@ -56,6 +59,8 @@ pub(super) struct Spec {
     pub(super) workload: Option<String>,
     pub(super) resources: Resources,
     pub(super) floor: Option<Floor>,
+    /// What it sets that Fargate refuses, with the line.
+    pub(super) not_for_fargate: Vec<(usize, &'static str)>,
 }
 
 /// One range of a multi-node job.
@@ -107,6 +112,8 @@ impl Job {
         let first_read_only = read_only.first().filter(|_| home.format != Format::Terraform);
         Ok(Self {
             name: field.at("jobDefinitionName")?.literal().map(String::from),
+            revision: field.peek("revision").whole_number(),
+            is_superseded: false,
             is_submission: false,
             capacity: match capability.literal().map(str::to_uppercase).as_deref() {
                 Some("FARGATE") => Capacity::Fargate,
@@ -126,10 +133,11 @@ impl Job {
 
     pub(super) fn submission(field: &Field<'_>, home: Home, root: &Node) -> Result<Self, Problem> {
         // A name, `name:revision`, or an ARN that ends in that.
-        let name =
-            field.at("jobDefinition")?.last_segment().and_then(|name| name.split(':').next());
+        let mut parts =
+            field.at("jobDefinition")?.last_segment().into_iter().flat_map(|name| name.split(':'));
         Ok(Self {
-            name: name.map(String::from),
+            name: parts.next().map(String::from),
+            revision: parts.next().and_then(|revision| revision.parse().ok()),
             is_submission: true,
             place: source::place(field, &["jobDefinition", "jobQueue"]),
             array_size: field.at("arrayProperties.size")?.count()?.get(),
@@ -154,6 +162,8 @@ impl Job {
         Self {
             home,
             name: None,
+            revision: None,
+            is_superseded: false,
             is_submission: false,
             capacity: Capacity::Unstated,
             arch: Arch::X86,
@@ -164,8 +174,20 @@ impl Job {
         }
     }
 
-    pub(super) fn sets_numbers(&self) -> bool {
-        self.containers.iter().any(Spec::sets_numbers)
+    pub(super) fn asks_for_resources(&self) -> bool {
+        self.containers.iter().any(|spec| spec.sets_numbers() || spec.resources.gpus != Some(0))
+    }
+
+    pub(super) fn submits(&self, definition: &Self) -> bool {
+        let is_that_revision = self
+            .revision
+            .zip(definition.revision)
+            .map_or(!definition.is_superseded, |(own, other)| own == other);
+        self.is_submission
+            && !definition.is_submission
+            && self.name.is_some()
+            && self.name == definition.name
+            && is_that_revision
     }
 
     /// The container that `other`, of a submission or its definition, stands for.
@@ -269,6 +291,7 @@ impl Reader<'_> {
                 Resources::of_ecs(container, self.format, self.root)?
             },
             floor: tuning::floor(container),
+            not_for_fargate: tuning::not_for_fargate(container),
         })
     }
 }

@@ -44,6 +44,10 @@ pub(super) struct Search<'a> {
     pub(super) gpus: u32,
     pub(super) array_size: Option<u32>,
     pub(super) nodes: Option<&'a Nodes>,
+    /// The most that a container of another node range asks for, since all ranges get one type.
+    pub(super) other_ranges: Demand,
+    /// The environment is only one of several that the job may run in.
+    pub(super) is_ambiguous: bool,
 }
 
 impl Search<'_> {
@@ -79,7 +83,14 @@ impl Search<'_> {
         let is_assumed = self.environment.is_none()
             && self.named_type().is_none()
             && self.wishes.machine.is_none();
-        Market { current, is_assumed, local_ssd_gib: needs.local_ssd_gib, ..market }.into()
+        Market {
+            current,
+            is_assumed,
+            local_ssd_gib: needs.local_ssd_gib,
+            gpu_model: needs.gpu_model.flatten(),
+            ..market
+        }
+        .into()
     }
 
     fn pool(&self) -> Result<Pool, Hosting> {
@@ -118,7 +129,14 @@ impl Search<'_> {
         pool.members
             .iter_mut()
             .for_each(|(_, machine)| reservation::apply(&self.reservations, machine));
+        pool.members.retain(|(_, machine)| self.suits_other_ranges(machine));
+        pool.is_open &= !self.is_ambiguous;
         Ok(pool)
+    }
+
+    fn suits_other_ranges(&self, machine: &Machine) -> bool {
+        self.named_type().is_some()
+            || self.other_ranges.times_within(machine.usable, machine.cpus) > 0
     }
 
     fn current(&self, picker: &Choices, pool: &Pool) -> Option<Current> {
@@ -141,7 +159,7 @@ impl Search<'_> {
         Some(Current { may_stay, ..Current::settled(layout) })
     }
 
-    /// A job can count on local disks or accelerators only if every type in its pool has them.
+    /// A job can count on local disks only if it cannot land without them.
     fn needs(&self, now: Option<&Machine>, pool: &Pool) -> Needs {
         let listed = self
             .prices
@@ -152,7 +170,8 @@ impl Search<'_> {
         let mut needs = now.or(slowest).map(Needs::of).unwrap_or_default();
         needs.own_families.extend(pool.machines().map(|machine| machine.family.clone()));
         needs.own_families.dedup();
-        if !pool.machines().all(|machine| machine.local_ssd_gib > 0)
+        let mut possible = pool.machines().filter(|machine| now.is_none() || self.admits(machine));
+        if !possible.all(|machine| machine.local_ssd_gib > 0)
             || self.environment.is_none() && self.named_type().is_none()
         {
             needs.local_ssd_gib = 0;
@@ -171,9 +190,10 @@ impl Search<'_> {
         let wished = &self.wishes.families;
         let among = |families: &Families, pool: Option<Pool>| {
             let mut choices = needs.choices(&self.prices, families);
-            choices
-                .machines
-                .retain(|machine| self.environment.is_none_or(|found| found.can_launch(machine)));
+            choices.machines.retain(|machine| {
+                self.environment.is_none_or(|found| found.can_launch(machine))
+                    && self.suits_other_ranges(machine)
+            });
             self.limited(choices, pool)
         };
         let wider = |choices, step: &str| Some(Wider { choices, step: step.into() });
@@ -200,9 +220,16 @@ impl Search<'_> {
             ];
             (among(wished, Some(pool)), steps)
         };
-        Market {
+        let market = Market {
             wider: wider.into_iter().flatten().collect(),
             ..Market::new(Cloud::Aws, None, choices)
+        };
+        match self.environment.and_then(|found| found.max_vcpus) {
+            Some(most) => Market {
+                restriction: format!("{}, within a maxvCpus of {most}", market.restriction),
+                ..market
+            },
+            None => market,
         }
     }
 

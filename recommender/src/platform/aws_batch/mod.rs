@@ -6,6 +6,7 @@ mod eks;
 mod environment;
 mod job;
 mod market;
+mod on_ec2;
 mod reservation;
 mod resources;
 mod source;
@@ -40,8 +41,7 @@ impl Platform for AwsBatch {
         let mut all = Contents::default();
         let taken: Vec<_> = files.iter().map(|file| all.take(file)).collect();
         let units = |file: &File| -> Units {
-            let jobs =
-                all.jobs.iter().filter(|job| job.home.file == file.id && !all.merely_submits(job));
+            let jobs = all.jobs.iter().filter(|job| job.home.file == file.id && all.has_units(job));
             let containers =
                 jobs.flat_map(|job| job.containers.iter().map(move |spec| (job, spec)));
             containers
@@ -50,7 +50,13 @@ impl Platform for AwsBatch {
                 })
                 .collect()
         };
-        files.iter().zip(taken).map(|(file, taken)| taken.map(|()| units(file))).collect()
+        files
+            .iter()
+            .zip(taken)
+            .map(|(file, taken)| {
+                taken.and_then(|()| all.has_environment(situation.wishes)).map(|()| units(file))
+            })
+            .collect()
     }
 }
 

@@ -6,6 +6,7 @@ use crate::{
     platform::field::Field,
 };
 
+#[derive(Clone)]
 pub(super) struct Reservation {
     pub(super) id: String,
     pub(super) instance_type: String,

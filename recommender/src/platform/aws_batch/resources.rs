@@ -126,7 +126,9 @@ impl Resources {
         let mut parameters = Vec::new();
         let mut read = |kind, key| {
             let (listed, legacy) = (listed(kind)?, container.at(key)?);
-            if let Some(listed) = listed.as_ref().filter(|_| legacy.is_set()) {
+            if let Some(listed) =
+                listed.as_ref().filter(|_| legacy.is_set() && format != Format::Submission)
+            {
                 let message = format!(
                     "{key} and the {kind} requirement are both set, and Batch may refuse that"
                 );

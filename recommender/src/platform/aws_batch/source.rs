@@ -6,7 +6,7 @@ use super::{environment::Environment, job::Job, reservation::Reservation, terraf
 use crate::{
     document::{Node, Problem},
     platform::{
-        File, FileId,
+        File, FileId, Wishes,
         field::{Dialect, Field, is_spelling_of},
         wishes::Place,
     },
@@ -114,9 +114,11 @@ impl Contents {
                 .reservations
                 .extend(root.at("CapacityReservations")?.items().iter().map(Reservation::read)),
             Format::DescribedDefinitions => {
-                for entry in newest_revisions(root.at("jobDefinitions")?)? {
-                    self.jobs.push(Job::definition(&entry, home(None), node)?);
-                }
+                let entries = root.at("jobDefinitions")?.items().into_iter();
+                let active =
+                    entries.filter(|entry| entry.peek("status").text() != Some("INACTIVE"));
+                let jobs = active.map(|entry| Job::definition(&entry, home(None), node));
+                self.jobs.extend(with_superseded_marked(jobs.collect::<Result<_, _>>()?)?);
             }
             Format::DescribedEnvironments => {
                 for entry in root.at("computeEnvironments")?.items() {
@@ -158,39 +160,53 @@ impl Contents {
         Ok(())
     }
 
+    /// The one that `--environment` names.
+    pub(super) fn has_environment(&self, wishes: &Wishes) -> Result<(), Problem> {
+        if wishes.environment.is_none()
+            || self.environments.iter().any(|found| found.is_wished(wishes))
+        {
+            return Ok(());
+        }
+        let names: Vec<_> = self.environments.iter().map(|found| found.name.as_str()).collect();
+        Err(Problem::new(format!(
+            "--environment must name one of the enabled environments given: {}",
+            names.join(", ")
+        )))
+    }
+
     pub(super) fn definition_of(&self, submission: &Job) -> Option<&Job> {
-        let name = submission.name.as_ref().filter(|_| submission.is_submission)?;
-        self.jobs.iter().find(|job| !job.is_submission && job.name.as_ref() == Some(name))
+        self.jobs.iter().find(|job| submission.submits(job))
     }
 
-    pub(super) fn submissions_of(&self, definition: &Job) -> impl Iterator<Item = &Job> {
-        let name = definition.name.clone().filter(|_| !definition.is_submission);
-        self.jobs.iter().filter(move |job| job.is_submission && name.is_some() && job.name == name)
+    pub(super) fn submissions_of<'a>(
+        &'a self,
+        definition: &'a Job,
+    ) -> impl Iterator<Item = &'a Job> {
+        self.jobs.iter().filter(|job| job.submits(definition))
     }
 
-    /// A submission that leaves all its numbers to a definition that can be edited.
-    pub(super) fn merely_submits(&self, job: &Job) -> bool {
-        !job.sets_numbers()
-            && self.definition_of(job).is_some_and(|definition| !definition.home.is_context)
+    /// Not an old revision, nor a submission that leaves all to a definition which can be edited.
+    pub(super) fn has_units(&self, job: &Job) -> bool {
+        let is_editable =
+            |definition: &Job| !definition.home.is_context && !definition.is_superseded;
+        !job.is_superseded
+            && (job.asks_for_resources() || !self.definition_of(job).is_some_and(is_editable))
     }
 }
 
 /// A submission that names no revision gets the newest active one.
-fn newest_revisions(list: Field<'_>) -> Result<Vec<Field<'_>>, Problem> {
-    let mut active = list.items();
-    active.retain(|entry| entry.peek("status").text() != Some("INACTIVE"));
-    let revision = |entry: &Field<'_>| entry.peek("revision").whole_number();
-    let mut newest = HashMap::new();
-    for entry in &active {
-        let highest: &mut Option<u64> =
-            newest.entry(entry.peek("jobDefinitionName").text()).or_default();
-        *highest = revision(entry).max(*highest);
+fn with_superseded_marked(mut jobs: Vec<Job>) -> Result<Vec<Job>, Problem> {
+    let mut newest = HashMap::<_, Option<u64>>::new();
+    for job in &jobs {
+        let highest = newest.entry(job.name.clone()).or_default();
+        *highest = job.revision.max(*highest);
     }
-    active.retain(|entry| newest[&entry.peek("jobDefinitionName").text()] == revision(entry));
-    if active.is_empty() {
-        return Err(Problem::at(list.line, "jobDefinitions has no active definition"));
+    jobs.iter_mut().for_each(|job| job.is_superseded = job.revision < newest[&job.name]);
+    if jobs.is_empty() {
+        Err(Problem::at(1, "jobDefinitions has no active definition"))
+    } else {
+        Ok(jobs)
     }
-    Ok(active)
 }
 
 /// The region in the first of these ARNs.

@@ -5,10 +5,12 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use snugfit_proto::Bytes;
 
-use crate::platform::{Floor, field::Field, sizes::docker_size};
+use crate::platform::{
+    Floor,
+    field::Field,
+    sizes::{docker_size, java_heap},
+};
 
-static HEAP: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"-Xmx(\d+[kKmMgGtT]?)").expect("the pattern is valid"));
 static SIZED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)mem|heap|buffer|cache|(^|_)ram(_|$)").expect("the pattern is valid")
 });
@@ -42,11 +44,8 @@ pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
             Some(((*name).to_owned(), size.or_else(|| docker_size(&(text + unit?)))?, value.line))
         });
     let words = ["command", "args"].into_iter().flat_map(|key| container.peek(key).items());
-    let heaps = words.chain(variables.iter().map(|(_, value)| value.clone())).filter_map(|field| {
-        let sizes = HEAP.captures_iter(field.text()?).filter_map(|found| docker_size(&found[1]));
-        Some(("-Xmx".to_owned(), sizes.max()?, field.line))
-    });
-    let heap = heaps.max_by_key(|&(_, size, _)| size);
+    let heap = java_heap(words.chain(variables.iter().map(|(_, value)| value.clone())));
+    let heap = heap.map(|heap| (heap.settings, heap.size, heap.line));
 
     let settings: Vec<_> = shared.into_iter().chain(tmpfs).chain(sized).chain(heap).collect();
     Some(Floor {
@@ -54,4 +53,19 @@ pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
         size: settings.iter().map(|&(_, size, _)| size).sum(),
         settings: settings.into_iter().map(|(name, ..)| name).collect::<Vec<_>>().join(", "),
     })
+}
+
+pub(super) fn not_for_fargate(container: &Field<'_>) -> Vec<(usize, &'static str)> {
+    let keys = [
+        "linuxParameters.sharedMemorySize",
+        "linuxParameters.maxSwap",
+        "instanceType",
+        "vcpus",
+        "memory",
+    ];
+    let set = keys.into_iter().filter_map(|key| Some((container.peek(key).if_set()?.line, key)));
+    let storage = container.peek("ephemeralStorage.sizeInGiB");
+    let is_out_of_range = storage.whole_number().is_some_and(|gib| !(21..=200).contains(&gib));
+    set.chain(is_out_of_range.then_some((storage.line, "ephemeralStorage outside 21 to 200 GiB")))
+        .collect()
 }

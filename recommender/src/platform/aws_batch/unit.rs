@@ -2,11 +2,12 @@
 
 use super::{
     environment::Environment,
+    on_ec2::Surroundings,
     resources::{Parameter, Writer},
     source::{Format, Home},
 };
 use crate::{
-    catalog::Machine,
+    catalog::{Machine, fargate},
     document::Edit,
     finding::Finding,
     placement::Demand,
@@ -19,42 +20,13 @@ pub(super) struct Container {
     pub(super) writer: Writer,
     /// Of every node range, since all have one type.
     pub(super) instance_types: Vec<Spot>,
-    pub(super) environment: Option<Environment>,
     pub(super) pins: bool,
-    /// With `--pin`, the other given jobs that can run in the environment now.
-    pub(super) neighbours: Vec<Neighbour>,
     pub(super) read_only: Option<(usize, String)>,
-    /// Each one's id and type, and why it cannot be used.
-    pub(super) reservations: Vec<(String, String, Option<&'static str>)>,
+    pub(super) around: Surroundings,
     pub(super) faults: Vec<Finding>,
 }
 
-pub(super) struct Neighbour {
-    pub(super) name: String,
-    pub(super) load: Demand,
-    pub(super) gpus: u32,
-    pub(super) instance_type: Option<String>,
-}
-
 impl Container {
-    fn displaced(&self, change: &Change) -> Option<Finding> {
-        let machine = &change.layout.as_ref()?.machine;
-        let is_displaced = |other: &&Neighbour| {
-            other.load.times_within(machine.usable, machine.cpus) == 0
-                || other.gpus > machine.gpu_count
-                || other.instance_type.as_ref().is_some_and(|name| *name != machine.name)
-        };
-        let Neighbour { name, load, .. } = self.neighbours.iter().find(is_displaced)?;
-        let message = format!(
-            "pinned to {}, the environment could no longer run {name}, which asks for {load}",
-            machine.name
-        );
-        Some(
-            Finding::error("breaks-job", message)
-                .fix("leave --pin out, or give this job an environment of its own"),
-        )
-    }
-
     fn parameter(&self, edit: &Edit) -> Option<&Parameter> {
         let Writer::Ecs(ecs) = &self.writer else { return None };
         ecs.parameters.iter().find(|parameter| parameter.path == edit.path)
@@ -77,7 +49,8 @@ impl Container {
 
     /// The environment, if its list has to change for the job to land on the returned type.
     fn environment_to_edit<'a>(&'a self, change: &'a Change) -> Option<(&'a Environment, &'a str)> {
-        let (environment, machine) = (self.environment.as_ref()?, &change.layout.as_ref()?.machine);
+        let (environment, machine) =
+            (self.around.environment.as_ref()?, &change.layout.as_ref()?.machine);
         let is_right = if self.pins {
             environment.list.items == [machine.name.clone()]
         } else {
@@ -114,27 +87,18 @@ impl Container {
             .fix("make that change in the .tf files")
     }
 
-    fn unused_reservations(&self, machine: Option<&Machine>) -> Vec<Finding> {
-        let notes = self.reservations.iter().map(|(id, instance_type, bar)| {
-            let unused = |why: &str| {
-                Finding::note("reservation-unused", format!("reservation {id} is not used: {why}"))
-            };
-            match (bar, machine.and_then(|machine| machine.prepaid.as_ref())) {
-                (Some(why), _) => unused(why).fix("nothing, unless the job was meant to use it"),
-                (None, Some(paid)) if paid.reservation == *id => Finding::note(
-                    "reservation-zone",
-                    format!("reservation {id} is used only by instances in {}", paid.zone),
-                )
-                .fix("give the environment only subnets of that zone"),
-                (None, _) => unused(&format!(
-                    "it is for {instance_type}, and Batch does not seek out reservations"
-                ))
-                .fix(format!(
-                    "if the job fits, --machine {instance_type} with --fill or --pin lands it there"
-                )),
-            }
-        });
-        notes.map(|note| note.at(self.request.memory.line)).collect()
+    fn review_without_environment(&self, change: &Change, machine: &Machine) -> Vec<Finding> {
+        let (now, warn) =
+            (self.request.demand(), |message| Finding::warning("environment-needed", message));
+        let rises = now.is_none_or(|now| change.request.times_within(now.memory, now.cpu) == 0);
+        let is_pair = |load: Demand| fargate::is_pair(load.memory, load.cpu);
+        let findings = [
+            rises.then(|| warn(format!("the job will wait for ever unless its environment allows a type as large as {}", machine.name))),
+            (self.around.may_be_fargate && now.is_some_and(is_pair) && !is_pair(change.request)).then(|| {
+                warn("the job is taken to run on EC2, and Fargate would refuse the new pair".into()).fix("if it does, give its definition too")
+            }),
+        ];
+        findings.into_iter().flatten().collect()
     }
 }
 
@@ -145,7 +109,7 @@ impl Unit for Container {
 
     fn check(&self) -> Vec<Finding> {
         let machine = self.request.market().and_then(|market| market.machine_now());
-        [self.faults.clone(), self.unused_reservations(machine)].concat()
+        [self.faults.clone(), self.around.reservation_notes(machine)].concat()
     }
 
     fn rewrite(&self, change: &Change) -> Rewrite {
@@ -163,7 +127,12 @@ impl Unit for Container {
         if self.home.format == Format::Terraform && (listed.is_some() || !edits.is_empty()) {
             obstacle = Some(self.for_terraform(change, &edits));
         }
-        let obstacle = listed.and_then(|_| self.displaced(change)).or(obstacle);
+        let displaced = listed
+            .and(change.layout.as_ref())
+            .and_then(|layout| self.around.displaced_by(&layout.machine));
+        let obstacle = displaced
+            .or_else(|| self.around.outgrown_by(change.request + self.request.rules.beside))
+            .or(obstacle);
         let mut rewrite = Rewrite { obstacle, ..Rewrite::of(self.home.file, edits) };
         if let Some((environment, name)) = listed {
             match environment.list.path.as_ref().filter(|_| environment.is_editable()) {
@@ -192,7 +161,7 @@ impl Unit for Container {
             .as_ref()
             .map(|layout| &layout.machine)
             .or(market.and_then(|market| market.machine_now()));
-        let mut findings = self.unused_reservations(machine);
+        let mut findings = self.around.reservation_notes(machine);
         findings.extend(edits.iter().filter_map(|edit| self.parameter(edit)).map(|Parameter { name, line, .. }| {
             let message = format!("this is the default of {name}; a stack that exists, or passes {name}, keeps its own value");
             Finding::note("parameter-default", message).at(*line)
@@ -203,8 +172,11 @@ impl Unit for Container {
                     .at(*line),
             );
         }
-        if let Some((environment, _)) = self.environment_to_edit(change) {
+        let listed = self.environment_to_edit(change);
+        if listed.is_some() || !self.instance_types.is_empty() {
             findings.extend(market.and_then(|market| market.review_move(change)));
+        }
+        if let Some((environment, _)) = listed {
             findings.push(if environment.is_best_fit() {
                 let message = format!("Batch cannot update a BEST_FIT environment, so {environment} has to be replaced. Its other jobs may land elsewhere too");
                 Finding::warning("environment-replaced", message)
@@ -212,18 +184,12 @@ impl Unit for Container {
                 Finding::note("environment-changes", format!("update {environment} first. Its other jobs may land elsewhere too"))
             });
         }
-        let rises = |now: Demand| change.request.times_within(now.memory, now.cpu) == 0;
-        if let Some(layout) = change.layout.as_ref().filter(|_| {
-            self.environment.is_none()
-                && self.request.rules.form == Form::Share
-                && self.request.demand().is_none_or(rises)
-        }) {
-            let message = format!(
-                "the job will wait for ever unless its environment allows a type as large as {}",
-                layout.machine.name
-            );
-            findings.push(Finding::warning("environment-needed", message));
-        }
+        let is_unchecked =
+            self.around.environment.is_none() && self.request.rules.form == Form::Share;
+        let layout = change.layout.iter().filter(|_| is_unchecked);
+        findings.extend(
+            layout.flat_map(|layout| self.review_without_environment(change, &layout.machine)),
+        );
         findings
     }
 }

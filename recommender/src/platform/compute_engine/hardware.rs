@@ -65,6 +65,20 @@ impl Vm {
             && (self.local_ssds == 0 || ssd_counts(shape, None).is_some())
     }
 
+    /// For a name that is in no catalog because there can be no such type.
+    pub(crate) fn name_breach(&self) -> Option<Finding> {
+        let name = self
+            .machine
+            .get()
+            .filter(|name| name.contains("-custom-") && name.starts_with(['c', 't']))?;
+        let message = format!("{name} is not legal: the C and T families have no custom types");
+        Some(
+            Finding::error("illegal-shape", message)
+                .at(self.machine.line)
+                .fix("name a predefined type, or a custom N2 or N4"),
+        )
+    }
+
     /// Why Compute Engine would refuse this VM as a `shape`.
     pub(super) fn breaches(&self, shape: &Shape) -> Vec<Finding> {
         let at_machine = [custom_breach(shape), self.gpu_breach(shape), self.ssd_breach(shape)];
@@ -83,6 +97,11 @@ impl Vm {
                 .then(|| breach.fix("leave the accelerators out, or name a type that has them"));
         }
         let limits = gpu_limits(&gpus.model);
+        if ["-l4", "a100", "h100"].iter().any(|model| gpus.model.contains(model)) {
+            let message =
+                format!("{} comes only with types of its own, and {name} is none", gpus.model);
+            return Some(Finding::error("illegal-shape", message).fix("name a G2, A2 or A3 type"));
+        }
         if shape.family != "n1" {
             let message =
                 format!("GPUs can be attached only to N1 types, and {name} has none of its own");

@@ -176,6 +176,10 @@ impl Offer {
         };
         let losses = [
             (
+                machine.vcpus() < vm.fewest_vcpus,
+                "it has fewer CPUs than a container's options name",
+            ),
+            (
                 matches!(vm.affinity, Affinity::Named(_)),
                 "the job names a reservation, and has to match it",
             ),

@@ -51,6 +51,8 @@ pub(crate) struct Vm {
     pub(crate) tariff: Tariff,
     pub(crate) affinity: Affinity,
     pub(crate) zones: Vec<String>,
+    /// What its containers count on.
+    pub(crate) fewest_vcpus: u32,
     /// Why the machine type has to stay, as in "the job ...".
     pub(crate) stays: Option<&'static str>,
     /// A placeholder or a function hides some of this.
@@ -74,6 +76,7 @@ impl Default for Vm {
             tariff: Tariff::OnDemand,
             affinity: Affinity::Any,
             zones: Vec::new(),
+            fewest_vcpus: 0,
             stays: None,
             is_partly_hidden: false,
             has_existing_disk: false,
@@ -158,10 +161,10 @@ impl Vm {
                 vm.read_disk(&kind, None, disk.peek("boot").may_be_true());
             }
         }
-        if body.at("confidentialInstanceConfig")?.is_set()
-            || body.at("advancedMachineFeatures")?.is_set()
-        {
-            vm.stay("uses processor features that few types offer");
+        let features =
+            ["confidentialInstanceConfig", "advancedMachineFeatures", "networkPerformanceConfig"];
+        if features.into_iter().any(|key| body.peek(key).is_set()) {
+            vm.stay("uses features that few types offer");
         }
         Ok(vm)
     }

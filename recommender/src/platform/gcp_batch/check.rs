@@ -34,6 +34,12 @@ pub(super) fn settings(fields: &Fields<'_>) -> Result<Vec<Finding>, Problem> {
                 "remove one",
             )
         }),
+        (policy.at("provisioningModel")?.text() == Some("RESERVATION_BOUND")
+            && !policy.at("reservation")?.is_set())
+        .then(|| {
+            let message = "RESERVATION_BOUND needs a reservation, and the job names none";
+            Finding::warning("reservation-mismatch", message).at(policy.line).fix("set reservation")
+        }),
         (per_node.get() > Some(MAX_TASKS_PER_VM)).then(|| {
             let message = format!("Batch puts at most {MAX_TASKS_PER_VM} tasks on a VM");
             Finding::warning("illegal-shape", message)

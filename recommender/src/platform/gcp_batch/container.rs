@@ -6,10 +6,11 @@ use regex_lite::Regex;
 use snugfit_proto::{Bytes, MilliCpu};
 
 use crate::{
+    catalog::Machine,
     document::{Edit, Path},
     finding::Finding,
     placement::Demand,
-    platform::{Change, field::Field, sizes::docker_size},
+    platform::{Change, Floor, field::Field, sizes::docker_size},
 };
 
 static OPTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -17,6 +18,44 @@ static OPTION: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:--memory-swap|--memory-reservation|--memory|--shm-size|--cpus)(?:=|\s+)|-m(?:=|\s*)";
     Regex::new(&format!(r#"(?:^|\s)(({flag})["']?)([^\s"']+)"#)).expect("the pattern is valid")
 });
+
+static HOST_PORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:^|\s)(?:-p|--publish\b|--net(?:work)?[=\s]+host)")
+        .expect("the pattern is valid")
+});
+
+/// Only one task on a machine can have a given port of the host.
+pub(super) fn binds_ports(runnables: &Field<'_>) -> bool {
+    let binds = |runnable: &Field<'_>| {
+        runnable.peek("container.options").text().is_some_and(|options| HOST_PORT.is_match(options))
+    };
+    runnables.items().iter().any(binds)
+}
+
+static CPU_NEED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"--(cpus|cpuset-cpus)[=\s]+["']?([\d.,-]+)"#).expect("the pattern is valid")
+});
+
+/// Docker refuses CPUs that the machine lacks. This counts the options that are never edited.
+pub(super) fn fewest_vcpus(runnables: &Field<'_>) -> u32 {
+    let of_runnable = |runnable: &Field<'_>| {
+        let needs = CPU_NEED.captures_iter(runnable.peek("container.options").text()?).filter_map(
+            |found| match &found[1] {
+                "cpus" => found[2]
+                    .parse::<f64>()
+                    .ok()
+                    .filter(|_| runnable.peek("background").may_be_true()),
+                _ => found[2]
+                    .split([',', '-'])
+                    .filter_map(|index| index.parse::<u16>().ok())
+                    .max()
+                    .map(|last| f64::from(last) + 1.0),
+            },
+        );
+        needs.map(|count| count.ceil() as u32).max()
+    };
+    runnables.items().iter().filter_map(of_runnable).max().unwrap_or(0)
+}
 
 /// An option as it is written.
 struct Written<T> {
@@ -78,6 +117,21 @@ impl Limits {
 
     pub(super) fn memory(&self) -> Option<Bytes> {
         self.memory.as_ref()?.value
+    }
+
+    pub(super) fn check(&self, machine: &Machine) -> Option<Finding> {
+        let limit = self.cpu.as_ref()?.value.filter(|&limit| limit > machine.cpus)?;
+        let message = format!(
+            "--cpus asks for {limit}, and Docker refuses more than {}'s {}",
+            machine.name, machine.cpus
+        );
+        Some(Finding::warning("container-limit", message).at(self.line).fix("lower --cpus"))
+    }
+
+    /// What is written to `/dev/shm` counts against the container's limit.
+    pub(super) fn floor(&self) -> Option<Floor> {
+        let size = self.memory().and(self.shared.as_ref()?.value)?;
+        Some(Floor { size, settings: "--shm-size".into(), line: self.line })
     }
 
     /// A limit comes down only to memory that is known to be enough.

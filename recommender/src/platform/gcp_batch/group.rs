@@ -17,6 +17,7 @@ use crate::{
     platform::{
         Change, FileId, Request, Rewrite, Rules, Situation, Unit,
         field::{Field, List, Spot},
+        sizes::java_heap,
     },
 };
 
@@ -56,8 +57,11 @@ impl TaskGroup {
         let cpu = cpu_field.count()?.map(MilliCpu).or_default(DEFAULT_CPU);
         let tasks_per_machine = tasks_field.count()?;
         let runnables = spec.at("runnables")?;
+        let limits = container::Limits::of_foreground(&runnables);
         let asked = Asked {
             fields,
+            binds_ports: container::binds_ports(&runnables),
+            fewest_vcpus: container::fewest_vcpus(&runnables),
             demand: memory.get().zip(cpu.get()).map(|(memory, cpu)| Demand { memory, cpu }),
             tasks_per_machine: &tasks_per_machine,
             is_one_group: group.at("requireHostsFile")?.may_be_true()
@@ -66,10 +70,18 @@ impl TaskGroup {
         };
         let mut survey = Survey::default();
         let hosting = asked.hosting(context, situation, &mut survey)?;
-        let limits = container::Limits::of_foreground(&runnables);
+        let sizes = || limits.iter().filter_map(container::Limits::memory);
         let rules = Rules {
             cpu_is_fixed: asked.is_one_group,
-            inner_limit: limits.iter().filter_map(container::Limits::memory).min(),
+            inner_limits: sizes()
+                .min()
+                .zip(sizes().max())
+                .map(|(lowest, highest)| lowest..=highest),
+            memory_floor: limits
+                .iter()
+                .filter_map(container::Limits::floor)
+                .chain(java_heap(commands(spec)))
+                .max_by_key(|floor| floor.size),
             ..Rules::default()
         };
         let mut findings =
@@ -119,7 +131,9 @@ impl TaskGroup {
         let platform = target.and_then(|(found, _)| found.vm.min_cpu_platform.as_ref());
         let edits = [
             platform.map(|name| self.min_cpu_platform.text(name)),
-            prepaid.is_named.then(|| self.reservation.text(&prepaid.reservation)),
+            target
+                .filter(|_| prepaid.is_named)
+                .map(|(found, _)| self.reservation.text(&found.path())),
             Some(self.locations.only(&format!("zones/{}", prepaid.zone))),
             Some(self.quota_label.text("true")),
         ];
@@ -169,6 +183,17 @@ impl TaskGroup {
     }
 }
 
+/// Scripts, commands and environment variables.
+fn commands<'a>(spec: &Field<'a>) -> impl Iterator<Item = Field<'a>> {
+    spec.peek("runnables").items().into_iter().chain([spec.clone()]).flat_map(|owner| {
+        let variables =
+            owner.peek("environment.variables").entries().into_iter().map(|(_, value)| value);
+        let texts = ["script.text", "container.entrypoint", "container.commands"]
+            .map(|keys| owner.peek(keys).items());
+        variables.chain(texts.into_iter().flatten())
+    })
+}
+
 /// A job that was submitted has a name, as `projects/P/locations/L/jobs/ID`. A file usually has none.
 fn workload(fields: &Fields<'_>, findings: &mut Vec<Finding>) -> Result<Option<String>, Problem> {
     let runnables = fields.spec.at("runnables")?.items();
@@ -205,6 +230,8 @@ impl Unit for TaskGroup {
             self.reserved_now(),
             "the job is not aimed at its machine type and zone",
         );
+        let machine = self.request.market().and_then(|market| market.machine_now());
+        let limits = limits.chain(self.limits.iter().filter_map(|limits| limits.check(machine?)));
         self.survey.faults.iter().cloned().chain(limits).chain(unused).collect()
     }
 
@@ -264,9 +291,10 @@ impl Unit for TaskGroup {
             .map_or(self.reserved_now(), |layout| layout.machine.prepaid.as_deref());
         limits
             .chain(layout)
-            .chain(
-                self.unused_reservations(chosen, "the tasks do not fit in it, or it saves nothing"),
-            )
+            .chain(self.unused_reservations(
+                chosen,
+                "its free VMs are too small or too few for the tasks, or save nothing",
+            ))
             .collect()
     }
 }

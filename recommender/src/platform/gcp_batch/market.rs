@@ -41,6 +41,8 @@ pub(super) struct Asked<'a> {
     pub(super) tasks_per_machine: &'a Setting<u32>,
     /// An MPI job, whose ranks and hosts are counted in its script.
     pub(super) is_one_group: bool,
+    pub(super) binds_ports: bool,
+    pub(super) fewest_vcpus: u32,
 }
 
 impl Asked<'_> {
@@ -56,7 +58,8 @@ impl Asked<'_> {
             Err(unknown) => return Ok(unknown),
         };
         let locations = Locations::read(fields)?;
-        vm.zones.clone_from(&locations.zones);
+        (vm.zones, vm.fewest_vcpus) = (locations.zones.clone(), self.fewest_vcpus);
+        survey.faults.extend(vm.name_breach());
         let placement = fields.job.at("allocationPolicy.placement")?;
         if self.is_one_group {
             vm.stay("runs its tasks as one group, as MPI does");
@@ -84,7 +87,9 @@ impl Asked<'_> {
         }
         let machines_now =
             current.as_ref().map_or(1, |now| now.layout.machines_at_once(concurrency));
-        let region = situation.region(locations.place.as_ref());
+        // `--region` may set the prices, but must not move a job that says where it runs.
+        let region =
+            locations.place.as_ref().map(|place| place.region.clone()).or(wishes.region.clone());
         let seeker = Seeker {
             offer: &offer,
             region: region.as_deref(),
@@ -96,11 +101,21 @@ impl Asked<'_> {
                 .filter(|id| id.parse::<u64>().is_err()),
             is_collocated: placement.peek("collocation").text() == Some("COLLOCATED"),
             is_frozen: survey.template.is_some() || locations.has_placeholder,
+            was_submitted: fields.job.peek("status").is_set(),
             line: fields.policy.at("reservation")?.line,
         };
         survey.faults.extend(seeker.check(context.reservations.as_deref(), machines_now));
 
-        let limited = self.limits(&offer, current.as_ref(), concurrency)?;
+        if self.is_one_group
+            && current.as_ref().is_some_and(|now| now.densest != now.layout.tasks_per_machine)
+        {
+            let reason = "the job's tasks run as one group, and only taskCountPerNode would say how many share a VM";
+            return Ok(Hosting::unknown(self.tasks_per_machine.line, reason));
+        }
+        let reservations = context.reservations.as_deref().unwrap_or_default();
+        let has_unknown_cap =
+            matches!(offer.vm.affinity, Affinity::Named(_)) && seeker.named(reservations).is_none();
+        let limited = self.limits(&offer, current.as_ref(), concurrency, has_unknown_cap)?;
         let mut market = match offer.market(wishes, &limited) {
             Ok(market) => market,
             Err(other) => return Ok(other),
@@ -116,7 +131,9 @@ impl Asked<'_> {
             market.wider = vec![Wider { choices: open, step }];
             market.restriction = "the template decides the machine".into();
         }
-        let reservations = context.reservations.as_deref().unwrap_or_default();
+        if has_unknown_cap {
+            market.restriction = "the job names a reservation, so its type stays, and more VMs need --context with the reservations".into();
+        }
         if let Some(reserved) = seeker.in_use(reservations, machines_now) {
             if matches!(offer.vm.affinity, Affinity::Named(_)) {
                 market.choices.machines.clear();
@@ -206,6 +223,7 @@ impl Asked<'_> {
         offer: &Offer,
         current: Option<&Current>,
         concurrency: Concurrency,
+        has_unknown_cap: bool,
     ) -> Result<impl Fn(Choices) -> Choices + use<>, Problem> {
         let disk_per_task = self.fields.resource.at("bootDiskMib")?.count()?.get().unwrap_or(1);
         let most = concurrency.cap(MAX_TASKS_PER_VM);
@@ -216,6 +234,7 @@ impl Asked<'_> {
         let tasks = if self.is_one_group {
             now..=now
         } else if gpus.is_some()
+            || self.binds_ports
             || *has_fixed_disk
             || *is_partly_hidden
             || offer.named.as_ref().is_some_and(is_equipped)
@@ -224,6 +243,8 @@ impl Asked<'_> {
         } else {
             1..=most.min(MAX_TASK_DISK_MIB / disk_per_task).max(1)
         };
+        // More VMs than a named reservation has would fail the job.
+        let tasks = if has_unknown_cap { now..=now.max(*tasks.end()) } else { tasks };
         Ok(move |choices| Choices { tasks_per_machine: tasks.clone(), concurrency, ..choices })
     }
 }

@@ -59,6 +59,14 @@ impl Reservation {
         })
     }
 
+    /// As a job has to name it.
+    pub(super) fn path(&self) -> String {
+        match self.owner.as_ref().filter(|_| self.is_shared) {
+            Some(owner) => format!("projects/{owner}/reservations/{}", self.name),
+            None => self.name.clone(),
+        }
+    }
+
     fn prepaid(&self, machines: u32) -> Prepaid {
         Prepaid {
             reservation: self.name.clone(),
@@ -77,6 +85,8 @@ pub(super) struct Seeker<'a> {
     pub(super) is_collocated: bool,
     /// Its VM comes from a template, or its locations are placeholders.
     pub(super) is_frozen: bool,
+    /// The VMs in use may then be its own.
+    pub(super) was_submitted: bool,
     pub(super) line: usize,
 }
 
@@ -86,6 +96,10 @@ impl Seeker<'_> {
         let Affinity::Named(path) = &self.offer.vm.affinity else { return None };
         let namesakes =
             reservations.iter().filter(|found| path.rsplit('/').next() == Some(&found.name));
+        let owner = segment_after(path, "projects");
+        let namesakes = namesakes.filter(|found| {
+            owner.zip(found.owner.as_deref()).is_none_or(|(named, own)| named == own)
+        });
         namesakes.min_by_key(|found| self.differences(found, &self.offer.vm).len())
     }
 
@@ -191,7 +205,7 @@ impl Seeker<'_> {
         if target.free < machines_now {
             let why = format!("it has {} free, and the job takes {machines_now} VMs", target.free);
             findings.push(mismatch(
-                target.free == 0,
+                target.free == 0 && !self.was_submitted,
                 why,
                 "lower parallelism, or wait until VMs are free",
             ));
@@ -233,8 +247,9 @@ impl Seeker<'_> {
             ),
         ];
         let reserved = &target.vm;
+        let machine_type = |vm: &Vm| Some(vm.machine.get()?.replace("n1-custom-", "custom-"));
         let unequal = [
-            compare("machine type", reserved.machine.get(), vm.machine.get()),
+            compare("machine type", machine_type(reserved), machine_type(vm)),
             compare(
                 "minimum CPU platform",
                 reserved.min_cpu_platform.as_ref(),

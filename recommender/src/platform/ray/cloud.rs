@@ -68,7 +68,7 @@ impl Host {
             vm.stay("takes its GPUs and disks from a template");
             vm.is_partly_hidden = true;
         }
-        self.machine = vm.machine.clone();
+        (self.machine, self.faults) = (vm.machine.clone(), Vec::from_iter(vm.name_breach()));
         let prices = situation.prices(
             Cloud::Gcp,
             cluster.place.as_ref(),
@@ -124,6 +124,12 @@ impl Host {
         let tied = ["CapacityReservationSpecification", "CpuOptions"]
             .into_iter()
             .find(|key| config.peek(key).is_set());
+        let has_efa = config
+            .peek("NetworkInterfaces")
+            .items()
+            .iter()
+            .any(|card| card.peek("InterfaceType").is_set());
+        let tied = tied.or(has_efa.then_some("InterfaceType"));
         let needs = Needs::of(now);
         // More GPUs would be paid for, and would change what the node's tasks can take.
         let choices = |families: &Families| {

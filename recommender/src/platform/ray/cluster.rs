@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use snugfit_proto::Bytes;
 
 use crate::{
     catalog::Cloud,
@@ -12,8 +11,9 @@ use crate::{
     platform::{Setting, Value, field::Field, wishes::Place},
 };
 
-static STORE_FLAG: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"--object-store-memory[= ]+["']?([^\s"';]+)"#).expect("the pattern is valid")
+static START_FLAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"--(num-cpus|num-gpus|memory|object-store-memory)[= ]+["']?([^\s"';]+)"#)
+        .expect("the pattern is valid")
 });
 
 pub(super) struct Cluster<'a> {
@@ -34,8 +34,26 @@ pub(super) struct Entry<'a> {
     /// `None` in a file from before Ray 2.0.
     pub(super) resources: Option<Field<'a>>,
     pub(super) is_head: bool,
-    /// From its start command.
-    pub(super) object_store: Setting<Bytes>,
+    start_commands: Field<'a>,
+    /// The line of a Docker option that sets a size.
+    pub(super) docker_limit: Option<usize>,
+}
+
+impl Entry<'_> {
+    /// The value of an option of `ray start`.
+    pub(super) fn start_flag(&self, name: &str) -> Setting<u64> {
+        let in_command = |command: &Field<'_>| {
+            let (_, options) = command.text()?.split_once("ray start")?;
+            let number = START_FLAG.captures_iter(options).find(|found| &found[1] == name)?[2]
+                .replace('_', "")
+                .parse();
+            Some(Setting {
+                value: number.map_or(Value::Placeholder, Value::Default),
+                line: command.line,
+            })
+        };
+        self.start_commands.items().iter().find_map(in_command).unwrap_or(Setting::unset(self.line))
+    }
 }
 
 impl<'a> Cluster<'a> {
@@ -50,19 +68,36 @@ impl<'a> Cluster<'a> {
         let default_head =
             if cloud == Some(Cloud::Gcp) { "ray_head_default" } else { "ray.head.default" };
         let head_name = head.text().unwrap_or(default_head);
-        let entry = |name, line, config, resources, is_head| {
-            let commands = root.peek(if is_head {
-                "head_start_ray_commands"
-            } else {
-                "worker_start_ray_commands"
-            });
-            Entry { name, line, config, resources, is_head, object_store: object_store(&commands) }
+        let entry = |name, owner: &Field<'a>, config, resources, is_head| {
+            let role = if is_head { "head" } else { "worker" };
+            let options = [
+                root.peek("docker.run_options"),
+                root.peek(&format!("docker.{role}_run_options")),
+                owner.peek("docker.worker_run_options"),
+            ];
+            let sets_size = |option: &Field<'_>| {
+                option.text().is_some_and(|text| {
+                    ["--memory", "--cpus", "--shm-size"].iter().any(|flag| text.contains(flag))
+                })
+            };
+            let docker_limit =
+                options.iter().flat_map(Field::items).find(sets_size).map(|option| option.line);
+            let start_commands = root.peek(&format!("{role}_start_ray_commands"));
+            Entry {
+                name,
+                line: owner.line,
+                config,
+                resources,
+                is_head,
+                start_commands,
+                docker_limit,
+            }
         };
         let mut node_types = Vec::new();
         for (name, field) in types.entries() {
             node_types.push(entry(
                 name,
-                field.line,
+                &field,
                 field.at("node_config")?,
                 Some(field.at("resources")?),
                 name == head_name,
@@ -72,7 +107,7 @@ impl<'a> Cluster<'a> {
             let config = root.at(key)?;
             node_types.extend(
                 (!types.is_set() && !config.entries().is_empty())
-                    .then(|| entry(key, config.line, config, None, is_head)),
+                    .then(|| entry(key, &config, config.clone(), None, is_head)),
             );
         }
         if node_types.is_empty() {
@@ -119,15 +154,4 @@ impl<'a> Cluster<'a> {
             faults,
         })
     }
-}
-
-fn object_store(commands: &Field<'_>) -> Setting<Bytes> {
-    let in_command = |command: &Field<'_>| {
-        let size = STORE_FLAG.captures(command.text()?)?[1].replace('_', "").parse();
-        Some(Setting {
-            value: size.map_or(Value::Placeholder, |bytes| Value::Written(Bytes(bytes))),
-            line: command.line,
-        })
-    };
-    commands.items().iter().find_map(in_command).unwrap_or(Setting::unset(commands.line))
 }

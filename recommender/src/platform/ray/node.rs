@@ -25,6 +25,7 @@ pub(super) struct NodeType {
     now: Option<Machine>,
     machine_path: Path,
     is_head: bool,
+    docker_limit: Option<usize>,
     faults: Vec<Finding>,
 }
 
@@ -59,11 +60,18 @@ impl NodeType {
             );
         }
         let slots = now.as_ref().map_or(0, |machine| declared.slots(machine));
-        let floor = |size| Floor {
-            size,
-            settings: "the object store".into(),
-            line: declared.object_store.line,
-        };
+        // A store of unknown size may take all that the node has.
+        let store = &declared.object_store;
+        let unknown_store =
+            now.as_ref().filter(|_| store.is_placeholder()).map(|machine| machine.usable);
+        let floors = [
+            (store.get(), "the object store", store.line),
+            (unknown_store, "an object store of unknown size", store.line),
+            (is_large.then_some(SMALL_HEAD), "max_workers", machine.line),
+        ];
+        let floors = floors.into_iter().filter_map(|(size, settings, line)| {
+            Some(Floor { size: size?, settings: settings.into(), line })
+        });
         let request = Request {
             unit: entry.name.into(),
             aliases: Vec::new(),
@@ -80,22 +88,31 @@ impl NodeType {
                     slots_follow_cpus: now.as_ref().is_some_and(|now| declared.follows(now)),
                 },
                 // Another number of CPUs would run another number of tasks than was measured.
-                cpu_is_fixed: slots > 0,
+                cpu_is_fixed: slots > 0 || is_large,
                 cpu_step: Some(MilliCpu::cpus(1)),
-                memory_floor: declared.object_store.get().map(floor),
+                memory_floor: floors.max_by_key(|floor| floor.size),
                 ..Rules::default()
             },
             findings: assumptions,
         };
         let machine_path = entry.config.at(machine_key(cluster.cloud))?.path;
-        Ok(Self { file, request, declared, now, machine_path, is_head: entry.is_head, faults })
+        Ok(Self {
+            file,
+            request,
+            declared,
+            now,
+            machine_path,
+            is_head: entry.is_head,
+            docker_limit: entry.docker_limit,
+            faults,
+        })
     }
 
     /// A machine that was chosen for its memory may have more CPUs, which must not run more tasks.
     fn slots_after(&self, old: &Machine, change: &Change) -> u32 {
         let (now, wanted) = (self.declared.slots(old), change.request.cpu.0.div_ceil(1000));
         match wanted {
-            _ if wanted == old.vcpus() => now,
+            _ if wanted == old.vcpus() && !change.cpu_is_stated => now,
             _ if self.declared.follows(old) => wanted,
             _ => now.min(wanted),
         }
@@ -154,6 +171,13 @@ impl Unit for NodeType {
         let mut findings = vec![Finding { fix: None, ..self.memory_note(new, after) }];
         findings.extend(self.request.market().and_then(|market| market.review_move(change)));
         if new.name != old.name {
+            let message = format!(
+                "this Docker option sets a size, and is not edited; make it suit {}",
+                new.name
+            );
+            findings.extend(
+                self.docker_limit.map(|line| Finding::warning("container-limit", message).at(line)),
+            );
             findings.push(match self.is_head {
                 true => Finding::warning(
                     "nodes-replaced",

@@ -24,8 +24,8 @@ pub(super) struct Declared {
     gpu: Setting<u64>,
     pub(super) memory: Setting<Bytes>,
     pub(super) object_store: Setting<Bytes>,
-    /// Of `CPU` and `memory`. `None` in a file from before Ray 2.0.
-    spots: Option<[Spot; 2]>,
+    /// Of `CPU`, `GPU` and `memory`. `None` in a file from before Ray 2.0.
+    spots: Option<[Spot; 3]>,
     faults: Vec<Finding>,
 }
 
@@ -33,12 +33,13 @@ impl Declared {
     pub(super) fn read(entry: &Entry<'_>) -> Self {
         let field = |key| entry.resources.as_ref().map(|resources| resources.entry(key));
         // Anything but a whole number is left alone, like a placeholder.
-        let number = |key| match field(key).and_then(Field::if_set) {
+        // `resources` beats the options of `ray start`.
+        let number = |key, flag| match field(key).and_then(Field::if_set) {
             Some(field) => Setting {
                 value: field.whole_number().map_or(Value::Placeholder, Value::Written),
                 line: field.line,
             },
-            None => Setting::unset(entry.line),
+            None => entry.start_flag(flag),
         };
         let entries = entry.resources.iter().flat_map(Field::entries);
         let malformed = entries.filter(|(_, value)| {
@@ -50,19 +51,16 @@ impl Declared {
                 .at(value.line)
                 .fix("write a whole number with no quotes; memory is in bytes")
         });
-        let store = number("object_store_memory").map(Bytes);
+
         Self {
-            cpu: number("CPU"),
-            gpu: number("GPU"),
-            memory: number("memory").map(Bytes),
-            object_store: if store.value == Value::Unset {
-                entry.object_store.clone()
-            } else {
-                store
-            },
-            spots: field("CPU")
-                .zip(field("memory"))
-                .map(|(cpu, memory)| [cpu.spot(), memory.spot()]),
+            cpu: number("CPU", "num-cpus"),
+            gpu: number("GPU", "num-gpus"),
+            memory: number("memory", "memory").map(Bytes),
+            object_store: number("object_store_memory", "object-store-memory").map(Bytes),
+            spots: entry
+                .resources
+                .as_ref()
+                .map(|resources| ["CPU", "GPU", "memory"].map(|key| resources.entry(key).spot())),
             faults: faults.collect(),
         }
     }
@@ -88,18 +86,20 @@ impl Declared {
     }
 
     pub(super) fn edits(&self, old: &Machine, new: &Machine, slots: u32) -> Vec<Edit> {
-        let Some([cpu, memory]) = &self.spots else { return Vec::new() };
-        let is_detected = self.cpu.value == Value::Unset && slots == new.vcpus();
+        let Some([cpu, gpu, memory]) = &self.spots else { return Vec::new() };
+        let is_detected = self.cpu.written().is_none() && slots == self.slots(new);
         let growth = self.heaps_on(new).0 as f64 / self.heaps_on(old).0.max(1) as f64;
         let logical =
             self.memory.get().filter(|&size| size >= LEAST_PLAUSIBLE && old.name != new.name);
         let logical =
             logical.map(|size| size.scaled(growth).min(self.heaps_on(new)).floored_to_mib());
-        (!is_detected)
-            .then(|| cpu.number(slots))
-            .into_iter()
-            .chain(logical.map(|size| memory.number(size.0)))
-            .collect()
+        let gpus_follow = old.gpu_count > 0 && self.gpu.get() == Some(old.gpu_count.into());
+        let edits = [
+            (!is_detected).then(|| cpu.number(slots)),
+            gpus_follow.then(|| gpu.number(new.gpu_count)),
+            logical.map(|size| memory.number(size.0)),
+        ];
+        edits.into_iter().flatten().collect()
     }
 
     /// `machine` and `gpus` are what the node really has, where that is known.

@@ -1,0 +1,339 @@
+//! Finds the environment that a container runs in on EC2, and what else a change there affects.
+
+use super::{
+    RESERVE,
+    assemble::Parts,
+    check,
+    environment::Environment,
+    job::{Capacity, Job, Spec},
+    market::Search,
+    reservation::Reservation,
+    unit::Container,
+};
+use crate::{
+    catalog::{Cloud, Machine, Tariff},
+    finding::Finding,
+    placement::{Demand, Strategy},
+    platform::{Hosting, Request, wishes::Place},
+};
+
+#[derive(Default)]
+pub(super) struct Surroundings {
+    pub(super) environment: Option<Environment>,
+    /// Nothing says that the job is for EC2.
+    pub(super) may_be_fargate: bool,
+    /// The other given environments that can run the job now, with their types.
+    others: Vec<(String, Vec<Machine>)>,
+    /// With `--pin`, the other given jobs that may run in the environment now.
+    neighbours: Vec<Neighbour>,
+    /// Each with why it cannot be used.
+    reservations: Vec<(Reservation, Option<&'static str>)>,
+}
+
+struct Neighbour {
+    name: String,
+    /// With its GPUs. `None` if a placeholder hides any of it.
+    needs: Option<(Demand, u32)>,
+    instance_type: Option<String>,
+}
+
+impl Surroundings {
+    pub(super) fn displaced_by(&self, pinned: &Machine) -> Option<Finding> {
+        let fits = |(load, gpus): (Demand, u32)| {
+            load.times_within(pinned.usable, pinned.cpus) > 0 && gpus <= pinned.gpu_count
+        };
+        let is_displaced = |other: &&Neighbour| {
+            !other.needs.is_some_and(fits)
+                || other.instance_type.as_ref().is_some_and(|name| *name != pinned.name)
+        };
+        let Neighbour { name, needs, .. } = self.neighbours.iter().find(is_displaced)?;
+        let asks = needs.map_or("whose needs are not known".into(), |(load, _)| {
+            format!("which asks for {load}")
+        });
+        let message = format!(
+            "pinned to {}, the environment might no longer run {name}, {asks}",
+            pinned.name
+        );
+        Some(
+            Finding::error("breaks-job", message)
+                .fix("leave --pin out, or give this job an environment of its own"),
+        )
+    }
+
+    /// The job's queue is not known, so it may have only this one.
+    pub(super) fn outgrown_by(&self, load: Demand) -> Option<Finding> {
+        let holds = |machine: &Machine| load.times_within(machine.usable, machine.cpus) > 0;
+        let (name, _) = self.others.iter().find(|(_, machines)| !machines.iter().any(holds))?;
+        let message = format!("{name} can run the job now, and could not run {load}");
+        Some(Finding::error("breaks-job", message).fix("say with --environment where the job runs"))
+    }
+
+    pub(super) fn reservation_notes(&self, machine: Option<&Machine>) -> Vec<Finding> {
+        let notes = self.reservations.iter().map(|(Reservation { id, instance_type, .. }, bar)| {
+            let unused = |why: &str| {
+                Finding::note("reservation-unused", format!("reservation {id} is not used: {why}"))
+            };
+            match (bar, machine.and_then(|machine| machine.prepaid.as_ref())) {
+                (Some(why), _) => unused(why).fix("nothing, unless the job was meant to use it"),
+                (None, Some(paid)) if paid.reservation == *id => Finding::note(
+                    "reservation-zone",
+                    format!("reservation {id} is used only by instances in {}", paid.zone),
+                )
+                .fix("give the environment only subnets of that zone"),
+                (None, _) => unused(&format!(
+                    "it is for {instance_type}, and Batch does not seek out reservations"
+                ))
+                .fix(format!(
+                    "if the job fits, --machine {instance_type} with --fill or --pin lands it there"
+                )),
+            }
+        });
+        notes.collect()
+    }
+}
+
+impl<'a> Parts<'a> {
+    pub(super) fn place_on_ec2(&self, unit: &mut Container) {
+        let (line, request) = (unit.request.memory.line, &mut unit.request);
+        unit.faults.extend(check::numbers(request, false));
+        let Some(gpus) = self.gpus().filter(|_| !request.machine.is_placeholder()) else {
+            request.hosting =
+                Hosting::unknown(line, "a placeholder hides the GPUs or the instance type");
+            return;
+        };
+        let (environment, others) = self.choose_environment(request, gpus);
+        let search = self.search(request, environment, gpus);
+        self.situation.prices(
+            Cloud::Aws,
+            self.place(environment),
+            (search.prices.origin.tariff, RESERVE),
+            &mut request.findings,
+        );
+        request.findings.extend(
+            self.mismatch(false).or_else(|| assumption(&search)).map(|finding| finding.at(line)),
+        );
+        if let Some(environment) = environment.filter(|_| is_opaque(&search)) {
+            request.hosting = Hosting::unknown(
+                line,
+                format!("the instance types of {environment} are not known, or not in the catalog"),
+            );
+            return;
+        }
+        request.hosting = search.hosting();
+        unit.faults.extend(
+            faults(request, &search)
+                .map(|fault| Finding { line: fault.line.or(Some(line)), ..fault }),
+        );
+        let (region, tariff) =
+            (self.situation.region(self.place(environment)), search.prices.origin.tariff);
+        unit.around = Surroundings {
+            environment: environment.cloned(),
+            may_be_fargate: self.definition.capacity == Capacity::Unstated && gpus == 0,
+            others,
+            neighbours: if unit.pins { self.neighbours(environment) } else { Vec::new() },
+            reservations: self
+                .all
+                .reservations
+                .iter()
+                .map(|found| (found.clone(), found.bar(region.as_deref(), tariff)))
+                .collect(),
+        };
+    }
+
+    /// The first that can run the job, one with GPUs last unless it asks for them. Also the others that can.
+    fn choose_environment(
+        &self,
+        request: &Request,
+        gpus: u32,
+    ) -> (Option<&'a Environment>, Vec<(String, Vec<Machine>)>) {
+        let rate = |environment: &'a Environment| {
+            let search = self.search(request, Some(environment), gpus);
+            let pool = environment.pool(&search.prices);
+            let machines: Vec<_> =
+                pool.machines().filter(|machine| machine.gpu_count >= gpus).cloned().collect();
+            let can_run = !is_opaque(&search) && check::admission(request, &search).is_none();
+            let wastes_gpus =
+                gpus == 0 && machines.iter().all(|machine| machine.gpu_type.is_some());
+            ((!can_run, !is_opaque(&search), wastes_gpus), environment, machines)
+        };
+        let mut rated: Vec<_> = self.environments(false).into_iter().map(rate).collect();
+        rated.sort_by_key(|(rank, ..)| *rank);
+        let first = rated.first().map(|(_, environment, _)| *environment);
+        let others = rated
+            .into_iter()
+            .skip(1)
+            .filter(|((cannot_run, _, wastes_gpus), ..)| !cannot_run && !wastes_gpus);
+        (
+            first,
+            others.map(|(_, environment, machines)| (environment.to_string(), machines)).collect(),
+        )
+    }
+
+    /// Of the whole task. `None` if a placeholder hides them.
+    fn gpus(&self) -> Option<u32> {
+        let task = |job: &Job| {
+            let mut containers =
+                job.containers.iter().filter(|other| other.range() == self.spec.range());
+            containers
+                .try_fold(0, |sum: u32, other| Some(sum.saturating_add(other.resources.gpus?)))
+        };
+        let own = task(self.job)?;
+        if own > 0 { Some(own) } else { task(self.definition) }
+    }
+
+    fn neighbours(&self, environment: Option<&'a Environment>) -> Vec<Neighbour> {
+        let others = self
+            .all
+            .jobs
+            .iter()
+            .filter(|job| !std::ptr::eq(*job, self.job) && self.all.has_units(job));
+        let specs = others.flat_map(|job| job.containers.iter().map(move |spec| (job, spec)));
+        let neighbour = |(job, spec): (&'a Job, &'a Spec)| {
+            let other = Self::new(job, spec, self.all, self.situation);
+            let is_on_ec2 = matches!(other.definition.capacity, Capacity::Ec2 | Capacity::Unstated)
+                && !spec.is_pod;
+            let request = other.request(&mut spec.resources.writer.clone());
+            let search = other.search(&request, environment, other.gpus().unwrap_or(0));
+            // A container that asks for nothing is covered by the others of its task.
+            let is_covered = !spec.sets_numbers() && other.siblings().next().is_some();
+            (is_on_ec2 && !is_covered && check::admission(&request, &search).is_none()).then(|| {
+                Neighbour {
+                    name: format!("{} in {}", request.unit, job.home.file_name),
+                    needs: search.load.zip(other.gpus()),
+                    instance_type: search.named_type(),
+                }
+            })
+        };
+        specs.filter_map(neighbour).collect()
+    }
+
+    fn place(&self, environment: Option<&'a Environment>) -> Option<&'a Place> {
+        environment.and_then(|found| found.place.as_ref()).or(self.job.place.as_ref())
+    }
+
+    fn search(
+        &self,
+        request: &Request,
+        environment: Option<&'a Environment>,
+        gpus: u32,
+    ) -> Search<'a> {
+        let place = self.place(environment);
+        let (region, tariff) = (
+            self.situation.region(place),
+            environment.map_or(Tariff::OnDemand, |found| found.tariff),
+        );
+        let in_other_ranges = || {
+            self.job
+                .containers
+                .iter()
+                .filter(|other| other.range() != self.spec.range())
+                .map(|other| &other.resources)
+        };
+        Search {
+            prices: self.situation.prices(Cloud::Aws, place, (tariff, RESERVE), &mut Vec::new()),
+            environment,
+            reservations: self
+                .all
+                .reservations
+                .iter()
+                .filter(|found| found.bar(region.as_deref(), tariff).is_none())
+                .collect(),
+            wishes: self.situation.wishes,
+            load: request.demand().map(|own| own + request.rules.beside),
+            gpus,
+            array_size: self
+                .job
+                .array_size
+                .or_else(|| self.all.submissions_of(self.job).find_map(|other| other.array_size)),
+            nodes: self
+                .spec
+                .nodes
+                .iter()
+                .chain(&self.shape().nodes)
+                .max_by_key(|nodes| (nodes.instance_type.get().is_some(), nodes.count)),
+            other_ranges: Demand {
+                memory: in_other_ranges()
+                    .filter_map(|other| other.memory.get())
+                    .max()
+                    .unwrap_or_default(),
+                cpu: in_other_ranges()
+                    .filter_map(|other| other.cpu.get())
+                    .max()
+                    .unwrap_or_default(),
+            },
+            is_ambiguous: self.environments(false).len() > 1,
+        }
+    }
+}
+
+/// None of the environment's types can be looked at.
+fn is_opaque(search: &Search<'_>) -> bool {
+    search
+        .environment
+        .is_some_and(|found| !search.prices.known().any(|machine| found.lists(machine)))
+}
+
+fn faults(request: &Request, search: &Search<'_>) -> impl Iterator<Item = Finding> {
+    let of_environment =
+        search.environment.map(|found| found.faults(&search.prices)).unwrap_or_default();
+    let named = search.named_type().and_then(|name| search.prices.find(&name));
+    let unlisted = search.environment.zip(named).filter(|(found, named)| !found.lists(named)).map(
+        |(found, named)| {
+            let message = format!("the job names {}, which {found} does not list", named.name);
+            Finding::warning("never-scheduled", message)
+                .at(request.machine.line)
+                .fix("add it to instanceTypes")
+        },
+    );
+    let has_many_tasks = search.array_size.is_some() || search.nodes.is_some();
+    let totals = request
+        .market()
+        .zip(search.load)
+        .filter(|_| has_many_tasks)
+        .and_then(|(market, load)| market.totals(load));
+    let totals = totals.map(|message| {
+        Finding::note("per-task-total", message).fix("hold that against maxvCpus and your quota")
+    });
+    [check::admission(request, search), unlisted, totals]
+        .into_iter()
+        .flatten()
+        .chain(of_environment)
+}
+
+fn assumption(search: &Search<'_>) -> Option<Finding> {
+    let note = |message: String, fix| Some(Finding::note("environment-assumed", message).fix(fix));
+    let Some(environment) = search.environment else {
+        let message = "no enabled compute environment was given, so the machine is a guess from Batch's default families";
+        return note(message.into(), "give the environment's file too")
+            .filter(|_| search.named_type().is_none());
+    };
+    let unknown = environment.unknown_types(&search.prices);
+    if is_opaque(search) {
+        None
+    } else if !unknown.is_empty() {
+        note(
+            format!(
+                "the catalog lacks {} of {environment}, so those are left out",
+                unknown.join(", ")
+            ),
+            "correct the name, or see `recommend catalog import --help`",
+        )
+    } else if search.is_ambiguous {
+        note(
+            format!(
+                "of the environments given, the job is taken to run in {environment}; --environment names another"
+            ),
+            "give --environment",
+        )
+    } else if environment.pool(&search.prices).strategy == Strategy::Unpredictable {
+        note(
+            format!(
+                "under {}, Batch goes by what is available; the cheapest landing is shown",
+                environment.strategy
+            ),
+            "list only types that you would be glad to get",
+        )
+    } else {
+        None
+    }
+}

@@ -1,0 +1,131 @@
+//! Small job files, and ways to ask about them.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use snugfit_proto::Profile;
+
+use super::{Sandbox, in_repository, run_of};
+
+/// From the insides of its `computeResource`, its task group and its instance policy.
+pub(crate) fn gcp_job(resource: &str, group: &str, policy: &str) -> String {
+    format!(
+        "taskGroups:\n- {{taskSpec: {{computeResource: {{{resource}}}}}, {group}}}\n\
+         allocationPolicy: {{instances: [{{policy: {{{policy}}}}}]}}\n"
+    )
+}
+
+/// Named `w`.
+pub(crate) fn definition(vcpus: f64, mib: u64) -> Value {
+    let requirements = json!([{"type": "VCPU", "value": vcpus.to_string()}, {"type": "MEMORY", "value": mib.to_string()}]);
+    json!({"jobDefinitionName": "w", "type": "container", "containerProperties": {"resourceRequirements": requirements}})
+}
+
+pub(crate) fn environment(strategy: &str, types: &str) -> Value {
+    let kind = if strategy.starts_with("SPOT") { "SPOT" } else { "EC2" };
+    let types: Vec<_> = types.split_whitespace().collect();
+    let resources = json!({"type": kind, "allocationStrategy": strategy, "maxvCpus": 256, "instanceTypes": types});
+    json!({"computeEnvironmentName": "e", "type": "MANAGED", "computeResources": resources})
+}
+
+/// Four alike of workload `w`, which gives a margin of 25%.
+pub(crate) fn runs(peak_mib: u64, cpus: u32) -> Vec<Profile> {
+    (0..4).map(|_| run_of("w", peak_mib, cpus)).collect()
+}
+
+impl Sandbox {
+    pub(crate) fn with(self, name: &str, contents: impl ToString) -> Self {
+        self.write(name, contents.to_string());
+        self
+    }
+
+    pub(crate) fn with_runs(self, runs: Vec<Profile>) -> Self {
+        self.spool(runs);
+        self
+    }
+
+    pub(crate) fn with_examples(self, folder: &str) -> Self {
+        for entry in
+            fs::read_dir(in_repository("examples").join(folder)).unwrap().map(Result::unwrap)
+        {
+            self.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
+        }
+        self
+    }
+
+    /// Writes the advice, and checks that it then settles. Gives the first result.
+    #[track_caller]
+    pub(crate) fn advise(&self, words: &str) -> Value {
+        let run = || self.recommend(&format!("advise {words} --write --format json"));
+        let contents = || self.shell("cat ./*.json ./*.yaml").stdout;
+        let (before, first) = (contents(), run());
+        let result = first.result();
+        let is_written = result["written"] == true;
+        first.exits(i32::from(!is_written && result["status"] != "keep"));
+        assert_eq!(contents() != before, is_written, "{result}");
+        let settled = if is_written { &json!("keep") } else { &result["status"] };
+        assert_eq!(&run().result()["status"], settled, "{result}");
+        result
+    }
+
+    /// The findings of all units, as one result. Each has a line and a fix.
+    #[track_caller]
+    pub(crate) fn check(&self, words: &str) -> Value {
+        let ran = self.recommend(&format!("check {words} --format json"));
+        let (output, mut result) = (ran.json(), ran.result());
+        let findings = output["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|unit| unit["findings"].as_array().unwrap());
+        let findings: Vec<_> = findings.collect();
+        ran.exits(i32::from(findings.iter().any(|finding| finding["severity"] == "error")));
+        assert!(
+            findings.iter().all(|finding| finding["line"].is_u64() && finding["fix"].is_string()),
+            "{output}"
+        );
+        result["findings"] = json!(findings);
+        result
+    }
+}
+
+/// The recommended MiB, milli-CPUs, machine and tasks per machine.
+pub(crate) fn plan(result: &Value) -> Value {
+    json!(
+        ["memory_mib", "cpu_milli", "machine", "tasks_per_machine"]
+            .map(|field| &result["recommended"][field])
+    )
+}
+
+/// The messages and fixes of all findings with that code.
+#[track_caller]
+pub(crate) fn finding(result: &Value, code: &str) -> String {
+    let found =
+        result["findings"].as_array().unwrap().iter().filter(|finding| finding["code"] == code);
+    let words: Vec<_> = found
+        .flat_map(|finding| [&finding["message"], &finding["fix"]])
+        .filter_map(Value::as_str)
+        .collect();
+    assert!(!words.is_empty(), "no {code} in {result}");
+    words.join("\n")
+}
+
+#[track_caller]
+pub(crate) fn assert_finding(result: &Value, code: &str, words: &str) {
+    let said = finding(result, code);
+    assert!(said.contains(words), "no {words:?} in {code}: {said}");
+}
+
+/// All but notes, as `severity:code` with spaces between.
+pub(crate) fn faults(result: &Value) -> String {
+    let findings = result["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| finding["severity"] != "note");
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    findings
+        .map(|finding| format!("{}:{}", text(&finding["severity"]), text(&finding["code"])))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
