@@ -59,11 +59,11 @@ fn a_new_machine_keeps_the_hardware() {
             "--memory 7G --cpus 2",
             json!("n2-standard-8"),
         ),
-        ("machineType: n2-standard-8", "--memory 2T", Value::Null),
+        ("machineType: n2-standard-8", "--memory 3T", Value::Null),
         (
             "machineType: n2-standard-8",
             "--memory 100G --cpus 2 --families n2",
-            json!("n2-highmem-16"),
+            json!("n2-custom-12-105216-ext"),
         ),
         (
             "machineType: n2-standard-8",
@@ -289,11 +289,11 @@ fn a_new_machine_keeps_what_the_runnables_count_on() {
     assert_eq!(advised("container: {options: -p 80:80}", vec![], "--memory 8000M")[3], 1);
     assert_eq!(
         advised("container: {options: -p 1:1 --cpuset-cpus=0-7}", runs(500, 1), "")[2],
-        "n2-custom-8-4096"
+        "n2-highcpu-8"
     );
     assert_eq!(
         advised("container: {options: -p 1:1 --cpus 8}, background: true", runs(500, 1), "")[2],
-        "n2-custom-8-4096"
+        "n2-highcpu-8"
     );
     assert!(advised("script: {text: java -Xmx20g}", runs(500, 1), "")[0].as_u64() > Some(22528));
     assert!(

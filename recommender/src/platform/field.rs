@@ -1,10 +1,15 @@
 //! Walks a file as its platform reads it. A lone value stands for a list of one, and null means
 //! unset.
 
+use std::collections::HashSet;
+
 use snugfit_proto::MilliCpu;
 
-use super::{Setting, Value};
-use crate::document::{Content, Edit, Node, Path, Problem, Step};
+use super::{
+    Setting, Value,
+    spot::{List, Spot},
+};
+use crate::document::{Content, Node, Path, Problem, Step};
 
 /// How a file spells the keys that are asked for.
 #[derive(Clone, Copy)]
@@ -181,7 +186,7 @@ impl<'a> Field<'a> {
 
     /// A map whose keys are the user's own, in the file's order.
     pub(super) fn entries(&self) -> Vec<(&'a str, Self)> {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let entries = self.node.map(Node::entries).unwrap_or_default().into_iter().filter_map(
             |(key, value)| {
                 let name = key.text().filter(|name| seen.insert(*name))?;
@@ -282,42 +287,6 @@ impl<'a> Field<'a> {
             None => "a list or nothing".into(),
         };
         Problem::at(self.line, format!("{} should hold {what}, not {found}", self.path))
-    }
-}
-
-/// A place to write to, once the file has been read.
-#[derive(Clone, Debug)]
-pub(super) struct Spot {
-    pub(super) path: Path,
-    pub(super) now: Option<Content>,
-}
-
-impl Spot {
-    pub(super) fn number(&self, number: impl Into<u64>) -> Edit {
-        Edit::set(&self.path, self.now.clone(), Content::Number(number.into()))
-    }
-
-    pub(super) fn text(&self, text: &str) -> Edit {
-        let from = self.now.as_ref().map(|now| Content::Text(now.to_string()));
-        Edit::set(&self.path, from, Content::Text(text.into()))
-    }
-}
-
-/// A list of names to write to.
-#[derive(Clone, Debug)]
-pub(super) struct List {
-    /// `None` if it is missing, or a lone value.
-    pub(super) path: Option<Path>,
-    first: Spot,
-    pub(super) items: Vec<String>,
-}
-
-impl List {
-    pub(super) fn only(&self, item: &str) -> Edit {
-        match &self.path {
-            Some(path) if self.items.len() > 1 => Edit::keep_only(path, self.items.clone(), item),
-            _ => self.first.text(item),
-        }
     }
 }
 

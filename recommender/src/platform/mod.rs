@@ -10,6 +10,7 @@ mod market;
 mod ray;
 mod request;
 mod sizes;
+mod spot;
 mod wishes;
 
 use std::rc::Rc;

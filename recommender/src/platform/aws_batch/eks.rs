@@ -6,11 +6,7 @@ use super::resources::{Resources, Writer};
 use crate::{
     document::{Edit, Problem},
     finding::Finding,
-    platform::{
-        Setting,
-        field::{Field, Spot},
-        sizes::docker_size,
-    },
+    platform::{Setting, field::Field, sizes::docker_size, spot::Spot},
 };
 
 pub(super) const CPU_STEP: MilliCpu = MilliCpu(250);

@@ -8,11 +8,7 @@ use crate::{
     document::Problem,
     finding::Finding,
     placement::{Pool, Strategy},
-    platform::{
-        Wishes,
-        field::{Field, List},
-        wishes::Place,
-    },
+    platform::{Wishes, field::Field, spot::List, wishes::Place},
 };
 
 /// AWS changes the bundles without notice.

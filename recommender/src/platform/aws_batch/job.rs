@@ -11,11 +11,7 @@ use super::{
 use crate::{
     catalog::Arch,
     document::{Node, Problem},
-    platform::{
-        Floor, Setting,
-        field::{Field, Spot},
-        wishes::Place,
-    },
+    platform::{Floor, Setting, field::Field, spot::Spot, wishes::Place},
 };
 
 const MAX_CONTAINERS: usize = 100;

@@ -6,10 +6,7 @@ use super::{eks, source::Format};
 use crate::{
     document::{Edit, Node, Path, Problem},
     finding::Finding,
-    platform::{
-        Setting, Value,
-        field::{Field, Spot},
-    },
+    platform::{Setting, Value, field::Field, spot::Spot},
 };
 
 pub(super) struct Resources {

@@ -11,7 +11,7 @@ use crate::{
     document::Edit,
     finding::Finding,
     placement::Demand,
-    platform::{Change, Form, Request, Rewrite, Unit, field::Spot},
+    platform::{Change, Form, Request, Rewrite, Unit, spot::Spot},
 };
 
 pub(super) struct Container {

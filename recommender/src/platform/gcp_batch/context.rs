@@ -11,8 +11,7 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Context {
-    /// `None` if no list was given, which is not the same as an empty one.
-    pub(super) reservations: Option<Vec<Reservation>>,
+    pub(super) reservations: Vec<Reservation>,
     templates: Vec<(String, Vm)>,
 }
 
@@ -32,13 +31,9 @@ impl Context {
     }
 
     pub(super) fn take(&mut self, root: &Node) -> Result<(), Problem> {
-        let entries = Field::root(root, Dialect::Exact).items();
-        if entries.is_empty() {
-            self.reservations.get_or_insert_default();
-        }
-        for entry in entries {
+        for entry in Field::root(root, Dialect::Exact).items() {
             if is_reservation(&entry) {
-                self.reservations.get_or_insert_default().push(Reservation::read(&entry)?);
+                self.reservations.push(Reservation::read(&entry)?);
             } else if is_template(&entry) {
                 let name = entry.at("name")?.text().unwrap_or_default().into();
                 self.templates.push((name, Vm::of_instance(&entry.at("properties")?)?));

@@ -16,8 +16,9 @@ use crate::{
     placement::{Demand, Layout},
     platform::{
         Change, FileId, Request, Rewrite, Rules, Situation, Unit,
-        field::{Field, List, Spot},
+        field::Field,
         sizes::java_heap,
+        spot::{List, Spot},
     },
 };
 

@@ -7,6 +7,8 @@ mod failure;
 mod group;
 mod market;
 mod reservation;
+mod schedule;
+mod seeker;
 
 use snugfit_proto::Bytes;
 

@@ -7,10 +7,7 @@ use crate::{
     catalog::Machine,
     document::Edit,
     finding::Finding,
-    platform::{
-        Setting, Value,
-        field::{Field, Spot},
-    },
+    platform::{Setting, Value, field::Field, spot::Spot},
 };
 
 /// The default object store: this share of a node's memory, up to this much.
