@@ -88,7 +88,10 @@ impl Choices {
         let fitting = demand.times_within(machine.usable, machine.cpus).min(by_gpus);
         let (&fewest, &most) = (self.tasks_per_machine.start(), self.tasks_per_machine.end());
         let most = fitting.min(self.concurrency.cap(most).max(fewest));
-        let counts = if self.pool.is_some() { most.max(fewest)..=most } else { fewest..=most };
+        // With tasks enough for every machine, the fullest is the cheapest.
+        let is_packed = self.pool.is_some()
+            || (self.concurrency == Concurrency::Unknown && machine.prepaid.is_none());
+        let counts = if is_packed { most.max(fewest)..=most } else { fewest..=most };
         let layouts =
             counts.map(|tasks_per_machine| Layout { machine: machine.clone(), tasks_per_machine });
         let layouts: Vec<_> = layouts.filter(|layout| layout.can_start(self.concurrency)).collect();
