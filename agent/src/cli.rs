@@ -8,6 +8,7 @@ use snugfit_proto::{Bytes, Client, Home};
 use crate::{
     CommonOptions, MethodChoice, Removal, Run, Spool, Streams, Task,
     budget::Budget,
+    checkpoint::Checkpoints,
     handover::{JsonCopy, hand_over},
     input, launch, say, warn,
 };
@@ -87,7 +88,8 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
         method: args.method,
         streams,
     };
-    let finished = match run.measure() {
+    let mut checkpoints = Checkpoints::new(common.collector());
+    let finished = match run.measure_with(Some(&mut checkpoints)) {
         Ok(finished) => finished,
         Err(error) => {
             say(&error);
@@ -101,7 +103,7 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
                 "the kernel killed a process for lack of memory; the task had reached {peak}"
             ));
         }
-        hand_over(profile, json, common.collector(), budget);
+        hand_over(profile, checkpoints, json, common.collector(), budget);
     }
     // `finished` still blocks signals, so one that comes now cannot change how we exit.
     launch::exit_like(finished.status)

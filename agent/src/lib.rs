@@ -1,6 +1,7 @@
 //! The agent: measures a command, and gets its profile to a store without ever harming it.
 
 mod budget;
+mod checkpoint;
 mod cli;
 mod handover;
 mod input;

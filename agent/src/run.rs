@@ -11,10 +11,11 @@ use std::{
 
 use jiff::Timestamp;
 use nix::sys::signal::Signal;
-use snugfit_proto::{Bytes, Outcome, Profile, Source};
+use snugfit_proto::{Bytes, MemoryUse, Outcome, Profile, Source};
 
 use crate::{
     MethodChoice, Streams, Task,
+    checkpoint::Checkpoints,
     launch::{Child, HeldSignals, StartError, shell_code},
     measure::{self, Cgroup, Measurement, Meter, Surroundings},
     warn,
@@ -65,15 +66,28 @@ impl RunError {
 impl Run<'_> {
     /// Returns when the command does. Call it on the main thread, with no other child to wait for.
     pub fn measure(self) -> Result<Finished, RunError> {
+        self.measure_with(None)
+    }
+
+    pub(crate) fn measure_with(
+        self,
+        mut checkpoints: Option<&mut Checkpoints>,
+    ) -> Result<Finished, RunError> {
         let signals = HeldSignals::hold()?;
         let surroundings = Surroundings::observe();
         let started_at = now();
         let (mut child, cgroup) = self.start(&signals, &surroundings)?;
         let meter = Meter::start(child.started(), surroundings, cgroup);
-        let (status, measurement) = follow(&mut child, meter)?;
+        let (status, measurement) = follow(&mut child, meter, |meter| {
+            if let Some(checkpoints) = &mut checkpoints {
+                let profile = || self.profile(started_at, None, meter.so_far());
+                checkpoints.offer(meter.age(), meter.highest_sample(), profile);
+            }
+        })?;
         let left_processes_running = child.has_orphans();
         drop(child);
-        let profile = measurement.map(|measured| self.profile(started_at, status, measured));
+        let profile = measurement
+            .map(|measured| self.profile(started_at, Some(status), measured).as_read_at(now()));
         Ok(Finished { status, profile, left_processes_running, _signals: signals })
     }
 
@@ -107,32 +121,40 @@ impl Run<'_> {
         }
     }
 
-    fn profile(self, started_at: Timestamp, status: ExitStatus, measured: Measurement) -> Profile {
+    /// With no `status`, a checkpoint.
+    fn profile(
+        &self,
+        started_at: Timestamp,
+        status: Option<ExitStatus>,
+        measured: Measurement,
+    ) -> Profile {
         // The count may be a shared cgroup's. A task that was one process, and was not killed,
         // cannot have been the victim.
-        let could_be_victim =
-            measured.had_children || status.signal() == Some(Signal::SIGKILL as i32);
+        let could_be_victim = measured.had_children
+            || status.and_then(|status| status.signal()) == Some(Signal::SIGKILL as i32);
         let oom_kills = measured.oom_kills.map(|kills| if could_be_victim { kills } else { 0 });
-        let updated_at = now();
-        let profile = Profile {
+        Profile {
             source: Source::Run,
             revision: 1,
-            updated_at,
+            updated_at: now(),
             started_at,
             duration: measured.duration,
-            outcome: if status.success() { Outcome::Succeeded } else { Outcome::Failed },
-            exit_code: Some(shell_code(status)),
+            outcome: match status {
+                None => Outcome::Running,
+                Some(status) if status.success() => Outcome::Succeeded,
+                Some(_) => Outcome::Failed,
+            },
+            exit_code: status.map(shell_code),
             oom_kills,
             method: measured.method,
-            memory: measured.memory,
+            memory: MemoryUse { peak_is_lower_bound: status.is_none(), ..measured.memory },
             cpu: measured.cpu,
             allowance: measured.allowance,
             input: self.input,
             machine: measure::machine(),
             timeline: Some(measured.timeline),
-            ..self.task.into_profile()
-        };
-        profile.as_read_at(updated_at)
+            ..self.task.clone().into_profile()
+        }
     }
 }
 
@@ -140,6 +162,7 @@ impl Run<'_> {
 fn follow(
     child: &mut Child<'_>,
     mut meter: Meter,
+    mut after_sample: impl FnMut(&Meter),
 ) -> io::Result<(ExitStatus, Option<Measurement>)> {
     let measured = catch_unwind(AssertUnwindSafe(|| {
         loop {
@@ -152,6 +175,7 @@ fn follow(
             if let Some(status) = child.reap(|usage| meter.add_reaped(usage))? {
                 return Ok((status, Some(meter.finish(child.outsiders()))));
             }
+            after_sample(&meter);
         }
     }));
     measured.unwrap_or_else(|_| {

@@ -58,8 +58,8 @@ impl Spool {
         Self(home.spool())
     }
 
-    /// Returns once the profile would survive a power cut.
-    pub fn put(&self, profile: &Profile, destination: Destination) -> anyhow::Result<()> {
+    /// Gives the new file, once it would survive a power cut.
+    pub fn put(&self, profile: &Profile, destination: Destination) -> anyhow::Result<PathBuf> {
         let mark = match destination {
             Destination::ThisMachine => "",
             Destination::Collector => OUTBOUND,
@@ -75,6 +75,7 @@ impl Spool {
             File::open(&self.0)?.sync_all()
         };
         write()
+            .map(|()| path.clone())
             .inspect_err(|_| drop(fs::remove_file(&temporary)))
             .with_context(|| format!("cannot save the profile in {}", self.0.display()))
     }

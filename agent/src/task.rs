@@ -49,7 +49,7 @@ impl Scheduled {
 }
 
 /// A task's identity and names.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Task {
     id: ProfileId,
     workload: Workload,

@@ -1,13 +1,13 @@
 //! Where `recommend` finds profiles: a collector, or this machine's own store and spool.
 
-use std::{path::Path, time::Duration};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use nix::sys::statfs::statfs;
 use snugfit_agent::{Delivery, Destination, Removal, Spool};
 use snugfit_collector::SledStore;
 use snugfit_proto::{
-    Client, Home, Profile, Selector, Store, StoreError, Timelines, Workload, WorkloadSummary,
-    read_all,
+    Client, Home, Name, Profile, Receipt, Selector, Store, StoreError, Timelines, Workload,
+    WorkloadSummary, create_durable_folder, read_all,
 };
 
 use crate::render;
@@ -51,14 +51,43 @@ impl History {
         &self,
         query: impl FnOnce(&dyn Store) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
+        let is_missing = |folder: &Path| folder.try_exists().is_ok_and(|exists| !exists);
+        match self {
+            Self::Local(home)
+                if is_missing(&home.spool()) && is_missing(&home.embedded_store()) =>
+            {
+                Ok(T::default())
+            }
+            _ => self.open(query),
+        }
+    }
+
+    /// At most a batch. Gives a receipt for each.
+    pub(crate) fn add(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
+        let Self::Local(home) = self else { return self.open(|store| store.report(profiles)) };
+        create_durable_folder(home.path()).map_err(|error| {
+            StoreError(format!("cannot make {}: {error}", home.path().display()))
+        })?;
+        let receipts = self.open(|store| store.report(profiles.clone()))?;
+        let is_new = |(_, receipt): &(&Profile, &Receipt)| **receipt == Receipt::Stored;
+        if is_on_network(home.path()) {
+            profiles
+                .iter()
+                .zip(&receipts)
+                .filter(is_new)
+                .try_for_each(|(profile, _)| self.record(profile))?;
+        }
+        Ok(receipts)
+    }
+
+    fn open<T>(
+        &self,
+        query: impl FnOnce(&dyn Store) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         let home = match self {
             Self::Collector(client) => return query(client),
             Self::Local(home) => home,
         };
-        let is_missing = |folder: &Path| folder.try_exists().is_ok_and(|exists| !exists);
-        if is_missing(&home.spool()) && is_missing(&home.embedded_store()) {
-            return Ok(T::default());
-        }
         // sled's locks and syncs cannot be trusted across hosts. There the spool is the record,
         // and the store is a local copy that is thrown away.
         let scratch = is_on_network(home.path()).then(tempfile::tempdir).transpose();
@@ -76,7 +105,10 @@ impl History {
     pub(crate) fn record(&self, profile: &Profile) -> Result<(), StoreError> {
         let spool = Spool::of(&home()?);
         let put = |destination| {
-            spool.put(profile, destination).map_err(|error| StoreError(format!("{error:#}")))
+            spool
+                .put(profile, destination)
+                .map(drop)
+                .map_err(|error| StoreError(format!("{error:#}")))
         };
         match self {
             Self::Local(_) => put(Destination::ThisMachine),
@@ -97,6 +129,17 @@ pub(crate) fn runs(
 ) -> Result<Vec<Profile>, StoreError> {
     let selector = Selector::Workload(workload.clone());
     read_all(most, |cursor| store.profiles(&selector, Timelines::Omit, cursor))
+}
+
+/// Those that a job's tasks were recorded under.
+pub(crate) fn workloads_of_job(
+    store: &dyn Store,
+    job: &str,
+) -> Result<BTreeSet<Workload>, StoreError> {
+    let selector = Selector::Job(Name::fit(job));
+    let runs =
+        read_all(RUNS_CONSIDERED, |cursor| store.profiles(&selector, Timelines::Omit, cursor))?;
+    Ok(runs.into_iter().map(|run| run.workload).collect())
 }
 
 pub(crate) fn workloads(store: &dyn Store) -> Result<Vec<WorkloadSummary>, StoreError> {

@@ -120,8 +120,12 @@ impl Sandbox {
     }
 
     pub(crate) fn collector(&self, store: &str) -> Collector {
+        self.collector_at("127.0.0.1:0", store)
+    }
+
+    pub(crate) fn collector_at(&self, address: &str, store: &str) -> Collector {
         let mut command = self.command(COLLECTOR);
-        command.args(["serve", "--listen", "127.0.0.1:0", "--store", store]).stderr(Stdio::piped());
+        command.args(["serve", "--listen", address, "--store", store]).stderr(Stdio::piped());
         let mut process = Running::start(&mut command);
         let mut log = BufReader::new(process.0.stderr.take().unwrap());
         let mut said = String::new();

@@ -75,6 +75,7 @@ pub(crate) struct Meter {
     tree: Tree,
     series: Series,
     open_span: OpenSpan,
+    highest_sample: Bytes,
 }
 
 struct OpenSpan {
@@ -101,6 +102,7 @@ impl Meter {
             gauge,
             tree: Tree::default(),
             series: Series::new(),
+            highest_sample: Bytes(0),
             open_span: OpenSpan { started, cpu_time_before: Duration::ZERO, peak_need: Bytes(0) },
         }
     }
@@ -128,6 +130,7 @@ impl Meter {
             }
         };
         self.open_span.peak_need = self.open_span.peak_need.max(need);
+        self.highest_sample = self.highest_sample.max(need);
         if ends_span {
             self.close_span(now);
         }
@@ -157,8 +160,24 @@ impl Meter {
     /// Call it once the command has been reaped.
     pub(crate) fn finish(mut self, outsiders: Vec<Pid>) -> Measurement {
         self.sample(outsiders);
-        let ended = Instant::now();
-        self.close_span(ended);
+        self.close_span(Instant::now());
+        let measured = self.so_far();
+        if measured.memory.peak_basis == PeakBasis::LargestProcess {
+            warn("/proc lists no children here, so only the largest process was measured");
+        }
+        measured
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Cheap, and near enough to the peak to tell when that has grown.
+    pub(crate) fn highest_sample(&self) -> Bytes {
+        self.highest_sample
+    }
+
+    pub(crate) fn so_far(&self) -> Measurement {
         let memory = self.memory();
         let allowance = self.surroundings.allowance();
         let (method, mut oom_kills) = match &self.gauge {
@@ -170,7 +189,7 @@ impl Meter {
             oom_kills =
                 oom_kills.max(self.surroundings.machine_oom_kills().map(|kills| kills.min(1)));
         }
-        let elapsed = ended - self.started;
+        let elapsed = self.age();
         Measurement {
             duration: elapsed.into(),
             method,
@@ -198,7 +217,6 @@ impl Meter {
             }
             Gauge::Proc(shares) => {
                 if own_children().is_none() {
-                    warn("/proc lists no children here, so only the largest process was measured");
                     memory.peak_basis = PeakBasis::LargestProcess;
                 }
                 shares.peak(largest_process)

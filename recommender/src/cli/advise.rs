@@ -47,8 +47,11 @@ pub(super) fn run(
     for file in inputs.files.iter_mut().filter(|_| args.output.is_some()) {
         file.is_context = survey.subjects.iter().all(|own| own.file != file.id);
     }
-    let workloads: Vec<_> =
-        survey.subjects.iter().map(|subject| args.workload_of(subject, &inputs, scope)).collect();
+    let of_job = args.job.as_ref().filter(|_| !survey.subjects.is_empty());
+    let of_job = of_job.map(|job| workload_of_job(job, scope, history)).transpose()?;
+    let workload =
+        |subject| of_job.clone().unwrap_or_else(|| args.workload_of(subject, &inputs, scope));
+    let workloads: Vec<_> = survey.subjects.iter().map(workload).collect();
     let Recalled { sizings, known, machines } = args.recall(&workloads, history)?;
     let has_news = !machines.is_empty();
     catalog.learn(machines);
@@ -83,6 +86,26 @@ pub(super) fn run(
     })
 }
 
+/// `job` may be a GCP job's full name, or the id of an AWS array's child.
+fn workload_of_job(job: &str, scope: Option<&str>, history: &History) -> Result<Workload, Failure> {
+    let id = job.rsplit('/').next().and_then(|id| id.split([':', '#']).next()).unwrap_or(job);
+    let mut found = history.read(|store| history::workloads_of_job(store, id))?;
+    found.retain(|workload| scope.is_none_or(|scope| workload.scope.as_str() == scope));
+    match &Vec::from_iter(found)[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Failure::NotRecorded(format!(
+            "no runs of job {id:?} are recorded; `recommend import` takes in a folder of them"
+        ))),
+        several => {
+            let names: Vec<_> = several.iter().map(Workload::to_string).collect();
+            Err(Failure::Usage(format!(
+                "job {id:?} ran several workloads; give one with --workload: {}",
+                names.join(", ")
+            )))
+        }
+    }
+}
+
 #[derive(Default)]
 struct Recalled {
     sizings: Vec<Sizing>,
@@ -112,7 +135,11 @@ impl AdviseArgs {
     }
 
     fn is_about_one_unit(&self) -> bool {
-        self.workload.is_some() || !self.stated().is_empty() || !self.command.is_empty()
+        self.asks_for_runs() || !self.stated().is_empty()
+    }
+
+    fn asks_for_runs(&self) -> bool {
+        self.workload.is_some() || self.job.is_some() || !self.command.is_empty()
     }
 
     fn refuse_slips(&self) -> Result<(), Failure> {
@@ -157,8 +184,7 @@ impl AdviseArgs {
         }
         let files: BTreeSet<FileId> = subjects.iter().map(|subject| subject.file).collect();
         if files.len() > 1 && (is_one || self.output.is_some()) {
-            let flags =
-                "--workload, --memory, --cpus, --machine, --fill, --pin, --output and a command";
+            let flags = "--workload, --job, --memory, --cpus, --machine, --fill, --pin, --output and a command";
             let names = names.join(", ");
             return Err(Failure::Usage(format!(
                 "{flags} are about one job; give one file, or --unit with one of: {names}"
@@ -189,10 +215,7 @@ impl AdviseArgs {
         if workloads.is_empty() {
             return Ok(Recalled::default());
         }
-        let needs_runs = self.workload.is_some()
-            || !self.command.is_empty()
-            || self.memory.is_none()
-            || self.cpus.is_none();
+        let needs_runs = self.asks_for_runs() || self.memory.is_none() || self.cpus.is_none();
         let recalled = history.read(|store| {
             let mut sizings = Vec::new();
             for workload in workloads.iter().filter(|_| needs_runs) {

@@ -78,6 +78,17 @@ wrong usage or an unreadable file.")]
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
+    /// Take in profiles from files, or from a folder that tasks used as SNUGFIT_HOME
+    #[command(after_help = "\
+Example:
+  recommend import /mnt/bucket/snugfit
+
+Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status is 2.")]
+    Import {
+        /// Folders, or files with one profile a line, as `export` prints them
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
     /// Print profiles, one a line
     #[command(after_help = "Example:\n  recommend export --workload etl > etl.jsonl")]
     Export {
@@ -98,6 +109,9 @@ pub(super) struct AdviseArgs {
     /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the file's stem]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(super) workload: Option<String>,
+    /// Size from the workload that this job's tasks were recorded under
+    #[arg(long, value_name = "ID", conflicts_with_all = ["workload", "command"], value_parser = NonEmptyStringValueParser::new())]
+    pub(super) job: Option<String>,
     /// Only this part of the file, such as a Ray node type, a job definition or a container
     #[arg(long, value_name = "NAME")]
     pub(super) unit: Option<String>,

@@ -6,6 +6,7 @@ mod browse;
 mod catalog;
 mod check;
 mod draft;
+mod import;
 mod inputs;
 mod machines;
 mod measure;
@@ -34,6 +35,8 @@ enum Exit {
 enum Failure {
     #[error("{0}")]
     Usage(String),
+    #[error("{0}")]
+    NotRecorded(String),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("cannot write the results: {0}")]
@@ -47,7 +50,11 @@ pub fn main() -> ExitCode {
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Exit::Done,
         Err(failure) => {
             render::say(&failure);
-            if matches!(failure, Failure::Store(_)) { Exit::StoreFailed } else { Exit::BadInput }
+            match failure {
+                Failure::NotRecorded(_) => Exit::NoAdvice,
+                Failure::Usage(_) | Failure::Output(_) => Exit::BadInput,
+                Failure::Store(_) => Exit::StoreFailed,
+            }
         }
     };
     ExitCode::from(exit as u8)
@@ -61,6 +68,7 @@ fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
         Command::Check(args) => check::run(&args),
         Command::Machines(args) => machines::run(&args),
         Command::Catalog(args) => catalog::run(&args),
+        Command::Import { paths } => import::run(&paths, &history()?),
         Command::List { format } => browse::list(format, scope, &history()?),
         Command::Show { workload, format } => browse::show(&workload, format, scope, &history()?),
         Command::Export { workload, format } => {
