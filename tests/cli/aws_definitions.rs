@@ -240,3 +240,33 @@ fn a_submission_gets_the_revision_that_it_names_and_its_heap_counts() {
         job(definition(2.0, 60000)).with("submit.json", submission).with_runs(runs(1000, 2));
     assert_eq!(sandbox.advise("job.json submit.json")["recommended"]["memory_mib"], 9268);
 }
+
+#[test]
+fn cloudformations_functions_hide_values_without_making_advice_unsafe() {
+    let stack = |old: &str, new: &str| {
+        Sandbox::new().with("stack.yaml", fixture("aws-stack.yaml").replace(old, new))
+    };
+    let image = "Image: example.com/count:1";
+    for setting in [
+        r#"Command: [{"Fn::Sub": "java -Xmx13g"}]"#,
+        r#"Command: !Split [" ", !Sub "java -Xmx${Heap}g"]"#,
+        "LinuxParameters: !If [Big, {SharedMemorySize: 8192}, !Ref AWS::NoValue]",
+    ] {
+        let result = stack(image, setting)
+            .with_runs(runs(1000, 4))
+            .advise("stack.yaml --unit count --workload w");
+        assert!(result["recommended"]["memory_mib"].as_u64() >= Some(14000), "{setting}: {result}");
+    }
+    let maybe_gpu = stack(
+        "Value: 14000",
+        "Value: 14000\n          - !If [G, {Type: GPU, Value: '1'}, !Ref AWS::NoValue]",
+    );
+    assert_finding(
+        &maybe_gpu.advise("stack.yaml --unit count --memory 20G"),
+        "breaks-job",
+        "add a larger type",
+    );
+    let plain = faults(&stack(image, image).check("stack.yaml"));
+    assert_eq!(faults(&stack(image, "Memory: !Ref AWS::NoValue").check("stack.yaml")), plain);
+    assert_eq!(faults(&stack("Type: EC2", "Type: !If [S, SPOT, EC2]").check("stack.yaml")), plain);
+}

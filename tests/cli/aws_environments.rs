@@ -249,3 +249,19 @@ fn history_writes_nothing_past_an_environment_that_cannot_be_read() {
         "warning:machine-unknown"
     );
 }
+
+#[test]
+fn an_environment_that_can_run_no_ecs_job_does_not_count() {
+    for (key, value) in
+        [("state", "DISABLED"), ("status", "INVALID"), ("containerOrchestrationType", "EKS")]
+    {
+        let mut large = environment("BEST_FIT", "r6i");
+        large[key] = value.into();
+        let both = json!({"computeEnvironments": [large, environment("BEST_FIT", "m6i.xlarge")]});
+        assert_eq!(
+            faults(&setup(4, 60000, "", "").with("env.json", both).check(FILES)),
+            "error:never-scheduled",
+            "{key}"
+        );
+    }
+}

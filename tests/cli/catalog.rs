@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Sandbox, in_repository,
-    jobs::{definition, environment, faults, gcp_job},
+    jobs::{assert_finding, definition, environment, faults, gcp_job},
 };
 
 fn machines(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
@@ -179,4 +179,20 @@ fn a_stored_catalog_opens_or_is_refused_with_what_to_do() {
         .recommend("catalog")
         .exits(2)
         .says("catalog reset");
+}
+
+#[test]
+fn a_few_prices_for_a_new_region_are_not_ranked_against_another_regions() {
+    let job = gcp_job("cpuMilli: 8000, memoryMib: 30000", "", "machineType: n2-standard-8");
+    let sandbox = Sandbox::new()
+        .with("p.csv", "name,region,usd_per_hour\nn2-standard-8,southamerica-east1,0.55")
+        .with("job.yaml", job);
+    sandbox.recommend("catalog import p.csv").exits(0);
+    let result =
+        sandbox.advise("job.yaml --memory 30000M --families n2 --region southamerica-east1");
+    assert_eq!(
+        json!([result["status"], result["current"]["usd_per_task_hour"]]),
+        json!(["keep", 0.55])
+    );
+    assert_finding(&result, "region-assumed", "us-central1's × 1.42");
 }

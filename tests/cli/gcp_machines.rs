@@ -296,6 +296,18 @@ fn a_new_machine_keeps_what_the_runnables_count_on() {
         "n2-highcpu-8"
     );
     assert!(advised("script: {text: java -Xmx20g}", runs(500, 1), "")[0].as_u64() > Some(22528));
+    assert_eq!(
+        advised("container: {options: -p 1:1 -e OPTS=-Xmx$HEAP}", vec![], "--cpus 2")[2],
+        "n2-highmem-4"
+    );
+    assert_eq!(
+        advised("container: {options: -m 4000m -e OPTS=-Xmx20g}", runs(500, 0), "--cpus 0.1")[0],
+        4000
+    );
+    assert!(
+        advised("script: {text: '# java -Xmx20g'}", runs(500, 0), "--cpus 0.1")[0].as_u64()
+            < Some(1000)
+    );
     assert!(
         advised("container: {options: -m 9g --shm-size 8g}", runs(500, 1), "")[0].as_u64()
             > Some(9216)

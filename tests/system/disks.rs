@@ -114,6 +114,9 @@ fn on_a_network_file_system_the_spool_is_the_record() {
     let _home = Mount::new(&sandbox, "mkdir server && bindfs server", "home");
     sandbox.agent("run -- true").ran().exits(0);
     assert_eq!((sandbox.export("").len(), sandbox.export("").len()), (1, 1));
+    sandbox.write("run.jsonl", run_of("w", 1, 1).to_json_line());
+    (0..2).for_each(|_| drop(sandbox.recommend("import run.jsonl").exits(0)));
+    assert_eq!((sandbox.export("").len(), sandbox.spooled()), (2, 2));
     assert_eq!(sandbox.shell("ls home").stdout, "spool\n");
 }
 

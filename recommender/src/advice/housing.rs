@@ -10,7 +10,7 @@ use crate::{
     catalog::{Cloud, Machine},
     finding::Finding,
     placement::{Choices, Demand, Layout},
-    platform::{Current, Form, Market, Request},
+    platform::{Current, Floor, Form, Market, Request, Rules},
     sizing::Sizing,
 };
 
@@ -210,10 +210,14 @@ impl Housing<'_> {
         };
         let is_formality =
             memory.basis == Basis::File && memory.value < PLAUSIBLE_MEMORY && !self.stated.machine;
-        // A container may use what its own limit allows, whatever the request says.
+        // A task may use what its own limits and settings allow, whatever the request says.
+        let Rules { inner_limits, memory_floor, .. } = &self.request.rules;
+        let allowed = inner_limits
+            .as_ref()
+            .map(|limits| *limits.end())
+            .or(memory_floor.as_ref().map(Floor::needed));
         let allowed =
-            self.request.rules.inner_limits.as_ref().filter(|_| memory.basis == Basis::File);
-        let allowed = allowed.map(|limits| room.memory.min(*limits.end())).unwrap_or_default();
+            allowed.filter(|_| memory.basis == Basis::File).unwrap_or_default().min(room.memory);
         Demand {
             memory: memory.value.max(if keeps(memory.basis) || is_formality {
                 room.memory

@@ -13,10 +13,6 @@ use crate::{
     sizing::{Sizing, Target},
 };
 
-/// What a program needs beyond the heaps and buffers that its settings name.
-const FLOOR_MARGIN: f64 = 1.1;
-const FLOOR_PAD: Bytes = Bytes::mib(256);
-
 #[derive(Clone, Copy)]
 pub(super) struct Wants {
     pub(super) memory: Wanted<Bytes>,
@@ -130,27 +126,32 @@ fn within_reach(target: Target<MilliCpu>, request: &Request) -> Target<MilliCpu>
 /// A heap or a buffer can fill up to its setting, whatever the runs so far have used.
 fn hold_floor(memory: &mut Wanted<Bytes>, request: &Request) -> Option<Finding> {
     let (floor, now) = (request.rules.memory_floor.as_ref()?, request.memory.get());
-    let needed = Bytes::mib((floor.size.scaled(FLOOR_MARGIN) + FLOOR_PAD).whole_mib());
     let current = request.market().and_then(|market| market.current.as_ref());
     let room =
         current.filter(|_| !request.rules.memory_is_limit).map(|now| now.layout.room().memory);
-    let allowed = now.max(room);
-    let least = allowed.map_or(needed, |allowed| needed.min(allowed));
-    let counts_on = format!("the job's settings ({}) count on {}", floor.settings, floor.size);
-    let finding = if memory.value >= least
-        || !matches!(memory.basis, Basis::Measured | Basis::Stated | Basis::File)
-    {
-        return None;
-    } else if memory.basis == Basis::Measured {
-        memory.value = least;
-        Finding::note("memory-floor", format!("{counts_on}, so memory stays at {least} or more"))
-    } else {
-        Finding::warning(
-            "memory-floor",
-            format!("{counts_on}, which {} may not hold", memory.value),
-        )
-        .fix("lower those settings too")
-    };
+    let limit = request.rules.inner_limits.as_ref().map(|limits| *limits.end());
+    // The job has never had more than this, so its settings cannot count on more.
+    let allowed =
+        limit.into_iter().chain(now.max(room)).min().or(floor.size.map(|_| floor.needed()))?;
+    let least = floor.needed().min(allowed);
+    let size = floor.size.map_or("an unknown amount".into(), |size| size.to_string());
+    let counts_on = format!("the job's settings ({}) count on {size}", floor.settings);
+    let finding =
+        if memory.value >= least || !matches!(memory.basis, Basis::Measured | Basis::Stated) {
+            return None;
+        } else if memory.basis == Basis::Measured {
+            memory.value = least;
+            Finding::note(
+                "memory-floor",
+                format!("{counts_on}, so a task keeps the use of {least}; --memory overrides that"),
+            )
+        } else {
+            Finding::warning(
+                "memory-floor",
+                format!("{counts_on}, which {} may not hold", memory.value),
+            )
+            .fix("lower those settings too")
+        };
     Some(finding.at(floor.line))
 }
 

@@ -4,7 +4,7 @@ use std::{fmt, ops::RangeInclusive, sync::Arc};
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::{Arch, Machine, Price, PriceList, Shape, UsdPerHour, gcp};
+use super::{Arch, Machine, Price, PriceList, Shape, UsdPerHour};
 
 const STEP_MIB: u32 = 256;
 const LEAST_MIB: u32 = 1024;
@@ -180,7 +180,7 @@ impl Custom {
 
     /// Only the memory past the ordinary ceiling is billed at the extended rate.
     fn hourly(self, prices: &PriceList) -> Option<UsdPerHour> {
-        let rate = |kind| gcp::rate(&prices.origin, self.rules.family, kind).map(|rate| rate.0);
+        let rate = |kind| prices.rate(self.rules.family, kind).map(|rate| rate.0);
         let (vcpus, gib) = (f64::from(self.vcpus), f64::from(self.mib) / 1024.0);
         let ordinary = gib.min(vcpus * self.rules.gib_per_vcpu.end());
         let extended = if gib > ordinary { rate("extended_gib")? * (gib - ordinary) } else { 0.0 };

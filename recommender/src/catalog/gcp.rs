@@ -6,7 +6,7 @@ use serde::Deserialize;
 use snugfit_proto::Bytes;
 
 use super::{
-    Origin, SpeedClass, UsdPerHour,
+    SpeedClass, UsdPerHour,
     tables::{self, Rates},
 };
 
@@ -45,9 +45,8 @@ pub(super) fn nominal_near(memory_total: Bytes) -> Bytes {
     (memory_total + KERNEL_FIXED).scaled(1.0 / (1.0 - KERNEL_SHARE)) - Bytes::mib(4)
 }
 
-/// The price of one part of a machine. `kind` is as in `data/gcp-rates.csv`.
-pub(crate) fn rate(origin: &Origin, family: &str, kind: &str) -> Option<UsdPerHour> {
-    RATES.get(&origin.region)?.get(kind)?.get(family)?.at(origin.tariff)
+pub(super) fn rates(region: &str, family: &str, kind: &str) -> Option<Rates> {
+    RATES.get(region)?.get(kind)?.get(family).copied()
 }
 
 /// The generation decides which disks a family can use.

@@ -133,10 +133,6 @@ impl Imported {
         }));
     }
 
-    pub(super) fn prices_of(&self, cloud: Cloud) -> impl Iterator<Item = &PriceSet> {
-        self.prices.iter().filter(move |set| set.cloud == cloud)
-    }
-
     pub(super) fn prices_in(
         &self,
         cloud: Cloud,

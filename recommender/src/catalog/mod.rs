@@ -12,11 +12,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    cell::RefCell,
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use serde::{Deserialize, Serialize};
 use snugfit_proto::{Bytes, MachineSummary};
@@ -40,6 +36,11 @@ impl Cloud {
     /// Only EC2's names have a dot.
     pub(crate) fn of_type(name: &str) -> Self {
         if name.contains('.') { Self::Aws } else { Self::Gcp }
+    }
+
+    /// Those with built-in prices.
+    pub(crate) fn regions(self) -> Vec<&'static str> {
+        tables::of(self).prices.keys().map(String::as_str).collect()
     }
 
     pub(crate) fn default_region(self) -> &'static str {
@@ -112,12 +113,6 @@ impl Catalog {
         if !machines.is_empty() {
             self.lists.take();
         }
-    }
-
-    /// Those that have prices.
-    pub(crate) fn regions(&self, cloud: Cloud) -> BTreeSet<&str> {
-        let imported = self.imported.prices_of(cloud).map(|set| set.origin.region.as_str());
-        tables::of(cloud).prices.keys().map(String::as_str).chain(imported).collect()
     }
 
     pub(crate) fn has_family(&self, family: &str) -> bool {

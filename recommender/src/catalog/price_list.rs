@@ -8,7 +8,9 @@ use std::{
 
 use snugfit_proto::Bytes;
 
-use super::{Catalog, Cloud, Machine, Origin, Price, Shape, Tariff, aws, custom, gcp, tables};
+use super::{
+    Catalog, Cloud, Machine, Origin, Price, Shape, Tariff, UsdPerHour, aws, custom, gcp, tables,
+};
 
 /// What a platform keeps from tasks, of the memory that the kernel reports.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,8 +31,10 @@ impl Reserve {
 
 pub(crate) struct PriceList {
     pub(crate) cloud: Cloud,
-    /// Of the built-in prices: the region's own, or the default region's if it has none.
+    /// Of the built-in prices.
     pub(crate) origin: Arc<Origin>,
+    /// For a region that has none built in: what the default region's are multiplied by.
+    pub(crate) borrowed: Option<f64>,
     region: String,
     reserve: Reserve,
     /// Every known type, with whether the region is known or taken to offer it.
@@ -67,38 +71,75 @@ impl Catalog {
         reserve: Reserve,
     ) -> PriceList {
         let tables = tables::of(cloud);
-        let listed = |region: &str| {
-            let prices = tables.prices.get(region)?;
-            Some((prices, Arc::new(tables::origin(cloud, region, tariff))))
-        };
-        let default = listed(cloud.default_region()).expect("the default region has prices");
-        let own = listed(region).unwrap_or(default.clone());
+        let default = &tables.prices[cloud.default_region()];
+        let own = tables.prices.get(region);
         let imported = self.imported.prices_in(cloud, region, tariff);
+        let borrowed =
+            own.is_none().then(|| price_level(&imported, |name| default.get(name)?.at(tariff)));
+        let default_origin = tables::origin(cloud, cloud.default_region(), tariff);
+        let origin = Arc::new(match borrowed {
+            None => tables::origin(cloud, region, tariff),
+            Some(1.0) => default_origin.clone(),
+            Some(level) => {
+                let file = Some(format!("{}'s list price × {level:.2}", cloud.default_region()));
+                Origin { region: region.into(), file, ..default_origin.clone() }
+            }
+        });
         let mut list = PriceList {
             cloud,
-            origin: own.1.clone(),
+            origin: origin.clone(),
+            borrowed,
             region: region.into(),
             reserve,
             machines: BTreeMap::new(),
             seen: self.seen.clone(),
             zones: self.imported.zones_in(region),
         };
+        let default_origin = Arc::new(default_origin);
         let added = self.imported.shapes.values().filter(|s| Cloud::of_type(&s.name) == cloud);
         for shape in added.cloned().map(Arc::new).chain(tables.shapes.values().cloned()) {
             let name = shape.name.clone();
-            let price_in = |(prices, origin): &(&HashMap<String, tables::Rates>, Arc<Origin>)| {
-                Some(Price { hourly: prices.get(&name)?.at(tariff)?, origin: origin.clone() })
+            let price_in = |prices: &HashMap<String, tables::Rates>, origin: &Arc<Origin>| {
+                let hourly = prices.get(&name)?.at(tariff)?.times(borrowed.unwrap_or(1.0));
+                Some(Price { hourly, origin: origin.clone() })
             };
-            let price = imported.get(name.as_str()).cloned().or_else(|| price_in(&own));
+            let price = imported
+                .get(name.as_str())
+                .cloned()
+                .or_else(|| price_in(own.unwrap_or(default), &origin));
             let is_offered = price.is_some();
-            let machine = list.machine(shape, price.or_else(|| price_in(&default)));
+            let machine = list.machine(shape, price.or_else(|| price_in(default, &default_origin)));
             list.machines.insert(name, (machine, is_offered));
         }
         list
     }
 }
 
+/// The median of the imported prices over the same types' `listed` ones. Without that, the few types
+/// that were imported would be ranked against another region's prices.
+fn price_level(
+    imported: &HashMap<&str, Price>,
+    listed: impl Fn(&str) -> Option<UsdPerHour>,
+) -> f64 {
+    let mut ratios: Vec<f64> = imported
+        .iter()
+        .filter_map(|(name, price)| Some(price.hourly.0 / listed(name)?.0))
+        .collect();
+    ratios.sort_by(f64::total_cmp);
+    ratios.get(ratios.len() / 2).copied().unwrap_or(1.0)
+}
+
 impl PriceList {
+    /// The price of one part of a Compute Engine machine. `kind` is as in `data/gcp-rates.csv`.
+    pub(crate) fn rate(&self, family: &str, kind: &str) -> Option<UsdPerHour> {
+        let region = self.borrowed.map_or(self.region.as_str(), |_| self.cloud.default_region());
+        Some(
+            gcp::rates(region, family, kind)?
+                .at(self.origin.tariff)?
+                .times(self.borrowed.unwrap_or(1.0)),
+        )
+    }
+
     /// The predefined types that have a price here.
     pub(crate) fn offered(&self) -> impl Iterator<Item = &Machine> {
         self.machines.values().filter(|(_, is_offered)| *is_offered).map(|(machine, _)| machine)

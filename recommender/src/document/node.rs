@@ -102,6 +102,11 @@ impl Node {
         if wanted(self) { 1 } else { self.children().map(|child| child.count_where(wanted)).sum() }
     }
 
+    /// Its own text, or those of the values at any depth in it.
+    pub(crate) fn texts(&self) -> Vec<&str> {
+        self.text().into_iter().chain(self.children().flat_map(Self::texts)).collect()
+    }
+
     fn children(&self) -> impl Iterator<Item = &Node> {
         self.own_entries().iter().map(|entry| &entry.value).chain(self.items().unwrap_or_default())
     }

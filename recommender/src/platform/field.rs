@@ -118,7 +118,7 @@ impl<'a> Field<'a> {
         };
         let line = node.map_or(self.line, |node| node.line);
         Self {
-            node: node.filter(|node| !node.is_null()),
+            node: node.filter(|node| !node.is_null() && node.reference() != Some("AWS::NoValue")),
             path,
             line,
             parameter,
@@ -172,6 +172,11 @@ impl<'a> Field<'a> {
 
     pub(super) fn is_quoted(&self) -> bool {
         self.node.is_some_and(Node::is_quoted)
+    }
+
+    /// Also those inside a list or a function.
+    pub(super) fn texts(&self) -> Vec<&'a str> {
+        self.node.map(Node::texts).unwrap_or_default()
     }
 
     /// Text that no other tool will change.

@@ -80,9 +80,19 @@ pub(crate) enum Form {
 /// Settings in the job that count on this much memory, whatever has been used so far.
 #[derive(Clone, Debug)]
 pub(crate) struct Floor {
-    pub(crate) size: Bytes,
+    /// `None` if a variable hides it.
+    pub(crate) size: Option<Bytes>,
     pub(crate) settings: String,
     pub(crate) line: usize,
+}
+
+impl Floor {
+    /// With what a program needs beyond the heaps and buffers that its settings name.
+    pub(crate) fn needed(&self) -> Bytes {
+        let with_margin =
+            |size: Bytes| Bytes::mib((size.scaled(1.1) + Bytes::mib(256)).whole_mib());
+        self.size.map_or(Bytes(u64::MAX), with_margin)
+    }
 }
 
 #[derive(Clone, Debug)]

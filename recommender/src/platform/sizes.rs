@@ -8,15 +8,22 @@ use snugfit_proto::Bytes;
 use super::{Floor, field::Field};
 
 static HEAP: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"-Xm[xs](\d+[kKmMgGtT]?)").expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r"-Xm[xs](\d+[kKmMgGtT]?\b)?").expect("the pattern is valid"));
 
 /// The largest that any of these texts sets.
 pub(super) fn java_heap<'a>(texts: impl Iterator<Item = Field<'a>>) -> Option<Floor> {
-    let heaps = texts.filter_map(|field| {
-        let sizes = HEAP.captures_iter(field.text()?).filter_map(|found| docker_size(&found[1]));
-        Some(Floor { size: sizes.max()?, settings: "-Xmx".into(), line: field.line })
-    });
-    heaps.max_by_key(|heap| heap.size)
+    let in_field = |field: Field<'a>| {
+        let lines = field
+            .texts()
+            .into_iter()
+            .flat_map(str::lines)
+            .filter(|line| !line.trim_start().starts_with('#'));
+        let sizes = lines
+            .flat_map(|line| HEAP.captures_iter(line))
+            .map(|found| docker_size(found.get(1)?.as_str()));
+        sizes.map(move |size| Floor { size, settings: "-Xmx".into(), line: field.line })
+    };
+    texts.flat_map(in_field).max_by_key(Floor::needed)
 }
 
 /// Bytes, or a number with a binary unit such as `2g` or `512MB`. Less than zero reads as zero.

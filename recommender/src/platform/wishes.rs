@@ -73,24 +73,26 @@ impl Situation<'_> {
                 Finding::warning("region-differs", message).at(own.line).fix("leave --region out"),
             );
         }
-        let (region, default, priced) =
-            (self.region(in_file), cloud.default_region(), self.catalog.regions(cloud));
-        let assumption = match &region {
-            Some(region) if priced.contains(region.as_str()) => None,
-            Some(region) => Some(format!(
-                "the catalog has no prices for {region:?}, only for {}; these are {default}'s, \
-                 whose machines it may not all offer",
-                Vec::from_iter(priced).join(", ")
-            ))
-            .map(|message| (message, "see `recommend catalog import --help`")),
-            None => Some((
-                format!("no region is named, so prices are {default}'s; --region sets another"),
-                "give --region",
-            )),
-        };
-        findings.extend(
-            assumption.map(|(message, fix)| Finding::note("region-assumed", message).fix(fix)),
-        );
-        self.catalog.prices(cloud, region.as_deref().unwrap_or(default), tariff, reserve)
+        let (region, default) = (self.region(in_file), cloud.default_region());
+        let prices =
+            self.catalog.prices(cloud, region.as_deref().unwrap_or(default), tariff, reserve);
+        let note = |message: String, fix| Finding::note("region-assumed", message).fix(fix);
+        let import = "see `recommend catalog import --help`";
+        findings.extend(match (region, prices.borrowed) {
+            (None, _) => Some(note(format!("no region is named, so prices are {default}'s; --region sets another"), "give --region")),
+            (Some(_), None) => None,
+            (Some(region), Some(1.0)) => {
+                let message = format!(
+                    "the catalog has no list prices for {region:?}, only for {}; these are {default}'s, whose machines it may not all offer",
+                    cloud.regions().join(", ")
+                );
+                Some(note(message, import))
+            }
+            (Some(region), Some(level)) => {
+                let message = format!("types with no imported price in {region} have {default}'s × {level:.2}, as the imported ones suggest");
+                Some(note(message, import))
+            }
+        });
+        prices
     }
 }

@@ -62,7 +62,7 @@ impl<'a> Parts<'a> {
         let line = unit.request.memory.line;
         let has_fraction = unit.request.cpu.get().is_some_and(|cpu| cpu < MilliCpu::cpus(1));
         let only_fargate = !self.all.environments.is_empty()
-            && self.all.environments.iter().all(|found| found.is_fargate);
+            && self.all.environments.iter().all(|found| found.is_fargate == Some(true));
         match self.definition.capacity {
             _ if self.shape().is_pod => {
                 unit.request.rules.cpu_step = Some(eks::CPU_STEP);
@@ -152,11 +152,10 @@ impl<'a> Parts<'a> {
             .flatten()
             .map(String::from)
             .collect(),
-            workload: spec
-                .workload
-                .clone()
-                .or(self.shape().workload.clone())
-                .or(joined(&[job.name.as_deref().or(title), container])),
+            workload: spec.workload.clone().or(self.shape().workload.clone()).or(joined(&[
+                job.name.as_deref().or(title),
+                container.or(spec.name.as_deref().filter(|_| !spec.is_pod)),
+            ])),
             machine: spec
                 .nodes
                 .as_ref()
@@ -171,7 +170,7 @@ impl<'a> Parts<'a> {
                     .into_iter()
                     .chain(submitted)
                     .flat_map(|spec| &spec.floor)
-                    .max_by_key(|floor| floor.size)
+                    .max_by_key(|floor| floor.needed())
                     .cloned(),
                 beside: self.siblings().fold(Demand::default(), |sum, other| sum + other),
                 may_be_overridden: !job.is_submission,
@@ -191,7 +190,7 @@ impl<'a> Parts<'a> {
             .environments
             .iter()
             .filter(|found| {
-                found.is_fargate == is_fargate && found.is_wished(self.situation.wishes)
+                found.is_fargate != Some(!is_fargate) && found.is_wished(self.situation.wishes)
             })
             .collect();
         found.sort_by_key(|found| found.home.file != self.job.home.file);

@@ -19,7 +19,11 @@ const DEFAULT_ARM: [&str; 4] = ["m6g", "c6g", "r6g", "c7g"];
 pub(super) struct Environment {
     pub(super) home: Home,
     pub(super) name: String,
-    pub(super) is_fargate: bool,
+    /// In Batch, where `name` is that in its template.
+    real_name: Option<String>,
+    /// `None` if a placeholder hides it.
+    pub(super) is_fargate: Option<bool>,
+    may_be_spot: bool,
     pub(super) tariff: Tariff,
     pub(super) strategy: String,
     pub(super) max_vcpus: Option<u32>,
@@ -38,10 +42,14 @@ impl fmt::Display for Environment {
 }
 
 impl Environment {
-    /// `None` if it is disabled.
+    /// `None` if it can run no ECS job.
     pub(super) fn read(field: &Field<'_>, home: Home) -> Result<Option<Self>, Problem> {
         let resources = field.at("computeResources")?;
-        let (kind, list) = (resources.at("type")?, resources.at("instanceTypes")?);
+        let is_hidden = resources.is_placeholder() || resources.peek("type").is_placeholder();
+        let setting = |key| {
+            if resources.is_placeholder() { Ok(resources.peek(key)) } else { resources.at(key) }
+        };
+        let (kind, list) = (setting("type")?, setting("instanceTypes")?);
         let kind = kind.literal().unwrap_or_default().to_uppercase();
         let entries = list.items().iter().map(Field::literal).collect::<Option<Vec<_>>>();
         // A CloudFormation parameter holds its list as one text.
@@ -53,17 +61,19 @@ impl Environment {
                 .collect::<Vec<_>>()
         });
         let (name, strategy) =
-            (field.at("computeEnvironmentName")?, resources.at("allocationStrategy")?);
+            (field.at("computeEnvironmentName")?, setting("allocationStrategy")?);
         let environment = Self {
             name: home.title.as_deref().or(name.text()).unwrap_or("with no name").into(),
-            is_fargate: kind.starts_with("FARGATE"),
+            real_name: name.literal().map(String::from),
+            is_fargate: (!is_hidden).then(|| kind.starts_with("FARGATE")),
+            may_be_spot: is_hidden || kind.ends_with("SPOT"),
             tariff: if kind.ends_with("SPOT") { Tariff::Spot } else { Tariff::OnDemand },
             strategy: strategy
                 .text()
                 .unwrap_or(if strategy.is_set() { "an unknown strategy" } else { "BEST_FIT" })
                 .to_uppercase(),
-            max_vcpus: resources.at("maxvCpus")?.count()?.get(),
-            types: types.filter(|types| !types.is_empty()),
+            max_vcpus: setting("maxvCpus")?.count()?.get(),
+            types: types.filter(|types| !types.is_empty() && !resources.is_placeholder()),
             is_plain_list: list.is_list()
                 && list.items().iter().chain([&list]).all(|item| item.parameter.is_none()),
             list: list.list(),
@@ -71,11 +81,18 @@ impl Environment {
             line: list.line,
             home,
         };
-        Ok((field.peek("state").text() != Some("DISABLED")).then_some(environment))
+        let says = |key, value| field.peek(key).text() == Some(value);
+        let is_eks =
+            field.peek("eksConfiguration").is_set() || says("containerOrchestrationType", "EKS");
+        Ok((!is_eks && !says("state", "DISABLED") && !says("status", "INVALID"))
+            .then_some(environment))
     }
 
     pub(super) fn is_wished(&self, wishes: &Wishes) -> bool {
-        wishes.environment.as_ref().is_none_or(|name| *name == self.name)
+        wishes
+            .environment
+            .as_ref()
+            .is_none_or(|name| *name == self.name || Some(name) == self.real_name.as_ref())
     }
 
     pub(super) fn is_editable(&self) -> bool {
@@ -89,7 +106,7 @@ impl Environment {
 
     /// Every other strategy may pass `maxvCpus` by one instance.
     pub(super) fn can_launch(&self, machine: &Machine) -> bool {
-        let is_strict = self.is_best_fit() && self.tariff == Tariff::OnDemand;
+        let is_strict = self.is_best_fit() && !self.may_be_spot;
         !machine.shared_core
             && self.max_vcpus.is_none_or(|most| !is_strict || machine.vcpus() <= most)
     }

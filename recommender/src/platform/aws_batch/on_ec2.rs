@@ -22,7 +22,7 @@ pub(super) struct Surroundings {
     pub(super) environment: Option<Environment>,
     /// Nothing says that the job is for EC2.
     pub(super) may_be_fargate: bool,
-    /// The other given environments that can run the job now, with their types.
+    /// The given environments that can run the job now and will not be edited, with their types.
     others: Vec<(String, Vec<Machine>)>,
     /// With `--pin`, the other given jobs that may run in the environment now.
     neighbours: Vec<Neighbour>,
@@ -65,7 +65,10 @@ impl Surroundings {
         let holds = |machine: &Machine| load.times_within(machine.usable, machine.cpus) > 0;
         let (name, _) = self.others.iter().find(|(_, machines)| !machines.iter().any(holds))?;
         let message = format!("{name} can run the job now, and could not run {load}");
-        Some(Finding::error("breaks-job", message).fix("say with --environment where the job runs"))
+        Some(
+            Finding::error("breaks-job", message)
+                .fix("add a larger type to it, or say with --environment where the job runs"),
+        )
     }
 
     pub(super) fn reservation_notes(&self, machine: Option<&Machine>) -> Vec<Finding> {
@@ -96,12 +99,19 @@ impl<'a> Parts<'a> {
     pub(super) fn place_on_ec2(&self, unit: &mut Container) {
         let (line, request) = (unit.request.memory.line, &mut unit.request);
         unit.faults.extend(check::numbers(request, false));
-        let Some(gpus) = self.gpus().filter(|_| !request.machine.is_placeholder()) else {
-            request.hosting =
-                Hosting::unknown(line, "a placeholder hides the GPUs or the instance type");
+        if request.machine.is_placeholder() {
+            request.hosting = Hosting::unknown(line, "the instance type is a placeholder");
             return;
-        };
-        let (environment, others) = self.choose_environment(request, gpus);
+        }
+        // What does not fit without GPUs does not fit with them either.
+        let gpus = self.gpus().unwrap_or(0);
+        let mut runners = self.environments_by_fit(request, gpus).into_iter().peekable();
+        let environment = runners.peek().map(|(environment, _)| *environment);
+        let is_placed = self.gpus().is_some();
+        let others = runners
+            .skip(is_placed.into())
+            .filter_map(|(other, machines)| Some((other.to_string(), machines?)))
+            .collect();
         let search = self.search(request, environment, gpus);
         self.situation.prices(
             Cloud::Aws,
@@ -119,7 +129,11 @@ impl<'a> Parts<'a> {
             );
             return;
         }
-        request.hosting = search.hosting();
+        request.hosting = if is_placed {
+            search.hosting()
+        } else {
+            Hosting::unknown(line, "a placeholder hides the GPUs")
+        };
         unit.faults.extend(
             faults(request, &search)
                 .map(|fault| Finding { line: fault.line.or(Some(line)), ..fault }),
@@ -140,12 +154,12 @@ impl<'a> Parts<'a> {
         };
     }
 
-    /// The first that can run the job, one with GPUs last unless it asks for them. Also the others that can.
-    fn choose_environment(
+    /// Those that can run the job come first and with their types, but one with GPUs only if it asks for them.
+    fn environments_by_fit(
         &self,
         request: &Request,
         gpus: u32,
-    ) -> (Option<&'a Environment>, Vec<(String, Vec<Machine>)>) {
+    ) -> Vec<(&'a Environment, Option<Vec<Machine>>)> {
         let rate = |environment: &'a Environment| {
             let search = self.search(request, Some(environment), gpus);
             let pool = environment.pool(&search.prices);
@@ -154,19 +168,15 @@ impl<'a> Parts<'a> {
             let can_run = !is_opaque(&search) && check::admission(request, &search).is_none();
             let wastes_gpus =
                 gpus == 0 && machines.iter().all(|machine| machine.gpu_type.is_some());
-            ((!can_run, !is_opaque(&search), wastes_gpus), environment, machines)
+            (
+                (!can_run, !is_opaque(&search), wastes_gpus),
+                environment,
+                (can_run && !wastes_gpus).then_some(machines),
+            )
         };
         let mut rated: Vec<_> = self.environments(false).into_iter().map(rate).collect();
         rated.sort_by_key(|(rank, ..)| *rank);
-        let first = rated.first().map(|(_, environment, _)| *environment);
-        let others = rated
-            .into_iter()
-            .skip(1)
-            .filter(|((cannot_run, _, wastes_gpus), ..)| !cannot_run && !wastes_gpus);
-        (
-            first,
-            others.map(|(_, environment, machines)| (environment.to_string(), machines)).collect(),
-        )
+        rated.into_iter().map(|(_, environment, machines)| (environment, machines)).collect()
     }
 
     /// Of the whole task. `None` if a placeholder hides them.
@@ -303,7 +313,7 @@ fn faults(request: &Request, search: &Search<'_>) -> impl Iterator<Item = Findin
 fn assumption(search: &Search<'_>) -> Option<Finding> {
     let note = |message: String, fix| Some(Finding::note("environment-assumed", message).fix(fix));
     let Some(environment) = search.environment else {
-        let message = "no enabled compute environment was given, so the machine is a guess from Batch's default families";
+        let message = "no usable compute environment was given, so the machine is a guess from Batch's default families";
         return note(message.into(), "give the environment's file too")
             .filter(|_| search.named_type().is_none());
     };

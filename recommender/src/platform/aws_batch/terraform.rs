@@ -8,7 +8,8 @@ use crate::document::{Document, Problem, file::TERRAFORM_ADVICE};
 /// Attributes that hold JSON in a string.
 const ENCODED: [&str; 3] = ["container_properties", "ecs_properties", "node_properties"];
 /// Blocks, which Terraform prints as lists of one.
-const BLOCKS: [&str; 4] = ["compute_resources", "eks_properties", "pod_properties", "resources"];
+const BLOCKS: [&str; 5] =
+    ["compute_resources", "eks_configuration", "eks_properties", "pod_properties", "resources"];
 
 pub(super) struct Resource {
     pub(super) address: String,

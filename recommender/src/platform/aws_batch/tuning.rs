@@ -24,9 +24,13 @@ pub(super) fn variables<'a>(container: &Field<'a>) -> Vec<(&'a str, Field<'a>)> 
 pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
     let linux = container.peek("linuxParameters");
     let in_mib = |name: &str, field: Field<'_>| {
-        Some((name.to_owned(), Bytes::mib(field.whole_number()?), field.line))
+        field.is_set().then(|| (name.to_owned(), field.whole_number().map(Bytes::mib), field.line))
     };
-    let shared = in_mib("sharedMemorySize", linux.peek("sharedMemorySize"));
+
+    let shared = in_mib(
+        "sharedMemorySize",
+        if linux.is_placeholder() { linux.clone() } else { linux.peek("sharedMemorySize") },
+    );
     let tmpfs = linux
         .peek("tmpfs")
         .items()
@@ -41,10 +45,19 @@ pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
                 .find(|unit| name.to_uppercase().ends_with(unit));
             let text = value.text()?.replace(' ', "");
             let size = docker_size(&text).filter(|_| text.ends_with(char::is_alphabetic));
-            Some(((*name).to_owned(), size.or_else(|| docker_size(&(text + unit?)))?, value.line))
+            Some((
+                (*name).to_owned(),
+                Some(size.or_else(|| docker_size(&(text + unit?)))?),
+                value.line,
+            ))
         });
-    let words = ["command", "args"].into_iter().flat_map(|key| container.peek(key).items());
-    let heap = java_heap(words.chain(variables.iter().map(|(_, value)| value.clone())));
+
+    let heap = java_heap(
+        ["command", "args"]
+            .map(|key| container.peek(key))
+            .into_iter()
+            .chain(variables.iter().map(|(_, value)| value.clone())),
+    );
     let heap = heap.map(|heap| (heap.settings, heap.size, heap.line));
 
     let settings: Vec<_> = shared.into_iter().chain(tmpfs).chain(sized).chain(heap).collect();

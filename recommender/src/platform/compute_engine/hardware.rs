@@ -81,7 +81,15 @@ impl Vm {
 
     /// Why Compute Engine would refuse this VM as a `shape`.
     pub(super) fn breaches(&self, shape: &Shape) -> Vec<Finding> {
-        let at_machine = [custom_breach(shape), self.gpu_breach(shape), self.ssd_breach(shape)];
+        let few_cpus = (shape.vcpus() < self.fewest_vcpus).then(|| {
+            let message = format!(
+                "a container's options name {} CPUs, more than {} has",
+                self.fewest_vcpus, shape.name
+            );
+            Finding::warning("container-limit", message).fix("lower them, or name a larger type")
+        });
+        let at_machine =
+            [few_cpus, custom_breach(shape), self.gpu_breach(shape), self.ssd_breach(shape)];
         let at_machine =
             at_machine.into_iter().flatten().map(|finding| finding.at(self.machine.line));
         at_machine.chain(self.disk_breaches(shape)).collect()

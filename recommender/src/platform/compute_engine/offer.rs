@@ -6,7 +6,7 @@ use super::{Affinity, Vm, hardware::custom_breach};
 use crate::{
     catalog::{
         Cloud, Machine, PriceList, Tariff, UsdPerHour, custom,
-        gcp::{self, Family, Generation, LOCAL_SSD_GIB},
+        gcp::{Family, Generation, LOCAL_SSD_GIB},
     },
     finding::Finding,
     placement::{Choices, Demand, SpeedFloor},
@@ -103,7 +103,9 @@ impl Offer {
     pub(crate) fn may_stay(&self, machine: &Machine, wishes: &Wishes) -> bool {
         let is_held = self.vm.stays.is_some() && wishes.machine.is_none();
         is_held
-            || (wishes.accept(&machine.name, &machine.family) && custom_breach(machine).is_none())
+            || (wishes.accept(&machine.name, &machine.family)
+                && custom_breach(machine).is_none()
+                && machine.vcpus() >= self.vm.fewest_vcpus)
     }
 
     pub(crate) fn kept_note(&self, wishes: &Wishes) -> Option<Finding> {
@@ -176,10 +178,6 @@ impl Offer {
         };
         let losses = [
             (
-                machine.vcpus() < vm.fewest_vcpus,
-                "it has fewer CPUs than a container's options name",
-            ),
-            (
                 matches!(vm.affinity, Affinity::Named(_)),
                 "the job names a reservation, and has to match it",
             ),
@@ -219,9 +217,7 @@ impl Offer {
 
     /// A part with no rate in the region adds nothing, as it would add the same to every type.
     fn equipped(&self, mut machine: Machine) -> Machine {
-        let rate = |kind: &str| {
-            gcp::rate(&self.prices.origin, &machine.family, kind).map_or(0.0, |rate| rate.0)
-        };
+        let rate = |kind: &str| self.prices.rate(&machine.family, kind).map_or(0.0, |rate| rate.0);
         let gpus = self
             .vm
             .gpus

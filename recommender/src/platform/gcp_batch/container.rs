@@ -130,7 +130,7 @@ impl Limits {
 
     /// What is written to `/dev/shm` counts against the container's limit.
     pub(super) fn floor(&self) -> Option<Floor> {
-        let size = self.memory().and(self.shared.as_ref()?.value)?;
+        let size = self.memory().and(self.shared.as_ref())?.value;
         Some(Floor { size, settings: "--shm-size".into(), line: self.line })
     }
 

@@ -15,7 +15,7 @@ use crate::{
     finding::Finding,
     placement::{Demand, Layout},
     platform::{
-        Change, FileId, Request, Rewrite, Rules, Situation, Unit,
+        Change, FileId, Floor, Request, Rewrite, Rules, Situation, Unit,
         field::Field,
         sizes::java_heap,
         spot::{List, Spot},
@@ -82,7 +82,7 @@ impl TaskGroup {
                 .iter()
                 .filter_map(container::Limits::floor)
                 .chain(java_heap(commands(spec)))
-                .max_by_key(|floor| floor.size),
+                .max_by_key(Floor::needed),
             ..Rules::default()
         };
         let mut findings =
@@ -189,8 +189,9 @@ fn commands<'a>(spec: &Field<'a>) -> impl Iterator<Item = Field<'a>> {
     spec.peek("runnables").items().into_iter().chain([spec.clone()]).flat_map(|owner| {
         let variables =
             owner.peek("environment.variables").entries().into_iter().map(|(_, value)| value);
-        let texts = ["script.text", "container.entrypoint", "container.commands"]
-            .map(|keys| owner.peek(keys).items());
+        let texts =
+            ["script.text", "container.entrypoint", "container.commands", "container.options"]
+                .map(|keys| owner.peek(keys).items());
         variables.chain(texts.into_iter().flatten())
     })
 }

@@ -11,7 +11,9 @@ use crate::{
     catalog::Machine,
     document::{Edit, Path, Problem},
     finding::Finding,
-    platform::{Change, FileId, Floor, Form, Request, Rewrite, Rules, Setting, Situation, Unit},
+    platform::{
+        Change, FileId, Floor, Form, Request, Rewrite, Rules, Setting, Situation, Unit, Value,
+    },
 };
 
 /// Ray's guide starts the head of a large cluster at 32 GB, and heads of 8 GB have died there.
@@ -60,18 +62,13 @@ impl NodeType {
             );
         }
         let slots = now.as_ref().map_or(0, |machine| declared.slots(machine));
-        // A store of unknown size may take all that the node has.
         let store = &declared.object_store;
-        let unknown_store =
-            now.as_ref().filter(|_| store.is_placeholder()).map(|machine| machine.usable);
+        let floor = |size, settings: &str, line| Floor { size, settings: settings.into(), line };
         let floors = [
-            (store.get(), "the object store", store.line),
-            (unknown_store, "an object store of unknown size", store.line),
-            (is_large.then_some(SMALL_HEAD), "max_workers", machine.line),
+            (store.value != Value::Unset)
+                .then(|| floor(store.get(), "the object store", store.line)),
+            is_large.then(|| floor(Some(SMALL_HEAD), "max_workers", machine.line)),
         ];
-        let floors = floors.into_iter().filter_map(|(size, settings, line)| {
-            Some(Floor { size: size?, settings: settings.into(), line })
-        });
         let request = Request {
             unit: entry.name.into(),
             aliases: Vec::new(),
@@ -90,7 +87,7 @@ impl NodeType {
                 // Another number of CPUs would run another number of tasks than was measured.
                 cpu_is_fixed: slots > 0 || is_large,
                 cpu_step: Some(MilliCpu::cpus(1)),
-                memory_floor: floors.max_by_key(|floor| floor.size),
+                memory_floor: floors.into_iter().flatten().max_by_key(Floor::needed),
                 ..Rules::default()
             },
             findings: assumptions,
