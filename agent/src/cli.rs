@@ -8,13 +8,15 @@ use snugfit_proto::{Bytes, Client, Home};
 use crate::{
     CommonOptions, MethodChoice, Removal, Run, Spool, Streams, Task,
     budget::Budget,
-    checkpoint::Checkpoints,
+    courier::{Courier, Failures},
+    doctor,
     handover::{JsonCopy, hand_over},
     input, launch, say, warn,
+    watch::{self, WatchArgs},
 };
 
 const EXIT_USAGE: u8 = 2;
-const EXIT_UNDELIVERED: u8 = 3;
+const EXIT_FAILED: u8 = 3;
 /// `run` keeps its own failures apart from the command's, as `env` does.
 const EXIT_RUN_USAGE: u8 = 125;
 
@@ -35,6 +37,15 @@ enum Command {
         Exits as the command did: 127 if it was not found, 126 if it could not be started, and \
         125 for wrong usage.")]
     Run(RunArgs),
+    /// Find this machine's batch tasks and record each one, until stopped
+    #[command(after_help = "Example:\n  sudo snugfit-agent watch --collector http://10.0.0.5:7733")]
+    Watch(WatchArgs),
+    /// Say what can be measured here, and whether the collector accepts profiles
+    #[command(
+        after_help = "Example:\n  sudo snugfit-agent doctor --collector http://10.0.0.5:7733\n\n\
+        Exits with 3 if profiles cannot be saved or the collector does not take them."
+    )]
+    Doctor(WatchArgs),
     /// Send the profiles that wait in the spool to the collector
     #[command(after_help = "Example:\n  snugfit-agent flush --collector http://127.0.0.1:7733")]
     Flush,
@@ -66,6 +77,16 @@ struct RunArgs {
 pub fn main() -> ExitCode {
     match Cli::try_parse() {
         Ok(Cli { command: Command::Run(args), common }) => run(args, &common),
+        Ok(Cli { command: Command::Watch(args), common }) => match watch::run(&args, &common) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                say(format_args!("{error:#}"));
+                EXIT_FAILED.into()
+            }
+        },
+        Ok(Cli { command: Command::Doctor(args), common }) => {
+            if doctor::is_healthy(&args, &common) { ExitCode::SUCCESS } else { EXIT_FAILED.into() }
+        }
         Ok(Cli { command: Command::Flush, common }) => flush(&common),
         Err(error) if error.use_stderr() && env::args_os().any(|arg| arg == "run") => {
             let _ = error.print();
@@ -88,8 +109,9 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
         method: args.method,
         streams,
     };
-    let mut checkpoints = Checkpoints::new(common.collector());
-    let finished = match run.measure_with(Some(&mut checkpoints)) {
+    // The final profile will meet the same failures, and report them.
+    let mut courier = Courier::new(common.collector(), Failures::Silent);
+    let finished = match run.measure_with(Some(&mut courier)) {
         Ok(finished) => finished,
         Err(error) => {
             say(&error);
@@ -103,7 +125,7 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
                 "the kernel killed a process for lack of memory; the task had reached {peak}"
             ));
         }
-        hand_over(profile, checkpoints, json, common.collector(), budget);
+        hand_over(profile, courier, json, common.collector(), budget);
     }
     // `finished` still blocks signals, so one that comes now cannot change how we exit.
     launch::exit_like(finished.status)
@@ -121,11 +143,11 @@ fn flush(common: &CommonOptions) -> ExitCode {
         Ok(delivery) => {
             delivery.problems.iter().for_each(warn);
             say(format_args!("profiles delivered: {}", delivery.acknowledged));
-            if delivery.problems.is_empty() { ExitCode::SUCCESS } else { EXIT_UNDELIVERED.into() }
+            if delivery.problems.is_empty() { ExitCode::SUCCESS } else { EXIT_FAILED.into() }
         }
         Err(error) => {
             say(error);
-            ExitCode::from(EXIT_UNDELIVERED)
+            ExitCode::from(EXIT_FAILED)
         }
     }
 }

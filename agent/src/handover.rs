@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, bail};
 use snugfit_proto::{Client, Home, Profile, Receipt, Store, open_own_stream};
 
-use crate::{Destination, Removal, Spool, budget::Budget, checkpoint::Checkpoints, warn};
+use crate::{Destination, Removal, Spool, budget::Budget, courier::Courier, warn};
 
 /// Where `--json` points.
 pub(crate) struct JsonCopy {
@@ -35,14 +35,14 @@ impl JsonCopy {
 
 pub(crate) fn hand_over(
     profile: &Profile,
-    checkpoints: Checkpoints,
+    courier: Courier,
     copy: Option<JsonCopy>,
     collector: Option<&str>,
     mut budget: Budget,
 ) {
     let (own, destination) = (profile.clone(), Destination::given(collector));
     let spool = attempt(&mut budget, 0.6, "the spool", move || {
-        save(&own, destination).inspect(|_| checkpoints.supersede())
+        save(&own, destination).inspect(|_| courier.withdraw_checkpoints())
     });
     if let Some(copy) = copy {
         let json = profile.to_json_line();

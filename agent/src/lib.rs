@@ -1,8 +1,13 @@
-//! The agent: measures a command, and gets its profile to a store without ever harming it.
+//! The agent: measures a command or a whole machine's tasks, and gets each profile
+//! to a store without ever harming it.
 
 mod budget;
-mod checkpoint;
+mod cadence;
 mod cli;
+mod cloud;
+mod courier;
+mod discover;
+mod doctor;
 mod handover;
 mod input;
 mod launch;
@@ -11,6 +16,7 @@ mod options;
 mod run;
 mod spool;
 mod task;
+mod watch;
 
 use std::{
     fmt::Display,

@@ -11,11 +11,12 @@ use std::{
 
 use jiff::Timestamp;
 use nix::sys::signal::Signal;
-use snugfit_proto::{Bytes, MemoryUse, Outcome, Profile, Source};
+use snugfit_proto::{Bytes, Outcome, Profile, Source};
 
 use crate::{
     MethodChoice, Streams, Task,
-    checkpoint::Checkpoints,
+    cadence::Cadence,
+    courier::Courier,
     launch::{Child, HeldSignals, StartError, shell_code},
     measure::{self, Cgroup, Measurement, Meter, Surroundings},
     warn,
@@ -71,17 +72,23 @@ impl Run<'_> {
 
     pub(crate) fn measure_with(
         self,
-        mut checkpoints: Option<&mut Checkpoints>,
+        mut courier: Option<&mut Courier>,
     ) -> Result<Finished, RunError> {
         let signals = HeldSignals::hold()?;
         let surroundings = Surroundings::observe();
         let started_at = now();
         let (mut child, cgroup) = self.start(&signals, &surroundings)?;
         let meter = Meter::start(child.started(), surroundings, cgroup);
+        let mut cadence = Cadence::default();
         let (status, measurement) = follow(&mut child, meter, |meter| {
-            if let Some(checkpoints) = &mut checkpoints {
-                let profile = || self.profile(started_at, None, meter.so_far());
-                checkpoints.offer(meter.age(), meter.highest_sample(), profile);
+            let due = courier.as_mut().and_then(|courier| {
+                Some((cadence.claim(meter.age(), meter.highest_sample())?, courier))
+            });
+            if let Some((revision, courier)) = due {
+                courier.post_checkpoint(Profile {
+                    revision,
+                    ..self.profile(started_at, None, meter.so_far())
+                });
             }
         })?;
         let left_processes_running = child.has_orphans();
@@ -128,33 +135,23 @@ impl Run<'_> {
         status: Option<ExitStatus>,
         measured: Measurement,
     ) -> Profile {
-        // The count may be a shared cgroup's. A task that was one process, and was not killed,
-        // cannot have been the victim.
-        let could_be_victim = measured.had_children
-            || status.and_then(|status| status.signal()) == Some(Signal::SIGKILL as i32);
-        let oom_kills = measured.oom_kills.map(|kills| if could_be_victim { kills } else { 0 });
-        Profile {
+        let was_killed = status.and_then(|status| status.signal()) == Some(Signal::SIGKILL as i32);
+        let story = Profile {
             source: Source::Run,
             revision: 1,
             updated_at: now(),
             started_at,
-            duration: measured.duration,
             outcome: match status {
                 None => Outcome::Running,
                 Some(status) if status.success() => Outcome::Succeeded,
                 Some(_) => Outcome::Failed,
             },
             exit_code: status.map(shell_code),
-            oom_kills,
-            method: measured.method,
-            memory: MemoryUse { peak_is_lower_bound: status.is_none(), ..measured.memory },
-            cpu: measured.cpu,
-            allowance: measured.allowance,
             input: self.input,
             machine: measure::machine(),
-            timeline: Some(measured.timeline),
             ..self.task.clone().into_profile()
-        }
+        };
+        measured.complete(story, was_killed)
     }
 }
 
@@ -162,7 +159,7 @@ impl Run<'_> {
 fn follow(
     child: &mut Child<'_>,
     mut meter: Meter,
-    mut after_sample: impl FnMut(&Meter),
+    mut after_sample: impl FnMut(&mut Meter),
 ) -> io::Result<(ExitStatus, Option<Measurement>)> {
     let measured = catch_unwind(AssertUnwindSafe(|| {
         loop {
@@ -175,7 +172,7 @@ fn follow(
             if let Some(status) = child.reap(|usage| meter.add_reaped(usage))? {
                 return Ok((status, Some(meter.finish(child.outsiders()))));
             }
-            after_sample(&meter);
+            after_sample(&mut meter);
         }
     }));
     measured.unwrap_or_else(|_| {
@@ -190,6 +187,6 @@ fn follow(
 }
 
 /// In whole milliseconds, as stores keep it.
-fn now() -> Timestamp {
+pub(crate) fn now() -> Timestamp {
     Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default()
 }

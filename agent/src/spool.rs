@@ -21,6 +21,8 @@ const BATCH: usize = 100;
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 /// Several times the largest valid profile.
 const MAX_FILE_BYTES: u64 = 256 * 1024;
+/// About 100 MB. Those with no collector to go to do not count, and are never dropped.
+const MAX_OUTBOUND: usize = 20_000;
 const OUTBOUND: &str = ".outbound";
 
 /// Where a profile was meant to go when it was written.
@@ -86,6 +88,31 @@ impl Spool {
         let waiting = self.waiting().map_err(|error| {
             StoreError(format!("cannot read the spool in {}: {error}", self.0.display()))
         })?;
+        self.send(&waiting, store, removal).map_err(|error| match self.drop_beyond_cap(removal) {
+            0 => error,
+            dropped => StoreError(format!(
+                "{error}; the spool is full, so its {dropped} oldest profiles were dropped"
+            )),
+        })
+    }
+
+    fn drop_beyond_cap(&self, removal: Removal) -> usize {
+        let mut outbound = self.waiting().unwrap_or_default();
+        outbound.retain(|path| is_outbound(path) && matches!(removal, Removal::All));
+        outbound
+            .iter()
+            .rev()
+            .skip(MAX_OUTBOUND)
+            .filter(|path| fs::remove_file(path).is_ok())
+            .count()
+    }
+
+    fn send(
+        &self,
+        waiting: &[PathBuf],
+        store: &dyn Store,
+        removal: Removal,
+    ) -> Result<Delivery, StoreError> {
         let mut delivery = Delivery::default();
         for files in waiting.rchunks(BATCH) {
             let (paths, profiles): (Vec<_>, Vec<_>) = files
@@ -155,11 +182,14 @@ fn is_written(entry: &DirEntry) -> bool {
     }
 }
 
+fn is_outbound(path: &Path) -> bool {
+    path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with(OUTBOUND))
+}
+
 fn remove(path: &Path, removal: Removal) {
-    let is_outbound = || path.file_stem().is_some_and(|s| s.to_string_lossy().ends_with(OUTBOUND));
     let leaves = match removal {
         Removal::All => true,
-        Removal::ExceptOutbound => !is_outbound(),
+        Removal::ExceptOutbound => !is_outbound(path),
         Removal::Nothing => false,
     };
     if leaves {

@@ -15,6 +15,7 @@ fn start(sandbox: &Sandbox, flags: &str) -> Running {
         sandbox
             .agent(&format!("run --workload w {flags} -- sh -c"))
             .arg(script)
+            .stdout(Stdio::null())
             .stderr(Stdio::null()),
     )
 }

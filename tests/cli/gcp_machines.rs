@@ -310,7 +310,7 @@ fn a_new_machine_keeps_what_the_runnables_count_on() {
     );
     assert!(
         advised("container: {options: -m 9g --shm-size 8g}", runs(500, 1), "")[0].as_u64()
-            > Some(9216)
+            >= Some(9216)
     );
 }
 

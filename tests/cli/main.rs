@@ -13,10 +13,12 @@ mod field_reports;
 mod gcp_machines;
 mod history;
 mod import;
+mod instrument;
 mod job_files;
 mod measuring;
 mod ray;
 #[path = "../support/mod.rs"]
 mod support;
 mod transparency;
+mod watching;
 mod whole_path;

@@ -2,9 +2,11 @@
 //! which uses a part of it.
 #![allow(dead_code, clippy::unwrap_used)]
 
+pub(crate) mod docker;
 pub(crate) mod jobs;
 pub(crate) mod shapes;
 pub(crate) mod specimens;
+mod watching;
 
 use std::{
     ffi::OsStr,

@@ -1,8 +1,6 @@
 //! What a user installs works away from the checkout.
 
-use std::fs;
-
-use crate::support::{COLLECTOR, CommandExt, Sandbox, in_repository};
+use crate::support::{CommandExt, Sandbox, in_repository};
 
 /// The git form installs the last commit, not the working tree.
 #[test]
@@ -24,13 +22,4 @@ fn cargo_install_gives_three_working_binaries() {
         sandbox.shell(script).exits(0);
         assert!(sandbox.read("job.yaml").contains("e2-highmem-8"));
     }
-}
-
-#[test]
-#[ignore = "system test"]
-fn systemd_accepts_the_collectors_unit() {
-    let sandbox = Sandbox::new();
-    let unit = fs::read_to_string(in_repository("deploy/snugfit-collector.service")).unwrap();
-    sandbox.write("collector.service", unit.replace("/usr/local/bin/snugfit-collector", COLLECTOR));
-    assert_eq!(sandbox.shell("systemd-analyze verify ./collector.service").exits(0).stderr, "");
 }

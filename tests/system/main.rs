@@ -4,9 +4,11 @@
 
 mod accuracy;
 mod container;
+mod deploy;
 mod disks;
 mod install;
 mod limits;
 #[path = "../support/mod.rs"]
 mod support;
 mod validators;
+mod watching;

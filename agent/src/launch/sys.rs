@@ -49,6 +49,25 @@ extern "C" fn note_inherited_state() {
     }
 }
 
+// A static glibc still loads the modules that the host's nsswitch.conf names, and those of another
+// glibc crash it. These two are built in.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static RESOLVE_WITHOUT_MODULES: extern "C" fn() = {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(
+            database: *const libc::c_char,
+            services: *const libc::c_char,
+        ) -> c_int;
+    }
+    extern "C" fn configure() {
+        // SAFETY: both strings are static and end in a nul, and no other thread exists yet.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+    configure
+};
+
 /// Gives a signal its default action, and tells whether it had been ignored.
 pub(super) fn restore_default(signal: c_int) -> bool {
     // SAFETY: no handler is installed.

@@ -11,13 +11,13 @@ use nix::{
     sys::resource::{RLIM_INFINITY, Resource, getrlimit},
     unistd::Pid,
 };
-use snugfit_proto::{Allowance, Bytes, Machine, MilliCpu, Millis, Name};
+use snugfit_proto::{Allowance, Bytes, Machine, MilliCpu, Name};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use super::{
     Cgroup,
     cgroup::{Location, Version},
-    kernel_file::{fields, read, read_field, read_number},
+    kernel_file::{KernelFile, fields, read, read_field, read_number},
 };
 
 /// v1 shows "no limit" as a number near 2^63.
@@ -39,6 +39,9 @@ pub(crate) fn machine() -> Machine {
 
 /// Observed just before the task starts.
 pub(crate) struct Surroundings {
+    /// `None` if the task is our child, and inherits what we have.
+    subject: Option<Pid>,
+    cpu_counter: Option<(Version, KernelFile)>,
     memory_cgroup: Option<Location>,
     quota: Option<Quota>,
     oom: Option<OomCounter>,
@@ -47,17 +50,64 @@ pub(crate) struct Surroundings {
 
 impl Surroundings {
     pub(crate) fn observe() -> Self {
-        let cgroups = read("/proc/self/cgroup").unwrap_or_default();
-        let mounts = read("/proc/self/mountinfo").unwrap_or_default();
-        let memory_cgroup = Location::find("memory", &cgroups, &mounts);
+        Self::around(None)
+    }
+
+    /// Of a process that shares its cgroups with others.
+    pub(crate) fn of_process(pid: Pid) -> Self {
+        Self::around(Some(pid))
+    }
+
+    /// Of a container's process, whose cgroups have counted nothing but its task.
+    pub(super) fn of_container(pid: Pid) -> Option<(Self, Cgroup)> {
+        let mut own = Self::around(Some(pid));
+        let [accounting] = Location::of(&format!("/proc/{pid}"), ["cpuacct"]);
+        let memory = own.memory_cgroup.as_ref()?;
+        own.cpu_counter = accounting
+            .filter(|at| at.folder.file_name() == memory.folder.file_name())
+            .and_then(|at| {
+                let name = if at.version == Version::V1 { "cpuacct.usage" } else { "cpu.stat" };
+                Some((at.version, KernelFile::open(at.folder.join(name))?))
+            });
+        own.quota.iter_mut().for_each(|quota| quota.throttled_before = Duration::ZERO);
+        let cgroup = Cgroup::watched(memory)?;
+        Some((own, cgroup))
+    }
+
+    fn around(subject: Option<Pid>) -> Self {
+        let process = subject.map_or("/proc/self".into(), |pid| format!("/proc/{pid}"));
+        let [memory_cgroup, cpu_cgroup] = Location::of(&process, ["memory", "cpu"]);
         let nearest_counter =
             memory_cgroup.iter().flat_map(Location::lineage).find_map(OomCounter::of_cgroup);
         Self {
-            quota: Location::find("cpu", &cgroups, &mounts).as_ref().and_then(Quota::tightest),
+            subject,
+            cpu_counter: None,
+            quota: cpu_cgroup.as_ref().and_then(Quota::tightest),
             oom: nearest_counter,
             machine_oom: OomCounter::in_file("/proc/vmstat".into()),
             memory_cgroup,
         }
+    }
+
+    pub(super) fn is_inherited(&self) -> bool {
+        self.subject.is_none()
+    }
+
+    /// Only for a container.
+    pub(super) fn cpu_time(&self) -> Option<Duration> {
+        match self.cpu_counter.as_ref()? {
+            (Version::V1, file) => file.number().map(Duration::from_nanos),
+            (Version::V2, file) => {
+                fields(&file.text()?, ["usage_usec"])[0].map(Duration::from_micros)
+            }
+        }
+    }
+
+    /// The CPUs that the task may be scheduled on.
+    pub(super) fn usable_cpus(&self) -> Option<MilliCpu> {
+        let set = sched_getaffinity(self.subject.unwrap_or(Pid::this())).ok()?;
+        let count = (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).count();
+        Some(MilliCpu::cpus(count as u32))
     }
 
     pub(crate) fn cgroup_for_task(&self) -> anyhow::Result<Cgroup> {
@@ -66,18 +116,21 @@ impl Surroundings {
 
     pub(super) fn allowance(&self) -> Allowance {
         let quota = self.quota.as_ref().map(|quota| quota.cpus);
-        let address_space = getrlimit(Resource::RLIMIT_AS).ok().map(|(soft, _)| soft);
+        let address_space = getrlimit(Resource::RLIMIT_AS)
+            .ok()
+            .filter(|_| self.is_inherited())
+            .map(|(soft, _)| soft);
         Allowance {
             limit_memory: self.memory_cgroup.as_ref().and_then(memory_limit),
             limit_address_space: address_space.filter(|&size| size != RLIM_INFINITY).map(Bytes),
-            limit_cpus: quota.into_iter().chain(usable_cpus()).min(),
+            limit_cpus: quota.into_iter().chain(self.usable_cpus()).min(),
             ..Allowance::default()
         }
     }
 
-    pub(super) fn throttled(&self) -> Option<Millis> {
+    pub(super) fn throttled(&self) -> Option<Duration> {
         let quota = self.quota.as_ref()?;
-        Some(throttled(&quota.folder)?.saturating_sub(quota.throttled_before).into())
+        Some(throttled(&quota.folder)?.saturating_sub(quota.throttled_before))
     }
 
     /// In our own cgroup, or else on the machine, so not all of them need be the task's.
@@ -88,13 +141,6 @@ impl Surroundings {
     pub(super) fn machine_oom_kills(&self) -> Option<u32> {
         self.machine_oom.as_ref()?.kills()
     }
-}
-
-/// The CPUs that we may be scheduled on.
-pub(super) fn usable_cpus() -> Option<MilliCpu> {
-    let set = sched_getaffinity(Pid::this()).ok()?;
-    let count = (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).count();
-    Some(MilliCpu::cpus(count as u32))
 }
 
 fn memory_limit(own: &Location) -> Option<Bytes> {
@@ -150,6 +196,10 @@ impl OomCounter {
     pub(super) fn of_cgroup(folder: &Path) -> Option<Self> {
         let files = ["memory.events", "memory.oom_control"];
         files.into_iter().find_map(|name| Self::in_file(folder.join(name)))
+    }
+
+    pub(super) fn since_creation(self) -> Self {
+        Self { before: 0, ..self }
     }
 
     fn in_file(file: PathBuf) -> Option<Self> {

@@ -78,6 +78,12 @@ wrong usage or an unreadable file.")]
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
+    /// Name a job's tasks with SNUGFIT_WORKLOAD, and with --wrap have the agent start them
+    #[command(after_help = "\
+Examples:
+  recommend instrument job.yaml --write
+  recommend instrument job.yaml --wrap --home /mnt/disks/bucket/snugfit --write")]
+    Instrument(InstrumentArgs),
     /// Take in profiles from files, or from a folder that tasks used as SNUGFIT_HOME
     #[command(after_help = "\
 Example:
@@ -184,6 +190,41 @@ pub(super) struct CheckArgs {
     #[command(flatten)]
     pub(super) place: PlaceArgs,
     /// How to print the findings
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct InstrumentArgs {
+    /// A job file
+    pub(super) path: PathBuf,
+    /// The name to give [default: the job's own, or the file's stem]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) workload: Option<String>,
+    /// Only this part of the file
+    #[arg(long, value_name = "NAME")]
+    pub(super) unit: Option<String>,
+    /// Start the container's command through `snugfit-agent run`, and pass on any --collector
+    #[arg(long)]
+    pub(super) wrap: bool,
+    /// Where the agent is in the image
+    #[arg(
+        long,
+        value_name = "PATH",
+        default_value = "/usr/local/bin/snugfit-agent",
+        requires = "wrap"
+    )]
+    pub(super) agent: String,
+    /// The folder for profiles, as the task sees it [default: snugfit, in its first bucket or share]
+    #[arg(long, value_name = "DIR", requires = "wrap")]
+    pub(super) home: Option<String>,
+    /// Edit the file in place
+    #[arg(long)]
+    pub(super) write: bool,
+    /// Write the edited job here instead
+    #[arg(long, value_name = "PATH", conflicts_with = "write")]
+    pub(super) output: Option<PathBuf>,
+    /// How to print the edits
     #[arg(long, value_enum, default_value_t)]
     pub(super) format: Format,
 }

@@ -8,6 +8,7 @@ mod check;
 mod draft;
 mod import;
 mod inputs;
+mod instrument;
 mod machines;
 mod measure;
 mod results;
@@ -68,6 +69,7 @@ fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
         Command::Check(args) => check::run(&args),
         Command::Machines(args) => machines::run(&args),
         Command::Catalog(args) => catalog::run(&args),
+        Command::Instrument(args) => instrument::run(&args, common.collector()),
         Command::Import { paths } => import::run(&paths, &history()?),
         Command::List { format } => browse::list(format, scope, &history()?),
         Command::Show { workload, format } => browse::show(&workload, format, scope, &history()?),

@@ -38,6 +38,7 @@ pub(super) enum Action {
     Set,
     Reword { old: String },
     KeepOnly(String),
+    Prepend(Vec<String>),
     Include,
 }
 
@@ -57,6 +58,22 @@ impl Edit {
     pub(crate) fn keep_only(path: &Path, old: Vec<String>, item: &str) -> Self {
         let set = Self::set(path, Some(Content::List(old)), Content::List(vec![item.into()]));
         Self { action: Action::KeepOnly(item.into()), ..set }
+    }
+
+    /// Puts `items` before those of a list, or before a lone value, which becomes a list.
+    pub(crate) fn prepend(path: &Path, items: &[&str], is_empty: bool) -> Vec<Self> {
+        let items: Vec<String> = items.iter().map(|&item| item.into()).collect();
+        if is_empty {
+            return items
+                .into_iter()
+                .enumerate()
+                .map(|(index, item)| Self::set(path, None, Content::Text(item)).at_index(index))
+                .collect();
+        }
+        vec![Self {
+            action: Action::Prepend(items.clone()),
+            ..Self::set(path, None, Content::List(items))
+        }]
     }
 
     /// Adds to the end of a list, unless an earlier edit has put the item there.
@@ -80,6 +97,7 @@ impl fmt::Display for Edit {
         match &self.action {
             Action::Set | Action::KeepOnly(_) => write!(f, "set {path} to {to}"),
             Action::Reword { old } => write!(f, "change {old} to {to} in {path}"),
+            Action::Prepend(_) => write!(f, "put {to} at the start of {path}"),
             Action::Include => write!(f, "add {to} to {path}"),
         }
     }

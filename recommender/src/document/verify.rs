@@ -14,6 +14,15 @@ pub(super) fn differs_only_by(before: &Node, after: &Node, edit: &Edit) -> bool 
     let value = match &edit.action {
         Action::Set | Action::Include => text(&edit.to.to_string()),
         Action::KeepOnly(item) => Meaning::List(vec![text(item)]),
+        Action::Prepend(items) => {
+            let present = before
+                .at(&edit.path)
+                .into_iter()
+                .flat_map(|node| node.items().unwrap_or(std::slice::from_ref(node)));
+            Meaning::List(
+                items.iter().map(|item| text(item)).chain(present.map(Meaning::of)).collect(),
+            )
+        }
         Action::Reword { old } => {
             let whole = before.at(&edit.path).and_then(Node::text);
             let Some(whole) = whole.and_then(|whole| reworded(whole, old, &edit.to.to_string()))

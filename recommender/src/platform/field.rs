@@ -237,7 +237,7 @@ impl<'a> Field<'a> {
             Some(number) => Content::Number(number),
             None => Content::Text(text.into()),
         });
-        Spot { path: self.path.clone(), now }
+        Spot { path: self.path.clone(), now, is_set: self.is_set() }
     }
 
     pub(super) fn text(&self) -> Option<&'a str> {

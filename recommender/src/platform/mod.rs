@@ -6,6 +6,7 @@ mod compute_engine;
 mod ec2;
 mod field;
 mod gcp_batch;
+mod launch;
 mod market;
 mod ray;
 mod request;
@@ -16,6 +17,7 @@ mod wishes;
 use std::rc::Rc;
 
 pub(crate) use self::{
+    launch::{Instrumenting, Wrap},
     market::{Current, Hosting, Market, Wider},
     request::{Floor, Form, Request, Rules, Setting, Value},
     wishes::{Families, Wishes},
@@ -54,6 +56,8 @@ pub(crate) trait Unit {
 
     /// What the user should know about the unit with `change` made, which may change nothing.
     fn review(&self, change: &Change) -> Vec<Finding>;
+
+    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>);
 }
 
 /// A position among the files of one call.

@@ -5,7 +5,9 @@ use crate::document::{Content, Edit, Path};
 #[derive(Clone, Debug)]
 pub(super) struct Spot {
     pub(super) path: Path,
+    /// `None` also for a placeholder.
     pub(super) now: Option<Content>,
+    pub(super) is_set: bool,
 }
 
 impl Spot {

@@ -1,6 +1,6 @@
 //! Advice for a person in a hurry: the answer, then the reasons, then the diff.
 
-use super::{columns, counted, or_blank, paragraph, word};
+use super::{columns, counted, joined, or_blank, paragraph, word};
 use crate::{
     advice::WORTHWHILE_SAVING,
     finding::{Finding, Severity},
@@ -9,17 +9,30 @@ use crate::{
 };
 
 pub(crate) fn render(report: &Report) -> String {
-    let findings = report.findings.iter().map(|finding| paragraph("", "  ", &describe(finding)));
-    let sections = [
+    joined([
         heading(report),
         comparison(report),
         verdict(report),
         reasons(report),
-        findings.collect(),
+        findings(report),
         report.diff.clone(),
         next_step(report),
-    ];
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    ])
+}
+
+pub(crate) fn edits_only(report: &Report) -> String {
+    let verdict = if report.status == Status::Keep { "Nothing needs to change.\n" } else { "" };
+    joined([
+        heading(report),
+        verdict.into(),
+        findings(report),
+        report.diff.clone(),
+        next_step(report),
+    ])
+}
+
+fn findings(report: &Report) -> String {
+    report.findings.iter().map(|finding| paragraph("", "  ", &describe(finding))).collect()
 }
 
 pub(super) fn heading(report: &Report) -> String {

@@ -1,6 +1,6 @@
 //! What `check` found in one unit: where it runs, then each finding with its code and fix.
 
-use super::{advice_text::heading, counted, or_blank, paragraph, word};
+use super::{advice_text::heading, counted, joined, or_blank, paragraph, word};
 use crate::{
     finding::{Finding, Severity},
     report::{Plan, Report},
@@ -20,7 +20,7 @@ pub(crate) fn render(report: &Report) -> String {
         report.findings.iter().map(describe).collect(),
         tally,
     ];
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    joined(sections)
 }
 
 fn placement(plan: &Plan) -> String {

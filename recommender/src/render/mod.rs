@@ -59,6 +59,11 @@ fn paragraph(first: &str, rest: &str, text: &str) -> String {
     textwrap::fill(text, options) + "\n"
 }
 
+/// With a blank line between those that are not empty.
+fn joined(sections: impl IntoIterator<Item = String>) -> String {
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
 fn or_blank(value: Option<impl Display>) -> String {
     value.map_or(BLANK.into(), |value| value.to_string())
 }

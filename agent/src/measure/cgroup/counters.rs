@@ -24,7 +24,10 @@ pub(super) struct Reading {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ownership {
     Created,
+    /// We are in it, so what it has counted so far was not the task.
     Borrowed,
+    /// All that it has counted was the task.
+    Watched,
 }
 
 pub(super) struct Counters {
@@ -34,6 +37,8 @@ pub(super) struct Counters {
     /// What `memory.stat` leaves out: kernel memory on v1, swap on v2.
     extra: Option<KernelFile>,
     resets_peak: bool,
+    /// What the counter held before we first reset it.
+    earlier_peak: Option<u64>,
     faults: Faults,
 }
 
@@ -45,12 +50,15 @@ impl Counters {
         };
         // From Linux 6.12, v2 resets the peak for one descriptor. Only trying tells.
         let may_reset = version == Version::V2 || ownership == Ownership::Created;
+        let earlier_peak =
+            read_number(folder.join(peak)).filter(|_| ownership == Ownership::Watched);
         let resettable = KernelFile::open_writable(folder.join(peak))
             .filter(|file| may_reset && file.write("0"));
         Some(Self {
             version,
             stat: KernelFile::open(folder.join("memory.stat"))?,
             resets_peak: resettable.is_some(),
+            earlier_peak,
             peak: resettable.or_else(|| KernelFile::open(folder.join(peak))),
             extra: KernelFile::open(folder.join(extra)),
             faults: Faults::new(),
@@ -64,7 +72,7 @@ impl Counters {
     /// v1 does not tell `page_tables` from the kernel memory that can be reclaimed.
     pub(super) fn read(&mut self, page_tables: Bytes) -> Option<Reading> {
         let peak = self.peak.as_ref().and_then(|file| {
-            let peak = file.number();
+            let peak = file.number().max(self.earlier_peak.take());
             if self.resets_peak {
                 file.write("0");
             }

@@ -1,24 +1,33 @@
-//! Finding the cgroup that this process is in.
+//! Finding the cgroup that a process is in.
 
 use std::path::{Component, Path, PathBuf};
 
+use crate::measure::kernel_file::read;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::measure) enum Version {
+pub(crate) enum Version {
     V1,
     V2,
 }
 
-/// Our cgroup in the hierarchy that has one controller.
+/// A cgroup in the hierarchy that has one controller.
 #[derive(Debug, PartialEq, Eq)]
-pub(in crate::measure) struct Location {
-    pub(in crate::measure) version: Version,
-    pub(in crate::measure) folder: PathBuf,
-    mount: PathBuf,
+pub(crate) struct Location {
+    pub(crate) version: Version,
+    pub(crate) folder: PathBuf,
+    pub(crate) mount: PathBuf,
 }
 
 impl Location {
+    /// For each controller. `process` is a folder of /proc.
+    pub(crate) fn of<const N: usize>(process: &str, controllers: [&str; N]) -> [Option<Self>; N] {
+        let [cgroups, mounts] = [&format!("{process}/cgroup"), "/proc/self/mountinfo"]
+            .map(|path| read(path).unwrap_or_default());
+        controllers.map(|controller| Self::find(controller, &cgroups, &mounts))
+    }
+
     /// Takes the text of `/proc/self/cgroup` and of `/proc/self/mountinfo`.
-    pub(in crate::measure) fn find(controller: &str, cgroups: &str, mounts: &str) -> Option<Self> {
+    fn find(controller: &str, cgroups: &str, mounts: &str) -> Option<Self> {
         let lists = |list: &str| list.split(',').any(|name| name == controller);
         let memberships = || cgroups.lines().filter_map(|l| l.split_once(':')?.1.split_once(':'));
         // On a machine with both versions, a controller that is in v1 is absent from v2.
@@ -43,7 +52,7 @@ impl Location {
     }
 
     /// Our folder and those above it, as far as they are visible.
-    pub(in crate::measure) fn lineage(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = &Path> {
         self.folder.ancestors().take_while(|folder| folder.starts_with(&self.mount))
     }
 }

@@ -10,9 +10,9 @@ use std::{fs, os::fd::BorrowedFd, path::Path, process};
 use anyhow::Context;
 use snugfit_proto::{Bytes, Method};
 
-pub(super) use self::location::{Location, Version};
+pub(crate) use self::location::{Location, Version};
 use self::{
-    counters::{Counters, Ownership},
+    counters::{Counters, Ownership, Reading},
     enclosure::Enclosure,
     peak::PeakTracker,
 };
@@ -57,6 +57,19 @@ impl Cgroup {
             // Pages that we touched before we were moved here are charged elsewhere.
             overhead: (Bytes(overhead.unwrap_or_default()) * 1024).min(first.need),
             enclosure,
+        })
+    }
+
+    /// One that someone else made for the task, which may have begun long ago.
+    pub(super) fn watched(at: &Location) -> Option<Self> {
+        let counters = Counters::open(at.version, &at.folder, Ownership::Watched)?;
+        Some(Self {
+            version: at.version,
+            peaks: PeakTracker::new(Reading::default(), counters.resets_peak()),
+            counters,
+            oom: OomCounter::of_cgroup(&at.folder).map(OomCounter::since_creation),
+            overhead: Bytes(0),
+            enclosure: None,
         })
     }
 

@@ -1,4 +1,4 @@
-//! The task's processes: all our descendants. They give CPU time and the per-process measures
+//! The task's processes. They give CPU time and the per-process measures
 //! under every method, and the need too where there is no cgroup.
 
 mod member;
@@ -9,6 +9,7 @@ mod tmpfs;
 
 use std::{
     collections::{HashSet, VecDeque},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -29,8 +30,20 @@ pub(crate) fn own_children() -> Option<Vec<Pid>> {
     process::children(Pid::this(), Pid::this())
 }
 
+/// Where a task's processes come from. Their descendants belong to it too.
+pub(crate) enum Roots {
+    /// All but these.
+    OurChildren {
+        outsiders: Vec<Pid>,
+    },
+    Cgroup(PathBuf),
+    /// Only those given to [`Tree::adopt`].
+    Adopted,
+}
+
 #[derive(Default)]
 pub(super) struct Tree {
+    adopted: Vec<Pid>,
     /// Parents before their children, so that CPU time is never seen in both.
     members: Vec<Member>,
     has_run: bool,
@@ -57,7 +70,31 @@ struct CpuTotals {
 }
 
 impl Tree {
-    pub(super) fn sample(&mut self, outsiders: &[Pid]) {
+    pub(super) fn adopt(&mut self, pid: Pid) {
+        self.adopted.push(pid);
+        self.suspect_growth();
+    }
+
+    /// Has the next sample look for new processes, though no known one has run.
+    pub(super) fn suspect_growth(&mut self) {
+        self.may_have_grown = true;
+    }
+
+    /// Without those that have ended and wait to be reaped.
+    pub(super) fn living(&self) -> impl Iterator<Item = Pid> {
+        self.members.iter().filter(|member| member.memory.rss > Bytes(0)).map(|member| member.pid)
+    }
+
+    /// Each process's own memory, and the largest shared mapping once.
+    pub(super) fn private_and_shared(&self) -> (Bytes, Bytes) {
+        let memories = || self.members.iter().map(|member| member.memory);
+        (
+            memories().map(|own| own.anon + own.page_tables).sum(),
+            memories().map(|own| own.shmem).max().unwrap_or_default(),
+        )
+    }
+
+    pub(super) fn sample(&mut self, roots: &Roots) {
         self.has_run = self.members.is_empty();
         let (mut reaped, mut accounted_for) = (Bytes(0), Bytes(0));
         self.members.retain_mut(|member| {
@@ -73,9 +110,9 @@ impl Tree {
         });
         self.unseen = reaped - accounted_for;
         self.may_have_grown |= self.has_run;
-        if self.may_have_grown && self.searches.is_due(Pace::USUAL) {
+        if self.may_have_grown && (self.searches.is_due(Pace::USUAL) || !self.adopted.is_empty()) {
             let mut searches = std::mem::take(&mut self.searches);
-            searches.run(|| self.search(outsiders));
+            searches.run(|| self.search(roots));
             self.searches = searches;
         }
         if self.has_run {
@@ -84,10 +121,9 @@ impl Tree {
         }
     }
 
-    fn search(&mut self, outsiders: &[Pid]) {
+    fn search(&mut self, roots: &Roots) {
         let mut known: HashSet<Pid> = self.members.iter().map(|member| member.pid).collect();
-        known.extend(outsiders);
-        let mut candidates = VecDeque::new();
+        let mut candidates = VecDeque::from(std::mem::take(&mut self.adopted));
         let mut explore = |member: &mut Member, candidates: &mut VecDeque<Pid>| {
             let explored = member.explore();
             candidates.extend(explored.children);
@@ -97,7 +133,16 @@ impl Tree {
         };
         self.members.iter_mut().for_each(|member| explore(member, &mut candidates));
         // Last, because a child whose parent has just ended moves from that list to ours.
-        candidates.extend(own_children().unwrap_or_default());
+        match roots {
+            Roots::OurChildren { outsiders } => {
+                known.extend(outsiders);
+                candidates.extend(own_children().unwrap_or_default());
+            }
+            Roots::Cgroup(folder) => {
+                candidates.extend(super::kernel_file::read_pids(folder.join("cgroup.procs")))
+            }
+            Roots::Adopted => {}
+        }
         self.may_have_grown = false;
         while let Some(pid) = candidates.pop_front() {
             if !known.insert(pid) {
@@ -152,6 +197,10 @@ impl Tree {
 
     pub(super) fn cpu_time(&self) -> Duration {
         self.cpu.total
+    }
+
+    pub(super) fn forget_waiting(&mut self) {
+        self.cpu.waited = None;
     }
 
     pub(super) fn time_waited(&self) -> Option<Duration> {

@@ -55,6 +55,9 @@ impl<'a> Target<'a> {
             }
             (Some(Step::Key(_)), Kind::Mapping { .. }) => true,
             (Some(Step::Index(index)), Kind::Sequence { items }) => *index == items.len(),
+            (None, Kind::Sequence { items }) if matches!(edit.action, Action::Prepend(_)) => {
+                items.first().is_some_and(|first| first.indirection.is_none())
+            }
             (None, Kind::Sequence { items }) => {
                 matches!(edit.action, Action::KeepOnly(_))
                     && items.iter().all(|item| item.indirection.is_none())
@@ -76,6 +79,7 @@ impl<'a> Target<'a> {
             Action::Reword { old } => {
                 (span.clone(), reworded(&source[span], old, &edit.to.to_string())?)
             }
+            Action::Prepend(items) => self.prepend(source, &style, items)?,
             Action::KeepOnly(item) => {
                 let (first, last) =
                     self.node.items().and_then(|items| items.first().zip(items.last()))?;
@@ -105,6 +109,36 @@ impl<'a> Target<'a> {
             }
             _ => (self.node.span.clone(), self.spelt_like(self.node, style, value)),
         }
+    }
+
+    fn prepend(
+        &self,
+        source: &str,
+        style: &Style<'_>,
+        items: &[String],
+    ) -> Option<(Range<usize>, String)> {
+        let first = self.node.items().map_or(Some(self.node), <[_]>::first)?;
+        let spelt: Vec<_> = items
+            .iter()
+            .map(|item| self.spelt_like(first, style, &Content::Text(item.clone())))
+            .collect();
+        let (start, Style { lines, newline, .. }) = (first.span.start, style);
+        let separator = match lines.indent_before(start) {
+            _ if self.node.items().is_none() => {
+                let own = if first.is_quoted() {
+                    source[first.span.clone()].to_owned()
+                } else {
+                    style::quoted(&source[first.span.clone()])
+                };
+                return Some((first.span.clone(), format!("[{}, {own}]", spelt.join(", "))));
+            }
+            _ if !source[self.node.span.clone()].starts_with('[') => {
+                format!("{newline}{}- ", " ".repeat(lines.column(source[..start].rfind("- ")?)))
+            }
+            Some(indent) => format!(",{newline}{indent}"),
+            None => style.comma().into(),
+        };
+        Some((start..start, spelt.join(&separator) + &separator))
     }
 
     fn spelt_like(&self, model: &Node, style: &Style<'_>, value: &Content) -> String {

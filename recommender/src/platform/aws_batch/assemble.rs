@@ -56,6 +56,7 @@ impl<'a> Parts<'a> {
                 .collect(),
             pins: self.situation.wishes.pin,
             read_only: job.read_only.clone(),
+            launch: spec.launch.clone(),
             around: Surroundings::default(),
             faults: spec.resources.faults.clone(),
         };

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     catalog::Arch,
     document::{Node, Problem},
-    platform::{Floor, Setting, field::Field, spot::Spot, wishes::Place},
+    platform::{Floor, Setting, field::Field, launch::Launch, spot::Spot, wishes::Place},
 };
 
 const MAX_CONTAINERS: usize = 100;
@@ -55,6 +55,7 @@ pub(super) struct Spec {
     pub(super) workload: Option<String>,
     pub(super) resources: Resources,
     pub(super) floor: Option<Floor>,
+    pub(super) launch: Launch,
     /// What it sets that Fargate refuses, with the line.
     pub(super) not_for_fargate: Vec<(usize, &'static str)>,
 }
@@ -287,6 +288,7 @@ impl Reader<'_> {
                 Resources::of_ecs(container, self.format, self.root)?
             },
             floor: tuning::floor(container),
+            launch: tuning::launch(container, is_pod),
             not_for_fargate: tuning::not_for_fargate(container),
         })
     }

@@ -1,4 +1,4 @@
-//! Settings in a container that count on memory, and that a lower limit would break.
+//! What a container sets besides its request: what counts on memory, and how it starts.
 
 use std::sync::LazyLock;
 
@@ -8,6 +8,7 @@ use snugfit_proto::Bytes;
 use crate::platform::{
     Floor,
     field::Field,
+    launch::{Command, Launch},
     sizes::{docker_size, java_heap},
 };
 
@@ -81,4 +82,26 @@ pub(super) fn not_for_fargate(container: &Field<'_>) -> Vec<(usize, &'static str
     let is_out_of_range = storage.whole_number().is_some_and(|gib| !(21..=200).contains(&gib));
     set.chain(is_out_of_range.then_some((storage.line, "ephemeralStorage outside 21 to 200 GiB")))
         .collect()
+}
+
+pub(super) fn launch(container: &Field<'_>, is_pod: bool) -> Launch {
+    let is_efs = |mount: &Field<'_>| {
+        let is_its = |volume: &Field<'_>| {
+            volume.peek("name").text() == mount.peek("sourceVolume").text()
+                && volume.peek("efsVolumeConfiguration").is_set()
+        };
+        !mount.peek("readOnly").may_be_true()
+            && container.peek("volumes").items().iter().any(is_its)
+    };
+    let mount = container
+        .peek("mountPoints")
+        .items()
+        .into_iter()
+        .filter(is_efs)
+        .find_map(|mount| mount.peek("containerPath").literal());
+    Launch::with_list(
+        &container.peek(if is_pod { "env" } else { "environment" }),
+        Command::read(None, &container.peek("command")),
+        mount,
+    )
 }

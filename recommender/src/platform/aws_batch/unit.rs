@@ -11,7 +11,7 @@ use crate::{
     document::Edit,
     finding::Finding,
     placement::Demand,
-    platform::{Change, Form, Request, Rewrite, Unit, spot::Spot},
+    platform::{Change, Form, Instrumenting, Request, Rewrite, Unit, launch::Launch, spot::Spot},
 };
 
 pub(super) struct Container {
@@ -21,6 +21,7 @@ pub(super) struct Container {
     /// Of every node range, since all have one type.
     pub(super) instance_types: Vec<Spot>,
     pub(super) pins: bool,
+    pub(super) launch: Launch,
     pub(super) read_only: Option<(usize, String)>,
     pub(super) around: Surroundings,
     pub(super) faults: Vec<Finding>,
@@ -105,6 +106,20 @@ impl Container {
 impl Unit for Container {
     fn request(&self) -> &Request {
         &self.request
+    }
+
+    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
+        let (rewrite, findings) =
+            self.launch.instrument(self.home.file, self.request.workload.as_deref(), wish);
+        if self.home.format != Format::Terraform || rewrite.edits.is_empty() {
+            return (rewrite, findings);
+        }
+        let steps: Vec<_> = rewrite.edits.iter().map(|(_, edit)| edit.to_string()).collect();
+        let message = format!("Terraform owns {}: {}", self.request.unit, steps.join(", "));
+        (
+            Rewrite::default(),
+            vec![Finding::error("terraform", message).fix("make that change in the .tf files")],
+        )
     }
 
     fn check(&self) -> Vec<Finding> {

@@ -10,7 +10,12 @@ use crate::{
     document::{Edit, Path},
     finding::Finding,
     placement::Demand,
-    platform::{Change, Floor, field::Field, sizes::docker_size},
+    platform::{
+        Change, Floor,
+        field::Field,
+        launch::{Command, Launch},
+        sizes::docker_size,
+    },
 };
 
 static OPTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -55,6 +60,33 @@ pub(super) fn fewest_vcpus(runnables: &Field<'_>) -> u32 {
         needs.map(|count| count.ceil() as u32).max()
     };
     runnables.items().iter().filter_map(of_runnable).max().unwrap_or(0)
+}
+
+/// Only a lone container can be wrapped, since the request has to hold all of a task's steps.
+pub(super) fn launch(spec: &Field<'_>) -> Launch {
+    let mut steps = spec.peek("runnables").items();
+    steps.retain(|step| !step.peek("background").may_be_true() && !step.peek("barrier").is_set());
+    let command = match &steps[..] {
+        [only] if only.peek("container").is_set() => {
+            Command::read(Some(only.peek("container.entrypoint")), &only.peek("container.commands"))
+        }
+        [_] => Err("it is a script, which runs outside any image"),
+        _ => Err("it has not exactly one runnable in the foreground"),
+    };
+    let maps: Vec<_> =
+        steps.iter().chain([spec]).map(|owner| owner.peek("environment.variables")).collect();
+    // A container that lists volumes gets none of the task's by itself.
+    let mounts_all = steps.iter().all(|step| !step.peek("container.volumes").is_set());
+    let is_shared = |volume: &&Field<'_>| {
+        mounts_all && (volume.peek("gcs").is_set() || volume.peek("nfs").is_set())
+    };
+    let mount = spec
+        .peek("volumes")
+        .items()
+        .iter()
+        .filter(is_shared)
+        .find_map(|volume| volume.peek("mountPath").literal());
+    Launch::with_maps(&maps, command, mount, spec.line)
 }
 
 /// An option as it is written.

@@ -15,8 +15,9 @@ use crate::{
     finding::Finding,
     placement::{Demand, Layout},
     platform::{
-        Change, FileId, Floor, Request, Rewrite, Rules, Situation, Unit,
+        Change, FileId, Floor, Instrumenting, Request, Rewrite, Rules, Situation, Unit,
         field::Field,
+        launch::Launch,
         sizes::java_heap,
         spot::{List, Spot},
     },
@@ -40,6 +41,7 @@ pub(super) struct TaskGroup {
     min_cpu_platform: Spot,
     quota_label: Spot,
     locations: List,
+    launch: Launch,
 }
 
 impl TaskGroup {
@@ -114,6 +116,7 @@ impl TaskGroup {
             cpu: cpu_field.spot(),
             machine: machine_field.spot(),
             tasks: tasks_field.spot(),
+            launch: container::launch(spec),
             reservation: policy.at("reservation")?.spot(),
             min_cpu_platform: policy.at("minCpuPlatform")?.spot(),
             quota_label: job.at("labels")?.entry(SKIP_QUOTA_LABEL).spot(),
@@ -221,6 +224,10 @@ fn workload(fields: &Fields<'_>, findings: &mut Vec<Finding>) -> Result<Option<S
 impl Unit for TaskGroup {
     fn request(&self) -> &Request {
         &self.request
+    }
+
+    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
+        self.launch.instrument(self.file, self.request.workload.as_deref(), wish)
     }
 
     fn check(&self) -> Vec<Finding> {

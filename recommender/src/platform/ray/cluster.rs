@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use snugfit_proto::Workload;
 
 use crate::{
     catalog::Cloud,
-    document::Problem,
+    document::{Path, Problem},
     finding::Finding,
     platform::{Setting, Value, field::Field, wishes::Place},
 };
@@ -40,6 +41,15 @@ pub(super) struct Entry<'a> {
 }
 
 impl Entry<'_> {
+    /// The command that starts Ray, with whether it names a workload already.
+    pub(super) fn start_command(&self) -> Option<(Path, bool)> {
+        let commands = self.start_commands.items();
+        let command = commands
+            .iter()
+            .find(|command| command.text().is_some_and(|text| text.contains("ray start")))?;
+        Some((command.path.clone(), command.text()?.contains(Workload::VARIABLE)))
+    }
+
     /// The value of an option of `ray start`.
     pub(super) fn start_flag(&self, name: &str) -> Setting<u64> {
         let in_command = |command: &Field<'_>| {

@@ -1,6 +1,6 @@
 //! A node type as a unit. Its request is the whole node: heaps, object store and Ray itself.
 
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Workload};
 
 use super::{
     cloud::{Host, machine_key},
@@ -12,7 +12,8 @@ use crate::{
     document::{Edit, Path, Problem},
     finding::Finding,
     platform::{
-        Change, FileId, Floor, Form, Request, Rewrite, Rules, Setting, Situation, Unit, Value,
+        Change, FileId, Floor, Form, Instrumenting, Request, Rewrite, Rules, Setting, Situation,
+        Unit, Value,
     },
 };
 
@@ -26,6 +27,8 @@ pub(super) struct NodeType {
     declared: Declared,
     now: Option<Machine>,
     machine_path: Path,
+    /// The start command that lacks a workload, and the name for it; or why there is none.
+    unnamed_start: Result<Option<(Path, String)>, &'static str>,
     is_head: bool,
     docker_limit: Option<usize>,
     faults: Vec<Finding>,
@@ -99,6 +102,7 @@ impl NodeType {
             declared,
             now,
             machine_path,
+            unnamed_start: unnamed_start(entry, cluster),
             is_head: entry.is_head,
             docker_limit: entry.docker_limit,
             faults,
@@ -137,9 +141,59 @@ impl NodeType {
     }
 }
 
+/// All workers share their start command, so the first type's edit serves for the rest.
+fn unnamed_start(
+    entry: &Entry<'_>,
+    cluster: &Cluster<'_>,
+) -> Result<Option<(Path, String)>, &'static str> {
+    let (path, is_named) =
+        entry.start_command().ok_or("the file has no `ray start` command for it")?;
+    let alike: Vec<_> =
+        cluster.node_types.iter().filter(|other| other.is_head == entry.is_head).collect();
+    let is_plain =
+        |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    let names = cluster.name.filter(is_plain).zip(Some(entry.name).filter(is_plain));
+    let (cluster_name, own) = names.ok_or("its name or the cluster's is not safe in a command")?;
+    let name =
+        format!("{cluster_name}/{}", if alike.len() == 1 { own } else { "$RAY_NODE_TYPE_NAME" });
+    Ok((!is_named && alike[0].name == entry.name).then_some((path, name)))
+}
+
 impl Unit for NodeType {
     fn request(&self) -> &Request {
         &self.request
+    }
+
+    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
+        let is_plain = wish.name.is_none() && wish.wrap.is_none();
+        match self.unnamed_start.clone().and_then(|start| {
+            if is_plain { Ok(start) } else { Err("a node takes neither --workload nor --wrap") }
+        }) {
+            Ok(start) => {
+                let edit = |(path, name)| {
+                    Edit::reword(
+                        &path,
+                        "ray start",
+                        format!("env {}={name} ray start", Workload::VARIABLE),
+                    )
+                };
+                (Rewrite::of(self.file, start.map(edit)), Vec::new())
+            }
+            Err(why) => {
+                let refusal = Finding::error(
+                    "cannot-instrument",
+                    format!("this node type is left as it is, since {why}"),
+                );
+                (
+                    Rewrite::default(),
+                    vec![
+                        refusal.fix(
+                            "give `snugfit-agent watch` its --ray-cluster and --ray-node-type",
+                        ),
+                    ],
+                )
+            }
+        }
     }
 
     fn check(&self) -> Vec<Finding> {

@@ -1,0 +1,65 @@
+//! The main process of one container or script, and what the ends of all of them say of a task.
+
+use std::{
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    time::Instant,
+};
+
+use nix::unistd::Pid;
+use rustix::process::{PidfdFlags, pidfd_open};
+
+use crate::discover::{Docker, Process};
+
+pub(super) const KILLED: i32 = 128 + 9;
+const TERMINATED: i32 = 128 + 15;
+
+pub(super) struct Step {
+    pub(super) pid: Pid,
+    started: Instant,
+    pub(super) ended: Option<Instant>,
+    pub(super) exit_code: Option<i32>,
+    /// Wakes us at its end, while its cgroup can still be read. Linux has it from 5.3.
+    alarm: Option<OwnedFd>,
+    docker: Option<Docker>,
+}
+
+impl Step {
+    pub(super) fn new(main: &Process, docker: Option<Docker>) -> Self {
+        let alarm = rustix::process::Pid::from_raw(main.pid.as_raw())
+            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        Self { pid: main.pid, started: main.started(), ended: None, exit_code: None, alarm, docker }
+    }
+
+    pub(super) fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.alarm.as_ref().map(AsFd::as_fd)
+    }
+
+    pub(super) fn end(&mut self, now: Instant) {
+        self.ended.get_or_insert(now);
+        self.alarm = None;
+    }
+
+    /// Docker's record stands in where the kernel's events cannot be had.
+    pub(super) fn has_exit_code(&mut self) -> bool {
+        self.exit_code = self.exit_code.or_else(|| self.docker.as_ref()?.exit_code());
+        self.exit_code.is_some()
+    }
+
+    /// Batch stops a background runnable once the others are done, and that is no failure.
+    fn was_background(&self, all: &[Self]) -> bool {
+        let outlived = |other: &Self| {
+            other.exit_code == Some(0) && other.started >= self.started && other.ended <= self.ended
+        };
+        matches!(self.exit_code, Some(KILLED | TERMINATED)) && all.iter().any(outlived)
+    }
+}
+
+/// The first failure's, else zero. `None` if that is not known.
+pub(super) fn exit_code(steps: &[Step]) -> Option<i32> {
+    let codes =
+        || steps.iter().filter(|step| !step.was_background(steps)).map(|step| step.exit_code);
+    codes()
+        .flatten()
+        .find(|&code| code != 0)
+        .or_else(|| codes().all(|code| code.is_some()).then_some(0))
+}

@@ -1,0 +1,13 @@
+# First build the image: docker build -t snugfit-collector -f Dockerfile UNPACKED_TARBALL
+services:
+  collector:
+    image: ${SNUGFIT_IMAGE:-snugfit-collector}
+    # It has no TLS or authentication, so publish it only to a network that you trust.
+    ports: ["${SNUGFIT_PUBLISH:-127.0.0.1:7733}:7733"]
+    volumes: [profiles:/data]
+    restart: unless-stopped
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: [no-new-privileges:true]
+volumes:
+  profiles:

@@ -1,0 +1,67 @@
+//! Containers on the real Docker engine, and an agent that watches them.
+
+use std::{
+    process,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+use serde_json::Value;
+
+use super::{Ran, Sandbox, shapes::Rig};
+
+/// Holds the agent, the shapes and a few tools. Removed on drop, with its containers.
+pub(crate) struct Image {
+    pub(crate) rig: Rig,
+    pub(crate) name: String,
+}
+
+impl Image {
+    pub(crate) fn build() -> Self {
+        static BUILT: AtomicU32 = AtomicU32::new(0);
+        let (rig, name) = (
+            Rig::build(),
+            format!("snugfit-test-{}-{}", process::id(), BUILT.fetch_add(1, Relaxed)),
+        );
+        let script = format!(
+            r"mkdir -p root/usr/local/bin && cp shapes /bin/sh /bin/sleep /bin/dd root &&
+            ldd root/* snugfit-agent | grep -o '[[:space:]]/[^ ]*' | sort -u | xargs cp -L --parents -t root &&
+            cp snugfit-agent root/usr/local/bin && tar -C root -cf image.tar . && docker import image.tar {name}"
+        );
+        rig.sandbox.shell(&script).exits(0);
+        Self { rig, name }
+    }
+
+    /// With no network, and `/disk` on a real disk.
+    pub(crate) fn run(&self, options: &str, command: &str) -> Ran {
+        let (name, sandbox) = (&self.name, &self.rig.sandbox);
+        sandbox.shell(&format!(r#"docker run --rm --label {name} --network none --shm-size 256m -v "$PWD:/disk" {options} {name} {command}"#))
+    }
+
+    /// Runs each shape in a container of its own, and gives the profiles that `watcher` makes.
+    pub(crate) fn watch_shapes(
+        &self,
+        watcher: &Sandbox,
+        shapes: &[&str],
+        options: &str,
+    ) -> Vec<Value> {
+        let watch = |(index, shape): (usize, &&str)| {
+            let workload = format!("{shape}-{index}-{}", options.len());
+            self.run(
+                &format!("-e SNUGFIT_WORKLOAD={workload} {options}"),
+                &format!("/shapes {shape} /disk"),
+            )
+            .exits(0);
+            watcher.finished(&workload, "")
+        };
+        shapes.iter().enumerate().map(watch).collect()
+    }
+}
+
+impl Drop for Image {
+    fn drop(&mut self) {
+        let name = &self.name;
+        self.rig.sandbox.shell(&format!(
+            "docker ps -aq --filter label={name} | xargs -r docker rm -f; docker rmi {name}"
+        ));
+    }
+}
