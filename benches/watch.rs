@@ -28,8 +28,12 @@ const TASKS_AT_ONCE: usize = 100;
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let image = Image::build();
-    let parts: [(&str, fn(&Image)); 4] =
-        [("accuracy", accuracy), ("brief", brief), ("cost", cost), ("growth", growth)];
+    let parts = [
+        ("accuracy", accuracy as fn(&Image)),
+        ("brief", brief),
+        ("cost", cost),
+        ("growth", growth),
+    ];
     parts
         .iter()
         .filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
@@ -111,11 +115,13 @@ fn cost(image: &Image) {
     let collector = sandbox.collector("store");
     let agent = sandbox.watch(&collector.flag());
     let bystanders: Vec<_> = (0..BYSTANDERS).map(|_| quietly("sleep", "600")).collect();
-    let start = |count, command| {
-        (0..count).for_each(|_| drop(image.run("-d -e SNUGFIT_WORKLOAD=w", command).exits(0)))
+    let start = |count, options: &str, command| {
+        (0..count).for_each(|_| {
+            drop(image.run(&format!("-d -e SNUGFIT_WORKLOAD=w {options}"), command).exits(0))
+        });
     };
-    // Each wakes every half second, so that none can be skipped as idle.
-    start(CONTAINERS, "/sh -c '/shapes virtual; while :; do /sleep 0.5; done'");
+    // Each runs all the time, so that none can be skipped as idle.
+    start(CONTAINERS, "--cpus 0.02", "/dd if=/dev/zero of=/dev/null bs=1M");
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let exporter = quietly(
         "prometheus-process-exporter",
@@ -146,10 +152,14 @@ fn cost(image: &Image) {
     );
     start(
         4,
-        "/sh -c '/dd if=/dev/zero of=/disk/cache$HOSTNAME bs=1M count=64; while :; do /sleep 0.5; done'",
+        "",
+        "/sh -c '/dd if=/dev/zero of=/disk/cache$HOSTNAME bs=1M count=64; exec /sleep 600'",
     );
     sleep(Duration::from_secs(3));
     time(", with 4 more on the fast tick", &[("agent", &agent)], || ());
+    start(CONTAINERS, "", "/sh -c 'while :; do /sleep 0.5; done'");
+    sleep(Duration::from_secs(3));
+    time(", and with 20 more that each start two processes a second", &[("agent", &agent)], || ());
     let name = &image.name;
     sandbox.shell(&format!("docker ps -q --filter label={name} | xargs docker rm -f")).exits(0);
 }

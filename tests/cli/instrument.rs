@@ -92,12 +92,9 @@ fn an_aws_command_is_wrapped_or_refused_with_the_reason() {
 #[test]
 fn ray_nodes_are_named_in_their_start_commands() {
     let cluster = fs::read_to_string(in_repository("tests/fixtures/jobs/ray-aws.yaml")).unwrap()
-        + "head_start_ray_commands: [ulimit -n 9; ray start --head]\n";
+        + "head_start_ray_commands: [ulimit -n 9; /opt/bin/ray start --head]\n";
     let after = cluster
-        .replace(
-            "ray start --head",
-            "env SNUGFIT_WORKLOAD=search/ray.head.default ray start --head",
-        )
+        .replace("/opt/bin/ray", "env SNUGFIT_WORKLOAD=search/ray.head.default /opt/bin/ray")
         .replace(
             "ray start --address",
             "env SNUGFIT_WORKLOAD=search/ray.worker.default ray start --address",
@@ -107,4 +104,18 @@ fn ray_nodes_are_named_in_their_start_commands() {
         .with("c.yaml", cluster.replace("search", "a;b"))
         .recommend("instrument c.yaml --write")
         .exits(1);
+}
+
+#[test]
+fn a_command_that_is_only_arguments_is_not_wrapped_nor_a_read_only_bucket_chosen() {
+    let wrap = |container: &str| {
+        let volumes = "[{gcs: {}, mountPath: /b, mountOptions: [-o ro]}]";
+        let job = format!(
+            "taskGroups: {{taskSpec: {{volumes: {volumes}, runnables: [{{container: {{{container}}}}}]}}}}"
+        );
+        Sandbox::new().with("j.yaml", job).recommend("instrument j.yaml --wrap")
+    };
+    wrap("options: --entrypoint sh, commands: [run.sh]").exits(1);
+    wrap("commands: [-c, date]").exits(1);
+    assert!(wrap("commands: [date]").exits(0).stdout.contains("no writable bucket"));
 }

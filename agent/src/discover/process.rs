@@ -1,7 +1,6 @@
 //! Other people's processes: which are new, and what each one is.
 
 use std::{
-    collections::HashSet,
     fs,
     time::{Duration, Instant},
 };
@@ -27,17 +26,15 @@ pub(crate) struct Process {
 }
 
 impl Process {
+    /// `None` also for a thread.
     pub(crate) fn of(pid: Pid) -> Option<Self> {
         let stat = read(format!("/proc/{pid}/stat"))?;
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
         let mut words = rest.split_ascii_whitespace();
         let parent = Pid::from_raw(words.nth(1)?.parse().ok()?);
-        Some(Self {
-            pid,
-            parent,
-            name: name.into(),
-            ticks_since_boot: words.nth(17)?.parse().ok()?,
-        })
+        let ticks_since_boot = words.nth(17)?.parse().ok()?;
+        let exit_signal = words.nth(15)?;
+        (exit_signal != "-1").then(|| Self { pid, parent, name: name.into(), ticks_since_boot })
     }
 
     /// `None` also while it is between two programs.
@@ -85,39 +82,47 @@ impl Process {
     }
 }
 
+/// Up to this many new ids are tried one by one, which costs less than listing /proc.
+const FEW: i32 = 200;
+
 pub(crate) struct Newcomers {
-    /// Its last word is the newest process id, so while that stays there is nothing to list.
+    /// Its last word is the newest id of a process or thread.
     load: Option<KernelFile>,
-    newest: Option<String>,
-    known: HashSet<Pid>,
-    /// Those of the last listing, which may not have started their own program by then.
+    newest: Option<i32>,
+    /// Those that the last call found.
     young: Vec<Pid>,
 }
 
 impl Newcomers {
     pub(crate) fn new() -> Self {
-        Self {
-            load: KernelFile::open("/proc/loadavg"),
-            newest: None,
-            known: HashSet::from([Pid::this()]),
-            young: Vec::new(),
-        }
+        Self { load: KernelFile::open("/proc/loadavg"), newest: None, young: Vec::new() }
     }
 
-    /// Each process comes twice: when it is first seen, and in the next call.
+    /// Each comes a call late: by then it runs its own program, and the brief ones have gone.
     pub(crate) fn take(&mut self) -> Vec<Process> {
-        let newest =
-            self.load.as_ref().and_then(|file| Some(file.text()?.rsplit(' ').next()?.to_owned()));
-        let mut pids = std::mem::take(&mut self.young);
-        if newest.is_none() || newest != self.newest {
-            let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-            let all: Vec<_> = entries
-                .filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
-                .collect();
-            self.young = all.iter().copied().filter(|pid| !self.known.contains(pid)).collect();
-            (self.known, self.newest) = (all.into_iter().collect(), newest);
-        }
-        pids.extend(&self.young);
-        pids.into_iter().filter_map(Process::of).collect()
+        let newest = self
+            .load
+            .as_ref()
+            .and_then(|file| file.text()?.trim().rsplit(' ').next()?.parse().ok());
+        let listed = || {
+            fs::read_dir("/proc")
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        };
+        let new: Vec<i32> = match std::mem::replace(&mut self.newest, newest).zip(newest) {
+            Some((before, now)) if (0..=FEW).contains(&(now - before)) => {
+                (before + 1..=now).collect()
+            }
+            Some((before, now)) if now > before => {
+                listed().filter(|&pid| pid > before && pid <= now).collect()
+            }
+            // The ids have wrapped round.
+            Some((before, now)) => listed().filter(|&pid| pid > before || pid <= now).collect(),
+            None => listed().collect(),
+        };
+        let due = std::mem::replace(&mut self.young, new.into_iter().map(Pid::from_raw).collect());
+        due.into_iter().filter(|&pid| pid != Pid::this()).filter_map(Process::of).collect()
     }
 }

@@ -1,6 +1,11 @@
 //! Readings of one set of processes, by the best means that there is for it.
 
-use std::{fs, os::unix::fs::MetadataExt, time::Duration};
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use nix::unistd::Pid;
 use snugfit_proto::{Allowance, Bytes, MemoryUse, Method, MilliCpu, PeakBasis};
@@ -15,6 +20,8 @@ const PROC_MOVING_TICK: Duration = Duration::from_millis(20);
 const PROC_STILL_TICK: Duration = Duration::from_millis(100);
 /// As often as Ray's own monitor looks.
 const RAY_TICK: Duration = Duration::from_millis(250);
+
+const CLOSE_LOOK_EVERY: Duration = Duration::from_secs(15);
 
 enum Gauge {
     Cgroup(Box<Cgroup>),
@@ -36,6 +43,8 @@ pub(crate) struct Probe {
     /// As they were last seen, since a cgroup may vanish with its task.
     limits: Limits,
     limits_are_stale: bool,
+    /// When a container's processes were last read, and how high its need could have been by then.
+    last_close_look: Option<(Instant, Bytes)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -88,6 +97,7 @@ impl Probe {
             cpu_time_before: Duration::ZERO,
             limits,
             limits_are_stale: true,
+            last_close_look: None,
         }
     }
 
@@ -101,15 +111,18 @@ impl Probe {
 
     /// `is_due` has a cgroup read even if none of the known processes has run.
     pub(crate) fn sample(&mut self, roots: &Roots, is_due: bool) -> Sample {
-        let counted = self.surroundings.cpu_time().unwrap_or_default();
-        if counted > self.cpu_time {
-            self.tree.suspect_growth();
+        let counted = self.surroundings.cpu_time();
+        if counted.is_none() || self.is_worth_a_closer_look() {
+            if counted > Some(self.cpu_time) {
+                self.tree.suspect_growth();
+            }
+            self.tree.sample(roots);
+            self.last_close_look = Some((Instant::now(), self.reachable()));
+            self.limits_are_stale |= !self.tree.is_idle();
         }
-        self.tree.sample(roots);
-        let cpu_time = counted.max(self.tree.cpu_time());
+        let cpu_time = counted.unwrap_or_default().max(self.tree.cpu_time());
         let has_run = cpu_time > self.cpu_time || !self.tree.is_idle();
-        (self.cpu_time, self.limits_are_stale) =
-            (self.cpu_time.max(cpu_time), self.limits_are_stale || has_run);
+        self.cpu_time = self.cpu_time.max(cpu_time);
         match &mut self.gauge {
             Gauge::Cgroup(cgroup) => Sample {
                 need: (is_due || has_run).then(|| cgroup.sample(self.tree.page_tables())).flatten(),
@@ -126,6 +139,22 @@ impl Probe {
                 Sample { need: Some(need), tick: Some(RAY_TICK) }
             }
         }
+    }
+
+    /// A container's counters are cheap to read, and its processes are not. They add to what the
+    /// counters show only near a new peak, or while those are blind.
+    fn is_worth_a_closer_look(&self) -> bool {
+        let is_blind = matches!(&self.gauge, Gauge::Cgroup(cgroup) if cgroup.is_blind());
+        is_blind
+            || self.last_close_look.is_none_or(|(then, reachable)| {
+                then.elapsed() >= CLOSE_LOOK_EVERY
+                    || self.reachable() > reachable + Bytes::mib(1)
+                    || reachable == Bytes(0)
+            })
+    }
+
+    fn reachable(&self) -> Bytes {
+        if let Gauge::Cgroup(cgroup) = &self.gauge { cgroup.ceiling() } else { Bytes(0) }
     }
 
     pub(super) fn follow_limit(&mut self) {
@@ -236,7 +265,7 @@ impl Probe {
 /// The store is a deleted file in tmpfs that the raylet holds open.
 fn object_store(raylet: Pid) -> Bytes {
     let descriptors = fs::read_dir(format!("/proc/{raylet}/fd")).into_iter().flatten().flatten();
-    let is_store = |path: &std::path::PathBuf| {
+    let is_store = |path: &PathBuf| {
         fs::read_link(path).is_ok_and(|file| file.to_string_lossy().starts_with("/dev/shm/plasma"))
     };
     let stores = descriptors.map(|entry| entry.path()).filter(is_store);

@@ -69,6 +69,9 @@ fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
         Command::Check(args) => check::run(&args),
         Command::Machines(args) => machines::run(&args),
         Command::Catalog(args) => catalog::run(&args),
+        Command::Instrument(_) | Command::Import { .. } if scope.is_some() => Err(Failure::Usage(
+            "--scope has no effect here; a profile has the scope that its agent was given".into(),
+        )),
         Command::Instrument(args) => instrument::run(&args, common.collector()),
         Command::Import { paths } => import::run(&paths, &history()?),
         Command::List { format } => browse::list(format, scope, &history()?),

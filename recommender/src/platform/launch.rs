@@ -52,12 +52,15 @@ impl Command {
         entry_point: Option<Field<'_>>,
         words: &Field<'_>,
     ) -> Result<Self, &'static str> {
-        let entry_point = entry_point.and_then(Field::if_set);
+        let entry_point =
+            entry_point.filter(|field| field.text().is_some() || field.is_placeholder());
         let is_hidden =
             words.parameter.is_some() || (words.is_placeholder() && words.text().is_none());
         if is_hidden || entry_point.as_ref().is_some_and(|field| field.literal().is_none()) {
             return Err("a placeholder hides its command");
-        } else if entry_point.is_none() && words.items().is_empty() {
+        } else if entry_point.is_none()
+            && words.first().text().is_none_or(|word| word.starts_with('-'))
+        {
             return Err("only its image knows its command");
         }
         let first_word = entry_point.as_ref().unwrap_or(&words.first()).text().map(String::from);
@@ -118,7 +121,8 @@ impl Launch {
         };
         let addition =
             |skipped| ["name", "value"].map(|key| list.past_end(skipped).peek(key).spot());
-        let additions = (0..VARIABLES.len()).map(addition).collect();
+        let additions =
+            (0..VARIABLES.len()).filter(|_| !list.is_placeholder()).map(addition).collect();
         Self {
             variables: VARIABLES.map(spot),
             additions,
@@ -137,6 +141,17 @@ impl Launch {
     ) -> (Rewrite, Vec<Finding>) {
         let [is_named, has_home, has_collector] =
             self.variables.each_ref().map(|spot| spot.as_ref().is_some_and(|spot| spot.is_set));
+        if self.additions.is_empty() && self.variables.iter().any(Option::is_none) {
+            let refusal = Finding::error(
+                "cannot-instrument",
+                "a function or a placeholder makes this list of variables",
+            )
+            .at(self.line);
+            return (
+                Rewrite::default(),
+                vec![refusal.fix(format!("add {} to it yourself", Workload::VARIABLE))],
+            );
+        }
         let name = wish
             .name
             .clone()
@@ -166,11 +181,12 @@ impl Launch {
         let home = home.clone().or(in_mount);
         let mut findings = Vec::new();
         if home.is_none() && collector.is_none() && !has_home && !has_collector {
-            let message = "the task mounts no bucket or share, so its profiles will vanish with it";
+            let message =
+                "no writable bucket or share was found, so the task's profiles will vanish with it";
             findings.push(
                 Finding::warning("profiles-vanish", message)
                     .at(self.line)
-                    .fix("mount one and give --home, or give --collector"),
+                    .fix("give --home with a folder in one, or give --collector"),
             );
         }
         let mut edits = self.set([name, home, collector.clone()]);

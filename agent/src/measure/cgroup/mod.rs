@@ -96,6 +96,10 @@ impl Cgroup {
         }
     }
 
+    pub(super) fn ceiling(&self) -> Bytes {
+        self.peaks.ceiling()
+    }
+
     pub(super) fn is_blind(&self) -> bool {
         self.peaks.is_blind()
     }

@@ -67,6 +67,14 @@ pub(super) fn launch(spec: &Field<'_>) -> Launch {
     let mut steps = spec.peek("runnables").items();
     steps.retain(|step| !step.peek("background").may_be_true() && !step.peek("barrier").is_set());
     let command = match &steps[..] {
+        [only]
+            if only
+                .peek("container.options")
+                .text()
+                .is_some_and(|options| options.contains("--entrypoint")) =>
+        {
+            Err("its options set the entry point")
+        }
         [only] if only.peek("container").is_set() => {
             Command::read(Some(only.peek("container.entrypoint")), &only.peek("container.commands"))
         }
@@ -77,8 +85,18 @@ pub(super) fn launch(spec: &Field<'_>) -> Launch {
         steps.iter().chain([spec]).map(|owner| owner.peek("environment.variables")).collect();
     // A container that lists volumes gets none of the task's by itself.
     let mounts_all = steps.iter().all(|step| !step.peek("container.volumes").is_set());
+    let is_read_only = |volume: &Field<'_>| {
+        volume
+            .peek("mountOptions")
+            .texts()
+            .iter()
+            .flat_map(|text| text.split([' ', ',', '=']))
+            .any(|word| word == "ro")
+    };
     let is_shared = |volume: &&Field<'_>| {
-        mounts_all && (volume.peek("gcs").is_set() || volume.peek("nfs").is_set())
+        !is_read_only(volume)
+            && mounts_all
+            && (volume.peek("gcs").is_set() || volume.peek("nfs").is_set())
     };
     let mount = spec
         .peek("volumes")

@@ -17,6 +17,10 @@ static START_FLAG: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+static RAY_START: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?:^|[\s;&|"'])((?:[\w.~$/-]*/)?ray start)\b"#).expect("the pattern is valid")
+});
+
 pub(super) struct Cluster<'a> {
     pub(super) name: Option<&'a str>,
     /// `None` for a provider that the catalog lacks.
@@ -41,13 +45,12 @@ pub(super) struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// The command that starts Ray, with whether it names a workload already.
-    pub(super) fn start_command(&self) -> Option<(Path, bool)> {
-        let commands = self.start_commands.items();
-        let command = commands
-            .iter()
-            .find(|command| command.text().is_some_and(|text| text.contains("ray start")))?;
-        Some((command.path.clone(), command.text()?.contains(Workload::VARIABLE)))
+    /// The command that starts Ray, its words for that, and whether it names a workload already.
+    pub(super) fn start_command(&self) -> Option<(Path, String, bool)> {
+        self.start_commands.items().iter().find_map(|command| {
+            let words = RAY_START.captures(command.text()?)?[1].to_owned();
+            Some((command.path.clone(), words, command.text()?.contains(Workload::VARIABLE)))
+        })
     }
 
     /// The value of an option of `ray start`.

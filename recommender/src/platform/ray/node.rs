@@ -27,8 +27,8 @@ pub(super) struct NodeType {
     declared: Declared,
     now: Option<Machine>,
     machine_path: Path,
-    /// The start command that lacks a workload, and the name for it; or why there is none.
-    unnamed_start: Result<Option<(Path, String)>, &'static str>,
+    /// Names the workload in a start command that lacks one; or why that cannot be done.
+    unnamed_start: Result<Option<Edit>, &'static str>,
     is_head: bool,
     docker_limit: Option<usize>,
     faults: Vec<Finding>,
@@ -142,12 +142,9 @@ impl NodeType {
 }
 
 /// All workers share their start command, so the first type's edit serves for the rest.
-fn unnamed_start(
-    entry: &Entry<'_>,
-    cluster: &Cluster<'_>,
-) -> Result<Option<(Path, String)>, &'static str> {
-    let (path, is_named) =
-        entry.start_command().ok_or("the file has no `ray start` command for it")?;
+fn unnamed_start(entry: &Entry<'_>, cluster: &Cluster<'_>) -> Result<Option<Edit>, &'static str> {
+    let (path, words, is_named) =
+        entry.start_command().ok_or("the file has no plain `ray start` command for it")?;
     let alike: Vec<_> =
         cluster.node_types.iter().filter(|other| other.is_head == entry.is_head).collect();
     let is_plain =
@@ -156,7 +153,8 @@ fn unnamed_start(
     let (cluster_name, own) = names.ok_or("its name or the cluster's is not safe in a command")?;
     let name =
         format!("{cluster_name}/{}", if alike.len() == 1 { own } else { "$RAY_NODE_TYPE_NAME" });
-    Ok((!is_named && alike[0].name == entry.name).then_some((path, name)))
+    let edit = Edit::reword(&path, &words, format!("env {}={name} {words}", Workload::VARIABLE));
+    Ok((!is_named && alike[0].name == entry.name).then_some(edit))
 }
 
 impl Unit for NodeType {
@@ -169,16 +167,7 @@ impl Unit for NodeType {
         match self.unnamed_start.clone().and_then(|start| {
             if is_plain { Ok(start) } else { Err("a node takes neither --workload nor --wrap") }
         }) {
-            Ok(start) => {
-                let edit = |(path, name)| {
-                    Edit::reword(
-                        &path,
-                        "ray start",
-                        format!("env {}={name} ray start", Workload::VARIABLE),
-                    )
-                };
-                (Rewrite::of(self.file, start.map(edit)), Vec::new())
-            }
+            Ok(edit) => (Rewrite::of(self.file, edit), Vec::new()),
             Err(why) => {
                 let refusal = Finding::error(
                     "cannot-instrument",
