@@ -30,9 +30,12 @@ impl Profile {
     fn precedence(&self) -> impl Ord {
         let from_agent = matches!(self.source, Source::Run | Source::Watch);
         let is_final = !matches!(self.outcome, Outcome::Running | Outcome::Lost);
+        // `run` may wrap only a part of a task, and a restarted `watch` knows only the later parts.
+        let was_seen_to_fail =
+            self.source == Source::Watch && self.exit_code.is_some_and(|code| code != 0);
         // Equal so far are two steps of one task. A failure then stands, or else the longer step.
         let step = (self.outcome != Outcome::Succeeded, self.duration, self.updated_at);
-        (from_agent, is_final, Reverse(self.source), self.revision, step)
+        (from_agent, is_final, was_seen_to_fail, Reverse(self.source), self.revision, step)
     }
 
     fn split(mut self) -> (Self, Readings) {

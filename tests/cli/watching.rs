@@ -92,6 +92,18 @@ fn a_task_under_both_watch_and_run_is_counted_once() {
 }
 
 #[test]
+fn a_task_that_goes_on_after_a_wrapped_step_is_recorded() {
+    let sandbox = Sandbox::new();
+    let _agent = sandbox.watch("");
+    let script = format!("$AGENT run --workload prepare -- sleep 1; {}", holding(40, "gate"));
+    let mut task = runnable(&sandbox, "longer", &script);
+    sandbox.finished("prepare", "");
+    sandbox.shell("sleep 2; echo >gate").exits(0);
+    task.wait();
+    sandbox.run_where("longer", "", holds(36.0));
+}
+
+#[test]
 fn a_stopped_agent_flushes_and_a_restarted_one_goes_on_with_the_same_profile() {
     let sandbox = Sandbox::new();
     let collector = sandbox.collector("store");
@@ -257,4 +269,12 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
         }
         drop((raylet, idle));
     }
+
+    // A machine is one node, so this cannot be a test of its own that runs meanwhile.
+    let wait = ["-c", "read -r _ <gate"];
+    let raylet = quietly(sandbox.command("./raylet").args(wait).env("SNUGFIT_WORKLOAD", "killed"));
+    let worker = quietly(sandbox.command("sh").arg0("ray::train").args(wait));
+    sandbox.run_where("killed", "", |_| true);
+    drop((raylet, worker));
+    assert_eq!(sandbox.run_where("killed", "", has_ended)["peak_is_lower_bound"], true);
 }

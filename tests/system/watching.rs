@@ -133,6 +133,37 @@ fn scripts_and_containers_of_one_task_make_one_profile() {
     script("sleep 1; exit 4").wait();
     sandbox.run_where("mixed", "", |run| story(run) == json!(["failed", 4]));
 
+    for (job, text) in [
+        ("left", "(sleep 3 &); sleep 1.5".into()),
+        (
+            "half",
+            format!(
+                "{0} -e BATCH_JOB_ID -e BATCH_TASK_INDEX {1} /sleep 2; {0} {1} /sleep 2",
+                "docker run --rm --network none", image.name
+            ),
+        ),
+    ] {
+        sandbox
+            .shell(&format!("BATCH_JOB_ID={job} BATCH_TASK_INDEX=0 sh -c '{text}'; true"))
+            .exits(0);
+        assert_eq!(sandbox.finished(job, "")["peak_is_lower_bound"], true, "{job}");
+    }
+
+    let mut killed = Running::start(
+        sandbox
+            .command("sleep")
+            .arg("600")
+            .envs([("BATCH_JOB_ID", "late"), ("BATCH_TASK_INDEX", "0")]),
+    );
+    sandbox.shell("BATCH_JOB_ID=late BATCH_TASK_INDEX=0 sleep 1; sleep 3").exits(0);
+    killed.signal(Signal::SIGKILL);
+    killed.wait();
+    assert_eq!(sandbox.finished("late", "")["outcome"], "unknown");
+
+    let wrapper = crate::support::AGENT;
+    sandbox.shell(&format!("BATCH_JOB_ID=after BATCH_TASK_INDEX=0 sh -c '\"{wrapper}\" run -- true; sleep 1; exit 5'; true")).exits(0);
+    sandbox.run_where("after", "", |run| story(run) == json!(["failed", 5]));
+
     let hidden = format!(
         "BATCH_JOB_ID=hidden BATCH_TASK_INDEX=0 docker run --rm --network none {} /sleep 2",
         image.name

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Outcome};
 
 use super::{Grid, Reporter, watched::Watched};
 use crate::{
@@ -29,6 +29,7 @@ pub(super) struct RayWatch<'a> {
 struct Period {
     watched: Watched,
     last_busy: Instant,
+    was_at_work: bool,
     limit: Option<Bytes>,
     reached_threshold: bool,
 }
@@ -74,8 +75,9 @@ impl<'a> RayWatch<'a> {
             let was_at_threshold = period.reached_threshold;
             period.reached_threshold |=
                 self.node.is_at_kill_threshold(period.watched.need(), period.limit);
+            let was_at_work = std::mem::replace(&mut period.was_at_work, is_at_work);
             if processes.is_empty() || now - period.last_busy >= self.flags.idle() {
-                self.end(reporter, false);
+                self.end(reporter, processes.is_empty() && was_at_work);
             } else if period.watched.is_due_for_checkpoint(now)
                 || period.reached_threshold != was_at_threshold
             {
@@ -94,7 +96,7 @@ impl<'a> RayWatch<'a> {
             Watched::new(self.node.task(self.flags, self.scope), now, &probe),
         );
         watched.add(probe, Roots::Adopted, None);
-        Period { watched, last_busy: now, limit, reached_threshold: false }
+        Period { watched, last_busy: now, was_at_work: true, limit, reached_threshold: false }
     }
 
     /// A node that is stopped at work has not shown all that it needs.
@@ -111,7 +113,11 @@ impl<'a> RayWatch<'a> {
 
     pub(super) fn report(&mut self, reporter: &mut Reporter, is_cut_short: bool) {
         let Some(Period { watched, reached_threshold, .. }) = &mut self.period else { return };
+        let is_preempted = is_cut_short && reporter.news.is_preempted();
         reporter.report_with(watched, |profile| {
+            if is_preempted {
+                profile.outcome = Outcome::Preempted;
+            }
             profile.memory.peak_is_lower_bound |= *reached_threshold || is_cut_short;
             profile.allowance.requested_cpus = self.node.declared_cpus();
         });

@@ -2,7 +2,7 @@
 
 use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use nix::unistd::Pid;
@@ -12,6 +12,8 @@ use crate::discover::{Docker, Process};
 
 pub(super) const KILLED: i32 = 128 + 9;
 const TERMINATED: i32 = 128 + 15;
+/// A stop that comes later than this after the last runnable may have had another cause.
+const PROMPTLY: Duration = Duration::from_secs(2);
 
 pub(super) struct Step {
     pub(super) pid: Pid,
@@ -45,19 +47,25 @@ impl Step {
         self.exit_code.is_some()
     }
 
-    /// Batch stops a background runnable once the others are done, and that is no failure.
-    fn was_background(&self, all: &[Self]) -> bool {
-        let outlived = |other: &Self| {
+    /// Batch stops a background runnable once the others are done, and that is no failure. Any
+    /// other kill looks much the same, so one that only may be Batch's gives `None`.
+    fn verdict(&self, all: &[Self], are_all_runnables: bool) -> Option<i32> {
+        let outlived = |other: &&Self| {
             other.exit_code == Some(0) && other.started >= self.started && other.ended <= self.ended
         };
-        matches!(self.exit_code, Some(KILLED | TERMINATED)) && all.iter().any(outlived)
+        let last_end = all.iter().filter(outlived).filter_map(|other| other.ended).max();
+        match (self.exit_code, last_end) {
+            (Some(KILLED | TERMINATED), Some(last_end)) => {
+                (are_all_runnables && self.ended <= Some(last_end + PROMPTLY)).then_some(0)
+            }
+            (code, _) => code,
+        }
     }
 }
 
 /// The first failure's, else zero. `None` if that is not known.
-pub(super) fn exit_code(steps: &[Step]) -> Option<i32> {
-    let codes =
-        || steps.iter().filter(|step| !step.was_background(steps)).map(|step| step.exit_code);
+pub(super) fn exit_code(steps: &[Step], are_all_runnables: bool) -> Option<i32> {
+    let codes = || steps.iter().map(|step| step.verdict(steps, are_all_runnables));
     codes()
         .flatten()
         .find(|&code| code != 0)

@@ -1,6 +1,9 @@
 //! One task, with all its containers and scripts.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use nix::unistd::Pid;
@@ -42,9 +45,12 @@ pub(super) struct Watched {
     is_resumed: bool,
     /// It is under `snugfit-agent run`, whose profile would not merge with ours.
     is_wrapped: bool,
-    /// A script started a container, and we have seen none of the task's.
-    has_unseen_work: bool,
-    has_had_container: bool,
+    /// The processes by which its scripts asked an engine for a container.
+    engine_clients: BTreeSet<Pid>,
+    /// Those that were found while a script ran.
+    containers_of_scripts: usize,
+    /// A script ended and left processes running, which nothing measures from then on.
+    has_left_work_behind: bool,
 }
 
 struct Part {
@@ -53,6 +59,12 @@ struct Part {
     /// It lasts as long as any of these. With none, it lasts until it is closed.
     mains: Vec<Pid>,
     need: Bytes,
+}
+
+impl Part {
+    fn is_script(&self) -> bool {
+        !self.mains.is_empty() && matches!(self.roots, Roots::Adopted)
+    }
 }
 
 impl Watched {
@@ -70,13 +82,16 @@ impl Watched {
             revision: 0,
             is_resumed: false,
             is_wrapped: false,
-            has_unseen_work: false,
-            has_had_container: false,
+            engine_clients: BTreeSet::new(),
+            containers_of_scripts: 0,
+            has_left_work_behind: false,
         }
     }
 
     pub(super) fn add(&mut self, probe: Probe, roots: Roots, step: Option<Step>) {
-        self.has_had_container |= matches!(roots, Roots::Cgroup(_));
+        if matches!(roots, Roots::Cgroup(_)) && self.parts.iter().any(Part::is_script) {
+            self.containers_of_scripts += 1;
+        }
         self.parts.push(Part {
             probe,
             roots,
@@ -160,17 +175,9 @@ impl Watched {
     }
 
     fn look_at_processes(&mut self) {
-        let on_host = self
-            .parts
-            .iter()
-            .filter(|part| !part.mains.is_empty() && matches!(part.roots, Roots::Adopted));
-        let is_client = |pid| {
-            Process::of(pid).is_some_and(|process| {
-                ["docker", "podman", "nerdctl", "ctr"].contains(&&*process.name)
-            })
-        };
-        self.has_unseen_work =
-            self.has_unseen_work || on_host.flat_map(|part| part.probe.processes()).any(is_client);
+        let on_host = self.parts.iter().filter(|part| part.is_script());
+        let on_host = on_host.flat_map(|part| part.probe.processes());
+        self.engine_clients.extend(on_host.filter(|&pid| asks_for_a_container(pid)));
         // Once we have reported, it is too late to leave the task to `run`.
         let reports_apart = |pid| {
             let arguments = Process::arguments(pid);
@@ -181,8 +188,10 @@ impl Watched {
                 && has(|word| word == "run")
                 && (!self.task.is_scheduled() || has(|word| word.starts_with("--workload")))
         };
-        self.is_wrapped =
-            self.is_wrapped || (self.revision == 0 && self.processes().any(reports_apart));
+        // A task that goes on without `run` had only one of its steps wrapped.
+        let is_ending = || self.processes().all(|pid| Process::arguments(pid)[0].is_empty());
+        self.is_wrapped = (self.is_wrapped && is_ending())
+            || ((self.is_wrapped || self.revision == 0) && self.processes().any(reports_apart));
     }
 
     fn retire_ended_parts(&mut self, now: Instant) {
@@ -197,7 +206,11 @@ impl Watched {
             .parts
             .extract_if(.., |part| !part.mains.is_empty() && !part.mains.iter().any(is_running))
             .collect();
-        over.into_iter().for_each(|part| self.retire(part, now));
+        for part in over {
+            self.has_left_work_behind |=
+                part.is_script() && part.probe.processes().any(|pid| !part.mains.contains(&pid));
+            self.retire(part, now);
+        }
     }
 
     fn retire(&mut self, mut part: Part, now: Instant) {
@@ -237,7 +250,9 @@ impl Watched {
         self.revision = u32::try_from(updated_at.as_second())
             .unwrap_or(u32::MAX)
             .max(self.revision.saturating_add(1));
-        let exit_code = self.ended_at.and_then(|_| step::exit_code(&self.steps));
+        let exit_code = self
+            .ended_at
+            .and_then(|_| step::exit_code(&self.steps, self.engine_clients.is_empty()));
         let outcome = match exit_code {
             Some(0) => Outcome::Succeeded,
             _ if is_preempted => Outcome::Preempted,
@@ -265,7 +280,15 @@ impl Watched {
             self.ended_at.unwrap_or_else(Instant::now),
         );
         let mut profile = measured.complete(story, exit_code == Some(KILLED));
-        profile.memory.peak_is_lower_bound |= self.has_unseen_work && !self.has_had_container;
+        profile.memory.peak_is_lower_bound |=
+            self.has_left_work_behind || self.engine_clients.len() > self.containers_of_scripts;
         (!self.is_wrapped).then_some(profile)
     }
+}
+
+fn asks_for_a_container(pid: Pid) -> bool {
+    let is_client =
+        |process: Process| ["docker", "podman", "nerdctl", "ctr"].contains(&&*process.name);
+    let starts_work = |word: &String| ["run", "start", "exec", "up", "build"].contains(&&**word);
+    Process::of(pid).is_some_and(is_client) && Process::arguments(pid).iter().any(starts_work)
 }
