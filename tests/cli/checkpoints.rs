@@ -77,3 +77,19 @@ fn a_killed_agent_leaves_a_lost_task_that_raises_a_request_and_never_lowers_one(
         );
     }
 }
+
+#[test]
+fn the_spool_drops_only_the_oldest_outbound_profiles_past_its_cap() {
+    const CAP: usize = 20_000;
+    let sandbox = Sandbox::new();
+    let absent = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    assert!(sandbox.agent("run -- true").status().unwrap().success());
+    let spool = sandbox.path("home/spool");
+    let mut files = fs::read_dir(&spool).unwrap().map(|entry| entry.unwrap().path());
+    let local = files.find(|path| path.is_file()).unwrap();
+    let outbound = |age: usize| spool.join(format!("{:09}.outbound.json", 2 * CAP - age));
+    (0..CAP + 2).for_each(|age| fs::hard_link(&local, outbound(age)).unwrap());
+    assert!(!sandbox.agent(&format!("flush --collector {absent}")).status().unwrap().success());
+    assert_eq!(sandbox.spooled(), CAP + 1);
+    assert!(local.exists() && outbound(CAP - 1).exists() && !outbound(CAP).exists());
+}
