@@ -13,8 +13,7 @@ use nix::sys::{
     resource::{Resource, getrlimit},
     signal::SigSet,
 };
-use snugfit_proto::{Bytes, Client, Home, MAX_BATCH, Profile, ProfileId, Store};
-use uuid::Uuid;
+use snugfit_proto::{Bytes, Client, Home, MAX_BATCH, Profile, ProfileId, Store, fresh_uuid};
 
 use crate::{Destination, Removal, Spool, warn};
 
@@ -207,6 +206,6 @@ impl Shared {
 
 /// From half of `wait` to all of it, so that a fleet does not come back at once.
 fn jittered(wait: Duration) -> Duration {
-    let random = Uuid::now_v7().as_bytes()[15];
+    let random = fresh_uuid().as_bytes()[15];
     wait.mul_f64(0.5 + f64::from(random) / 510.0)
 }

@@ -13,8 +13,9 @@ use std::{
 };
 
 use anyhow::Context;
-use snugfit_proto::{Home, JsonError, Profile, Receipt, Store, StoreError, create_durable_folder};
-use uuid::Uuid;
+use snugfit_proto::{
+    Home, JsonError, Profile, Receipt, Store, StoreError, create_durable_folder, fresh_uuid,
+};
 
 /// Small enough that a backlog shrinks even when each delivery is cut short.
 const BATCH: usize = 100;
@@ -66,7 +67,7 @@ impl Spool {
             Destination::ThisMachine => "",
             Destination::Collector => OUTBOUND,
         };
-        let path = self.0.join(format!("{}{mark}.json", Uuid::now_v7()));
+        let path = self.0.join(format!("{}{mark}.json", fresh_uuid()));
         let temporary = path.with_extension("tmp");
         let write = || {
             create_durable_folder(&self.0)?;

@@ -114,7 +114,7 @@ pub struct ScheduledTask<'a> {
 impl ProfileId {
     /// For a task with no scheduler. Later ids sort later, which keeps sled's writes in order.
     pub fn unscheduled() -> Self {
-        Self(Uuid::now_v7().to_string())
+        Self(crate::fresh_uuid().to_string())
     }
 
     /// One job's tasks sort together.

@@ -9,6 +9,7 @@ mod json;
 mod merge;
 mod profile;
 mod store;
+mod unique;
 mod units;
 mod wire;
 
@@ -25,6 +26,7 @@ pub use store::{
     Cursor, MAX_BATCH, MachineSummary, Page, Receipt, Selector, Store, StoreError, Timelines,
     WorkloadSummary, read_all,
 };
+pub use unique::fresh_uuid;
 pub use units::{Bytes, MilliCpu, Millis};
 
 /// The messages and the service, as generated from the .proto files.
