@@ -5,6 +5,7 @@ mod budget;
 mod cadence;
 mod cli;
 mod cloud;
+mod cluster;
 mod courier;
 mod discover;
 mod doctor;

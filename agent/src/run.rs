@@ -16,7 +16,9 @@ use snugfit_proto::{Bytes, Outcome, Profile, Source};
 use crate::{
     MethodChoice, Streams, Task,
     cadence::Cadence,
+    cluster::Mark,
     courier::Courier,
+    discover::Steps,
     launch::{Child, HeldSignals, StartError, shell_code},
     measure::{self, Cgroup, Measurement, Meter, Surroundings},
     warn,
@@ -78,7 +80,8 @@ impl Run<'_> {
         let surroundings = Surroundings::observe();
         let started_at = now();
         let (mut child, cgroup) = self.start(&signals, &surroundings)?;
-        let meter = Meter::start(child.started(), surroundings, cgroup);
+        let meter =
+            Meter::start(child.started(), surroundings, cgroup, self.slurm_job().map(Steps::of));
         let mut cadence = Cadence::default();
         let (status, measurement) = follow(&mut child, meter, |meter| {
             let due = courier.as_mut().and_then(|courier| {
@@ -98,6 +101,10 @@ impl Run<'_> {
         Ok(Finished { status, profile, left_processes_running, _signals: signals })
     }
 
+    fn slurm_job(&self) -> Option<Mark> {
+        self.task.cluster_mark().filter(|mark| matches!(mark, Mark::SlurmJob(_)))
+    }
+
     fn start<'s>(
         &self,
         signals: &'s HeldSignals,
@@ -105,6 +112,8 @@ impl Run<'_> {
     ) -> Result<(Child<'s>, Option<Cgroup>), RunError> {
         let mut cgroup = match self.method {
             MethodChoice::Proc => None,
+            // A cgroup of our own would miss the job's steps, and Slurm's is not ours to change.
+            MethodChoice::Auto if self.slurm_job().is_some() => None,
             MethodChoice::Auto => surroundings.cgroup_for_task().ok(),
             MethodChoice::Cgroup => Some(
                 surroundings
@@ -149,7 +158,7 @@ impl Run<'_> {
             exit_code: status.map(shell_code),
             input: self.input,
             machine: measure::machine(),
-            ..self.task.clone().into_profile()
+            ..self.task.blank_profile()
         };
         measured.complete(story, was_killed)
     }

@@ -123,7 +123,7 @@ impl Spool {
             let mut retry = None;
             for (path, receipt) in paths.into_iter().zip(store.report(profiles)?) {
                 match receipt {
-                    Receipt::Stored | Receipt::Duplicate => {
+                    Receipt::Stored | Receipt::Merged | Receipt::Duplicate => {
                         delivery.acknowledged += 1;
                         remove(path, removal);
                     }

@@ -1,8 +1,14 @@
 //! Which task is being measured. Only the variables named here are ever read from its environment.
 
-use std::{collections::BTreeMap, env, ffi::OsStr, path::Path};
+use std::{collections::BTreeMap, env, ffi::OsStr, iter, path::Path};
 
-use snugfit_proto::{Name, Profile, ProfileId, ScheduledTask, ShortName, Workload};
+use nix::unistd::Pid;
+use snugfit_proto::{Name, Profile, ProfileId, ScheduledTask, Workload};
+
+use crate::{
+    cluster::{Job, Mark},
+    discover::Process,
+};
 
 /// What a scheduler tells a task about itself.
 struct Scheduled {
@@ -20,7 +26,7 @@ struct Scheduled {
 pub(crate) struct Variables(BTreeMap<&'static str, String>);
 
 impl Variables {
-    const NAMES: [&str; 15] = [
+    const NAMES: [&str; 29] = [
         Workload::VARIABLE,
         "BATCH_JOB_ID",
         "BATCH_JOB_UID",
@@ -30,6 +36,20 @@ impl Variables {
         "AWS_BATCH_JOB_ARRAY_INDEX",
         "AWS_BATCH_JOB_NODE_INDEX",
         "AWS_BATCH_JOB_ATTEMPT",
+        "SGE_JOB_SPOOL_DIR",
+        "SLURM_JOB_ID",
+        "SLURM_JOB_NAME",
+        "SLURM_JOB_USER",
+        "SLURM_JOB_NUM_NODES",
+        "SLURM_JOB_CPUS_PER_NODE",
+        "SLURM_CPUS_ON_NODE",
+        "SLURM_MEM_PER_NODE",
+        "SLURM_MEM_PER_CPU",
+        "SLURM_ARRAY_JOB_ID",
+        "SLURM_ARRAY_TASK_ID",
+        "SLURM_STEP_ID",
+        "SLURM_STEP_NUM_TASKS",
+        "SLURM_TASK_PID",
         "RAY_NODE_TYPE_NAME",
         "RAY_OVERRIDE_RESOURCES",
         "RAY_memory_usage_threshold",
@@ -61,8 +81,12 @@ impl Variables {
         self.0.contains_key("BATCH_TASK_INDEX")
     }
 
+    fn are_a_batch_services(&self) -> bool {
+        self.0.keys().any(|name| name.contains("BATCH_"))
+    }
+
     pub(crate) fn mark_a_task(&self) -> bool {
-        self.0.keys().any(|name| name.contains("BATCH_") || *name == Workload::VARIABLE)
+        self.are_a_batch_services() || self.0.contains_key(Workload::VARIABLE)
     }
 }
 
@@ -109,28 +133,31 @@ impl Scheduled {
 /// A task's identity and names.
 #[derive(Clone, Debug)]
 pub struct Task {
-    id: ProfileId,
-    workload: Workload,
-    platform: &'static str,
-    job_id: Option<ShortName>,
-    task_id: Option<ShortName>,
-    attempt: Option<u32>,
+    /// Holds the names, and what the scheduler has granted.
+    blank: Profile,
+    is_scheduled: bool,
+    /// Set if the task is the whole of a cluster's job.
+    mark: Option<Mark>,
 }
 
 impl Task {
     /// A task that no scheduler knows.
     pub fn local(workload: Workload) -> Self {
-        let id = ProfileId::unscheduled();
-        Self { id, workload, platform: "local", job_id: None, task_id: None, attempt: None }
+        Self::unscheduled(ProfileId::unscheduled(), workload, "local")
+    }
+
+    fn unscheduled(id: ProfileId, workload: Workload, platform: &str) -> Self {
+        let blank = Profile { id, workload, platform: Name::fit(platform), ..Profile::default() };
+        Self { blank, is_scheduled: false, mark: None }
     }
 
     pub(crate) fn from_env(scope: Option<&str>, workload: Option<&str>, program: &OsStr) -> Self {
-        let mut variables = Variables::own();
-        variables.0.extend(
-            workload
-                .filter(|name| !name.is_empty())
-                .map(|name| (Workload::VARIABLE, name.to_owned())),
-        );
+        let (mut variables, workload) =
+            (Variables::own(), workload.filter(|name| !name.is_empty()));
+        variables.0.extend(workload.map(|name| (Workload::VARIABLE, name.to_owned())));
+        if let Some(job) = Job::around(&variables).filter(|_| !variables.are_a_batch_services()) {
+            return Self::within(&job, &variables, scope, workload);
+        }
         let file_name = Path::new(program).file_name().unwrap_or(program);
         let workload = Workload::guessed(scope, &file_name.to_string_lossy(), Path::new("."));
         Self::identify(
@@ -138,6 +165,39 @@ impl Task {
             scope,
             Fallback { workload, part: "", id: ProfileId::unscheduled(), platform: "local" },
         )
+    }
+
+    /// We may be the job's own process, or only one command of its script or one task of a step.
+    fn within(job: &Job, variables: &Variables, scope: Option<&str>, name: Option<&str>) -> Self {
+        let is_in_step = variables.get("SLURM_STEP_ID").is_some();
+        let is_whole = job.main == Some(Pid::this().as_raw()) && !is_in_step;
+        let part = name.filter(|&name| !is_whole && name != job.task.name);
+        let mut task = Self::on_cluster(job, variables, scope, part);
+        let mut ancestors =
+            iter::successors(Process::of(Pid::parent()), |process| Process::of(process.parent));
+        // The script may go on to need more, so one command does not speak for the job.
+        let is_one_command =
+            part.is_none() && ancestors.any(|process| Some(process.pid.as_raw()) == job.main);
+        task.blank.memory.peak_is_lower_bound |= is_one_command
+            || (is_in_step
+                && variables.get("SLURM_STEP_NUM_TASKS").is_some_and(|count| count != "1"));
+        task.mark.take_if(|_| is_in_step || part.is_some());
+        task
+    }
+
+    /// A name from the environment renames the job, and leaves it the id that its accounting has.
+    pub(crate) fn on_cluster(
+        job: &Job,
+        variables: &Variables,
+        scope: Option<&str>,
+        part: Option<&str>,
+    ) -> Self {
+        let mut blank = job.task.profile(scope, part.unwrap_or_default());
+        if let Some(name) = variables.get(Workload::VARIABLE) {
+            blank.workload.name = Name::fit(&name);
+        }
+        (blank.allowance, blank.memory.peak_is_lower_bound) = (job.allowance, job.spans_hosts);
+        Self { blank, is_scheduled: true, mark: Some(job.mark) }
     }
 
     /// `run` and `watch` both come here, so that their reports of one task meet.
@@ -155,15 +215,9 @@ impl Task {
         let Some(task) =
             Scheduled::on_gcp_batch(variables).or_else(|| Scheduled::on_aws_batch(variables))
         else {
-            let Fallback { id, platform, .. } = fallback;
-            return Self {
-                id,
-                workload,
-                platform,
-                job_id: job_id.as_deref().map(Name::fit),
-                task_id: None,
-                attempt: None,
-            };
+            let mut task = Self::unscheduled(fallback.id, workload, fallback.platform);
+            task.blank.job_id = job_id.as_deref().map(Name::fit);
+            return task;
         };
         let Scheduled { platform, attempt, .. } = task;
         let id = ProfileId::scheduled(ScheduledTask {
@@ -179,21 +233,25 @@ impl Task {
             ..ScheduledTask::default()
         });
         let (job_id, task_id) = (Some(Name::fit(&task.job_id)), Some(Name::fit(&task.index)));
-        Self { id, workload, platform, job_id, task_id, attempt }
+        let blank =
+            Profile { job_id, task_id, attempt, ..Self::unscheduled(id, workload, platform).blank };
+        Self { blank, is_scheduled: true, mark: None }
     }
 
     pub(crate) fn id(&self) -> &ProfileId {
-        &self.id
+        &self.blank.id
     }
 
     pub(crate) fn is_scheduled(&self) -> bool {
-        self.task_id.is_some()
+        self.is_scheduled
     }
 
-    /// A profile that holds the names and nothing else.
-    pub(crate) fn into_profile(self) -> Profile {
-        let Self { id, workload, platform, job_id, task_id, attempt } = self;
-        let platform = Name::fit(platform);
-        Profile { id, workload, platform, job_id, task_id, attempt, ..Profile::default() }
+    pub(crate) fn cluster_mark(&self) -> Option<Mark> {
+        self.mark
+    }
+
+    /// A profile with no readings yet.
+    pub(crate) fn blank_profile(&self) -> Profile {
+        self.blank.clone()
     }
 }

@@ -32,6 +32,10 @@ impl Home {
         self.0.join("catalog.json")
     }
 
+    pub fn jsv_snapshot(&self) -> PathBuf {
+        self.0.join("jsv.jsonl")
+    }
+
     /// The store that `recommend` opens when no collector is set.
     pub fn embedded_store(&self) -> PathBuf {
         self.0.join("store")

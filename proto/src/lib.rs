@@ -2,6 +2,7 @@
 //! the gRPC API that makes a collector such a store.
 
 mod client;
+mod cluster;
 mod files;
 mod home;
 mod identity;
@@ -14,13 +15,14 @@ mod units;
 mod wire;
 
 pub use client::Client;
+pub use cluster::{ClusterTask, Scheduler, grid_engine_seconds, grid_engine_size};
 pub use files::{create_durable_folder, open_own_stream};
 pub use home::Home;
 pub use identity::{Name, ProfileId, ScheduledTask, ShortName, Workload};
 pub use json::JsonError;
 pub use profile::{
-    Allowance, CpuLevel, CpuUse, Machine, MemoryUse, Method, Outcome, PeakBasis, Profile, Source,
-    Timeline,
+    Allowance, Booked, CpuLevel, CpuUse, Machine, MemoryUse, Method, Outcome, PeakBasis, Profile,
+    Source, Timeline,
 };
 pub use store::{
     Cursor, MAX_BATCH, MachineSummary, Page, Receipt, Selector, Store, StoreError, Timelines,

@@ -80,7 +80,7 @@ impl Readings {
         Self {
             memory: join_memory(self.memory, other.memory),
             oom_kills: self.oom_kills.max(other.oom_kills),
-            allowance: join_allowance(self.allowance, other.allowance),
+            allowance: self.allowance.join(other.allowance),
             input: self.input.max(other.input),
             job_id: self.job_id.max(other.job_id),
             task_id: self.task_id.max(other.task_id),
@@ -115,13 +115,22 @@ fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
     }
 }
 
-fn join_allowance(a: Allowance, b: Allowance) -> Allowance {
-    Allowance {
-        requested_memory: a.requested_memory.max(b.requested_memory),
-        requested_cpus: a.requested_cpus.max(b.requested_cpus),
-        limit_memory: tighter(a.limit_memory, b.limit_memory),
-        limit_address_space: tighter(a.limit_address_space, b.limit_address_space),
-        limit_cpus: tighter(a.limit_cpus, b.limit_cpus),
+impl Allowance {
+    /// What two reports of one task say together.
+    #[must_use]
+    pub fn join(self, other: Self) -> Self {
+        // Accounting does not know how a request was booked, and takes it as per slot.
+        let Self { requested_memory, booked, .. } = std::cmp::max_by_key(self, other, |one| {
+            (one.requested_memory.is_some(), Reverse(one.booked), one.requested_memory)
+        });
+        Self {
+            requested_memory,
+            booked,
+            requested_cpus: self.requested_cpus.max(other.requested_cpus),
+            limit_memory: tighter(self.limit_memory, other.limit_memory),
+            limit_address_space: tighter(self.limit_address_space, other.limit_address_space),
+            limit_cpus: tighter(self.limit_cpus, other.limit_cpus),
+        }
     }
 }
 

@@ -119,6 +119,17 @@ open_enum! {
     PeakBasis { Need, SummedRss, WithCache, LargestProcess }
 }
 
+open_enum! {
+    /// What Grid Engine did with the memory request.
+    Booked { PerJob, PerSlot }
+}
+
+impl Booked {
+    fn is_unknown(&self) -> bool {
+        *self == Self::Unknown
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct MemoryUse {
     #[serde(rename = "peak_memory_bytes")]
@@ -163,6 +174,8 @@ pub struct CpuLevel {
 pub struct Allowance {
     #[serde(rename = "requested_memory_bytes")]
     pub requested_memory: Option<Bytes>,
+    #[serde(default, rename = "memory_booked", skip_serializing_if = "Booked::is_unknown")]
+    pub booked: Booked,
     pub requested_cpus: Option<MilliCpu>,
     #[serde(rename = "limit_memory_bytes")]
     pub limit_memory: Option<Bytes>,

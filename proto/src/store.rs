@@ -38,6 +38,8 @@ pub struct StoreError(pub String);
 pub enum Receipt {
     /// On disk, and would survive a power cut.
     Stored,
+    /// As `Stored`, of a task that was known already.
+    Merged,
     /// Adds nothing to what is on disk already.
     Duplicate,
     /// Invalid, so sending it again will not help.

@@ -46,7 +46,7 @@ prop_compose! {
                 ..MemoryUse::default()
             },
             cpu: CpuUse { levels: vec![CpuLevel { cores, duration }], ..CpuUse::default() },
-            allowance: Allowance { limit_memory: limit, ..Allowance::default() },
+            allowance: Allowance { limit_memory: limit, requested_memory: input, booked: source.into(), ..Allowance::default() },
             input,
             timeline: peak.map(|peak| Timeline { step: duration, memory: vec![peak], cpu: vec![cores] }),
             ..report(source.into(), revision, outcome.into(), 0)
@@ -144,6 +144,7 @@ fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
     }
     readings.allowance = Allowance {
         requested_memory: size,
+        booked: crate::Booked::PerJob,
         requested_cpus: cpus,
         limit_memory: size,
         limit_address_space: size,

@@ -41,7 +41,7 @@ pub(crate) fn findings(unit: &dyn Unit) -> Vec<Finding> {
             findings
                 .push(unknown.at(*line).fix("compare the request with `recommend machines --all`"));
         }
-        Hosting::Known(_) | Hosting::Refused(_) => {}
+        Hosting::Known(_) | Hosting::Refused(_) | Hosting::Cluster(_) => {}
     }
     if let Some(line) = request.placeholder_line() {
         let unknown =

@@ -1,13 +1,16 @@
 //! Where `recommend` finds profiles: a collector, or this machine's own store and spool.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{collections::BTreeSet, env, path::Path, time::Duration};
 
-use nix::sys::statfs::statfs;
+use nix::{
+    sys::statfs::statfs,
+    unistd::{Uid, User},
+};
 use snugfit_agent::{Delivery, Destination, Removal, Spool};
 use snugfit_collector::SledStore;
 use snugfit_proto::{
-    Client, Home, Name, Profile, Receipt, Selector, Store, StoreError, Timelines, Workload,
-    WorkloadSummary, create_durable_folder, read_all,
+    Client, Home, MAX_BATCH, Name, Profile, Receipt, Selector, Store, StoreError, Timelines,
+    Workload, WorkloadSummary, create_durable_folder, read_all,
 };
 
 use crate::render;
@@ -62,14 +65,20 @@ impl History {
         }
     }
 
-    /// At most a batch. Gives a receipt for each.
-    pub(crate) fn add(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
-        let Self::Local(home) = self else { return self.open(|store| store.report(profiles)) };
+    /// Gives a receipt for each.
+    pub(crate) fn add(&self, profiles: &[Profile]) -> Result<Vec<Receipt>, StoreError> {
+        let report = |store: &dyn Store| {
+            let batches = profiles.chunks(MAX_BATCH).map(|batch| store.report(batch.to_vec()));
+            Ok(batches.collect::<Result<Vec<_>, _>>()?.concat())
+        };
+        let Self::Local(home) = self else { return self.open(report) };
         create_durable_folder(home.path()).map_err(|error| {
             StoreError(format!("cannot make {}: {error}", home.path().display()))
         })?;
-        let receipts = self.open(|store| store.report(profiles.clone()))?;
-        let is_new = |(_, receipt): &(&Profile, &Receipt)| **receipt == Receipt::Stored;
+        let receipts = self.open(report)?;
+        let is_new = |(_, receipt): &(&Profile, &Receipt)| {
+            matches!(receipt, Receipt::Stored | Receipt::Merged)
+        };
         if is_on_network(home.path()) {
             profiles
                 .iter()
@@ -78,6 +87,17 @@ impl History {
                 .try_for_each(|(profile, _)| self.record(profile))?;
         }
         Ok(receipts)
+    }
+
+    /// On a network file system each profile is a file, and every call reads them all.
+    pub(crate) fn refuse_bulk(&self) -> Result<(), StoreError> {
+        match self {
+            Self::Local(home) if is_on_network(home.path()) => Err(StoreError(format!(
+                "{} is on a network file system, which cannot take so many jobs; import fewer, set SNUGFIT_HOME to a local folder, or give --collector",
+                home.path().display()
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn open<T>(
@@ -165,6 +185,12 @@ pub(crate) fn not_found(wanted: &Workload, known: &[WorkloadSummary]) -> String 
     }
 }
 
+/// On a cluster, workloads are scoped to their owner.
+pub(crate) fn user_name() -> Option<String> {
+    let from_database = || Some(User::from_uid(Uid::current()).ok()??.name);
+    env::var("USER").ok().filter(|name| !name.is_empty()).or_else(from_database)
+}
+
 fn home() -> Result<Home, StoreError> {
     Home::from_env().map_err(|error| StoreError(error.to_string()))
 }
@@ -174,6 +200,8 @@ fn tell(delivery: Delivery) {
 }
 
 fn is_on_network(folder: &Path) -> bool {
-    statfs(folder)
-        .is_ok_and(|found| NETWORK_FILE_SYSTEMS.contains(&(found.filesystem_type().0 as u32)))
+    folder
+        .ancestors()
+        .find_map(|existing| statfs(existing).ok())
+        .is_some_and(|found| NETWORK_FILE_SYSTEMS.contains(&(found.filesystem_type().0 as u32)))
 }

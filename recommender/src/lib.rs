@@ -8,6 +8,8 @@ mod cli;
 mod document;
 mod finding;
 mod history;
+mod import;
+mod jsv;
 mod placement;
 mod platform;
 mod render;

@@ -91,6 +91,8 @@ pub(crate) struct Plan {
     #[serde(rename = "extra_usd_per_task_hour", serialize_with = "as_micro_dollars")]
     pub(crate) extra_cost: Option<UsdPerHour>,
     #[serde(skip)]
+    pub(crate) is_on_cluster: bool,
+    #[serde(skip)]
     pub(crate) machine_is_guessed: bool,
     #[serde(skip)]
     pub(crate) pricing: Option<Pricing>,
@@ -113,7 +115,9 @@ impl Plan {
     }
 
     pub(crate) fn after(request: &Request, change: &Change) -> Self {
-        let (memory, cpu) = (Some(change.request.memory), Some(change.request.cpu));
+        // Zero stands for what a placeholder or an unknown site hides.
+        let memory = Some(change.request.memory).filter(|&size| size > Bytes(0));
+        let cpu = Some(change.request.cpu).filter(|&cpu| cpu > MilliCpu(0));
         Self { memory, cpu, ..Self::on(request, change.layout.as_ref()) }
     }
 
@@ -136,6 +140,7 @@ impl Plan {
                 .and_then(|on| on.layout.extra_cost_per_task(on.concurrency)),
             reservation: layout
                 .and_then(|layout| Some(layout.machine.prepaid.as_ref()?.reservation.clone())),
+            is_on_cluster: request.booking().is_some(),
             machine_is_guessed: false,
             pricing,
         }

@@ -81,7 +81,7 @@ fn a_final_profile_replaces_its_checkpoint_in_every_index() {
     };
     assert_eq!(
         client.report(vec![last, checkpoint]).unwrap(),
-        [Receipt::Stored, Receipt::Duplicate]
+        [Receipt::Merged, Receipt::Duplicate]
     );
     let [merged] = &of_job()[..] else { panic!("{:?}", of_job()) };
     assert_eq!((merged.outcome, merged.memory.peak), (Outcome::Succeeded, Some(Bytes::mib(300))));

@@ -1,6 +1,7 @@
 //! Finds the tasks on this machine. `docs/agent.md` says what counts as one.
 
 mod cgroups;
+mod cluster;
 mod container;
 mod docker;
 mod exits;
@@ -10,6 +11,7 @@ mod script;
 
 pub(crate) use self::{
     cgroups::Cgroups,
+    cluster::{JobStart, Jobs, Steps},
     container::{Container, Containers},
     docker::Docker,
     exits::Exits,

@@ -5,7 +5,10 @@ use std::path::Path;
 use snugfit_proto::Workload;
 
 use super::Process;
-use crate::{Task, task::Fallback};
+use crate::{
+    Task,
+    task::{Fallback, Variables},
+};
 
 pub(crate) struct Script {
     pub(crate) task: Task,
@@ -14,11 +17,15 @@ pub(crate) struct Script {
 
 impl Script {
     /// The topmost process that has Batch's variables, outside any container.
-    pub(crate) fn recognise(main: &Process, scope: Option<&str>) -> Option<Self> {
+    pub(crate) fn recognise(
+        main: &Process,
+        variables: &Variables,
+        scope: Option<&str>,
+    ) -> Option<Self> {
         let marks =
             |process: &Process| process.variables().filter(|variables| variables.are_gcp_batchs());
-        let variables = marks(main)?;
-        if Process::of(main.parent).as_ref().and_then(marks).is_some()
+        if !variables.are_gcp_batchs()
+            || Process::of(main.parent).as_ref().and_then(marks).is_some()
             || main.has_runtime_for_parent()
         {
             return None;
@@ -26,7 +33,7 @@ impl Script {
         let (workload, platform) =
             (Workload::guessed(scope, &main.name, Path::new("/")), "gcp-batch");
         let fallback = Fallback { workload, part: "", id: main.profile_id(platform, ""), platform };
-        Some(Self { task: Task::identify(&variables, scope, fallback), main: main.clone() })
+        Some(Self { task: Task::identify(variables, scope, fallback), main: main.clone() })
     }
 
     /// Its parent has ended, so it is part of some runnable rather than the start of one.

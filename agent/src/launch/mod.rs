@@ -21,9 +21,9 @@ use nix::{
     unistd::Pid,
 };
 
-pub(crate) use self::signals::HeldSignals;
 use self::signals::Relay;
 pub use self::streams::Streams;
+pub(crate) use self::{signals::HeldSignals, sys::exit_status};
 use crate::measure::{self, Reaped};
 
 pub(crate) enum StartError {

@@ -4,7 +4,7 @@
 use std::{
     io, mem,
     os::{
-        fd::RawFd,
+        fd::{AsRawFd, BorrowedFd, RawFd},
         unix::process::{CommandExt, ExitStatusExt},
     },
     process::{Command, ExitStatus},
@@ -135,4 +135,16 @@ pub(super) fn next_child_event() -> io::Result<Option<(Pid, ExitStatus, Reaped)>
         0 => Ok(None),
         pid => Ok(Some((Pid::from_raw(pid), ExitStatus::from_raw(status), reaped))),
     }
+}
+
+/// How the process behind a pidfd ended, once its parent has reaped it. Linux tells from 6.15.
+pub(crate) fn exit_status(process: BorrowedFd<'_>) -> Option<ExitStatus> {
+    let wanted = libc::PIDFD_INFO_EXIT.into();
+    // SAFETY: all zeroes is a valid `pidfd_info`, and the request writes no more than its size.
+    let (result, info) = unsafe {
+        let mut info: libc::pidfd_info = mem::zeroed();
+        info.mask = wanted;
+        (libc::ioctl(process.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info), info)
+    };
+    (result == 0 && info.mask & wanted != 0).then(|| ExitStatus::from_raw(info.exit_code))
 }

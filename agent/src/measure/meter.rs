@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 use snugfit_proto::Bytes;
 
 use super::{Cgroup, Measurement, Probe, Reaped, Recorder, Roots, Surroundings, next_tick};
-use crate::warn;
+use crate::{discover::Steps, warn};
 
 /// CPU use is averaged over this long. A longer span would hide bursts; with a cgroup whose
 /// counter can see, it is also the time between samples.
@@ -16,6 +16,7 @@ pub(crate) struct Meter {
     probe: Probe,
     recorder: Recorder,
     next_sample: Instant,
+    steps: Option<Steps>,
 }
 
 impl Meter {
@@ -23,10 +24,11 @@ impl Meter {
         started: Instant,
         surroundings: Surroundings,
         cgroup: Option<Cgroup>,
+        steps: Option<Steps>,
     ) -> Self {
         let probe = Probe::new(surroundings, cgroup);
         let recorder = Recorder::new(started, probe.usable_cpus());
-        Self { probe, recorder, next_sample: started + next_tick(Duration::ZERO, SPAN) }
+        Self { probe, recorder, steps, next_sample: started + next_tick(Duration::ZERO, SPAN) }
     }
 
     pub(crate) fn until_next_sample(&self) -> Duration {
@@ -44,6 +46,9 @@ impl Meter {
     pub(crate) fn sample(&mut self, outsiders: Vec<Pid>) {
         let now = Instant::now();
         let ends_span = self.recorder.span_age(now) >= SPAN;
+        for pid in self.steps.iter_mut().filter(|_| ends_span).flat_map(Steps::take_new) {
+            self.probe.adopt(pid);
+        }
         let sample = self.probe.sample(&Roots::OurChildren { outsiders }, ends_span);
         self.recorder.note(sample.need.unwrap_or_default());
         if ends_span {

@@ -114,16 +114,21 @@ impl Measurement {
         // cannot have been the victim.
         let oom_kills =
             limits.oom_kills.map(|kills| if had_children || was_killed { kills } else { 0 });
+        // A scheduler that polls does the killing itself, and the kernel counts nothing.
+        let was_over =
+            story.allowance.requested_memory.is_some_and(|size| memory.rss_sum > Some(size));
+        let oom_kills = oom_kills.max((was_killed && was_over).then_some(1));
         Profile {
             duration: self.duration,
             oom_kills,
             method,
             memory: MemoryUse {
-                peak_is_lower_bound: story.outcome != Outcome::Succeeded,
+                peak_is_lower_bound: story.memory.peak_is_lower_bound
+                    || story.outcome != Outcome::Succeeded,
                 ..memory
             },
             cpu: self.cpu,
-            allowance: limits.allowance,
+            allowance: limits.allowance.join(story.allowance),
             timeline: Some(self.timeline),
             ..story
         }

@@ -30,7 +30,9 @@ use crate::{
     CommonOptions,
     cloud::{Cloud, News},
     courier::{Courier, Failures},
-    discover::{Cgroups, Containers, Exits, Newcomers, RayFlags, RayNode, Script},
+    discover::{
+        Cgroups, Containers, Exits, JobStart, Newcomers, Process, RayFlags, RayNode, Script,
+    },
     measure, say, warn,
 };
 
@@ -155,7 +157,7 @@ impl<'a> Watcher<'a> {
         courier.start();
         let exits = Exits::listen().inspect_err(|error| {
             warn(format_args!(
-                "cannot follow exits ({error}), so only Docker's containers will have an outcome"
+                "cannot follow exits ({error}), so before Linux 6.15 only Docker's containers have an outcome"
             ));
         });
         let cgroups = Cgroups::watch()
@@ -234,8 +236,17 @@ impl<'a> Watcher<'a> {
             return;
         }
         self.next_scan = self.grid.next(now, SCAN);
-        for process in self.newcomers.take() {
-            Script::recognise(&process, self.scope)
+        let with_variables = |process: Process| (process.variables().unwrap_or_default(), process);
+        let newcomers: Vec<_> = self.newcomers.take().into_iter().map(with_variables).collect();
+        // Jobs first, since a process that has left one may have a lower id.
+        for (variables, process) in &newcomers {
+            if let Some(start) = JobStart::recognise(process, variables, self.scope) {
+                self.tasks.add_job(start, process);
+            }
+        }
+        for (variables, process) in newcomers {
+            self.tasks.adopt_into_job(process.pid, &variables);
+            Script::recognise(&process, &variables, self.scope)
                 .into_iter()
                 .for_each(|found| self.tasks.add_script(found));
             match (RayNode::recognise(&process), &mut self.ray) {

@@ -8,7 +8,10 @@ use std::{
 use nix::unistd::Pid;
 use rustix::process::{PidfdFlags, pidfd_open};
 
-use crate::discover::{Docker, Process};
+use crate::{
+    discover::{Docker, Process},
+    launch::{exit_status, shell_code},
+};
 
 pub(super) const KILLED: i32 = 128 + 9;
 const TERMINATED: i32 = 128 + 15;
@@ -21,30 +24,46 @@ pub(super) struct Step {
     pub(super) ended: Option<Instant>,
     pub(super) exit_code: Option<i32>,
     /// Wakes us at its end, while its cgroup can still be read. Linux has it from 5.3.
-    alarm: Option<OwnedFd>,
+    handle: Option<OwnedFd>,
     docker: Option<Docker>,
 }
 
 impl Step {
     pub(super) fn new(main: &Process, docker: Option<Docker>) -> Self {
-        let alarm = rustix::process::Pid::from_raw(main.pid.as_raw())
+        let handle = rustix::process::Pid::from_raw(main.pid.as_raw())
             .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-        Self { pid: main.pid, started: main.started(), ended: None, exit_code: None, alarm, docker }
+        Self {
+            pid: main.pid,
+            started: main.started(),
+            ended: None,
+            exit_code: None,
+            handle,
+            docker,
+        }
     }
 
     pub(super) fn alarm(&self) -> Option<BorrowedFd<'_>> {
-        self.alarm.as_ref().map(AsFd::as_fd)
+        self.handle.as_ref().filter(|_| self.ended.is_none()).map(AsFd::as_fd)
     }
 
     pub(super) fn end(&mut self, now: Instant) {
         self.ended.get_or_insert(now);
-        self.alarm = None;
     }
 
-    /// Docker's record stands in where the kernel's events cannot be had.
+    /// Its handle, or Docker's record, stands in where the kernel's events cannot be had.
     pub(super) fn has_exit_code(&mut self) -> bool {
-        self.exit_code = self.exit_code.or_else(|| self.docker.as_ref()?.exit_code());
+        let from_handle = || exit_status(self.handle.as_ref()?.as_fd()).map(shell_code);
+        self.exit_code =
+            self.exit_code.or_else(from_handle).or_else(|| self.docker.as_ref()?.exit_code());
         self.exit_code.is_some()
+    }
+
+    pub(super) fn is_held_past_its_end(&self) -> bool {
+        self.ended.is_some() && self.handle.is_some()
+    }
+
+    pub(super) fn release(&mut self) {
+        self.handle = None;
     }
 
     /// Batch stops a background runnable once the others are done, and that is no failure. Any

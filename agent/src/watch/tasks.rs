@@ -7,8 +7,9 @@ use nix::unistd::Pid;
 use super::{Grid, Reporter, step::Step, watched::Watched};
 use crate::{
     Task,
-    discover::{Container, Process, Script},
+    discover::{Container, JobStart, Jobs, Process, Script},
     measure::{Probe, Roots, Surroundings},
+    task::Variables,
 };
 
 /// A task's next runnable may start long after its last one ended. A VM runs at most 20 tasks.
@@ -18,6 +19,7 @@ const REMEMBERED: usize = 64;
 pub(super) struct Tasks {
     running: Vec<Watched>,
     ended: VecDeque<Watched>,
+    jobs: Jobs,
 }
 
 impl Tasks {
@@ -41,10 +43,39 @@ impl Tasks {
         if !own.is_some_and(|watched| {
             watched.adopt(main.pid, || (!is_orphan).then(|| Step::new(&main, None))) || is_orphan
         }) {
-            let mut probe = Probe::new(Surroundings::of_process(main.pid), None);
-            probe.adopt(main.pid);
-            self.open(task, &main, &probe).add(probe, Roots::Adopted, Some(Step::new(&main, None)));
+            self.open_on_host(task, &main);
         }
+    }
+
+    /// A step's task only joins a job whose script is here, since the script's end is the job's.
+    pub(super) fn add_job(&mut self, start: JobStart, main: &Process) {
+        self.jobs.add(&start);
+        let own = self.running.iter_mut().find(|watched| watched.task.id() == start.task.id());
+        let is_taken_in = own.is_some_and(|watched| {
+            let is_peer = !watched.has_job_script;
+            watched.has_job_script |= start.is_script;
+            watched.adopt(main.pid, || is_peer.then(|| Step::new(main, None)))
+        });
+        if !is_taken_in {
+            self.open_on_host(start.task, main).has_job_script = start.is_script;
+        }
+    }
+
+    /// Takes in a process that may have detached from a cluster's job.
+    pub(super) fn adopt_into_job(&mut self, pid: Pid, variables: &Variables) {
+        let owner = self.jobs.owner_of(pid, variables);
+        let own = self.running.iter_mut().find(|watched| Some(watched.task.id()) == owner);
+        if let Some(watched) = own.filter(|watched| !watched.has(pid)) {
+            watched.adopt(pid, || None);
+        }
+    }
+
+    fn open_on_host(&mut self, task: Task, main: &Process) -> &mut Watched {
+        let mut probe = Probe::new(Surroundings::of_process(main.pid), None);
+        probe.adopt(main.pid);
+        let watched = self.open(task, main, &probe);
+        watched.add(probe, Roots::Adopted, Some(Step::new(main, None)));
+        watched
     }
 
     fn open(&mut self, task: Task, main: &Process, probe: &Probe) -> &mut Watched {
@@ -99,12 +130,16 @@ impl Tasks {
             if is_settled || watched.is_due_for_checkpoint(now) {
                 reporter.report(watched);
             }
+            if is_settled {
+                watched.steps.iter_mut().for_each(Step::release);
+            }
             is_settled
         };
         self.ended.extend(
             self.running.extract_if(.., is_over).filter(|watched| watched.task.is_scheduled()),
         );
         self.ended.drain(..self.ended.len().saturating_sub(REMEMBERED));
+        self.jobs.retain(|id| self.running.iter().any(|watched| watched.task.id() == id));
     }
 
     /// As they stand, whether or not anything is due.

@@ -51,6 +51,8 @@ pub(super) struct Watched {
     containers_of_scripts: usize,
     /// A script ended and left processes running, which nothing measures from then on.
     has_left_work_behind: bool,
+    /// It is a cluster's job, and its script runs on this host.
+    pub(super) has_job_script: bool,
 }
 
 struct Part {
@@ -85,6 +87,7 @@ impl Watched {
             engine_clients: BTreeSet::new(),
             containers_of_scripts: 0,
             has_left_work_behind: false,
+            has_job_script: false,
         }
     }
 
@@ -161,6 +164,11 @@ impl Watched {
             self.look_at_processes();
         }
         self.retire_ended_parts(now);
+        for step in self.steps.iter_mut().filter(|step| ends_span && step.is_held_past_its_end()) {
+            if step.has_exit_code() {
+                step.release();
+            }
+        }
         if ends_span || self.parts.is_empty() {
             self.recorder.close_span(now, self.cpu_time());
         }
@@ -207,8 +215,10 @@ impl Watched {
             .extract_if(.., |part| !part.mains.is_empty() && !part.mains.iter().any(is_running))
             .collect();
         for part in over {
-            self.has_left_work_behind |=
-                part.is_script() && part.probe.processes().any(|pid| !part.mains.contains(&pid));
+            // A scheduler's job is over with its script, whatever that leaves.
+            self.has_left_work_behind |= !self.has_job_script
+                && part.is_script()
+                && part.probe.processes().any(|pid| !part.mains.contains(&pid));
             self.retire(part, now);
         }
     }
@@ -250,9 +260,12 @@ impl Watched {
         self.revision = u32::try_from(updated_at.as_second())
             .unwrap_or(u32::MAX)
             .max(self.revision.saturating_add(1));
-        let exit_code = self
-            .ended_at
-            .and_then(|_| step::exit_code(&self.steps, self.engine_clients.is_empty()));
+        let exit_code = self.ended_at.and_then(|_| {
+            step::exit_code(
+                &self.steps,
+                self.engine_clients.is_empty() && self.task.cluster_mark().is_none(),
+            )
+        });
         let outcome = match exit_code {
             Some(0) => Outcome::Succeeded,
             _ if is_preempted => Outcome::Preempted,
@@ -269,7 +282,7 @@ impl Watched {
             outcome,
             exit_code: exit_code.filter(|_| !self.steps.is_empty()),
             machine: machine.clone(),
-            ..self.task.clone().into_profile()
+            ..self.task.blank_profile()
         };
         let running = self.parts.iter_mut().map(|part| part.probe.readings());
         let readings =

@@ -22,20 +22,20 @@ impl<'a> Batch<'a> {
             return Ok(Receipt::Rejected(problem.to_string()));
         }
         let key = format::profile_key(format::id_bytes(&report.id));
-        let merged = match self.get::<Profile>(&key)? {
-            None => report.normalized(),
+        let (merged, receipt) = match self.get::<Profile>(&key)? {
+            None => (report.normalized(), Receipt::Stored),
             Some(stored) => {
                 let merged = stored.clone().merge(report);
                 if merged.clone().encode() == stored.clone().encode() {
                     return Ok(Receipt::Duplicate);
                 }
                 self.unlist(&stored)?;
-                merged
+                (merged, Receipt::Merged)
             }
         };
         self.list(&merged)?;
         self.changes.insert(key, Some(merged.encode()));
-        Ok(Receipt::Stored)
+        Ok(receipt)
     }
 
     /// `None` if there is nothing to write.

@@ -157,6 +157,7 @@ impl From<Allowance> for v1::Allowance {
     fn from(allowance: Allowance) -> Self {
         Self {
             requested_memory_bytes: allowance.requested_memory.map(|size| size.0),
+            booked: allowance.booked.into(),
             requested_cpu_milli: allowance.requested_cpus.map(|cpu| cpu.0),
             limit_memory_bytes: allowance.limit_memory.map(|size| size.0),
             limit_address_space_bytes: allowance.limit_address_space.map(|size| size.0),
@@ -169,6 +170,7 @@ impl From<v1::Allowance> for Allowance {
     fn from(message: v1::Allowance) -> Self {
         Self {
             requested_memory: message.requested_memory_bytes.map(Bytes),
+            booked: message.booked.into(),
             requested_cpus: message.requested_cpu_milli.map(MilliCpu),
             limit_memory: message.limit_memory_bytes.map(Bytes),
             limit_address_space: message.limit_address_space_bytes.map(Bytes),

@@ -6,19 +6,21 @@ use crate::{
 
 impl From<Receipt> for v1::Receipt {
     fn from(receipt: Receipt) -> Self {
+        let merged = receipt == Receipt::Merged;
         let (verdict, reason) = match receipt {
-            Receipt::Stored => (Verdict::Stored, String::new()),
+            Receipt::Stored | Receipt::Merged => (Verdict::Stored, String::new()),
             Receipt::Duplicate => (Verdict::Duplicate, String::new()),
             Receipt::Rejected(reason) => (Verdict::Rejected, reason),
             Receipt::Retry(reason) => (Verdict::Retry, reason),
         };
-        Self { verdict: verdict.into(), reason }
+        Self { verdict: verdict.into(), reason, merged }
     }
 }
 
 impl From<v1::Receipt> for Receipt {
     fn from(message: v1::Receipt) -> Self {
         match message.verdict() {
+            Verdict::Stored if message.merged => Self::Merged,
             Verdict::Stored => Self::Stored,
             Verdict::Duplicate => Self::Duplicate,
             Verdict::Rejected => Self::Rejected(message.reason),

@@ -1,6 +1,8 @@
 //! From a request, what the user stated and what history shows, to a decision. Pure.
 
+pub(crate) mod booking;
 mod caveats;
+mod cluster;
 mod housing;
 mod wanted;
 mod wants;
@@ -67,6 +69,9 @@ impl Advice {
 
 /// `sizing` has at least one run, or something is stated.
 pub(crate) fn advise(platform: &str, request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
+    if let Some(booking) = request.booking() {
+        return cluster::advise(platform, booking, stated, sizing);
+    }
     let advice = weigh(request, stated, sizing);
     // A file that was just corrected differs from its runs too, but it needs no change.
     let overridden = caveats::overridden(platform, request, sizing);
@@ -106,6 +111,7 @@ fn weigh(request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
             Advice::new(without_machine(request, wants), vec![finding.at(*line)])
         }
         Hosting::Refused(why) => Advice::declined(why.clone()),
+        Hosting::Cluster(_) => Advice::new(without_machine(request, wants), Vec::new()),
     };
     advice.findings.extend(remarks);
     advice.findings.extend(caveats::of_evidence(stated, sizing));

@@ -102,7 +102,7 @@ impl Wants {
     pub(super) fn change(self, request: Demand, layout: Option<Layout>) -> Change {
         let (memory_is_known, cpu_is_stated) =
             (self.memory.basis.is_whole_need(), self.cpu.basis == Basis::Stated);
-        Change { request, layout, memory_is_known, cpu_is_stated }
+        Change { layout, memory_is_known, cpu_is_stated, ..Change::none(request) }
     }
 
     pub(super) fn must_apply(self) -> bool {

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use snugfit_proto::{MachineSummary, Workload, WorkloadSummary, read_all};
+use snugfit_proto::{Booked, MachineSummary, Workload, WorkloadSummary, read_all};
 
 use super::{
     Exit, Failure,
@@ -33,7 +33,7 @@ pub(super) fn run(
     history: &History,
 ) -> Result<Exit, Failure> {
     args.refuse_slips()?;
-    let (wishes, mut catalog) = (args.wishes(), catalog::load()?);
+    let (mut wishes, mut catalog) = (args.wishes(), catalog::load()?);
     let mut inputs = Inputs::open(&args.paths, &args.place.context);
     let mut survey = args.select(&inputs, Situation { wishes: &wishes, catalog: &catalog })?;
 
@@ -51,9 +51,13 @@ pub(super) fn run(
     let of_job = of_job.map(|job| workload_of_job(job, scope, history)).transpose()?;
     let workload =
         |subject| of_job.clone().unwrap_or_else(|| args.workload_of(subject, &inputs, scope));
-    let workloads: Vec<_> = survey.subjects.iter().map(workload).collect();
-    let Recalled { sizings, known, machines } = args.recall(&workloads, history)?;
-    let has_news = !machines.is_empty();
+    let mut workloads: Vec<_> = survey.subjects.iter().map(workload).collect();
+    let is_scope_open = scope.is_none() && of_job.is_none();
+    let Recalled { sizings, known, machines } =
+        args.recall(&survey.subjects, &mut workloads, is_scope_open, history)?;
+    wishes.seen =
+        sizings.iter().map(|sizing| sizing.circumstances.booked).min().unwrap_or_default();
+    let has_news = !machines.is_empty() || wishes.seen != Booked::Unknown;
     catalog.learn(machines);
     let situation = Situation { wishes: &wishes, catalog: &catalog };
     if has_news || args.output.is_some() {
@@ -78,7 +82,10 @@ pub(super) fn run(
         }
         draft.add(subject.file, report, rewrite);
     }
-    draft.withhold_harm(Situation { wishes: &args.place.wishes(), ..situation });
+    draft.withhold_harm(Situation {
+        wishes: &Wishes { seen: wishes.seen, ..args.place.wishes() },
+        ..situation
+    });
     let reports =
         inputs.in_order(draft.write(args.write, args.output.as_deref()), survey.unreadable);
     results::finish(reports, args.format, render::advice_text::render, |report| {
@@ -201,6 +208,8 @@ impl AdviseArgs {
     }
 
     fn workload_of(&self, subject: &Subject, inputs: &Inputs, scope: Option<&str>) -> Workload {
+        let user = subject.unit.request().booking().and_then(|_| history::user_name());
+        let scope = scope.or(user.as_deref());
         if let Some(name) = self.workload.as_ref().or(subject.unit.request().workload.as_ref()) {
             return Workload::named(scope, name);
         }
@@ -211,17 +220,32 @@ impl AdviseArgs {
     }
 
     /// A request that is wholly stated needs no runs, and so is answered even if the store fails.
-    fn recall(&self, workloads: &[Workload], history: &History) -> Result<Recalled, Failure> {
+    fn recall(
+        &self,
+        subjects: &[Subject],
+        workloads: &mut [Workload],
+        is_scope_open: bool,
+        history: &History,
+    ) -> Result<Recalled, Failure> {
         if workloads.is_empty() {
             return Ok(Recalled::default());
         }
         let needs_runs = self.asks_for_runs() || self.memory.is_none() || self.cpus.is_none();
         let recalled = history.read(|store| {
             let mut sizings = Vec::new();
-            for workload in workloads.iter().filter(|_| needs_runs) {
-                let runs = history::runs(store, workload, RUNS_CONSIDERED)?;
+            for (subject, workload) in subjects.iter().zip(workloads).filter(|_| needs_runs) {
+                let request = subject.unit.request();
+                let mut runs = history::runs(store, workload, RUNS_CONSIDERED)?;
+                // A script's workload is its owner's, but one that was measured by hand has no scope.
+                if runs.is_empty() && is_scope_open && request.booking().is_some() {
+                    let unscoped = Workload::named(None, workload.name.as_str());
+                    runs = history::runs(store, &unscoped, RUNS_CONSIDERED)?;
+                    if !runs.is_empty() {
+                        *workload = unscoped;
+                    }
+                }
                 sizings.push(match self.policy {
-                    Policy::Safe => Sizing::safe(&runs),
+                    Policy::Safe => Sizing::safe(&runs, &request.measures()),
                 });
             }
             let lacks_runs = sizings.iter().any(|sizing| sizing.runs == 0);

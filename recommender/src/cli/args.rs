@@ -10,7 +10,7 @@ use snugfit_agent::CommonOptions;
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::values;
-use crate::platform::{BatchService, Families, Wishes};
+use crate::platform::{BatchService, Consumable, Families, Wishes};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]
@@ -84,17 +84,25 @@ Examples:
   recommend instrument job.yaml --write
   recommend instrument job.yaml --wrap --home /mnt/disks/bucket/snugfit --write")]
     Instrument(InstrumentArgs),
-    /// Take in profiles from files, or from a folder that tasks used as SNUGFIT_HOME
+    /// Take in a scheduler's accounting, exported profiles, or a folder that tasks used as SNUGFIT_HOME
     #[command(after_help = "\
-Example:
+Examples:
   recommend import /mnt/bucket/snugfit
+  recommend import $SGE_ROOT/default/common/accounting
+  qacct -o $USER -j | recommend import -
 
 Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status is 2.")]
     Import {
-        /// Folders, or files with one profile a line, as `export` prints them
+        /// Folders, or files of `export`, Grid Engine accounting, `qacct -j` or `sacct --parsable2`; - is stdin
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
     },
+    /// Verify Grid Engine's submissions, as a JSV on stdin and stdout
+    #[command(after_help = "\
+Examples:
+  recommend jsv --refresh --snapshot /var/lib/snugfit/jsv.jsonl    from cron
+  recommend jsv --snapshot /var/lib/snugfit/jsv.jsonl              in the script that -jsv names")]
+    Jsv(JsvArgs),
     /// Print profiles, one a line
     #[command(after_help = "Example:\n  recommend export --workload etl > etl.jsonl")]
     Export {
@@ -109,7 +117,7 @@ Importing twice adds nothing. A bad line is reported, the rest are kept, and the
 
 #[derive(Args)]
 pub(super) struct AdviseArgs {
-    /// GCP Batch jobs, AWS Batch definitions, submissions and environments, or Ray clusters
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm
     #[arg(required = true, value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
     /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the file's stem]
@@ -161,7 +169,7 @@ pub(super) struct AdviseArgs {
 
 #[derive(Args)]
 pub(super) struct PlaceArgs {
-    /// Reservations, instance templates, environments or other jobs, which are read and never edited
+    /// Read and never edited: reservations, templates, environments, other jobs, or what qconf, qhost or scontrol prints
     #[arg(long, value_name = "FILE")]
     pub(super) context: Vec<PathBuf>,
     /// The region for prices [default: the file's, else us-central1 or us-east-1]
@@ -170,6 +178,9 @@ pub(super) struct PlaceArgs {
     /// The AWS compute environment that the jobs run in, if the files hold several
     #[arg(long, value_name = "NAME")]
     environment: Option<String>,
+    /// How Grid Engine books memory, as `qconf -sc` shows it; yes and no also say that the slots are on one host
+    #[arg(long, value_enum, ignore_case = true)]
+    consumable: Option<Consumable>,
 }
 
 impl PlaceArgs {
@@ -177,6 +188,8 @@ impl PlaceArgs {
         Wishes {
             region: self.region.clone(),
             environment: self.environment.clone(),
+            consumable: self.consumable,
+            may_ask: true,
             ..Wishes::default()
         }
     }
@@ -184,7 +197,7 @@ impl PlaceArgs {
 
 #[derive(Args)]
 pub(super) struct CheckArgs {
-    /// GCP Batch jobs, AWS Batch definitions, submissions and environments, or Ray clusters
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm
     #[arg(required = true, value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -204,17 +217,12 @@ pub(super) struct InstrumentArgs {
     /// Only this part of the file
     #[arg(long, value_name = "NAME")]
     pub(super) unit: Option<String>,
-    /// Start the container's command through `snugfit-agent run`, and pass on any --collector
+    /// Start the container's command, or the script, through `snugfit-agent run`, and pass on any --collector
     #[arg(long)]
     pub(super) wrap: bool,
-    /// Where the agent is in the image
-    #[arg(
-        long,
-        value_name = "PATH",
-        default_value = "/usr/local/bin/snugfit-agent",
-        requires = "wrap"
-    )]
-    pub(super) agent: String,
+    /// Where the task finds the agent [default: /usr/local/bin/snugfit-agent, or for a script the one beside this program]
+    #[arg(long, value_name = "PATH", requires = "wrap")]
+    pub(super) agent: Option<String>,
     /// The folder for profiles, as the task sees it [default: snugfit, in its first bucket or share]
     #[arg(long, value_name = "DIR", requires = "wrap")]
     pub(super) home: Option<String>,
@@ -227,6 +235,28 @@ pub(super) struct InstrumentArgs {
     /// How to print the edits
     #[arg(long, value_enum, default_value_t)]
     pub(super) format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct JsvArgs {
+    /// What the verifier answers from [default: jsv.jsonl in SNUGFIT_HOME]
+    #[arg(long, value_name = "FILE")]
+    pub(super) snapshot: Option<PathBuf>,
+    /// Lower a job's memory, instead of only suggesting that
+    #[arg(long, conflicts_with = "refresh")]
+    pub(super) apply: bool,
+    /// Accept a job unchanged if its answer takes longer
+    #[arg(long, value_name = "N", default_value_t = 40)]
+    pub(super) deadline_ms: u64,
+    /// Write the snapshot anew, from the history and the site's settings
+    #[arg(long)]
+    pub(super) refresh: bool,
+    /// What `qconf -sc` and `qconf -sp NAME` print [default: from qconf on the PATH]
+    #[arg(long, value_name = "FILE", requires = "refresh")]
+    pub(super) context: Vec<PathBuf>,
+    /// How the site books memory; yes and no also say that slots are on one host
+    #[arg(long, value_enum, ignore_case = true, requires = "refresh")]
+    pub(super) consumable: Option<Consumable>,
 }
 
 #[derive(Args)]

@@ -53,7 +53,7 @@ impl<'a> Draft<'a> {
             touched.extend(rewrite.edits.iter().map(|(file, _)| file));
             let own = rewrite.edits.iter().filter(|(other, _)| *other == file);
             let stale: BTreeSet<_> = own
-                .filter_map(|(_, edit)| self.original.document(file).commented_line(&edit.path))
+                .filter_map(|(_, edit)| self.original.document(file).commented_line(edit))
                 .collect();
             let note = |line| {
                 Finding::note("stale-comment", "the comment on this line may no longer be true")

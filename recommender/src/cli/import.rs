@@ -1,47 +1,72 @@
-//! `recommend import`: profiles from files and folders, such as a bucket that tasks wrote to.
+//! `recommend import`: histories from files, and from folders such as a bucket that tasks wrote to.
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
-use snugfit_proto::{Bytes, JsonError, MAX_BATCH, Profile, Receipt, StoreError};
+use indicatif::{ProgressBar, ProgressStyle};
+use snugfit_proto::{Profile, Receipt, StoreError};
 use walkdir::WalkDir;
 
 use super::{Exit, Failure};
-use crate::{history::History, render};
+use crate::{
+    history::{self, History},
+    import::{Defaults, FORMATS, Format, Row, Source},
+    render,
+};
 
-/// Several times the longest valid profile.
-const MAX_LINE: Bytes = Bytes::mib(1);
 const PROBLEMS_SHOWN: u64 = 20;
+/// A local store is opened anew for each this many, so that others get their turn at it.
+const AT_ONCE: usize = 20_000;
 
-pub(super) fn run(paths: &[PathBuf], history: &History) -> Result<Exit, Failure> {
-    let mut import = Import { history, batch: Vec::new(), tally: Tally::default() };
+pub(super) fn run(
+    paths: &[PathBuf],
+    scope: Option<&str>,
+    history: &History,
+) -> Result<Exit, Failure> {
+    let user = history::user_name().unwrap_or_default();
+    let mut import = Import {
+        history,
+        defaults: Defaults { scope, user: &user },
+        batch: Vec::new(),
+        tally: Tally::default(),
+        progress: ProgressBar::hidden(),
+    };
     for path in paths {
+        if !path.is_dir() {
+            import.file(path, Origin::Named)?;
+            continue;
+        }
         for entry in WalkDir::new(path).sort_by_file_name() {
             match entry {
-                Ok(entry) if entry.depth() == 0 && !path.is_dir() => {
-                    import.file(path, Origin::Named)?
-                }
                 Ok(entry) if may_hold_profiles(entry.path()) => {
                     import.file(entry.path(), Origin::Found)?
                 }
                 Ok(_) => {}
-                Err(error) => import.tally.complain(&format!("cannot read it: {error}")),
+                Err(error) => import.complain(&format!("cannot read it: {error}")),
             }
         }
     }
     import.flush()?;
-    let Tally { stored, known, strangers, problems } = import.tally;
+    import.progress.finish_and_clear();
+    let Tally { stored, known, strangers, unfinished, problems } = import.tally;
     if strangers > 0 {
         render::say(format_args!("JSON files left out because they hold no profile: {strangers}"));
     }
-    if stored + known + problems == 0 {
-        return Err(Failure::Usage(
-            "no profiles found; give a SNUGFIT_HOME folder, or the output of `recommend export`"
-                .into(),
+    if unfinished > 0 {
+        render::say(format_args!(
+            "jobs left out because they never started or have not ended: {unfinished}"
         ));
+    }
+    if problems > PROBLEMS_SHOWN {
+        render::say(format_args!("only the first {PROBLEMS_SHOWN} problems are shown"));
+    }
+    if stored + known + unfinished + problems == 0 {
+        return Err(Failure::Usage(format!(
+            "no profiles found; give a SNUGFIT_HOME folder, {FORMATS}"
+        )));
     }
     render::print(&format!(
         "Profiles imported: {stored}. Known already: {known}. Problems: {problems}.\n"
@@ -66,82 +91,102 @@ struct Tally {
     stored: u64,
     known: u64,
     strangers: u64,
+    unfinished: u64,
     problems: u64,
-}
-
-impl Tally {
-    fn complain(&mut self, problem: &str) {
-        self.problems += 1;
-        if self.problems <= PROBLEMS_SHOWN {
-            render::say(problem);
-        }
-    }
 }
 
 struct Import<'a> {
     history: &'a History,
+    defaults: Defaults<'a>,
     /// Each with its file and line.
     batch: Vec<(String, Profile)>,
     tally: Tally,
+    progress: ProgressBar,
 }
 
 impl Import<'_> {
-    fn file(&mut self, path: &Path, origin: Origin) -> Result<(), StoreError> {
-        let lines = match File::open(path) {
-            Ok(file) => lines(BufReader::new(file)),
+    fn file(&mut self, path: &Path, origin: Origin) -> Result<(), Failure> {
+        let name = path.display();
+        let source = match self.open(path, origin) {
+            Ok(Some(source)) => source,
             // A running task has just replaced its checkpoint.
             Err(error) if error.kind() == io::ErrorKind::NotFound && origin == Origin::Found => {
                 return Ok(());
             }
-            Err(error) => {
-                self.tally.complain(&format!("{}: cannot read it: {error}", path.display()));
+            Ok(None) if origin == Origin::Found => {
+                self.tally.strangers += 1;
+                return Ok(());
+            }
+            failed => {
+                let why = failed.err().map_or(format!("it is not {FORMATS}"), |error| {
+                    format!("cannot read it: {error}")
+                });
+                self.complain(&format!("{name}: {why}"));
                 return Ok(());
             }
         };
-        let mut may_be_stranger = origin == Origin::Found;
-        for (number, line) in (1..).zip(lines) {
-            let place = format!("{}:{number}", path.display());
-            let line = match line {
-                Ok(line) => line,
-                Err(_) if may_be_stranger => {
-                    self.tally.strangers += 1;
-                    return Ok(());
-                }
-                Err(error) => {
-                    self.tally.complain(&format!("{place}: {error}, so the rest is left"));
-                    return Ok(());
-                }
-            };
-            let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-            match Profile::from_json(json) {
-                Ok(profile) => self.batch.push((place, profile)),
-                Err(_) if json.is_empty() => continue,
-                Err(JsonError::Malformed(_))
-                    if may_be_stranger && !json.starts_with(br#"{"schema":1,"id""#) =>
-                {
-                    self.tally.strangers += 1;
-                    return Ok(());
-                }
-                Err(error) => {
-                    self.tally.complain(&format!("{place}: {error}; each line holds one profile"))
+        if source.format == Format::Profiles && self.defaults.scope.is_some() {
+            return Err(Failure::Usage(format!(
+                "--scope has no effect on {name}; a profile has the scope that its agent was given"
+            )));
+        }
+        for row in source.rows(self.defaults) {
+            match row {
+                Row::Run { line, profile } => self.batch.push((format!("{name}:{line}"), *profile)),
+                Row::NoRun => self.tally.unfinished += 1,
+                Row::Bad { line, why } => self.complain(&format!("{name}:{line}: {why}")),
+                Row::Remark(remark) => {
+                    self.progress.suspend(|| render::say(format_args!("{name}: {remark}")))
                 }
             }
-            may_be_stranger = false;
-            if self.batch.len() == MAX_BATCH {
+            if self.batch.len() == AT_ONCE {
+                self.history.refuse_bulk()?;
                 self.flush()?;
             }
         }
         Ok(())
     }
 
+    fn open(&mut self, path: &Path, origin: Origin) -> io::Result<Option<Source<'static>>> {
+        let mut file = File::open(if path == "-" { Path::new("/dev/stdin") } else { path })?;
+        if origin == Origin::Found {
+            let mut start = Vec::new();
+            file.by_ref().take(64).read_to_end(&mut start)?;
+            let text = String::from_utf8_lossy(&start).replace(char::is_whitespace, "");
+            let is_ours = text.contains(r#""schema":"#) && text.contains(r#","id""#);
+            return if is_ours {
+                Source::open(io::Cursor::new(start).chain(file))
+            } else {
+                Ok(None)
+            };
+        }
+        // It is drawn only on a terminal.
+        let (bar, form) = match file.metadata()?.len() {
+            0 => (ProgressBar::no_length(), "{spinner} {bytes}"),
+            length => (ProgressBar::new(length), "{wide_bar} {bytes} of {total_bytes}, {eta} left"),
+        };
+        self.progress.finish_and_clear();
+        self.progress =
+            bar.with_style(ProgressStyle::with_template(form).map_err(io::Error::other)?);
+        Source::open(self.progress.wrap_read(file))
+    }
+
+    fn complain(&mut self, problem: &str) {
+        self.tally.problems += 1;
+        if self.tally.problems <= PROBLEMS_SHOWN {
+            self.progress.suspend(|| render::say(problem));
+        }
+    }
+
     fn flush(&mut self) -> Result<(), StoreError> {
         let (places, profiles): (Vec<_>, Vec<_>) = self.batch.drain(..).unzip();
-        let receipts = if profiles.is_empty() { Vec::new() } else { self.history.add(profiles)? };
+        let receipts =
+            if profiles.is_empty() { Vec::new() } else { self.history.add(&profiles)? };
         for (place, receipt) in places.iter().zip(receipts) {
             match receipt {
                 Receipt::Stored => self.tally.stored += 1,
-                Receipt::Duplicate => self.tally.known += 1,
-                Receipt::Rejected(why) => self.tally.complain(&format!("{place}: {why}")),
+                Receipt::Merged | Receipt::Duplicate => self.tally.known += 1,
+                Receipt::Rejected(why) => self.complain(&format!("{place}: {why}")),
                 Receipt::Retry(why) => {
                     return Err(StoreError(format!("the store cannot take profiles now: {why}")));
                 }
@@ -149,17 +194,4 @@ impl Import<'_> {
         }
         Ok(())
     }
-}
-
-fn lines(mut reader: impl BufRead) -> impl Iterator<Item = io::Result<Vec<u8>>> {
-    std::iter::from_fn(move || {
-        let mut line = Vec::new();
-        match reader.by_ref().take(MAX_LINE.0).read_until(b'\n', &mut line) {
-            Ok(0) => None,
-            Ok(length) if length as u64 == MAX_LINE.0 => {
-                Some(Err(io::Error::other(format!("this line is over {MAX_LINE}"))))
-            }
-            read => Some(read.map(|_| line)),
-        }
-    })
 }

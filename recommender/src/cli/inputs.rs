@@ -41,7 +41,7 @@ impl Inputs {
         for (index, path) in inputs.paths.iter().enumerate() {
             let (id, name, is_context) =
                 (FileId(index), path.display().to_string(), index >= jobs.len());
-            match file::read(path) {
+            match file::read(path).and_then(platform::parse) {
                 Ok(document) => inputs.files.push(File { id, name, document, is_context }),
                 Err(problem) => inputs.unparsed.push((id, problem)),
             }
@@ -54,7 +54,7 @@ impl Inputs {
         self.files.retain_mut(|file| {
             let path = &self.paths[file.id.0];
             let outcome = if path.is_file() {
-                file::read(path).map(|document| file.document = document)
+                file::read(path).and_then(platform::parse).map(|document| file.document = document)
             } else {
                 Ok(())
             };
@@ -94,9 +94,9 @@ impl Inputs {
                 &mut survey.bystanders
             };
             match job {
-                Ok(job) => list.extend(job.units.into_iter().map(|unit| Subject {
+                Ok(units) => list.extend(units.into_iter().map(|(platform, unit)| Subject {
                     file: file.id,
-                    platform: job.platform,
+                    platform,
                     unit,
                 })),
                 Err(problem) => survey.unreadable.push((file.id, problem)),

@@ -9,6 +9,7 @@ mod draft;
 mod import;
 mod inputs;
 mod instrument;
+mod jsv;
 mod machines;
 mod measure;
 mod results;
@@ -69,11 +70,13 @@ fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
         Command::Check(args) => check::run(&args),
         Command::Machines(args) => machines::run(&args),
         Command::Catalog(args) => catalog::run(&args),
-        Command::Instrument(_) | Command::Import { .. } if scope.is_some() => Err(Failure::Usage(
+        Command::Instrument(_) if scope.is_some() => Err(Failure::Usage(
             "--scope has no effect here; a profile has the scope that its agent was given".into(),
         )),
         Command::Instrument(args) => instrument::run(&args, common.collector()),
-        Command::Import { paths } => import::run(&paths, &history()?),
+        Command::Import { paths } => import::run(&paths, scope, &history()?),
+        Command::Jsv(args) if args.refresh => jsv::refresh(&args, &history()?),
+        Command::Jsv(args) => jsv::verify(&args, scope),
         Command::List { format } => browse::list(format, scope, &history()?),
         Command::Show { workload, format } => browse::show(&workload, format, scope, &history()?),
         Command::Export { workload, format } => {

@@ -7,6 +7,7 @@ use crate::{
     advice::{self, Decision, Stated},
     finding::{Finding, Severity},
     history,
+    placement::Demand,
     platform::{Change, Rewrite},
     report::{Plan, Report, Status},
     sizing::Sizing,
@@ -35,8 +36,12 @@ pub(super) fn advise(
         ..subject.report(inputs, Status::NoAdvice)
     };
     if report.sizing.runs == 0 && stated.is_empty() {
+        let measure = match request.booking() {
+            Some(_) => "measure some with `recommend instrument --wrap`, import the accounting",
+            None => "add `-- COMMAND` to measure one",
+        };
         let message = format!(
-            "{}; add `-- COMMAND` to measure one, name others with --workload and --scope, or give --memory",
+            "{}; {measure}, name others with --workload and --scope, or give --memory",
             history::not_found(&workload, known)
         );
         report.findings.push(Finding::error("no-history", message));
@@ -71,9 +76,10 @@ pub(super) fn advise(
             let errors =
                 unit.check().into_iter().filter(|finding| finding.severity == Severity::Error);
             report.findings.extend(errors.map(Finding::left_over));
+            let same = request.demand().or(request.booking().map(|_| Demand::default()));
             report
                 .findings
-                .extend(request.demand().iter().flat_map(|&same| unit.review(&Change::none(same))));
+                .extend(same.into_iter().flat_map(|same| unit.review(&Change::none(same))));
         }
     }
     (report, Rewrite::default())

@@ -1,10 +1,10 @@
 //! A change to one value of a document.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use serde::Serialize;
 
-use super::{Path, Step};
+use super::{Path, Step, lines::Anchor};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
@@ -40,6 +40,8 @@ pub(super) enum Action {
     KeepOnly(String),
     Prepend(Vec<String>),
     Include,
+    InLine(Anchor, Range<usize>),
+    LineAfter(Anchor),
 }
 
 impl Edit {
@@ -95,7 +97,10 @@ impl fmt::Display for Edit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { path, to, .. } = self;
         match &self.action {
-            Action::Set | Action::KeepOnly(_) => write!(f, "set {path} to {to}"),
+            Action::LineAfter(_) => write!(f, "add the line `{to}`"),
+            Action::Set | Action::KeepOnly(_) | Action::InLine(..) => {
+                write!(f, "set {path} to {to}")
+            }
             Action::Reword { old } => write!(f, "change {old} to {to} in {path}"),
             Action::Prepend(_) => write!(f, "put {to} at the start of {path}"),
             Action::Include => write!(f, "add {to} to {path}"),

@@ -9,7 +9,7 @@ use std::{
 
 use snugfit_proto::{Bytes, open_own_stream};
 
-use super::{Document, Problem};
+use super::Problem;
 
 /// GCP Batch takes 1 MB, not counting layout and comments.
 const MAX_SIZE: Bytes = Bytes::mib(4);
@@ -17,11 +17,11 @@ const MAX_SIZE: Bytes = Bytes::mib(4);
 pub(crate) const TERRAFORM_ADVICE: &str =
     "Terraform's own files are not read; run `terraform show -json > state.json`, and give that";
 
-pub(crate) fn read(path: &Path) -> Result<Document, Problem> {
+pub(crate) fn read(path: &Path) -> Result<String, Problem> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tf")) {
         return Err(Problem::at(1, TERRAFORM_ADVICE));
     }
-    Document::parse(read_text(path, MAX_SIZE)?)
+    read_text(path, MAX_SIZE)
 }
 
 pub(crate) fn read_text(path: &Path, limit: Bytes) -> Result<String, Problem> {

@@ -1,9 +1,10 @@
-//! Reads YAML and JSON, and edits them without disturbing any other byte. It knows no platform.
+//! Reads YAML, JSON and plain text, and edits them without disturbing any other byte. It knows no platform.
 //!
 //! One parser reads both, as gcloud's does, so JSON may have trailing commas and `#` comments.
 
 mod edit;
 pub(crate) mod file;
+pub(crate) mod lines;
 mod node;
 mod parse;
 mod path;
@@ -44,11 +45,21 @@ impl Problem {
 pub(crate) struct Document {
     text: String,
     root: Node,
+    /// It is a script or a listing, and `root` is empty.
+    is_plain: bool,
 }
 
 impl Document {
     pub(crate) fn parse(text: String) -> Result<Self, Problem> {
-        Ok(Self { root: parse::parse(without_bom(&text))?, text })
+        Ok(Self { root: parse::parse(without_bom(&text))?, text, is_plain: false })
+    }
+
+    pub(crate) fn plain(text: String) -> Self {
+        Self { root: Node::empty(), text, is_plain: true }
+    }
+
+    pub(crate) fn is_plain(&self) -> bool {
+        self.is_plain
     }
 
     pub(crate) fn root(&self) -> &Node {
@@ -72,6 +83,9 @@ impl Document {
     /// The document with all of `edits` made. Each result is parsed again, and refused unless the
     /// intended value is all that changed.
     pub(crate) fn edited(&self, edits: &[Edit]) -> Result<Self, Problem> {
+        if self.is_plain {
+            return lines::edited(&self.text, edits).map(Self::plain);
+        }
         edits.iter().try_fold(self.clone(), |document, edit| {
             // The line in a refusal has to be that of the user's file.
             document.with(edit).map_err(|problem| self.with(edit).err().unwrap_or(problem))
@@ -92,9 +106,12 @@ impl Document {
             })
     }
 
-    /// The line of the value at `path`, if a comment follows it there.
-    pub(crate) fn commented_line(&self, path: &Path) -> Option<usize> {
-        let node = self.root.at(path)?;
+    /// The line of the edited value, if a comment follows it there.
+    pub(crate) fn commented_line(&self, edit: &Edit) -> Option<usize> {
+        if let Action::InLine(anchor, range) = &edit.action {
+            return anchor.number_if_commented(range.end);
+        }
+        let node = self.root.at(&edit.path)?;
         let rest_of_line = without_bom(&self.text)[node.span.end..].lines().next()?;
         rest_of_line
             .trim_start_matches([' ', '\t', ',', '}', ']'])

@@ -49,6 +49,15 @@ pub(super) enum Indirection {
 }
 
 impl Node {
+    pub(super) fn empty() -> Self {
+        Self {
+            kind: Kind::Scalar { text: "".into(), style: Quoting::Plain },
+            span: 0..0,
+            indirection: None,
+            line: 1,
+        }
+    }
+
     pub(crate) fn text(&self) -> Option<&str> {
         match &self.kind {
             Kind::Scalar { text, .. } => Some(text),

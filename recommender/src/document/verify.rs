@@ -12,6 +12,7 @@ pub(super) fn differs_only_by(before: &Node, after: &Node, edit: &Edit) -> bool 
     let mut expected = Meaning::of(before);
     let text = |text: &str| Meaning::Text(text.into());
     let value = match &edit.action {
+        Action::InLine(..) | Action::LineAfter(_) => return false,
         Action::Set | Action::Include => text(&edit.to.to_string()),
         Action::KeepOnly(item) => Meaning::List(vec![text(item)]),
         Action::Prepend(items) => {

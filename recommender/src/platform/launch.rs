@@ -19,9 +19,13 @@ pub(crate) struct Instrumenting {
 
 #[derive(Clone)]
 pub(crate) struct Wrap {
-    pub(crate) agent: String,
+    pub(crate) agent: Option<String>,
     pub(crate) home: Option<String>,
     pub(crate) collector: Option<String>,
+}
+
+impl Wrap {
+    pub(super) const USUAL_AGENT: &str = "/usr/local/bin/snugfit-agent";
 }
 
 const VARIABLES: [&str; 3] = [Workload::VARIABLE, "SNUGFIT_HOME", "SNUGFIT_COLLECTOR"];
@@ -159,6 +163,7 @@ impl Launch {
         let Some(Wrap { agent, home, collector }) = &wish.wrap else {
             return (Rewrite::of(file, self.set([name, None, None])), Vec::new());
         };
+        let agent = agent.as_deref().unwrap_or(Wrap::USUAL_AGENT);
         let command = match &self.command {
             Ok(command) => command,
             Err(why) => {

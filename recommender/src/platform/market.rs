@@ -1,6 +1,8 @@
 //! Where a unit runs now, and where it could.
 
-use super::{Change, Families};
+use std::rc::Rc;
+
+use super::{Booking, Change, Families};
 use crate::{
     catalog::{Cloud, Machine},
     finding::Finding,
@@ -16,6 +18,8 @@ pub(crate) enum Hosting {
     },
     /// The job cannot run where the command line wants it.
     Refused(Finding),
+    /// A cluster's scheduler chooses among its own hosts.
+    Cluster(Rc<Booking>),
 }
 
 impl Hosting {

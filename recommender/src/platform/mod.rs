@@ -2,21 +2,28 @@
 //! A platform is one folder and one line in [`PLATFORMS`].
 
 mod aws_batch;
+mod cluster;
 mod compute_engine;
 mod ec2;
 mod field;
 mod gcp_batch;
+mod grid_engine;
 mod launch;
 mod market;
 mod ray;
 mod request;
 mod sizes;
+mod slurm;
 mod spot;
 mod wishes;
 
 use std::rc::Rc;
 
+use snugfit_proto::Bytes;
+
 pub(crate) use self::{
+    cluster::{Amount, Booking, Per, Spread},
+    grid_engine::{Consumable, all_settings as grid_engine_settings, memory_resources},
     launch::{Instrumenting, Wrap},
     market::{Current, Hosting, Market, Wider},
     request::{Floor, Form, Request, Rules, Setting, Value},
@@ -29,14 +36,27 @@ use crate::{
     placement::{Choices, Demand, Layout},
 };
 
-const PLATFORMS: &[&dyn Platform] = &[&aws_batch::AwsBatch, &gcp_batch::GcpBatch, &ray::Ray];
+const PLATFORMS: &[&dyn Platform] = &[
+    &aws_batch::AwsBatch,
+    &gcp_batch::GcpBatch,
+    &ray::Ray,
+    &grid_engine::GridEngine,
+    &slurm::Slurm,
+];
 
 trait Platform {
     /// As in JSON output and in profiles.
     fn name(&self) -> &'static str;
 
     /// Whether this is one of its jobs, or something that its jobs depend on.
-    fn claims(&self, root: &Node) -> bool;
+    fn claims(&self, _root: &Node) -> bool {
+        false
+    }
+
+    /// The same, for what is not YAML or JSON.
+    fn claims_text(&self, _text: &str) -> bool {
+        false
+    }
 
     /// The units of each of `files`, in their order. They are read together, since a job's machine
     /// may be decided in another file.
@@ -80,11 +100,8 @@ pub(crate) struct Situation<'a> {
     pub(crate) catalog: &'a Catalog,
 }
 
-/// One file's units. An environment or a list of reservations has none.
-pub(crate) struct Job {
-    pub(crate) platform: &'static str,
-    pub(crate) units: Units,
-}
+/// One file's units, each with its platform. An environment or a list of reservations has none.
+type Job = Vec<(&'static str, Box<dyn Unit>)>;
 
 /// What a unit should become.
 #[derive(Clone, Debug)]
@@ -95,11 +112,21 @@ pub(crate) struct Change {
     /// The memory is all that a task needs, so a limit inside the job may come down to it.
     pub(crate) memory_is_known: bool,
     pub(crate) cpu_is_stated: bool,
+    /// For a cluster's script: the new value of each of its amounts, and its new number of slots.
+    pub(crate) amounts: Vec<Option<Bytes>>,
+    pub(crate) slots: Option<u32>,
 }
 
 impl Change {
     pub(crate) fn none(request: Demand) -> Self {
-        Self { request, layout: None, memory_is_known: false, cpu_is_stated: false }
+        Self {
+            request,
+            layout: None,
+            memory_is_known: false,
+            cpu_is_stated: false,
+            amounts: Vec::new(),
+            slots: None,
+        }
     }
 }
 
@@ -124,23 +151,49 @@ impl Rewrite {
     }
 }
 
-/// The job in each of `files`, in their order.
+/// A script of comments is valid YAML too, and a YAML file may have a comment like a directive.
+pub(crate) fn parse(text: String) -> Result<Document, Problem> {
+    let tree = Document::parse(text.clone());
+    let is_claimed =
+        |root: &Node| root.is_mapping() && PLATFORMS.iter().any(|platform| platform.claims(root));
+    if tree.as_ref().is_ok_and(|tree| is_claimed(tree.root())) {
+        tree
+    } else if PLATFORMS.iter().any(|platform| platform.claims_text(&text)) {
+        Ok(Document::plain(text))
+    } else if text.starts_with("#!") {
+        Err(Problem::at(1, "no job found; this script has no line that starts with #$ or #SBATCH"))
+    } else {
+        tree
+    }
+}
+
+/// The job in each of `files`, in their order. A script may be written for two schedulers.
 pub(crate) fn read(files: &[File], situation: Situation<'_>) -> Vec<Result<Job, Problem>> {
-    let unknown = |file: &File| {
-        let message = "no job found; this is no GCP Batch job, AWS Batch job definition or submission, \
-                       Ray cluster, or provider's output that goes with one";
-        Err(Problem::at(file.document.root().line, message))
-    };
-    let mut jobs: Vec<_> = files.iter().map(unknown).collect();
-    let mut unclaimed: Vec<(usize, &File)> = files.iter().enumerate().collect();
+    let mut jobs: Vec<Option<Result<Job, Problem>>> = files.iter().map(|_| None).collect();
     for platform in PLATFORMS {
-        let claimed = unclaimed.extract_if(.., |(_, file)| platform.claims(file.document.root()));
+        let claimed = files.iter().enumerate().filter(|(position, File { document, .. })| {
+            if document.is_plain() {
+                platform.claims_text(document.text())
+            } else {
+                jobs[*position].is_none() && platform.claims(document.root())
+            }
+        });
         let (positions, own): (Vec<_>, Vec<_>) = claimed.unzip();
-        for (position, units) in positions.into_iter().zip(platform.read(&own, situation)) {
-            jobs[position] = units.map(|units| Job { platform: platform.name(), units });
+        let read = if own.is_empty() { Vec::new() } else { platform.read(&own, situation) };
+        for (position, units) in positions.into_iter().zip(read) {
+            let earlier = jobs[position].take().unwrap_or(Ok(Vec::new()));
+            jobs[position] = Some(earlier.and_then(|mut job| {
+                job.extend(units?.into_iter().map(|unit| (platform.name(), unit)));
+                Ok(job)
+            }));
         }
     }
-    jobs
+    let unknown = |file: &File| {
+        let message = "no job found; this is no GCP Batch job, AWS Batch job definition or submission, \
+                       Ray cluster, Grid Engine or Slurm script, or output that goes with one";
+        Err(Problem::at(file.document.root().line, message))
+    };
+    jobs.into_iter().zip(files).map(|(job, file)| job.unwrap_or_else(|| unknown(file))).collect()
 }
 
 /// A platform's machines, for a task that has no file.

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::{Hosting, Market};
-use crate::{finding::Finding, placement::Demand};
+use super::{Booking, Hosting, Market};
+use crate::{finding::Finding, placement::Demand, sizing::Measure};
 
 pub(crate) struct Request {
     pub(crate) unit: String,
@@ -35,8 +35,17 @@ impl Request {
     pub(crate) fn market(&self) -> Option<&Market> {
         match &self.hosting {
             Hosting::Known(market) => Some(market),
-            Hosting::Unknown { .. } | Hosting::Refused(_) => None,
+            Hosting::Unknown { .. } | Hosting::Refused(_) | Hosting::Cluster(_) => None,
         }
+    }
+
+    pub(crate) fn booking(&self) -> Option<&Booking> {
+        if let Hosting::Cluster(booking) = &self.hosting { Some(booking) } else { None }
+    }
+
+    /// Those that its memory is held to.
+    pub(crate) fn measures(&self) -> Vec<Measure> {
+        self.booking().map_or(vec![Measure::Need], Booking::measures)
     }
 
     /// The line of a placeholder where the memory or the CPUs would be written.

@@ -18,12 +18,14 @@ pub(super) fn java_heap<'a>(texts: impl Iterator<Item = Field<'a>>) -> Option<Fl
             .into_iter()
             .flat_map(str::lines)
             .filter(|line| !line.trim_start().starts_with('#'));
-        let sizes = lines
-            .flat_map(|line| HEAP.captures_iter(line))
-            .map(|found| docker_size(found.get(1)?.as_str()));
-        sizes.map(move |size| Floor { size, settings: "-Xmx".into(), line: field.line })
+        lines.flat_map(move |line| java_heaps(line, field.line))
     };
     texts.flat_map(in_field).max_by_key(Floor::needed)
+}
+
+pub(super) fn java_heaps(command: &str, line: usize) -> impl Iterator<Item = Floor> {
+    let sizes = HEAP.captures_iter(command).map(|found| docker_size(found.get(1)?.as_str()));
+    sizes.map(move |size| Floor { size, settings: "-Xmx".into(), line })
 }
 
 /// Bytes, or a number with a binary unit such as `2g` or `512MB`. Less than zero reads as zero.

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use super::Situation;
+use snugfit_proto::Booked;
+
+use super::{Consumable, Situation};
 use crate::{
     catalog::{Cloud, PriceList, Reserve, Tariff},
     finding::Finding,
@@ -16,6 +18,11 @@ pub(crate) struct Wishes {
     pub(crate) environment: Option<String>,
     /// An environment may be narrowed to the chosen type.
     pub(crate) pin: bool,
+    pub(crate) consumable: Option<Consumable>,
+    /// How agents last saw Grid Engine book h_vmem.
+    pub(crate) seen: Booked,
+    /// A scheduler's commands may be run, for what no file says.
+    pub(crate) may_ask: bool,
 }
 
 impl Wishes {

@@ -5,7 +5,7 @@ use crate::{
     advice::WORTHWHILE_SAVING,
     finding::{Finding, Severity},
     report::{Plan, Pricing, Report, Status},
-    sizing::{CpuSizing, MAX_SLOWDOWN, MemorySizing, PAD, Sizing},
+    sizing::{CpuSizing, MAX_SLOWDOWN, Measure, MemorySizing, PAD, Sizing},
 };
 
 pub(crate) fn render(report: &Report) -> String {
@@ -65,10 +65,31 @@ fn comparison(report: &Report) -> String {
         row("Extra cost", |plan| or_blank(plan.extra_cost)),
     ];
     let is_reserved = plans().any(|plan| plan.reservation.is_some());
-    columns("  ", rows.into_iter().chain(reserved.into_iter().filter(|_| is_reserved)))
+    let shown = if plans().any(|plan| plan.is_on_cluster) { 3 } else { rows.len() };
+    columns("  ", rows.into_iter().take(shown).chain(reserved.into_iter().filter(|_| is_reserved)))
+}
+
+fn verdict_on_cluster(report: &Report) -> String {
+    let memory = |plan: &Option<Plan>| Some(plan.as_ref()?.memory?.0 as f64);
+    let ratio =
+        memory(&report.recommended).zip(memory(&report.current)).map(|(new, now)| new / now);
+    match (report.status, ratio.map(|ratio| (ratio * 100.0 - 100.0).round())) {
+        (Status::Change, Some(percent @ ..=-1.0)) => {
+            format!("Asks for {}% less memory.\n", (-percent).min(99.0))
+        }
+        (Status::Change, Some(1.0..)) => "Asks for more memory, to fit.\n".into(),
+        (Status::Change, _) => String::new(),
+        (Status::Keep, _) => {
+            "Keep it: nothing shows that another request would be safe and better.\n".into()
+        }
+        (Status::NoAdvice | Status::Unreadable, _) => "No advice.\n".into(),
+    }
 }
 
 fn verdict(report: &Report) -> String {
+    if report.current.as_ref().is_some_and(|plan| plan.is_on_cluster) {
+        return verdict_on_cluster(report);
+    }
     let cost = |plan: &Option<Plan>| plan.as_ref()?.extra_cost;
     let saving =
         cost(&report.current).zip(cost(&report.recommended)).map(|(now, new)| now.saved_by(new));
@@ -149,7 +170,12 @@ fn memory(sizing: MemorySizing) -> String {
         None => {
             let spread =
                 if spread.0 > 0 { format!(" + {spread} for spread") } else { String::new() };
-            format!("peak {peak} + {margin_percent}%{spread} + {PAD} = {at_least}{with_headroom}")
+            let what = match sizing.measure {
+                Measure::AddressSpace { .. } if sizing.whole_runs > 0 => "address space",
+                Measure::Need => "peak",
+                _ => "summed resident peak",
+            };
+            format!("{what} {peak} + {margin_percent}%{spread} + {PAD} = {at_least}{with_headroom}")
         }
     }
 }

@@ -89,7 +89,7 @@ fn cores(cpu: Option<MilliCpu>) -> String {
 }
 
 fn minute(time: Timestamp) -> String {
-    time.strftime("%Y-%m-%d %H:%M").to_string()
+    or_blank((time != Timestamp::UNIX_EPOCH).then(|| time.strftime("%Y-%m-%d %H:%M")))
 }
 
 fn table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {

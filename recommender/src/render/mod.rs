@@ -68,7 +68,7 @@ fn or_blank(value: Option<impl Display>) -> String {
     value.map_or(BLANK.into(), |value| value.to_string())
 }
 
-fn counted(count: impl Into<u64>, noun: &str) -> String {
+pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
     match count.into() {
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),

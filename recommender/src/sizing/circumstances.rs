@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use snugfit_proto::{Bytes, MilliCpu, Profile};
+use snugfit_proto::{Booked, Bytes, MilliCpu, Profile};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Circumstances {
     pub(crate) machine_types: BTreeSet<String>,
     /// The fewest that any run had.
     pub(crate) cpus: Option<MilliCpu>,
+    pub(crate) most_cpus_requested: Option<MilliCpu>,
+    /// As the newest run that knows saw it.
+    pub(crate) booked: Booked,
     /// Newest first, without repeats in a row.
     grants: Vec<Grant>,
 }
@@ -39,8 +42,18 @@ impl Circumstances {
         Self {
             machine_types: types.map(ToString::to_string).collect(),
             cpus: runs.iter().filter_map(cpus).filter(|&cpus| cpus > MilliCpu(0)).min(),
+            most_cpus_requested: runs.iter().filter_map(|run| run.allowance.requested_cpus).max(),
+            booked: runs
+                .iter()
+                .map(|run| run.allowance.booked)
+                .find(|&booked| booked != Booked::Unknown)
+                .unwrap_or_default(),
             grants,
         }
+    }
+
+    pub(crate) fn newest_on(&self, platform: &str) -> Option<&Grant> {
+        self.grants.iter().find(|grant| grant.platform == platform)
     }
 
     /// A run on `platform` that had other numbers than these. Those from before the first run with

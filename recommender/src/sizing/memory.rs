@@ -1,8 +1,11 @@
 //! Memory: the highest peak, with headroom that shrinks as evidence grows.
 
-use snugfit_proto::{Bytes, Method, Outcome, PeakBasis, Profile};
+use snugfit_proto::{Bytes, Profile};
 
-use super::{Target, is_complete};
+use super::{
+    Measure, Target,
+    measure::{Death, Reading},
+};
 
 /// Stays however many runs there are, for drift in inputs and libraries.
 const BASE_MARGIN: f64 = 0.10;
@@ -17,7 +20,12 @@ const GROWTH_AFTER_KILL: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct MemorySizing {
+    pub(crate) measure: Measure,
     pub(crate) peak: Bytes,
+    /// The highest need, whatever the measure.
+    pub(crate) need: Bytes,
+    /// Those that show all that their task needed.
+    pub(crate) whole_runs: usize,
     pub(crate) margin_percent: u32,
     /// Sampling may have missed a higher peak.
     pub(crate) was_blind: bool,
@@ -31,8 +39,11 @@ pub(crate) struct MemorySizing {
 }
 
 impl MemorySizing {
-    pub(super) fn from_runs(runs: &[Profile]) -> Option<Self> {
-        let peaks = runs.iter().filter_map(|run| run.memory.peak);
+    pub(super) fn from_runs(runs: &[Profile], measure: Measure) -> Option<Self> {
+        let need =
+            whole_mib(runs.iter().filter_map(|run| run.memory.peak).max().unwrap_or_default());
+        let runs = &measure.readings(runs);
+        let peaks = runs.iter().filter_map(|run| run.peak);
         let whole_peaks: Vec<Bytes> = runs.iter().filter_map(whole_peak).collect();
         let killed_at = unexplained_kill(runs);
         let peak = whole_mib(peaks.max().or(killed_at)?);
@@ -42,7 +53,7 @@ impl MemorySizing {
         let range = highest_whole.unwrap_or_default()
             - whole_peaks.iter().copied().min().unwrap_or_default();
         let spread = whole_mib(Bytes(range.0 / count as u64));
-        let was_blind = runs.iter().any(|run| run.memory.peak_may_be_missed);
+        let was_blind = runs.iter().any(|run| run.was_blind);
         let margin = BASE_MARGIN
             + DOUBT_MARGIN / (count as f64).sqrt()
             + if was_blind { BLIND_MARGIN } else { 0.0 };
@@ -54,53 +65,48 @@ impl MemorySizing {
         let successes_cover_all = highest_whole.is_some_and(|whole| {
             peak <= whole_mib(whole.scaled(1.0 + BASE_MARGIN)) + Bytes::mib(2)
         });
-        let has_open_kill = unsettled(runs, may_have_been_killed).next().is_some();
+        let has_open_kill = unsettled(runs).next().is_some();
         let target = Target {
             least: request,
             ample: request,
             may_lower: successes_cover_all && !has_open_kill,
         };
-        Some(Self { peak, margin_percent, was_blind, spread, with_headroom, killed_at, target })
+        Some(Self {
+            measure,
+            need,
+            whole_runs: whole_peaks.len(),
+            peak,
+            margin_percent,
+            was_blind,
+            spread,
+            with_headroom,
+            killed_at,
+            target,
+        })
     }
 }
 
-/// The peak of a run that shows all that its task needs.
-fn whole_peak(run: &Profile) -> Option<Bytes> {
-    let covers_every_process = matches!(
-        run.memory.peak_basis,
-        PeakBasis::Need | PeakBasis::SummedRss | PeakBasis::WithCache
-    );
-    run.memory.peak.filter(|_| covers_every_process && is_complete(run))
-}
-
-/// A kill from outside the kernel shows only as SIGKILL, and an exhausted machine as silence.
-fn may_have_been_killed(run: &Profile) -> bool {
-    run.ran_out_of_memory() || run.outcome == Outcome::Lost || run.exit_code == Some(128 + 9)
+fn whole_peak(run: &Reading) -> Option<Bytes> {
+    run.peak.filter(|_| run.is_whole)
 }
 
 /// A later success settles a death only if it got further: it may just have had a smaller input.
-fn unsettled(runs: &[Profile], died: fn(&Profile) -> bool) -> impl Iterator<Item = &Profile> {
+fn unsettled(runs: &[Reading]) -> impl Iterator<Item = Death> {
     let mut highest_later_success = None;
-    runs.iter().filter(move |run| {
+    runs.iter().filter_map(move |run| {
         highest_later_success = highest_later_success.max(whole_peak(run));
-        died(run) && highest_later_success <= reached(run)
+        let reached = if let Some(Death::OutOfMemory { reached, .. }) = run.death {
+            reached
+        } else {
+            run.peak
+        };
+        run.death.filter(|_| highest_later_success <= reached)
     })
 }
 
-/// Sampling may miss the last leap before a kill, which then went as far as the limit.
-fn reached(run: &Profile) -> Option<Bytes> {
-    let is_doubtful =
-        run.memory.peak_may_be_missed || run.method == Method::Proc || run.memory.peak.is_none();
-    run.memory.peak.max(granted(run).filter(|_| is_doubtful && run.ran_out_of_memory()))
-}
-
-fn unexplained_kill(runs: &[Profile]) -> Option<Bytes> {
-    let kills = unsettled(runs, Profile::ran_out_of_memory);
-    kills.filter_map(|run| run.memory.peak.max(granted(run))).max().map(whole_mib)
-}
-
-fn granted(run: &Profile) -> Option<Bytes> {
-    run.allowance.limit_memory.max(run.allowance.requested_memory)
+fn unexplained_kill(runs: &[Reading]) -> Option<Bytes> {
+    let size = |death| if let Death::OutOfMemory { at, .. } = death { at } else { None };
+    unsettled(runs).filter_map(size).max().map(whole_mib)
 }
 
 fn whole_mib(size: Bytes) -> Bytes {

@@ -4,6 +4,7 @@
 
 mod circumstances;
 mod cpu;
+mod measure;
 mod memory;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use snugfit_proto::{Method, Millis, Outcome, Profile};
 pub(crate) use self::{
     circumstances::Circumstances,
     cpu::{CpuSizing, MAX_SLOWDOWN},
+    measure::Measure,
     memory::{MemorySizing, PAD},
 };
 
@@ -34,14 +36,27 @@ pub(crate) struct Sizing {
     pub(crate) out_of_memory: usize,
     pub(crate) measured_without_cgroup: usize,
     pub(crate) longest: Millis,
+    /// By the first measure that was asked for.
     pub(crate) memory: Option<MemorySizing>,
+    pub(crate) other_memory: Vec<MemorySizing>,
+    pub(crate) may_have_been_refused: bool,
     pub(crate) cpu: Option<CpuSizing>,
     pub(crate) circumstances: Circumstances,
 }
 
 impl Sizing {
     /// The `safe` policy, for platforms whose retry gets no more memory. `runs` are newest first.
-    pub(crate) fn safe(runs: &[Profile]) -> Self {
+    pub(crate) fn safe(runs: &[Profile], measures: &[Measure]) -> Self {
+        let may_have_been_refused = measure::may_have_been_refused(runs, measures);
+        let mut memory = measures
+            .iter()
+            .filter_map(|&measure| MemorySizing::from_runs(runs, measure))
+            .map(|mut memory| {
+                memory.target.may_lower &= !may_have_been_refused;
+                memory
+            });
+        let mut cpu = CpuSizing::from_runs(runs);
+        cpu.iter_mut().for_each(|cpu| cpu.target.may_lower &= !may_have_been_refused);
         let count = |wanted: fn(&Profile) -> bool| runs.iter().filter(|run| wanted(run)).count();
         Self {
             runs: runs.len(),
@@ -49,8 +64,10 @@ impl Sizing {
             out_of_memory: count(Profile::ran_out_of_memory),
             measured_without_cgroup: count(|run| run.method == Method::Proc),
             longest: runs.iter().map(|run| run.duration).max().unwrap_or_default(),
-            memory: MemorySizing::from_runs(runs),
-            cpu: CpuSizing::from_runs(runs),
+            memory: memory.next(),
+            other_memory: memory.collect(),
+            may_have_been_refused,
+            cpu,
             circumstances: Circumstances::of(runs),
         }
     }

@@ -5,7 +5,7 @@ use snugfit_proto::{
     PeakBasis, Profile,
 };
 
-use super::Sizing;
+use super::{Measure, Sizing};
 
 fn peaked(outcome: Outcome, mib: u64) -> Profile {
     let mut run = Profile { outcome, ..Profile::default() };
@@ -15,7 +15,7 @@ fn peaked(outcome: Outcome, mib: u64) -> Profile {
 
 /// The request in MiB, and whether it may lower the present one.
 fn memory(runs: &[Profile]) -> (u64, bool) {
-    let target = Sizing::safe(runs).memory.unwrap().target;
+    let target = Sizing::safe(runs, &[Measure::Need]).memory.unwrap().target;
     (target.ample.whole_mib(), target.may_lower)
 }
 
@@ -33,7 +33,7 @@ fn busy(limit: u32, phases: &[(f64, f64)]) -> Profile {
 }
 
 fn cpus(runs: &[Profile]) -> (u32, bool) {
-    let target = Sizing::safe(runs).cpu.unwrap().target;
+    let target = Sizing::safe(runs, &[Measure::Need]).cpu.unwrap().target;
     (target.ample.0 / 1000, target.may_lower)
 }
 

@@ -75,6 +75,7 @@ impl<'a> Target<'a> {
     pub(super) fn edited(&self, source: &str, edit: &Edit) -> Option<String> {
         let (style, span) = (Style::of(source, self.model), self.node.span.clone());
         let (replaced, text) = match &edit.action {
+            Action::InLine(..) | Action::LineAfter(_) => return None,
             Action::Set | Action::Include => self.set(source, &style, &edit.to),
             Action::Reword { old } => {
                 (span.clone(), reworded(&source[span], old, &edit.to.to_string())?)

@@ -1,0 +1,80 @@
+//! A history's lines, each of a bounded length.
+
+use std::io::{BufRead, Read};
+
+use snugfit_proto::{Bytes, Profile};
+
+use super::{LineReader, Row, Rows};
+
+/// Several times the longest valid profile.
+const MAX_LINE: Bytes = Bytes::mib(1);
+
+pub(super) struct Line {
+    pub(super) number: u64,
+    /// Trimmed, and not empty.
+    pub(super) text: String,
+}
+
+pub(super) struct Lines<R> {
+    /// `None` once it has ended or failed.
+    reader: Option<R>,
+    number: u64,
+}
+
+impl<'a, R: BufRead + 'a> Lines<R> {
+    pub(super) fn new(reader: R) -> Self {
+        Self { reader: Some(reader), number: 0 }
+    }
+
+    pub(super) fn skip_lines(&mut self, count: usize) {
+        (0..count).for_each(|_| drop(self.read()));
+    }
+
+    /// For a format with one record on each line.
+    pub(super) fn each(
+        self,
+        read: impl Fn(&str) -> Result<Option<Profile>, String> + 'a,
+    ) -> Rows<'a> {
+        Box::new(self.map(move |line| {
+            line.map_or_else(|bad| bad, |line| Row::of(line.number, read(&line.text)))
+        }))
+    }
+
+    pub(super) fn through(self, mut reader: impl LineReader + 'a) -> Rows<'a> {
+        Box::new(self.map(Some).chain([None]).flat_map(move |line| match line {
+            Some(Ok(line)) => reader.take(line),
+            Some(Err(bad)) => vec![bad],
+            None => reader.finish(),
+        }))
+    }
+
+    fn read(&mut self) -> Option<Result<String, String>> {
+        let (mut reader, mut line) = (self.reader.take()?, Vec::new());
+        self.number += 1;
+        match reader.by_ref().take(MAX_LINE.0).read_until(b'\n', &mut line) {
+            Ok(0) => None,
+            Ok(length) if length as u64 == MAX_LINE.0 => {
+                Some(Err(format!("this line is over {MAX_LINE}, so the rest is left")))
+            }
+            Ok(_) => {
+                self.reader = Some(reader);
+                Some(Ok(String::from_utf8_lossy(&line).trim().into()))
+            }
+            Err(error) => Some(Err(format!("{error}, so the rest is left"))),
+        }
+    }
+}
+
+impl<R: BufRead> Iterator for Lines<R> {
+    type Item = Result<Line, Row>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            match self.read()? {
+                Ok(text) if text.is_empty() => {}
+                Ok(text) => return Some(Ok(Line { number: self.number, text })),
+                Err(why) => return Some(Err(Row::Bad { line: self.number, why })),
+            }
+        }
+    }
+}

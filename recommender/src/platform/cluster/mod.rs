@@ -1,0 +1,18 @@
+//! What Grid Engine and Slurm share: a script with directives, on hosts that someone else chose.
+
+mod ask;
+mod body;
+mod booking;
+mod directive;
+mod review;
+mod script;
+mod wrap;
+
+pub(crate) use self::booking::{Amount, Booking, Per, Slots, Spread, Threads};
+pub(super) use self::{
+    ask::ask,
+    body::Body,
+    directive::{Directives, Written, first_command, words},
+    review::Host,
+    script::{Dialect, Reading, Script, Target},
+};

@@ -1,0 +1,161 @@
+//! Scripts for Slurm's `sbatch`.
+
+mod directives;
+mod site;
+
+use snugfit_proto::{Bytes, Scheduler};
+
+use self::site::Site;
+use super::{
+    File, Platform, Setting, Situation, Unit, Units, Value,
+    cluster::{
+        Amount, Body, Booking, Dialect, Directives, Per, Reading, Script, Slots, Spread, Target,
+    },
+};
+use crate::{document::Problem, finding::Finding};
+
+const DIALECT: Dialect = Dialect {
+    scheduler: Scheduler::Slurm,
+    unit: "sbatch",
+    read: directives::read,
+    export: "#SBATCH --export=ALL,",
+    has_bare_mib: true,
+};
+
+pub(super) struct Slurm;
+
+impl Platform for Slurm {
+    fn name(&self) -> &'static str {
+        Scheduler::Slurm.platform()
+    }
+
+    fn claims_text(&self, text: &str) -> bool {
+        directives::occur_in(text) || Site::claims(text)
+    }
+
+    fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>> {
+        let texts = || files.iter().map(|file| file.document.text());
+        let site =
+            Site::of(texts().filter(|text| !directives::occur_in(text)), situation.wishes.may_ask);
+        let units = |file: &&File| -> Result<Units, Problem> {
+            if !directives::occur_in(file.document.text()) {
+                return Ok(Vec::new());
+            }
+            Ok(vec![Box::new(Script::new(file, &DIALECT, read(file, &site)?)) as Box<dyn Unit>])
+        };
+        files.iter().map(units).collect()
+    }
+}
+
+/// How a script lays out its tasks. A count is `None` where a placeholder hides it.
+struct Shape {
+    tasks: Option<u32>,
+    /// The fewest on one node.
+    tasks_per_node: u32,
+    /// The fewest.
+    nodes: u32,
+    is_one_node: bool,
+}
+
+impl Shape {
+    fn of(directives: &Directives) -> Self {
+        let count = |name| directives.get(name).map(|value| directives::count(&value.text));
+        let nodes = directives.get("--nodes").map(|nodes| {
+            let (low, high) = nodes.text.split_once('-').unwrap_or((&nodes.text, &nodes.text));
+            (directives::count(low), directives::count(high))
+        });
+        let fewest = nodes.map_or(Some(1), |(low, _)| low);
+        let per_node = count("--ntasks-per-node");
+        let tasks = count("--ntasks")
+            .unwrap_or_else(|| Some(fewest?.saturating_mul(per_node.unwrap_or(Some(1))?)));
+        let is_one_node = match nodes {
+            Some((_, high)) => high == Some(1),
+            None => tasks.is_some_and(|tasks| tasks <= per_node.flatten().unwrap_or(1)),
+        };
+        // With --ntasks beside it, --ntasks-per-node is only the most.
+        let tasks_per_node =
+            per_node.flatten().filter(|_| directives.get("--ntasks").is_none()).unwrap_or(1);
+        Self { tasks, tasks_per_node, nodes: fewest.unwrap_or(1), is_one_node }
+    }
+}
+
+fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
+    let (directives, body) =
+        (directives::read(file.document.text()), Body::read(file.document.text()));
+    for (name, what) in
+        [("hetjob", "a heterogeneous job"), ("--mem-per-gpu", "memory for each GPU")]
+    {
+        if let Some(found) = directives.get(name) {
+            return Err(Problem::at(
+                found.line,
+                format!("{what} is not sized; `recommend show` gives the job's peak"),
+            ));
+        }
+    }
+    let (line, shape) = (directives.last_in_header.unwrap_or(1), Shape::of(&directives));
+    let per_task = directives.get("--cpus-per-task").map(|cpus| cpus.setting(directives::count));
+    let per_task = per_task.unwrap_or(Setting { value: Value::Default(1), line });
+    let at_least = per_task.get().unwrap_or(1).saturating_mul(shape.tasks_per_node);
+    let count = match shape.tasks.filter(|_| directives.get("--cpus-per-gpu").is_none()) {
+        Some(tasks) => per_task.map(|cpus| cpus.saturating_mul(tasks)),
+        None => Setting { value: Value::Placeholder, line: per_task.line },
+    };
+
+    let written = ["--mem", "--mem-per-cpu"].into_iter().find_map(|name| {
+        let mut value = directives.get(name)?.setting(directives::size);
+        if value.get() == Some(Bytes(0)) {
+            value.value = Value::Unset;
+        }
+        Some((name, value))
+    });
+    let assumptions =
+        written.iter().filter(|(name, _)| directives.get(name).is_some_and(|own| own.text == "0"));
+    let assumptions = assumptions.map(|(name, value)| {
+        Finding::note("per-task-total", format!("{name}=0 books all of a node's memory"))
+            .at(value.line)
+            .fix("ask for what the job needs")
+    });
+    let assumptions = assumptions.collect();
+    let (name, value) = written.unwrap_or_else(|| {
+        let (name, default) =
+            site.default_memory.map_or(("--mem", None), |(name, size)| (name, Some(size)));
+        (name, Setting::unset(line).or_default(default))
+    });
+    let per = if name == "--mem" { Per::Host { hosts: shape.nodes } } else { Per::Slot };
+    let target = |name: &str| Target { name: name.into(), new: Ok(format!("#SBATCH {name}=")) };
+    let step = shape.tasks.unwrap_or(1);
+    Ok(Reading {
+        memory: vec![target(name)],
+        slots: target("--cpus-per-task"),
+        booking: Booking {
+            amounts: vec![Amount {
+                name: name.into(),
+                value,
+                per,
+                measure: site.measure,
+                is_booked: Some(true),
+            }],
+            slots: Slots {
+                count,
+                most: None,
+                step,
+                spread: if shape.is_one_node {
+                    Spread::OneHost
+                } else {
+                    Spread::Tasks { at_least }
+                },
+                are_fixed: step > 1
+                    || body.uses_mpi
+                    || ["--exclusive", "ppn"].iter().any(|name| directives.get(name).is_some()),
+                noun: "CPU",
+            },
+            heap: body.heap,
+            threads: body.threads,
+            follows_slots: body.follows_slots,
+        },
+        directives,
+        hosts: site.hosts.clone(),
+        most_per_slot: site.most_per_cpu,
+        assumptions,
+    })
+}
