@@ -52,7 +52,7 @@ fn a_bad_line_is_named_and_the_rest_are_kept() {
     let sandbox =
         Sandbox::new().with("runs.jsonl", [line(), "{\"schema\n".into(), newer, line()].concat());
     sandbox.write("folder/cut.json", &line()[..50]);
-    sandbox.write("long.jsonl", "x".repeat(2 << 20));
+    sandbox.write("long.jsonl", "{".repeat(2 << 20));
     let ran = sandbox.recommend("import runs.jsonl folder long.jsonl missing").exits(2);
     ran.says("runs.jsonl:2: it is not a profile")
         .says("runs.jsonl:3: it has schema 2")

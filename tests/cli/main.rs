@@ -1,6 +1,7 @@
 //! The three real binaries, end to end. Needs no privileges, and only a shell and coreutils.
 #![allow(clippy::unwrap_used)]
 
+mod accounting;
 mod advice;
 mod aws_definitions;
 mod aws_environments;
@@ -11,12 +12,15 @@ mod collector;
 mod delivery;
 mod field_reports;
 mod gcp_machines;
+mod grid_engine;
 mod history;
 mod import;
 mod instrument;
 mod job_files;
+mod jsv;
 mod measuring;
 mod ray;
+mod slurm;
 #[path = "../support/mod.rs"]
 mod support;
 mod transparency;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use snugfit_proto::Profile;
+use snugfit_proto::{Bytes, MilliCpu, Name, Profile, Workload};
 
 use super::{Sandbox, in_repository, run_of};
 
@@ -57,7 +57,7 @@ impl Sandbox {
     #[track_caller]
     pub(crate) fn advise(&self, words: &str) -> Value {
         let run = || self.recommend(&format!("advise {words} --write --format json"));
-        let contents = || self.shell("cat ./*.json ./*.yaml").stdout;
+        let contents = || self.shell("cat ./*.json ./*.yaml ./*.sh").stdout;
         let (before, first) = (contents(), run());
         let result = first.result();
         let is_written = result["written"] == true;
@@ -128,4 +128,34 @@ pub(crate) fn faults(result: &Value) -> String {
         .map(|finding| format!("{}:{}", text(&finding["severity"]), text(&finding["code"])))
         .collect::<Vec<_>>()
         .join(" ")
+}
+
+/// Five alike of alice's workload `w`, as an agent on a cluster measures them.
+pub(crate) fn cluster_runs(
+    platform: &str,
+    resident_mib: u64,
+    address_space_mib: u64,
+) -> Vec<Profile> {
+    let run = |job: u32| {
+        let mut run = run_of("w", resident_mib, 6);
+        (run.workload, run.platform) = (Workload::named(Some("alice"), "w"), Name::fit(platform));
+        run.job_id = Some(Name::fit(&job.to_string()));
+        run.started_at += std::time::Duration::from_hours(job.into());
+        run.memory.rss_sum = run.memory.peak;
+        run.memory.address_space = Some(Bytes::mib(address_space_mib));
+        run.memory.address_space_sum = run.memory.address_space;
+        run.allowance.requested_memory = Some(Bytes::mib(48 * 1024));
+        run.allowance.requested_cpus = Some(MilliCpu::cpus(6));
+        run
+    };
+    (1..=5).map(run).collect()
+}
+
+pub(crate) fn cluster_sample(name: &str) -> String {
+    fs::read_to_string(in_repository("tests/fixtures/cluster").join(name)).unwrap()
+}
+
+#[track_caller]
+pub(crate) fn memory_mib(result: &Value) -> u64 {
+    result["recommended"]["memory_mib"].as_u64().unwrap_or_else(|| panic!("{result}"))
 }

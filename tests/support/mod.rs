@@ -2,6 +2,7 @@
 //! which uses a part of it.
 #![allow(dead_code, clippy::unwrap_used)]
 
+pub(crate) mod cell;
 pub(crate) mod docker;
 pub(crate) mod jobs;
 pub(crate) mod shapes;
@@ -71,7 +72,7 @@ impl Sandbox {
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if ["SNUGFIT_", "BATCH_", "AWS_BATCH_"]
+            if ["SNUGFIT_", "BATCH_", "AWS_BATCH_", "SGE_", "SLURM_"]
                 .iter()
                 .any(|own| name.to_string_lossy().starts_with(own))
             {
@@ -91,7 +92,19 @@ impl Sandbox {
     }
 
     pub(crate) fn recommend(&self, words: &str) -> Ran {
-        self.command(RECOMMEND).args(words.split_whitespace()).ran()
+        self.recommend_command(words).ran()
+    }
+
+    /// Its PATH starts with `bin`, so that no real scheduler is asked.
+    pub(crate) fn recommend_command(&self, words: &str) -> Command {
+        let mut command = self.command(RECOMMEND);
+        let folders = [self.path("bin"), in_repository("tests/tools/no-scheduler")];
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&inherited)));
+        command.env("PATH", path.unwrap()).env("USER", "alice").env("TZ", "UTC");
+        command.args(words.split_whitespace());
+        command
     }
 
     /// `$AGENT` is the agent.

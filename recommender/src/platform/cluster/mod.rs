@@ -6,6 +6,8 @@ mod booking;
 mod directive;
 mod review;
 mod script;
+#[cfg(test)]
+mod tests;
 mod wrap;
 
 pub(crate) use self::booking::{Amount, Booking, Per, Slots, Spread, Threads};

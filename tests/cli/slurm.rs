@@ -1,0 +1,81 @@
+//! Slurm scripts.
+
+use snugfit_proto::Bytes;
+
+use crate::support::{
+    Sandbox,
+    jobs::{cluster_runs, cluster_sample, faults, memory_mib},
+};
+
+fn job(rest: &str) -> Sandbox {
+    Sandbox::new().with("job.sh", format!("#!/bin/bash\n{rest}"))
+}
+
+#[test]
+fn the_directive_that_sbatch_takes_is_edited_in_its_own_form() {
+    let scripts = [
+        ("#SBATCH -c6 --mem=@\n", "8G", "1500M"),
+        ("#SBATCH --mem=1G\n#SBATCH --mem @ # why\nwork\n#SBATCH --mem=1G\n", "16GB", "1500MB"),
+        (
+            "#SBATCH -c 6\n #SBATCH --mem=1G\n# SBATCH --mem=1G\n#SBATCH --mem-per-c=@\n",
+            "8G",
+            "250M",
+        ),
+        ("#SBATCH -N1 -n2 -c2 --mem-per-cpu=@\n", "3800", "375"),
+        ("#SBATCH --mem=@\necho '#SBATCH --mem=1G' >next.sh\n", "8g", "1500M"),
+        ("#SBATCH --mem=1G\n#PBS -l mem=@\n", "2gb", "1500mb"),
+    ];
+    for (script, old, new) in scripts {
+        let sandbox = job(&script.replace('@', old));
+        sandbox.advise("job.sh --memory 1500M");
+        assert_eq!(sandbox.read("job.sh"), job(&script.replace('@', new)).read("job.sh"));
+    }
+}
+
+#[test]
+fn fewer_cpus_keep_the_memory_that_the_job_has_in_all() {
+    let sandbox = Sandbox::new().with_examples("slurm");
+    sandbox.advise("align.sh --cpus 2");
+    assert!(sandbox.read("align.sh").contains("task=2\n#SBATCH --mem-per-cpu=24G\n"));
+}
+
+#[test]
+fn shared_pages_count_for_each_process_unless_the_site_is_known_not_to() {
+    let config = cluster_sample("slurm-scontrol-show-config.txt");
+    let sites = [
+        (None, 5000),
+        (Some(config.clone()), 5000),
+        (Some(config.replace("OverMemoryKill", "UsePss")), 1000),
+    ];
+    for (site, peak) in sites {
+        let mut runs = cluster_runs("slurm", 1000, 20_000);
+        runs.iter_mut().for_each(|run| run.memory.rss_sum = Some(Bytes::mib(5000)));
+        let flags = if site.is_some() { "--context site.txt" } else { "" };
+        let sandbox = job("#SBATCH -J w -c6 --mem=48G\n")
+            .with_runs(runs)
+            .with("site.txt", site.unwrap_or_default());
+        assert!(
+            (peak..peak * 3 / 2).contains(&memory_mib(&sandbox.advise(&format!("job.sh {flags}"))))
+        );
+    }
+}
+
+#[test]
+fn check_finds_what_sbatch_refuses_or_ignores() {
+    let cases = [
+        ("#SBATCH --mem=1.5G\n", "error:bad-directive"),
+        ("#SBATCH --mem=1GiB\n", "error:bad-directive"),
+        ("#SBATCH --mem = 1G\n", "error:bad-directive"),
+        ("#SBATCH --mem=1G --mem-per-cpu=1G\n", "error:bad-directive"),
+        ("#SBATCH --mem=1G\r\n", "error:line-ends"),
+        ("#SBATCH -c6 --mem-per-cpu=8G\n", "error:no-host-fits"),
+        ("#SBATCH -c17 --mem=1G\n", "error:no-host-fits"),
+        ("#SBATCH --mem=1G\nset -e\n#SBATCH -c4\n", "warning:directive-ignored"),
+        ("#SBATCH --mem=16\n", "warning:unit-mistake"),
+        ("#SBATCH --mem=1500K\n", ""),
+    ];
+    for (script, expected) in cases {
+        let sandbox = job(script).with("nodes.txt", cluster_sample("slurm-scontrol-show-node.txt"));
+        assert_eq!(faults(&sandbox.check("job.sh --context nodes.txt")), expected, "{script}");
+    }
+}
