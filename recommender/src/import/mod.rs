@@ -57,7 +57,8 @@ pub(crate) enum Format {
 
 impl Format {
     fn of(line: &str) -> Option<Self> {
-        let tests: [(fn(&str) -> bool, _); 4] = [
+        type Test = fn(&str) -> bool;
+        let tests: [(Test, _); 4] = [
             (|line| line.starts_with('{'), Self::Profiles),
             (accounting::starts_here, Self::Accounting),
             (qacct::starts_here, Self::Qacct),
