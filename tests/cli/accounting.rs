@@ -97,3 +97,15 @@ fn a_bad_record_is_reported_by_its_line_and_the_rest_are_kept() {
         assert_eq!(sandbox.export("").len(), kept, "{name}");
     }
 }
+
+#[test]
+fn a_job_with_parts_on_other_hosts_is_a_lower_bound_and_a_long_line_hides_none() {
+    let sample = cluster_sample("ge-accounting-seed-YES.txt");
+    let job = sample.lines().find(|line| line.contains(":pe6_850M:")).unwrap();
+    let mut part: Vec<_> = job.split(':').collect();
+    part[41] = "1.node02";
+    let sandbox =
+        Sandbox::new().with("history", [job, &"x".repeat(2 << 20), &part.join(":")].join("\n"));
+    sandbox.recommend("import history").exits(2).says("history:2: this line is over 1 MiB");
+    assert_eq!(sandbox.export("")[0]["peak_is_lower_bound"], true);
+}

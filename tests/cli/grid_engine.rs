@@ -1,7 +1,7 @@
 //! Grid Engine scripts, and the arithmetic of slots.
 
 use serde_json::Value;
-use snugfit_proto::{Booked, Bytes, CpuLevel, MilliCpu, Outcome};
+use snugfit_proto::{Booked, Bytes, CpuLevel, MilliCpu, Outcome, Profile};
 
 use crate::support::{
     Sandbox,
@@ -218,4 +218,25 @@ fn a_wrapped_script_runs_once_with_its_arguments_and_status() {
     sandbox.recommend("instrument job.sh --wrap --agent /nowhere --write").exits(0);
     sandbox.shell("bash job.sh c").exits(3);
     assert_eq!(sandbox.read("out"), "a b\nc\n");
+}
+
+#[test]
+fn a_success_beside_the_failure_or_with_no_address_space_settles_nothing() {
+    let changes: [fn(&mut [Profile]); 2] = [
+        |runs| runs[3].duration = runs[3].duration * 2,
+        |runs| runs[4].memory.address_space = None,
+    ];
+    for change in changes {
+        let mut runs = cluster_runs("grid-engine", 200, 210);
+        runs[3].outcome = Outcome::Failed;
+        change(&mut runs);
+        assert_eq!(job("-l h_vmem=48G", "").with_runs(runs).advise("job.sh")["status"], "keep");
+    }
+}
+
+#[test]
+fn the_flag_alone_divides_neither_an_mpi_job_nor_a_second_limit_on_resident_memory() {
+    let words = "job.sh --memory 6000M --consumable yes";
+    assert_eq!(job("-pe mpi 6 -l h_vmem=8G", "mpirun work").advise(words)["status"], "no_advice");
+    assert_eq!(new_values(&job("-pe smp 6 -l h_vmem=8G,h_rss=8G", "").advise(words)), ["1000M"]);
 }

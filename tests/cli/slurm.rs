@@ -1,6 +1,6 @@
 //! Slurm scripts.
 
-use snugfit_proto::Bytes;
+use snugfit_proto::{Bytes, MilliCpu, Outcome};
 
 use crate::support::{
     Sandbox,
@@ -78,4 +78,51 @@ fn check_finds_what_sbatch_refuses_or_ignores() {
         let sandbox = job(script).with("nodes.txt", cluster_sample("slurm-scontrol-show-node.txt"));
         assert_eq!(faults(&sandbox.check("job.sh --context nodes.txt")), expected, "{script}");
     }
+}
+
+#[test]
+fn what_the_commands_count_on_is_not_taken_away() {
+    let bodies = [
+        "srun --mem-per-cpu=4G work",
+        "srun --mem=$M work",
+        "srun \\\n  --mem=47G work",
+        "ulimit -v 50000000",
+        "ulimit -v $LIMIT",
+    ];
+    for body in bodies {
+        let sandbox = job(&format!("#SBATCH -J w -c6 --mem=48G\n{body}\n"));
+        assert_eq!(
+            sandbox.with_runs(cluster_runs("slurm", 1000, 1000)).advise("job.sh")["status"],
+            "keep",
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn a_size_for_each_cpu_holds_for_a_small_step_a_smaller_grant_and_more_ranks() {
+    let cases = [
+        ("-c6", "srun -n1 -c $C work", 6000),
+        ("-c12", "work --threads 12", 2000),
+        ("-N1 -n12", "srun work", 2000),
+    ];
+    for (shape, body, least) in cases {
+        let mut runs = cluster_runs("slurm", 1000, 1000);
+        (runs[0].outcome, runs[0].allowance.requested_cpus) =
+            (Outcome::Failed, Some(MilliCpu::cpus(64)));
+        let sandbox =
+            job(&format!("#SBATCH -J w {shape} --mem-per-cpu=8G\n{body}\n")).with_runs(runs);
+        assert!(memory_mib(&sandbox.advise("job.sh")) >= least, "{body}");
+    }
+}
+
+#[test]
+fn the_wrapper_goes_below_both_kinds_of_directive() {
+    let sandbox = job("#$ -l h_vmem=1G\n#SBATCH --mem=1G\nwork\n");
+    sandbox.recommend("instrument job.sh --unit qsub --wrap --write").exits(0);
+    assert!(sandbox.read("job.sh").contains("1G\n#SBATCH --mem=1G\n[ "));
+    sandbox.write("bare.sh", "#$ -cwd\nwork\n");
+    assert!(
+        sandbox.recommend("instrument bare.sh --wrap").exits(1).stdout.contains("names no shell")
+    );
 }

@@ -95,6 +95,9 @@ fn a_user_with_no_root_closes_the_loop_where_memory_is_per_slot() {
     rewrite(&mut cell, "alice", "fixed.sh --cpus 6");
     cell.submit(1, &format!("{QSUB} fixed.sh"));
     assert_snug(&cell.runs("alice", "fixed", 7)[0]);
+    rewrite(&mut cell, "alice", "fixed.sh");
+    cell.submit(1, &format!("{QSUB} fixed.sh"));
+    assert_snug(&cell.runs("alice", "fixed", 8)[0]);
 
     write_for_all(
         &cell,
@@ -116,7 +119,7 @@ fn a_watched_host_closes_the_loop_where_memory_is_per_job() {
     grid_engine_script(&cell, "whole", "-pe threaded 6 -l h_vmem=5100M", PHASES);
     cell.submit(5, &format!("{QSUB} whole.sh"));
     assert_eq!(cell.runs("root", "whole", 5)[0]["memory_booked"], "per_job");
-    rewrite(&mut cell, "root", "whole.sh --cpus 6");
+    rewrite(&mut cell, "root", "whole.sh");
     cell.submit(1, &format!("{QSUB} whole.sh"));
     assert_snug(&cell.runs("root", "whole", 6)[0]);
 

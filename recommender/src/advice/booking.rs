@@ -16,8 +16,10 @@ use crate::{
 pub(crate) struct Needs {
     pub(crate) memory: Vec<(Measure, Target<Bytes>)>,
     pub(crate) cpu: Option<Target<MilliCpu>>,
-    /// The most that any run was granted.
+    /// The most that a run which succeeded was granted.
     pub(crate) slots_had: Option<u32>,
+    /// A command line may go on giving the job these, whatever the script says.
+    pub(crate) newest_slots: Option<u32>,
 }
 
 pub(crate) fn decide(booking: &Booking, stated: Stated, needs: &Needs) -> Advice {
@@ -87,7 +89,8 @@ impl Rebooking<'_> {
             return (Some(count) != now || slots.most.is_some()).then_some(count);
         }
         let (target, now) = (self.needs.cpu?, now?);
-        let (least, ample) = (whole(target.least), whole(target.ample));
+        let (least, ample) =
+            (whole(target.least), whole(target.ample).next_multiple_of(slots.step));
         let is_free = !slots.are_fixed
             && slots.most.is_none()
             && amounts.iter().all(|own| own.per != Per::Unknown);
@@ -143,7 +146,21 @@ impl Rebooking<'_> {
         let is_stated = self.stated.memory.is_some();
         let are_parts_equal =
             amount.per != Per::Slot || matches!(booking.slots.spread, Spread::Tasks { .. });
-        let (safe, even) = (divided(wanted, on_host), divided(wanted, times));
+        let has_sized_steps = booking.has_sized_steps && amount.per == Per::Slot && times > 1;
+        let sure_of = match self.needs.newest_slots {
+            _ if is_stated || amount.per != Per::Slot => on_host,
+            _ if has_sized_steps => 1,
+            granted => granted.map_or(on_host, |granted| granted.min(on_host)),
+        };
+        let (safe, even) = (divided(wanted, sure_of), divided(wanted, times));
+        if has_sized_steps {
+            let message = format!(
+                "a step gets {} only for its own CPUs, so one may have to hold all of it",
+                amount.name
+            );
+            let finding = Finding::warning("slots-spread", message).at(amount.value.line);
+            self.findings.push(finding.fix("--mem in its place gives every step the job's memory"));
+        }
         let value = match now {
             _ if is_stated && are_parts_equal => even,
             // It has run with what it has, however it was spread.

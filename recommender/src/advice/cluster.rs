@@ -14,18 +14,24 @@ use crate::{
 };
 
 impl Needs {
-    pub(crate) fn of(sizing: &Sizing) -> Self {
+    fn of(platform: &str, sizing: &Sizing) -> Self {
+        let whole = |cpus: MilliCpu| cpus.0.div_ceil(1000);
         let memory = sizing.memory.iter().chain(&sizing.other_memory);
         Self {
             memory: memory.map(|own| (own.measure, own.target)).collect(),
             cpu: sizing.cpu.map(|cpu| cpu.target),
-            slots_had: sizing.circumstances.most_cpus_requested.map(|cpus| cpus.0.div_ceil(1000)),
+            slots_had: sizing.circumstances.most_cpus_requested.map(whole),
+            newest_slots: sizing
+                .circumstances
+                .newest_on(platform)
+                .and_then(|grant| grant.cpu)
+                .map(whole),
         }
     }
 }
 
 pub(super) fn advise(platform: &str, booking: &Booking, stated: Stated, sizing: &Sizing) -> Advice {
-    let mut advice = booking::decide(booking, stated, &Needs::of(sizing));
+    let mut advice = booking::decide(booking, stated, &Needs::of(platform, sizing));
     let has_nothing_to_go_on =
         stated.is_empty() && (sizing.succeeded == 0 || sizing.memory.is_none());
     if matches!(advice.decision, Decision::Keep) && has_nothing_to_go_on {
@@ -37,6 +43,7 @@ pub(super) fn advise(platform: &str, booking: &Booking, stated: Stated, sizing: 
         (sizing.may_have_been_refused && stated.memory.is_none()).then(refused_allocation),
         measured.and_then(|memory| only_accounting(booking, memory, sizing)),
         measured.and_then(unknown_enforcement),
+        sizing.ends_in_silence.then(unfinished),
         measured.and_then(|memory| unset(booking, memory, &advice.decision)),
     ];
     let is_explained = own[1].is_some() || own[2].is_some();
@@ -47,6 +54,12 @@ pub(super) fn advise(platform: &str, booking: &Booking, stated: Stated, sizing: 
     };
     advice.findings.extend(caveats::of_evidence(stated, sizing).into_iter().filter(applies));
     advice
+}
+
+fn unfinished() -> Finding {
+    let message = "the newest run has not reported its end. A scheduler that kills a job for memory may kill its agent too";
+    Finding::warning("run-unfinished", message)
+        .fix("if the job is over, `recommend import` its accounting, which tells why")
 }
 
 fn refused_allocation() -> Finding {

@@ -51,7 +51,10 @@ pub(super) fn run(
     }
     import.flush()?;
     import.progress.finish_and_clear();
-    let Tally { stored, known, strangers, unfinished, problems } = import.tally;
+    let Tally { stored, known, amended, strangers, unfinished, problems } = import.tally;
+    if amended > 0 {
+        render::say(format_args!("known runs that gained a figure or an outcome: {amended}"));
+    }
     if strangers > 0 {
         render::say(format_args!("JSON files left out because they hold no profile: {strangers}"));
     }
@@ -90,6 +93,8 @@ enum Origin {
 struct Tally {
     stored: u64,
     known: u64,
+    /// Of those known.
+    amended: u64,
     strangers: u64,
     unfinished: u64,
     problems: u64,
@@ -185,7 +190,10 @@ impl Import<'_> {
         for (place, receipt) in places.iter().zip(receipts) {
             match receipt {
                 Receipt::Stored => self.tally.stored += 1,
-                Receipt::Merged | Receipt::Duplicate => self.tally.known += 1,
+                Receipt::Merged | Receipt::Duplicate => {
+                    self.tally.known += 1;
+                    self.tally.amended += u64::from(receipt == Receipt::Merged);
+                }
                 Receipt::Rejected(why) => self.complain(&format!("{place}: {why}")),
                 Receipt::Retry(why) => {
                     return Err(StoreError(format!("the store cannot take profiles now: {why}")));

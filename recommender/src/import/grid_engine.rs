@@ -38,7 +38,8 @@ impl Record<'_> {
         let known = |size: Bytes| (size > Bytes(0)).then_some(size);
         let mut profile = Profile {
             source: Source::Import,
-            revision: u32::from(!self.is_part),
+            // A part leads the merge, which makes the whole job a lower bound.
+            revision: 1 + u32::from(self.is_part),
             updated_at: self
                 .started_at
                 .checked_add(std::time::Duration::from_millis(duration.0))

@@ -54,7 +54,9 @@ impl<'a, R: BufRead + 'a> Lines<R> {
         match reader.by_ref().take(MAX_LINE.0).read_until(b'\n', &mut line) {
             Ok(0) => None,
             Ok(length) if length as u64 == MAX_LINE.0 => {
-                Some(Err(format!("this line is over {MAX_LINE}, so the rest is left")))
+                let goes_on = line.ends_with(b"\n") || reader.skip_until(b'\n').is_ok();
+                self.reader = goes_on.then_some(reader);
+                Some(Err(format!("this line is over {MAX_LINE}")))
             }
             Ok(_) => {
                 self.reader = Some(reader);

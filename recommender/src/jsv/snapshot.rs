@@ -14,7 +14,7 @@ use snugfit_proto::{Booked, Bytes, Profile, Scheduler, Workload};
 
 use crate::{
     platform::Consumable,
-    sizing::{Measure, Sizing},
+    sizing::{Measure, Sizing, is_complete},
 };
 
 const SCHEMA: u32 = 1;
@@ -66,7 +66,11 @@ impl Entry {
             memory: sure.map(|own| (own.measure, own.target.ample)).collect(),
             booked: sizing.circumstances.booked,
             most_slots: sizing.circumstances.most_cpus_requested?.0 / 1000,
-            most_memory: runs.iter().filter_map(|run| run.allowance.requested_memory).max(),
+            most_memory: runs
+                .iter()
+                .filter(|run| is_complete(run))
+                .filter_map(|run| run.allowance.requested_memory)
+                .max(),
         };
         (!entry.memory.is_empty()).then_some(entry)
     }

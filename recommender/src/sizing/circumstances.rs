@@ -9,6 +9,7 @@ pub(crate) struct Circumstances {
     pub(crate) machine_types: BTreeSet<String>,
     /// The fewest that any run had.
     pub(crate) cpus: Option<MilliCpu>,
+    /// By a run that succeeded.
     pub(crate) most_cpus_requested: Option<MilliCpu>,
     /// As the newest run that knows saw it.
     pub(crate) booked: Booked,
@@ -42,7 +43,11 @@ impl Circumstances {
         Self {
             machine_types: types.map(ToString::to_string).collect(),
             cpus: runs.iter().filter_map(cpus).filter(|&cpus| cpus > MilliCpu(0)).min(),
-            most_cpus_requested: runs.iter().filter_map(|run| run.allowance.requested_cpus).max(),
+            most_cpus_requested: runs
+                .iter()
+                .filter(|run| super::is_complete(run))
+                .filter_map(|run| run.allowance.requested_cpus)
+                .max(),
             booked: runs
                 .iter()
                 .map(|run| run.allowance.booked)

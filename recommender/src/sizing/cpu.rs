@@ -82,6 +82,11 @@ fn mean_demand(run: &Profile) -> f64 {
 }
 
 fn contended_demand(run: &Profile) -> MilliCpu {
+    /// A shorter run's wait is mostly the noise of starting.
+    const TELLING: Millis = Millis(5000);
+    if run.duration < TELLING {
+        return MilliCpu(0);
+    }
     let demand = MilliCpu::from(mean_demand(run) / (1.0 + MAX_SLOWDOWN));
     limit(run).map_or(demand, |limit| demand.min(limit))
 }

@@ -87,7 +87,8 @@ impl Measure {
 }
 
 /// A refused allocation leaves no trace but a failure, at a peak that may be far below the need.
-/// Only a later job's success settles it: the tasks of one array have different inputs.
+/// Only the measured success of a job that started afterwards settles it, since tasks that run side
+/// by side have different inputs.
 pub(super) fn may_have_been_refused(runs: &[Profile], measures: &[Measure]) -> bool {
     let limits_address_space =
         measures.iter().any(|own| matches!(own, Measure::AddressSpace { .. }));
@@ -99,9 +100,16 @@ pub(super) fn may_have_been_refused(runs: &[Profile], measures: &[Measure]) -> b
         ) && (limits_address_space
             || (is_on_cluster && run.allowance.limit_address_space.is_some()))
     };
-    let Some(position) = runs.iter().position(has_failed) else { return false };
-    let failed_job = &runs[position].job_id;
-    !runs[..position]
-        .iter()
-        .any(|run| is_complete(run) && (run.job_id != *failed_job || failed_job.is_none()))
+    let end =
+        |run: &Profile| run.started_at.as_millisecond().saturating_add_unsigned(run.duration.0);
+    let Some(failure) = runs.iter().rev().filter(|run| has_failed(run)).max_by_key(|run| end(run))
+    else {
+        return false;
+    };
+    !runs.iter().any(|run| {
+        is_complete(run)
+            && (run.memory.address_space.is_some() || !limits_address_space)
+            && run.started_at.as_millisecond() >= end(failure)
+            && (run.job_id != failure.job_id || failure.job_id.is_none())
+    })
 }

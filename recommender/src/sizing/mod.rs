@@ -40,6 +40,8 @@ pub(crate) struct Sizing {
     pub(crate) memory: Option<MemorySizing>,
     pub(crate) other_memory: Vec<MemorySizing>,
     pub(crate) may_have_been_refused: bool,
+    /// The newest run is running, or lost.
+    pub(crate) ends_in_silence: bool,
     pub(crate) cpu: Option<CpuSizing>,
     pub(crate) circumstances: Circumstances,
 }
@@ -67,6 +69,9 @@ impl Sizing {
             memory: memory.next(),
             other_memory: memory.collect(),
             may_have_been_refused,
+            ends_in_silence: runs
+                .first()
+                .is_some_and(|run| matches!(run.outcome, Outcome::Running | Outcome::Lost)),
             cpu,
             circumstances: Circumstances::of(runs),
         }
@@ -74,6 +79,6 @@ impl Sizing {
 }
 
 /// Any other run was cut short, and may have gone on to need more.
-fn is_complete(run: &Profile) -> bool {
+pub(crate) fn is_complete(run: &Profile) -> bool {
     run.outcome == Outcome::Succeeded && !run.ran_out_of_memory() && !run.memory.peak_is_lower_bound
 }

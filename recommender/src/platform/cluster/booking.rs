@@ -17,6 +17,8 @@ pub(crate) struct Booking {
     pub(crate) threads: Option<Threads>,
     /// Its commands start as many workers as it has slots.
     pub(crate) follows_slots: bool,
+    /// A step may take only some of the slots, and so get only their memory.
+    pub(crate) has_sized_steps: bool,
 }
 
 /// One request for memory, such as `h_vmem` or `--mem`.

@@ -202,10 +202,15 @@ impl Review<'_> {
         let largest =
             self.hosts.iter().max_by_key(|host| host.cpus).filter(|host| host.cpus < slots)?;
         let message = format!(
-            "the job asks one host for {}, and the largest, {}, has {}",
+            "the job asks one host for {}, and the largest, {}, has {}{}",
             counted(slots, self.booking.slots.noun),
             largest.name,
-            counted(largest.cpus, "CPU")
+            counted(largest.cpus, "CPU"),
+            if self.scheduler == Scheduler::Slurm {
+                ""
+            } else {
+                ", so it starts only if a queue has more slots than CPUs"
+            }
         );
         let finding = Finding::refusal("no-host-fits", self.scheduler == Scheduler::Slurm, message);
         Some(

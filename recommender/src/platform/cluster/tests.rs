@@ -1,8 +1,4 @@
-use proptest::{
-    prelude::*,
-    sample::select,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{prelude::*, sample::select};
 use snugfit_proto::Bytes;
 
 use crate::{
@@ -67,7 +63,7 @@ fn read(text: &str, consumable: Consumable) -> Option<Box<dyn Unit>> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(5), cases: 2000, failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(2000))]
 
     #[test]
     fn any_script_is_refused_or_ends_up_with_all_that_was_asked(

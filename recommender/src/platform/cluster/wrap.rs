@@ -54,7 +54,10 @@ fn wrapping(script: &Script, wrap: &Wrap) -> Result<Edit, Finding> {
     };
     let text = &script.text;
     let interpreter = interpreter(script);
-    let shell = interpreter.first().copied().unwrap_or("/bin/sh");
+    let Some(&shell) = interpreter.first() else {
+        return Err(refusal("it names no shell".into())
+            .fix("start it with #!/bin/bash, if that is its shell"));
+    };
     if !Path::new(shell).file_name().is_some_and(|name| SHELLS.iter().any(|known| name == *known)) {
         return Err(refusal(format!("{shell} is no Bourne shell")));
     }
@@ -85,8 +88,17 @@ fn wrapping(script: &Script, wrap: &Wrap) -> Result<Edit, Finding> {
     Ok(match (numbered(text).find(|(_, old)| old.starts_with(&start)), first_command(text)) {
         (Some((number, old)), _) => Edit::in_line(text, number, 0..old.len(), "wrapper", line),
         (None, 1) => return Err(refusal("its first line is a command".into())),
-        (None, _) => {
-            Edit::line_after(text, script.directives.last_in_header.unwrap_or(1), "wrapper", line)
+        (None, first) => {
+            // A script may be for both schedulers, and sbatch reads nothing below a command.
+            let header = numbered(text).take(first - 1);
+            let directives =
+                header.filter(|(_, line)| line.starts_with("#$") || line.starts_with("#SBATCH"));
+            Edit::line_after(
+                text,
+                directives.last().map_or(1, |(number, _)| number),
+                "wrapper",
+                line,
+            )
         }
     })
 }

@@ -94,7 +94,8 @@ fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
             }
             (Some(Some(spread)), _) => spread,
             (Some(None), _)
-                if matches!(wishes.consumable, Some(Consumable::Yes | Consumable::No)) =>
+                if !body.uses_mpi
+                    && matches!(wishes.consumable, Some(Consumable::Yes | Consumable::No)) =>
             {
                 let message = "--consumable is taken to mean that all the slots are on one host";
                 assumptions.push(
@@ -137,6 +138,7 @@ fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
             heap: body.heap,
             threads: body.threads,
             follows_slots: body.follows_slots,
+            has_sized_steps: false,
         },
         directives,
         hosts: site.hosts.clone(),
@@ -172,7 +174,12 @@ fn amounts(
     let amount = |(index, (name, kind, value)): (usize, (&str, Kind, _))| {
         let (stated, configured) =
             (wishes.consumable, site.complex(name).map(|own| own.consumable));
-        let consumable = if index == 0 { stated.or(configured) } else { configured.or(stated) };
+        let consumable = match (index, name) {
+            (0, _) => stated.or(configured),
+            // It is seldom booked, and its limit is then not multiplied.
+            (_, "h_rss") => configured,
+            _ => configured.or(stated),
+        };
         let per = match (consumable, wishes.seen) {
             (Some(Consumable::Yes), _) => Per::Slot,
             (Some(Consumable::No), _) if kind == Kind::AddressLimit => Per::Slot,

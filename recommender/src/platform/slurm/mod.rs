@@ -146,12 +146,14 @@ fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
                 },
                 are_fixed: step > 1
                     || body.uses_mpi
+                    || body.has_sized_steps
                     || ["--exclusive", "ppn"].iter().any(|name| directives.get(name).is_some()),
                 noun: "CPU",
             },
             heap: body.heap,
             threads: body.threads,
-            follows_slots: body.follows_slots,
+            follows_slots: body.follows_slots || step > 1,
+            has_sized_steps: body.has_sized_steps,
         },
         directives,
         hosts: site.hosts.clone(),
