@@ -97,6 +97,19 @@ impl Spool {
         })
     }
 
+    /// Removes the profiles that are `unwanted`.
+    pub fn discard(&self, unwanted: impl Fn(&Profile) -> bool) -> Result<(), StoreError> {
+        let discard = || {
+            let is_unwanted = |path: &PathBuf| {
+                self.load(path, &mut Delivery::default()).is_some_and(|own| unwanted(&own))
+            };
+            self.waiting()?.into_iter().filter(is_unwanted).try_for_each(fs::remove_file)
+        };
+        discard().map_err(|error| {
+            StoreError(format!("cannot clear the spool in {}: {error}", self.0.display()))
+        })
+    }
+
     fn drop_beyond_cap(&self, removal: Removal) -> usize {
         let mut outbound = self.waiting().unwrap_or_default();
         outbound.retain(|path| is_outbound(path) && matches!(removal, Removal::All));

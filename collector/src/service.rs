@@ -97,6 +97,20 @@ impl v1::collector_server::Collector for Service {
         }))
     }
 
+    async fn forget(&self, request: Request<v1::ForgetRequest>) -> Reply<v1::ForgetResponse> {
+        let v1::ForgetRequest { workload, before_ms } = request.into_inner();
+        let workload = workload
+            .unwrap_or_default()
+            .try_into()
+            .map_err(|problem: Invalid| Status::invalid_argument(problem.to_string()))?;
+        let before = before_ms
+            .map(jiff::Timestamp::from_millisecond)
+            .transpose()
+            .map_err(|problem| Status::invalid_argument(problem.to_string()))?;
+        let dropped = self.read(move |store| store.forget(&workload, before)).await?;
+        Ok(Response::new(v1::ForgetResponse { dropped }))
+    }
+
     async fn list_machines(
         &self,
         request: Request<v1::ListMachinesRequest>,

@@ -10,7 +10,7 @@ use tonic::{
 
 use crate::{
     Cursor, Invalid, MachineSummary, Page, Profile, ProfileId, Receipt, Selector, Store,
-    StoreError, Timelines, WorkloadSummary,
+    StoreError, Timelines, Workload, WorkloadSummary,
     v1::{self, collector_client::CollectorClient},
 };
 
@@ -132,5 +132,18 @@ impl Store for Client {
             .call(async |mut client| client.list_machines(request).await)
             .map_err(|status| self.failure(&status))?;
         self.page(response.machines, response.next_page_token)
+    }
+
+    fn forget(
+        &self,
+        workload: &Workload,
+        before: Option<jiff::Timestamp>,
+    ) -> Result<u64, StoreError> {
+        let request = v1::ForgetRequest {
+            workload: Some(workload.clone().into()),
+            before_ms: before.map(jiff::Timestamp::as_millisecond),
+        };
+        let response = self.call(async |mut client| client.forget(request).await);
+        Ok(response.map_err(|status| self.failure(&status))?.dropped)
     }
 }

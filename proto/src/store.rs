@@ -26,6 +26,9 @@ pub trait Store: Send + Sync {
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError>;
 
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError>;
+
+    /// Drops up to [`MAX_BATCH`] of the oldest profiles that started `before`, and gives how many.
+    fn forget(&self, workload: &Workload, before: Option<Timestamp>) -> Result<u64, StoreError>;
 }
 
 /// The store failed or could not be reached. The text says which store, and what to do.
@@ -117,7 +120,7 @@ pub struct WorkloadSummary {
     pub workload: Workload,
     pub runs: u64,
     pub out_of_memory_runs: u64,
-    /// The highest that was ever stored under this name.
+    /// Of its runs.
     pub peak_memory: Option<Bytes>,
     pub last_started_at: Timestamp,
     pub duration: Millis,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, env, path::Path, time::Duration};
 
+use jiff::Timestamp;
 use nix::{
     sys::statfs::statfs,
     unistd::{Uid, User},
@@ -13,10 +14,8 @@ use snugfit_proto::{
     Workload, WorkloadSummary, create_durable_folder, read_all,
 };
 
-use crate::render;
+use crate::{render, sizing::RUNS_CONSIDERED};
 
-/// Advice rests on this many of a workload's newest runs.
-pub(crate) const RUNS_CONSIDERED: usize = 10_000;
 const TURN_PATIENCE: Duration = Duration::from_secs(30);
 
 /// NFS, SMB, SMB2, CIFS, Lustre, GPFS, BeeGFS, Ceph, PanFS, AFS, 9P and FUSE.
@@ -87,6 +86,30 @@ impl History {
                 .try_for_each(|(profile, _)| self.record(profile))?;
         }
         Ok(receipts)
+    }
+
+    /// Gives how many runs were dropped.
+    pub(crate) fn forget(
+        &self,
+        workload: &Workload,
+        before: Option<Timestamp>,
+    ) -> Result<u64, StoreError> {
+        self.open(|store| {
+            // What the spool keeps would otherwise come back.
+            if let Self::Local(home) = self {
+                let is_meant = |run: &Profile| {
+                    run.workload == *workload && before.is_none_or(|time| run.started_at < time)
+                };
+                Spool::of(home).discard(is_meant)?;
+            }
+            let mut dropped = 0;
+            loop {
+                match store.forget(workload, before)? {
+                    0 => return Ok(dropped),
+                    count => dropped += count,
+                }
+            }
+        })
     }
 
     /// On a network file system each profile is a file, and every call reads them all.
@@ -164,6 +187,12 @@ pub(crate) fn workloads_of_job(
 
 pub(crate) fn workloads(store: &dyn Store) -> Result<Vec<WorkloadSummary>, StoreError> {
     read_all(usize::MAX, |cursor| store.workloads(cursor))
+}
+
+pub(crate) fn is_meant(workload: &Workload, scope: Option<&str>, name: Option<&str>) -> bool {
+    let is =
+        |own: &Name, wanted: Option<&str>| wanted.is_none_or(|wanted| *own == Name::fit(wanted));
+    is(&workload.scope, scope) && is(&workload.name, name)
 }
 
 /// Says that `wanted` has no runs, and which of the `known` workloads may have been meant.

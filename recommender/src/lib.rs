@@ -2,6 +2,7 @@
 //! `docs/architecture.md` shows how the modules fit together.
 
 mod advice;
+mod backtest;
 mod catalog;
 mod check;
 mod cli;
@@ -10,6 +11,7 @@ mod finding;
 mod history;
 mod import;
 mod jsv;
+mod nextflow;
 mod placement;
 mod platform;
 mod render;

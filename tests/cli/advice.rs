@@ -22,7 +22,7 @@ const LARGE: &str = "cpuMilli: 16000, memoryMib: 60000";
 #[test]
 fn history_sizes_the_task_and_packs_the_machine() {
     let result = advise(&job(LARGE, "taskCount: 30", ""), runs(7000, 1), "");
-    assert_eq!(plan(&result), json!([8814, 1000, "e2-custom-12-90624", 10]));
+    assert_eq!(plan(&result), json!([11194, 1000, "e2-custom-16-114944", 10]));
     finding(&result, "denser-packing");
 }
 
@@ -109,7 +109,7 @@ fn a_new_machine_keeps_what_the_job_depends_on() {
 #[test]
 fn gpus_and_mpi_ranks_are_not_shared_out_further() {
     let gpu = job("cpuMilli: 8000, memoryMib: 2000", "taskCount: 8", "machineType: g2-standard-8");
-    assert_eq!(plan(&advise(&gpu, runs(4000, 1), "")), json!([5064, 1000, "g2-standard-4", 1]));
+    assert_eq!(plan(&advise(&gpu, runs(4000, 1), "")), json!([5744, 1000, "g2-standard-4", 1]));
     let mpi = job(
         "",
         "taskCount: 8, taskCountPerNode: 2, requireHostsFile: true",

@@ -164,10 +164,11 @@ fn runs_do_not_lower_memory_below_what_the_containers_settings_count_on() {
 
 #[test]
 fn containers_share_a_machine_and_are_not_raised_past_it_together() {
-    let both = [run_of("simulate/main", 9000, 3), run_of("simulate/logs", 2000, 1)];
+    let both =
+        (0..4).flat_map(|_| [run_of("simulate/main", 10_080, 3), run_of("simulate/logs", 2240, 1)]);
     let sandbox = job(fixture("aws-containers.json"))
         .with("env.json", environment("BEST_FIT", "m6a.xlarge"))
-        .with_runs(both.into());
+        .with_runs(both.collect());
     assert_eq!(sandbox.check("job.json env.json")["current"]["machine"], "m6a.xlarge");
     sandbox.recommend("job.json --memory 1G").exits(2).says("simulate/main, simulate/logs");
     assert_finding(&sandbox.advise("job.json --context env.json"), "breaks-job", "simulate/main");

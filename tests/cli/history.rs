@@ -92,7 +92,7 @@ fn names_stay_text_in_a_spreadsheet_and_a_terminal() {
     let sandbox = Sandbox::new();
     sandbox.spool([Profile { id: Name::fit("one"), ..run_of("=SUM(1,2)", 1, 1) }]);
     let csv = sandbox.recommend("export --format csv").stdout;
-    let row = "\"'=SUM(1,2)\",,1970-01-01T00:00:00Z,3600.0,,1048576,1.0,,,succeeded,,,one";
+    let row = "\"'=SUM(1,2)\",,1970-01-01T00:00:00Z,3600.0,,1048576,1.0,,,succeeded,,,one,,,need,false,false";
     assert_eq!(csv.lines().nth(1), Some(row));
 
     let hostile = "\x1b[2Jwipe\n".repeat(100);

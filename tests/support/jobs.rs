@@ -159,3 +159,20 @@ pub(crate) fn cluster_sample(name: &str) -> String {
 pub(crate) fn memory_mib(result: &Value) -> u64 {
     result["recommended"]["memory_mib"].as_u64().unwrap_or_else(|| panic!("{result}"))
 }
+
+/// A trace CSV of one workload, whose tasks overlap and whose peaks follow their inputs, with noise.
+pub(crate) fn trace(tasks: u64) -> String {
+    let row = |task: u64| {
+        let noise = |salt: u64| ((task + 1) * salt).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
+        let (input, start) = (100 + noise(3), 1_790_000_000 + task * 60);
+        let peak = (500 + 3 * input + noise(7)) << 20;
+        format!(
+            "w,t{task},{start},{},{},{peak},{}\n",
+            30 + noise(11) / 4,
+            input << 20,
+            16_u64 << 30
+        )
+    };
+    let header = "workload,task_id,started_at,duration_s,input_bytes,peak_memory_bytes,requested_memory_bytes\n";
+    std::iter::once(header.into()).chain((0..tasks).map(row)).collect()
+}

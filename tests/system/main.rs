@@ -9,6 +9,7 @@ mod deploy;
 mod disks;
 mod install;
 mod limits;
+mod slowdown;
 #[path = "../support/mod.rs"]
 mod support;
 mod validators;

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use snugfit_proto::{MachineSummary, Profile, Receipt, Workload, WorkloadSummary};
+use anyhow::Context;
+use jiff::Timestamp;
+use snugfit_proto::{
+    MAX_BATCH, MachineSummary, Profile, Receipt, Selector, Workload, WorkloadSummary,
+};
 
 use super::format::{self, Record};
 
@@ -36,6 +40,44 @@ impl<'a> Batch<'a> {
         self.list(&merged)?;
         self.changes.insert(key, Some(merged.encode()));
         Ok(receipt)
+    }
+
+    /// Gives how many were dropped.
+    pub(super) fn forget(
+        &mut self,
+        workload: &Workload,
+        before: Option<Timestamp>,
+    ) -> anyhow::Result<u64> {
+        let mut oldest_first = self
+            .tree
+            .scan_prefix(format::index_prefix(&Selector::Workload(workload.clone())))
+            .values();
+        let tree = self.tree;
+        let mut next = || -> anyhow::Result<Option<Profile>> {
+            let Some(id) = oldest_first.next().transpose()? else { return Ok(None) };
+            Profile::decode(
+                &tree.get(format::profile_key(&id))?.context("an index names a missing profile")?,
+            )
+            .map(Some)
+        };
+        let (mut dropped, mut highest_dropped, mut run) = (0, None, next()?);
+        while let Some(old) = run.take_if(|run| {
+            dropped < MAX_BATCH as u64 && before.is_none_or(|time| run.started_at < time)
+        }) {
+            self.unlist(&old)?;
+            self.changes.insert(format::profile_key(format::id_bytes(&old.id)), None);
+            (dropped, highest_dropped, run) =
+                (dropped + 1, highest_dropped.max(old.memory.peak), next()?);
+        }
+        let summary: Option<WorkloadSummary> = self.get(&format::workload_summary_key(workload))?;
+        if dropped > 0 && summary.is_some_and(|own| own.peak_memory <= highest_dropped) {
+            let mut highest_kept = None;
+            while let Some(kept) = run.take_if(|_| highest_kept < highest_dropped) {
+                (highest_kept, run) = (highest_kept.max(kept.memory.peak), next()?);
+            }
+            self.update_summary(workload, |summary| summary.peak_memory = highest_kept)?;
+        }
+        Ok(dropped)
     }
 
     /// `None` if there is nothing to write.

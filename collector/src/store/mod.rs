@@ -14,7 +14,7 @@ use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 use snugfit_proto::{
     Bytes, Cursor, MachineSummary, Page, Profile, ProfileId, Receipt, Selector, Store, StoreError,
-    Timelines, WorkloadSummary,
+    Timelines, Workload, WorkloadSummary,
 };
 
 use self::{batch::Batch, folder::Folder, format::Record};
@@ -38,20 +38,22 @@ impl SledStore {
         Ok(Self { path: path.to_owned(), folder, writes_are_sound: Mutex::new(true) })
     }
 
-    fn write(&self, profiles: Vec<Profile>) -> anyhow::Result<Vec<Receipt>> {
-        let mut sound = self.writes_are_sound.lock().map_err(|_| anyhow!("a write panicked"))?;
-        ensure!(*sound, "an earlier write failed");
-        if self.folder.free_space()? < FREE_SPACE_FLOOR {
-            let reason = format!("the store's disk has less than {FREE_SPACE_FLOOR} free");
-            return Ok(vec![Receipt::Retry(reason); profiles.len()]);
-        }
-        let mut batch = Batch::new(&self.folder.tree);
-        let receipts = profiles.into_iter().map(|profile| batch.add(profile));
-        let receipts = receipts.collect::<anyhow::Result<_>>()?;
-        if let Some(batch) = batch.finish() {
-            self.folder.commit(batch).inspect_err(|_| *sound = false)?;
-        }
-        Ok(receipts)
+    fn write<T>(
+        &self,
+        fill: impl FnOnce(&mut Batch<'_>) -> anyhow::Result<T>,
+    ) -> Result<T, StoreError> {
+        let write = || {
+            let mut sound =
+                self.writes_are_sound.lock().map_err(|_| anyhow!("a write panicked"))?;
+            ensure!(*sound, "an earlier write failed");
+            let mut batch = Batch::new(&self.folder.tree);
+            let result = fill(&mut batch)?;
+            if let Some(batch) = batch.finish() {
+                self.folder.commit(batch).inspect_err(|_| *sound = false)?;
+            }
+            Ok(result)
+        };
+        write().map_err(|error| self.failure(&error))
     }
 
     fn read_profile(&self, id: &[u8]) -> anyhow::Result<Option<Profile>> {
@@ -89,7 +91,17 @@ impl SledStore {
 
 impl Store for SledStore {
     fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
-        self.write(profiles).map_err(|error| self.failure(&error))
+        self.write(|batch| {
+            if self.folder.free_space()? < FREE_SPACE_FLOOR {
+                let reason = format!("the store's disk has less than {FREE_SPACE_FLOOR} free");
+                return Ok(vec![Receipt::Retry(reason); profiles.len()]);
+            }
+            profiles.into_iter().map(|profile| batch.add(profile)).collect()
+        })
+    }
+
+    fn forget(&self, workload: &Workload, before: Option<Timestamp>) -> Result<u64, StoreError> {
+        self.write(|batch| batch.forget(workload, before))
     }
 
     fn profile(&self, id: &ProfileId) -> Result<Option<Profile>, StoreError> {

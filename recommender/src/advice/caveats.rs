@@ -165,6 +165,19 @@ pub(super) fn unknown_machine(reason: &str, demand: Demand, is_lowered: bool) ->
     Finding::warning("machine-unknown", message)
 }
 
+pub(super) fn near_time_limit(
+    cpu: MilliCpu,
+    time: Millis,
+    limit: Millis,
+    is_avoided: bool,
+) -> Finding {
+    let outcome = if is_avoided { ", so CPUs are not lowered" } else { "" };
+    let message = format!(
+        "on {cpu} the slowest task would take about {time}, and the job's limit is {limit}{outcome}"
+    );
+    Finding::warning("near-time-limit", message).fix("raise the limit, or give more with --cpus")
+}
+
 pub(super) fn cpu_out_of_reach(wanted: MilliCpu) -> Finding {
     let message =
         format!("the task could use {wanted}, more than any machine that the job may use");
@@ -214,7 +227,7 @@ pub(super) fn of_room(wanted: Demand, demand: Demand) -> Vec<Finding> {
 
 pub(super) fn of_evidence(stated: Stated, sizing: &Sizing) -> Vec<Finding> {
     let mut findings = Vec::new();
-    match (stated.memory, sizing.memory) {
+    match (stated.memory, &sizing.memory) {
         (Some(memory), Some(measured)) => {
             let reached = measured.peak.max(measured.killed_at.unwrap_or_default());
             if memory < reached {
@@ -237,6 +250,30 @@ pub(super) fn of_evidence(stated: Stated, sizing: &Sizing) -> Vec<Finding> {
                 let message =
                     "no run lasted a second; make sure that the command did the task's real work";
                 findings.push(Finding::warning("brief-runs", message));
+            }
+            if measured.has_changed {
+                let message =
+                    "the peaks have moved to another level, so only the runs since then count";
+                findings.push(Finding::note("workload-changed", message));
+            }
+            if sizing.goal.input.is_some() && !sizing.has_inputs {
+                let message = "no run has an input size, so --input-bytes changes nothing";
+                findings.push(
+                    Finding::warning("input-unknown", message)
+                        .fix("measure runs with `snugfit-agent run --input PATH`"),
+                );
+            }
+            if measured.is_input_novel {
+                let message = "this input is over twice the largest that a run has had, so its need is a guess";
+                findings.push(
+                    Finding::warning("input-novel", message).fix("measure one run of that size"),
+                );
+            }
+            if measured.attempts.len() > 1 {
+                let message =
+                    "only the first attempt is written, and some tasks are expected to fail at it";
+                let fix = "have your engine retry with the later sizes, or use --policy safe";
+                findings.push(Finding::warning("needs-retries", message).fix(fix));
             }
             if measured.was_blind {
                 let message = "a brief peak may have been missed, so the margin is wider";

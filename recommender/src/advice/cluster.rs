@@ -37,12 +37,12 @@ pub(super) fn advise(platform: &str, booking: &Booking, stated: Stated, sizing: 
     if matches!(advice.decision, Decision::Keep) && has_nothing_to_go_on {
         advice = Advice::declined(caveats::nothing_finished());
     }
-    let measured = sizing.memory.filter(|_| stated.memory.is_none());
+    let measured = sizing.memory.as_ref().filter(|_| stated.memory.is_none());
     let own = [
         granted_otherwise(platform, booking, sizing),
         (sizing.may_have_been_refused && stated.memory.is_none()).then(refused_allocation),
         measured.and_then(|memory| only_accounting(booking, memory, sizing)),
-        measured.and_then(unknown_enforcement),
+        measured.and_then(|memory| unknown_enforcement(memory, sizing.need)),
         sizing.ends_in_silence.then(unfinished),
         measured.and_then(|memory| unset(booking, memory, &advice.decision)),
     ];
@@ -69,7 +69,7 @@ fn refused_allocation() -> Finding {
         .fix("if its log speaks of memory, raise the request with --memory")
 }
 
-fn only_accounting(booking: &Booking, memory: MemorySizing, sizing: &Sizing) -> Option<Finding> {
+fn only_accounting(booking: &Booking, memory: &MemorySizing, sizing: &Sizing) -> Option<Finding> {
     let amount = booking.amounts.first()?;
     let is_unmeasured = matches!(memory.measure, Measure::AddressSpace { .. })
         && memory.whole_runs == 0
@@ -95,9 +95,9 @@ fn only_accounting(booking: &Booking, memory: MemorySizing, sizing: &Sizing) -> 
     })
 }
 
-fn unknown_enforcement(memory: MemorySizing) -> Option<Finding> {
+fn unknown_enforcement(memory: &MemorySizing, need: Bytes) -> Option<Finding> {
     let message = match memory.measure {
-        _ if memory.peak < memory.need.scaled(1.2) || memory.whole_runs == 0 => return None,
+        _ if memory.peak < need.scaled(1.2) || memory.whole_runs == 0 => return None,
         Measure::Need => return None,
         Measure::SummedRss => "the scheduler may count shared pages once for each process",
         Measure::AddressSpace { is_summed: false } => {
@@ -107,14 +107,11 @@ fn unknown_enforcement(memory: MemorySizing) -> Option<Finding> {
             "this scheduler may add up the address space of all the processes"
         }
     };
-    Some(Finding::note(
-        "enforced-measure",
-        format!("the job needs only {}, but {message}", memory.need),
-    ))
+    Some(Finding::note("enforced-measure", format!("the job needs only {need}, but {message}")))
 }
 
 /// A lower bound cannot be weighed against a default that is not known.
-fn unset(booking: &Booking, memory: MemorySizing, decision: &Decision) -> Option<Finding> {
+fn unset(booking: &Booking, memory: &MemorySizing, decision: &Decision) -> Option<Finding> {
     let amount = booking.amounts.first().filter(|amount| amount.value.get().is_none())?;
     let message = format!(
         "the script gives no size for {}, and the job needs at least {} in all",

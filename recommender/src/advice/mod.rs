@@ -7,7 +7,7 @@ mod housing;
 mod wanted;
 mod wants;
 
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use self::{housing::Housing, wanted::Wanted, wants::Wants};
 use crate::{
@@ -19,6 +19,8 @@ use crate::{
 
 /// A smaller saving is not worth a change to the file.
 pub(crate) const WORTHWHILE_SAVING: f64 = 0.05;
+/// A task that takes this share of its time limit may pass it on a slower day.
+const NEAR_TIME_LIMIT: f64 = 0.8;
 /// A smaller request was meant in GiB or as a formality, and says nothing of the task.
 pub(crate) const PLAUSIBLE_MEMORY: Bytes = Bytes::mib(128);
 
@@ -69,6 +71,28 @@ impl Advice {
 
 /// `sizing` has at least one run, or something is stated.
 pub(crate) fn advise(platform: &str, request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
+    let mut advice = decide(platform, request, stated, sizing);
+    let Decision::Change(Change { request: Demand { cpu, .. }, .. }) = advice.decision else {
+        return advice;
+    };
+    let is_near =
+        |(time, limit): &(Millis, Millis)| f64::from(*time) >= NEAR_TIME_LIMIT * f64::from(*limit);
+    let is_lowered = Some(cpu) < request.cpu.get() && cpu > MilliCpu(0);
+    if let Some((time, limit)) =
+        sizing.slowed_to(cpu).zip(request.rules.time_limit).filter(|own| is_lowered && is_near(own))
+    {
+        let is_avoided = time >= limit && stated.cpu.is_none();
+        if is_avoided {
+            let mut cautious = sizing.clone();
+            cautious.cpu = None;
+            advice = decide(platform, request, stated, &cautious);
+        }
+        advice.findings.push(caveats::near_time_limit(cpu, time, limit, is_avoided));
+    }
+    advice
+}
+
+fn decide(platform: &str, request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
     if let Some(booking) = request.booking() {
         return cluster::advise(platform, booking, stated, sizing);
     }

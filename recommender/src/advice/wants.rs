@@ -62,6 +62,7 @@ impl Wants {
             Crowding::of(request, stated_cpu, sizing).filter(|_| stated.memory.is_none());
         let measured = sizing
             .memory
+            .as_ref()
             .map(|memory| crowding.map_or(memory.target, |more| more.raise(memory.target)));
         let mut memory = Wanted::resolve(&request.memory, stated.memory, measured)
             .ok_or_else(|| unknown("memory", "--memory", request.memory.line))?;

@@ -9,7 +9,7 @@ use snugfit_proto::{Booked, MachineSummary, Workload, WorkloadSummary, read_all}
 
 use super::{
     Exit, Failure,
-    args::{AdviseArgs, Policy},
+    args::AdviseArgs,
     catalog,
     draft::Draft,
     inputs::{Inputs, Subject, Survey},
@@ -20,11 +20,11 @@ use crate::{
     advice::Stated,
     document::Problem,
     finding::Finding,
-    history::{self, History, RUNS_CONSIDERED},
+    history::{self, History},
     platform::{FileId, Situation, Wishes},
     render,
     report::{Report, Status},
-    sizing::Sizing,
+    sizing::{Goal, RUNS_CONSIDERED, Sizing},
 };
 
 pub(super) fn run(
@@ -244,9 +244,13 @@ impl AdviseArgs {
                         *workload = unscoped;
                     }
                 }
-                sizings.push(match self.policy {
-                    Policy::Safe => Sizing::safe(&runs, &request.measures()),
-                });
+                let goal = Goal {
+                    policy: self.policy,
+                    input: self.input_bytes,
+                    tasks: request.rules.tasks.unwrap_or(1),
+                    max_slowdown: self.max_slowdown,
+                };
+                sizings.push(Sizing::of(&runs, &request.measures(), goal));
             }
             let lacks_runs = sizings.iter().any(|sizing| sizing.runs == 0);
             let known = if lacks_runs { history::workloads(store)? } else { Vec::new() };

@@ -5,12 +5,15 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{
     Args, CommandFactory, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser,
 };
-use jiff::civil::Date;
+use jiff::{Timestamp, civil::Date};
 use snugfit_agent::CommonOptions;
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::values;
-use crate::platform::{BatchService, Consumable, Families, Wishes};
+use crate::{
+    platform::{BatchService, Consumable, Families, Wishes},
+    sizing::Policy,
+};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]
@@ -84,7 +87,7 @@ Examples:
   recommend instrument job.yaml --write
   recommend instrument job.yaml --wrap --home /mnt/disks/bucket/snugfit --write")]
     Instrument(InstrumentArgs),
-    /// Take in a scheduler's accounting, exported profiles, or a folder that tasks used as SNUGFIT_HOME
+    /// Take in a scheduler's accounting, traces, exported profiles, or a folder that tasks used as SNUGFIT_HOME
     #[command(after_help = "\
 Examples:
   recommend import /mnt/bucket/snugfit
@@ -93,7 +96,7 @@ Examples:
 
 Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status is 2.")]
     Import {
-        /// Folders, or files of `export`, Grid Engine accounting, `qacct -j` or `sacct --parsable2`; - is stdin
+        /// Folders, or files of `export`, trace CSV, Nextflow traces, Grid Engine accounting, `qacct -j` or `sacct --parsable2`; - is stdin
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
     },
@@ -103,6 +106,23 @@ Examples:
   recommend jsv --refresh --snapshot /var/lib/snugfit/jsv.jsonl    from cron
   recommend jsv --snapshot /var/lib/snugfit/jsv.jsonl              in the script that -jsv names")]
     Jsv(JsvArgs),
+    /// Score the sizing on past tasks, beside their requests and other tools' rules
+    #[command(
+        after_help = "Examples:\n  recommend backtest\n  recommend backtest trace.csv --policy thrifty"
+    )]
+    Backtest(BacktestArgs),
+    /// Write a Nextflow config with each process's CPUs and a retry ladder for its memory
+    #[command(after_help = "Example:\n  recommend nextflow trace.txt --output snugfit.config")]
+    Nextflow(NextflowArgs),
+    /// Drop a workload's runs, for good
+    #[command(after_help = "Example:\n  recommend forget etl --before 2026-11-01")]
+    Forget {
+        /// Its name, as `list` gives it
+        workload: String,
+        /// Only runs that started before this day in UTC, or this time
+        #[arg(long, value_name = "DATE", value_parser = values::moment)]
+        before: Option<Timestamp>,
+    },
     /// Print profiles, one a line
     #[command(after_help = "Example:\n  recommend export --workload etl > etl.jsonl")]
     Export {
@@ -132,6 +152,12 @@ pub(super) struct AdviseArgs {
     /// How to size memory from runs
     #[arg(long, value_enum, default_value_t)]
     pub(super) policy: Policy,
+    /// The size of each task's input in the next run, as bytes or as in 20GiB
+    #[arg(long, value_name = "N", value_parser = values::input)]
+    pub(super) input_bytes: Option<Bytes>,
+    /// How much longer a task may take on fewer CPUs
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = values::slowdown)]
+    pub(super) max_slowdown: f64,
     /// One task's memory, such as 60GiB, with no headroom added
     #[arg(long, value_name = "SIZE", value_parser = values::memory)]
     pub(super) memory: Option<Bytes>,
@@ -238,6 +264,38 @@ pub(super) struct InstrumentArgs {
 }
 
 #[derive(Args)]
+pub(super) struct BacktestArgs {
+    /// Files that `import` could read [default: the recorded runs]
+    #[arg(value_name = "TRACE")]
+    pub(super) traces: Vec<PathBuf>,
+    /// Only workloads of this name
+    #[arg(long, value_name = "NAME")]
+    pub(super) workload: Option<String>,
+    /// How to size memory from runs
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) policy: Policy,
+    /// Also write each task's attempts here, as CSV
+    #[arg(long, value_name = "PATH")]
+    pub(super) decisions: Option<PathBuf>,
+    /// How to print the scores
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct NextflowArgs {
+    /// Files of `nextflow run -with-trace` [default: the recorded runs]
+    #[arg(value_name = "TRACE")]
+    pub(super) traces: Vec<PathBuf>,
+    /// How to size the first attempt
+    #[arg(long, value_enum, default_value = "thrifty")]
+    pub(super) policy: Policy,
+    /// Write the config here, instead of printing it
+    #[arg(long, value_name = "PATH")]
+    pub(super) output: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub(super) struct JsvArgs {
     /// What the verifier answers from [default: jsv.jsonl in SNUGFIT_HOME]
     #[arg(long, value_name = "FILE")]
@@ -326,13 +384,6 @@ JSON output of one of:
     /// Forget all that was imported
     #[command(after_help = "Example:\n  recommend catalog reset")]
     Reset,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub(super) enum Policy {
-    /// For platforms whose retry gets no more memory
-    #[default]
-    Safe,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

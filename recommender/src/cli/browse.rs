@@ -1,8 +1,9 @@
-//! `recommend list`, `show` and `export`.
+//! `recommend list`, `show`, `export` and `forget`.
 
 use std::{cmp::Reverse, path::Path};
 
-use snugfit_proto::{Cursor, Name, Profile, Selector, Timelines, Workload, WorkloadSummary};
+use jiff::Timestamp;
+use snugfit_proto::{Cursor, Profile, Selector, Timelines, Workload, WorkloadSummary};
 
 use super::{
     Exit, Failure,
@@ -21,7 +22,7 @@ pub(super) fn list(
     history: &History,
 ) -> Result<Exit, Failure> {
     let mut summaries = history.read(history::workloads)?;
-    summaries.retain(|summary| matches(summary, scope, None));
+    summaries.retain(|summary| history::is_meant(&summary.workload, scope, None));
     summaries.sort_by_key(|summary| Reverse(summary.last_started_at));
     match format {
         Format::Json => render::print(&render::history::list_json(&summaries))?,
@@ -59,14 +60,32 @@ pub(super) fn show(
     Ok(Exit::Done)
 }
 
+pub(super) fn forget(
+    name: &str,
+    before: Option<Timestamp>,
+    scope: Option<&str>,
+    history: &History,
+) -> Result<Exit, Failure> {
+    let known = history.read(history::workloads)?;
+    let Some(summary) = choose(&known, scope, name) else {
+        return Ok(missing(scope, name, &known));
+    };
+    let dropped = history.forget(&summary.workload, before)?;
+    let (runs, left) = (render::counted(dropped, "run"), summary.runs.saturating_sub(dropped));
+    render::print(&format!("Forgot {runs} of {}, and kept {left}.\n", summary.workload))?;
+    Ok(Exit::Done)
+}
+
 /// With no scope given: the name as someone chose it, as guessed in this folder, or its only use.
 fn choose<'a>(
     known: &'a [WorkloadSummary],
     scope: Option<&str>,
     name: &str,
 ) -> Option<&'a WorkloadSummary> {
-    let namesakes: Vec<_> =
-        known.iter().filter(|summary| matches(summary, scope, Some(name))).collect();
+    let namesakes: Vec<_> = known
+        .iter()
+        .filter(|summary| history::is_meant(&summary.workload, scope, Some(name)))
+        .collect();
     let exactly = |workload| namesakes.iter().copied().find(|summary| summary.workload == workload);
     exactly(Workload::named(scope, name))
         .or_else(|| exactly(Workload::guessed(scope, name, Path::new("."))))
@@ -82,7 +101,8 @@ pub(super) fn export(
     let mut selectors = vec![Selector::All];
     if scope.or(name).is_some() {
         let known = history.read(history::workloads)?;
-        let wanted = known.iter().filter(|summary| matches(summary, scope, name));
+        let wanted =
+            known.iter().filter(|summary| history::is_meant(&summary.workload, scope, name));
         selectors = wanted.map(|summary| Selector::Workload(summary.workload.clone())).collect();
         if let Some(name) = name.filter(|_| selectors.is_empty()) {
             return Ok(missing(scope, name, &known));
@@ -106,12 +126,6 @@ pub(super) fn export(
         }
     }
     Ok(Exit::Done)
-}
-
-fn matches(summary: &WorkloadSummary, scope: Option<&str>, name: Option<&str>) -> bool {
-    let is =
-        |own: &Name, wanted: Option<&str>| wanted.is_none_or(|wanted| *own == Name::fit(wanted));
-    is(&summary.workload.scope, scope) && is(&summary.workload.name, name)
 }
 
 fn missing(scope: Option<&str>, name: &str, known: &[WorkloadSummary]) -> Exit {

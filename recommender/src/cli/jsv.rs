@@ -7,10 +7,11 @@ use snugfit_proto::{Bytes, Home, create_durable_folder};
 use super::{Exit, Failure, args::JsvArgs};
 use crate::{
     document::file,
-    history::{self, History, RUNS_CONSIDERED},
+    history::{self, History},
     jsv::{Entry, Header, Verifier, render_snapshot},
     platform::grid_engine_settings,
     render,
+    sizing::RUNS_CONSIDERED,
 };
 
 fn snapshot(args: &JsvArgs) -> io::Result<PathBuf> {

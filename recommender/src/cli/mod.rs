@@ -2,16 +2,19 @@
 
 mod advise;
 mod args;
+mod backtest;
 mod browse;
 mod catalog;
 mod check;
 mod draft;
+mod histories;
 mod import;
 mod inputs;
 mod instrument;
 mod jsv;
 mod machines;
 mod measure;
+mod nextflow;
 mod results;
 mod unit;
 mod values;
@@ -77,6 +80,11 @@ fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
         Command::Import { paths } => import::run(&paths, scope, &history()?),
         Command::Jsv(args) if args.refresh => jsv::refresh(&args, &history()?),
         Command::Jsv(args) => jsv::verify(&args, scope),
+        Command::Backtest(args) => backtest::run(&args, scope, &history()?),
+        Command::Nextflow(args) => nextflow::run(&args, scope, &history()?),
+        Command::Forget { workload, before } => {
+            browse::forget(&workload, before, scope, &history()?)
+        }
         Command::List { format } => browse::list(format, scope, &history()?),
         Command::Show { workload, format } => browse::show(&workload, format, scope, &history()?),
         Command::Export { workload, format } => {

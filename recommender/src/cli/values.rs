@@ -1,5 +1,6 @@
 //! Values on our own command line. Job files have their own syntax, which their platform parses.
 
+use jiff::{Timestamp, tz::TimeZone};
 use snugfit_proto::{Bytes, MilliCpu};
 
 use crate::platform::Families;
@@ -23,6 +24,30 @@ pub(super) fn memory(text: &str) -> Result<Bytes, String> {
         return Err("it must be above zero and at most 64 TiB".into());
     }
     Ok(Bytes::mib(size.whole_mib()))
+}
+
+pub(super) fn input(text: &str) -> Result<Bytes, String> {
+    text.trim().parse().map(Bytes).or_else(|_| memory(text))
+}
+
+/// A bare number below one could be a share or a percentage.
+pub(super) fn slowdown(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
+    match percent.filter(|percent| (0.0..=1000.0).contains(percent)) {
+        Some(share) if share > 0.0 && share < 1.0 && !text.contains('%') => {
+            Err(format!("write {}% or {share}%", (share * 1e4).round() / 100.0))
+        }
+        percent => percent
+            .map(|percent| percent / 100.0)
+            .ok_or("write a percentage from 0% to 1000%".into()),
+    }
+}
+
+pub(super) fn moment(text: &str) -> Result<Timestamp, String> {
+    let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse()?);
+    text.parse()
+        .or_else(in_utc)
+        .map_err(|_| "write a day or a time, as in 2026-11-01 or 2026-11-01T12:00Z".into())
 }
 
 pub(super) fn cpus(text: &str) -> Result<MilliCpu, String> {

@@ -11,7 +11,7 @@ const MAX_LINE: Bytes = Bytes::mib(1);
 
 pub(super) struct Line {
     pub(super) number: u64,
-    /// Trimmed, and not empty.
+    /// Not blank, and trimmed of all but tabs, which may separate cells.
     pub(super) text: String,
 }
 
@@ -60,7 +60,7 @@ impl<'a, R: BufRead + 'a> Lines<R> {
             }
             Ok(_) => {
                 self.reader = Some(reader);
-                Some(Ok(String::from_utf8_lossy(&line).trim().into()))
+                Some(Ok(String::from_utf8_lossy(&line).trim_matches([' ', '\r', '\n']).into()))
             }
             Err(error) => Some(Err(format!("{error}, so the rest is left"))),
         }
@@ -73,7 +73,7 @@ impl<R: BufRead> Iterator for Lines<R> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             match self.read()? {
-                Ok(text) if text.is_empty() => {}
+                Ok(text) if text.trim().is_empty() => {}
                 Ok(text) => return Some(Ok(Line { number: self.number, text })),
                 Err(why) => return Some(Err(Row::Bad { line: self.number, why })),
             }

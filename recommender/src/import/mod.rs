@@ -4,9 +4,12 @@
 mod accounting;
 mod grid_engine;
 mod lines;
+mod nextflow;
 mod qacct;
 mod sacct;
 mod slurm_job;
+mod table;
+mod trace;
 
 use std::io::{self, BufReader, Read};
 
@@ -14,11 +17,12 @@ use encoding_rs_io::DecodeReaderBytes;
 use snugfit_proto::Profile;
 
 use self::lines::{Line, Lines};
+pub(crate) use self::nextflow::PLATFORM as NEXTFLOW;
 
 /// A title or a banner may take up this much above the first record.
 const HEAD_BYTES: u64 = 64 * 1024;
 
-pub(crate) const FORMATS: &str = "the output of `recommend export`, Grid Engine's accounting file, `qacct -j` or `sacct --parsable2`";
+pub(crate) const FORMATS: &str = "the output of `recommend export`, a trace CSV, a Nextflow trace, Grid Engine's accounting file, `qacct -j` or `sacct --parsable2`";
 
 pub(crate) enum Row {
     Run {
@@ -53,16 +57,20 @@ pub(crate) enum Format {
     Accounting,
     Qacct,
     Sacct,
+    Trace,
+    Nextflow,
 }
 
 impl Format {
     fn of(line: &str) -> Option<Self> {
         type Test = fn(&str) -> bool;
-        let tests: [(Test, _); 4] = [
+        let tests: [(Test, _); 6] = [
             (|line| line.starts_with('{'), Self::Profiles),
             (accounting::starts_here, Self::Accounting),
             (qacct::starts_here, Self::Qacct),
             (sacct::is_header, Self::Sacct),
+            (trace::is_header, Self::Trace),
+            (nextflow::is_header, Self::Nextflow),
         ];
         tests.into_iter().find(|(test, _)| test(line.trim())).map(|(_, format)| format)
     }
@@ -111,6 +119,10 @@ impl<'a> Source<'a> {
             Format::Accounting => accounting::rows(self.lines, defaults),
             Format::Qacct => self.lines.through(qacct::Reader::new(defaults)),
             Format::Sacct => self.lines.through(sacct::Reader::new(defaults)),
+            Format::Trace => self.lines.through(table::Reader::new(&trace::KIND, defaults.scope)),
+            Format::Nextflow => {
+                self.lines.through(table::Reader::new(&nextflow::KIND, defaults.scope))
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use snugfit_proto::{Booked, Bytes, Profile, Scheduler, Workload};
 
 use crate::{
     platform::Consumable,
-    sizing::{Measure, Sizing, is_complete},
+    sizing::{Goal, Measure, Sizing, is_complete},
 };
 
 const SCHEMA: u32 = 1;
@@ -58,7 +58,7 @@ impl Entry {
     /// `None` if the runs leave any doubt.
     pub(crate) fn of(runs: &[Profile]) -> Option<Self> {
         runs.iter().find(|run| run.platform.as_str() == Scheduler::GridEngine.platform())?;
-        let sizing = Sizing::safe(runs, &MEASURES);
+        let sizing = Sizing::of(runs, &MEASURES, Goal::default());
         let sure = sizing.memory.iter().chain(&sizing.other_memory);
         let sure = sure.filter(|own| own.target.may_lower && own.whole_runs >= LEAST_RUNS);
         let entry = Self {

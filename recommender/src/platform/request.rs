@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use super::{Booking, Hosting, Market};
 use crate::{finding::Finding, placement::Demand, sizing::Measure};
@@ -58,6 +58,10 @@ impl Request {
 #[derive(Default)]
 pub(crate) struct Rules {
     pub(crate) form: Form,
+    /// In the whole job.
+    pub(crate) tasks: Option<u32>,
+    /// For one task.
+    pub(crate) time_limit: Option<Millis>,
     /// The tasks' CPUs are part of the job's shape, so history does not change them.
     pub(crate) cpu_is_fixed: bool,
     /// CPUs come in multiples of this.

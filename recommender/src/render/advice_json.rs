@@ -8,6 +8,7 @@ use crate::{
     document::Edit,
     finding::Finding,
     report::{Plan, Report, Status},
+    sizing::{Confidence, MemorySizing},
 };
 
 #[derive(Serialize)]
@@ -27,6 +28,9 @@ struct Entry<'a> {
     evidence: Evidence,
     current: Option<&'a Plan>,
     recommended: Option<&'a Plan>,
+    /// Under `thrifty`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempts_mib: Option<Vec<u64>>,
     alternatives: Vec<Alternative<'a>>,
     edits: Vec<FileEdit<'a>>,
     written: bool,
@@ -39,6 +43,8 @@ struct Evidence {
     succeeded: usize,
     out_of_memory: usize,
     peak_memory_mib: Option<u64>,
+    confidence: Option<Confidence>,
+    predicted_slowdown: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -72,10 +78,21 @@ fn entry(report: &Report) -> Entry<'_> {
             runs: sizing.runs,
             succeeded: sizing.succeeded,
             out_of_memory: sizing.out_of_memory,
-            peak_memory_mib: sizing.memory.map(|memory| memory.peak).map(Bytes::whole_mib),
+            peak_memory_mib: sizing.memory.as_ref().map(|memory| memory.peak).map(Bytes::whole_mib),
+            confidence: sizing.memory.as_ref().map(MemorySizing::confidence),
+            predicted_slowdown: report
+                .recommended
+                .as_ref()
+                .and_then(|plan| sizing.slowdown_on(plan.cpu?))
+                .map(|share| (share * 1e4).round() / 1e4),
         },
         current: report.current.as_ref(),
         recommended: report.recommended.as_ref(),
+        attempts_mib: sizing
+            .memory
+            .as_ref()
+            .filter(|memory| memory.attempts.len() > 1)
+            .map(|memory| memory.attempts.iter().map(|size| size.whole_mib()).collect()),
         alternatives: report.alternatives.iter().map(alternative).collect(),
         edits: report.edits.iter().map(|(file, edit)| FileEdit { file, edit }).collect(),
         written: !report.written_to.is_empty() && report.fault.is_none(),

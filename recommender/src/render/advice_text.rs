@@ -5,7 +5,7 @@ use crate::{
     advice::WORTHWHILE_SAVING,
     finding::{Finding, Severity},
     report::{Plan, Pricing, Report, Status},
-    sizing::{CpuSizing, MAX_SLOWDOWN, Measure, MemorySizing, PAD, Sizing},
+    sizing::{Confidence, CpuSizing, Goal, Measure, MemorySizing, PAD, Sizing},
 };
 
 pub(crate) fn render(report: &Report) -> String {
@@ -132,13 +132,24 @@ fn verdict(report: &Report) -> String {
 fn reasons(report: &Report) -> String {
     let Report { stated, sizing, .. } = report;
     let pricing = report.recommended.as_ref().and_then(|plan| plan.pricing.as_ref());
+    let measured = sizing.memory.as_ref().filter(|_| stated.memory.is_none());
     let lines = [
         ("Runs", (sizing.runs > 0).then(|| runs(sizing))),
         (
             "Memory",
-            stated.memory.map(|size| format!("{size}, as stated")).or(sizing.memory.map(memory)),
+            stated
+                .memory
+                .map(|size| format!("{size}, as stated"))
+                .or(measured.map(|own| memory(own, sizing.goal))),
         ),
-        ("CPU", stated.cpu.map(|cpus| format!("{cpus}, as stated")).or(sizing.cpu.map(cpu))),
+        ("Trust", measured.map(confidence)),
+        (
+            "CPU",
+            stated
+                .cpu
+                .map(|cpus| stated_cpu(cpus, sizing))
+                .or(sizing.cpu.map(|own| cpu(own, sizing.goal))),
+        ),
         ("Machine", pricing.map(machine)),
         ("Price", pricing.and_then(price)),
         ("Next", (!report.alternatives.is_empty()).then(|| alternatives(&report.alternatives))),
@@ -161,26 +172,60 @@ fn runs(sizing: &Sizing) -> String {
     format!("{}; the longest took {}", present.collect::<Vec<_>>().join(", "), sizing.longest)
 }
 
-fn memory(sizing: MemorySizing) -> String {
-    let MemorySizing { peak, margin_percent, spread, with_headroom, killed_at, target, .. } =
+fn memory(sizing: &MemorySizing, goal: Goal) -> String {
+    let &MemorySizing { peak, expected, margin_percent, with_headroom, killed_at, target, .. } =
         sizing;
-    let at_least = if target.may_lower { "" } else { "at least " };
-    match killed_at.filter(|_| target.ample > with_headroom) {
-        Some(killed_at) => format!("killed at {killed_at}, doubled = {at_least}{}", target.ample),
-        None => {
-            let spread =
-                if spread.0 > 0 { format!(" + {spread} for spread") } else { String::new() };
-            let what = match sizing.measure {
-                Measure::AddressSpace { .. } if sizing.whole_runs > 0 => "address space",
-                Measure::Need => "peak",
-                _ => "summed resident peak",
-            };
-            format!("{what} {peak} + {margin_percent}%{spread} + {PAD} = {at_least}{with_headroom}")
-        }
+    let what = match sizing.measure {
+        Measure::AddressSpace { .. } if sizing.whole_runs > 0 => "address space",
+        Measure::Need => "peak",
+        _ => "summed resident peak",
+    };
+    if sizing.attempts.len() > 1 {
+        let sizes: Vec<_> = sizing.attempts.iter().map(ToString::to_string).collect();
+        return format!("{what} {peak}; the cheapest attempts are {}", sizes.join(", then "));
     }
+    let at_least = if target.may_lower { "" } else { "at least " };
+    if let Some(killed_at) = killed_at.filter(|_| target.ample > with_headroom) {
+        return format!("killed at {killed_at}, doubled = {at_least}{}", target.ample);
+    }
+    let start = match (expected == peak, sizing.is_growing) {
+        (true, _) => format!("{what} {peak}"),
+        (false, true) => format!("{what} {peak} and growing, so {expected}"),
+        (false, false) => format!("{what} {peak}; at this input {expected}"),
+    };
+    let tasks = if goal.tasks > 1 { format!(" for {} tasks", goal.tasks) } else { String::new() };
+    let capped = match target.ample < with_headroom {
+        true => format!(", but {} is near a request that has always been enough", target.ample),
+        false => String::new(),
+    };
+    format!("{start} + {margin_percent}%{tasks} + {PAD} = {at_least}{with_headroom}{capped}")
 }
 
-fn cpu(sizing: CpuSizing) -> String {
+fn confidence(sizing: &MemorySizing) -> String {
+    let odds = match sizing.risk {
+        _ if !sizing.target.may_lower => "; the true need may be higher".into(),
+        Some(risk) if risk > 0.01 => format!("; about 1 task in {:.0} may need more", risk.recip()),
+        Some(_) if sizing.confidence() == Confidence::High => {
+            "; at most about 1 task in 100 should need more".into()
+        }
+        Some(_) => ", which may not include the largest task".into(),
+        None => String::new(),
+    };
+    format!(
+        "{} confidence, from {}{odds}",
+        word(sizing.confidence()),
+        counted(sizing.whole_runs as u64, "whole run")
+    )
+}
+
+fn stated_cpu(cpus: snugfit_proto::MilliCpu, sizing: &Sizing) -> String {
+    let slowdown = sizing
+        .slowdown_on(cpus)
+        .map(|share| format!("; predicted slow-down is {:.1}%", share * 100.0));
+    format!("{cpus}, as stated{}", slowdown.unwrap_or_default())
+}
+
+fn cpu(sizing: CpuSizing, goal: Goal) -> String {
     if !sizing.target.may_lower {
         return format!(
             "mean use {:.2}; needs at least {}",
@@ -193,7 +238,7 @@ fn cpu(sizing: CpuSizing) -> String {
         f64::from(sizing.mean),
         sizing.target.ample,
         sizing.slowdown * 100.0,
-        MAX_SLOWDOWN * 100.0
+        (goal.max_slowdown * 1e4).round() / 100.0
     )
 }
 

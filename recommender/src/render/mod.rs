@@ -2,10 +2,12 @@
 
 pub(crate) mod advice_json;
 pub(crate) mod advice_text;
+pub(crate) mod backtest;
 pub(crate) mod catalog;
 pub(crate) mod check_text;
 pub(crate) mod history;
 pub(crate) mod machines;
+pub(crate) mod nextflow;
 pub(crate) mod trace;
 
 use std::{

@@ -1,9 +1,12 @@
 //! Which of a run's memory figures a platform holds it to, and what each run shows of that.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use serde::{Deserialize, Serialize};
-use snugfit_proto::{Bytes, Method, Outcome, PeakBasis, Profile};
+use snugfit_proto::{Bytes, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile};
 
 use super::is_complete;
+use crate::import::NEXTFLOW;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,15 +27,23 @@ pub(crate) struct Reading {
     /// The peak is all that the task needed. Otherwise it is a lower bound.
     pub(crate) is_whole: bool,
     pub(crate) was_blind: bool,
-    pub(crate) death: Option<Death>,
+    pub(super) death: Option<Death>,
+    pub(crate) input: Option<Bytes>,
+    pub(crate) request: Option<Bytes>,
+    pub(crate) duration: Millis,
+    /// Those that it was charged for.
+    pub(crate) cpus: MilliCpu,
+    /// Equal for tasks that were submitted together.
+    pub(super) job: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Death {
-    /// `reached` is how far a later success has to get, to show that the task can finish.
-    OutOfMemory { at: Option<Bytes>, reached: Option<Bytes> },
-    /// A kill from outside the kernel shows only as SIGKILL, and an exhausted machine as silence.
-    Suspicious,
+pub(super) struct Death {
+    /// Set if it is known to have been for memory. A kill from outside the kernel shows only as
+    /// SIGKILL, and an exhausted machine as silence.
+    pub(super) killed_at: Option<Bytes>,
+    /// How far a later success has to get, to show that the task can finish.
+    pub(super) reached: Option<Bytes>,
 }
 
 impl Measure {
@@ -57,7 +68,7 @@ impl Measure {
         }
     }
 
-    fn reading(self, run: &Profile, reserve: Bytes) -> Reading {
+    pub(crate) fn reading(self, run: &Profile, reserve: Bytes) -> Reading {
         let measured = self.measured(run);
         let peak = measured.or_else(|| Some(Self::SummedRss.measured(run)? + reserve));
         let covers_every_process = matches!(
@@ -69,21 +80,36 @@ impl Measure {
         let is_doubtful =
             run.memory.peak_may_be_missed || run.method == Method::Proc || peak.is_none();
         let death = if run.ran_out_of_memory() {
-            Some(Death::OutOfMemory {
-                at: peak.max(granted),
+            Some(Death {
+                killed_at: peak.max(granted),
                 reached: peak.max(granted.filter(|_| is_doubtful)),
             })
         } else {
             (run.outcome == Outcome::Lost || run.exit_code == Some(128 + 9))
-                .then_some(Death::Suspicious)
+                .then_some(Death { killed_at: None, reached: peak })
         };
         Reading {
             peak,
             is_whole: measured.is_some() && covers_every_process && is_complete(run),
             was_blind: run.memory.peak_may_be_missed,
             death,
+            input: run.input.filter(|&size| size > Bytes(0)),
+            request: run.allowance.requested_memory,
+            duration: run.duration,
+            cpus: run.allowance.requested_cpus.or(run.cpu.mean).unwrap_or(MilliCpu::cpus(1)),
+            job: job(run),
         }
     }
+}
+
+/// A Nextflow trace does not name its run, so there a day's tasks count as one job.
+fn job(run: &Profile) -> Option<u64> {
+    let named = run
+        .job_id
+        .as_ref()
+        .map(|id| BuildHasherDefault::<DefaultHasher>::new().hash_one(id.as_str()));
+    let day = run.started_at.as_second().unsigned_abs() / 86_400;
+    named.or((run.platform.as_str() == NEXTFLOW).then_some(day))
 }
 
 /// A refused allocation leaves no trace but a failure, at a peak that may be far below the need.

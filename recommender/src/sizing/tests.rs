@@ -5,7 +5,7 @@ use snugfit_proto::{
     PeakBasis, Profile,
 };
 
-use super::{Measure, Sizing};
+use super::{Goal, Measure, Policy, Sizing};
 
 fn peaked(outcome: Outcome, mib: u64) -> Profile {
     let mut run = Profile { outcome, ..Profile::default() };
@@ -15,7 +15,7 @@ fn peaked(outcome: Outcome, mib: u64) -> Profile {
 
 /// The request in MiB, and whether it may lower the present one.
 fn memory(runs: &[Profile]) -> (u64, bool) {
-    let target = Sizing::safe(runs, &[Measure::Need]).memory.unwrap().target;
+    let target = Sizing::of(runs, &[Measure::Need], Goal::default()).memory.unwrap().target;
     (target.ample.whole_mib(), target.may_lower)
 }
 
@@ -33,25 +33,22 @@ fn busy(limit: u32, phases: &[(f64, f64)]) -> Profile {
 }
 
 fn cpus(runs: &[Profile]) -> (u32, bool) {
-    let target = Sizing::safe(runs, &[Measure::Need]).cpu.unwrap().target;
+    let target = Sizing::of(runs, &[Measure::Need], Goal::default()).cpu.unwrap().target;
     (target.ample.0 / 1000, target.may_lower)
 }
 
 #[test]
 fn headroom_shrinks_as_runs_agree() {
     let same = |count| memory(&vec![peaked(Succeeded, 1000); count]);
-    assert_eq!([same(1), same(4), same(100)], [(1464, true), (1314, true), (1194, true)]);
+    assert_eq!([same(1), same(4), same(100)], [(2114, true), (1314, true), (1114, true)]);
 }
 
 #[test]
 fn varied_peaks_and_blind_sampling_add_headroom() {
-    assert_eq!(
-        memory(&[100, 400, 700, 1000].map(|mib| peaked(Succeeded, mib))),
-        (1314 + 225, true)
-    );
+    assert_eq!(memory(&[100, 400, 700, 1000].map(|mib| peaked(Succeeded, mib))), (1914, true));
     let mut blind = peaked(Succeeded, 1000);
     blind.memory.peak_may_be_missed = true;
-    assert_eq!(memory(&[blind]), (1564, true));
+    assert_eq!(memory(&[blind]), (2214, true));
 }
 
 #[test]
@@ -59,9 +56,9 @@ fn a_kill_doubles_the_limit_until_a_later_success_gets_further() {
     let mut killed = peaked(OutOfMemory, 990);
     killed.allowance.limit_memory = Some(Bytes::mib(1000));
     assert_eq!(memory(&[killed.clone()]), (2000, false));
-    assert_eq!(memory(&[peaked(Succeeded, 950), killed.clone()]), (2000, false));
-    assert_eq!(memory(&[killed.clone(), peaked(Succeeded, 1100)]), (2000, false));
-    assert_eq!(memory(&[peaked(Succeeded, 1100), killed]), (1604, true));
+    assert_eq!(memory(&[peaked(Succeeded, 950), killed.clone()]), (2094, false));
+    assert_eq!(memory(&[killed.clone(), peaked(Succeeded, 1100)]), (2319, false));
+    assert_eq!(memory(&[peaked(Succeeded, 1100), killed]), (2319, true));
 }
 
 #[test]
@@ -75,22 +72,128 @@ fn a_small_success_does_not_settle_a_kill_whose_peak_was_missed() {
 #[test]
 fn a_run_that_was_lost_or_got_sigkill_blocks_lowering_until_one_gets_further() {
     for dead in [peaked(Lost, 900), Profile { exit_code: Some(137), ..peaked(Failed, 900) }] {
-        assert_eq!(memory(&[dead.clone(), peaked(Succeeded, 1000)]), (1464, false));
-        assert_eq!(memory(&[peaked(Succeeded, 1000), dead]), (1464, true));
+        assert_eq!(memory(&[dead.clone(), peaked(Succeeded, 1000)]), (2114, false));
+        assert_eq!(memory(&[peaked(Succeeded, 1000), dead]), (2114, true));
     }
 }
 
 #[test]
 fn a_failure_blocks_lowering_only_if_it_outgrew_the_successes() {
-    assert_eq!(memory(&[peaked(Failed, 10), peaked(Succeeded, 1000)]), (1464, true));
-    assert_eq!(memory(&[peaked(Failed, 2000), peaked(Succeeded, 1000)]), (2864, false));
+    assert_eq!(memory(&[peaked(Failed, 10), peaked(Succeeded, 1000)]), (2114, true));
+    assert_eq!(memory(&[peaked(Failed, 2000), peaked(Succeeded, 1000)]), (4164, false));
 }
 
 #[test]
 fn the_peak_of_one_process_never_lowers_a_request() {
     let mut run = peaked(Succeeded, 1000);
     run.memory.peak_basis = PeakBasis::LargestProcess;
-    assert_eq!(memory(&[run]), (1464, false));
+    assert_eq!(memory(&[run]), (2114, false));
+}
+
+/// Oldest first, each a peak and an input in MiB.
+fn history(runs: impl IntoIterator<Item = (u64, u64)>) -> Vec<Profile> {
+    let run = |(peak, input)| Profile { input: Some(Bytes::mib(input)), ..peaked(Succeeded, peak) };
+    let mut runs: Vec<_> = runs.into_iter().map(run).collect();
+    runs.reverse();
+    runs
+}
+
+fn attempts(runs: &[Profile], goal: Goal) -> Vec<u64> {
+    Sizing::of(runs, &[Measure::Need], goal)
+        .memory
+        .unwrap()
+        .attempts
+        .iter()
+        .map(|size| size.whole_mib())
+        .collect()
+}
+
+#[test]
+fn a_job_of_many_tasks_gets_more_headroom() {
+    let runs = history((0..200).map(|index| (1000 + index * 37 % 200, 1)));
+    let [one, some, many] =
+        [1, 50, 5000].map(|tasks| attempts(&runs, Goal { tasks, ..Goal::default() })[0]);
+    assert!(one < some && some < many && many < 1700, "{one} {some} {many}");
+}
+
+#[test]
+fn input_size_counts_where_it_predicts_the_peak() {
+    let inputs = || (0..40).map(|index| 100 + index * 370 % 900);
+    let at = |runs: &[Profile], mib| {
+        attempts(runs, Goal { input: Some(Bytes::mib(mib)), ..Goal::default() })[0]
+    };
+    let linear = history(inputs().map(|input| (500 + 4 * input, input)));
+    for input in [100, 500, 1000, 10_000] {
+        let need = 500 + 4 * input;
+        assert!(
+            (need..need * 3 / 2).contains(&at(&linear, input)),
+            "{input}: {}",
+            at(&linear, input)
+        );
+    }
+    let flat = history(inputs().map(|input| (2000, input)));
+    assert_eq!(at(&flat, 100), at(&flat, 900));
+    assert!(at(&flat, 2000) < 2400);
+    assert!(at(&history([(2000, 100); 9]), 300) > 6000, "inputs that never varied tell nothing");
+}
+
+#[test]
+fn a_change_is_followed_and_a_rare_large_task_is_not_forgotten() {
+    let levels = |levels: &[(u64, usize)]| {
+        history(levels.iter().flat_map(|&(peak, count)| vec![(peak, 1); count]))
+    };
+    assert!(memory(&levels(&[(8000, 50), (2000, 25)])).0 < 2400);
+    assert!(memory(&levels(&[(8000, 50), (2000, 19)])).0 > 8000);
+    assert!(memory(&levels(&[(2000, 50), (8000, 1)])).0 > 8000);
+    assert!(memory(&levels(&[(2000, 50), (8000, 1), (2000, 5000)])).0 > 8000);
+    let mut one_job = levels(&[(8000, 50), (2000, 50)]);
+    one_job.iter_mut().for_each(|run| run.job_id = Some(snugfit_proto::Name::fit("sorted")));
+    assert!(memory(&one_job).0 > 8000);
+}
+
+#[test]
+fn a_growing_workload_is_sized_for_where_it_is_heading() {
+    let peak = |run: i32| (1000.0 * 1.06_f64.powi(run)) as u64;
+    let runs = history((0..120).map(|run| (peak(run), 1)));
+    assert!(memory(&runs).0 > peak(122));
+    assert!(
+        attempts(&runs, Goal { policy: Policy::Thrifty, ..Goal::default() })[0] > peak(119) / 2
+    );
+}
+
+#[test]
+fn doubt_does_not_raise_a_request_that_has_been_enough_but_a_thin_margin_does() {
+    let asked = |mib| {
+        let mut run = peaked(Succeeded, 1000);
+        run.allowance.requested_memory = Some(Bytes::mib(mib));
+        memory(&[run]).0
+    };
+    assert_eq!([900, 1010, 1500, 9000].map(asked), [2114, 1114, 1500, 2114]);
+}
+
+#[test]
+fn thrifty_leaves_a_rare_large_task_to_a_retry() {
+    let runs = history((0..300).map(|index| (if index % 50 == 0 { 30_000 } else { 2000 }, 1)));
+    let series = attempts(&runs, Goal { policy: Policy::Thrifty, ..Goal::default() });
+    assert!((2000..2200).contains(&series[0]) && series[1] >= 30_000, "{series:?}");
+}
+
+#[test]
+fn the_cheapest_number_of_cpus_within_the_slowdown_is_chosen() {
+    let cpus = |mib, max_slowdown| {
+        let run = Profile {
+            memory: peaked(Succeeded, mib).memory,
+            ..busy(16, &[(1.0, 80.0), (8.0, 20.0)])
+        };
+        Sizing::of(&[run], &[Measure::Need], Goal { max_slowdown, ..Goal::default() })
+            .cpu
+            .unwrap()
+            .target
+            .ample
+            .0
+            / 1000
+    };
+    assert_eq!([cpus(100, 0.0), cpus(100, 0.25), cpus(200_000, 0.25)], [8, 4, 8]);
 }
 
 #[test]
@@ -149,6 +252,16 @@ proptest! {
         let before = memory(&runs).0;
         let peak = extra.memory.peak.unwrap().whole_mib();
         runs.insert(0, extra);
-        prop_assert!(memory(&runs).0 >= before.max(peak + peak / 10));
+        prop_assert!(memory(&runs).0 >= before.max(peak + peak / 20));
+    }
+
+    #[test]
+    fn attempts_rise_and_end_above_every_peak(
+        runs in prop::collection::vec(prop_oneof![4 => any_run(&[Succeeded]), 1 => any_run(CUT_SHORT)], 1..19),
+        input in prop::option::of(any::<u64>().prop_map(Bytes)),
+    ) {
+        let series = attempts(&runs, Goal { policy: Policy::Thrifty, input, ..Goal::default() });
+        let highest = runs.iter().filter_map(|run| run.memory.peak).max().unwrap().whole_mib();
+        prop_assert!(series.is_sorted_by(|a, b| a < b) && series.last() > Some(&highest), "{series:?}");
     }
 }

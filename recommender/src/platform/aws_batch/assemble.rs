@@ -164,6 +164,18 @@ impl<'a> Parts<'a> {
             tasks_per_machine: Setting::unset(memory.line),
             hosting: Hosting::unknown(memory.line, "the machine is not known"),
             rules: Rules {
+                tasks: self
+                    .all
+                    .submissions_of(job)
+                    .chain([job])
+                    .filter_map(|own| own.array_size)
+                    .max(),
+                time_limit: self
+                    .all
+                    .submissions_of(job)
+                    .chain([job])
+                    .filter_map(|own| own.time_limit)
+                    .min(),
                 cpu_is_fixed: self.shape().nodes.is_some() || spec.nodes.is_some(),
                 cpu_step: Some(MilliCpu::cpus(1)),
                 memory_is_limit: true,

@@ -40,6 +40,7 @@ pub(super) struct Job {
     pub(super) arch: Arch,
     pub(super) place: Option<Place>,
     pub(super) array_size: Option<u32>,
+    pub(super) time_limit: Option<snugfit_proto::Millis>,
     /// Keys of `describe` output, with the line of the first.
     pub(super) read_only: Option<(usize, String)>,
     pub(super) containers: Vec<Spec>,
@@ -97,6 +98,10 @@ const SUBMISSION: Keys = Keys {
     container_in_range: "containerOverrides",
 };
 
+fn time_limit(job: &Field<'_>) -> Option<snugfit_proto::Millis> {
+    Some((job.peek("timeout.attemptDurationSeconds").whole_number()? as f64).into())
+}
+
 impl Job {
     pub(super) fn definition(field: &Field<'_>, home: Home, root: &Node) -> Result<Self, Problem> {
         let capability = field.at("platformCapabilities")?.first();
@@ -121,6 +126,7 @@ impl Job {
             arch: if properties.iter().any(is_arm) { Arch::Arm } else { Arch::X86 },
             place: source::place(field, &["jobDefinitionArn", "arn"]),
             array_size: None,
+            time_limit: time_limit(field),
             read_only: first_read_only.map(|key| (field.peek(key).line, read_only.join(", "))),
             containers: Reader { keys: &DEFINITION, format: home.format, root }
                 .containers(field)?,
@@ -137,6 +143,7 @@ impl Job {
             revision: parts.next().and_then(|revision| revision.parse().ok()),
             is_submission: true,
             place: source::place(field, &["jobDefinition", "jobQueue"]),
+            time_limit: time_limit(field),
             array_size: field.at("arrayProperties.size")?.count()?.get(),
             containers: Reader { keys: &SUBMISSION, format: home.format, root }
                 .containers(field)?,
@@ -166,6 +173,7 @@ impl Job {
             arch: Arch::X86,
             place: None,
             array_size: None,
+            time_limit: None,
             read_only: None,
             containers: Vec::new(),
         }

@@ -4,6 +4,7 @@ mod ask;
 mod body;
 mod booking;
 mod directive;
+mod limits;
 mod review;
 mod script;
 #[cfg(test)]

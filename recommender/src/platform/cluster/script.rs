@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, rc::Rc};
 
 use snugfit_proto::{Bytes, MilliCpu, Scheduler};
 
-use super::{Booking, Directives, Host, Written, review::Review, wrap};
+use super::{Booking, Directives, Host, Written, limits, review::Review, wrap};
 use crate::{
     document::{Edit, lines},
     finding::Finding,
@@ -90,7 +90,12 @@ impl Script {
             machine: Setting::unset(line),
             tasks_per_machine: Setting::unset(line),
             hosting: Hosting::Cluster(booking.clone()),
-            rules: Rules { cpu_step: Some(MilliCpu::cpus(1)), ..Rules::default() },
+            rules: Rules {
+                tasks: limits::array_size(&directives),
+                time_limit: limits::time_limit(&directives),
+                cpu_step: Some(MilliCpu::cpus(1)),
+                ..Rules::default()
+            },
             findings,
         };
         let text = file.document.text().into();

@@ -75,6 +75,8 @@ impl TaskGroup {
         let hosting = asked.hosting(context, situation, &mut survey)?;
         let sizes = || limits.iter().filter_map(container::Limits::memory);
         let rules = Rules {
+            tasks: super::schedule::task_count(group)?.get(),
+            time_limit: super::schedule::time_limit(spec),
             cpu_is_fixed: asked.is_one_group,
             inner_limits: sizes()
                 .min()

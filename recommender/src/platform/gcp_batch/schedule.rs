@@ -1,5 +1,7 @@
 //! Where a job may run, and how many of its tasks at once.
 
+use snugfit_proto::Millis;
+
 use super::{Fields, reservation::segment_after};
 use crate::{
     catalog::Cloud,
@@ -42,18 +44,28 @@ impl Locations {
     }
 }
 
-pub(super) fn concurrency(
-    group: &Field<'_>,
-    findings: &mut Vec<Finding>,
-) -> Result<Concurrency, Problem> {
+pub(super) fn task_count(group: &Field<'_>) -> Result<Setting<u32>, Problem> {
     let environments = group.at("taskEnvironments")?;
-    let count = match environments.items().len() {
+    Ok(match environments.items().len() {
         _ if environments.is_placeholder() => {
             Setting { value: Value::Placeholder, line: environments.line }
         }
         0 => group.at("taskCount")?.count()?.or_default(1),
         listed => Setting { value: Value::Written(listed as u32), line: environments.line },
-    };
+    })
+}
+
+/// Written as `3600s`, or as `{seconds: 3600}`.
+pub(super) fn time_limit(spec: &Field<'_>) -> Option<Millis> {
+    let text = spec.peek("maxRunDuration").text().or(spec.peek("maxRunDuration.seconds").text())?;
+    text.trim_end_matches('s').parse().ok().filter(|&seconds: &f64| seconds > 0.0).map(Millis::from)
+}
+
+pub(super) fn concurrency(
+    group: &Field<'_>,
+    findings: &mut Vec<Finding>,
+) -> Result<Concurrency, Problem> {
+    let count = task_count(group)?;
     let parallelism = group.at("parallelism")?.count()?;
     if group.at("schedulingPolicy")?.text() == Some("IN_ORDER") {
         return Ok(Concurrency::Waves { at_once: 1, total: count.get().unwrap_or(1) });
