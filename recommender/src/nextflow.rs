@@ -30,10 +30,9 @@ impl Process {
         let all = Sizing::of(runs, &[Measure::Need], Goal { policy, ..Goal::default() });
         let sizing = all.memory?;
         // Where a task may need more than any has shown, the request is not lowered.
-        let asked = runs
-            .iter()
-            .filter(|run| run.attempt <= Some(1))
-            .find_map(|run| run.allowance.requested_memory);
+        let first_attempts = runs.iter().filter(|run| run.attempt <= Some(1));
+        let requests = || first_attempts.clone().filter_map(|run| run.allowance.requested_memory);
+        let (asked, most_asked) = (requests().next(), requests().max());
         let kept =
             if sizing.target.may_lower { LEAST_MEMORY } else { asked.or(sizing.killed_at)? };
         let mut attempts: Vec<Bytes> = Vec::new();
@@ -60,15 +59,18 @@ impl Process {
         // The last attempt has all that the pipeline gave before.
         attempts.last_mut().into_iter().for_each(|last| {
             *last = gaps.avoid(
-                Bytes::mib(asked.unwrap_or_default().max(*last).whole_mib()),
+                Bytes::mib(most_asked.unwrap_or_default().max(*last).whole_mib()),
                 Bytes(u64::MAX),
             )
         });
-        let cpus = all.cpu.filter(|cpu| cpu.target.may_lower).map(|cpu| cpu.target.ample.0 / 1000);
+        let cpus = match all.cpu {
+            Some(cpu) => cpu.target.may_lower.then_some(cpu.target.ample.0 / 1000),
+            None => cpus_from_means(runs),
+        };
         Some(Self {
             name,
             successes: all.succeeded,
-            cpus: bounded_cpus(cpus.or_else(|| cpus_from_means(runs)), runs),
+            cpus: bounded_cpus(cpus, runs),
             sizing,
             attempts,
         })
@@ -93,7 +95,7 @@ fn bounded_cpus(cpus: Option<u32>, runs: &[Profile]) -> Option<u32> {
         Some(asked) => Some(cpus?.min(asked.0.div_ceil(1000)).max(1)),
         None => cpus.map(|cpus| {
             let highest_mean = runs.iter().filter_map(|run| run.cpu.mean).max().unwrap_or_default();
-            cpus.min(highest_mean.0.div_ceil(1000).max(1))
+            cpus.min((highest_mean.0.saturating_add(750) / 1000).max(1))
         }),
     }
 }

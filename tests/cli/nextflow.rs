@@ -85,3 +85,15 @@ fn a_kill_is_outgrown_and_a_name_stays_text() {
     assert_eq!(ladder(&config)[0], 12_288);
     assert!(config.contains(r"withName: '\\x{21}a\\x{27}b\\x{2e}\\x{2a}' {"), "{config}");
 }
+
+#[test]
+fn a_kill_of_unknown_size_stands_until_that_task_succeeds() {
+    for (retried, status) in [("other", 1), ("big", 0)] {
+        let trace = format!(
+            "name,status,exit,submit,realtime,peak_rss\nA (big),FAILED,137,2026-01-01,1m,-\nA ({retried}),COMPLETED,0,2026-01-02,1m,1 GB\n"
+        );
+        let sandbox = Sandbox::new().with("trace.txt", trace);
+        sandbox.recommend("nextflow trace.txt").exits(status);
+        sandbox.recommend("nextflow trace.txt --output trace.txt").exits(2);
+    }
+}

@@ -5,7 +5,7 @@ use snugfit_proto::{Bytes, PeakBasis};
 
 use crate::support::{
     Sandbox,
-    jobs::{runs, trace},
+    jobs::{definition, runs, trace},
     run_of,
 };
 
@@ -93,10 +93,13 @@ fn forget_drops_all_of_a_workload_or_what_is_before_a_date() {
     for flag in [String::new(), collector.flag()] {
         let run = |words: &str| sandbox.recommend(&format!("{words} {flag}"));
         run("import trace.csv old.jsonl").exits(0);
+        run("forget w --before 2026-09-22").exits(2).says("no date");
+        run("forget w --before 1970-01-02").exits(0);
         assert_eq!(
             run("forget w --before 2026-09-22").exits(0).stdout,
-            "Forgot 590 runs of \"w\", and kept 613.\n"
+            "Forgot 587 runs of \"w\", and kept 613.\n"
         );
+        run("import trace.csv --scope bob").exits(0);
         let summary = run("show w --format json").json();
         assert!(
             summary["runs"] == 613
@@ -104,6 +107,19 @@ fn forget_drops_all_of_a_workload_or_what_is_before_a_date() {
         );
         run("forget w").exits(0);
         run("forget w").exits(1).says("no runs");
-        assert_eq!(sandbox.export(&flag).len(), 1);
+        assert_eq!(sandbox.export(&flag).len(), 1201);
+    }
+}
+
+#[test]
+fn a_row_that_failed_or_has_its_peak_in_another_unit_lowers_nothing() {
+    for (title, cells) in
+        [("exit_code", "500000000,1"), ("Status", "500000000,FAILED"), ("note", "4096,MiB")]
+    {
+        let trace = format!("workload,duration_s,peak_memory_bytes,{title}\nw,60,{cells}\n");
+        let sandbox =
+            Sandbox::new().with("trace.csv", trace).with("job.json", definition(1.0, 16_000));
+        sandbox.recommend("import trace.csv").exits(0);
+        assert_eq!(sandbox.advise("job.json")["status"], "no_advice");
     }
 }

@@ -26,8 +26,8 @@ pub(super) fn unknown_request(resource: &str, flag: &str) -> Finding {
 }
 
 pub(super) fn nothing_finished() -> Finding {
-    let message = "the runs give only lower bounds, and none is above the request; \
-                   measure a run that succeeds, or give --memory and --cpus";
+    let message = "the runs show only the least that a task needs, and the request is above that; \
+        measure a run like the next that succeeds, or give --memory and --cpus";
     Finding::error("only-lower-bounds", message)
 }
 
@@ -241,7 +241,7 @@ pub(super) fn of_evidence(stated: Stated, sizing: &Sizing) -> Vec<Finding> {
                     "a run was killed at {size} and no later one got further, so the true need is unknown"
                 );
                 findings.push(Finding::warning("out-of-memory", message));
-            } else if !measured.target.may_lower {
+            } else if !measured.target.may_lower && !measured.is_input_novel {
                 let message =
                     "runs that were cut short may have needed more, so memory is not lowered";
                 findings.push(Finding::note("memory-lower-bound", message));

@@ -13,14 +13,13 @@ use crate::sizing::{CPU_AS_MEMORY, Evidence, Goal, Measure, MemorySizing, Policy
 
 pub(crate) struct Task {
     pub(crate) id: Option<ShortName>,
-    started_at: Timestamp,
     reading: Reading,
 }
 
 impl From<&Profile> for Task {
     fn from(run: &Profile) -> Self {
         let id = run.task_id.clone().or(run.job_id.clone());
-        Self { id, started_at: run.started_at, reading: Measure::Need.reading(run, Bytes(0)) }
+        Self { id, reading: Measure::Need.reading(run, Bytes(0)) }
     }
 }
 
@@ -84,15 +83,15 @@ impl Backtest {
         mut tasks: Vec<Task>,
         mut decided: impl FnMut(&Task, &[Bytes]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let is_timed = tasks.iter().all(|task| task.started_at != Timestamp::UNIX_EPOCH);
+        let is_timed = tasks.iter().all(|task| task.reading.started_at != Timestamp::UNIX_EPOCH);
         if is_timed {
-            tasks.sort_by_key(|task| task.started_at);
+            tasks.sort_by_key(|task| task.reading.started_at);
         }
         self.tasks += tasks.len();
         let (mut evidence, mut past) = (Evidence::default(), Past::default());
         let mut running = BinaryHeap::<Reverse<(i128, usize)>>::new();
         for (index, task) in tasks.iter().enumerate() {
-            let now = task.started_at.as_nanosecond();
+            let now = task.reading.started_at.as_nanosecond();
             while let Some(&Reverse((_, ended))) =
                 running.peek().filter(|first| !is_timed || first.0.0 <= now)
             {

@@ -20,6 +20,7 @@ pub(super) fn run(
     scope: Option<&str>,
     history: &History,
 ) -> Result<Exit, Failure> {
+    histories::refuse_overwriting(&args.traces, args.decisions.as_deref())?;
     let (mut workloads, name) = (BTreeMap::<Workload, Vec<Task>>::new(), args.workload.as_deref());
     let exit = histories::from_files(&args.traces, scope, |run| {
         if history::is_meant(&run.workload, scope, name) {
@@ -60,13 +61,6 @@ fn replay(
     workloads: BTreeMap<Workload, Vec<Task>>,
     args: &BacktestArgs,
 ) -> io::Result<()> {
-    let is_a_trace = |path: &Path| {
-        let real = path.canonicalize().ok();
-        real.is_some() && args.traces.iter().any(|trace| trace.canonicalize().ok() == real)
-    };
-    if args.decisions.as_deref().is_some_and(is_a_trace) {
-        return Err(io::Error::other("it is the trace itself"));
-    }
     let mut decisions = args.decisions.as_deref().map(Decisions::create).transpose()?;
     let progress =
         indicatif::ProgressBar::new(workloads.values().map(|tasks| tasks.len() as u64).sum());

@@ -67,9 +67,23 @@ pub(super) fn forget(
     history: &History,
 ) -> Result<Exit, Failure> {
     let known = history.read(history::workloads)?;
-    let Some(summary) = choose(&known, scope, name) else {
+    // Unlike `show`, it never takes a stranger's workload just because no other has the name.
+    let own = [
+        Workload::named(scope, name),
+        Workload::guessed(scope, name, Path::new(".")),
+        Workload::named(scope.or(history::user_name().as_deref()), name),
+    ];
+    let Some(summary) =
+        own.iter().find_map(|own| known.iter().find(|summary| summary.workload == *own))
+    else {
         return Ok(missing(scope, name, &known));
     };
+    if before.is_some_and(|time| time.as_second() > 86_400) {
+        let runs = history.read(|store| history::runs(store, &summary.workload, usize::MAX))?;
+        if runs.last().is_some_and(|oldest| oldest.started_at == Timestamp::UNIX_EPOCH) {
+            return Err(Failure::Usage("some of its runs have no date, and would go too; `--before 1970-01-02` drops just those".into()));
+        }
+    }
     let dropped = history.forget(&summary.workload, before)?;
     let (runs, left) = (render::counted(dropped, "run"), summary.runs.saturating_sub(dropped));
     render::print(&format!("Forgot {runs} of {}, and kept {left}.\n", summary.workload))?;

@@ -58,3 +58,14 @@ pub(super) fn stored_workloads(
     let known = history.read(history::workloads)?.into_iter().map(|summary| summary.workload);
     Ok(known.filter(|workload| history::is_meant(workload, scope, name)).collect())
 }
+
+pub(super) fn refuse_overwriting(traces: &[PathBuf], output: Option<&Path>) -> Result<(), Failure> {
+    let output = output.and_then(|path| path.canonicalize().ok());
+    match traces.iter().find(|trace| output.is_some() && trace.canonicalize().ok() == output) {
+        Some(trace) => Err(Failure::Usage(format!(
+            "{} is the trace itself; write to another file",
+            trace.display()
+        ))),
+        None => Ok(()),
+    }
+}

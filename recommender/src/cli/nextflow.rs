@@ -19,6 +19,7 @@ pub(super) fn run(
     scope: Option<&str>,
     history: &History,
 ) -> Result<Exit, Failure> {
+    histories::refuse_overwriting(&args.traces, args.output.as_deref())?;
     let (mut workloads, exit) = runs(args, scope, history)?;
     let is_nextflows = |runs: &[Profile]| runs.iter().any(|run| run.platform.as_str() == NEXTFLOW);
     if workloads.values().any(|runs| is_nextflows(runs)) {
@@ -37,7 +38,7 @@ pub(super) fn run(
         match Process::of(workload.name.clone(), &runs, args.policy, &gaps) {
             Some(process) => processes.push(process),
             None => render::say(format_args!(
-                "{workload} is left as it is, since its runs give only lower bounds"
+                "{workload} is left as it is, since its runs give only lower bounds; `memory` in trace.fields may help"
             )),
         }
     }

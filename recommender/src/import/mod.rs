@@ -19,6 +19,8 @@ use snugfit_proto::Profile;
 use self::lines::{Line, Lines};
 pub(crate) use self::nextflow::PLATFORM as NEXTFLOW;
 
+/// A smaller figure was in some other unit, or no measurement.
+pub(crate) const LEAST_PLAUSIBLE_PEAK: snugfit_proto::Bytes = snugfit_proto::Bytes(64 << 10);
 /// A title or a banner may take up this much above the first record.
 const HEAD_BYTES: u64 = 64 * 1024;
 

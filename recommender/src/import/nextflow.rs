@@ -9,7 +9,8 @@ use snugfit_proto::{
 use super::table::{Cells, Kind, digest, is_header_with};
 
 pub(crate) const PLATFORM: &str = "nextflow";
-const KILLED: i32 = 128 + 9;
+/// SIGKILL, as a shell and as Python pass it on.
+const KILLED: [i32; 2] = [128 + 9, 256 - 9];
 
 pub(super) const KIND: Kind = Kind {
     needs: &[&["process", "name"], &["status", "exit"], &["realtime", "duration"], &["peak_rss"]],
@@ -43,7 +44,7 @@ fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, Strin
         (Some("COMPLETED" | "CACHED") | None, Some(0)) | (Some("COMPLETED" | "CACHED"), None) => {
             Outcome::Succeeded
         }
-        (_, Some(KILLED)) if was_full => Outcome::OutOfMemory,
+        (_, Some(code)) if KILLED.contains(&code) && was_full => Outcome::OutOfMemory,
         (Some("FAILED" | "COMPLETED" | "CACHED") | None, _) => Outcome::Failed,
         (Some(other), _) => return Err(super::unreadable("a status", other)),
     };
@@ -65,7 +66,7 @@ fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, Strin
         revision: u32::from(status.as_deref() != Some("CACHED")),
         workload,
         platform: Name::fit(PLATFORM),
-        task_id: cells.text("hash").map(Name::fit),
+        task_id: name.map(Name::fit),
         attempt: cells.parsed("attempt", |text| text.parse().ok())?,
         started_at,
         updated_at: started_at,

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
-use snugfit_proto::{Profile, ProfileId};
+use snugfit_proto::{Bytes, Profile, ProfileId};
 use uuid::Uuid;
 
-use super::{Line, LineReader, Row, unreadable};
+use super::{LEAST_PLAUSIBLE_PEAK, Line, LineReader, Row, unreadable};
 
 const SEPARATORS: [u8; 4] = *b"\t;,|";
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
@@ -55,25 +55,37 @@ pub(super) struct Reader<'a> {
     scope: Option<&'a str>,
     header: Option<(Header, csv_core::Reader)>,
     is_refused: bool,
+    has_told_of_units: bool,
     /// How often each row without an id has come, by its digest.
     occurrences: HashMap<Uuid, u32>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(kind: &'static Kind, scope: Option<&'a str>) -> Self {
-        Self { kind, scope, header: None, is_refused: false, occurrences: HashMap::new() }
+        Self {
+            kind,
+            scope,
+            header: None,
+            is_refused: false,
+            has_told_of_units: false,
+            occurrences: HashMap::new(),
+        }
     }
 
     fn take_header(&mut self, line: &str) -> Result<(), String> {
         let header = Header::of(line);
         let lacking =
             self.kind.needs.iter().find(|group| !group.iter().any(|title| header.has(title)));
-        self.is_refused = lacking.is_some();
+        let lacking = lacking
+            .map(|group| format!("it has no column {}; {}", group.join(" or "), self.kind.remedy));
+        let is_repeated =
+            |title: &&str| header.titles.iter().filter(|own| own == title).count() > 1;
+        let repeated = self.kind.needs.concat().into_iter().find(is_repeated);
+        let refusal =
+            lacking.or(repeated.map(|title| format!("it has the column {title} twice; keep one")));
         let parser = ReaderBuilder::new().delimiter(header.separator).build();
-        self.header = Some((header, parser));
-        lacking.map_or(Ok(()), |group| {
-            Err(format!("it has no column {}; {}", group.join(" or "), self.kind.remedy))
-        })
+        (self.header, self.is_refused) = (Some((header, parser)), refusal.is_some());
+        refusal.map_or(Ok(()), Err)
     }
 
     fn take_row(&mut self, line: &Line) -> Option<Row> {
@@ -86,7 +98,14 @@ impl<'a> Reader<'a> {
             {
                 Err(format!("it has {} cells, and the header {}", cells.len(), header.titles.len()))
             }
-            Some(cells) => (self.kind.read)(&Cells { header, cells }, self.scope),
+            Some(cells) => {
+                (self.kind.read)(&Cells { header, cells }, self.scope).and_then(|run| match run {
+                    Some(run) if run.memory.peak > Some(Bytes::mib(64 << 20)) => {
+                        Err("its peak is over 64 TiB".into())
+                    }
+                    run => Ok(run),
+                })
+            }
             None => Err("a quote is not closed on this line".into()),
         };
         Some(Row::of(line.number, read.map(|run| run.map(|run| self.identified(run)))))
@@ -123,7 +142,12 @@ impl LineReader for Reader<'_> {
             let refusal = self.take_header(line.text.trim_start_matches('\u{feff}')).err();
             return refusal.map(|why| Row::Bad { line: line.number, why }).into_iter().collect();
         }
-        self.take_row(&line).into_iter().collect()
+        let row = self.take_row(&line);
+        let is_tiny = matches!(&row, Some(Row::Run { profile, .. }) if profile.memory.peak.is_some_and(|peak| peak < LEAST_PLAUSIBLE_PEAK));
+        let remark = (is_tiny && !std::mem::replace(&mut self.has_told_of_units, true)).then(|| {
+            Row::Remark(format!("line {} has a peak under 64 KiB. Peaks are in bytes, and such a one lowers nothing", line.number))
+        });
+        row.into_iter().chain(remark).collect()
     }
 
     fn finish(&mut self) -> Vec<Row> {

@@ -20,9 +20,11 @@ fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, Strin
     let text = |title| cells.text(title).map(|text| text.strip_prefix('\'').unwrap_or(text));
     let size =
         |title| Ok::<_, String>(cells.number(title)?.map(|bytes| Bytes(bytes.ceil() as u64)));
-    let outcome = cells.parsed("outcome", |text| {
-        word(text).filter(|&own| own != Outcome::Unknown || text == "unknown")
-    })?;
+    let title = if cells.text("outcome").is_some() { "outcome" } else { "status" };
+    let outcome = cells
+        .parsed(title, outcome)
+        .map_err(|why| why + "; write succeeded, failed or out_of_memory")?;
+    let exit_code = cells.parsed("exit_code", |text| text.parse().ok())?;
     let started_at = cells.time("started_at")?.unwrap_or_default();
     let mut run = Profile {
         id: Name::fit(text("id").unwrap_or_default()),
@@ -37,8 +39,12 @@ fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, Strin
         started_at,
         updated_at: started_at,
         duration: cells.number("duration_s")?.ok_or("its duration_s is empty")?.into(),
-        outcome: outcome.unwrap_or(Outcome::Succeeded),
-        exit_code: cells.parsed("exit_code", |text| text.parse().ok())?,
+        outcome: outcome.unwrap_or(if exit_code.unwrap_or(0) == 0 {
+            Outcome::Succeeded
+        } else {
+            Outcome::Failed
+        }),
+        exit_code,
         input: size("input_bytes")?,
         memory: MemoryUse {
             peak: size("peak_memory_bytes")?,
@@ -54,6 +60,14 @@ fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, Strin
         size("requested_memory_bytes")?.filter(|&size| size > Bytes(0));
     run.allowance.requested_cpus = cells.number("requested_cpus")?.map(Into::into);
     Ok(Some(run))
+}
+
+fn outcome(text: &str) -> Option<Outcome> {
+    match &*text.to_lowercase() {
+        "completed" | "success" | "ok" => Some(Outcome::Succeeded),
+        "oom" => Some(Outcome::OutOfMemory),
+        other => word(other).filter(|&own| own != Outcome::Unknown || other == "unknown"),
+    }
 }
 
 /// An enum's value, as JSON spells it.

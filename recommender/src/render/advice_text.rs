@@ -195,7 +195,9 @@ fn memory(sizing: &MemorySizing, goal: Goal) -> String {
     };
     let tasks = if goal.tasks > 1 { format!(" for {} tasks", goal.tasks) } else { String::new() };
     let capped = match target.ample < with_headroom {
-        true => format!(", but {} is near a request that has always been enough", target.ample),
+        true => {
+            format!("; {} will do, since the past request has always been enough", target.ample)
+        }
         false => String::new(),
     };
     format!("{start} + {margin_percent}%{tasks} + {PAD} = {at_least}{with_headroom}{capped}")
@@ -204,7 +206,9 @@ fn memory(sizing: &MemorySizing, goal: Goal) -> String {
 fn confidence(sizing: &MemorySizing) -> String {
     let odds = match sizing.risk {
         _ if !sizing.target.may_lower => "; the true need may be higher".into(),
-        Some(risk) if risk > 0.01 => format!("; about 1 task in {:.0} may need more", risk.recip()),
+        Some(risk) if risk > 0.01 && sizing.whole_runs >= 3 => {
+            format!("; about 1 task in {:.0} may need more", risk.recip())
+        }
         Some(_) if sizing.confidence() == Confidence::High => {
             "; at most about 1 task in 100 should need more".into()
         }

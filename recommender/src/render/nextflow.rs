@@ -3,8 +3,8 @@
 use super::{counted, word};
 use crate::{nextflow::Process, sizing::Policy};
 
-/// Signals, the codes of memory kills on Grid Engine and in containers, and a lost Spot VM.
-const RETRIED: &str = "((130..145) + [104, 247, 50001])";
+/// Signals, the codes of memory kills on Grid Engine and in containers, a lost Spot VM on GCP, and no status at all.
+const RETRIED: &str = "((130..145) + [104, 247, 50001, Integer.MAX_VALUE])";
 
 pub(crate) fn config(processes: &[Process], policy: Policy) -> String {
     let blocks: Vec<_> = processes.iter().map(block).collect();

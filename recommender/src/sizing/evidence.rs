@@ -21,7 +21,8 @@ const CHANGE_FACTOR: f64 = 1.25;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
     position: usize,
-    job: Option<u64>,
+    /// Runs with no job id count as one job while they overlap.
+    job: u64,
     pub(super) peak: Bytes,
     pub(super) log_peak: f64,
     pub(super) input: Option<Bytes>,
@@ -58,6 +59,10 @@ pub(crate) struct Evidence {
     pub(super) has_changed: bool,
     /// Those that no later success has got further than.
     pub(super) deaths: Vec<Death>,
+    /// The tasks that were killed at an unknown size, and have not succeeded since.
+    pub(super) unsized_kills: BTreeSet<Option<u64>>,
+    /// The newest stretch of runs that overlap its first, and when that one ended.
+    wave: (u64, i64),
     pub(super) ends_with_kill: bool,
     pub(super) was_blind: bool,
     /// That of the newest success.
@@ -68,6 +73,11 @@ impl Evidence {
     pub(crate) fn observe(&mut self, run: &Reading) {
         self.seen += 1;
         self.was_blind |= run.was_blind;
+        let start = run.started_at.as_millisecond();
+        if start == 0 || start >= self.wave.1 {
+            self.wave = (self.seen as u64, start.saturating_add_unsigned(run.duration.0));
+        }
+        self.unsized_kills.extend(run.is_unsized_kill.then_some(run.task));
         if let Some(death) = run.death {
             self.ends_with_kill |= death.killed_at.is_some();
             let covers =
@@ -101,7 +111,7 @@ impl Evidence {
     fn sample(&self, run: &Reading, peak: Bytes) -> Sample {
         Sample {
             position: self.seen,
-            job: run.job,
+            job: run.job.unwrap_or(self.wave.0),
             peak,
             log_peak: logarithm(peak),
             input: run.input,
@@ -114,6 +124,7 @@ impl Evidence {
     fn add_success(&mut self, run: &Reading, peak: Bytes) {
         // One that got less far may just have had a smaller input.
         self.deaths.retain(|death| Some(peak) <= death.reached);
+        self.unsized_kills.remove(&run.task);
         (self.request, self.ends_with_kill) = (run.request, false);
         self.whole_runs = RUNS_CONSIDERED.min(self.whole_runs + 1);
         self.recent.push_back(self.sample(run, peak));
@@ -134,12 +145,13 @@ impl Evidence {
 
     /// The index in `recent` from which the peaks are at another level.
     fn start_of_change(&self) -> Option<usize> {
-        let (mut jobs, mut without_job) = (BTreeSet::new(), 0);
+        let mut jobs = BTreeSet::new();
         let newest_first = self.recent.iter().rev().zip(1..);
         let (_, length) = { newest_first }.find(|(sample, length)| {
-            without_job += usize::from(sample.job.is_none());
-            jobs.extend(sample.job);
-            *length >= CHANGE_RUNS && jobs.len() + without_job >= CHANGE_JOBS
+            if jobs.len() < CHANGE_JOBS {
+                jobs.insert(sample.job);
+            }
+            *length >= CHANGE_RUNS && jobs.len() == CHANGE_JOBS
         })?;
         let start = Some(self.recent.len() - length).filter(|&start| start >= 5)?;
         let (old, new) = (|| self.recent.range(..start), || self.recent.range(start..));

@@ -36,6 +36,7 @@ pub(super) struct Forecast {
     /// The factor by which the next runs are expected to be higher.
     pub(super) growth: f64,
     pub(super) input_excess: f64,
+    pub(super) is_input_out_of_reach: bool,
     scale: f64,
     unseen: f64,
 }
@@ -60,14 +61,20 @@ impl Forecast {
             0 => 0.0,
             _ => top - peaks.select_nth_unstable_by(quarter, |a, b| a.0.total_cmp(&b.0)).1.0,
         };
-        let others = [evidence.highest_older(), evidence.highest_lower_bound()];
-        let highest =
-            others.into_iter().flatten().map(|own| input.carried_over(own)).fold(top, f64::max);
+        // What a run was cut short at says nothing of how it would shrink with its input.
+        let bound =
+            evidence.highest_lower_bound().map(|own| input.carried_over(own).max(own.log_peak));
+        let older = evidence.highest_older().map(|own| input.carried_over(own));
+        let highest = bound.into_iter().chain(older).fold(top, f64::max);
+        if input.excess > 2.0 && !input.is_out_of_reach {
+            peaks.iter_mut().for_each(|(peak, _)| *peak = input.at_least_linear(peak.exp()).ln());
+        }
         Self {
             peaks,
             highest: input.at_least_linear(highest.exp()),
             growth,
             input_excess: input.excess,
+            is_input_out_of_reach: input.is_out_of_reach,
             scale: (DOUBT / evidence.whole_runs.max(1) as f64 + DOUBT_FROM_SPREAD * spread)
                 .min(DOUBT),
             unseen: 1.0 + RUNNING_WEIGHT * next.running as f64,

@@ -20,6 +20,8 @@ pub(super) struct InputEffect {
     pub(super) excess: f64,
     /// What a straight line adds for that.
     bytes_beyond: f64,
+    /// The input is too far out for the runs to tell anything.
+    pub(super) is_out_of_reach: bool,
 }
 
 impl InputEffect {
@@ -50,6 +52,7 @@ impl InputEffect {
             if is_told && (explained > 0.5 || logs.xx < RIDGE) { next } else { next.min(most * 2) };
         Self {
             power: if is_told { power } else { 0.0 },
+            is_out_of_reach: reach < next,
             log_input: Some(logarithm(next.max(least))),
             excess: (next.0 as f64 / most.0 as f64).max(1.0),
             bytes_beyond: if reach > most { per_byte() * (reach - most).0 as f64 } else { 0.0 },

@@ -2,11 +2,14 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use snugfit_proto::{Bytes, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile};
+use snugfit_proto::{
+    Bytes, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile, ShortName, Source,
+};
 
 use super::is_complete;
-use crate::import::NEXTFLOW;
+use crate::import::{LEAST_PLAUSIBLE_PEAK, NEXTFLOW};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +38,11 @@ pub(crate) struct Reading {
     pub(crate) cpus: MilliCpu,
     /// Equal for tasks that were submitted together.
     pub(super) job: Option<u64>,
+    /// Equal for the attempts at one piece of work.
+    pub(super) task: Option<u64>,
+    pub(crate) started_at: Timestamp,
+    /// It was killed for memory, and nothing tells at what size.
+    pub(super) is_unsized_kill: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +98,10 @@ impl Measure {
         };
         Reading {
             peak,
-            is_whole: measured.is_some() && covers_every_process && is_complete(run),
+            is_whole: (measured >= Some(LEAST_PLAUSIBLE_PEAK)
+                || (measured.is_some() && run.source != Source::Import))
+                && covers_every_process
+                && is_complete(run),
             was_blind: run.memory.peak_may_be_missed,
             death,
             input: run.input.filter(|&size| size > Bytes(0)),
@@ -98,16 +109,20 @@ impl Measure {
             duration: run.duration,
             cpus: run.allowance.requested_cpus.or(run.cpu.mean).unwrap_or(MilliCpu::cpus(1)),
             job: job(run),
+            task: run.task_id.as_ref().map(fingerprint),
+            started_at: run.started_at,
+            is_unsized_kill: run.ran_out_of_memory() && peak.max(granted).is_none(),
         }
     }
 }
 
+fn fingerprint(id: &ShortName) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(id.as_str())
+}
+
 /// A Nextflow trace does not name its run, so there a day's tasks count as one job.
 fn job(run: &Profile) -> Option<u64> {
-    let named = run
-        .job_id
-        .as_ref()
-        .map(|id| BuildHasherDefault::<DefaultHasher>::new().hash_one(id.as_str()));
+    let named = run.job_id.as_ref().map(fingerprint);
     let day = run.started_at.as_second().unsigned_abs() / 86_400;
     named.or((run.platform.as_str() == NEXTFLOW).then_some(day))
 }

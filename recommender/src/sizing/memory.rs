@@ -93,7 +93,14 @@ impl MemorySizing {
         let risk = record * forecast.chance_beyond(safe.0 as f64 / expected.0.max(1) as f64 - 1.0);
         let (is_growing, is_input_novel) = (forecast.growth > 1.01, forecast.input_excess > 2.0);
 
-        let can_plan = highest_whole.is_some() && !(evidence.ends_with_kill && killed_at.is_some());
+        let covers_all = highest_whole
+            .is_some_and(|whole| peak <= whole_mib(whole.scaled(OUTGROWN)) + Bytes::mib(2));
+        let is_guess = forecast.is_input_out_of_reach && goal.policy == Policy::Safe;
+        let may_lower = covers_all
+            && !is_guess
+            && evidence.deaths.is_empty()
+            && evidence.unsized_kills.is_empty();
+        let can_plan = covers_all && !(evidence.ends_with_kill && killed_at.is_some());
         let mut attempts = match goal.policy {
             Policy::Safe => vec![safe],
             Policy::Thrifty if can_plan => ladder::attempts(evidence, forecast),
@@ -103,9 +110,6 @@ impl MemorySizing {
             attempts[0] = capped(attempts[0]);
             attempts.dedup();
         }
-        let covers_all = highest_whole
-            .is_some_and(|whole| peak <= whole_mib(whole.scaled(OUTGROWN)) + Bytes::mib(2));
-        let may_lower = covers_all && evidence.deaths.is_empty();
         Some(Self {
             measure,
             peak,

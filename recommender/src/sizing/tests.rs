@@ -152,6 +152,26 @@ fn a_change_is_followed_and_a_rare_large_task_is_not_forgotten() {
 }
 
 #[test]
+fn an_input_far_beyond_the_runs_is_followed_or_lowers_nothing() {
+    let goal = |policy| Goal { policy, input: Some(Bytes::mib(20_000)), ..Goal::default() };
+    assert!(attempts(&history([(1000, 1000); 8]), goal(Policy::Thrifty))[0] > 20_000);
+    let few = history([(1000, 1000), (2000, 2000)]);
+    assert!(
+        !Sizing::of(&few, &[Measure::Need], goal(Policy::Safe)).memory.unwrap().target.may_lower
+    );
+}
+
+#[test]
+fn tasks_that_overlap_are_one_job_and_no_change() {
+    let mut runs = history((0..60).map(|task| (if task < 30 { 20_000 } else { 1000 }, 1)));
+    for (run, minute) in runs.iter_mut().rev().zip(1..) {
+        (run.started_at, run.duration) =
+            (jiff::Timestamp::from_second(minute * 60).unwrap(), Millis(3_600_000));
+    }
+    assert!(memory(&runs).0 > 20_000);
+}
+
+#[test]
 fn a_growing_workload_is_sized_for_where_it_is_heading() {
     let peak = |run: i32| (1000.0 * 1.06_f64.powi(run)) as u64;
     let runs = history((0..120).map(|run| (peak(run), 1)));
