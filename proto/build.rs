@@ -9,6 +9,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = protox::compile(["snugfit/v1/collector.proto"], ["."])?;
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out_dir.join("descriptors.bin"), descriptors.encode_to_vec())?;
-    tonic_prost_build::configure().compile_fds(descriptors)?;
+    tonic_prost_build::configure().compile_fds(descriptors.clone())?;
+
+    fs::create_dir_all(out_dir.join("served"))?;
+    tonic_prost_build::configure()
+        .build_client(false)
+        .out_dir(out_dir.join("served"))
+        .extern_path(".snugfit.v1", "crate::v1")
+        .extern_path(".snugfit.v1.ReportRequest", "crate::served::EncodedReport")
+        .compile_fds(descriptors)?;
     Ok(())
 }

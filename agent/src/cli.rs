@@ -110,7 +110,7 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
         streams,
     };
     // The final profile will meet the same failures, and report them.
-    let mut courier = Courier::new(common.collector(), Failures::Silent);
+    let mut courier = Courier::new(common.connection(), Failures::Silent);
     let finished = match run.measure_with(Some(&mut courier)) {
         Ok(finished) => finished,
         Err(error) => {
@@ -125,19 +125,19 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
                 "the kernel killed a process for lack of memory; the task had reached {peak}"
             ));
         }
-        hand_over(profile, courier, json, common.collector(), budget);
+        hand_over(profile, courier, json, common.connection(), budget);
     }
     // `finished` still blocks signals, so one that comes now cannot change how we exit.
     launch::exit_like(finished.status)
 }
 
 fn flush(common: &CommonOptions) -> ExitCode {
-    let Some(url) = common.collector() else {
+    let Some(connection) = common.connection() else {
         say("there is no collector to flush to; give --collector URL or set SNUGFIT_COLLECTOR");
         return ExitCode::from(EXIT_USAGE);
     };
     let deliver = || -> anyhow::Result<_> {
-        Ok(Spool::of(&Home::from_env()?).deliver(&Client::new(url)?, Removal::All)?)
+        Ok(Spool::of(&Home::from_env()?).deliver(&Client::to(connection)?, Removal::All)?)
     };
     match deliver() {
         Ok(delivery) => {

@@ -13,7 +13,9 @@ use nix::sys::{
     resource::{Resource, getrlimit},
     signal::SigSet,
 };
-use snugfit_proto::{Bytes, Client, Home, MAX_BATCH, Profile, ProfileId, Store, fresh_uuid};
+use snugfit_proto::{
+    Bytes, Client, Connection, Home, MAX_BATCH, Profile, ProfileId, Receipt, Store, fresh_uuid,
+};
 
 use crate::{Destination, Removal, Spool, warn};
 
@@ -33,7 +35,7 @@ pub(crate) struct Courier {
 }
 
 struct Shared {
-    collector: Option<String>,
+    collector: Option<Connection>,
     failures: Failures,
     state: Mutex<State>,
     changed: Condvar,
@@ -55,9 +57,8 @@ struct State {
 }
 
 impl Courier {
-    pub(crate) fn new(collector: Option<&str>, failures: Failures) -> Self {
-        let (collector, state, changed) =
-            (collector.map(String::from), Mutex::default(), Condvar::new());
+    pub(crate) fn new(collector: Option<&Connection>, failures: Failures) -> Self {
+        let (collector, state, changed) = (collector.cloned(), Mutex::default(), Condvar::new());
         Self {
             shared: Arc::new(Shared { collector, failures, state, changed }),
             has_started: false,
@@ -143,7 +144,7 @@ impl Shared {
     }
 
     fn keep_saving(&self) {
-        let destination = Destination::given(self.collector.as_deref());
+        let destination = Destination::given(self.collector.as_ref().and_then(Connection::urls));
         let save = |profile: &Profile| Spool::of(&Home::from_env()?).put(profile, destination);
         loop {
             let mut state = self.wait(Duration::MAX, |state| !state.unsaved.is_empty());
@@ -166,7 +167,7 @@ impl Shared {
     }
 
     fn keep_sending(&self) {
-        let Some(client) = self.collector.as_deref().and_then(|url| Client::new(url).ok()) else {
+        let Some(client) = self.collector.as_ref().and_then(|own| Client::to(own).ok()) else {
             return;
         };
         let mut back_off = BACK_OFF[0];
@@ -196,7 +197,12 @@ impl Shared {
 
     fn send(&self, client: &Client, homeless: &[Profile]) -> anyhow::Result<()> {
         if !homeless.is_empty() {
-            client.report(homeless.to_vec())?;
+            let receipts = client.report(homeless.to_vec())?;
+            if let Some(Receipt::Retry(why)) =
+                receipts.into_iter().find(|own| matches!(own, Receipt::Retry(_)))
+            {
+                anyhow::bail!("the store cannot take profiles now: {why}");
+            }
         }
         let delivery = Spool::of(&Home::from_env()?).deliver(client, Removal::All)?;
         delivery.problems.iter().for_each(|problem| self.tell(problem));

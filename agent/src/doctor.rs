@@ -100,9 +100,9 @@ fn spool() -> anyhow::Result<String> {
 }
 
 fn collector(common: &CommonOptions) -> anyhow::Result<String> {
-    let Some(url) = common.collector() else {
+    let Some((url, connection)) = common.collector().zip(common.connection()) else {
         return Ok("none is set, so profiles stay in the spool".into());
     };
-    Client::new(url)?.report(Vec::new())?;
+    Client::to(connection)?.report(Vec::new())?;
     Ok(format!("{url} takes reports"))
 }

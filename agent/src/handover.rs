@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use snugfit_proto::{Client, Home, Profile, Receipt, Store, open_own_stream};
+use snugfit_proto::{Client, Connection, Home, Profile, Receipt, Store, open_own_stream};
 
 use crate::{Destination, Removal, Spool, budget::Budget, courier::Courier, warn};
 
@@ -37,9 +37,10 @@ pub(crate) fn hand_over(
     profile: &Profile,
     courier: Courier,
     copy: Option<JsonCopy>,
-    collector: Option<&str>,
+    connection: Option<&Connection>,
     mut budget: Budget,
 ) {
+    let collector = connection.and_then(Connection::urls);
     let (own, destination) = (profile.clone(), Destination::given(collector));
     let spool = attempt(&mut budget, 0.6, "the spool", move || {
         save(&own, destination).inspect(|_| courier.withdraw_checkpoints())
@@ -48,15 +49,15 @@ pub(crate) fn hand_over(
         let json = profile.to_json_line();
         attempt(&mut budget, 0.5, "the --json file", move || copy.write(&json));
     }
-    if let Some(collector) = collector {
-        let (own, url) = (profile.clone(), collector.to_owned());
+    if let Some((collector, connection)) = collector.zip(connection.cloned()) {
+        let own = profile.clone();
         let fate = if spool.is_some() {
             "the profile waits in the spool"
         } else {
             "the profile may be lost"
         };
         attempt(&mut budget, 1.0, &format!("{collector}; {fate}"), move || {
-            send(own, spool, &url).context(fate)
+            send(own, spool, &connection).context(fate)
         });
     }
 }
@@ -78,8 +79,8 @@ fn save(profile: &Profile, destination: Destination) -> anyhow::Result<Spool> {
     Ok(spool)
 }
 
-fn send(profile: Profile, spool: Option<Spool>, url: &str) -> anyhow::Result<()> {
-    let collector = Client::new(url)?;
+fn send(profile: Profile, spool: Option<Spool>, connection: &Connection) -> anyhow::Result<()> {
+    let collector = Client::to(connection)?;
     if let Some(spool) = spool {
         spool.deliver(&collector, Removal::All)?.problems.iter().for_each(warn);
     } else if let Some(Receipt::Rejected(why) | Receipt::Retry(why)) =

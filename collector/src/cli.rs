@@ -2,25 +2,31 @@
 
 use std::{
     io::{self, Write},
-    net::SocketAddr,
     path::PathBuf,
     process::ExitCode,
-    time::Duration,
+    sync::Arc,
 };
 
-use clap::{Args, CommandFactory, Parser, Subcommand, error::ErrorKind};
-use snugfit_proto::Home;
+use anyhow::{Context, ensure};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use snugfit_proto::{Client, Connection, Home, Upkeep};
 
-use crate::{SledStore, serve::serve};
+use crate::{
+    backup,
+    server::{self, Settings},
+    store::Location,
+};
 
-/// Long enough for a collector that is being restarted to let go.
-const STORE_PATIENCE: Duration = Duration::from_secs(2);
 const EXIT_FAILED: u8 = 3;
 
 /// Keeps the profiles that snugfit's agents report, and serves them to `recommend`.
 #[derive(Parser)]
-#[command(name = "snugfit-collector", version)]
-struct Cli {
+#[command(
+    name = "snugfit-collector",
+    version,
+    after_help = "Example:\n  snugfit-collector serve --store /var/lib/snugfit"
+)]
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -28,46 +34,87 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Serve the gRPC API until SIGTERM or SIGINT
-    #[command(after_help = "Example:\n  snugfit-collector serve --store /var/lib/snugfit")]
-    Serve(ServeArgs),
+    #[command(after_help = "\
+Examples:
+  snugfit-collector serve --store /var/lib/snugfit
+  snugfit-collector serve --listen 0.0.0.0:7733 --tokens tokens --tls-cert c.pem --tls-key k.pem")]
+    Serve {
+        #[command(flatten)]
+        store: StoreArg,
+        #[command(flatten)]
+        settings: Settings,
+        /// How to write the log, which goes to stderr
+        #[arg(long, value_enum, default_value_t)]
+        log_format: LogFormat,
+    },
+    /// Write every profile to a file
+    #[command(
+        after_help = "Example:\n  snugfit-collector backup monday.backup --collector http://127.0.0.1:7733"
+    )]
+    Backup {
+        /// It is replaced only by a whole backup
+        file: PathBuf,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Add a backup's profiles to a store of either kind
+    #[command(
+        after_help = "Example:\n  snugfit-collector restore monday.backup --store postgres://snugfit@db/snugfit"
+    )]
+    Restore {
+        /// What `backup` wrote
+        file: PathBuf,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Read all of a store, or of a backup, and exit with 3 if it is damaged
+    #[command(
+        after_help = "Examples:\n  snugfit-collector verify --store /var/lib/snugfit\n  snugfit-collector verify monday.backup"
+    )]
+    Verify {
+        /// A backup to check, in place of a store
+        #[arg(conflicts_with = "store")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Give back the space of dropped profiles
+    #[command(
+        after_help = "Example:\n  snugfit-collector compact --collector http://127.0.0.1:7733"
+    )]
+    Compact(Target),
 }
 
 #[derive(Args)]
-struct ServeArgs {
-    /// The IP address (not a name) and port to listen on; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7733")]
-    listen: SocketAddr,
-    /// The store's folder [default: collector/ in SNUGFIT_HOME]
-    #[arg(long, value_name = "DIR")]
+struct StoreArg {
+    /// A folder for sled, or a postgres:// URL [default: collector/ in SNUGFIT_HOME]
+    #[arg(long, value_name = "DIR|URL")]
     store: Option<PathBuf>,
-    /// Listen beyond loopback, where anyone who can connect may read and report
-    #[arg(long)]
-    insecure: bool,
+}
+
+/// `--store` comes before a collector, which may only be in the environment.
+#[derive(Args)]
+struct Target {
+    #[command(flatten)]
+    store: StoreArg,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 /// Runs `snugfit-collector`.
 pub fn main() -> ExitCode {
-    let Command::Serve(args) = Cli::parse().command;
-    if !args.listen.ip().is_loopback() && !args.insecure {
-        let message = format!(
-            "{} is beyond loopback, and the collector has no TLS or authentication; \
-             add --insecure if you trust everyone on that network",
-            args.listen
-        );
-        Cli::command().error(ErrorKind::ValueValidation, message).exit();
-    }
-    if args.store.as_ref().is_some_and(|store| store.to_string_lossy().contains("://")) {
-        Cli::command()
-            .error(ErrorKind::ValueValidation, "--store takes a folder, not a URL")
-            .exit();
-    }
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
-    match open_and_serve(args) {
-        Ok(()) => ExitCode::SUCCESS,
+    match run(Cli::parse().command) {
+        Ok(result) => {
+            let _ = io::stdout().write_all(result.as_bytes());
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             let _ = writeln!(io::stderr(), "snugfit-collector: {error:#}");
             ExitCode::from(EXIT_FAILED)
@@ -75,12 +122,81 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn open_and_serve(args: ServeArgs) -> anyhow::Result<()> {
-    let folder = match args.store {
-        Some(folder) => folder,
-        None => Home::from_env()?.collector_store(),
+fn run(command: Command) -> anyhow::Result<String> {
+    let checked = |file: &PathBuf| {
+        backup::check(file).with_context(|| format!("cannot use {}", file.display()))
     };
-    let store = SledStore::open(&folder, STORE_PATIENCE)?;
-    tracing::info!("keeping profiles in {}", folder.display());
-    serve(args.listen, store)
+    Ok(match command {
+        Command::Serve { store, settings, log_format } => {
+            let location = store.location()?;
+            let server =
+                server::Plan::of(settings).unwrap_or_else(|error| refuse(&format!("{error:#}")));
+            let log = tracing_subscriber::fmt()
+                .with_writer(io::stderr)
+                .with_target(false)
+                .log_internal_errors(false);
+            match log_format {
+                LogFormat::Text => log.init(),
+                LogFormat::Json => log.json().flatten_event(true).init(),
+            }
+            server.serve(&location.open()?)?;
+            String::new()
+        }
+        Command::Backup { file, target } => {
+            let written = backup::write(&*target.open(Location::open_existing)?, &file);
+            let profiles =
+                written.with_context(|| format!("cannot back up to {}", file.display()))?;
+            format!("Wrote {}. Profiles: {profiles}.\n", file.display())
+        }
+        Command::Restore { file, target } => {
+            checked(&file)?;
+            format!(
+                "Profiles restored: {}.\n",
+                backup::restore(&file, &*target.open(Location::open)?)?
+            )
+        }
+        Command::Verify { file: Some(file), .. } => {
+            format!("The backup is whole. Profiles: {}.\n", checked(&file)?)
+        }
+        Command::Verify { file: None, target } => {
+            let result = target.open(Location::open_existing)?.verify()?;
+            let remedy =
+                "`compact` rebuilds sled's indexes; otherwise restore a backup into a new store";
+            ensure!(
+                result.faults.is_empty(),
+                "the store is damaged:\n{}\n{remedy}",
+                result.faults.join("\n")
+            );
+            format!("The store is sound. Profiles: {}.\n", result.profiles)
+        }
+        Command::Compact(target) => {
+            target.open(Location::open_existing)?.compact()?;
+            "Compacted.\n".into()
+        }
+    })
+}
+
+fn refuse(message: &str) -> ! {
+    Cli::command().error(ErrorKind::ValueValidation, message).exit()
+}
+
+impl StoreArg {
+    fn location(self) -> io::Result<Location> {
+        Ok(match self.store {
+            Some(text) => Location::of(text).unwrap_or_else(|why| refuse(why)),
+            None => Location::Folder(Home::from_env()?.collector_store()),
+        })
+    }
+}
+
+impl Target {
+    fn open(
+        self,
+        open: fn(&Location) -> Result<Arc<dyn crate::store::Backend>, snugfit_proto::StoreError>,
+    ) -> anyhow::Result<Arc<dyn Upkeep>> {
+        Ok(match (&self.store.store, self.connection.urls()) {
+            (None, Some(_)) => Arc::new(Client::to(&self.connection)?),
+            _ => open(&self.store.location()?)?,
+        })
+    }
 }

@@ -1,10 +1,9 @@
 //! The collector: a durable store of profiles, and the gRPC service in front of it.
 
+mod backup;
 mod cli;
-mod serve;
-mod service;
+mod server;
 mod store;
-mod writer;
 
 pub use cli::main;
 pub use store::SledStore;

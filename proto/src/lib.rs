@@ -3,6 +3,7 @@
 
 mod client;
 mod cluster;
+mod connection;
 mod files;
 mod home;
 mod identity;
@@ -16,6 +17,7 @@ mod wire;
 
 pub use client::Client;
 pub use cluster::{ClusterTask, Scheduler, grid_engine_seconds, grid_engine_size};
+pub use connection::Connection;
 pub use files::{create_durable_folder, open_own_stream};
 pub use home::Home;
 pub use identity::{Name, ProfileId, ScheduledTask, ShortName, Workload};
@@ -25,8 +27,8 @@ pub use profile::{
     Source, Timeline,
 };
 pub use store::{
-    Cursor, MAX_BATCH, MachineSummary, Page, Receipt, Selector, Store, StoreError, Timelines,
-    WorkloadSummary, read_all,
+    Cursor, MAX_BATCH, MAX_SENT_PROFILE, MachineSummary, Page, Receipt, Selector, Store,
+    StoreError, Timelines, Upkeep, Verification, WorkloadSummary, read_all,
 };
 pub use unique::fresh_uuid;
 pub use units::{Bytes, MilliCpu, Millis};
@@ -37,6 +39,22 @@ pub mod v1 {
 
     /// For gRPC reflection.
     pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+}
+
+/// The same service, as the collector implements it.
+pub mod served {
+    include!(concat!(env!("OUT_DIR"), "/served/snugfit.v1.rs"));
+
+    /// A `ReportRequest` whose profiles are yet to be decoded, so that a bad one spoils no other.
+    #[derive(Clone, PartialEq, prost::Message)]
+    pub struct EncodedReport {
+        #[prost(bytes = "bytes", repeated, tag = "1")]
+        pub profiles: Vec<prost::bytes::Bytes>,
+    }
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 /// Why a profile cannot be stored.

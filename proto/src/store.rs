@@ -7,11 +7,18 @@ use crate::{Bytes, Millis, Profile, ProfileId, ShortName, Workload};
 
 /// The most profiles in one report, and the most items in one page.
 pub const MAX_BATCH: usize = 500;
+/// A full report of this size still fits a message. It leaves room for a later release's fields.
+pub const MAX_SENT_PROFILE: usize = 8192;
 
 /// Calls block, so keep them off async threads.
 pub trait Store: Send + Sync {
     /// Merges up to [`MAX_BATCH`] profiles into the store, and gives a receipt for each in order.
     fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError>;
+
+    /// As [`Self::report`], for history from elsewhere. A collector lets only administrators do this.
+    fn import(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
+        self.report(profiles)
+    }
 
     fn profile(&self, id: &ProfileId) -> Result<Option<Profile>, StoreError>;
 
@@ -29,6 +36,31 @@ pub trait Store: Send + Sync {
 
     /// Drops up to [`MAX_BATCH`] of the oldest profiles that started `before`, and gives how many.
     fn forget(&self, workload: &Workload, before: Option<Timestamp>) -> Result<u64, StoreError>;
+}
+
+/// What an administrator does to a whole store.
+pub trait Upkeep: Store {
+    /// Every profile as it is stored, by rising id. Writes meanwhile make it skip or repeat none.
+    fn dump(&self, cursor: &Cursor) -> Result<Page<Profile>, StoreError>;
+
+    fn verify(&self) -> Result<Verification, StoreError>;
+
+    fn compact(&self) -> Result<(), StoreError>;
+}
+
+#[derive(Debug, Default)]
+pub struct Verification {
+    pub profiles: u64,
+    /// The first few.
+    pub faults: Vec<String>,
+}
+
+impl Verification {
+    pub fn report(&mut self, fault: String) {
+        if self.faults.len() < 20 {
+            self.faults.push(fault);
+        }
+    }
 }
 
 /// The store failed or could not be reached. The text says which store, and what to do.
@@ -97,6 +129,14 @@ pub struct Page<T> {
     pub items: Vec<T>,
     /// Empty on the last page.
     pub next_token: Vec<u8>,
+}
+
+impl<T> Page<T> {
+    /// A full page is taken to have another after it, which may turn out empty.
+    pub fn up_to(cursor: &Cursor, items: Vec<T>, token: impl FnOnce(&T) -> Vec<u8>) -> Self {
+        let next_token = items.last().filter(|_| items.len() == cursor.size()).map(token);
+        Self { items, next_token: next_token.unwrap_or_default() }
+    }
 }
 
 /// Follows a listing's pages until they end or `most` items are in hand.

@@ -10,8 +10,8 @@ use nix::{
 use snugfit_agent::{Delivery, Destination, Removal, Spool};
 use snugfit_collector::SledStore;
 use snugfit_proto::{
-    Client, Home, MAX_BATCH, Name, Profile, Receipt, Selector, Store, StoreError, Timelines,
-    Workload, WorkloadSummary, create_durable_folder, read_all,
+    Client, Connection, Home, MAX_BATCH, Name, Profile, Receipt, Selector, Store, StoreError,
+    Timelines, Workload, WorkloadSummary, create_durable_folder, read_all,
 };
 
 use crate::{render, sizing::RUNS_CONSIDERED};
@@ -35,14 +35,14 @@ const NETWORK_FILE_SYSTEMS: [u32; 12] = [
 ];
 
 pub(crate) enum History {
-    Collector(Client),
+    Collector(Box<Client>),
     Local(Home),
 }
 
 impl History {
-    pub(crate) fn new(collector: Option<&str>) -> Result<Self, StoreError> {
+    pub(crate) fn new(collector: Option<&Connection>) -> Result<Self, StoreError> {
         Ok(match collector {
-            Some(url) => Self::Collector(Client::new(url)?),
+            Some(connection) => Self::Collector(Client::to(connection)?.into()),
             None => Self::Local(home()?),
         })
     }
@@ -67,7 +67,7 @@ impl History {
     /// Gives a receipt for each.
     pub(crate) fn add(&self, profiles: &[Profile]) -> Result<Vec<Receipt>, StoreError> {
         let report = |store: &dyn Store| {
-            let batches = profiles.chunks(MAX_BATCH).map(|batch| store.report(batch.to_vec()));
+            let batches = profiles.chunks(MAX_BATCH).map(|batch| store.import(batch.to_vec()));
             Ok(batches.collect::<Result<Vec<_>, _>>()?.concat())
         };
         let Self::Local(home) = self else { return self.open(report) };
@@ -128,7 +128,7 @@ impl History {
         query: impl FnOnce(&dyn Store) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let home = match self {
-            Self::Collector(client) => return query(client),
+            Self::Collector(client) => return query(&**client),
             Self::Local(home) => home,
         };
         // sled's locks and syncs cannot be trusted across hosts. There the spool is the record,
@@ -158,7 +158,7 @@ impl History {
             Self::Collector(client) => {
                 put(Destination::Collector)?;
                 let waits = |error| StoreError(format!("{error}; the profile waits in the spool"));
-                spool.deliver(client, Removal::All).map(tell).map_err(waits)
+                spool.deliver(&**client, Removal::All).map(tell).map_err(waits)
             }
         }
     }

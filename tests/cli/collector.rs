@@ -1,10 +1,8 @@
 //! `snugfit-collector serve`, through gRPC.
 
-use std::thread;
-
 use nix::sys::signal::Signal;
 use snugfit_proto::{
-    Bytes, Cursor, Name, Outcome, Profile, Receipt, Selector, Store, Timelines, Workload, read_all,
+    Cursor, Store,
     v1::{self, Verdict, collector_client::CollectorClient},
 };
 use tokio_stream::StreamExt;
@@ -17,122 +15,59 @@ use tonic_reflection::pb::v1::{
     server_reflection_request::MessageRequest, server_reflection_response::MessageResponse,
 };
 
-use crate::support::{COLLECTOR, Collector, CommandExt, Sandbox, run_of};
+use crate::support::{
+    COLLECTOR, Collector, CommandExt, Sandbox, conformance, in_repository, run_of,
+};
 
 async fn connect(collector: &Collector) -> Channel {
     Channel::from_shared(collector.url.clone()).unwrap().connect().await.unwrap()
 }
 
 #[test]
-fn a_report_is_stored_once_and_outlives_a_kill() {
-    let (sandbox, run) = (Sandbox::new(), run_of("etl", 100, 1));
-    let receipts = sandbox.collector("store").client().report(vec![run.clone(), run.clone()]);
-    assert_eq!(receipts.unwrap(), [Receipt::Stored, Receipt::Duplicate]);
-
-    let collector = sandbox.collector("store");
-    let client = collector.client();
-    assert_eq!(client.report(vec![run.clone()]).unwrap(), [Receipt::Duplicate]);
-    assert_eq!(client.profile(&run.id).unwrap(), Some(run));
-    assert_eq!(client.profile(&Name::fit("other")).unwrap(), None);
-    assert_eq!(client.workloads(&Cursor::default()).unwrap().items[0].runs, 1);
+fn sled_conforms() {
+    conformance::CASES.iter().for_each(|case| case(&Sandbox::new(), "store"));
 }
 
 #[test]
-fn reports_that_race_are_each_stored_exactly_once() {
-    let sandbox = Sandbox::new();
-    let collector = sandbox.collector("store");
-    let runs: Vec<Profile> = (0..600).map(|_| run_of("etl", 1, 1)).collect();
-    let send_all = || {
-        let client = collector.client();
-        let receipts = runs.chunks(200).flat_map(|batch| client.report(batch.to_vec()).unwrap());
-        receipts.filter(|receipt| *receipt == Receipt::Stored).count()
-    };
-    let stored: usize = thread::scope(|scope| {
-        [(); 6].map(|()| scope.spawn(send_all)).map(|sender| sender.join().unwrap()).iter().sum()
-    });
-    assert_eq!((stored, sandbox.export(&collector.flag()).len()), (600, 600));
-}
-
-#[test]
-fn a_final_profile_replaces_its_checkpoint_in_every_index() {
-    let sandbox = Sandbox::new();
-    let collector = sandbox.collector("store");
-    let client = collector.client();
-    let checkpoint = Profile {
-        outcome: Outcome::Running,
-        job_id: Some(Name::fit("j")),
-        ..run_of("first", 300, 1)
-    };
-    let of_job = || {
-        client
-            .profiles(&Selector::Job(Name::fit("j")), Timelines::Omit, &Cursor::default())
-            .unwrap()
-            .items
-    };
-    client.report(vec![checkpoint.clone()]).unwrap();
-    assert_eq!(of_job()[0].outcome, Outcome::Lost);
-
-    let started_at = "2026-01-01T00:00:00Z".parse().unwrap();
-    let last = Profile {
-        id: checkpoint.id.clone(),
-        job_id: checkpoint.job_id.clone(),
-        started_at,
-        ..run_of("second", 200, 1)
-    };
-    assert_eq!(
-        client.report(vec![last, checkpoint]).unwrap(),
-        [Receipt::Merged, Receipt::Duplicate]
-    );
-    let [merged] = &of_job()[..] else { panic!("{:?}", of_job()) };
-    assert_eq!((merged.outcome, merged.memory.peak), (Outcome::Succeeded, Some(Bytes::mib(300))));
-    let summaries = client.workloads(&Cursor::default()).unwrap().items;
-    assert_eq!(
-        summaries.iter().map(|s| (s.workload.name.as_str(), s.runs)).collect::<Vec<_>>(),
-        [("second", 1)]
-    );
-    assert_eq!(sandbox.export(&collector.flag()).len(), 1);
-}
-
-#[test]
-fn pages_come_newest_first_and_hold_one_workload() {
-    let sandbox = Sandbox::new();
-    let collector = sandbox.collector("store");
-    let client = collector.client();
-    let on_day = |name, day: u64| Profile {
-        started_at: format!("2026-01-{day:02}T00:00:00Z").parse().unwrap(),
-        ..run_of(name, day, 1)
-    };
-    let runs =
-        [3, 1, 5, 2, 4].into_iter().flat_map(|day| [on_day("etl", day), on_day("etl2", day + 10)]);
-    client.report(runs.collect()).unwrap();
-
-    let selector = Selector::Workload(Workload::named(None, "etl"));
-    let (mut pages, mut next) = (Vec::new(), Some(Cursor::first(2)));
-    while let Some(cursor) = next {
-        let page = client.profiles(&selector, Timelines::Omit, &cursor).unwrap();
-        pages.push(
-            page.items.iter().map(|run| run.memory.peak.unwrap().whole_mib()).collect::<Vec<_>>(),
-        );
-        next = cursor.after(&page);
+fn a_store_that_has_lost_part_of_its_log_is_refused() {
+    for damage in ["truncate -s 0", "truncate -s 300", "shred -n 1"] {
+        let sandbox = Sandbox::new();
+        let collector = sandbox.collector("store");
+        (0..9).for_each(|_| drop(collector.client().report(vec![run_of("w", 1, 1)]).unwrap()));
+        drop(collector);
+        sandbox.shell(&format!("{damage} store/db")).exits(0);
+        sandbox.upkeep("verify --store store").exits(3).says("snugfit-collector restore");
     }
-    assert_eq!(pages, [vec![5, 4], vec![3, 2], vec![1]]);
+    Sandbox::new().upkeep("verify --store slip").exits(3).says("no store in slip");
 }
 
 #[test]
-fn a_machine_type_is_summed_up_by_its_lowest_memory() {
-    let sandbox = Sandbox::new();
-    let collector = sandbox.collector("store");
-    let client = collector.client();
-    for mib in [7950, 7939, 7960] {
-        let mut run = run_of("etl", 1, 1);
-        (run.machine.machine_type, run.machine.memory_total) =
-            (Some(Name::fit("e2-standard-2")), Some(Bytes::mib(mib)));
-        client.report(vec![run]).unwrap();
+fn a_backup_that_is_not_whole_is_refused_before_anything_is_restored() {
+    let faults = [
+        ("$d", "cut short"),
+        ("2d", "damaged"),
+        ("2s/succeeded/failed/;2s/1/2/", "damaged"),
+        ("1s/1/2/", "upgrade"),
+        ("1d", "no backup"),
+    ];
+    for (edit, why) in faults {
+        let (sandbox, sample) =
+            (Sandbox::new(), in_repository("tests/fixtures/format-1/profiles.backup"));
+        sandbox.shell(&format!("sed '{edit}' {} >bad", sample.display())).exits(0);
+        sandbox.upkeep("restore bad --store store").exits(3).says(why);
+        assert!(!sandbox.path("store").exists());
     }
-    let machines = read_all(10, |cursor| client.machines(cursor)).unwrap();
+}
+
+#[test]
+fn a_store_of_format_2_opens_whole() {
+    let (sandbox, fixtures) = (Sandbox::new(), in_repository("tests/fixtures"));
+    sandbox.shell(&format!("cp -r {}/format-2/store .", fixtures.display())).exits(0);
+    sandbox.upkeep("verify --store store").exits(0);
+    sandbox.upkeep("backup copy --store store").exits(0);
     assert_eq!(
-        machines.iter().map(|m| m.lowest_memory_total).collect::<Vec<_>>(),
-        [Bytes::mib(7939)]
+        sandbox.read("copy"),
+        std::fs::read_to_string(fixtures.join("format-1/profiles.backup")).unwrap()
     );
 }
 
@@ -188,7 +123,7 @@ fn it_refuses_what_is_unsafe_and_stops_cleanly() {
     let sandbox = Sandbox::new();
     let serve = |words: &str| sandbox.command(COLLECTOR).arg("serve").args(words.split(' ')).ran();
     serve("--listen 0.0.0.0:0").exits(2).says("--insecure");
-    serve("--store postgres://localhost/db").exits(2).says("not a URL");
+    serve("--store http://localhost/db").exits(2).says("a folder or a postgres:// URL");
     sandbox.write("damaged/conf", "not a configuration");
     serve("--listen 127.0.0.1:0 --store damaged").exits(3).says("cannot open the store in damaged");
 

@@ -1,6 +1,7 @@
 //! The three real binaries, end to end. Needs no privileges, and only a shell and coreutils.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod accounting;
 mod advice;
 mod aws_definitions;

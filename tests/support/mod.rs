@@ -3,8 +3,11 @@
 #![allow(dead_code, clippy::unwrap_used)]
 
 pub(crate) mod cell;
+mod collector;
+pub(crate) mod conformance;
 pub(crate) mod docker;
 pub(crate) mod jobs;
+pub(crate) mod load;
 pub(crate) mod shapes;
 pub(crate) mod specimens;
 mod watching;
@@ -12,7 +15,6 @@ mod watching;
 use std::{
     ffi::OsStr,
     fs,
-    io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     thread,
@@ -25,10 +27,12 @@ use nix::{
 };
 use serde_json::Value;
 use snugfit_proto::{
-    Bytes, Client, CpuLevel, MilliCpu, Millis, Outcome, PeakBasis, Profile, ProfileId, Source,
-    Workload,
+    Bytes, CpuLevel, MilliCpu, Millis, Outcome, PeakBasis, Profile, ProfileId, Source, Workload,
 };
 use tempfile::TempDir;
+
+#[allow(unused_imports)]
+pub(crate) use self::collector::Collector;
 
 pub(crate) const AGENT: &str = env!("CARGO_BIN_EXE_snugfit-agent");
 pub(crate) const COLLECTOR: &str = env!("CARGO_BIN_EXE_snugfit-collector");
@@ -132,38 +136,6 @@ impl Sandbox {
 
     pub(crate) fn export(&self, flags: &str) -> Vec<Value> {
         json_lines(&self.recommend(&format!("export {flags}")).exits(0).stdout)
-    }
-
-    pub(crate) fn collector(&self, store: &str) -> Collector {
-        self.collector_at("127.0.0.1:0", store)
-    }
-
-    pub(crate) fn collector_at(&self, address: &str, store: &str) -> Collector {
-        let mut command = self.command(COLLECTOR);
-        command.args(["serve", "--listen", address, "--store", store]).stderr(Stdio::piped());
-        let mut process = Running::start(&mut command);
-        let mut log = BufReader::new(process.0.stderr.take().unwrap());
-        let mut said = String::new();
-        while !said.contains("listening on ") {
-            assert!(log.read_line(&mut said).unwrap() > 0, "the collector did not start: {said}");
-        }
-        thread::spawn(move || io::copy(&mut log, &mut io::sink()));
-        Collector { process, url: said.split_whitespace().last().unwrap().into() }
-    }
-}
-
-pub(crate) struct Collector {
-    pub(crate) process: Running,
-    pub(crate) url: String,
-}
-
-impl Collector {
-    pub(crate) fn client(&self) -> Client {
-        Client::new(&self.url).unwrap()
-    }
-
-    pub(crate) fn flag(&self) -> String {
-        format!("--collector {}", self.url)
     }
 }
 

@@ -1,10 +1,14 @@
-//! Power cuts, full disks, network file systems and name look-ups that fail.
+//! Kills, power cuts, full disks, network file systems and name look-ups that fail.
 
 use std::{sync::mpsc, thread};
 
-use snugfit_proto::{Bytes, MilliCpu, Millis, Profile, Receipt, Store, Timeline};
+use snugfit_proto::{Bytes, MilliCpu, Millis, Profile, Receipt, Store, Timeline, Upkeep};
 
-use crate::support::{CommandExt, Sandbox, run_of};
+use crate::support::{
+    CommandExt, Sandbox, eventually,
+    load::{Load, assert_kept},
+    run_of,
+};
 
 /// Unmounted on drop.
 struct Mount<'a>(&'a Sandbox, &'a str);
@@ -33,7 +37,7 @@ fn large_profile() -> Profile {
 #[test]
 #[ignore = "system test"]
 fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
-    for round in 1..=8 {
+    for round in (1..=5).cycle().take(20) {
         let sandbox = Sandbox::new();
         sandbox.shell("truncate -s 400M live.img && mkfs.ext4 -q -E lazy_itable_init=0,lazy_journal_init=0 live.img").exits(0);
         let live = Mount::new(&sandbox, "mount -o loop,commit=600 live.img", "live");
@@ -55,7 +59,7 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
         load.join().unwrap();
         acknowledged.extend(receiver);
         // Only in some rounds, since the agent's syncs could cover for the collector's.
-        let spooled = usize::from(round % 4 == 0);
+        let spooled = usize::from(round == 4);
         for _ in 0..spooled {
             sandbox.agent("run -- true").env("SNUGFIT_HOME", "live/new/home").ran().exits(0);
         }
@@ -69,6 +73,7 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
         for profile in acknowledged {
             assert_eq!(client.profile(&profile.id).unwrap(), Some(profile), "round {round}");
         }
+        assert_eq!(client.verify().unwrap().faults, Vec::<String>::new());
         let mut flush = sandbox.agent(&format!("flush {}", collector.flag()));
         flush
             .env("SNUGFIT_HOME", "cut/new/home")
@@ -76,6 +81,37 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
             .exits(0)
             .says(&format!("delivered: {spooled}"));
     }
+}
+
+#[test]
+#[ignore = "system test"]
+fn fifty_kills_under_load_lose_and_double_nothing() {
+    let sandbox = Sandbox::new();
+    let mut collector = sandbox.collector("store");
+    let (url, load) = (collector.url.clone(), Load::start(&collector.url, 4));
+    for round in 0..50 {
+        load.wait_for(20 + round * 7 % 90);
+        drop(collector);
+        collector = sandbox.collector_at(url.trim_start_matches("http://"), "store");
+    }
+    assert_kept(&collector.client(), &load.finish());
+}
+
+#[test]
+#[ignore = "system test"]
+fn a_disk_that_fills_under_load_loses_nothing() {
+    let sandbox = Sandbox::new();
+    let _disk = Mount::new(&sandbox, "mount -t tmpfs -o size=200m tmpfs", "disk");
+    let collector = sandbox.collector_with("disk/store", "--metrics 127.0.0.1:0");
+    let (url, load) = (collector.url.clone(), Load::start(&collector.url, 4));
+    load.wait_for(500);
+    sandbox.shell("cat /dev/zero >disk/filler").exits(1);
+    eventually("it says that it is unwell", || !collector.get("healthz").contains("200 OK"));
+    drop(collector);
+    sandbox.shell("rm disk/filler").exits(0);
+    let collector = sandbox.collector_at(url.trim_start_matches("http://"), "disk/store");
+    load.wait_for(500);
+    assert_kept(&collector.client(), &load.finish());
 }
 
 #[test]

@@ -9,6 +9,8 @@ mod deploy;
 mod disks;
 mod install;
 mod limits;
+mod other_language;
+mod postgres;
 mod slowdown;
 #[path = "../support/mod.rs"]
 mod support;

@@ -126,7 +126,7 @@ struct Watcher<'a> {
 /// Returns on SIGTERM or SIGINT.
 pub(crate) fn run(args: &WatchArgs, common: &CommonOptions) -> anyhow::Result<()> {
     let home = Home::from_env()?;
-    common.collector().map(Client::new).transpose()?;
+    common.connection().map(Client::to).transpose()?;
     let mut watcher = Watcher::new(args, common)?;
     say(format_args!(
         "watching; profiles go to {}",
@@ -153,7 +153,7 @@ impl<'a> Watcher<'a> {
         // Each container takes several descriptors.
         let _ = getrlimit(Resource::RLIMIT_NOFILE)
             .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
-        let mut courier = Courier::new(common.collector(), Failures::Told);
+        let mut courier = Courier::new(common.connection(), Failures::Told);
         courier.start();
         let exits = Exits::listen().inspect_err(|error| {
             warn(format_args!(

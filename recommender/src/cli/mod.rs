@@ -66,7 +66,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
-    let history = || History::new(common.collector()).map_err(|error| Failure::Usage(error.0));
+    let history = || History::new(common.connection()).map_err(|error| Failure::Usage(error.0));
     let scope = common.scope();
     match command {
         Command::Advise(args) => advise::run(&args, scope, &history()?),

@@ -1,0 +1,174 @@
+//! The collector on sled, through real gRPC. Prints a table of `docs/figures.md`. An argument sets
+//! how many profiles to store, in place of a million.
+#![allow(clippy::print_stdout, clippy::unwrap_used)]
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::{
+    fs::File,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::Instant,
+};
+
+use prost::Message;
+use snugfit_proto::{
+    MAX_BATCH, Profile, Store, WorkloadSummary,
+    v1::{self, Verdict, collector_client::CollectorClient},
+};
+use support::{Collector, Sandbox, jobs::gcp_job, load::full_profile};
+use tokio::task::JoinSet;
+
+const AGENTS: usize = 1000;
+const TIMED: u64 = 100_000;
+const CALLS: usize = 40;
+
+/// A hundred jobs run at once, of a thousand tasks each. A tenth are `large`, and a hundredth `medium`.
+fn profile(number: u64) -> Profile {
+    let (lane, task) = (number % 100, number / 100);
+    let workload = match lane {
+        0..10 => "large".into(),
+        10 => "medium".into(),
+        _ => format!("w{}", lane + task / 1000 % 10 * 100),
+    };
+    full_profile(&workload, task / 1000 * 100 + lane, task)
+}
+
+/// Profiles a second, with the collector's keys, values and syncs, all made ready beforehand.
+fn bare_rate(sandbox: &Sandbox) -> f64 {
+    let numbers = Vec::from_iter(0..TIMED);
+    let batches = numbers.chunks(MAX_BATCH).map(|numbers| {
+        let mut batch = sled::Batch::default();
+        for run in numbers.iter().copied().map(profile) {
+            let tail = [&run.started_at.as_millisecond().to_be_bytes(), run.id.as_str().as_bytes()]
+                .concat();
+            let (name, job) = (&run.workload.name, run.job_id.as_ref().unwrap());
+            let (mut summary, whole) = (WorkloadSummary::default(), v1::Profile::from(run.clone()));
+            summary.add(&run);
+            batch.insert(format!("p{}", run.id).as_str(), whole.encode_to_vec());
+            batch.insert(
+                [format!("w\0{name}\0").as_bytes(), &tail].concat(),
+                v1::Profile { timeline: None, ..whole }.encode_to_vec(),
+            );
+            batch.insert([format!("j{job}\0").as_bytes(), &tail].concat(), run.id.as_str());
+            batch.insert(
+                format!("s\0{name}\0").as_str(),
+                v1::WorkloadSummary::from(summary).encode_to_vec(),
+            );
+        }
+        batch
+    });
+    let batches: Vec<_> = batches.collect();
+    let tree =
+        sled::Config::new().path(sandbox.path("bare")).cache_capacity(32 << 20).open().unwrap();
+    let (log, start) = (File::open(sandbox.path("bare/db")).unwrap(), Instant::now());
+    for batch in batches {
+        tree.apply_batch(batch).unwrap();
+        tree.flush().unwrap();
+        log.sync_data().unwrap();
+    }
+    TIMED as f64 / start.elapsed().as_secs_f64()
+}
+
+/// Each agent has a connection of its own, and sends one profile at a time. Gives profiles a second.
+#[tokio::main(flavor = "current_thread")]
+async fn ingest(url: &str, first: u64, end: Arc<AtomicU64>) -> f64 {
+    let mut clients = Vec::new();
+    for _ in 0..AGENTS {
+        clients.push(CollectorClient::connect(url.to_owned()).await.unwrap());
+    }
+    let (next, start) = (Arc::new(AtomicU64::new(first)), Instant::now());
+    let agent = |mut client: CollectorClient<_>| {
+        let (next, end) = (next.clone(), end.clone());
+        async move {
+            let mut sent = 0;
+            while let Some(number) =
+                Some(next.fetch_add(1, Relaxed)).filter(|&number| number < end.load(Relaxed))
+            {
+                let answer = client
+                    .report(v1::ReportRequest { profiles: vec![profile(number).into()] })
+                    .await;
+                assert_eq!(answer.unwrap().into_inner().receipts[0].verdict(), Verdict::Stored);
+                sent += 1;
+            }
+            sent
+        }
+    };
+    let sent: u32 =
+        JoinSet::from_iter(clients.into_iter().map(agent)).join_all().await.into_iter().sum();
+    f64::from(sent) / start.elapsed().as_secs_f64()
+}
+
+fn time_reads(sandbox: &Sandbox, collector: &Collector, when: &str) {
+    for (title, words) in [
+        ("`list`", "list"),
+        ("advice from a hundredth", "job.yaml --workload medium"),
+        ("advice from a tenth", "job.yaml --workload large"),
+    ] {
+        let time = || {
+            let start = Instant::now();
+            sandbox.recommend(&format!("{words} {}", collector.flag())).exits(0);
+            start.elapsed().as_millis()
+        };
+        let mut times: Vec<_> = std::iter::repeat_with(time).take(CALLS).collect();
+        times.sort();
+        println!(
+            "| {when}: {title} | median {} ms, slowest {} ms |",
+            times[CALLS / 2],
+            times[CALLS - 1]
+        );
+    }
+}
+
+fn main() {
+    let total = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(1_000_000_u64);
+    let sandbox = Sandbox::new().with("job.yaml", gcp_job("memoryMib: 16000", "", ""));
+    println!(
+        "| measure | result |\n| --- | --- |\n| A profile | {} bytes |",
+        v1::Profile::from(profile(0)).encoded_len()
+    );
+    let bare = bare_rate(&sandbox);
+    let collector = sandbox.collector("store");
+    let rate = ingest(&collector.url, 0, Arc::new(TIMED.into()));
+    println!(
+        "| A bare sled loop | {bare:.0} a second |\n| From {AGENTS} agents | {rate:.0} a second, or {:.2} of that |",
+        rate / bare
+    );
+
+    let (client, start) = (collector.client(), Instant::now());
+    for numbers in Vec::from_iter(TIMED..total).chunks(MAX_BATCH) {
+        client.report(numbers.iter().copied().map(profile).collect()).unwrap();
+    }
+    println!(
+        "| On to {total}, in batches | {:.0} a second |",
+        (total - TIMED) as f64 / start.elapsed().as_secs_f64()
+    );
+    let resident = |collector: &Collector, key| collector.process.status(key) / 1024;
+    println!(
+        "| Resident | {} MiB, at most {} MiB |",
+        resident(&collector, "VmRSS"),
+        resident(&collector, "VmHWM")
+    );
+    println!("| On disk | {} MiB |", sandbox.path("store/db").metadata().unwrap().len() >> 20);
+    drop(collector);
+    let start = Instant::now();
+    let collector = sandbox.collector("store");
+    println!("| Open again after SIGKILL | {:.1} s |", start.elapsed().as_secs_f64());
+
+    time_reads(&sandbox, &collector, "Idle");
+    let end = Arc::new(AtomicU64::new(u64::MAX));
+    thread::scope(|scope| {
+        let agents = scope.spawn(|| ingest(&collector.url, total, end.clone()));
+        time_reads(&sandbox, &collector, "During ingest");
+        end.store(0, Relaxed);
+        println!(
+            "| That ingest | {:.0} a second, at most {} MiB resident |",
+            agents.join().unwrap(),
+            resident(&collector, "VmHWM")
+        );
+    });
+}
