@@ -88,7 +88,7 @@ Examples:
 #[derive(Args)]
 struct StoreArg {
     /// A folder for sled, or a postgres:// URL [default: collector/ in SNUGFIT_HOME]
-    #[arg(long, value_name = "DIR|URL")]
+    #[arg(long, value_name = "DIR|URL", overrides_with = "store")]
     store: Option<PathBuf>,
 }
 

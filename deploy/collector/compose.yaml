@@ -2,7 +2,7 @@
 services:
   collector:
     image: ${SNUGFIT_IMAGE:-snugfit-collector}
-    # It has no TLS or authentication, so publish it only to a network that you trust.
+    # Before you publish it further, mount tokens and a certificate, and name them in `command:`.
     ports: ["${SNUGFIT_PUBLISH:-127.0.0.1:7733}:7733"]
     volumes: [profiles:/data]
     restart: unless-stopped

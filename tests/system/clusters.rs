@@ -63,8 +63,18 @@ fn assert_import_adds_nothing(cell: &mut Cell, user: &str, source: &str, jobs: u
     });
 }
 
+/// Side by side, since each has a cluster of its own and mostly waits for it.
 #[test]
 #[ignore = "system test"]
+fn the_loop_closes_on_both_schedulers() {
+    std::thread::scope(|scope| {
+        scope.spawn(a_user_with_no_root_closes_the_loop_where_memory_is_per_slot);
+        scope.spawn(a_watched_host_closes_the_loop_where_memory_is_per_job);
+        scope.spawn(a_limit_on_address_space_keeps_java_running_and_a_refused_job_its_size);
+        scope.spawn(slurm_closes_the_loop_with_both_forms_of_memory);
+    });
+}
+
 fn a_user_with_no_root_closes_the_loop_where_memory_is_per_slot() {
     let mut cell = Cell::grid_engine("YES");
     grid_engine_script(&cell, "fixed", "-pe threaded 6 -l h_vmem=850M", PHASES);
@@ -111,8 +121,6 @@ fn a_user_with_no_root_closes_the_loop_where_memory_is_per_slot() {
     assert_snug(&cell.runs("alice", "range", 6)[0]);
 }
 
-#[test]
-#[ignore = "system test"]
 fn a_watched_host_closes_the_loop_where_memory_is_per_job() {
     let mut cell = Cell::grid_engine("JOB");
     cell.watch();
@@ -135,8 +143,6 @@ fn a_watched_host_closes_the_loop_where_memory_is_per_job() {
     assert_import_adds_nothing(&mut cell, "root", &format!("cat {ACCOUNTING}"), 8);
 }
 
-#[test]
-#[ignore = "system test"]
 fn a_limit_on_address_space_keeps_java_running_and_a_refused_job_its_size() {
     let mut cell = Cell::grid_engine("YES");
     let program = "class Fill { public static void main(String[] words) throws Exception {
@@ -160,8 +166,6 @@ fn a_limit_on_address_space_keeps_java_running_and_a_refused_job_its_size() {
     finding(&result, "failed-under-limit");
 }
 
-#[test]
-#[ignore = "system test"]
 fn slurm_closes_the_loop_with_both_forms_of_memory() {
     let mut cell = Cell::slurm();
     let steps = "srun --overlap -n1 ./hold 100 2 &\nsetsid ./hold 60 2 &\n./hold 40 2.5\nwait\n";

@@ -13,7 +13,7 @@ fn cargo_install_gives_three_working_binaries() {
         let sandbox = Sandbox::in_folder("/var/tmp");
         let mut cargo = sandbox.command(env!("CARGO"));
         cargo.args(["install", "--locked", "--debug", "--root", "."]).args(source);
-        cargo.arg("--target-dir").arg(in_repository("target/install")).ran().exits(0);
+        cargo.arg("--target-dir").arg(in_repository("target")).ran().exits(0);
         assert_eq!(sandbox.shell("ls bin").stdout, "recommend\nsnugfit-agent\nsnugfit-collector\n");
 
         sandbox.write("job.yaml", "taskGroups: {taskSpec: {}}\n");
