@@ -64,7 +64,7 @@ fn bare_rate(sandbox: &Sandbox) -> f64 {
     });
     let batches: Vec<_> = batches.collect();
     let tree =
-        sled::Config::new().path(sandbox.path("bare")).cache_capacity(32 << 20).open().unwrap();
+        sled::Config::new().path(sandbox.path("bare")).cache_capacity(16 << 20).open().unwrap();
     let (log, start) = (File::open(sandbox.path("bare/db")).unwrap(), Instant::now());
     for batch in batches {
         tree.apply_batch(batch).unwrap();

@@ -80,7 +80,7 @@ fn save(profile: &Profile, destination: Destination) -> anyhow::Result<Spool> {
 }
 
 fn send(profile: Profile, spool: Option<Spool>, connection: &Connection) -> anyhow::Result<()> {
-    let collector = Client::to(connection)?;
+    let collector = Client::to(connection)?.hurried();
     if let Some(spool) = spool {
         spool.deliver(&collector, Removal::All)?.problems.iter().for_each(warn);
     } else if let Some(Receipt::Rejected(why) | Receipt::Retry(why)) =

@@ -24,7 +24,12 @@ fn last_line(profiles: u64, checksum: &digest::Context) -> String {
 /// It holds every profile that was stored when it began. `path` is replaced only by a whole backup.
 pub(crate) fn write(store: &dyn Upkeep, path: &Path) -> anyhow::Result<u64> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    ensure!(!path.exists() || path.is_file(), "it is no plain file");
+    if path.exists() {
+        ensure!(path.is_file(), "it is no plain file");
+        let mut start = Vec::new();
+        File::open(&path)?.take(NAME.len() as u64).read_to_end(&mut start)?;
+        ensure!(NAME.as_bytes().starts_with(&start), "it exists, and is no backup");
+    }
     let folder = path.parent().context("it is no file")?;
     let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
     let (mut checksum, mut profiles, mut next) =

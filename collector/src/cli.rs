@@ -139,7 +139,9 @@ fn run(command: Command) -> anyhow::Result<String> {
                 LogFormat::Text => log.init(),
                 LogFormat::Json => log.json().flatten_event(true).init(),
             }
-            server.serve(&location.open()?)?;
+            let store = location.open()?;
+            tracing::info!("keeping profiles in {location}");
+            server.serve(&store)?;
             String::new()
         }
         Command::Backup { file, target } => {
@@ -196,7 +198,11 @@ impl Target {
     ) -> anyhow::Result<Arc<dyn Upkeep>> {
         Ok(match (&self.store.store, self.connection.urls()) {
             (None, Some(_)) => Arc::new(Client::to(&self.connection)?),
-            _ => open(&self.store.location()?)?,
+            _ => {
+                let location = self.store.location()?;
+                let _ = writeln!(io::stderr(), "snugfit-collector: using the store in {location}");
+                open(&location)?
+            }
         })
     }
 }

@@ -80,6 +80,15 @@ impl Client {
         })
     }
 
+    /// For a caller with only a second or two, so that one collector that hangs leaves time for the next.
+    #[must_use]
+    pub fn hurried(self) -> Self {
+        Self {
+            timeout: if self.channels.len() > 1 { CONNECT_TIMEOUT[1] } else { self.timeout },
+            ..self
+        }
+    }
+
     /// Every call is safe to repeat, so one that fails goes to the next collector.
     fn call<M: Clone, T>(
         &self,
@@ -141,19 +150,29 @@ impl Client {
             .collect();
         let are_sent: Vec<_> = messages.iter().map(Option::is_some).collect();
         let request = v1::ReportRequest { profiles: messages.into_iter().flatten().collect() };
-        let mut receipts =
-            self.call(request, self.timeout, rpc)?.receipts.into_iter().map(Receipt::from);
+        let mut others = 1..self.channels.len();
+        let receipts = loop {
+            let receipts = Vec::from_iter(
+                self.call(request.clone(), self.timeout, &rpc)?
+                    .receipts
+                    .into_iter()
+                    .map(Receipt::from),
+            );
+            if !receipts.iter().any(|receipt| matches!(receipt, Receipt::Retry(_)))
+                || others.next().is_none()
+            {
+                break receipts;
+            }
+            self.current.fetch_add(1, Relaxed);
+        };
+        let mut receipts = receipts.into_iter();
         let receipt = |is_sent: bool| match is_sent {
             true => receipts
                 .next()
                 .unwrap_or(Receipt::Retry("the collector did not answer every profile".into())),
             false => Receipt::Rejected(format!("the profile takes over {MAX_SENT_PROFILE} bytes")),
         };
-        let receipts: Vec<_> = are_sent.into_iter().map(receipt).collect();
-        if receipts.iter().any(|receipt| matches!(receipt, Receipt::Retry(_))) {
-            self.current.fetch_add(1, Relaxed);
-        }
-        Ok(receipts)
+        Ok(are_sent.into_iter().map(receipt).collect())
     }
 }
 
@@ -162,12 +181,18 @@ fn explained(url: &str, status: &Status) -> StoreError {
     let cause = std::error::Error::source(status)
         .map_or_else(|| status.message().to_owned(), crate::root_cause);
     let remedy = match status.code() {
-        Code::Unauthenticated => "; give one with --token-file or SNUGFIT_TOKEN",
+        Code::Unauthenticated => "; check --token-file or SNUGFIT_TOKEN",
         Code::Unimplemented => " it does not know this call; upgrade it",
         _ if cause.contains("UnknownIssuer") || cause.contains("BadSignature") => {
             "; give its CA with --tls-ca"
         }
-        _ if cause.contains("CertificateRequired") => "; give --tls-cert and --tls-key",
+        _ if url.starts_with("https:")
+            && ["CertificateRequired", "closed", "pipe", "reset"]
+                .iter()
+                .any(|sign| cause.contains(sign)) =>
+        {
+            "; if it asks for a client certificate, give --tls-cert and --tls-key"
+        }
         Code::Unknown | Code::Internal | Code::Cancelled
             if url.starts_with("http:") && std::error::Error::source(status).is_some() =>
         {

@@ -61,6 +61,12 @@ impl Connection {
     }
 
     fn endpoint(&self, url: &str) -> Result<Endpoint, StoreError> {
+        if url.contains('@') {
+            return Err(StoreError(
+                "a collector's URL holds no user or password; give a token with --token-file"
+                    .into(),
+            ));
+        }
         let scheme = if given(&self.tls_ca).is_some() { "https" } else { "http" };
         let url = if url.contains("://") { url.to_owned() } else { format!("{scheme}://{url}") };
         let unusable = || {

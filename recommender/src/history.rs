@@ -14,7 +14,10 @@ use snugfit_proto::{
     Timelines, Workload, WorkloadSummary, create_durable_folder, read_all,
 };
 
-use crate::{render, sizing::RUNS_CONSIDERED};
+use crate::{
+    render,
+    sizing::{RUNS_CONSIDERED, is_complete},
+};
 
 const TURN_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -172,6 +175,29 @@ pub(crate) fn runs(
 ) -> Result<Vec<Profile>, StoreError> {
     let selector = Selector::Workload(workload.clone());
     read_all(most, |cursor| store.profiles(&selector, Timelines::Omit, cursor))
+}
+
+/// The newest thousand, unless the workload's summary shows that older ones have more to tell.
+pub(crate) fn runs_for_sizing(
+    store: &dyn Store,
+    workload: &Workload,
+) -> Result<Vec<Profile>, StoreError> {
+    const USUALLY_ENOUGH: usize = 1000;
+    /// Well within the margin that every request has.
+    const NEGLIGIBLY_HIGHER: f64 = 1.01;
+    let newest = runs(store, workload, USUALLY_ENOUGH)?;
+    let highest =
+        newest.iter().filter(|run| is_complete(run)).filter_map(|run| run.memory.peak).max();
+    let kills = newest.iter().filter(|run| run.ran_out_of_memory()).count() as u64;
+    let adds_nothing = |all: &WorkloadSummary| {
+        all.workload == *workload
+            && all.out_of_memory_runs <= kills
+            && all.peak_memory <= highest.map(|peak| peak.scaled(NEGLIGIBLY_HIGHER))
+    };
+    if newest.len() < USUALLY_ENOUGH || workloads(store)?.iter().any(adds_nothing) {
+        return Ok(newest);
+    }
+    runs(store, workload, RUNS_CONSIDERED)
 }
 
 /// Those that a job's tasks were recorded under.

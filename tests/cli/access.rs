@@ -135,6 +135,18 @@ fn an_agent_fails_over_and_huge_profiles_do_not_wedge_its_spool() {
 }
 
 #[test]
+fn a_short_run_gets_past_a_collector_that_hangs() {
+    let (sandbox, silent) = (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let collector = sandbox.collector("store");
+    let words =
+        format!("run --collector {},{} -- true", silent.local_addr().unwrap(), collector.url);
+    // Each run starts at a random one, and so many in a row get through only by failing over.
+    eventually("twelve runs in a row deliver", || {
+        (0..12).all(|_| sandbox.agent(&words).ran().stderr.is_empty())
+    });
+}
+
+#[test]
 fn connections_and_reports_past_their_limits_are_refused_and_counted() {
     let sandbox = Sandbox::new();
     let collector =

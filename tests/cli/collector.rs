@@ -60,6 +60,17 @@ fn a_backup_that_is_not_whole_is_refused_before_anything_is_restored() {
 }
 
 #[test]
+fn an_operators_slips_lose_nothing_in_silence() {
+    let sandbox = Sandbox::new().with("notes", "keep");
+    let mut collector = sandbox.collector("store");
+    sandbox.upkeep(&format!("backup notes {}", collector.flag())).exits(3).says("no backup");
+    sandbox.shell("rm -r store").exits(0);
+    let receipts = collector.client().report(vec![run_of("w", 1, 1)]).unwrap_or_default();
+    assert!(!receipts.contains(&snugfit_proto::Receipt::Stored));
+    assert_eq!(collector.process.wait().code(), Some(3));
+}
+
+#[test]
 fn a_store_of_format_2_opens_whole() {
     let (sandbox, fixtures) = (Sandbox::new(), in_repository("tests/fixtures"));
     sandbox.shell(&format!("cp -r {}/format-2/store .", fixtures.display())).exits(0);

@@ -5,6 +5,7 @@ use snugfit_proto::{Bytes, CpuLevel, MilliCpu, Millis, Profile};
 use crate::support::{
     Sandbox,
     jobs::{assert_finding, cluster_runs, definition, finding, memory_mib, runs},
+    load::full_profile,
 };
 
 const SCRIPT: &str = "#!/bin/sh\n#SBATCH -J w -c8 --mem=48G @\n";
@@ -85,5 +86,19 @@ fn a_slowdown_is_weighed_against_the_time_limit() {
                 None => assert!(!result.to_string().contains("near-time-limit")),
             }
         }
+    }
+}
+
+#[test]
+fn older_runs_are_read_only_if_one_of_them_was_larger() {
+    for (oldest_peak, read) in [(1000, 1000), (9000, 1200)] {
+        let mut history = Vec::from_iter((0..1200).map(|task| full_profile("w", 0, task)));
+        history[0].memory.peak = Some(Bytes::mib(oldest_peak));
+        let sandbox = Sandbox::new().with("job.json", definition(1.0, 60_000)).with_runs(history);
+        let result = sandbox.recommend("job.json --format json").exits(0).result();
+        assert_eq!(
+            (&result["evidence"]["runs"], memory_mib(&result) > oldest_peak),
+            (&read.into(), true)
+        );
     }
 }

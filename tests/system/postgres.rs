@@ -94,6 +94,10 @@ fn a_database_of_format_1_opens_whole_and_a_newer_or_unproven_one_is_refused() {
         std::fs::read_to_string(samples.join("profiles.backup")).unwrap()
     );
 
+    sandbox
+        .upkeep(&format!("backup copy --store {}", server.new_database("other")))
+        .exits(3)
+        .says("no store");
     let (address, _) = store.split_once("sslrootcert").unwrap();
     sandbox
         .upkeep(&format!("verify --store {address}sslrootcert=ca.pem"))

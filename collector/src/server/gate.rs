@@ -162,23 +162,20 @@ impl Rules {
                 (Refusal::Overload, Status::resource_exhausted("it is overloaded; try again later"))
             })
         };
-        let (mut message, mut room, mut length) = (Vec::new(), take(OVERHEAD[kind])?, None);
+        let (mut message, mut room) = (Vec::new(), take(OVERHEAD[kind])?);
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|status| (Refusal::Message, status))?;
-            message.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-            if let (None, Some(&[_, a, b, c, d])) = (length, message.first_chunk()) {
-                let announced = u32::from_be_bytes([a, b, c, d]) as usize;
-                if announced > MAX_MESSAGE {
-                    return Err((
-                        Refusal::Message,
-                        Status::out_of_range("a message may take at most 4 MiB"),
-                    ));
-                }
-                room.merge(take(announced)?);
-                message.reserve_exact((PREFIX + announced).saturating_sub(message.len()));
-                length = Some(PREFIX + announced);
-            }
-            if length.is_some_and(|length| message.len() > length) {
+            let data = frame.data_ref().map_or(&[][..], |data| data);
+            room.merge(take(data.len())?);
+            message.extend_from_slice(data);
+            let Some(&[_, a, b, c, d]) = message.first_chunk() else { continue };
+            let announced = u32::from_be_bytes([a, b, c, d]) as usize;
+            if announced > MAX_MESSAGE {
+                return Err((
+                    Refusal::Message,
+                    Status::out_of_range("a message may take at most 4 MiB"),
+                ));
+            } else if message.len() > PREFIX + announced {
                 return Err((
                     Refusal::Message,
                     Status::invalid_argument("a call takes one message"),

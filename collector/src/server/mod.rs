@@ -44,6 +44,8 @@ const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 const SWEEP_TICK: Duration = Duration::from_mins(10);
 /// A client that waits for an answer is asked this often whether it is still there.
 const PING: Duration = Duration::from_mins(4);
+/// For health and reflection, which need no token.
+const OPEN_MESSAGE: usize = 1024;
 const CALLS_PER_CONNECTION: u32 = 64;
 /// For the store and the metrics.
 const SPARE_DESCRIPTORS: u64 = 128;
@@ -119,9 +121,9 @@ impl Plan {
         let (stop, stopped) = oneshot::channel::<()>();
         let server = self
             .server
-            .add_service(health_service)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?)
+            .add_service(health_service.max_decoding_message_size(OPEN_MESSAGE))
+            .add_service(reflection().build_v1()?.max_decoding_message_size(OPEN_MESSAGE))
+            .add_service(reflection().build_v1alpha()?.max_decoding_message_size(OPEN_MESSAGE))
             .add_service(Gate::new(collector, self.tokens.clone(), metrics.clone()))
             .serve_with_incoming_shutdown(incoming, async { stopped.await.unwrap_or_default() });
         let mut server = tokio::spawn(server);

@@ -5,7 +5,7 @@ mod postgres;
 mod record;
 mod sled;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use snugfit_proto::{StoreError, Upkeep, Workload};
@@ -37,12 +37,21 @@ pub(crate) enum Location {
     Database(String),
 }
 
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(f),
+            Self::Database(_) => f.write_str("PostgreSQL"),
+        }
+    }
+}
+
 impl Location {
     pub(crate) fn of(text: PathBuf) -> Result<Self, &'static str> {
         match text.to_str().and_then(|url| Some((url, url.split_once("://")?.0))) {
-            None => Ok(Self::Folder(text)),
+            None if !text.to_string_lossy().contains("host=") => Ok(Self::Folder(text)),
             Some((url, "postgres" | "postgresql")) => Ok(Self::Database(url.into())),
-            Some(_) => Err(
+            _ => Err(
                 "--store takes a folder or a postgres:// URL; a running collector is --collector",
             ),
         }
@@ -52,7 +61,7 @@ impl Location {
     pub(crate) fn open(&self) -> Result<Arc<dyn Backend>, StoreError> {
         Ok(match self {
             Self::Folder(folder) => Arc::new(SledStore::open(folder, PATIENCE)?),
-            Self::Database(url) => Arc::new(PostgresStore::open(url)?),
+            Self::Database(url) => Arc::new(PostgresStore::open(url, true)?),
         })
     }
 
@@ -63,7 +72,8 @@ impl Location {
                 "there is no store in {}; give --store or --collector",
                 folder.display()
             ))),
-            _ => self.open(),
+            Self::Folder(_) => self.open(),
+            Self::Database(url) => Ok(Arc::new(PostgresStore::open(url, false)?)),
         }
     }
 }

@@ -24,7 +24,7 @@ use crate::{
     platform::{FileId, Situation, Wishes},
     render,
     report::{Report, Status},
-    sizing::{Goal, RUNS_CONSIDERED, Sizing},
+    sizing::{Goal, Sizing},
 };
 
 pub(super) fn run(
@@ -235,11 +235,11 @@ impl AdviseArgs {
             let mut sizings = Vec::new();
             for (subject, workload) in subjects.iter().zip(workloads).filter(|_| needs_runs) {
                 let request = subject.unit.request();
-                let mut runs = history::runs(store, workload, RUNS_CONSIDERED)?;
+                let mut runs = history::runs_for_sizing(store, workload)?;
                 // A script's workload is its owner's, but one that was measured by hand has no scope.
                 if runs.is_empty() && is_scope_open && request.booking().is_some() {
                     let unscoped = Workload::named(None, workload.name.as_str());
-                    runs = history::runs(store, &unscoped, RUNS_CONSIDERED)?;
+                    runs = history::runs_for_sizing(store, &unscoped)?;
                     if !runs.is_empty() {
                         *workload = unscoped;
                     }

@@ -1,11 +1,9 @@
 //! Grid Engine's accounting file: one job a line, in fields separated by colons.
 
-use std::io::BufRead;
-
 use jiff::Timestamp;
 use snugfit_proto::{Bytes, ClusterTask, Profile, Scheduler, grid_engine_seconds};
 
-use super::{Defaults, Lines, Row, Rows, grid_engine::Record, number, unreadable};
+use super::{grid_engine::Record, number, unreadable};
 
 const FIELDS: usize = 45;
 /// Counted from one, as in accounting(5).
@@ -15,14 +13,7 @@ pub(super) fn starts_here(line: &str) -> bool {
     line.starts_with("# Version: ") || read(line, None).is_ok()
 }
 
-pub(super) fn rows<'a>(lines: Lines<impl BufRead + 'a>, defaults: Defaults<'a>) -> Rows<'a> {
-    let records = lines.filter(|line| !line.as_ref().is_ok_and(|line| line.text.starts_with('#')));
-    Box::new(records.map(move |line| {
-        line.map_or_else(|bad| bad, |line| Row::of(line.number, read(&line.text, defaults.scope)))
-    }))
-}
-
-fn read(line: &str, scope: Option<&str>) -> Result<Option<Profile>, String> {
+pub(super) fn read(line: &str, scope: Option<&str>) -> Result<Option<Profile>, String> {
     let fields: Vec<&str> = line.split(':').collect();
     if fields.len() < FIELDS {
         return Err(format!(

@@ -19,15 +19,20 @@ pub(super) struct Lines<R> {
     /// `None` once it has ended or failed.
     reader: Option<R>,
     number: u64,
+    has_comments: bool,
 }
 
 impl<'a, R: BufRead + 'a> Lines<R> {
     pub(super) fn new(reader: R) -> Self {
-        Self { reader: Some(reader), number: 0 }
+        Self { reader: Some(reader), number: 0, has_comments: false }
     }
 
     pub(super) fn skip_lines(&mut self, count: usize) {
         (0..count).for_each(|_| drop(self.read()));
+    }
+
+    pub(super) fn without_comments(self) -> Self {
+        Self { has_comments: true, ..self }
     }
 
     /// For a format with one record on each line.
@@ -73,7 +78,8 @@ impl<R: BufRead> Iterator for Lines<R> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             match self.read()? {
-                Ok(text) if text.trim().is_empty() => {}
+                Ok(text)
+                    if text.trim().is_empty() || (self.has_comments && text.starts_with('#')) => {}
                 Ok(text) => return Some(Ok(Line { number: self.number, text })),
                 Err(why) => return Some(Err(Row::Bad { line: self.number, why })),
             }

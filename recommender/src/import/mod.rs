@@ -113,12 +113,15 @@ impl<'a> Source<'a> {
 
     pub(crate) fn rows(self, defaults: Defaults<'a>) -> Rows<'a> {
         match self.format {
-            Format::Profiles => self.lines.each(|text| {
+            Format::Profiles => self.lines.without_comments().each(|text| {
                 Profile::from_json(text.as_bytes())
                     .map(Some)
                     .map_err(|error| format!("{error}; each line holds one profile"))
             }),
-            Format::Accounting => accounting::rows(self.lines, defaults),
+            Format::Accounting => self
+                .lines
+                .without_comments()
+                .each(move |text| accounting::read(text, defaults.scope)),
             Format::Qacct => self.lines.through(qacct::Reader::new(defaults)),
             Format::Sacct => self.lines.through(sacct::Reader::new(defaults)),
             Format::Trace => self.lines.through(table::Reader::new(&trace::KIND, defaults.scope)),

@@ -3,7 +3,11 @@
 mod pool;
 mod write;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
@@ -21,19 +25,30 @@ use super::{Backend, changes::Changes, record::Record};
 
 const FORMAT: i32 = 1;
 
-pub(super) struct PostgresStore(Pool);
+/// A write that fails where reads work, as on a full disk, counts against health for this long.
+const FAILURE_MEMORY: Duration = Duration::from_secs(5);
+
+pub(super) struct PostgresStore {
+    pool: Pool,
+    failure: Mutex<Option<(Instant, StoreError)>>,
+}
 
 type Parameters<'a> = [&'a (dyn ToSql + Sync)];
 
 impl PostgresStore {
-    pub(super) fn open(url: &str) -> Result<Self, StoreError> {
-        let open = || Pool::new(url).and_then(|pool| pool.with(prepare).map(|()| Self(pool)));
+    pub(super) fn open(url: &str, may_create: bool) -> Result<Self, StoreError> {
+        let open = || {
+            Pool::new(url).and_then(|pool| {
+                pool.with(|client| prepare(client, may_create))
+                    .map(|()| Self { pool, failure: Mutex::default() })
+            })
+        };
         open()
             .map_err(|error| StoreError(format!("cannot open the store in PostgreSQL: {error:#}")))
     }
 
     fn with<T>(&self, work: impl FnMut(&mut Client) -> anyhow::Result<T>) -> Result<T, StoreError> {
-        self.0.with(work).map_err(|error| StoreError(format!("PostgreSQL failed: {error:#}")))
+        self.pool.with(work).map_err(|error| StoreError(format!("PostgreSQL failed: {error:#}")))
     }
 
     fn query<T: Record>(
@@ -45,7 +60,7 @@ impl PostgresStore {
     }
 }
 
-fn prepare(client: &mut Client) -> anyhow::Result<()> {
+fn prepare(client: &mut Client, may_create: bool) -> anyhow::Result<()> {
     let encoding: String = client.query_one("SHOW server_encoding", &[])?.try_get(0)?;
     ensure!(
         ["UTF8", "SQL_ASCII"].contains(&&*encoding),
@@ -53,10 +68,17 @@ fn prepare(client: &mut Client) -> anyhow::Result<()> {
     );
     let Turn(mut transaction) = Turn::take(client)?;
     if transaction.query_one("SELECT to_regclass('snugfit_format') IS NULL", &[])?.try_get(0)? {
+        ensure!(may_create, "this database holds no store");
         transaction.batch_execute(include_str!("schema.sql"))?;
     }
-    match transaction.query_one("SELECT max(version) FROM snugfit_format", &[])?.try_get(0)? {
-        Some(FORMAT) => Ok(transaction.commit()?),
+    check_format(&mut transaction)?;
+    Ok(transaction.commit()?)
+}
+
+/// Before each write too, since another collector may have been upgraded.
+fn check_format(client: &mut impl postgres::GenericClient) -> anyhow::Result<()> {
+    match client.query_one("SELECT max(version) FROM snugfit_format", &[])?.try_get(0)? {
+        Some(FORMAT) => Ok(()),
         Some(_) => bail!("a later release wrote it; upgrade snugfit"),
         None => bail!("it is damaged; run `snugfit-collector restore` into a new database"),
     }
@@ -74,9 +96,12 @@ impl Store for PostgresStore {
     fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
         let written = self.with(|client| {
             let mut turn = Turn::take(client)?;
+            check_format(&mut turn.0)?;
             let (changes, receipts) = Changes::merging(&mut turn, profiles.clone())?;
             turn.commit(changes).map(|()| receipts)
         });
+        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) =
+            written.as_ref().err().map(|error| (Instant::now(), error.clone()));
         Ok(written.unwrap_or_else(|error| vec![Receipt::Retry(error.0); profiles.len()]))
     }
 
@@ -204,6 +229,7 @@ impl Backend for PostgresStore {
     ) -> Result<u64, StoreError> {
         self.with(|client| {
             let mut turn = Turn::take(client)?;
+            check_format(&mut turn.0)?;
             let changes = Changes::trimming(&mut turn, workload, before, keep)?;
             let dropped = changes.removed.len() as u64;
             turn.commit(changes).map(|()| dropped)
@@ -212,16 +238,17 @@ impl Backend for PostgresStore {
 
     fn health(&self) -> Result<(), StoreError> {
         self.with(|client| {
-            let row = client.query_one(
-                "SELECT max(version), current_setting('transaction_read_only') FROM snugfit_format",
-                &[],
-            )?;
+            check_format(client)?;
             ensure!(
-                row.try_get::<_, Option<i32>>(0)? == Some(FORMAT),
-                "a later release has changed it; upgrade snugfit"
+                client.query_one("SHOW transaction_read_only", &[])?.try_get::<_, &str>(0)?
+                    == "off",
+                "it is read-only"
             );
-            ensure!(row.try_get::<_, &str>(1)? == "off", "it is read-only");
             Ok(())
-        })
+        })?;
+        let failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        failure
+            .filter(|(time, _)| time.elapsed() < FAILURE_MEMORY)
+            .map_or(Ok(()), |(_, error)| Err(error))
     }
 }

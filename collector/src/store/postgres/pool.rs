@@ -55,7 +55,9 @@ impl Pool {
             Some("disable") => false,
             Some("require" | "verify-ca" | "verify-full") => true,
             None | Some("prefer" | "allow") => {
-                root.is_some() || !config.get_hosts().iter().all(is_local)
+                root.is_some()
+                    || !config.get_hosts().iter().all(is_local)
+                    || !config.get_hostaddrs().iter().all(std::net::IpAddr::is_loopback)
             }
             Some(_) => bail!("sslmode is disable or verify-full"),
         };

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File, TryLockError},
     io,
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
     panic,
     path::Path,
     thread,
@@ -16,7 +16,7 @@ use snugfit_proto::{Bytes, create_durable_folder};
 
 use super::format::{COMMITS_KEY, FORMAT, FORMAT_KEY};
 
-const CACHE: Bytes = Bytes::mib(32);
+const CACHE: Bytes = Bytes::mib(16);
 const LOCK_POLL: Duration = Duration::from_millis(10);
 const IN_USE: &str = "another process has it open; if that is a collector, use --collector URL";
 const DAMAGED: &str =
@@ -49,8 +49,10 @@ pub(super) struct Folder {
 
 impl Folder {
     pub(super) fn open(path: &Path, patience: Duration) -> anyhow::Result<Self> {
-        adopt_finished_copy(path)?;
-        remove_folder(&path.join(UNFINISHED_COPY))?;
+        if path.join("conf").exists() {
+            adopt_finished_copy(path)?;
+            remove_folder(&path.join(UNFINISHED_COPY))?;
+        }
         let tree = wait_until(Instant::now() + patience, || open_sled(path))?;
         let witness = File::options()
             .read(true)
@@ -60,22 +62,18 @@ impl Folder {
             .open(path.join("commits"))?;
         let folder = Self { tree, log: File::open(path.join("db"))?, witness };
         let format = panic::catch_unwind(panic::AssertUnwindSafe(|| folder.tree.get(FORMAT_KEY)));
-        let is_current = match format.map_err(|_| anyhow!(DAMAGED))?.context(DAMAGED)?.as_deref() {
-            Some([FORMAT]) => true,
-            Some([1]) => false,
-            None if folder.tree.is_empty() => false,
+        match format.map_err(|_| anyhow!(DAMAGED))?.context(DAMAGED)?.as_deref() {
+            Some([1..=FORMAT]) => {}
+            None if folder.tree.is_empty() => {}
             None => bail!("it is some other program's sled database; choose another folder"),
             Some(_) => bail!("a later release wrote it; upgrade snugfit"),
-        };
+        }
         let mut witnessed = [0; 8];
         folder.witness.read_at(&mut witnessed, 0)?;
         ensure!(
             folder.commits()? >= u64::from_be_bytes(witnessed),
             "{DAMAGED}. To go on without its newest profiles, delete its file `commits`"
         );
-        if !is_current {
-            folder.tree.insert(FORMAT_KEY, &[FORMAT])?;
-        }
         // A writer that died before its sync left records that we would answer as duplicates.
         folder.tree.flush()?;
         sync_all_in(path)?;
@@ -92,10 +90,13 @@ impl Folder {
     pub(super) fn commit(&self, mut batch: sled::Batch) -> anyhow::Result<()> {
         let commits = (self.commits()? + 1).to_be_bytes();
         batch.insert(COMMITS_KEY, &commits);
+        // Only now, so that a store which was just read still opens in the release that wrote it.
+        batch.insert(FORMAT_KEY, &[FORMAT]);
         self.tree.apply_batch(batch)?;
         // sled's flush calls `sync_file_range`, which commits no file metadata.
         self.tree.flush()?;
         self.log.sync_data()?;
+        ensure!(self.log.metadata()?.nlink() > 0, "its files were deleted");
         // It needs no sync, since an older number is true too.
         Ok(self.witness.write_all_at(&commits, 0)?)
     }
@@ -144,8 +145,11 @@ pub(super) fn remove_folder(path: &Path) -> io::Result<()> {
 
 fn sync_all_in(path: &Path) -> io::Result<()> {
     for entry in fs::read_dir(path)? {
+        let file = entry?.path();
         // sled removes old snapshots in the background.
-        File::open(entry?.path()).and_then(|file| file.sync_all()).or_else(ignore_vanished)?;
+        if file.is_file() {
+            File::open(file).and_then(|file| file.sync_all()).or_else(ignore_vanished)?;
+        }
     }
     File::open(path)?.sync_all()
 }
@@ -161,7 +165,7 @@ fn open_sled(path: &Path) -> anyhow::Result<Option<sled::Db>> {
         Ok(tree) => Ok(Some(tree)),
         Err(sled::Error::Io(error)) if error.to_string().contains("acquire lock") => Ok(None),
         Err(sled::Error::Io(error)) if error.raw_os_error().is_some() => Err(error.into()),
-        Err(error) => Err(error).context(DAMAGED),
+        Err(_) => bail!(DAMAGED),
     }
 }
 

@@ -27,7 +27,7 @@ use super::{Backend, changes::Changes, record::Record};
 /// sled cannot even be opened on a full disk, so writing stops short of that.
 const FREE_SPACE_FLOOR: Bytes = Bytes::mib(64);
 /// sled takes a snapshot only as it opens, and has to read all that was logged since the last.
-const REOPEN_AFTER: Bytes = Bytes::mib(48);
+const REOPEN_AFTER: Bytes = Bytes::mib(160);
 const REOPEN_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct SledStore {

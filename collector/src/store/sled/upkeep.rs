@@ -71,15 +71,18 @@ impl Upkeep for SledStore {
 
     /// Builds the store anew from its profiles. Meanwhile it can be read, and reports have to wait.
     fn compact(&self) -> Result<(), StoreError> {
-        self.alone(|written| {
-            self.is_compacting.store(true, Relaxed);
+        if self.is_compacting.swap(true, Relaxed) {
+            return Err(StoreError("it is being compacted already".into()));
+        }
+        let compacted = self.alone(|written| {
             let replaced =
                 self.copy().and_then(|()| self.reopen(|| folder::finish_copy(&self.path)));
-            self.is_compacting.store(false, Relaxed);
             *written = Bytes(0);
             folder::remove_folder(&self.path.join(UNFINISHED_COPY))?;
             replaced
-        })
+        });
+        self.is_compacting.store(false, Relaxed);
+        compacted
     }
 }
 
