@@ -22,7 +22,11 @@ const EXIT_RUN_USAGE: u8 = 125;
 
 /// Measures what a task really uses: its peak memory, and its CPU over time.
 #[derive(Parser)]
-#[command(name = "snugfit-agent", version)]
+#[command(
+    name = "snugfit-agent",
+    version,
+    after_help = "Example:\n  snugfit-agent run --workload etl -- python3 load.py"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -71,6 +75,11 @@ struct RunArgs {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+/// The command line, for its manual.
+pub fn command() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
 }
 
 /// Runs `snugfit-agent`.

@@ -24,7 +24,7 @@ use std::{
     io::{self, Write},
 };
 
-pub use cli::main;
+pub use cli::{command, main};
 pub use launch::Streams;
 pub use measure::MethodChoice;
 pub use options::CommonOptions;

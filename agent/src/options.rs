@@ -18,6 +18,11 @@ impl CommonOptions {
         self.connection.urls()
     }
 
+    /// Uses that collector, unless a flag or a variable has spoken.
+    pub fn fall_back_on(&mut self, collector: Option<String>) {
+        self.connection.collector = self.connection.collector.take().or(collector);
+    }
+
     /// `None` if no collector is set.
     pub fn connection(&self) -> Option<&Connection> {
         self.collector().map(|_| &self.connection)

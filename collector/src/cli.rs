@@ -108,6 +108,11 @@ enum LogFormat {
     Json,
 }
 
+/// The command line, for its manual.
+pub fn command() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 /// Runs `snugfit-collector`.
 pub fn main() -> ExitCode {
     match run(Cli::parse().command) {

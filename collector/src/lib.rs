@@ -5,5 +5,5 @@ mod cli;
 mod server;
 mod store;
 
-pub use cli::main;
+pub use cli::{command, main};
 pub use store::SledStore;

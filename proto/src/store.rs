@@ -165,6 +165,8 @@ pub struct WorkloadSummary {
     pub last_started_at: Timestamp,
     pub duration: Millis,
     pub cpu_time: Millis,
+    /// Memory that was requested and not used, times the time for which it was held.
+    pub unused_mib_seconds: u64,
 }
 
 impl WorkloadSummary {
@@ -175,6 +177,8 @@ impl WorkloadSummary {
         self.last_started_at = self.last_started_at.max(profile.started_at);
         self.duration = self.duration + profile.duration;
         self.cpu_time = self.cpu_time + profile.cpu_time();
+        self.unused_mib_seconds =
+            self.unused_mib_seconds.saturating_add(unused_mib_seconds(profile));
     }
 
     /// Takes back the counts of a profile that is being replaced. The two maxima stay.
@@ -184,7 +188,15 @@ impl WorkloadSummary {
             self.out_of_memory_runs.saturating_sub(profile.ran_out_of_memory().into());
         self.duration = self.duration - profile.duration;
         self.cpu_time = self.cpu_time - profile.cpu_time();
+        self.unused_mib_seconds =
+            self.unused_mib_seconds.saturating_sub(unused_mib_seconds(profile));
     }
+}
+
+fn unused_mib_seconds(run: &Profile) -> u64 {
+    let asked = run.allowance.requested_memory.or(run.allowance.limit_memory);
+    let unused = asked.zip(run.memory.peak).map(|(asked, peak)| asked - peak).unwrap_or_default();
+    unused.whole_mib().saturating_mul(run.duration.0) / 1000
 }
 
 /// What agents have seen of one machine type.

@@ -53,6 +53,10 @@ impl Bytes {
         self.0.div_ceil(Self::MIB)
     }
 
+    pub fn gib(self) -> f64 {
+        self.0 as f64 / f64::from(1 << 30)
+    }
+
     /// For what is on offer, which must not be overstated.
     pub const fn floored_to_mib(self) -> Self {
         Self::mib(self.0 / Self::MIB)

@@ -56,14 +56,22 @@ impl History {
         &self,
         query: impl FnOnce(&dyn Store) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
+        self.read_or_empty(|store| store.map_or(Ok(T::default()), query))
+    }
+
+    /// As [`Self::read`], where `query` is told if there is no store.
+    pub(crate) fn read_or_empty<T>(
+        &self,
+        query: impl FnOnce(Option<&dyn Store>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         let is_missing = |folder: &Path| folder.try_exists().is_ok_and(|exists| !exists);
         match self {
             Self::Local(home)
                 if is_missing(&home.spool()) && is_missing(&home.embedded_store()) =>
             {
-                Ok(T::default())
+                query(None)
             }
-            _ => self.open(query),
+            _ => self.open(|store| query(Some(store))),
         }
     }
 

@@ -8,6 +8,8 @@ mod check;
 mod cli;
 mod document;
 mod finding;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod import;
 mod jsv;
@@ -17,6 +19,7 @@ mod platform;
 mod render;
 mod report;
 mod sizing;
+mod spending;
 
 pub use cli::main;
 

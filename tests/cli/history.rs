@@ -13,9 +13,11 @@ fn with_history() -> Sandbox {
         started_at: format!("2026-03-01T{time}:00Z").parse().unwrap(),
         ..run
     };
+    let mut oversized = run_of("etl", 900, 1);
+    oversized.allowance.requested_memory = Some(snugfit_proto::Bytes::mib(900 + 3072));
     let (job_id, task_id) = (Some(Name::fit("nightly")), Some(Name::fit("3")));
     sandbox.spool([
-        at("01:00", run_of("etl", 900, 1)),
+        at("01:00", oversized),
         at(
             "02:00",
             Profile { outcome: Outcome::OutOfMemory, job_id, task_id, ..run_of("etl", 2048, 2) },
@@ -35,11 +37,29 @@ fn with_history() -> Sandbox {
 fn list_gives_a_line_for_each_workload() {
     let sandbox = with_history();
     let expected = "\
-WORKLOAD  RUNS  KILLED  PEAK       MEAN CPU  LAST RUN (UTC)    SCOPE
-align     1     0       30000 MiB  8.00      2026-03-01 03:00  genomics
-etl       2     1       2048 MiB   1.50      2026-03-01 02:00
+WORKLOAD  WASTE  RUNS  KILLED  PEAK       CPUS  LAST RUN    SCOPE
+etl       3.0    2     1       2048 MiB   1.50  2026-03-01
+align     -      1     0       30000 MiB  8.00  2026-03-01  genomics
+
+WASTE is GiB-hours requested and not used. CPUS is the mean use.
 ";
     assert_eq!(sandbox.recommend("list").exits(0).stdout, expected);
+    let orders = [
+        ("--sort peak", "align etl"),
+        ("--sort recent --limit 1", "align"),
+        ("--killed", "etl"),
+        ("--match LIG", "align"),
+        ("--since 2026-03-01T02:30Z", "align"),
+    ];
+    for (flags, names) in orders {
+        let listed = sandbox.recommend(&format!("list {flags} --format json")).json();
+        let listed = listed["workloads"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|own| own["workload"].as_str().unwrap());
+        assert_eq!(listed.collect::<Vec<_>>().join(" "), names, "{flags}");
+    }
     let scoped = sandbox.recommend("--scope genomics list --format json").json();
     assert_eq!(scoped["workloads"].as_array().unwrap().len(), 1);
     assert_eq!(scoped["workloads"][0]["cpu_cores_mean"], 8.0);
@@ -51,9 +71,11 @@ fn show_gives_the_runs_or_the_nearest_names() {
     let expected = "\
 Workload \"etl\": 2 runs, 1 killed for memory, highest peak 2048 MiB
 
-STARTED (UTC)     TOOK   OUTCOME        PEAK        MEAN CPU  METHOD   JOB
-2026-03-01 02:00  1h00m  out_of_memory  >=2048 MiB  2.00      unknown  nightly[3]
-2026-03-01 01:00  1h00m  succeeded      900 MiB     1.00      unknown  -
+Peaks  ▄x  oldest first; x is a kill
+
+STARTED (UTC)     TOOK   OUTCOME        PEAK        CPUS  JOB
+2026-03-01 02:00  1h00m  out_of_memory  >=2048 MiB  2.00  nightly[3]
+2026-03-01 01:00  1h00m  succeeded      900 MiB     1.00  -
 ";
     assert_eq!(sandbox.recommend("show etl").exits(0).stdout, expected);
     assert_eq!(sandbox.recommend("show align --format json").json()["scope"], "genomics");

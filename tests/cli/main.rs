@@ -20,10 +20,13 @@ mod import;
 mod instrument;
 mod job_files;
 mod jsv;
+mod manual;
 mod measuring;
 mod nextflow;
 mod policies;
 mod ray;
+mod report;
+mod repository;
 mod slurm;
 #[path = "../support/mod.rs"]
 mod support;

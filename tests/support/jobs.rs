@@ -44,6 +44,48 @@ impl Sandbox {
         self
     }
 
+    /// Made-up runs of four workloads, and the example `etl.yaml` for one of them.
+    pub(crate) fn with_fleet(self) -> Self {
+        let kinds = [
+            ("etl", 120, 9000, 120_000),
+            ("render", 200, 2000, 32_768),
+            ("assemble", 40, 11_000, 16_384),
+            ("index", 60, 700, 2048),
+        ];
+        let runs = kinds.into_iter().zip(0..).flat_map(|((name, tasks, base, asked), job)| {
+            (0..tasks).map(move |task: u64| {
+                let (mut run, noise) = (
+                    super::load::full_profile(name, job, task),
+                    (task + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57,
+                );
+                let peak = Bytes::mib((base + base * noise / 230).min(asked));
+                run.started_at += std::time::Duration::from_hours(task * 6);
+                (run.memory.peak, run.input) =
+                    (Some(peak), (name == "render").then_some(Bytes::mib(100 + noise * 9)));
+                run.outcome = if peak == Bytes::mib(asked) {
+                    snugfit_proto::Outcome::OutOfMemory
+                } else {
+                    run.outcome
+                };
+                (run.allowance.requested_memory, run.allowance.requested_cpus) =
+                    (Some(Bytes::mib(asked)), Some(MilliCpu::cpus(2)));
+                let timeline = run.timeline.as_mut().unwrap();
+                timeline.memory = (0..240)
+                    .map(|step| peak.scaled(f64::from(step % 200 + 41).min(220.0) / 220.0))
+                    .collect();
+                timeline.cpu = (0..240)
+                    .map(|step| MilliCpu(if step / 30 % 3 == 0 { 600 } else { 1900 }))
+                    .collect();
+                run
+            })
+        });
+        let job = fs::read_to_string(in_repository("examples/gcp-batch/etl.yaml")).unwrap();
+        let sandbox =
+            self.with("runs.jsonl", runs.map(|run| run.to_json_line()).collect::<String>());
+        sandbox.recommend("import runs.jsonl").exits(0);
+        sandbox.with("etl.yaml", job + "name: etl\n")
+    }
+
     pub(crate) fn with_examples(self, folder: &str) -> Self {
         for entry in
             fs::read_dir(in_repository("examples").join(folder)).unwrap().map(Result::unwrap)

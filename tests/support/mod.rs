@@ -125,7 +125,10 @@ impl Sandbox {
     /// Leaves profiles in the spool, as an agent would.
     pub(crate) fn spool(&self, profiles: impl IntoIterator<Item = Profile>) {
         for profile in profiles {
-            self.write(&format!("home/spool/{}.json", profile.id), profile.to_json_line());
+            self.write(
+                &format!("home/spool/{}.json", profile.id.as_str().replace('/', "_")),
+                profile.to_json_line(),
+            );
         }
     }
 

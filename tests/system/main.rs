@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod accuracy;
+mod browser;
 mod clusters;
 mod container;
 mod deploy;

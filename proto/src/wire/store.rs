@@ -87,6 +87,7 @@ impl From<WorkloadSummary> for v1::WorkloadSummary {
             last_started_at_ms: summary.last_started_at.as_millisecond(),
             duration_ms: summary.duration.0,
             cpu_time_ms: summary.cpu_time.0,
+            unused_mib_seconds: summary.unused_mib_seconds,
         }
     }
 }
@@ -103,6 +104,7 @@ impl TryFrom<v1::WorkloadSummary> for WorkloadSummary {
             last_started_at: timestamp("last_started_at_ms", message.last_started_at_ms)?,
             duration: Millis(message.duration_ms),
             cpu_time: Millis(message.cpu_time_ms),
+            unused_mib_seconds: message.unused_mib_seconds,
         })
     }
 }

@@ -12,6 +12,7 @@ use super::{
     args::AdviseArgs,
     catalog,
     draft::Draft,
+    folders,
     inputs::{Inputs, Subject, Survey},
     measure, results,
     unit::{self, Evidence},
@@ -33,8 +34,27 @@ pub(super) fn run(
     history: &History,
 ) -> Result<Exit, Failure> {
     args.refuse_slips()?;
+    results::finish(reports(args, scope, history)?, args.format, &results::ADVICE, |report| {
+        args.exit_for(report)
+    })
+}
+
+pub(super) fn reports(
+    args: &AdviseArgs,
+    scope: Option<&str>,
+    history: &History,
+) -> Result<Vec<Report>, Failure> {
+    folders::reports(&args.paths, |paths| advise_together(args, paths, scope, history))
+}
+
+fn advise_together(
+    args: &AdviseArgs,
+    paths: &[PathBuf],
+    scope: Option<&str>,
+    history: &History,
+) -> Result<Vec<Report>, Failure> {
     let (mut wishes, mut catalog) = (args.wishes(), catalog::load()?);
-    let mut inputs = Inputs::open(&args.paths, &args.place.context);
+    let mut inputs = Inputs::open(paths, &args.place.context);
     let mut survey = args.select(&inputs, Situation { wishes: &wishes, catalog: &catalog })?;
 
     if let Some(subject) = survey.subjects.first().filter(|_| !args.command.is_empty()) {
@@ -86,11 +106,7 @@ pub(super) fn run(
         wishes: &Wishes { seen: wishes.seen, ..args.place.wishes() },
         ..situation
     });
-    let reports =
-        inputs.in_order(draft.write(args.write, args.output.as_deref()), survey.unreadable);
-    results::finish(reports, args.format, render::advice_text::render, |report| {
-        args.exit_for(report)
-    })
+    Ok(inputs.in_order(draft.write(args.write, args.output.as_deref()), survey.unreadable))
 }
 
 /// `job` may be a GCP job's full name, or the id of an AWS array's child.
@@ -150,6 +166,13 @@ impl AdviseArgs {
     }
 
     fn refuse_slips(&self) -> Result<(), Failure> {
+        let is_about_one = self.is_about_one_unit() || self.output.is_some() || self.unit.is_some();
+        if let Some(folder) = self.paths.iter().find(|path| is_about_one && path.is_dir()) {
+            return Err(Failure::Usage(format!(
+                "these flags are about one job, and {} is a folder; name the job's files",
+                folder.display()
+            )));
+        }
         let is_program =
             |path: &&PathBuf| !path.exists() && !path.to_string_lossy().contains(['.', '/']);
         if let Some(word) = self.paths.iter().skip(1).find(is_program) {
@@ -245,10 +268,10 @@ impl AdviseArgs {
                     }
                 }
                 let goal = Goal {
-                    policy: self.policy,
+                    policy: self.policy.unwrap_or_default(),
                     input: self.input_bytes,
                     tasks: request.rules.tasks.unwrap_or(1),
-                    max_slowdown: self.max_slowdown,
+                    max_slowdown: self.max_slowdown.unwrap_or(Goal::default().max_slowdown),
                 };
                 sizings.push(Sizing::of(&runs, &request.measures(), goal));
             }

@@ -11,6 +11,7 @@ use snugfit_proto::{Bytes, MilliCpu};
 
 use super::values;
 use crate::{
+    finding::Severity,
     platform::{BatchService, Consumable, Families, Wishes},
     sizing::Policy,
 };
@@ -65,12 +66,19 @@ wrong usage or an unreadable file.")]
     /// Show the prices' dates and sources, or import others
     #[command(after_help = "Example:\n  recommend catalog")]
     Catalog(CatalogArgs),
-    /// List the workloads that have runs
-    #[command(after_help = "Example:\n  recommend list")]
-    List {
-        /// How to print them
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
+    /// List the workloads that have runs, the most wasteful first
+    #[command(
+        after_help = "Examples:\n  recommend list\n  recommend list --killed --since 2026-11-01 --sort peak"
+    )]
+    List(ListArgs),
+    /// Write one HTML page that shows where the money goes
+    #[command(after_help = "Example:\n  recommend report jobs/ --output report.html")]
+    Report(ReportArgs),
+    /// Write man pages and shell completions, laid out as in /usr/share
+    #[command(hide = true, after_help = "Example:\n  recommend manuals ~/.local/share")]
+    Manuals {
+        /// Where to put them
+        folder: PathBuf,
     },
     /// Show a workload's newest runs
     #[command(after_help = "Example:\n  recommend show etl")]
@@ -135,9 +143,9 @@ Examples:
     },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(super) struct AdviseArgs {
-    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or folders
     #[arg(required = true, value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
     /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the file's stem]
@@ -149,15 +157,15 @@ pub(super) struct AdviseArgs {
     /// Only this part of the file, such as a Ray node type, a job definition or a container
     #[arg(long, value_name = "NAME")]
     pub(super) unit: Option<String>,
-    /// How to size memory from runs
-    #[arg(long, value_enum, default_value_t)]
-    pub(super) policy: Policy,
+    /// How to size memory from runs [default: safe]
+    #[arg(long, value_enum)]
+    pub(super) policy: Option<Policy>,
     /// The size of each task's input in the next run, as bytes or as in 20GiB
     #[arg(long, value_name = "N", value_parser = values::input)]
     pub(super) input_bytes: Option<Bytes>,
-    /// How much longer a task may take on fewer CPUs
-    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = values::slowdown)]
-    pub(super) max_slowdown: f64,
+    /// How much longer a task may take on fewer CPUs [default: 5%]
+    #[arg(long, value_name = "PERCENT", value_parser = values::slowdown)]
+    pub(super) max_slowdown: Option<f64>,
     /// One task's memory, such as 60GiB, with no headroom added
     #[arg(long, value_name = "SIZE", value_parser = values::memory)]
     pub(super) memory: Option<Bytes>,
@@ -187,13 +195,13 @@ pub(super) struct AdviseArgs {
     pub(super) output: Option<PathBuf>,
     /// How to print the advice
     #[arg(long, value_enum, default_value_t)]
-    pub(super) format: Format,
+    pub(super) format: ResultFormat,
     /// First run and measure this command; its output goes to stderr
     #[arg(last = true)]
     pub(super) command: Vec<OsString>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(super) struct PlaceArgs {
     /// Read and never edited: reservations, templates, environments, other jobs, or what qconf, qhost or scontrol prints
     #[arg(long, value_name = "FILE")]
@@ -201,6 +209,8 @@ pub(super) struct PlaceArgs {
     /// The region for prices [default: the file's, else us-central1 or us-east-1]
     #[arg(long, value_parser = values::region)]
     region: Option<String>,
+    #[arg(skip)]
+    pub(super) usual_region: Option<String>,
     /// The AWS compute environment that the jobs run in, if the files hold several
     #[arg(long, value_name = "NAME")]
     environment: Option<String>,
@@ -213,6 +223,7 @@ impl PlaceArgs {
     pub(super) fn wishes(&self) -> Wishes {
         Wishes {
             region: self.region.clone(),
+            usual_region: self.usual_region.clone(),
             environment: self.environment.clone(),
             consumable: self.consumable,
             may_ask: true,
@@ -223,14 +234,20 @@ impl PlaceArgs {
 
 #[derive(Args)]
 pub(super) struct CheckArgs {
-    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or folders
     #[arg(required = true, value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
     #[command(flatten)]
     pub(super) place: PlaceArgs,
+    /// Exit with 1 for a finding this grave, or graver
+    #[arg(long, value_enum, value_name = "SEVERITY", default_value = "error")]
+    pub(super) fail_on: Severity,
+    /// Findings with these codes are shown, and never fail
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    pub(super) allow: Vec<String>,
     /// How to print the findings
     #[arg(long, value_enum, default_value_t)]
-    pub(super) format: Format,
+    pub(super) format: ResultFormat,
 }
 
 #[derive(Args)]
@@ -264,6 +281,66 @@ pub(super) struct InstrumentArgs {
 }
 
 #[derive(Args)]
+pub(super) struct ListArgs {
+    /// What comes first
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) sort: Order,
+    /// Only names that hold this text, in any letter case
+    #[arg(long = "match", value_name = "TEXT")]
+    pub(super) matching: Option<String>,
+    /// Only workloads with a run that was killed for memory
+    #[arg(long)]
+    pub(super) killed: bool,
+    /// Only workloads that have run since this day in UTC, or this time
+    #[arg(long, value_name = "DATE", value_parser = values::moment)]
+    pub(super) since: Option<Timestamp>,
+    /// Only the first so many
+    #[arg(long, value_name = "N")]
+    pub(super) limit: Option<usize>,
+    /// How to print them
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(super) enum Order {
+    #[default]
+    Waste,
+    Name,
+    Runs,
+    Kills,
+    Peak,
+    Recent,
+}
+
+#[derive(Args)]
+pub(super) struct ReportArgs {
+    /// Job files or folders, for their machines, prices and diffs
+    #[arg(value_name = "PATH")]
+    pub(super) paths: Vec<PathBuf>,
+    /// The page to write
+    #[arg(long, value_name = "PATH")]
+    pub(super) output: PathBuf,
+    /// How to size memory from runs [default: safe]
+    #[arg(long, value_enum)]
+    pub(super) policy: Option<Policy>,
+    /// Machine families to choose from, such as n2,n2d, or `any`
+    #[arg(long, value_name = "LIST", value_parser = values::families)]
+    pub(super) families: Option<Families>,
+    #[command(flatten)]
+    pub(super) place: PlaceArgs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(super) enum ResultFormat {
+    #[default]
+    Text,
+    Json,
+    /// For a pull request's comment
+    Markdown,
+}
+
+#[derive(Args)]
 pub(super) struct BacktestArgs {
     /// Files that `import` could read [default: the recorded runs]
     #[arg(value_name = "TRACE")]
@@ -271,9 +348,9 @@ pub(super) struct BacktestArgs {
     /// Only workloads of this name
     #[arg(long, value_name = "NAME")]
     pub(super) workload: Option<String>,
-    /// How to size memory from runs
-    #[arg(long, value_enum, default_value_t)]
-    pub(super) policy: Policy,
+    /// How to size memory from runs [default: safe]
+    #[arg(long, value_enum)]
+    pub(super) policy: Option<Policy>,
     /// Also write each task's attempts here, as CSV
     #[arg(long, value_name = "PATH")]
     pub(super) decisions: Option<PathBuf>,
@@ -337,6 +414,8 @@ pub(super) struct MachinesArgs {
     /// The region for prices [default: us-central1 or us-east-1]
     #[arg(long, value_parser = values::region)]
     pub(super) region: Option<String>,
+    #[arg(skip)]
+    pub(super) usual_region: Option<String>,
     /// Use Spot prices
     #[arg(long)]
     pub(super) spot: bool,

@@ -38,7 +38,7 @@ pub(super) fn run(
             stored.into_iter().map(tasks).collect()
         })?;
     }
-    let mut backtest = Backtest::new(args.policy);
+    let mut backtest = Backtest::new(args.policy.unwrap_or_default());
     replay(&mut backtest, workloads, args).map_err(|error| {
         let path = args.decisions.as_deref().unwrap_or(Path::new(""));
         Failure::Usage(format!("cannot write {}: {error}", path.display()))

@@ -7,7 +7,7 @@ use snugfit_proto::{Cursor, Profile, Selector, Timelines, Workload, WorkloadSumm
 
 use super::{
     Exit, Failure,
-    args::{ExportFormat, Format},
+    args::{ExportFormat, Format, ListArgs, Order},
 };
 use crate::{
     history::{self, History},
@@ -17,15 +17,34 @@ use crate::{
 const RUNS_SHOWN: usize = 20;
 
 pub(super) fn list(
-    format: Format,
+    args: &ListArgs,
     scope: Option<&str>,
     history: &History,
 ) -> Result<Exit, Failure> {
     let mut summaries = history.read(history::workloads)?;
-    summaries.retain(|summary| history::is_meant(&summary.workload, scope, None));
+    let (has_any, text) =
+        (!summaries.is_empty(), args.matching.as_deref().unwrap_or_default().to_lowercase());
+    summaries.retain(|summary| {
+        history::is_meant(&summary.workload, scope, None)
+            && summary.workload.name.as_str().to_lowercase().contains(&text)
+            && (!args.killed || summary.out_of_memory_runs > 0)
+            && args.since <= Some(summary.last_started_at)
+    });
     summaries.sort_by_key(|summary| Reverse(summary.last_started_at));
-    match format {
+    summaries.sort_by(|a, b| match args.sort {
+        Order::Waste => b.unused_mib_seconds.cmp(&a.unused_mib_seconds),
+        Order::Name => a.workload.name.cmp(&b.workload.name),
+        Order::Runs => b.runs.cmp(&a.runs),
+        Order::Kills => b.out_of_memory_runs.cmp(&a.out_of_memory_runs),
+        Order::Peak => b.peak_memory.cmp(&a.peak_memory),
+        Order::Recent => b.last_started_at.cmp(&a.last_started_at),
+    });
+    summaries.truncate(args.limit.unwrap_or(usize::MAX));
+    match args.format {
         Format::Json => render::print(&render::history::list_json(&summaries))?,
+        Format::Text if summaries.is_empty() && has_any => {
+            render::say("no workload matches; leave out a filter")
+        }
         Format::Text if summaries.is_empty() => {
             let place = match history {
                 History::Collector(_) => "at the collector".into(),
@@ -50,11 +69,13 @@ pub(super) fn show(
         let known = history::workloads(store)?;
         let Some(summary) = choose(&known, scope, name).cloned() else { return Ok((known, None)) };
         let newest = history::runs(store, &summary.workload, RUNS_SHOWN)?;
-        Ok((known, Some((summary, newest))))
+        let measured = newest.iter().find(|run| run.source != snugfit_proto::Source::Import);
+        let latest = measured.map(|run| store.profile(&run.id)).transpose()?.flatten();
+        Ok((known, Some((summary, newest, latest))))
     })?;
-    let Some((summary, newest)) = found else { return Ok(missing(scope, name, &known)) };
+    let Some((summary, newest, latest)) = found else { return Ok(missing(scope, name, &known)) };
     render::print(&match format {
-        Format::Text => render::history::show_text(&summary, &newest),
+        Format::Text => render::history::show_text(&summary, &newest, latest.as_ref()),
         Format::Json => render::history::show_json(&summary, &newest),
     })?;
     Ok(Exit::Done)

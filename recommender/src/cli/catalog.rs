@@ -106,6 +106,6 @@ fn unusable(path: &Path, error: &io::Error) -> Failure {
     Failure::Usage(format!("cannot change {}: {error}", path.display()))
 }
 
-fn today() -> Date {
+pub(super) fn today() -> Date {
     TimeZone::UTC.to_datetime(Timestamp::now()).date()
 }

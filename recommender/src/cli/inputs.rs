@@ -9,6 +9,9 @@ use crate::{
     report::{Plan, Report, Status},
 };
 
+pub(super) const ONLY_CONTEXT: &str =
+    "no job found; this only says where jobs run, so give a job's file too";
+
 #[derive(Clone)]
 pub(super) struct Inputs {
     /// By [`FileId`].
@@ -105,8 +108,7 @@ impl Inputs {
         if survey.unreadable.iter().any(|(id, _)| id.0 >= self.first_context) {
             survey.subjects.clear();
         } else if survey.subjects.is_empty() && survey.unreadable.is_empty() {
-            let message = "no job found; this only says where jobs run, so give a job's file too";
-            survey.unreadable.push((FileId(0), Problem::at(1, message)));
+            survey.unreadable.push((FileId(0), Problem::at(1, ONLY_CONTEXT)));
         }
         survey
     }

@@ -1,10 +1,16 @@
 //! `recommend instrument`: names a job's tasks, and can put them under the agent.
 
-use super::{Exit, Failure, args::InstrumentArgs, catalog, draft::Draft, inputs::Inputs, results};
+use super::{
+    Exit, Failure,
+    args::{InstrumentArgs, ResultFormat},
+    catalog,
+    draft::Draft,
+    inputs::Inputs,
+    results,
+};
 use crate::{
     finding::Severity,
     platform::{Instrumenting, Situation, Wishes, Wrap},
-    render,
     report::{Report, Status},
 };
 
@@ -53,5 +59,14 @@ pub(super) fn run(args: &InstrumentArgs, collector: Option<&str>) -> Result<Exit
     let exit_for = |report: &Report| {
         if report.status == Status::NoAdvice { Exit::NoAdvice } else { Exit::Done }
     };
-    results::finish(reports, args.format, render::advice_text::edits_only, exit_for)
+    results::finish(
+        reports,
+        if args.format == super::args::Format::Json {
+            ResultFormat::Json
+        } else {
+            ResultFormat::Text
+        },
+        &results::EDITS,
+        exit_for,
+    )
 }

@@ -19,6 +19,7 @@ const SHOWN: usize = 10;
 pub(super) fn run(args: &MachinesArgs) -> Result<Exit, Failure> {
     let wishes = Wishes {
         region: args.region.clone(),
+        usual_region: args.usual_region.clone(),
         families: args.families.clone().unwrap_or_default(),
         ..Wishes::default()
     };

@@ -7,15 +7,19 @@ mod browse;
 mod catalog;
 mod check;
 mod draft;
+mod folders;
 mod histories;
 mod import;
 mod inputs;
 mod instrument;
 mod jsv;
 mod machines;
+mod manuals;
 mod measure;
 mod nextflow;
+mod report;
 mod results;
+mod team;
 mod unit;
 mod values;
 
@@ -65,7 +69,9 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
+fn run(mut cli: Cli) -> Result<Exit, Failure> {
+    team::apply(&mut cli)?;
+    let Cli { command, common } = cli;
     let history = || History::new(common.connection()).map_err(|error| Failure::Usage(error.0));
     let scope = common.scope();
     match command {
@@ -85,7 +91,9 @@ fn run(Cli { command, common }: Cli) -> Result<Exit, Failure> {
         Command::Forget { workload, before } => {
             browse::forget(&workload, before, scope, &history()?)
         }
-        Command::List { format } => browse::list(format, scope, &history()?),
+        Command::List(args) => browse::list(&args, scope, &history()?),
+        Command::Report(args) => report::run(args, scope, &history()?),
+        Command::Manuals { folder } => Ok(manuals::write(&folder).map(|()| Exit::Done)?),
         Command::Show { workload, format } => browse::show(&workload, format, scope, &history()?),
         Command::Export { workload, format } => {
             browse::export(workload.as_deref(), format, scope, &history()?)

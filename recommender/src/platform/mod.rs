@@ -167,6 +167,11 @@ pub(crate) fn parse(text: String) -> Result<Document, Problem> {
     }
 }
 
+/// Whether it is a job, or goes with one.
+pub(crate) fn is_claimed(document: &Document) -> bool {
+    document.is_plain() || PLATFORMS.iter().any(|platform| platform.claims(document.root()))
+}
+
 /// The job in each of `files`, in their order. A script may be written for two schedulers.
 pub(crate) fn read(files: &[File], situation: Situation<'_>) -> Vec<Result<Job, Problem>> {
     let mut jobs: Vec<Option<Result<Job, Problem>>> = files.iter().map(|_| None).collect();

@@ -13,6 +13,8 @@ use crate::{
 #[derive(Debug, Default)]
 pub(crate) struct Wishes {
     pub(crate) region: Option<String>,
+    /// The team's, for files that name none.
+    pub(crate) usual_region: Option<String>,
     pub(crate) families: Families,
     pub(crate) machine: Option<String>,
     pub(crate) environment: Option<String>,
@@ -80,7 +82,14 @@ impl Situation<'_> {
                 Finding::warning("region-differs", message).at(own.line).fix("leave --region out"),
             );
         }
-        let (region, default) = (self.region(in_file), cloud.default_region());
+        let (region, default) = (
+            self.region(in_file).or(self
+                .wishes
+                .usual_region
+                .clone()
+                .filter(|own| cloud.is_region(own))),
+            cloud.default_region(),
+        );
         let prices =
             self.catalog.prices(cloud, region.as_deref().unwrap_or(default), tariff, reserve);
         let note = |message: String, fix| Finding::note("region-assumed", message).fix(fix);

@@ -43,6 +43,11 @@ pub(super) fn heading(report: &Report) -> String {
 }
 
 fn comparison(report: &Report) -> String {
+    columns("  ", comparison_rows(report))
+}
+
+/// The titles come first.
+pub(super) fn comparison_rows(report: &Report) -> Vec<Vec<String>> {
     let recommended = report.recommended.as_ref().filter(|_| report.status == Status::Change);
     let plans = || report.current.iter().chain(recommended);
     let row = |label: &str, cell: fn(&Plan) -> String| {
@@ -66,7 +71,7 @@ fn comparison(report: &Report) -> String {
     ];
     let is_reserved = plans().any(|plan| plan.reservation.is_some());
     let shown = if plans().any(|plan| plan.is_on_cluster) { 3 } else { rows.len() };
-    columns("  ", rows.into_iter().take(shown).chain(reserved.into_iter().filter(|_| is_reserved)))
+    rows.into_iter().take(shown).chain(reserved.into_iter().filter(|_| is_reserved)).collect()
 }
 
 fn verdict_on_cluster(report: &Report) -> String {
@@ -86,7 +91,7 @@ fn verdict_on_cluster(report: &Report) -> String {
     }
 }
 
-fn verdict(report: &Report) -> String {
+pub(super) fn verdict(report: &Report) -> String {
     if report.current.as_ref().is_some_and(|plan| plan.is_on_cluster) {
         return verdict_on_cluster(report);
     }
@@ -130,6 +135,12 @@ fn verdict(report: &Report) -> String {
 }
 
 fn reasons(report: &Report) -> String {
+    let line =
+        |(label, text): (&str, String)| paragraph(&format!("  {label:9}"), &" ".repeat(11), &text);
+    reason_lines(report).into_iter().map(line).collect()
+}
+
+pub(super) fn reason_lines(report: &Report) -> Vec<(&'static str, String)> {
     let Report { stated, sizing, .. } = report;
     let pricing = report.recommended.as_ref().and_then(|plan| plan.pricing.as_ref());
     let measured = sizing.memory.as_ref().filter(|_| stated.memory.is_none());
@@ -154,10 +165,7 @@ fn reasons(report: &Report) -> String {
         ("Price", pricing.and_then(price)),
         ("Next", (!report.alternatives.is_empty()).then(|| alternatives(&report.alternatives))),
     ];
-    let line = |(label, text): (&str, Option<String>)| {
-        Some(paragraph(&format!("  {label:9}"), &" ".repeat(11), &text?))
-    };
-    lines.into_iter().filter_map(line).collect()
+    lines.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
 }
 
 fn runs(sizing: &Sizing) -> String {

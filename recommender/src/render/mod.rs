@@ -1,13 +1,17 @@
-//! Results as text, JSON and CSV.
+//! Results as text, JSON, Markdown, HTML and CSV.
 
 pub(crate) mod advice_json;
 pub(crate) mod advice_text;
 pub(crate) mod backtest;
 pub(crate) mod catalog;
 pub(crate) mod check_text;
+mod colour;
 pub(crate) mod history;
 pub(crate) mod machines;
+pub(crate) mod markdown;
 pub(crate) mod nextflow;
+pub(crate) mod page;
+pub(crate) mod summary;
 pub(crate) mod trace;
 
 use std::{
@@ -15,7 +19,7 @@ use std::{
     io::{self, Write},
 };
 
-use comfy_table::{Table, presets};
+use comfy_table::{ContentArrangement, Table, presets};
 use similar::TextDiff;
 
 const WIDTH: usize = 80;
@@ -25,6 +29,14 @@ const BLANK: &str = "-";
 /// Writes text that may hold a user's own to stdout.
 pub(crate) fn print(text: &str) -> io::Result<()> {
     io::stdout().write_all(defused(text).as_bytes())
+}
+
+pub(crate) fn print_in_colour(text: &str) -> io::Result<()> {
+    if colour::is_wanted() {
+        io::stdout().write_all(colour::painted(&defused(text)).as_bytes())
+    } else {
+        print(text)
+    }
 }
 
 /// Writes a line that is no result to stderr.
@@ -81,6 +93,10 @@ pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
 fn columns(indent: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).add_rows(rows);
+    // The last column's padding is trimmed.
+    table
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_width((WIDTH + 2 - indent.len()) as u16);
     table.column_iter_mut().for_each(|column| {
         column.set_padding((0, 2));
     });

@@ -8,6 +8,14 @@ use super::evidence::{Sample, logarithm};
 const LEAST_RUNS: usize = 4;
 /// Inputs have to vary by more than this, as a sum of relative squares, to tell a slope.
 const RIDGE: f64 = 0.04;
+/// A line that explains this share of the variance is worth following.
+const TELLING: f64 = 0.5;
+
+/// Of inputs and peaks.
+pub(super) fn explains(pairs: impl Iterator<Item = (Bytes, Bytes)> + Clone) -> bool {
+    let logs = Sums::of(pairs.map(|(input, peak)| (logarithm(input), logarithm(peak))));
+    logs.count >= LEAST_RUNS && logs.explained() > TELLING
+}
 
 /// Carries past peaks over to the next run's input.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,7 +44,7 @@ impl InputEffect {
             return Self { excess: 1.0, ..Self::default() };
         };
         let logs = Sums::of(samples.clone().filter_map(|own| Some((own.log_input?, own.log_peak))));
-        let explained = logs.xy * logs.xy / (logs.xx * logs.yy + f64::EPSILON);
+        let explained = logs.explained();
         let power = (logs.xy / (logs.xx + RIDGE)).clamp(0.0, 2.0) * explained;
         // Where inputs have never varied, the peak is taken to be proportional to them.
         let per_byte = || {
@@ -48,8 +56,11 @@ impl InputEffect {
         };
         // A line is followed all the way only if it explains the peaks.
         let is_told = logs.count >= LEAST_RUNS;
-        let reach =
-            if is_told && (explained > 0.5 || logs.xx < RIDGE) { next } else { next.min(most * 2) };
+        let reach = if is_told && (explained > TELLING || logs.xx < RIDGE) {
+            next
+        } else {
+            next.min(most * 2)
+        };
         Self {
             power: if is_told { power } else { 0.0 },
             is_out_of_reach: reach < next,
@@ -91,6 +102,10 @@ struct Sums {
 }
 
 impl Sums {
+    fn explained(&self) -> f64 {
+        self.xy * self.xy / (self.xx * self.yy + f64::EPSILON)
+    }
+
     fn of(points: impl Iterator<Item = (f64, f64)> + Clone) -> Self {
         let (count, x, y) = points
             .clone()

@@ -150,6 +150,13 @@ impl Sizing {
     }
 }
 
+/// Whether the inputs explain most of how the peaks vary.
+pub(crate) fn input_predicts_peak(runs: &[Profile]) -> bool {
+    let pairs =
+        runs.iter().filter(|run| is_complete(run)).filter_map(|run| run.input.zip(run.memory.peak));
+    input::explains(pairs)
+}
+
 /// Any other run was cut short, and may have gone on to need more.
 pub(crate) fn is_complete(run: &Profile) -> bool {
     run.outcome == Outcome::Succeeded && !run.ran_out_of_memory() && !run.memory.peak_is_lower_bound

@@ -1,0 +1,61 @@
+//! What the report says. The system tests look at it in a browser.
+
+use snugfit_proto::{Bytes, MilliCpu};
+
+use crate::support::{Sandbox, jobs::runs};
+
+fn text_of(page: &str) -> String {
+    let body = page.split_once("<body>").unwrap().1;
+    body.split('<')
+        .filter_map(|part| part.split_once('>'))
+        .map(|(_, text)| text)
+        .collect::<Vec<_>>()
+        .join("")
+}
+
+#[test]
+fn the_sums_are_those_of_the_runs() {
+    // Four hours of the very machine that sets the rate, at $0.388472.
+    let mut asked = runs(8192, 2);
+    for run in &mut asked {
+        (run.allowance.requested_memory, run.allowance.requested_cpus) =
+            (Some(Bytes::mib(32_768)), Some(MilliCpu::cpus(8)));
+    }
+    let sandbox = Sandbox::new().with_runs(asked);
+    sandbox.recommend("report --output out.html").exits(0);
+    let text = text_of(&sandbox.read("out.html"));
+    for words in [
+        "Requested$1.55128 GiB-hours, 32 CPU-hours",
+        "Used$0.3932 GiB-hours, 8.0 CPU-hours",
+        "would save$1.13",
+        "as of 2026-",
+    ] {
+        assert!(text.contains(words), "no {words} in {text}");
+    }
+}
+
+#[test]
+fn it_ranks_warns_and_shows_a_job_files_diff() {
+    let sandbox = Sandbox::new().with_fleet();
+    let before = sandbox.read("etl.yaml");
+    sandbox
+        .recommend("report etl.yaml missing.yaml --output out.html")
+        .exits(2)
+        .says("missing.yaml");
+    sandbox.recommend("report etl.yaml --output etl.yaml").exits(2);
+    assert_eq!(sandbox.read("etl.yaml"), before);
+    let text = text_of(&sandbox.read("out.html"));
+    let position = |words: &str| text.find(words).unwrap_or_else(|| panic!("no {words} in {text}"));
+    let order = [
+        "At risk",
+        "assemble: a run was killed",
+        "by waste",
+        "etl",
+        "render",
+        "Peak against input",
+        "After ",
+        "+++ etl.yaml",
+    ];
+    assert!(order[..5].iter().map(|words| position(words)).is_sorted());
+    assert!(order[5..].iter().all(|words| position(words) > position("Each workload")));
+}
