@@ -5,4 +5,3 @@
   language: rust
   # A job is checked together with the files beside it, so it takes the whole repository.
   pass_filenames: false
-  files: \.(json|ya?ml|template|sh|bash|sbatch|slurm|sge|qsub|job|toml)$

@@ -116,6 +116,11 @@ fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
 }
 
 impl Allowance {
+    /// The request or, where that is not known, the limit.
+    pub fn granted_memory(self) -> Option<Bytes> {
+        self.requested_memory.or(self.limit_memory)
+    }
+
     /// What two reports of one task say together.
     #[must_use]
     pub fn join(self, other: Self) -> Self {

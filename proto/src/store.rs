@@ -194,7 +194,7 @@ impl WorkloadSummary {
 }
 
 fn unused_mib_seconds(run: &Profile) -> u64 {
-    let asked = run.allowance.requested_memory.or(run.allowance.limit_memory);
+    let asked = run.allowance.granted_memory();
     let unused = asked.zip(run.memory.peak).map(|(asked, peak)| asked - peak).unwrap_or_default();
     unused.whole_mib().saturating_mul(run.duration.0) / 1000
 }

@@ -101,7 +101,7 @@ pub(crate) struct Spending<'a> {
 }
 
 impl<'a> Spending<'a> {
-    /// `runs` are newest first. With a job file, they are all taken to have had its request.
+    /// `runs` are newest first. Those with no request of their own are taken to have had the job file's.
     pub(crate) fn of(
         workload: Workload,
         runs: &[Profile],
@@ -116,61 +116,53 @@ impl<'a> Spending<'a> {
         let after = files.first().and_then(|file| {
             if file.status == Status::Change { file.recommended.as_ref() } else { now }
         });
+        let in_file = now.and_then(|plan| plan.memory);
         let asked = |run: &Profile| {
-            now.and_then(|plan| plan.memory)
-                .or(run.allowance.requested_memory)
-                .or(run.allowance.limit_memory)
+            run.allowance.requested_memory.or(in_file).or(run.allowance.limit_memory)
         };
         let advised = |request: Option<Bytes>| {
-            let target = sizing.memory.as_ref().map(|memory| memory.target);
-            let measured = target.map(|target| {
-                if target.may_lower {
-                    target.ample
-                } else {
-                    target.ample.max(request.unwrap_or_default())
-                }
-            });
-            after.and_then(|plan| plan.memory).or(measured).or(request)
+            let target = sizing.memory.as_ref()?.target;
+            let measured = if target.may_lower {
+                target.ample
+            } else {
+                target.ample.max(request.unwrap_or_default())
+            };
+            Some(after.and_then(|plan| plan.memory).unwrap_or(measured))
         };
         let entry = |run: &Profile| {
-            let (request, hours, mean) =
-                (asked(run)?, f64::from(run.duration) / 3600.0, run.cpu.mean);
-            // CPUs count only where both what was asked and what was used are known.
-            let cpus = now
-                .and_then(|plan| plan.cpu)
-                .or(run.allowance.requested_cpus)
-                .filter(|_| mean.is_some())
-                .unwrap_or_default();
+            let (request, hours) = (asked(run)?, f64::from(run.duration) / 3600.0);
+            let cpus =
+                run.allowance.requested_cpus.or(now.and_then(|plan| plan.cpu)).unwrap_or_default();
             let measured =
                 sizing.cpu.filter(|cpu| cpu.target.may_lower).map(|cpu| cpu.target.ample);
-            let new_cpus = after
-                .and_then(|plan| plan.cpu)
-                .or(measured)
-                .filter(|_| cpus > MilliCpu(0))
-                .unwrap_or(cpus);
-            let priced = |holding: Holding, plan: Option<&Plan>| match plan
-                .and_then(|plan| plan.cost)
-            {
-                Some(cost)
-                    if [now, after].iter().all(|own| own.is_some_and(|own| own.cost.is_some())) =>
-                {
-                    Holding { usd: cost.0 * hours, ..holding }
-                }
-                _ => holding,
-            };
-            Some(Ledger {
+            let new_cpus =
+                after.and_then(|plan| plan.cpu).or(measured).filter(|_| cpus > MilliCpu(0));
+            // What was not measured counts as used.
+            let mut ledger = Ledger {
                 runs: 1,
-                requested: priced(rate.hold(request, cpus, hours), now),
+                requested: rate.hold(request, cpus, hours),
                 used: rate.hold(
                     run.memory.peak.unwrap_or(request),
-                    mean.unwrap_or_default().min(cpus),
+                    run.cpu.mean.unwrap_or(cpus).min(cpus),
                     hours,
                 ),
-                advised: priced(rate.hold(advised(Some(request))?, new_cpus, hours), after),
-            })
+                advised: rate.hold(
+                    advised(Some(request)).unwrap_or(request),
+                    new_cpus.unwrap_or(cpus),
+                    hours,
+                ),
+            };
+            let cost = |plan: Option<&Plan>| {
+                Some(plan?.cost?.0 * hours).filter(|_| in_file == Some(request))
+            };
+            if let Some((before, after)) = cost(now).zip(cost(after)) {
+                ledger.used.usd *= before / ledger.requested.usd.max(f64::MIN_POSITIVE);
+                (ledger.requested.usd, ledger.advised.usd) = (before, after);
+            }
+            Some(ledger)
         };
         let ledger = runs.iter().filter_map(entry).fold(Ledger::default(), Ledger::add);
-        let request = runs.iter().find_map(asked).or(now.and_then(|plan| plan.memory));
+        let request = in_file.or_else(|| runs.iter().find_map(asked));
         Self { workload, advised: advised(request), request, sizing, ledger, files }
     }
 

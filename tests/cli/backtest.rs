@@ -73,7 +73,10 @@ fn waste_is_unused_memory_and_failed_attempts_from_a_file_or_the_store() {
     );
     let sandbox = Sandbox::new().with("trace.csv", trace);
     sandbox.recommend("backtest").exits(1).says("nothing to score");
-    sandbox.recommend("backtest trace.csv --decisions trace.csv").exits(2).says("the trace itself");
+    sandbox
+        .recommend("backtest trace.csv --decisions trace.csv")
+        .exits(2)
+        .says("one of the inputs");
     sandbox.recommend("import trace.csv").exits(0);
     for source in ["trace.csv", ""] {
         let scores = sandbox.recommend(&format!("backtest {source} --format json")).exits(0).json();

@@ -33,6 +33,28 @@ fn a_folder_is_searched_past_what_is_no_job_and_past_a_broken_one() {
         ran.stdout.contains("8 jobs in 7 files")
             && ran.stdout.ends_with("1 file could not be read.\n")
     );
+    sandbox.write("b/latin.sh", b"#!/bin/sh\n# caf\xe9\n#SBATCH --mem=1G\n");
+    sandbox.write(
+        "b/wide.yaml",
+        Vec::from_iter("\u{feff}taskGroups: []".encode_utf16().flat_map(u16::to_le_bytes)),
+    );
+    sandbox.recommend("check b").exits(2).says("latin.sh:2").says("wide.yaml:1");
+    sandbox.shell("mkdir c && mv jobs/aws-batch/compute-environment.json c").exits(0);
+    sandbox
+        .recommend("check jobs/aws-batch c")
+        .exits(0)
+        .says("c/compute-environment.json is not used");
+    assert!(
+        sandbox
+            .recommend("check jobs/aws-batch c/compute-environment.json")
+            .exits(0)
+            .stdout
+            .contains("m6a.12xlarge")
+    );
+    sandbox
+        .recommend("report jobs --output jobs/ray/cluster.yaml")
+        .exits(2)
+        .says("one of the inputs");
     sandbox.recommend("check docs").exits(2).says("no job found");
     sandbox.recommend("advise jobs --memory 1G").exits(2).says("is a folder");
 }

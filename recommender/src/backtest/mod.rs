@@ -38,12 +38,12 @@ impl Score {
         let (mut attempts, mut size, mut lost) = (attempts.into_iter(), Bytes(0), 0.0);
         while size < peak {
             if size > Bytes(0) {
-                lost += size.0 as f64 + f64::from(task.cpus) * CPU_AS_MEMORY.0 as f64;
+                lost += size.gib() + f64::from(task.cpus) * CPU_AS_MEMORY.gib();
             }
             let wanted = attempts.find(|&next| next > size).unwrap_or(size * 2);
             size = Bytes::mib(wanted.whole_mib().max(1));
         }
-        let gib = (lost + (size - peak).0 as f64) / f64::from(1 << 30);
+        let gib = lost + (size - peak).gib();
         self.tasks += 1;
         self.waste_gib_hours += gib * f64::from(task.duration) / 3600.0;
         self.failed_first_attempts += u64::from(lost > 0.0);

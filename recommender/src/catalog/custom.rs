@@ -52,7 +52,7 @@ pub(super) static RULES: [Rules; 7] = [
 ];
 
 impl Rules {
-    pub(super) fn vcpu_counts(&self) -> impl DoubleEndedIterator<Item = u32> {
+    fn vcpu_counts(&self) -> impl DoubleEndedIterator<Item = u32> {
         (1..=MOST_VCPUS).filter(|&count| (self.allows_vcpus)(count))
     }
 

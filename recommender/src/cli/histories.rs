@@ -63,7 +63,7 @@ pub(super) fn refuse_overwriting(traces: &[PathBuf], output: Option<&Path>) -> R
     let output = output.and_then(|path| path.canonicalize().ok());
     match traces.iter().find(|trace| output.is_some() && trace.canonicalize().ok() == output) {
         Some(trace) => Err(Failure::Usage(format!(
-            "{} is the trace itself; write to another file",
+            "{} is one of the inputs; write to another file",
             trace.display()
         ))),
         None => Ok(()),

@@ -29,15 +29,19 @@ pub(super) fn run(
     scope: Option<&str>,
     history: &History,
 ) -> Result<Exit, Failure> {
-    let ReportArgs { paths, output, policy, place, families } = args;
+    let ReportArgs { paths, output, policy, place, families, workload } = args;
     histories::refuse_overwriting(&[&paths[..], &place.context].concat(), Some(&output))?;
     let rate = rate(place.wishes())?;
-    let advice = AdviseArgs { paths, policy, place, families, ..AdviseArgs::default() };
+    let advice = AdviseArgs { paths, policy, place, families, workload, ..AdviseArgs::default() };
     let files = if advice.paths.is_empty() {
         Vec::new()
     } else {
         advise::reports(&advice, scope, history)?
     };
+    histories::refuse_overwriting(
+        &Vec::from_iter(files.iter().map(|file| file.file.clone().into())),
+        Some(&output),
+    )?;
     let stored = histories::stored_workloads(history, scope, None)?;
     let mut wanted: BTreeMap<Workload, Vec<&Report>> =
         stored.into_iter().map(|own| (own, Vec::new())).collect();

@@ -39,7 +39,11 @@ pub(super) fn heading(report: &Report) -> String {
     let (platform, unit) = (or_blank(report.platform), or_blank(report.unit.as_ref()));
     let workload =
         report.workload.as_ref().map(|workload| format!(", workload \"{}\"", workload.name));
-    format!("{}: {platform} {unit}{}\n", report.file, workload.unwrap_or_default())
+    format!(
+        "{}: {platform} {unit}{}\n",
+        report.file.replace('\n', "\\n"),
+        workload.unwrap_or_default()
+    )
 }
 
 fn comparison(report: &Report) -> String {

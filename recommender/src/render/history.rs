@@ -39,7 +39,7 @@ pub(super) fn day(time: Timestamp) -> Option<String> {
 /// From zero to the highest, with each bar the highest of those that it stands for.
 fn bars(values: &[f64]) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    const MOST: usize = 50;
+    const MOST: usize = 40;
     let highest = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
     let highest_of_all = highest(values);
     let bar = |values| BARS[(highest(values) / highest_of_all * 7.0).round() as usize];

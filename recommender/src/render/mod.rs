@@ -12,52 +12,19 @@ pub(crate) mod markdown;
 pub(crate) mod nextflow;
 pub(crate) mod page;
 pub(crate) mod summary;
+mod terminal;
 pub(crate) mod trace;
 
-use std::{
-    fmt::Display,
-    io::{self, Write},
-};
+use std::fmt::Display;
 
 use comfy_table::{ContentArrangement, Table, presets};
 use similar::TextDiff;
 
+pub(crate) use self::terminal::{print, print_in_colour, say};
+
 const WIDTH: usize = 80;
 /// Stands for a value that is unknown.
 const BLANK: &str = "-";
-
-/// Writes text that may hold a user's own to stdout.
-pub(crate) fn print(text: &str) -> io::Result<()> {
-    io::stdout().write_all(defused(text).as_bytes())
-}
-
-pub(crate) fn print_in_colour(text: &str) -> io::Result<()> {
-    if colour::is_wanted() {
-        io::stdout().write_all(colour::painted(&defused(text)).as_bytes())
-    } else {
-        print(text)
-    }
-}
-
-/// Writes a line that is no result to stderr.
-pub(crate) fn say(message: impl Display) {
-    let _ = io::stderr().write_all(defused(&format!("recommend: {message}\n")).as_bytes());
-}
-
-/// Escapes what a terminal would obey. Tabs and line ends stay, so that a diff still applies.
-fn defused(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    let mut characters = text.chars().peekable();
-    while let Some(c) = characters.next() {
-        let is_layout = matches!((c, characters.peek()), ('\n' | '\t', _) | ('\r', Some('\n')));
-        if c.is_control() && !is_layout {
-            safe += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
 
 pub(crate) fn diff(file: &str, before: &str, after: &str) -> String {
     TextDiff::from_lines(before, after)

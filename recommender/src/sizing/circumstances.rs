@@ -28,7 +28,7 @@ impl Circumstances {
     pub(super) fn of(runs: &[Profile]) -> Self {
         let grant = |run: &Profile| Grant {
             platform: run.platform.to_string(),
-            memory: run.allowance.requested_memory.or(run.allowance.limit_memory),
+            memory: run.allowance.granted_memory(),
             cpu: run.allowance.requested_cpus,
         };
         let cpus = |run: &Profile| {

@@ -48,7 +48,7 @@ impl Body {
         let any = |pattern: &Regex| commands.iter().any(|(_, text)| pattern.is_match(text));
         let floors = commands.iter().flat_map(|(line, text)| {
             let own = [step_memory(text, *line), own_limit(text, *line)];
-            sizes::java_heaps(text, *line).into_iter().chain(own.into_iter().flatten())
+            sizes::java_heaps(text, *line).chain(own.into_iter().flatten())
         });
         let threads = commands.iter().flat_map(|(line, text)| {
             THREADS.captures_iter(text).filter_map(move |found| {

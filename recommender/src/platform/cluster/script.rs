@@ -6,10 +6,11 @@ use snugfit_proto::{Bytes, MilliCpu, Scheduler};
 
 use super::{Booking, Directives, Host, Written, limits, review::Review, wrap};
 use crate::{
-    document::{Edit, lines},
+    document::{Edit, Problem, lines},
     finding::Finding,
     platform::{
-        Change, File, FileId, Hosting, Instrumenting, Request, Rewrite, Rules, Setting, Unit, Value,
+        Change, File, FileId, Hosting, Instrumenting, Request, Rewrite, Rules, Setting, Unit,
+        Units, Value,
     },
 };
 
@@ -17,11 +18,34 @@ use crate::{
 pub(crate) struct Dialect {
     pub(crate) scheduler: Scheduler,
     pub(crate) unit: &'static str,
+    pub(crate) occurs_in: fn(&str) -> bool,
     pub(crate) read: fn(&str) -> Directives,
     /// The start of a directive that sets a variable for the job.
     pub(crate) export: &'static str,
     /// Whether a size with no unit is in MiB.
     pub(crate) has_bare_mib: bool,
+}
+
+impl Dialect {
+    /// Those of `files` that are no script, and so describe the site.
+    pub(crate) fn site_texts<'a>(&self, files: &[&'a File]) -> impl Iterator<Item = &'a str> {
+        files.iter().map(|file| file.document.text()).filter(|text| !(self.occurs_in)(text))
+    }
+
+    /// One for each script, and none for the other files.
+    pub(crate) fn units(
+        &'static self,
+        files: &[&File],
+        read: impl Fn(&File) -> Result<Reading, Problem>,
+    ) -> Vec<Result<Units, Problem>> {
+        let units = |file: &&File| -> Result<Units, Problem> {
+            if !(self.occurs_in)(file.document.text()) {
+                return Ok(Vec::new());
+            }
+            Ok(vec![Box::new(Script::new(file, self, read(file)?))])
+        };
+        files.iter().map(units).collect()
+    }
 }
 
 /// Where a value is to be written.
@@ -61,7 +85,7 @@ pub(crate) struct Script {
 impl Script {
     pub(crate) const JOB_NAME: &str = "job name";
 
-    pub(crate) fn new(file: &File, dialect: &'static Dialect, reading: Reading) -> Self {
+    fn new(file: &File, dialect: &'static Dialect, reading: Reading) -> Self {
         let Reading { directives, booking, memory, slots, hosts, most_per_slot, assumptions } =
             reading;
         let (booking, line) = (Rc::new(booking), directives.last_in_header.unwrap_or(1));

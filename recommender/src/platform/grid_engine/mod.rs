@@ -8,16 +8,15 @@ use snugfit_proto::{Booked, Bytes, Scheduler, grid_engine_size};
 use self::site::Site;
 pub(crate) use self::site::{Consumable, all_settings};
 use super::{
-    File, Platform, Setting, Situation, Unit, Units, Value, Wishes,
-    cluster::{
-        Amount, Body, Booking, Dialect, Directives, Per, Reading, Script, Slots, Spread, Target,
-    },
+    File, Platform, Setting, Situation, Units, Value, Wishes,
+    cluster::{Amount, Body, Booking, Dialect, Directives, Per, Reading, Slots, Spread, Target},
 };
 use crate::{document::Problem, finding::Finding, sizing::Measure};
 
 const DIALECT: Dialect = Dialect {
     scheduler: Scheduler::GridEngine,
     unit: "qsub",
+    occurs_in: directives::occur_in,
     read: directives::read,
     export: "#$ -v ",
     has_bare_mib: false,
@@ -62,17 +61,8 @@ impl Platform for GridEngine {
     }
 
     fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>> {
-        let texts = || files.iter().map(|file| file.document.text());
-        let site =
-            Site::of(texts().filter(|text| !directives::occur_in(text)), situation.wishes.may_ask);
-        let units = |file: &&File| {
-            let unit = || {
-                Box::new(Script::new(file, &DIALECT, read(file, &site, situation.wishes)))
-                    as Box<dyn Unit>
-            };
-            Ok(directives::occur_in(file.document.text()).then(unit).into_iter().collect())
-        };
-        files.iter().map(units).collect()
+        let site = Site::of(DIALECT.site_texts(files), situation.wishes.may_ask);
+        DIALECT.units(files, |file| Ok(read(file, &site, situation.wishes)))
     }
 }
 

@@ -7,16 +7,15 @@ use snugfit_proto::{Bytes, Scheduler};
 
 use self::site::Site;
 use super::{
-    File, Platform, Setting, Situation, Unit, Units, Value,
-    cluster::{
-        Amount, Body, Booking, Dialect, Directives, Per, Reading, Script, Slots, Spread, Target,
-    },
+    File, Platform, Setting, Situation, Units, Value,
+    cluster::{Amount, Body, Booking, Dialect, Directives, Per, Reading, Slots, Spread, Target},
 };
 use crate::{document::Problem, finding::Finding};
 
 const DIALECT: Dialect = Dialect {
     scheduler: Scheduler::Slurm,
     unit: "sbatch",
+    occurs_in: directives::occur_in,
     read: directives::read,
     export: "#SBATCH --export=ALL,",
     has_bare_mib: true,
@@ -34,16 +33,8 @@ impl Platform for Slurm {
     }
 
     fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>> {
-        let texts = || files.iter().map(|file| file.document.text());
-        let site =
-            Site::of(texts().filter(|text| !directives::occur_in(text)), situation.wishes.may_ask);
-        let units = |file: &&File| -> Result<Units, Problem> {
-            if !directives::occur_in(file.document.text()) {
-                return Ok(Vec::new());
-            }
-            Ok(vec![Box::new(Script::new(file, &DIALECT, read(file, &site)?)) as Box<dyn Unit>])
-        };
-        files.iter().map(units).collect()
+        let site = Site::of(DIALECT.site_texts(files), situation.wishes.may_ask);
+        DIALECT.units(files, |file| read(file, &site))
     }
 }
 

@@ -52,7 +52,7 @@ impl Page<'_> {
                 }
             }
         };
-        super::defused(&page.into_string())
+        super::terminal::defused(&page.into_string())
     }
 
     fn spendings(&self) -> impl Iterator<Item = (usize, &Spending<'_>)> {
@@ -79,7 +79,7 @@ impl Page<'_> {
                     .card { "Requested" b { (usd(total.requested.usd)) } small { (amounts(total.requested)) } }
                     .card { "Used" b.used { (usd(total.used.usd)) } small { (amounts(total.used)) } }
                     .card {
-                        @if total.saving() >= 0.0 { "The advice would save" } @else { "The advice would add, to stop kills" }
+                        @if total.saving() > -0.005 { "The advice would save" } @else { "The advice would add, for more headroom" }
                         b.advised { (usd(total.saving().abs())) }
                         small { (format!("{:.0}", total.saving().abs() / total.requested.usd.max(1e-9) * 100.0)) "% of what was requested" }
                     }
@@ -89,7 +89,7 @@ impl Page<'_> {
                 "Estimates for these runs, from the " (self.rate.origin) " of " (self.rate.machine) ", split between its memory and CPUs. "
                 @for origin in origins { "Job files are priced on their own machines, at the " (origin) ". " }
                 "Used is each run's peak memory and mean CPU; the advice adds headroom."
-                @if total.runs < runs { " Runs left out of the sums, since their request is unknown: " (runs - total.runs) ". Give their job files." }
+                @if total.runs < runs { " Runs left out of the sums, since their request is unknown: " (runs - total.runs) ". Give their job files, under the same workload names." }
             } }
         }
     }
@@ -99,7 +99,7 @@ impl Page<'_> {
             self.spendings().filter_map(|(index, own)| Some((index, own, own.risk()?))).collect();
         html! {
             h2 { "At risk of a kill" }
-            @if at_risk.is_empty() { p.faint { "None is near its request." } }
+            @if at_risk.is_empty() { p.faint { "No recorded run is near a known request." } }
             ul {
                 @for (index, own, why) in at_risk {
                     li { a href={ "#w" (index) } { (name(own)) } ": " span.danger { (why) } ". Ask for " (size(own.advised)) "." }

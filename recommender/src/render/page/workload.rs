@@ -23,7 +23,7 @@ pub(crate) fn details(
 ) -> Markup {
     html! {
         .charts {
-            (peaks(spending, runs))
+            @if runs.is_empty() { p.faint { "No runs are recorded under this name." } } @else { (peaks(spending, runs)) }
             @if input_predicts_peak(runs) { (against_input(runs)) }
             @for (title, run) in ["A typical run", "The worst run"].into_iter().zip(examples) {
                 @if let Some(timeline) = run.as_ref().and_then(|run| run.timeline.as_ref()) { (over_time(title, timeline)) }
@@ -51,9 +51,9 @@ fn peaks(spending: &Spending<'_>, runs: &[Profile]) -> Markup {
             runs.iter().rev().enumerate().filter(move |(_, run)| run.ran_out_of_memory() == killed);
         wanted.filter_map(move |(index, run)| Some((index as f64 + 0.5, height(run)?.gib())))
     };
+    plot.dots("dots used", points(false));
     plot.level("asked", spending.request.map(Bytes::gib));
     plot.level("advised", spending.advised.map(Bytes::gib));
-    plot.dots("dots used", points(false));
     plot.dots("kills danger", points(true));
     let legend = html! {
         span.used { "● up to " (size(spending.sizing.memory.as_ref().map(|memory| memory.peak))) }
@@ -111,7 +111,7 @@ fn job_file(file: &Report, spending: &Spending<'_>) -> Markup {
                 @if let Some(figure) = plan.and_then(|plan| machine(title, plan, spending)) { (figure) }
             }
         }
-        @for finding in file.findings.iter().filter(|finding| finding.severity != Severity::Note) {
+        @for finding in file.findings.iter().filter(|finding| finding.severity != Severity::Note && finding.code != "no-history") {
             p { span.danger { (word(finding.severity)) ": " } (finding.message) }
         }
         @if !file.diff.is_empty() {

@@ -1,0 +1,105 @@
+//! The flags of commands that work on runs.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+
+use super::Format;
+use crate::{cli::values, platform::Consumable, sizing::Policy};
+
+#[derive(Args)]
+pub(crate) struct ListArgs {
+    /// What comes first
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) sort: Order,
+    /// Only names that hold this text, in any letter case
+    #[arg(long = "match", value_name = "TEXT")]
+    pub(crate) matching: Option<String>,
+    /// Only workloads with a run that was killed for memory
+    #[arg(long)]
+    pub(crate) killed: bool,
+    /// Only workloads that have run since this day in UTC, or this time
+    #[arg(long, value_name = "DATE", value_parser = values::moment)]
+    pub(crate) since: Option<Timestamp>,
+    /// Only the first so many
+    #[arg(long, value_name = "N")]
+    pub(crate) limit: Option<usize>,
+    /// How to print them
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: Format,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Order {
+    #[default]
+    Waste,
+    Name,
+    Runs,
+    Kills,
+    Peak,
+    Recent,
+}
+
+#[derive(Args)]
+pub(crate) struct BacktestArgs {
+    /// Files that `import` could read [default: the recorded runs]
+    #[arg(value_name = "TRACE")]
+    pub(crate) traces: Vec<PathBuf>,
+    /// Only workloads of this name
+    #[arg(long, value_name = "NAME")]
+    pub(crate) workload: Option<String>,
+    /// How to size memory from runs [default: safe]
+    #[arg(long, value_enum)]
+    pub(crate) policy: Option<Policy>,
+    /// Also write each task's attempts here, as CSV
+    #[arg(long, value_name = "PATH")]
+    pub(crate) decisions: Option<PathBuf>,
+    /// How to print the scores
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: Format,
+}
+
+#[derive(Args)]
+pub(crate) struct NextflowArgs {
+    /// Files of `nextflow run -with-trace` [default: the recorded runs]
+    #[arg(value_name = "TRACE")]
+    pub(crate) traces: Vec<PathBuf>,
+    /// How to size the first attempt
+    #[arg(long, value_enum, default_value = "thrifty")]
+    pub(crate) policy: Policy,
+    /// Write the config here, instead of printing it
+    #[arg(long, value_name = "PATH")]
+    pub(crate) output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct JsvArgs {
+    /// What the verifier answers from [default: jsv.jsonl in SNUGFIT_HOME]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) snapshot: Option<PathBuf>,
+    /// Lower a job's memory, instead of only suggesting that
+    #[arg(long, conflicts_with = "refresh")]
+    pub(crate) apply: bool,
+    /// Accept a job unchanged if its answer takes longer
+    #[arg(long, value_name = "N", default_value_t = 40)]
+    pub(crate) deadline_ms: u64,
+    /// Write the snapshot anew, from the history and the site's settings
+    #[arg(long)]
+    pub(crate) refresh: bool,
+    /// What `qconf -sc` and `qconf -sp NAME` print [default: from qconf on the PATH]
+    #[arg(long, value_name = "FILE", requires = "refresh")]
+    pub(crate) context: Vec<PathBuf>,
+    /// How the site books memory; yes and no also say that slots are on one host
+    #[arg(long, value_enum, ignore_case = true, requires = "refresh")]
+    pub(crate) consumable: Option<Consumable>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum ExportFormat {
+    /// Whole profiles
+    #[default]
+    Jsonl,
+    /// The main figures
+    Csv,
+}

@@ -1,0 +1,181 @@
+//! The flags of commands that read job files.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use clap::{Args, ValueEnum, builder::NonEmptyStringValueParser};
+use snugfit_proto::{Bytes, MilliCpu};
+
+use super::Format;
+use crate::{
+    cli::values,
+    finding::Severity,
+    platform::{Consumable, Families, Wishes},
+    sizing::Policy,
+};
+
+#[derive(Args, Default)]
+pub(crate) struct AdviseArgs {
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or folders
+    #[arg(required = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the file's stem]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) workload: Option<String>,
+    /// Size from the workload that this job's tasks were recorded under
+    #[arg(long, value_name = "ID", conflicts_with_all = ["workload", "command"], value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) job: Option<String>,
+    /// Only this part of the file, such as a Ray node type, a job definition or a container
+    #[arg(long, value_name = "NAME")]
+    pub(crate) unit: Option<String>,
+    /// How to size memory from runs [default: safe]
+    #[arg(long, value_enum)]
+    pub(crate) policy: Option<Policy>,
+    /// The size of each task's input in the next run, as bytes or as in 20GiB
+    #[arg(long, value_name = "N", value_parser = values::input)]
+    pub(crate) input_bytes: Option<Bytes>,
+    /// How much longer a task may take on fewer CPUs [default: 5%]
+    #[arg(long, value_name = "PERCENT", value_parser = values::slowdown)]
+    pub(crate) max_slowdown: Option<f64>,
+    /// One task's memory, such as 60GiB, with no headroom added
+    #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    pub(crate) memory: Option<Bytes>,
+    /// One task's CPUs, such as 4 or 0.5
+    #[arg(long, value_name = "N", value_parser = values::cpus)]
+    pub(crate) cpus: Option<MilliCpu>,
+    /// This machine type and no other
+    #[arg(long, value_name = "TYPE", value_parser = values::machine, conflicts_with = "families")]
+    pub(crate) machine: Option<String>,
+    /// Give the tasks all that the chosen machine offers
+    #[arg(long)]
+    pub(crate) fill: bool,
+    /// Narrow an AWS compute environment to the chosen type, instead of adding to it
+    #[arg(long)]
+    pub(crate) pin: bool,
+
+    /// Machine families to choose from, such as n2,n2d, or `any` [default: general-purpose, no slower than now]
+    #[arg(long, value_name = "LIST", value_parser = values::families)]
+    pub(crate) families: Option<Families>,
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
+    /// Correct the file in place
+    #[arg(long)]
+    pub(crate) write: bool,
+    /// Write the corrected job here instead
+    #[arg(long, value_name = "PATH", conflicts_with = "write")]
+    pub(crate) output: Option<PathBuf>,
+    /// How to print the advice
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: ResultFormat,
+    /// First run and measure this command; its output goes to stderr
+    #[arg(last = true)]
+    pub(crate) command: Vec<OsString>,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct PlaceArgs {
+    /// Read and never edited: reservations, templates, environments, other jobs, or what qconf, qhost or scontrol prints
+    #[arg(long, value_name = "FILE")]
+    pub(crate) context: Vec<PathBuf>,
+    /// The region for prices [default: the file's, else us-central1 or us-east-1]
+    #[arg(long, value_parser = values::region)]
+    region: Option<String>,
+    #[arg(skip)]
+    pub(crate) usual_region: Option<String>,
+    /// The AWS compute environment that the jobs run in, if the files hold several
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// How Grid Engine books memory, as `qconf -sc` shows it; yes and no also say that the slots are on one host
+    #[arg(long, value_enum, ignore_case = true)]
+    consumable: Option<Consumable>,
+}
+
+impl PlaceArgs {
+    pub(crate) fn wishes(&self) -> Wishes {
+        Wishes {
+            region: self.region.clone(),
+            usual_region: self.usual_region.clone(),
+            environment: self.environment.clone(),
+            consumable: self.consumable,
+            may_ask: true,
+            ..Wishes::default()
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct CheckArgs {
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or folders
+    #[arg(required = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
+    /// Exit with 1 for a finding this grave, or graver
+    #[arg(long, value_enum, value_name = "SEVERITY", default_value = "error")]
+    pub(crate) fail_on: Severity,
+    /// Findings with these codes are shown, and never fail
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    pub(crate) allow: Vec<String>,
+    /// How to print the findings
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: ResultFormat,
+}
+
+#[derive(Args)]
+pub(crate) struct InstrumentArgs {
+    /// A job file
+    pub(crate) path: PathBuf,
+    /// The name to give [default: the job's own, or the file's stem]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) workload: Option<String>,
+    /// Only this part of the file
+    #[arg(long, value_name = "NAME")]
+    pub(crate) unit: Option<String>,
+    /// Start the container's command, or the script, through `snugfit-agent run`, and pass on any --collector
+    #[arg(long)]
+    pub(crate) wrap: bool,
+    /// Where the task finds the agent [default: /usr/local/bin/snugfit-agent, or for a script the one beside this program]
+    #[arg(long, value_name = "PATH", requires = "wrap")]
+    pub(crate) agent: Option<String>,
+    /// The folder for profiles, as the task sees it [default: snugfit, in its first bucket or share]
+    #[arg(long, value_name = "DIR", requires = "wrap")]
+    pub(crate) home: Option<String>,
+    /// Edit the file in place
+    #[arg(long)]
+    pub(crate) write: bool,
+    /// Write the edited job here instead
+    #[arg(long, value_name = "PATH", conflicts_with = "write")]
+    pub(crate) output: Option<PathBuf>,
+    /// How to print the edits
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: Format,
+}
+
+#[derive(Args)]
+pub(crate) struct ReportArgs {
+    /// Job files or folders, for their machines, prices and diffs
+    #[arg(value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Whose runs go with the one job that is given [default: its own name]
+    #[arg(long, value_name = "NAME", requires = "paths", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) workload: Option<String>,
+    /// The page to write
+    #[arg(long, value_name = "PATH")]
+    pub(crate) output: PathBuf,
+    /// How to size memory from runs [default: safe]
+    #[arg(long, value_enum)]
+    pub(crate) policy: Option<Policy>,
+    /// Machine families to choose from, such as n2,n2d, or `any`
+    #[arg(long, value_name = "LIST", value_parser = values::families)]
+    pub(crate) families: Option<Families>,
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum ResultFormat {
+    #[default]
+    Text,
+    Json,
+    /// For a pull request's comment
+    Markdown,
+}

@@ -1,0 +1,177 @@
+//! The commands, and their help.
+
+mod history;
+mod jobs;
+mod prices;
+
+use std::{ffi::OsString, path::PathBuf};
+
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use jiff::Timestamp;
+use snugfit_agent::CommonOptions;
+
+pub(super) use self::{history::*, jobs::*, prices::*};
+use super::values;
+
+/// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
+#[derive(Parser)]
+#[command(
+    name = "recommend",
+    version,
+    after_help = "\
+Examples:
+  recommend check job.yaml                 find what would stop or overcharge it
+  recommend job.yaml -- python3 load.py    measure a command, then advise
+  recommend job.yaml --workload etl        advise from recorded runs
+
+`advise` may be left out when the first path holds a . or a /. For --write, --memory, --cpus and \
+the rest, see `recommend advise --help`."
+)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+    #[command(flatten)]
+    pub(super) common: CommonOptions,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Size a job file and choose its machine
+    #[command(after_help = "\
+Examples:
+  recommend job.yaml --workload etl --write
+  recommend job.yaml --memory 60GiB --region europe-west4
+  recommend job-definition.json environment.json --machine m6a.8xlarge --fill
+
+Exits with 0 when done, 1 if there is no advice, 2 for wrong usage or an unreadable file, and 3 if \
+the collector or the store failed.")]
+    Advise(Box<AdviseArgs>),
+    /// Find what would stop a job or overcharge it, with no history
+    #[command(after_help = "\
+Examples:
+  recommend check job.yaml --context reservations.json
+  recommend check job-definition.json environment.json --region us-east-1
+
+Exits with 0 if the jobs can run, 1 if the platform would refuse one or never run it, and 2 for \
+wrong usage or an unreadable file.")]
+    Check(CheckArgs),
+    /// List the cheapest machines for a task
+    #[command(
+        after_help = "Example:\n  recommend machines --platform aws-batch --memory 124GiB --cpus 32"
+    )]
+    Machines(MachinesArgs),
+    /// Show the prices' dates and sources, or import others
+    #[command(after_help = "Example:\n  recommend catalog")]
+    Catalog(CatalogArgs),
+    /// List the workloads that have runs, the most wasteful first
+    #[command(
+        after_help = "Examples:\n  recommend list\n  recommend list --killed --since 2026-11-01 --sort peak"
+    )]
+    List(ListArgs),
+    /// Write one HTML page that shows where the money goes
+    #[command(after_help = "Example:\n  recommend report jobs/ --output report.html")]
+    Report(ReportArgs),
+    /// Write man pages and shell completions, laid out as in /usr/share
+    #[command(hide = true, after_help = "Example:\n  recommend manuals ~/.local/share")]
+    Manuals {
+        /// Where to put them
+        folder: PathBuf,
+    },
+    /// Show a workload's newest runs
+    #[command(after_help = "Example:\n  recommend show etl")]
+    Show {
+        /// Its name, as `list` gives it
+        workload: String,
+        /// How to print them
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Name a job's tasks with SNUGFIT_WORKLOAD, and with --wrap have the agent start them
+    #[command(after_help = "\
+Examples:
+  recommend instrument job.yaml --write
+  recommend instrument job.yaml --wrap --home /mnt/disks/bucket/snugfit --write")]
+    Instrument(InstrumentArgs),
+    /// Take in a scheduler's accounting, traces, exported profiles, or a folder that tasks used as SNUGFIT_HOME
+    #[command(after_help = "\
+Examples:
+  recommend import /mnt/bucket/snugfit
+  recommend import $SGE_ROOT/default/common/accounting
+  qacct -o $USER -j | recommend import -
+
+Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status is 2.")]
+    Import {
+        /// Folders, or files of `export`, trace CSV, Nextflow traces, Grid Engine accounting, `qacct -j` or `sacct --parsable2`; - is stdin
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+    /// Verify Grid Engine's submissions, as a JSV on stdin and stdout
+    #[command(after_help = "\
+Examples:
+  recommend jsv --refresh --snapshot /var/lib/snugfit/jsv.jsonl    from cron
+  recommend jsv --snapshot /var/lib/snugfit/jsv.jsonl              in the script that -jsv names")]
+    Jsv(JsvArgs),
+    /// Score the sizing on past tasks, beside their requests and other tools' rules
+    #[command(
+        after_help = "Examples:\n  recommend backtest\n  recommend backtest trace.csv --policy thrifty"
+    )]
+    Backtest(BacktestArgs),
+    /// Write a Nextflow config with each process's CPUs and a retry ladder for its memory
+    #[command(after_help = "Example:\n  recommend nextflow trace.txt --output snugfit.config")]
+    Nextflow(NextflowArgs),
+    /// Drop a workload's runs, for good
+    #[command(after_help = "Example:\n  recommend forget etl --before 2026-11-01")]
+    Forget {
+        /// Its name, as `list` gives it
+        workload: String,
+        /// Only runs that started before this day in UTC, or this time
+        #[arg(long, value_name = "DATE", value_parser = values::moment)]
+        before: Option<Timestamp>,
+    },
+    /// Print profiles, one a line
+    #[command(after_help = "Example:\n  recommend export --workload etl > etl.jsonl")]
+    Export {
+        /// Only workloads of this name
+        #[arg(long, value_name = "NAME")]
+        workload: Option<String>,
+        /// How to print them
+        #[arg(long, value_enum, default_value_t)]
+        format: ExportFormat,
+    },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Cli {
+    /// Exits on wrong usage. Bare words are kept for subcommands, so only a path implies `advise`.
+    pub(super) fn from_words(mut words: Vec<OsString>) -> Self {
+        if first_operand(&words).is_some_and(|word| word.contains(['.', '/'])) {
+            words.insert(1, "advise".into());
+        }
+        Self::parse_from(words)
+    }
+}
+
+fn first_operand(words: &[OsString]) -> Option<String> {
+    let mut cli = Cli::command();
+    cli.build();
+    let takes_value = |flag: &str| {
+        let mut options = cli.get_subcommands().flat_map(clap::Command::get_arguments);
+        options.any(|option| option.get_long() == Some(flag) && option.get_action().takes_values())
+    };
+    let mut words =
+        words.iter().skip(1).map(|word| word.to_string_lossy()).take_while(|word| word != "--");
+    while let Some(word) = words.next() {
+        if !word.starts_with('-') {
+            return Some(word.into_owned());
+        } else if word.strip_prefix("--").is_some_and(takes_value) {
+            words.next();
+        }
+    }
+    None
+}
