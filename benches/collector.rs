@@ -8,8 +8,8 @@ mod support;
 use std::{
     fs::File,
     sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
     time::Instant,
@@ -74,33 +74,33 @@ fn bare_rate(sandbox: &Sandbox) -> f64 {
     TIMED as f64 / start.elapsed().as_secs_f64()
 }
 
-/// Each agent has a connection of its own, and sends one profile at a time. Gives profiles a second.
+/// Each agent has a connection of its own, and sends one report at a time. Gives profiles a second.
 #[tokio::main(flavor = "current_thread")]
-async fn ingest(url: &str, first: u64, end: Arc<AtomicU64>) -> f64 {
+async fn ingest(
+    url: &str,
+    reports: impl Iterator<Item = Vec<v1::Profile>> + Send + 'static,
+) -> f64 {
     let mut clients = Vec::new();
     for _ in 0..AGENTS {
         clients.push(CollectorClient::connect(url.to_owned()).await.unwrap());
     }
-    let (next, start) = (Arc::new(AtomicU64::new(first)), Instant::now());
+    let (reports, start) = (Arc::new(Mutex::new(reports)), Instant::now());
     let agent = |mut client: CollectorClient<_>| {
-        let (next, end) = (next.clone(), end.clone());
+        let reports = reports.clone();
         async move {
-            let mut sent = 0;
-            while let Some(number) =
-                Some(next.fetch_add(1, Relaxed)).filter(|&number| number < end.load(Relaxed))
-            {
-                let answer = client
-                    .report(v1::ReportRequest { profiles: vec![profile(number).into()] })
-                    .await;
-                assert_eq!(answer.unwrap().into_inner().receipts[0].verdict(), Verdict::Stored);
-                sent += 1;
+            let (next, mut sent) = (|| reports.lock().unwrap().next(), 0);
+            while let Some(profiles) = next() {
+                let answer = client.report(v1::ReportRequest { profiles }).await;
+                let receipts = answer.unwrap().into_inner().receipts;
+                assert!(receipts.iter().all(|receipt| receipt.verdict() == Verdict::Stored));
+                sent += receipts.len();
             }
             sent
         }
     };
-    let sent: u32 =
+    let sent: usize =
         JoinSet::from_iter(clients.into_iter().map(agent)).join_all().await.into_iter().sum();
-    f64::from(sent) / start.elapsed().as_secs_f64()
+    sent as f64 / start.elapsed().as_secs_f64()
 }
 
 fn time_reads(sandbox: &Sandbox, collector: &Collector, when: &str) {
@@ -132,12 +132,20 @@ fn main() {
         v1::Profile::from(profile(0)).encoded_len()
     );
     let bare = bare_rate(&sandbox);
-    let collector = sandbox.collector("store");
-    let rate = ingest(&collector.url, 0, Arc::new(TIMED.into()));
-    println!(
-        "| A bare sled loop | {bare:.0} a second |\n| From {AGENTS} agents | {rate:.0} a second, or {:.2} of that |",
-        rate / bare
-    );
+    println!("| A bare sled loop | {bare:.0} a second |");
+    let filled = |store, each: usize| {
+        let (collector, numbers) = (sandbox.collector(store), Vec::from_iter(0..TIMED));
+        let report = |numbers: &[u64]| numbers.iter().map(|&n| profile(n).into()).collect();
+        let reports = Vec::from_iter(numbers.chunks(each).map(report));
+        let rate = ingest(&collector.url, reports.into_iter());
+        println!(
+            "| From {AGENTS} agents, {each} in a report | {rate:.0} a second, or {:.2} of that |",
+            rate / bare
+        );
+        collector
+    };
+    drop(filled("batched", 10));
+    let collector = filled("store", 1);
 
     let (client, start) = (collector.client(), Instant::now());
     for numbers in Vec::from_iter(TIMED..total).chunks(MAX_BATCH) {
@@ -160,11 +168,16 @@ fn main() {
     println!("| Open again after SIGKILL | {:.1} s |", start.elapsed().as_secs_f64());
 
     time_reads(&sandbox, &collector, "Idle");
-    let end = Arc::new(AtomicU64::new(u64::MAX));
+    let is_over = Arc::new(AtomicBool::new(false));
+    let goes_on = {
+        let is_over = is_over.clone();
+        move |_: &u64| !is_over.load(Relaxed)
+    };
+    let more = (total..).take_while(goes_on).map(|number| vec![profile(number).into()]);
     thread::scope(|scope| {
-        let agents = scope.spawn(|| ingest(&collector.url, total, end.clone()));
+        let agents = scope.spawn(|| ingest(&collector.url, more));
         time_reads(&sandbox, &collector, "During ingest");
-        end.store(0, Relaxed);
+        is_over.store(true, Relaxed);
         println!(
             "| That ingest | {:.0} a second, at most {} MiB resident |",
             agents.join().unwrap(),
