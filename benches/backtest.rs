@@ -14,7 +14,9 @@ fn main() {
         let sandbox = Sandbox::new().with("trace.csv", trace(tasks));
         let [safe, thrifty] = ["safe", "thrifty"].map(|policy| {
             let start = Instant::now();
-            sandbox.recommend(&format!("backtest trace.csv --policy {policy}")).exits(0);
+            sandbox
+                .recommend(&format!("backtest trace.csv --policy {policy}"))
+                .exits(0);
             start.elapsed().as_secs_f64()
         });
         println!("| {tasks} | {safe:.1} | {thrifty:.1} |");

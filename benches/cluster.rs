@@ -21,7 +21,10 @@ const CALLS: usize = 200;
 
 fn import(lines: u64) {
     let (sandbox, sample) = (Sandbox::new(), cluster_sample("ge-accounting-seed-YES.txt"));
-    let record = sample.lines().find(|line| line.contains(":pe6_850M:")).unwrap();
+    let record = sample
+        .lines()
+        .find(|line| line.contains(":pe6_850M:"))
+        .unwrap();
     let mut fields: Vec<String> = record.split(':').map(String::from).collect();
     let mut file = BufWriter::new(File::create(sandbox.path("accounting")).unwrap());
     for job in 1..=lines {
@@ -33,7 +36,10 @@ fn import(lines: u64) {
     }
     drop(file);
     let mut timed = sandbox.command("/usr/bin/time");
-    let ran = timed.args(["-f", "%e %M", RECOMMEND, "import", "accounting"]).ran().exits(0);
+    let ran = timed
+        .args(["-f", "%e %M", RECOMMEND, "import", "accounting"])
+        .ran()
+        .exits(0);
     assert!(ran.stdout.contains(&format!("imported: {lines}.")));
     let (seconds, kib) = ran.stderr.trim().split_once(' ').unwrap();
     let mib = kib.parse::<u64>().unwrap() / 1024;
@@ -43,21 +49,30 @@ fn import(lines: u64) {
 fn verify() {
     let sandbox = Sandbox::new().with_examples("grid-engine");
     let runs = (0..WORKLOADS).flat_map(|index| {
-        cluster_runs("grid-engine", 800, 810).into_iter().map(move |mut run| {
-            run.workload = Workload::named(Some("alice"), &format!("job{index}"));
-            run.to_json_line()
-        })
+        cluster_runs("grid-engine", 800, 810)
+            .into_iter()
+            .map(move |mut run| {
+                run.workload = Workload::named(Some("alice"), &format!("job{index}"));
+                run.to_json_line()
+            })
     });
     sandbox.write("runs.jsonl", runs.collect::<String>());
     sandbox.recommend("import runs.jsonl").exits(0);
-    sandbox.recommend("jsv --refresh --context qconf-sc.txt --context qconf-sp.txt").exits(0);
+    sandbox
+        .recommend("jsv --refresh --context qconf-sc.txt --context qconf-sp.txt")
+        .exits(0);
     let job = "START\nPARAM CONTEXT client\nPARAM USER alice\nPARAM CMDNAME pipeline.sh\nPARAM N job777\n\
         PARAM l_hard h_vmem=8G\nPARAM pe_name threaded\nPARAM pe_min 6\nPARAM pe_max 6\nBEGIN\nQUIT\n";
     sandbox.write("job", job);
     let time = || {
         let (start, job) = (Instant::now(), File::open(sandbox.path("job")).unwrap());
         assert!(
-            sandbox.recommend_command("jsv --apply").stdin(job).ran().stdout.contains("CORRECT")
+            sandbox
+                .recommend_command("jsv --apply")
+                .stdin(job)
+                .ran()
+                .stdout
+                .contains("CORRECT")
         );
         start.elapsed().as_secs_f64() * 1000.0
     };

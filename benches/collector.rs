@@ -44,17 +44,27 @@ fn bare_rate(sandbox: &Sandbox) -> f64 {
     let batches = numbers.chunks(MAX_BATCH).map(|numbers| {
         let mut batch = sled::Batch::default();
         for run in numbers.iter().copied().map(profile) {
-            let tail = [&run.started_at.as_millisecond().to_be_bytes(), run.id.as_str().as_bytes()]
-                .concat();
+            let tail = [
+                &run.started_at.as_millisecond().to_be_bytes(),
+                run.id.as_str().as_bytes(),
+            ]
+            .concat();
             let (name, job) = (&run.workload.name, run.job_id.as_ref().unwrap());
             let (mut summary, whole) = (WorkloadSummary::default(), v1::Profile::from(run.clone()));
             summary.add(&run);
             batch.insert(format!("p{}", run.id).as_str(), whole.encode_to_vec());
             batch.insert(
                 [format!("w\0{name}\0").as_bytes(), &tail].concat(),
-                v1::Profile { timeline: None, ..whole }.encode_to_vec(),
+                v1::Profile {
+                    timeline: None,
+                    ..whole
+                }
+                .encode_to_vec(),
             );
-            batch.insert([format!("j{job}\0").as_bytes(), &tail].concat(), run.id.as_str());
+            batch.insert(
+                [format!("j{job}\0").as_bytes(), &tail].concat(),
+                run.id.as_str(),
+            );
             batch.insert(
                 format!("s\0{name}\0").as_str(),
                 v1::WorkloadSummary::from(summary).encode_to_vec(),
@@ -63,8 +73,11 @@ fn bare_rate(sandbox: &Sandbox) -> f64 {
         batch
     });
     let batches: Vec<_> = batches.collect();
-    let tree =
-        sled::Config::new().path(sandbox.path("bare")).cache_capacity(16 << 20).open().unwrap();
+    let tree = sled::Config::new()
+        .path(sandbox.path("bare"))
+        .cache_capacity(16 << 20)
+        .open()
+        .unwrap();
     let (log, start) = (File::open(sandbox.path("bare/db")).unwrap(), Instant::now());
     for batch in batches {
         tree.apply_batch(batch).unwrap();
@@ -92,14 +105,21 @@ async fn ingest(
             while let Some(profiles) = next() {
                 let answer = client.report(v1::ReportRequest { profiles }).await;
                 let receipts = answer.unwrap().into_inner().receipts;
-                assert!(receipts.iter().all(|receipt| receipt.verdict() == Verdict::Stored));
+                assert!(
+                    receipts
+                        .iter()
+                        .all(|receipt| receipt.verdict() == Verdict::Stored)
+                );
                 sent += receipts.len();
             }
             sent
         }
     };
-    let sent: usize =
-        JoinSet::from_iter(clients.into_iter().map(agent)).join_all().await.into_iter().sum();
+    let sent: usize = JoinSet::from_iter(clients.into_iter().map(agent))
+        .join_all()
+        .await
+        .into_iter()
+        .sum();
     sent as f64 / start.elapsed().as_secs_f64()
 }
 
@@ -111,7 +131,9 @@ fn time_reads(sandbox: &Sandbox, collector: &Collector, when: &str) {
     ] {
         let time = || {
             let start = Instant::now();
-            sandbox.recommend(&format!("{words} {}", collector.flag())).exits(0);
+            sandbox
+                .recommend(&format!("{words} {}", collector.flag()))
+                .exits(0);
             start.elapsed().as_millis()
         };
         let mut times: Vec<_> = std::iter::repeat_with(time).take(CALLS).collect();
@@ -125,7 +147,9 @@ fn time_reads(sandbox: &Sandbox, collector: &Collector, when: &str) {
 }
 
 fn main() {
-    let total = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(1_000_000_u64);
+    let total = std::env::args()
+        .find_map(|word| word.parse().ok())
+        .unwrap_or(1_000_000_u64);
     let sandbox = Sandbox::new().with("job.yaml", gcp_job("memoryMib: 16000", "", ""));
     println!(
         "| measure | result |\n| --- | --- |\n| A profile | {} bytes |",
@@ -149,7 +173,9 @@ fn main() {
 
     let (client, start) = (collector.client(), Instant::now());
     for numbers in Vec::from_iter(TIMED..total).chunks(MAX_BATCH) {
-        client.report(numbers.iter().copied().map(profile).collect()).unwrap();
+        client
+            .report(numbers.iter().copied().map(profile).collect())
+            .unwrap();
     }
     println!(
         "| On to {total}, in batches | {:.0} a second |",
@@ -161,11 +187,17 @@ fn main() {
         resident(&collector, "VmRSS"),
         resident(&collector, "VmHWM")
     );
-    println!("| On disk | {} MiB |", sandbox.path("store/db").metadata().unwrap().len() >> 20);
+    println!(
+        "| On disk | {} MiB |",
+        sandbox.path("store/db").metadata().unwrap().len() >> 20
+    );
     drop(collector);
     let start = Instant::now();
     let collector = sandbox.collector("store");
-    println!("| Open again after SIGKILL | {:.1} s |", start.elapsed().as_secs_f64());
+    println!(
+        "| Open again after SIGKILL | {:.1} s |",
+        start.elapsed().as_secs_f64()
+    );
 
     time_reads(&sandbox, &collector, "Idle");
     let is_over = Arc::new(AtomicBool::new(false));
@@ -173,7 +205,9 @@ fn main() {
         let is_over = is_over.clone();
         move |_: &u64| !is_over.load(Relaxed)
     };
-    let more = (total..).take_while(goes_on).map(|number| vec![profile(number).into()]);
+    let more = (total..)
+        .take_while(goes_on)
+        .map(|number| vec![profile(number).into()]);
     thread::scope(|scope| {
         let agents = scope.spawn(|| ingest(&collector.url, more));
         time_reads(&sandbox, &collector, "During ingest");

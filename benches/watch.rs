@@ -26,7 +26,10 @@ const TASKS: usize = 5000;
 const TASKS_AT_ONCE: usize = 100;
 
 fn main() {
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let words: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
     let image = Image::build();
     let parts = [
         ("accuracy", accuracy as fn(&Image)),
@@ -43,9 +46,17 @@ fn main() {
 fn accuracy(image: &Image) {
     let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
-    let names: Vec<_> = image.rig.shapes.iter().map(|shape| shape.name.as_str()).collect();
+    let names: Vec<_> = image
+        .rig
+        .shapes
+        .iter()
+        .map(|shape| shape.name.as_str())
+        .collect();
     let runs = image.watch_shapes(&sandbox, &names, "");
-    let flagged = runs.iter().filter(|run| run["peak_may_be_missed"] == true).count();
+    let flagged = runs
+        .iter()
+        .filter(|run| run["peak_may_be_missed"] == true)
+        .count();
     println!(
         "Shapes outside 3% + 2 MiB: {:?}. Flagged as maybe missed: {flagged}.",
         image.rig.misses(&runs)
@@ -57,20 +68,34 @@ fn accuracy(image: &Image) {
     );
     let peaks: Vec<_> = limited
         .iter()
-        .map(|run| (mib(&run["peak_memory_bytes"]).round(), run["peak_may_be_missed"] == true))
+        .map(|run| {
+            (
+                mib(&run["peak_memory_bytes"]).round(),
+                run["peak_may_be_missed"] == true,
+            )
+        })
         .collect();
     println!("Under a limit of 300 MiB, with a need of 240: {peaks:?}.");
 }
 
 fn succeeded(sandbox: &Sandbox, workload: &str) -> usize {
-    sandbox.runs_of(workload, "").iter().filter(|run| run["outcome"] == "succeeded").count()
+    sandbox
+        .runs_of(workload, "")
+        .iter()
+        .filter(|run| run["outcome"] == "succeeded")
+        .count()
 }
 
 fn brief(image: &Image) {
     let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
-    (0..BRIEF_CONTAINERS)
-        .for_each(|_| drop(image.run("-e SNUGFIT_WORKLOAD=brief", "/sleep 0.2").exits(0)));
+    (0..BRIEF_CONTAINERS).for_each(|_| {
+        drop(
+            image
+                .run("-e SNUGFIT_WORKLOAD=brief", "/sleep 0.2")
+                .exits(0),
+        )
+    });
     sleep(Duration::from_secs(3));
     println!(
         "Of {BRIEF_CONTAINERS} containers of 200 ms, recorded as succeeded: {}.",
@@ -79,13 +104,22 @@ fn brief(image: &Image) {
 }
 
 fn cpu_time(process: &Running) -> Duration {
-    nix::time::clock_getcpuclockid(process.pid()).unwrap().now().unwrap().into()
+    nix::time::clock_getcpuclockid(process.pid())
+        .unwrap()
+        .now()
+        .unwrap()
+        .into()
 }
 
 /// Prints each watcher's share of a core over a period, and its peak resident memory.
 fn time(title: &str, watchers: &[(&str, &Running)], scrape: impl Fn()) {
-    let (start, before) =
-        (Instant::now(), watchers.iter().map(|(_, process)| cpu_time(process)).collect::<Vec<_>>());
+    let (start, before) = (
+        Instant::now(),
+        watchers
+            .iter()
+            .map(|(_, process)| cpu_time(process))
+            .collect::<Vec<_>>(),
+    );
     for _ in 0..SCRAPES {
         scrape();
         sleep(PERIOD / SCRAPES);
@@ -101,8 +135,10 @@ fn time(title: &str, watchers: &[(&str, &Running)], scrape: impl Fn()) {
 }
 
 fn cost(image: &Image) {
-    let sandbox = Sandbox::new()
-        .with("exporter.yaml", "process_names: [{name: '{{.Comm}}', cmdline: ['.+']}]");
+    let sandbox = Sandbox::new().with(
+        "exporter.yaml",
+        "process_names: [{name: '{{.Comm}}', cmdline: ['.+']}]",
+    );
     let quietly = |program: &str, words: &str| {
         Running::start(
             sandbox
@@ -117,12 +153,23 @@ fn cost(image: &Image) {
     let bystanders: Vec<_> = (0..BYSTANDERS).map(|_| quietly("sleep", "600")).collect();
     let start = |count, options: &str, command| {
         (0..count).for_each(|_| {
-            drop(image.run(&format!("-d -e SNUGFIT_WORKLOAD=w {options}"), command).exits(0))
+            drop(
+                image
+                    .run(&format!("-d -e SNUGFIT_WORKLOAD=w {options}"), command)
+                    .exits(0),
+            )
         });
     };
     // Each runs all the time, so that none can be skipped as idle.
-    start(CONTAINERS, "--cpus 0.02", "/dd if=/dev/zero of=/dev/null bs=1M");
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    start(
+        CONTAINERS,
+        "--cpus 0.02",
+        "/dd if=/dev/zero of=/dev/null bs=1M",
+    );
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     let exporter = quietly(
         "prometheus-process-exporter",
         &format!("-config.path exporter.yaml -web.listen-address {address}"),
@@ -130,9 +177,14 @@ fn cost(image: &Image) {
     let psrecord = in_repository("target/validators/bin/psrecord");
     let psrecord = quietly(
         psrecord.to_str().unwrap(),
-        &format!("{} --interval 1 --include-children --log ps.log", bystanders[0].pid()),
+        &format!(
+            "{} --interval 1 --include-children --log ps.log",
+            bystanders[0].pid()
+        ),
     );
-    eventually("the exporter listens", || TcpStream::connect(address).is_ok());
+    eventually("the exporter listens", || {
+        TcpStream::connect(address).is_ok()
+    });
     let scrape = || {
         let mut stream = TcpStream::connect(address).unwrap();
         stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
@@ -156,12 +208,24 @@ fn cost(image: &Image) {
         "/sh -c '/dd if=/dev/zero of=/disk/cache$HOSTNAME bs=1M count=64; exec /sleep 600'",
     );
     sleep(Duration::from_secs(3));
-    time(", with 4 more on the fast tick", &[("agent", &agent)], || ());
+    time(
+        ", with 4 more on the fast tick",
+        &[("agent", &agent)],
+        || (),
+    );
     start(CONTAINERS, "", "/sh -c 'while :; do /sleep 0.5; done'");
     sleep(Duration::from_secs(3));
-    time(", and with 20 more that each start two processes a second", &[("agent", &agent)], || ());
+    time(
+        ", and with 20 more that each start two processes a second",
+        &[("agent", &agent)],
+        || (),
+    );
     let name = &image.name;
-    sandbox.shell(&format!("docker ps -q --filter label={name} | xargs docker rm -f")).exits(0);
+    sandbox
+        .shell(&format!(
+            "docker ps -q --filter label={name} | xargs docker rm -f"
+        ))
+        .exits(0);
 }
 
 /// Docker would take an hour over so many, so each task is a cgroup that is named as Docker's are.
@@ -175,12 +239,25 @@ fn growth(_: &Image) {
     let agent = sandbox.watch("");
     println!("| tasks so far | resident, MiB | descriptors |\n| --: | --: | --: |");
     for done in (TASKS_AT_ONCE..=TASKS).step_by(TASKS_AT_ONCE) {
-        sandbox.shell(&format!("FIRST={} LAST={done}; {ROUND}", done - TASKS_AT_ONCE + 1)).exits(0);
+        sandbox
+            .shell(&format!(
+                "FIRST={} LAST={done}; {ROUND}",
+                done - TASKS_AT_ONCE + 1
+            ))
+            .exits(0);
         if done == TASKS / 10 || done == TASKS / 2 || done == TASKS {
             sleep(Duration::from_secs(3));
-            let descriptors = fs::read_dir(format!("/proc/{}/fd", agent.pid())).unwrap().count();
-            println!("| {done} | {:.1} | {descriptors} |", agent.status("VmRSS") as f64 / 1024.0);
+            let descriptors = fs::read_dir(format!("/proc/{}/fd", agent.pid()))
+                .unwrap()
+                .count();
+            println!(
+                "| {done} | {:.1} | {descriptors} |",
+                agent.status("VmRSS") as f64 / 1024.0
+            );
         }
     }
-    println!("Of {TASKS} tasks, recorded as succeeded: {}.", succeeded(&sandbox, "many"));
+    println!(
+        "Of {TASKS} tasks, recorded as succeeded: {}.",
+        succeeded(&sandbox, "many")
+    );
 }

@@ -30,7 +30,9 @@ impl Budget {
         let _ = thread::Builder::new().spawn(move || {
             // A thread that is left behind must not take signals that are meant for the task.
             let _ = SigSet::all().thread_block();
-            assignment.recv().map(|work| deliver.send(work(started + limit)))
+            assignment
+                .recv()
+                .map(|work| deliver.send(work(started + limit)))
         });
         let outcome = match assign.send(work) {
             Ok(()) => result.recv_timeout(limit).ok(),

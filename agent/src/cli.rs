@@ -37,9 +37,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command and record its profile
-    #[command(after_help = "Example:\n  snugfit-agent run --workload etl -- python3 load.py\n\n\
+    #[command(
+        after_help = "Example:\n  snugfit-agent run --workload etl -- python3 load.py\n\n\
         Exits as the command did: 127 if it was not found, 126 if it could not be started, and \
-        125 for wrong usage.")]
+        125 for wrong usage."
+    )]
     Run(RunArgs),
     /// Find this machine's batch tasks and record each one, until stopped
     #[command(after_help = "Example:\n  sudo snugfit-agent watch --collector http://10.0.0.5:7733")]
@@ -85,18 +87,34 @@ pub fn command() -> clap::Command {
 /// Runs `snugfit-agent`.
 pub fn main() -> ExitCode {
     match Cli::try_parse() {
-        Ok(Cli { command: Command::Run(args), common }) => run(args, &common),
-        Ok(Cli { command: Command::Watch(args), common }) => match watch::run(&args, &common) {
+        Ok(Cli {
+            command: Command::Run(args),
+            common,
+        }) => run(args, &common),
+        Ok(Cli {
+            command: Command::Watch(args),
+            common,
+        }) => match watch::run(&args, &common) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 say(format_args!("{error:#}"));
                 EXIT_FAILED.into()
             }
         },
-        Ok(Cli { command: Command::Doctor(args), common }) => {
-            if doctor::is_healthy(&args, &common) { ExitCode::SUCCESS } else { EXIT_FAILED.into() }
+        Ok(Cli {
+            command: Command::Doctor(args),
+            common,
+        }) => {
+            if doctor::is_healthy(&args, &common) {
+                ExitCode::SUCCESS
+            } else {
+                EXIT_FAILED.into()
+            }
         }
-        Ok(Cli { command: Command::Flush, common }) => flush(&common),
+        Ok(Cli {
+            command: Command::Flush,
+            common,
+        }) => flush(&common),
         Err(error) if error.use_stderr() && env::args_os().any(|arg| arg == "run") => {
             let _ = error.print();
             ExitCode::from(EXIT_RUN_USAGE)
@@ -114,7 +132,10 @@ fn run(args: RunArgs, common: &CommonOptions) -> ExitCode {
         program,
         arguments,
         task: Task::from_env(common.scope(), args.workload.as_deref(), program),
-        input: args.input_bytes.map(Bytes).or_else(|| input::size(args.input, &mut budget)),
+        input: args
+            .input_bytes
+            .map(Bytes)
+            .or_else(|| input::size(args.input, &mut budget)),
         method: args.method,
         streams,
     };
@@ -151,8 +172,15 @@ fn flush(common: &CommonOptions) -> ExitCode {
     match deliver() {
         Ok(delivery) => {
             delivery.problems.iter().for_each(warn);
-            say(format_args!("profiles delivered: {}", delivery.acknowledged));
-            if delivery.problems.is_empty() { ExitCode::SUCCESS } else { EXIT_FAILED.into() }
+            say(format_args!(
+                "profiles delivered: {}",
+                delivery.acknowledged
+            ));
+            if delivery.problems.is_empty() {
+                ExitCode::SUCCESS
+            } else {
+                EXIT_FAILED.into()
+            }
         }
         Err(error) => {
             say(error);

@@ -59,7 +59,9 @@ impl Cloud {
         let [vendor, product, version] = ["sys_vendor", "product_name", "product_version"]
             .map(|name| read(dmi.join(name)).unwrap_or_default().trim().to_owned());
         let provider = if vendor == "Amazon EC2" {
-            Provider::Aws { machine_type: Some(product).filter(|name| name.contains('.')) }
+            Provider::Aws {
+                machine_type: Some(product).filter(|name| name.contains('.')),
+            }
         } else if vendor == "Xen" && version.ends_with(".amazon") {
             Provider::Aws { machine_type: None }
         } else if product.starts_with("Google") {
@@ -83,7 +85,11 @@ impl Cloud {
     }
 
     pub(crate) fn name(&self) -> &'static str {
-        if matches!(self.provider, Provider::Gcp) { "GCP" } else { "AWS" }
+        if matches!(self.provider, Provider::Gcp) {
+            "GCP"
+        } else {
+            "AWS"
+        }
     }
 
     pub(crate) fn machine_type(&self) -> Option<ShortName> {
@@ -93,19 +99,30 @@ impl Cloud {
             }
             Provider::Gcp => self.ask("machine-type")?,
         };
-        name.trim().rsplit('/').next().filter(|name| !name.is_empty()).map(ShortName::fit)
+        name.trim()
+            .rsplit('/')
+            .next()
+            .filter(|name| !name.is_empty())
+            .map(ShortName::fit)
     }
 
     fn is_preempted(&self) -> bool {
         match self.provider {
             Provider::Aws { .. } => self.ask("spot/instance-action").is_some(),
-            Provider::Gcp => self.ask("preempted").is_some_and(|answer| answer.trim() == "TRUE"),
+            Provider::Gcp => self
+                .ask("preempted")
+                .is_some_and(|answer| answer.trim() == "TRUE"),
         }
     }
 
     fn ask(&self, key: &str) -> Option<String> {
         let text = |mut answer: ureq::http::Response<ureq::Body>| {
-            answer.body_mut().with_config().limit(MAX_ANSWER).read_to_string().ok()
+            answer
+                .body_mut()
+                .with_config()
+                .limit(MAX_ANSWER)
+                .read_to_string()
+                .ok()
         };
         let (base, http) = (&self.metadata, &self.http);
         let request = match self.provider {

@@ -60,7 +60,12 @@ impl Courier {
     pub(crate) fn new(collector: Option<&Connection>, failures: Failures) -> Self {
         let (collector, state, changed) = (collector.cloned(), Mutex::default(), Condvar::new());
         Self {
-            shared: Arc::new(Shared { collector, failures, state, changed }),
+            shared: Arc::new(Shared {
+                collector,
+                failures,
+                state,
+                changed,
+            }),
             has_started: false,
         }
     }
@@ -94,18 +99,21 @@ impl Courier {
     }
 
     fn post(&mut self, profile: Profile, is_checkpoint: bool) {
-        self.shared
-            .update(|state| state.unsaved.insert(profile.id.clone(), (profile, is_checkpoint)));
+        self.shared.update(|state| {
+            state
+                .unsaved
+                .insert(profile.id.clone(), (profile, is_checkpoint))
+        });
         self.start();
     }
 
     /// Has the collector tried once more for all that was posted, and waits for up to `patience`.
     pub(crate) fn flush(&self, patience: Duration) {
-        self.shared.update(|state| state.is_urgent = self.shared.collector.is_some());
-        drop(
-            self.shared
-                .wait(patience, |state| state.is_saved() && !state.is_urgent && !state.is_sending),
-        );
+        self.shared
+            .update(|state| state.is_urgent = self.shared.collector.is_some());
+        drop(self.shared.wait(patience, |state| {
+            state.is_saved() && !state.is_urgent && !state.is_sending
+        }));
     }
 
     /// Call it once the final profile is in the spool by other means.
@@ -148,7 +156,9 @@ impl Shared {
         let save = |profile: &Profile| Spool::of(&Home::from_env()?).put(profile, destination);
         loop {
             let mut state = self.wait(Duration::MAX, |state| !state.unsaved.is_empty());
-            let Some((id, (profile, is_checkpoint))) = state.unsaved.pop_first() else { continue };
+            let Some((id, (profile, is_checkpoint))) = state.unsaved.pop_first() else {
+                continue;
+            };
             state.is_saving = true;
             drop(state);
             let saved = save(&profile).inspect_err(|error| self.tell(format_args!("{error:#}")));
@@ -157,7 +167,9 @@ impl Shared {
                 Ok(_) => state.checkpoints.remove(&id),
                 Err(_) => {
                     state.homeless.retain(|other| other.id != id);
-                    state.homeless.extend((state.homeless.len() < MAX_BATCH).then_some(profile));
+                    state
+                        .homeless
+                        .extend((state.homeless.len() < MAX_BATCH).then_some(profile));
                     None
                 }
             });
@@ -181,13 +193,17 @@ impl Shared {
             drop(state);
             let outcome = self.send(&client, &homeless);
             self.update(|state| {
-                state.homeless.retain(|profile| outcome.is_err() || !homeless.contains(profile));
+                state
+                    .homeless
+                    .retain(|profile| outcome.is_err() || !homeless.contains(profile));
                 (state.is_sending, state.is_undelivered) =
                     (false, state.is_undelivered || outcome.is_err());
             });
             if let Err(error) = outcome {
                 self.tell(format_args!("{error:#}; profiles wait in the spool"));
-                drop(self.wait(jittered(back_off), |state| state.is_urgent && state.is_saved()));
+                drop(self.wait(jittered(back_off), |state| {
+                    state.is_urgent && state.is_saved()
+                }));
                 back_off = (back_off * 2).min(BACK_OFF[1]);
             } else {
                 back_off = BACK_OFF[0];
@@ -198,14 +214,18 @@ impl Shared {
     fn send(&self, client: &Client, homeless: &[Profile]) -> anyhow::Result<()> {
         if !homeless.is_empty() {
             let receipts = client.report(homeless.to_vec())?;
-            if let Some(Receipt::Retry(why)) =
-                receipts.into_iter().find(|own| matches!(own, Receipt::Retry(_)))
+            if let Some(Receipt::Retry(why)) = receipts
+                .into_iter()
+                .find(|own| matches!(own, Receipt::Retry(_)))
             {
                 anyhow::bail!("the store cannot take profiles now: {why}");
             }
         }
         let delivery = Spool::of(&Home::from_env()?).deliver(client, Removal::All)?;
-        delivery.problems.iter().for_each(|problem| self.tell(problem));
+        delivery
+            .problems
+            .iter()
+            .for_each(|problem| self.tell(problem));
         Ok(())
     }
 }

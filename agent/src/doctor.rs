@@ -20,14 +20,28 @@ use crate::{
 pub(crate) fn is_healthy(args: &WatchArgs, common: &CommonOptions) -> bool {
     let abilities = [
         ("Containers", containers(), "watch finds none"),
-        ("Docker labels", docker(args), "containers are named by their variables alone"),
-        ("Scripts and Ray", others_processes(), "watch finds only this user's"),
+        (
+            "Docker labels",
+            docker(args),
+            "containers are named by their variables alone",
+        ),
+        (
+            "Scripts and Ray",
+            others_processes(),
+            "watch finds only this user's",
+        ),
         (
             "Exit codes",
-            Exits::listen().map(|_| "from the kernel's events".into()).map_err(Into::into),
+            Exits::listen()
+                .map(|_| "from the kernel's events".into())
+                .map_err(Into::into),
             "only Docker's containers have an outcome",
         ),
-        ("run", run_method(), "it measures the process tree, which can miss brief peaks"),
+        (
+            "run",
+            run_method(),
+            "it measures the process tree, which can miss brief peaks",
+        ),
         ("Machine type", machine_type(args), "profiles name none"),
     ];
     let essentials = [("Spool", spool()), ("Collector", collector(common))];
@@ -44,9 +58,10 @@ pub(crate) fn is_healthy(args: &WatchArgs, common: &CommonOptions) -> bool {
     for (topic, outcome) in &essentials {
         print(
             topic,
-            outcome
-                .as_ref()
-                .map_or_else(|error| format!("FAILED: {error:#}"), |how| format!("ok: {how}")),
+            outcome.as_ref().map_or_else(
+                |error| format!("FAILED: {error:#}"),
+                |how| format!("ok: {how}"),
+            ),
         );
     }
     essentials.iter().all(|(_, outcome)| outcome.is_ok())
@@ -77,14 +92,20 @@ fn others_processes() -> anyhow::Result<String> {
 }
 
 fn run_method() -> anyhow::Result<String> {
-    Surroundings::observe().cgroup_for_task().map(|_| "measures with a cgroup".into())
+    Surroundings::observe()
+        .cgroup_for_task()
+        .map(|_| "measures with a cgroup".into())
 }
 
 fn machine_type(args: &WatchArgs) -> anyhow::Result<String> {
-    let cloud = args.cloud().context("the firmware is neither AWS's nor GCP's")?;
+    let cloud = args
+        .cloud()
+        .context("the firmware is neither AWS's nor GCP's")?;
     Ok(format!(
         "{} on {}",
-        cloud.machine_type().context("the metadata server does not answer")?,
+        cloud
+            .machine_type()
+            .context("the metadata server does not answer")?,
         cloud.name()
     ))
 }

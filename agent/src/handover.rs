@@ -21,7 +21,10 @@ pub(crate) struct JsonCopy {
 impl JsonCopy {
     /// Call it before the command starts: `/dev/stdout` means something else afterwards.
     pub(crate) fn to(path: PathBuf) -> Self {
-        Self { stream: open_own_stream(&path), path }
+        Self {
+            stream: open_own_stream(&path),
+            path,
+        }
     }
 
     fn write(self, json: &str) -> anyhow::Result<()> {
@@ -47,7 +50,9 @@ pub(crate) fn hand_over(
     });
     if let Some(copy) = copy {
         let json = profile.to_json_line();
-        attempt(&mut budget, 0.5, "the --json file", move || copy.write(&json));
+        attempt(&mut budget, 0.5, "the --json file", move || {
+            copy.write(&json)
+        });
     }
     if let Some((collector, connection)) = collector.zip(connection.cloned()) {
         let own = profile.clone();
@@ -56,9 +61,12 @@ pub(crate) fn hand_over(
         } else {
             "the profile may be lost"
         };
-        attempt(&mut budget, 1.0, &format!("{collector}; {fate}"), move || {
-            send(own, spool, &connection).context(fate)
-        });
+        attempt(
+            &mut budget,
+            1.0,
+            &format!("{collector}; {fate}"),
+            move || send(own, spool, &connection).context(fate),
+        );
     }
 }
 
@@ -68,9 +76,13 @@ fn attempt<T: Send + 'static>(
     what: &str,
     step: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> Option<T> {
-    let outcome =
-        budget.spend(share, |_| step()).with_context(|| format!("gave up waiting for {what}"));
-    outcome.flatten().inspect_err(|error| warn(format_args!("{error:#}"))).ok()
+    let outcome = budget
+        .spend(share, |_| step())
+        .with_context(|| format!("gave up waiting for {what}"));
+    outcome
+        .flatten()
+        .inspect_err(|error| warn(format_args!("{error:#}")))
+        .ok()
 }
 
 fn save(profile: &Profile, destination: Destination) -> anyhow::Result<Spool> {
@@ -82,7 +94,11 @@ fn save(profile: &Profile, destination: Destination) -> anyhow::Result<Spool> {
 fn send(profile: Profile, spool: Option<Spool>, connection: &Connection) -> anyhow::Result<()> {
     let collector = Client::to(connection)?.hurried();
     if let Some(spool) = spool {
-        spool.deliver(&collector, Removal::All)?.problems.iter().for_each(warn);
+        spool
+            .deliver(&collector, Removal::All)?
+            .problems
+            .iter()
+            .for_each(warn);
     } else if let Some(Receipt::Rejected(why) | Receipt::Retry(why)) =
         collector.report(vec![profile])?.pop()
     {

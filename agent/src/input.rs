@@ -23,7 +23,10 @@ pub(crate) fn size(paths: Vec<PathBuf>, budget: &mut Budget) -> Option<Bytes> {
 fn add_up(paths: &[PathBuf], deadline: Instant) -> walkdir::Result<Option<Bytes>> {
     let mut total = Bytes(0);
     // Workflow engines stage inputs as links.
-    for entry in paths.iter().flat_map(|path| WalkDir::new(path).follow_links(true)) {
+    for entry in paths
+        .iter()
+        .flat_map(|path| WalkDir::new(path).follow_links(true))
+    {
         if Instant::now() > deadline {
             return Ok(None);
         }

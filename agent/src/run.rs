@@ -80,8 +80,12 @@ impl Run<'_> {
         let surroundings = Surroundings::observe();
         let started_at = now();
         let (mut child, cgroup) = self.start(&signals, &surroundings)?;
-        let meter =
-            Meter::start(child.started(), surroundings, cgroup, self.slurm_job().map(Steps::of));
+        let meter = Meter::start(
+            child.started(),
+            surroundings,
+            cgroup,
+            self.slurm_job().map(Steps::of),
+        );
         let mut cadence = Cadence::default();
         let (status, measurement) = follow(&mut child, meter, |meter| {
             let due = courier.as_mut().and_then(|courier| {
@@ -96,13 +100,22 @@ impl Run<'_> {
         })?;
         let left_processes_running = child.has_orphans();
         drop(child);
-        let profile = measurement
-            .map(|measured| self.profile(started_at, Some(status), measured).as_read_at(now()));
-        Ok(Finished { status, profile, left_processes_running, _signals: signals })
+        let profile = measurement.map(|measured| {
+            self.profile(started_at, Some(status), measured)
+                .as_read_at(now())
+        });
+        Ok(Finished {
+            status,
+            profile,
+            left_processes_running,
+            _signals: signals,
+        })
     }
 
     fn slurm_job(&self) -> Option<Mark> {
-        self.task.cluster_mark().filter(|mark| matches!(mark, Mark::SlurmJob(_)))
+        self.task
+            .cluster_mark()
+            .filter(|mark| matches!(mark, Mark::SlurmJob(_)))
     }
 
     fn start<'s>(
@@ -123,7 +136,13 @@ impl Run<'_> {
         };
         loop {
             let entrance = cgroup.as_ref().and_then(Cgroup::entrance);
-            match Child::start(self.program, self.arguments, &self.streams, entrance, signals) {
+            match Child::start(
+                self.program,
+                self.arguments,
+                &self.streams,
+                entrance,
+                signals,
+            ) {
                 Ok(child) => return Ok((child, cgroup)),
                 // The cgroup itself may be the trouble, if only by its open files.
                 Err(_) if cgroup.is_some() && self.method == MethodChoice::Auto => cgroup = None,
@@ -131,7 +150,9 @@ impl Run<'_> {
                     return Err(RunError::Start(self.program.into(), why));
                 }
                 Err(StartError::CgroupRefused) => {
-                    return Err(RunError::NoCgroup("the kernel refused to move the task".into()));
+                    return Err(RunError::NoCgroup(
+                        "the kernel refused to move the task".into(),
+                    ));
                 }
             }
         }

@@ -35,7 +35,11 @@ pub enum Destination {
 
 impl Destination {
     pub fn given(collector: Option<&str>) -> Self {
-        if collector.is_some() { Self::Collector } else { Self::ThisMachine }
+        if collector.is_some() {
+            Self::Collector
+        } else {
+            Self::ThisMachine
+        }
     }
 }
 
@@ -87,26 +91,37 @@ impl Spool {
     /// report that is sent twice is stored once.
     pub fn deliver(&self, store: &dyn Store, removal: Removal) -> Result<Delivery, StoreError> {
         let waiting = self.waiting().map_err(|error| {
-            StoreError(format!("cannot read the spool in {}: {error}", self.0.display()))
+            StoreError(format!(
+                "cannot read the spool in {}: {error}",
+                self.0.display()
+            ))
         })?;
-        self.send(&waiting, store, removal).map_err(|error| match self.drop_beyond_cap(removal) {
-            0 => error,
-            dropped => StoreError(format!(
-                "{error}; the spool is full, so its {dropped} oldest profiles were dropped"
-            )),
-        })
+        self.send(&waiting, store, removal)
+            .map_err(|error| match self.drop_beyond_cap(removal) {
+                0 => error,
+                dropped => StoreError(format!(
+                    "{error}; the spool is full, so its {dropped} oldest profiles were dropped"
+                )),
+            })
     }
 
     /// Removes the profiles that are `unwanted`.
     pub fn discard(&self, unwanted: impl Fn(&Profile) -> bool) -> Result<(), StoreError> {
         let discard = || {
             let is_unwanted = |path: &PathBuf| {
-                self.load(path, &mut Delivery::default()).is_some_and(|own| unwanted(&own))
+                self.load(path, &mut Delivery::default())
+                    .is_some_and(|own| unwanted(&own))
             };
-            self.waiting()?.into_iter().filter(is_unwanted).try_for_each(fs::remove_file)
+            self.waiting()?
+                .into_iter()
+                .filter(is_unwanted)
+                .try_for_each(fs::remove_file)
         };
         discard().map_err(|error| {
-            StoreError(format!("cannot clear the spool in {}: {error}", self.0.display()))
+            StoreError(format!(
+                "cannot clear the spool in {}: {error}",
+                self.0.display()
+            ))
         })
     }
 
@@ -145,7 +160,9 @@ impl Spool {
                 }
             }
             if let Some(why) = retry {
-                return Err(StoreError(format!("the store cannot take profiles now: {why}")));
+                return Err(StoreError(format!(
+                    "the store cannot take profiles now: {why}"
+                )));
             }
         }
         Ok(delivery)
@@ -157,7 +174,11 @@ impl Spool {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries?.collect::<io::Result<Vec<_>>>()?,
         };
-        let mut paths: Vec<_> = entries.into_iter().filter(is_written).map(|e| e.path()).collect();
+        let mut paths: Vec<_> = entries
+            .into_iter()
+            .filter(is_written)
+            .map(|e| e.path())
+            .collect();
         paths.sort();
         Ok(paths)
     }
@@ -189,7 +210,11 @@ impl Spool {
 
 fn is_written(entry: &DirEntry) -> bool {
     let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-    match entry.path().extension().and_then(|extension| extension.to_str()) {
+    match entry
+        .path()
+        .extension()
+        .and_then(|extension| extension.to_str())
+    {
         Some("json") => true,
         Some("tmp") => age().is_some_and(|age| age > ABANDONED_AFTER),
         _ => false,
@@ -197,7 +222,8 @@ fn is_written(entry: &DirEntry) -> bool {
 }
 
 fn is_outbound(path: &Path) -> bool {
-    path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with(OUTBOUND))
+    path.file_stem()
+        .is_some_and(|stem| stem.to_string_lossy().ends_with(OUTBOUND))
 }
 
 fn remove(path: &Path, removal: Removal) {

@@ -62,14 +62,21 @@ impl Variables {
     /// From entries of the form `NAME=VALUE`.
     pub(crate) fn parse<'a>(entries: impl IntoIterator<Item = &'a str>) -> Self {
         let named = entries.into_iter().filter_map(|entry| {
-            let (name, value) = entry.split_once('=').filter(|(_, value)| !value.is_empty())?;
-            Some((Self::NAMES.into_iter().find(|&known| known == name)?, value.to_owned()))
+            let (name, value) = entry
+                .split_once('=')
+                .filter(|(_, value)| !value.is_empty())?;
+            Some((
+                Self::NAMES.into_iter().find(|&known| known == name)?,
+                value.to_owned(),
+            ))
         });
         Self(named.collect())
     }
 
     fn own() -> Self {
-        let named = Self::NAMES.into_iter().filter_map(|name| Some((name, env::var(name).ok()?)));
+        let named = Self::NAMES
+            .into_iter()
+            .filter_map(|name| Some((name, env::var(name).ok()?)));
         Self(named.filter(|(_, value)| !value.is_empty()).collect())
     }
 
@@ -117,7 +124,10 @@ impl Scheduled {
     fn on_aws_batch(variables: &Variables) -> Option<Self> {
         let variable = |name| variables.get(name);
         // An array's child is `ID:INDEX`, and a node `ID#INDEX`.
-        let job_id: String = variable("AWS_BATCH_JOB_ID")?.split([':', '#']).next()?.into();
+        let job_id: String = variable("AWS_BATCH_JOB_ID")?
+            .split([':', '#'])
+            .next()?
+            .into();
         let index =
             variable("AWS_BATCH_JOB_ARRAY_INDEX").or_else(|| variable("AWS_BATCH_JOB_NODE_INDEX"));
         Some(Self {
@@ -147,14 +157,25 @@ impl Task {
     }
 
     fn unscheduled(id: ProfileId, workload: Workload, platform: &str) -> Self {
-        let blank = Profile { id, workload, platform: Name::fit(platform), ..Profile::default() };
-        Self { blank, is_scheduled: false, mark: None }
+        let blank = Profile {
+            id,
+            workload,
+            platform: Name::fit(platform),
+            ..Profile::default()
+        };
+        Self {
+            blank,
+            is_scheduled: false,
+            mark: None,
+        }
     }
 
     pub(crate) fn from_env(scope: Option<&str>, workload: Option<&str>, program: &OsStr) -> Self {
         let (mut variables, workload) =
             (Variables::own(), workload.filter(|name| !name.is_empty()));
-        variables.0.extend(workload.map(|name| (Workload::VARIABLE, name.to_owned())));
+        variables
+            .0
+            .extend(workload.map(|name| (Workload::VARIABLE, name.to_owned())));
         if let Some(job) = Job::around(&variables).filter(|_| !variables.are_a_batch_services()) {
             return Self::within(&job, &variables, scope, workload);
         }
@@ -163,7 +184,12 @@ impl Task {
         Self::identify(
             &variables,
             scope,
-            Fallback { workload, part: "", id: ProfileId::unscheduled(), platform: "local" },
+            Fallback {
+                workload,
+                part: "",
+                id: ProfileId::unscheduled(),
+                platform: "local",
+            },
         )
     }
 
@@ -173,14 +199,17 @@ impl Task {
         let is_whole = job.main == Some(Pid::this().as_raw()) && !is_in_step;
         let part = name.filter(|&name| !is_whole && name != job.task.name);
         let mut task = Self::on_cluster(job, variables, scope, part);
-        let mut ancestors =
-            iter::successors(Process::of(Pid::parent()), |process| Process::of(process.parent));
+        let mut ancestors = iter::successors(Process::of(Pid::parent()), |process| {
+            Process::of(process.parent)
+        });
         // The script may go on to need more, so one command does not speak for the job.
         let is_one_command =
             part.is_none() && ancestors.any(|process| Some(process.pid.as_raw()) == job.main);
         task.blank.memory.peak_is_lower_bound |= is_one_command
             || (is_in_step
-                && variables.get("SLURM_STEP_NUM_TASKS").is_some_and(|count| count != "1"));
+                && variables
+                    .get("SLURM_STEP_NUM_TASKS")
+                    .is_some_and(|count| count != "1"));
         task.mark.take_if(|_| is_in_step || part.is_some());
         task
     }
@@ -197,7 +226,11 @@ impl Task {
             blank.workload.name = Name::fit(&name);
         }
         (blank.allowance, blank.memory.peak_is_lower_bound) = (job.allowance, job.spans_hosts);
-        Self { blank, is_scheduled: true, mark: Some(job.mark) }
+        Self {
+            blank,
+            is_scheduled: true,
+            mark: Some(job.mark),
+        }
     }
 
     /// `run` and `watch` both come here, so that their reports of one task meet.
@@ -206,8 +239,10 @@ impl Task {
         scope: Option<&str>,
         fallback: Fallback<'_>,
     ) -> Self {
-        let (job_id, given_name) =
-            (variables.get("BATCH_JOB_ID"), variables.get(Workload::VARIABLE));
+        let (job_id, given_name) = (
+            variables.get("BATCH_JOB_ID"),
+            variables.get(Workload::VARIABLE),
+        );
         let workload = given_name
             .as_ref()
             .or(job_id.as_ref())
@@ -219,7 +254,9 @@ impl Task {
             task.blank.job_id = job_id.as_deref().map(Name::fit);
             return task;
         };
-        let Scheduled { platform, attempt, .. } = task;
+        let Scheduled {
+            platform, attempt, ..
+        } = task;
         let id = ProfileId::scheduled(ScheduledTask {
             platform,
             job: &task.unique_job,
@@ -233,9 +270,17 @@ impl Task {
             ..ScheduledTask::default()
         });
         let (job_id, task_id) = (Some(Name::fit(&task.job_id)), Some(Name::fit(&task.index)));
-        let blank =
-            Profile { job_id, task_id, attempt, ..Self::unscheduled(id, workload, platform).blank };
-        Self { blank, is_scheduled: true, mark: None }
+        let blank = Profile {
+            job_id,
+            task_id,
+            attempt,
+            ..Self::unscheduled(id, workload, platform).blank
+        };
+        Self {
+            blank,
+            is_scheduled: true,
+            mark: None,
+        }
     }
 
     pub(crate) fn id(&self) -> &ProfileId {

@@ -14,8 +14,12 @@ use crate::{
 
 pub(crate) fn print() {
     let rig = Rig::build();
-    let peaks =
-        |profiles: Vec<Value>| profiles.iter().map(|p| mib(&p["peak_memory_bytes"])).collect();
+    let peaks = |profiles: Vec<Value>| {
+        profiles
+            .iter()
+            .map(|p| mib(&p["peak_memory_bytes"]))
+            .collect()
+    };
     let by_tool = |tool: &[&str]| {
         let peak = |shape: &Shape| {
             let ran = rig
@@ -25,7 +29,13 @@ pub(crate) fn print() {
                 .args(["./shapes", &shape.name])
                 .ran()
                 .exits(0);
-            (ran.stdout + &ran.stderr).lines().last().unwrap().parse::<f64>().unwrap() / 1024.0
+            (ran.stdout + &ran.stderr)
+                .lines()
+                .last()
+                .unwrap()
+                .parse::<f64>()
+                .unwrap()
+                / 1024.0
         };
         rig.shapes.iter().map(peak).collect()
     };
@@ -35,7 +45,10 @@ pub(crate) fn print() {
         ("v2, Linux 6.1", peaks(rig.with_cgroup_v2("6.1"))),
         ("no privileges", peaks(rig.without_privileges())),
         ("GNU time", by_tool(&["/usr/bin/time", "-f", "%M"])),
-        ("1 s poller", by_tool(&[env::current_exe().unwrap().to_str().unwrap(), poller::MODE])),
+        (
+            "1 s poller",
+            by_tool(&[env::current_exe().unwrap().to_str().unwrap(), poller::MODE]),
+        ),
     ];
 
     print_header(
@@ -46,14 +59,30 @@ pub(crate) fn print() {
     );
     for (index, shape) in rig.shapes.iter().enumerate() {
         let cell = |peak: f64| {
-            if shape.is_matched_by(peak) { format!("{peak:.1}") } else { format!("**{peak:.1}**") }
+            if shape.is_matched_by(peak) {
+                format!("{peak:.1}")
+            } else {
+                format!("**{peak:.1}**")
+            }
         };
         let cells = columns.iter().map(|(_, peaks)| cell(peaks[index]));
-        print_row([shape.name.clone(), shape.need_mib.to_string()].into_iter().chain(cells));
+        print_row(
+            [shape.name.clone(), shape.need_mib.to_string()]
+                .into_iter()
+                .chain(cells),
+        );
     }
     let matched = |peaks: &[f64]| {
-        rig.shapes.iter().zip(peaks).filter(|(s, peak)| s.is_matched_by(**peak)).count()
+        rig.shapes
+            .iter()
+            .zip(peaks)
+            .filter(|(s, peak)| s.is_matched_by(**peak))
+            .count()
     };
     let totals = columns.iter().map(|(_, peaks)| matched(peaks).to_string());
-    print_row(["within 3% + 2 MiB".into(), String::new()].into_iter().chain(totals));
+    print_row(
+        ["within 3% + 2 MiB".into(), String::new()]
+            .into_iter()
+            .chain(totals),
+    );
 }

@@ -27,7 +27,15 @@ pub(crate) fn print() {
     let collector = sandbox.collector("store");
     let own_path = env::current_exe().unwrap();
     let agent = |method| vec![AGENT, "run", "--method", method, "--"];
-    let reporting = vec![AGENT, "run", "--method", "cgroup", "--collector", &collector.url, "--"];
+    let reporting = vec![
+        AGENT,
+        "run",
+        "--method",
+        "cgroup",
+        "--collector",
+        &collector.url,
+        "--",
+    ];
     let watchers = [
         ("agent, cgroup", agent("cgroup")),
         ("agent, cgroup, with a collector", reporting),
@@ -62,13 +70,22 @@ pub(crate) fn print() {
 
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap().to_string();
-    let waited = launch(&sandbox, &[AGENT, "run", "--collector", &address, "--", "true"]);
-    println!("\nA collector that accepts and never answers adds {:.2} s.", waited / 1000.0);
+    let waited = launch(
+        &sandbox,
+        &[AGENT, "run", "--collector", &address, "--", "true"],
+    );
+    println!(
+        "\nA collector that accepts and never answers adds {:.2} s.",
+        waited / 1000.0
+    );
 }
 
 fn command(sandbox: &Sandbox, words: &[&str]) -> Command {
     let mut command = sandbox.command(words[0]);
-    command.args(&words[1..]).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .args(&words[1..])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     command
 }
 
@@ -83,8 +100,9 @@ fn launch(sandbox: &Sandbox, words: &[&str]) -> f64 {
 
 fn added_to_true(sandbox: &Sandbox, watcher: &[&str]) -> [f64; 2] {
     let watched = [watcher, &["true"]].concat();
-    let mut added: Vec<f64> =
-        (0..LAUNCHES).map(|_| launch(sandbox, &watched) - launch(sandbox, &["true"])).collect();
+    let mut added: Vec<f64> = (0..LAUNCHES)
+        .map(|_| launch(sandbox, &watched) - launch(sandbox, &["true"]))
+        .collect();
     added.sort_by(f64::total_cmp);
     [added[LAUNCHES / 2], added[LAUNCHES * 95 / 100]]
 }
@@ -101,7 +119,9 @@ fn beside_idle_task(sandbox: &Sandbox, watcher: &[&str], task: &str) -> (f64, f6
 
     let pid = running.0.id();
     let own_processes = poller::children(pid).into_iter().skip(1).chain([pid]);
-    let resident_kib: u64 = own_processes.filter_map(|pid| poller::status_kib(pid, "VmHWM:")).sum();
+    let resident_kib: u64 = own_processes
+        .filter_map(|pid| poller::status_kib(pid, "VmHWM:"))
+        .sum();
     assert!(running.wait().success());
     (share * 100.0, resident_kib as f64 / 1024.0)
 }

@@ -9,7 +9,10 @@ mod poller;
 mod support;
 
 fn main() {
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let words: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
     match words.split_first() {
         Some((mode, command)) if mode == poller::MODE => poller::watch(command),
         Some((mode, [])) if mode == "accuracy" => accuracy::print(),
@@ -25,12 +28,21 @@ fn main() {
 fn print_row(cells: impl IntoIterator<Item = impl ToString>) {
     println!(
         "| {} |",
-        cells.into_iter().map(|cell| cell.to_string()).collect::<Vec<_>>().join(" | ")
+        cells
+            .into_iter()
+            .map(|cell| cell.to_string())
+            .collect::<Vec<_>>()
+            .join(" | ")
     );
 }
 
 fn print_header(titles: &[&str]) {
     println!();
     print_row(titles);
-    print_row(titles.iter().enumerate().map(|(index, _)| if index == 0 { "---" } else { "--:" }));
+    print_row(
+        titles
+            .iter()
+            .enumerate()
+            .map(|(index, _)| if index == 0 { "---" } else { "--:" }),
+    );
 }

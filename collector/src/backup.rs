@@ -16,8 +16,13 @@ const FORMAT: &str = "1\n";
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
 fn last_line(profiles: u64, checksum: &digest::Context) -> String {
-    let hex: String =
-        checksum.clone().finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex: String = checksum
+        .clone()
+        .finish()
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     format!("# {profiles} profiles, sha256 {hex}\n")
 }
 
@@ -27,13 +32,21 @@ pub(crate) fn write(store: &dyn Upkeep, path: &Path) -> anyhow::Result<u64> {
     if path.exists() {
         ensure!(path.is_file(), "it is no plain file");
         let mut start = Vec::new();
-        File::open(&path)?.take(NAME.len() as u64).read_to_end(&mut start)?;
-        ensure!(NAME.as_bytes().starts_with(&start), "it exists, and is no backup");
+        File::open(&path)?
+            .take(NAME.len() as u64)
+            .read_to_end(&mut start)?;
+        ensure!(
+            NAME.as_bytes().starts_with(&start),
+            "it exists, and is no backup"
+        );
     }
     let folder = path.parent().context("it is no file")?;
     let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
-    let (mut checksum, mut profiles, mut next) =
-        (digest::Context::new(&digest::SHA256), 0, Some(Cursor::default()));
+    let (mut checksum, mut profiles, mut next) = (
+        digest::Context::new(&digest::SHA256),
+        0,
+        Some(Cursor::default()),
+    );
     let mut put = |text: &str| {
         checksum.update(text.as_bytes());
         file.write_all(text.as_bytes())
@@ -41,7 +54,9 @@ pub(crate) fn write(store: &dyn Upkeep, path: &Path) -> anyhow::Result<u64> {
     put(&[NAME, FORMAT].concat())?;
     while let Some(cursor) = next {
         let page = store.dump(&cursor)?;
-        page.items.iter().try_for_each(|profile| put(&profile.to_json_line()))?;
+        page.items
+            .iter()
+            .try_for_each(|profile| put(&profile.to_json_line()))?;
         (profiles, next) = (profiles + page.items.len() as u64, cursor.after(&page));
     }
     file.write_all(last_line(profiles, &checksum).as_bytes())?;
@@ -60,12 +75,15 @@ pub(crate) fn check(path: &Path) -> anyhow::Result<u64> {
 /// Merges them with what is there, so it can be repeated. [`check`] the file first.
 pub(crate) fn restore(path: &Path, store: &dyn Store) -> anyhow::Result<u64> {
     read(path, |batch| {
-        store.import(batch)?.into_iter().try_for_each(|receipt| match receipt {
-            Receipt::Rejected(why) | Receipt::Retry(why) => {
-                bail!("the store did not take a profile: {why}")
-            }
-            Receipt::Stored | Receipt::Merged | Receipt::Duplicate => Ok(()),
-        })
+        store
+            .import(batch)?
+            .into_iter()
+            .try_for_each(|receipt| match receipt {
+                Receipt::Rejected(why) | Receipt::Retry(why) => {
+                    bail!("the store did not take a profile: {why}")
+                }
+                Receipt::Stored | Receipt::Merged | Receipt::Duplicate => Ok(()),
+            })
     })
 }
 
@@ -77,7 +95,10 @@ fn read(
     let mut file = BufReader::new(File::open(path)?);
     let mut next_line = || {
         let mut line = Vec::new();
-        file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map(|_| line)
+        file.by_ref()
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line)
+            .map(|_| line)
     };
     let (mut line, mut checksum) = (next_line()?, digest::Context::new(&digest::SHA256));
     match line.strip_prefix(NAME.as_bytes()) {

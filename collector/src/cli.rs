@@ -132,7 +132,11 @@ fn run(command: Command) -> anyhow::Result<String> {
         backup::check(file).with_context(|| format!("cannot use {}", file.display()))
     };
     Ok(match command {
-        Command::Serve { store, settings, log_format } => {
+        Command::Serve {
+            store,
+            settings,
+            log_format,
+        } => {
             let location = store.location()?;
             let server =
                 server::Plan::of(settings).unwrap_or_else(|error| refuse(&format!("{error:#}")));
@@ -162,7 +166,9 @@ fn run(command: Command) -> anyhow::Result<String> {
                 backup::restore(&file, &*target.open(Location::open)?)?
             )
         }
-        Command::Verify { file: Some(file), .. } => {
+        Command::Verify {
+            file: Some(file), ..
+        } => {
             format!("The backup is whole. Profiles: {}.\n", checked(&file)?)
         }
         Command::Verify { file: None, target } => {
@@ -184,7 +190,9 @@ fn run(command: Command) -> anyhow::Result<String> {
 }
 
 fn refuse(message: &str) -> ! {
-    Cli::command().error(ErrorKind::ValueValidation, message).exit()
+    Cli::command()
+        .error(ErrorKind::ValueValidation, message)
+        .exit()
 }
 
 impl StoreArg {
@@ -205,7 +213,10 @@ impl Target {
             (None, Some(_)) => Arc::new(Client::to(&self.connection)?),
             _ => {
                 let location = self.store.location()?;
-                let _ = writeln!(io::stderr(), "snugfit-collector: using the store in {location}");
+                let _ = writeln!(
+                    io::stderr(),
+                    "snugfit-collector: using the store in {location}"
+                );
                 open(&location)?
             }
         })

@@ -51,7 +51,10 @@ impl From<Failure> for StoreError {
 impl Client {
     /// `url` is `http://HOST:PORT`, or just `HOST:PORT`.
     pub fn new(url: &str) -> Result<Self, StoreError> {
-        Self::to(&Connection { collector: Some(url.into()), ..Connection::default() })
+        Self::to(&Connection {
+            collector: Some(url.into()),
+            ..Connection::default()
+        })
     }
 
     /// Connects on the first call.
@@ -65,7 +68,12 @@ impl Client {
         let (has_others, context) = (usize::from(endpoints.len() > 1), runtime.enter());
         let channels = endpoints.into_iter().map(|endpoint| {
             let url = endpoint.uri().to_string().trim_end_matches('/').to_owned();
-            (url, endpoint.connect_timeout(CONNECT_TIMEOUT[has_others]).connect_lazy())
+            (
+                url,
+                endpoint
+                    .connect_timeout(CONNECT_TIMEOUT[has_others])
+                    .connect_lazy(),
+            )
         });
         let channels = channels.collect();
         drop(context);
@@ -84,7 +92,11 @@ impl Client {
     #[must_use]
     pub fn hurried(self) -> Self {
         Self {
-            timeout: if self.channels.len() > 1 { CONNECT_TIMEOUT[1] } else { self.timeout },
+            timeout: if self.channels.len() > 1 {
+                CONNECT_TIMEOUT[1]
+            } else {
+                self.timeout
+            },
             ..self
         }
     }
@@ -96,17 +108,21 @@ impl Client {
         timeout: Duration,
         rpc: impl AsyncFn(Rpc, Request<M>) -> Result<Response<T>, Status>,
     ) -> Result<T, Failure> {
-        let token = self
-            .connection
-            .authorization()
-            .map_err(|error| Failure { code: Code::Unauthenticated, error })?;
+        let token = self.connection.authorization().map_err(|error| Failure {
+            code: Code::Unauthenticated,
+            error,
+        })?;
         let mut tries_left =
             self.channels.len() + usize::from(self.has_worked.swap(false, Relaxed));
         loop {
             let (url, channel) = &self.channels[self.current.load(Relaxed) % self.channels.len()];
             let mut request = Request::new(message.clone());
             token.iter().for_each(|token| {
-                drop(request.metadata_mut().insert("authorization", token.clone()))
+                drop(
+                    request
+                        .metadata_mut()
+                        .insert("authorization", token.clone()),
+                )
             });
             let answer = self.runtime.block_on(async {
                 tokio::time::timeout(timeout, rpc(Rpc::new(channel.clone()), request)).await
@@ -129,7 +145,10 @@ impl Client {
             };
             tries_left -= 1;
             if is_final || tries_left == 0 {
-                return Err(Failure { code: status.code(), error: explained(url, &status) });
+                return Err(Failure {
+                    code: status.code(),
+                    error: explained(url, &status),
+                });
             }
             self.current.fetch_add(1, Relaxed);
         }
@@ -149,7 +168,9 @@ impl Client {
             .map(|own| Some(own).filter(|own| own.encoded_len() <= MAX_SENT_PROFILE))
             .collect();
         let are_sent: Vec<_> = messages.iter().map(Option::is_some).collect();
-        let request = v1::ReportRequest { profiles: messages.into_iter().flatten().collect() };
+        let request = v1::ReportRequest {
+            profiles: messages.into_iter().flatten().collect(),
+        };
         let mut others = 1..self.channels.len();
         let receipts = loop {
             let receipts = Vec::from_iter(
@@ -158,7 +179,9 @@ impl Client {
                     .into_iter()
                     .map(Receipt::from),
             );
-            if !receipts.iter().any(|receipt| matches!(receipt, Receipt::Retry(_)))
+            if !receipts
+                .iter()
+                .any(|receipt| matches!(receipt, Receipt::Retry(_)))
                 || others.next().is_none()
             {
                 break receipts;
@@ -167,9 +190,9 @@ impl Client {
         };
         let mut receipts = receipts.into_iter();
         let receipt = |is_sent: bool| match is_sent {
-            true => receipts
-                .next()
-                .unwrap_or(Receipt::Retry("the collector did not answer every profile".into())),
+            true => receipts.next().unwrap_or(Receipt::Retry(
+                "the collector did not answer every profile".into(),
+            )),
             false => Receipt::Rejected(format!("the profile takes over {MAX_SENT_PROFILE} bytes")),
         };
         Ok(are_sent.into_iter().map(receipt).collect())
@@ -212,28 +235,41 @@ fn page<M, T: TryFrom<M, Error = Invalid>>(
     messages: Vec<M>,
     next_token: Vec<u8>,
 ) -> Result<Page<T>, StoreError> {
-    Ok(Page { items: messages.into_iter().map(decode).collect::<Result<_, _>>()?, next_token })
+    Ok(Page {
+        items: messages.into_iter().map(decode).collect::<Result<_, _>>()?,
+        next_token,
+    })
 }
 
 impl Store for Client {
     fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
-        Ok(self.send(&profiles, async |mut rpc, request| rpc.report(request).await)?)
+        Ok(self.send(&profiles, async |mut rpc, request| {
+            rpc.report(request).await
+        })?)
     }
 
     fn import(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
-        match self.send(&profiles, async |mut rpc, request| rpc.import(request).await) {
+        match self.send(&profiles, async |mut rpc, request| {
+            rpc.import(request).await
+        }) {
             // A collector from before there were roles.
-            Err(Failure { code: Code::Unimplemented, .. }) => self.report(profiles),
+            Err(Failure {
+                code: Code::Unimplemented,
+                ..
+            }) => self.report(profiles),
             receipts => Ok(receipts?),
         }
     }
 
     fn profile(&self, id: &ProfileId) -> Result<Option<Profile>, StoreError> {
         let request = v1::GetProfileRequest { id: id.to_string() };
-        match self
-            .call(request, self.timeout, async |mut rpc, request| rpc.get_profile(request).await)
-        {
-            Err(Failure { code: Code::NotFound, .. }) => Ok(None),
+        match self.call(request, self.timeout, async |mut rpc, request| {
+            rpc.get_profile(request).await
+        }) {
+            Err(Failure {
+                code: Code::NotFound,
+                ..
+            }) => Ok(None),
             response => response?.profile.map(decode).transpose(),
         }
     }
@@ -256,7 +292,9 @@ impl Store for Client {
     }
 
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
-        let request = v1::ListWorkloadsRequest { page: Some(cursor.clone().into()) };
+        let request = v1::ListWorkloadsRequest {
+            page: Some(cursor.clone().into()),
+        };
         let response = self.call(request, self.timeout, async |mut rpc, request| {
             rpc.list_workloads(request).await
         })?;
@@ -264,7 +302,9 @@ impl Store for Client {
     }
 
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError> {
-        let request = v1::ListMachinesRequest { page: Some(cursor.clone().into()) };
+        let request = v1::ListMachinesRequest {
+            page: Some(cursor.clone().into()),
+        };
         let response = self.call(request, self.timeout, async |mut rpc, request| {
             rpc.list_machines(request).await
         })?;
@@ -277,31 +317,39 @@ impl Store for Client {
             before_ms: before.map(Timestamp::as_millisecond),
         };
         Ok(self
-            .call(request, self.timeout, async |mut rpc, request| rpc.forget(request).await)?
+            .call(request, self.timeout, async |mut rpc, request| {
+                rpc.forget(request).await
+            })?
             .dropped)
     }
 }
 
 impl Upkeep for Client {
     fn dump(&self, cursor: &Cursor) -> Result<Page<Profile>, StoreError> {
-        let request = v1::DumpRequest { page: Some(cursor.clone().into()) };
-        let response =
-            self.call(request, self.timeout, async |mut rpc, request| rpc.dump(request).await)?;
+        let request = v1::DumpRequest {
+            page: Some(cursor.clone().into()),
+        };
+        let response = self.call(request, self.timeout, async |mut rpc, request| {
+            rpc.dump(request).await
+        })?;
         page(response.profiles, response.next_page_token)
     }
 
     fn verify(&self) -> Result<Verification, StoreError> {
-        let v1::VerifyResponse { profiles, faults } =
-            self.call(v1::VerifyRequest {}, UPKEEP_TIMEOUT, async |mut rpc, request| {
-                rpc.verify(request).await
-            })?;
+        let v1::VerifyResponse { profiles, faults } = self.call(
+            v1::VerifyRequest {},
+            UPKEEP_TIMEOUT,
+            async |mut rpc, request| rpc.verify(request).await,
+        )?;
         Ok(Verification { profiles, faults })
     }
 
     fn compact(&self) -> Result<(), StoreError> {
-        self.call(v1::CompactRequest {}, UPKEEP_TIMEOUT, async |mut rpc, request| {
-            rpc.compact(request).await
-        })?;
+        self.call(
+            v1::CompactRequest {},
+            UPKEEP_TIMEOUT,
+            async |mut rpc, request| rpc.compact(request).await,
+        )?;
         Ok(())
     }
 }

@@ -64,14 +64,19 @@ impl ClusterTask {
 pub fn grid_engine_seconds(text: &str) -> Option<i64> {
     const YEAR_5000: i64 = 100_000_000_000;
     let count: i64 = text.parse().ok().filter(|&count| count >= 0)?;
-    [1, 1000, 1_000_000].map(|unit| count / unit).into_iter().find(|&time| time < YEAR_5000)
+    [1, 1000, 1_000_000]
+        .map(|unit| count / unit)
+        .into_iter()
+        .find(|&time| time < YEAR_5000)
 }
 
 /// `k m g t` are powers of 1000 and `K M G T` of 1024. A bare number is bytes, and numbers are
 /// written as in C. `INFINITY` is no size.
 pub fn grid_engine_size(text: &str) -> Option<Bytes> {
     let unit = |letters: &str, base: f64| {
-        letters.find(text.chars().last()?).map(|index| base.powi(index as i32 + 1))
+        letters
+            .find(text.chars().last()?)
+            .map(|index| base.powi(index as i32 + 1))
     };
     let (number, unit) = match unit("kmgt", 1000.0).or(unit("KMGT", 1024.0)) {
         Some(unit) => (&text[..text.len() - 1], unit),
@@ -81,7 +86,10 @@ pub fn grid_engine_size(text: &str) -> Option<Bytes> {
     let count = match number.strip_prefix("0x").or(number.strip_prefix("0X")) {
         Some(digits) => in_base(digits, 16)?,
         None if number.starts_with('0') && !number.contains(['.', 'e', 'E']) => in_base(number, 8)?,
-        None => number.parse().ok().filter(|count: &f64| count.is_finite() && *count >= 0.0)?,
+        None => number
+            .parse()
+            .ok()
+            .filter(|count: &f64| count.is_finite() && *count >= 0.0)?,
     };
     Some(Bytes((count * unit) as u64))
 }
@@ -108,7 +116,9 @@ mod tests {
         for (text, bytes) in sizes {
             assert_eq!(grid_engine_size(text), Some(Bytes(bytes)), "{text}");
         }
-        for text in ["1GB", "1Gb", "1GiB", "INFINITY", "", "G", "-1G", "nan", "1é"] {
+        for text in [
+            "1GB", "1Gb", "1GiB", "INFINITY", "", "G", "-1G", "nan", "1é",
+        ] {
             assert_eq!(grid_engine_size(text), None, "{text}");
         }
     }

@@ -55,8 +55,15 @@ impl Connection {
 
     pub(crate) fn endpoints(&self) -> Result<Vec<Endpoint>, StoreError> {
         let urls = self.urls().unwrap_or_default();
-        let listed: Vec<_> = urls.split([',', ' ']).filter(|url| !url.is_empty()).collect();
-        let listed = if listed.is_empty() { vec![urls] } else { listed };
+        let listed: Vec<_> = urls
+            .split([',', ' '])
+            .filter(|url| !url.is_empty())
+            .collect();
+        let listed = if listed.is_empty() {
+            vec![urls]
+        } else {
+            listed
+        };
         listed.into_iter().map(|url| self.endpoint(url)).collect()
     }
 
@@ -67,8 +74,16 @@ impl Connection {
                     .into(),
             ));
         }
-        let scheme = if given(&self.tls_ca).is_some() { "https" } else { "http" };
-        let url = if url.contains("://") { url.to_owned() } else { format!("{scheme}://{url}") };
+        let scheme = if given(&self.tls_ca).is_some() {
+            "https"
+        } else {
+            "http"
+        };
+        let url = if url.contains("://") {
+            url.to_owned()
+        } else {
+            format!("{scheme}://{url}")
+        };
         let unusable = || {
             StoreError(format!(
                 "cannot use {url:?} as a collector; write http://HOST:PORT or https://HOST:PORT"
@@ -95,11 +110,14 @@ impl Connection {
             None => ClientTlsConfig::new().with_native_roots(),
         };
         match (given(&self.tls_cert), given(&self.tls_key)) {
-            (Some(cert), Some(key)) => {
-                Ok(config.identity(Identity::from_pem(read(cert.as_ref())?, read(key.as_ref())?)))
-            }
+            (Some(cert), Some(key)) => Ok(config.identity(Identity::from_pem(
+                read(cert.as_ref())?,
+                read(key.as_ref())?,
+            ))),
             (None, None) => Ok(config),
-            _ => Err(StoreError("give both --tls-cert and --tls-key, or neither".into())),
+            _ => Err(StoreError(
+                "give both --tls-cert and --tls-key, or neither".into(),
+            )),
         }
     }
 

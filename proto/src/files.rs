@@ -9,9 +9,16 @@ use std::{
 /// Like [`fs::create_dir_all`], but the new folders survive a power cut.
 pub fn create_durable_folder(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
-    let missing = folder.ancestors().take_while(|ancestor| !ancestor.is_dir()).count();
+    let missing = folder
+        .ancestors()
+        .take_while(|ancestor| !ancestor.is_dir())
+        .count();
     fs::create_dir_all(&folder)?;
-    folder.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+    folder
+        .ancestors()
+        .skip(1)
+        .take(missing)
+        .try_for_each(|parent| File::open(parent)?.sync_all())
 }
 
 /// Opens a path such as `/dev/stdout` for appending, and gives `None` for any other. The file behind

@@ -11,7 +11,11 @@ pub struct Home(PathBuf);
 impl Home {
     /// `SNUGFIT_HOME`, else `snugfit` in the user's XDG state folder.
     pub fn from_env() -> io::Result<Self> {
-        let folder = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let folder = |name| {
+            env::var_os(name)
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from)
+        };
         folder("SNUGFIT_HOME")
             .or_else(|| Some(folder("XDG_STATE_HOME")?.join("snugfit")))
             .or_else(|| Some(env::home_dir()?.join(".local/state/snugfit")))

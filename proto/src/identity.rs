@@ -17,7 +17,9 @@ impl<const MAX: usize> Name<MAX> {
     /// Makes any text a name, keeping different texts apart: a name must never stop a task.
     pub fn fit(text: &str) -> Self {
         Self::try_from(text.to_owned()).unwrap_or_else(|_| {
-            let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes()).simple().to_string();
+            let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes())
+                .simple()
+                .to_string();
             let printable = text.replace(char::is_control, "?");
             let start = &printable[..printable.floor_char_boundary(MAX - digest.len() - 1)];
             Self(format!("{start}~{digest}"))
@@ -38,7 +40,10 @@ impl<const MAX: usize> TryFrom<String> for Name<MAX> {
 
     fn try_from(text: String) -> Result<Self, Invalid> {
         if text.len() > MAX {
-            Err(Invalid(format!("holds {} bytes; the limit is {MAX}", text.len())))
+            Err(Invalid(format!(
+                "holds {} bytes; the limit is {MAX}",
+                text.len()
+            )))
         } else if text.contains(char::is_control) {
             Err(Invalid("holds a control character".into()))
         } else {
@@ -76,7 +81,10 @@ impl Workload {
 
     /// A name that a person or a platform chose.
     pub fn named(scope: Option<&str>, name: &str) -> Self {
-        Self { scope: Name::fit(scope.unwrap_or_default()), name: Name::fit(name) }
+        Self {
+            scope: Name::fit(scope.unwrap_or_default()),
+            name: Name::fit(name),
+        }
     }
 
     /// A name taken from a program or a file. It is scoped to its folder, so that strangers who
@@ -90,7 +98,11 @@ impl Workload {
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{}\"", self.name)?;
-        if self.scope.is_empty() { Ok(()) } else { write!(f, " in scope {}", self.scope) }
+        if self.scope.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " in scope {}", self.scope)
+        }
     }
 }
 
@@ -120,8 +132,19 @@ impl ProfileId {
     /// One job's tasks sort together.
     pub fn scheduled(task: ScheduledTask<'_>) -> Self {
         const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'%');
-        let ScheduledTask { platform, site, job, task, part, attempt } = task;
+        let ScheduledTask {
+            platform,
+            site,
+            job,
+            task,
+            part,
+            attempt,
+        } = task;
         let parts = [platform, site, job, task, part, &attempt.to_string()];
-        Self::fit(&parts.map(|part| utf8_percent_encode(part, ESCAPED).to_string()).join("/"))
+        Self::fit(
+            &parts
+                .map(|part| utf8_percent_encode(part, ESCAPED).to_string())
+                .join("/"),
+        )
     }
 }

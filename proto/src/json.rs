@@ -24,7 +24,10 @@ impl Profile {
             #[serde(flatten)]
             profile: &'a Profile,
         }
-        let json = serde_json::to_string(&Versioned { schema: SCHEMA, profile: self });
+        let json = serde_json::to_string(&Versioned {
+            schema: SCHEMA,
+            profile: self,
+        });
         json.expect("a profile has only string keys and finite numbers") + "\n"
     }
 

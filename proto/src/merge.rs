@@ -34,8 +34,19 @@ impl Profile {
         let was_seen_to_fail =
             self.source == Source::Watch && self.exit_code.is_some_and(|code| code != 0);
         // Equal so far are two steps of one task. A failure then stands, or else the longer step.
-        let step = (self.outcome != Outcome::Succeeded, self.duration, self.updated_at);
-        (from_agent, is_final, was_seen_to_fail, Reverse(self.source), self.revision, step)
+        let step = (
+            self.outcome != Outcome::Succeeded,
+            self.duration,
+            self.updated_at,
+        );
+        (
+            from_agent,
+            is_final,
+            was_seen_to_fail,
+            Reverse(self.source),
+            self.revision,
+            step,
+        )
     }
 
     fn split(mut self) -> (Self, Readings) {
@@ -56,10 +67,28 @@ impl Profile {
     }
 
     fn with(self, readings: Readings) -> Self {
-        let Readings { mut memory, oom_kills, allowance, input, job_id, task_id, attempt, machine } =
-            readings;
+        let Readings {
+            mut memory,
+            oom_kills,
+            allowance,
+            input,
+            job_id,
+            task_id,
+            attempt,
+            machine,
+        } = readings;
         memory.peak_is_lower_bound = self.memory.peak_is_lower_bound;
-        Self { memory, oom_kills, allowance, input, job_id, task_id, attempt, machine, ..self }
+        Self {
+            memory,
+            oom_kills,
+            allowance,
+            input,
+            job_id,
+            task_id,
+            attempt,
+            machine,
+            ..self
+        }
     }
 }
 
@@ -103,7 +132,12 @@ fn filed_under_its_basis(mut memory: MemoryUse) -> MemoryUse {
 
 fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
     let best = std::cmp::max_by_key(a, b, |memory| {
-        (memory.peak.is_some(), Reverse(memory.peak_basis), memory.peak, memory.peak_may_be_missed)
+        (
+            memory.peak.is_some(),
+            Reverse(memory.peak_basis),
+            memory.peak,
+            memory.peak_may_be_missed,
+        )
     });
     MemoryUse {
         rss_sum: a.rss_sum.max(b.rss_sum),
@@ -125,8 +159,16 @@ impl Allowance {
     #[must_use]
     pub fn join(self, other: Self) -> Self {
         // Accounting does not know how a request was booked, and takes it as per slot.
-        let Self { requested_memory, booked, .. } = std::cmp::max_by_key(self, other, |one| {
-            (one.requested_memory.is_some(), Reverse(one.booked), one.requested_memory)
+        let Self {
+            requested_memory,
+            booked,
+            ..
+        } = std::cmp::max_by_key(self, other, |one| {
+            (
+                one.requested_memory.is_some(),
+                Reverse(one.booked),
+                one.requested_memory,
+            )
         });
         Self {
             requested_memory,

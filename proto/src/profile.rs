@@ -174,7 +174,11 @@ pub struct CpuLevel {
 pub struct Allowance {
     #[serde(rename = "requested_memory_bytes")]
     pub requested_memory: Option<Bytes>,
-    #[serde(default, rename = "memory_booked", skip_serializing_if = "Booked::is_unknown")]
+    #[serde(
+        default,
+        rename = "memory_booked",
+        skip_serializing_if = "Booked::is_unknown"
+    )]
     pub booked: Booked,
     pub requested_cpus: Option<MilliCpu>,
     #[serde(rename = "limit_memory_bytes")]

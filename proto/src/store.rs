@@ -105,11 +105,18 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn first(size: u32) -> Self {
-        Self { size, token: Vec::new() }
+        Self {
+            size,
+            token: Vec::new(),
+        }
     }
 
     pub fn size(&self) -> usize {
-        if self.size == 0 { MAX_BATCH } else { MAX_BATCH.min(self.size as usize) }
+        if self.size == 0 {
+            MAX_BATCH
+        } else {
+            MAX_BATCH.min(self.size as usize)
+        }
     }
 
     /// Empty for the first page. Only the store that made it knows what it means.
@@ -120,7 +127,10 @@ impl Cursor {
     /// The cursor that follows `page`, unless that was the last.
     pub fn after<T>(&self, page: &Page<T>) -> Option<Self> {
         let token = &page.next_token;
-        (!token.is_empty()).then(|| Self { size: self.size, token: token.clone() })
+        (!token.is_empty()).then(|| Self {
+            size: self.size,
+            token: token.clone(),
+        })
     }
 }
 
@@ -134,8 +144,14 @@ pub struct Page<T> {
 impl<T> Page<T> {
     /// A full page is taken to have another after it, which may turn out empty.
     pub fn up_to(cursor: &Cursor, items: Vec<T>, token: impl FnOnce(&T) -> Vec<u8>) -> Self {
-        let next_token = items.last().filter(|_| items.len() == cursor.size()).map(token);
-        Self { items, next_token: next_token.unwrap_or_default() }
+        let next_token = items
+            .last()
+            .filter(|_| items.len() == cursor.size())
+            .map(token);
+        Self {
+            items,
+            next_token: next_token.unwrap_or_default(),
+        }
     }
 }
 
@@ -177,25 +193,31 @@ impl WorkloadSummary {
         self.last_started_at = self.last_started_at.max(profile.started_at);
         self.duration = self.duration + profile.duration;
         self.cpu_time = self.cpu_time + profile.cpu_time();
-        self.unused_mib_seconds =
-            self.unused_mib_seconds.saturating_add(unused_mib_seconds(profile));
+        self.unused_mib_seconds = self
+            .unused_mib_seconds
+            .saturating_add(unused_mib_seconds(profile));
     }
 
     /// Takes back the counts of a profile that is being replaced. The two maxima stay.
     pub fn remove(&mut self, profile: &Profile) {
         self.runs = self.runs.saturating_sub(1);
-        self.out_of_memory_runs =
-            self.out_of_memory_runs.saturating_sub(profile.ran_out_of_memory().into());
+        self.out_of_memory_runs = self
+            .out_of_memory_runs
+            .saturating_sub(profile.ran_out_of_memory().into());
         self.duration = self.duration - profile.duration;
         self.cpu_time = self.cpu_time - profile.cpu_time();
-        self.unused_mib_seconds =
-            self.unused_mib_seconds.saturating_sub(unused_mib_seconds(profile));
+        self.unused_mib_seconds = self
+            .unused_mib_seconds
+            .saturating_sub(unused_mib_seconds(profile));
     }
 }
 
 fn unused_mib_seconds(run: &Profile) -> u64 {
     let asked = run.allowance.granted_memory();
-    let unused = asked.zip(run.memory.peak).map(|(asked, peak)| asked - peak).unwrap_or_default();
+    let unused = asked
+        .zip(run.memory.peak)
+        .map(|(asked, peak)| asked - peak)
+        .unwrap_or_default();
     unused.whole_mib().saturating_mul(run.duration.0) / 1000
 }
 

@@ -118,8 +118,14 @@ fn a_running_task_is_lost_after_five_minutes_of_silence() {
 
 #[test]
 fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
-    let mut large = Profile { revision: 9, ..report(Source::Run, 0, Outcome::Succeeded, 0) };
-    let level = CpuLevel { cores: MilliCpu(0), duration: Millis(0) };
+    let mut large = Profile {
+        revision: 9,
+        ..report(Source::Run, 0, Outcome::Succeeded, 0)
+    };
+    let level = CpuLevel {
+        cores: MilliCpu(0),
+        duration: Millis(0),
+    };
     while large.validate().is_ok() {
         large.cpu.levels.push(level);
     }
@@ -137,8 +143,14 @@ fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
         arch: name(),
         kernel: name(),
     };
-    let MemoryUse { rss_sum, rss, with_cache, address_space, address_space_sum, .. } =
-        &mut readings.memory;
+    let MemoryUse {
+        rss_sum,
+        rss,
+        with_cache,
+        address_space,
+        address_space_sum,
+        ..
+    } = &mut readings.memory;
     for measure in [rss_sum, rss, with_cache, address_space, address_space_sum] {
         *measure = size;
     }
@@ -157,7 +169,12 @@ fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
 fn ids_keep_their_spelling_and_their_parts_apart() {
     let id = |job, task| {
         let platform = "gcp-batch";
-        ProfileId::scheduled(ScheduledTask { platform, job, task, ..ScheduledTask::default() })
+        ProfileId::scheduled(ScheduledTask {
+            platform,
+            job,
+            task,
+            ..ScheduledTask::default()
+        })
     };
     assert_eq!(id("etl-1f0c", "3").as_str(), "gcp-batch//etl-1f0c/3//0");
     assert_ne!(id("a/b", "c"), id("a", "b/c"));
@@ -167,9 +184,15 @@ fn ids_keep_their_spelling_and_their_parts_apart() {
 fn json_from_a_later_release_is_read_unless_its_schema_is_newer() {
     let line = report(Source::Run, 1, Outcome::Failed, 1).to_json_line();
     let widened = line.replace("\"failed\"", "\"evicted\",\"gpu_bytes\":1");
-    assert_eq!(Profile::from_json(widened.as_bytes()).unwrap().outcome, Outcome::Unknown);
+    assert_eq!(
+        Profile::from_json(widened.as_bytes()).unwrap().outcome,
+        Outcome::Unknown
+    );
     let newer = line.replace("\"schema\":1", "\"schema\":2");
-    assert!(matches!(Profile::from_json(newer.as_bytes()), Err(JsonError::Newer(2))));
+    assert!(matches!(
+        Profile::from_json(newer.as_bytes()),
+        Err(JsonError::Newer(2))
+    ));
 }
 
 #[test]
@@ -177,13 +200,29 @@ fn what_only_the_other_agent_knew_is_kept() {
     let mut watched = report(Source::Watch, 3, Outcome::Succeeded, 120);
     (watched.job_id, watched.machine.machine_type) = (Some(Name::fit("j")), Some(Name::fit("e2")));
     watched.memory.peak_may_be_missed = true;
-    let merged = watched.clone().merge(report(Source::Run, 1, Outcome::Succeeded, 100));
-    assert_eq!(merged, Profile { source: Source::Run, revision: 1, ..watched });
+    let merged = watched
+        .clone()
+        .merge(report(Source::Run, 1, Outcome::Succeeded, 100));
+    assert_eq!(
+        merged,
+        Profile {
+            source: Source::Run,
+            revision: 1,
+            ..watched
+        }
+    );
 }
 
 #[test]
 fn a_failed_step_is_not_hidden_by_a_later_one() {
-    let later =
-        Profile { updated_at: Timestamp::MAX, ..report(Source::Run, 1, Outcome::Succeeded, 1) };
-    assert_eq!(later.merge(report(Source::Run, 1, Outcome::Failed, 1)).outcome, Outcome::Failed);
+    let later = Profile {
+        updated_at: Timestamp::MAX,
+        ..report(Source::Run, 1, Outcome::Succeeded, 1)
+    };
+    assert_eq!(
+        later
+            .merge(report(Source::Run, 1, Outcome::Failed, 1))
+            .outcome,
+        Outcome::Failed
+    );
 }

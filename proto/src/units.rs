@@ -87,7 +87,11 @@ impl MilliCpu {
 
     /// The rate at which `cpu_time` was used within `elapsed`.
     pub fn rate(cpu_time: Duration, elapsed: Duration) -> Self {
-        if elapsed.is_zero() { Self(0) } else { Self::from(cpu_time.div_duration_f64(elapsed)) }
+        if elapsed.is_zero() {
+            Self(0)
+        } else {
+            Self::from(cpu_time.div_duration_f64(elapsed))
+        }
     }
 }
 
@@ -105,7 +109,12 @@ impl From<MilliCpu> for f64 {
 
 impl fmt::Display for MilliCpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", f64::from(*self), if self.0 == 1000 { "CPU" } else { "CPUs" })
+        write!(
+            f,
+            "{} {}",
+            f64::from(*self),
+            if self.0 == 1000 { "CPU" } else { "CPUs" }
+        )
     }
 }
 

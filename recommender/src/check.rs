@@ -26,26 +26,45 @@ pub(crate) fn findings(unit: &dyn Unit) -> Vec<Finding> {
     let request = unit.request();
     let mut findings = [unit.check(), unit_mistakes(request)].concat();
     findings.extend(
-        request.findings.iter().filter(|finding| !OF_ADVICE.contains(&finding.code)).cloned(),
+        request
+            .findings
+            .iter()
+            .filter(|finding| !OF_ADVICE.contains(&finding.code))
+            .cloned(),
     );
     match &request.hosting {
         Hosting::Known(market) if request.rules.form == Form::Share => {
             let load = request.demand().map(|own| own + request.rules.beside);
             if let Some((current, load)) = market.current.as_ref().zip(load) {
-                findings.extend(Fit { request, market, current, load }.worst());
+                findings.extend(
+                    Fit {
+                        request,
+                        market,
+                        current,
+                        load,
+                    }
+                    .worst(),
+                );
             }
         }
         Hosting::Unknown { reason, line } => {
-            let unknown =
-                Finding::warning("machine-unknown", format!("{reason}, so the fit is not checked"));
-            findings
-                .push(unknown.at(*line).fix("compare the request with `recommend machines --all`"));
+            let unknown = Finding::warning(
+                "machine-unknown",
+                format!("{reason}, so the fit is not checked"),
+            );
+            findings.push(
+                unknown
+                    .at(*line)
+                    .fix("compare the request with `recommend machines --all`"),
+            );
         }
         Hosting::Known(_) | Hosting::Refused(_) | Hosting::Cluster(_) => {}
     }
     if let Some(line) = request.placeholder_line() {
-        let unknown =
-            Finding::warning("request-unknown", "this is a placeholder, so the fit is not checked");
+        let unknown = Finding::warning(
+            "request-unknown",
+            "this is a placeholder, so the fit is not checked",
+        );
         findings.push(unknown.at(line).fix("check the file once it is filled in"));
     }
     for finding in &mut findings {
@@ -55,7 +74,9 @@ pub(crate) fn findings(unit: &dyn Unit) -> Vec<Finding> {
 }
 
 fn unit_mistakes(request: &Request) -> Vec<Finding> {
-    let Request { memory, cpu, rules, .. } = request;
+    let Request {
+        memory, cpu, rules, ..
+    } = request;
     let mistake =
         |message, line, fix: String| Finding::warning("unit-mistake", message).at(line).fix(fix);
     let small = memory
@@ -63,16 +84,35 @@ fn unit_mistakes(request: &Request) -> Vec<Finding> {
         .filter(|&size| size < PLAUSIBLE_MEMORY && rules.beside == Demand::default());
     let small = small.map(|size| {
         let message = format!("memory is in MiB, and {} looks like GiB", size.whole_mib());
-        mistake(message, memory.line, format!("write {}", size.whole_mib() * 1024))
+        mistake(
+            message,
+            memory.line,
+            format!("write {}", size.whole_mib() * 1024),
+        )
     });
-    let large = memory.written().filter(|&size| size > IMPLAUSIBLE_MEMORY).map(|size| {
-        let message = format!("memory is in MiB, and {} looks like bytes", size.whole_mib());
-        mistake(message, memory.line, format!("write {}", Bytes(size.whole_mib()).whole_mib()))
-    });
+    let large = memory
+        .written()
+        .filter(|&size| size > IMPLAUSIBLE_MEMORY)
+        .map(|size| {
+            let message = format!(
+                "memory is in MiB, and {} looks like bytes",
+                size.whole_mib()
+            );
+            mistake(
+                message,
+                memory.line,
+                format!("write {}", Bytes(size.whole_mib()).whole_mib()),
+            )
+        });
     let is_in_thousandths = rules.form == Form::Share && rules.cpu_step.is_none();
-    let few =
-        cpu.written().filter(|&count| is_in_thousandths && count <= IMPLAUSIBLE_CPU).map(|count| {
-            let message = format!("CPUs are in thousandths, and {} looks like whole ones", count.0);
+    let few = cpu
+        .written()
+        .filter(|&count| is_in_thousandths && count <= IMPLAUSIBLE_CPU)
+        .map(|count| {
+            let message = format!(
+                "CPUs are in thousandths, and {} looks like whole ones",
+                count.0
+            );
             mistake(message, cpu.line, format!("write {}", count.0 * 1000))
         });
     [small, large, few].into_iter().flatten().collect()
@@ -105,8 +145,11 @@ impl Fit<'_> {
 
     fn too_tight(&self) -> Option<Finding> {
         let machine = &self.current.layout.machine;
-        let outcome =
-            if self.request.rules.memory_is_limit { "may never start" } else { "may be killed" };
+        let outcome = if self.request.rules.memory_is_limit {
+            "may never start"
+        } else {
+            "may be killed"
+        };
         let message = format!(
             "a task asks for {}, but can count on only {} of {}'s {}, so it {outcome}",
             self.load.memory,
@@ -114,13 +157,23 @@ impl Fit<'_> {
             machine.name,
             machine.memory()
         );
-        let fix = format!("ask for at most {}, or use a larger type", self.most_on(machine));
-        (self.load.memory > machine.usable)
-            .then(|| Finding::warning("tight-fit", message).at(self.request.memory.line).fix(fix))
+        let fix = format!(
+            "ask for at most {}, or use a larger type",
+            self.most_on(machine)
+        );
+        (self.load.memory > machine.usable).then(|| {
+            Finding::warning("tight-fit", message)
+                .at(self.request.memory.line)
+                .fix(fix)
+        })
     }
 
     fn overpacked(&self) -> Option<Finding> {
-        let Current { layout: Layout { machine, .. }, densest, .. } = self.current;
+        let Current {
+            layout: Layout { machine, .. },
+            densest,
+            ..
+        } = self.current;
         let fitting = self.load.times_within(machine.usable, machine.cpus);
         let message = format!(
             "{densest} tasks of {} can be put on one {}, which has {} usable and {}",
@@ -143,8 +196,12 @@ impl Fit<'_> {
             .as_ref()?
             .pick(is_missed)
             .filter(|machine| machine.usable < self.load.memory)?;
-        let (price, lower) =
-            (now.hourly()?, missed.hourly().filter(|&lower| Some(lower) < now.hourly())?);
+        let (price, lower) = (
+            now.hourly()?,
+            missed
+                .hourly()
+                .filter(|&lower| Some(lower) < now.hourly())?,
+        );
         let message = format!(
             "{} just misses {}, so the job lands on {} ({price} an hour); {} would fit {} ({lower} an hour)",
             self.load.memory,
@@ -153,8 +210,15 @@ impl Fit<'_> {
             self.most_on(missed),
             missed.name
         );
-        let fix = format!("if the task needs no more, ask for {}", self.most_on(missed));
-        Some(Finding::warning("spills-to-larger", message).at(self.request.memory.line).fix(fix))
+        let fix = format!(
+            "if the task needs no more, ask for {}",
+            self.most_on(missed)
+        );
+        Some(
+            Finding::warning("spills-to-larger", message)
+                .at(self.request.memory.line)
+                .fix(fix),
+        )
     }
 
     /// A warning only if some other machine would save money.

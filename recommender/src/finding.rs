@@ -25,19 +25,34 @@ pub(crate) struct Finding {
 
 impl Finding {
     pub(crate) fn error(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, severity: Severity::Error, line: None, message: message.into(), fix: None }
+        Self {
+            code,
+            severity: Severity::Error,
+            line: None,
+            message: message.into(),
+            fix: None,
+        }
     }
 
     pub(crate) fn warning(code: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(code, message) }
+        Self {
+            severity: Severity::Warning,
+            ..Self::error(code, message)
+        }
     }
 
     pub(crate) fn note(code: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Note, ..Self::error(code, message) }
+        Self {
+            severity: Severity::Note,
+            ..Self::error(code, message)
+        }
     }
 
     pub(crate) fn from_problem(code: &'static str, problem: Problem) -> Self {
-        Self { line: problem.line, ..Self::error(code, problem.message) }
+        Self {
+            line: problem.line,
+            ..Self::error(code, problem.message)
+        }
     }
 
     /// An error if the platform is known to refuse the job, and a warning if it is only thought to.
@@ -46,7 +61,11 @@ impl Finding {
         is_certain: bool,
         message: impl Into<String>,
     ) -> Self {
-        if is_certain { Self::error(code, message) } else { Self::warning(code, message) }
+        if is_certain {
+            Self::error(code, message)
+        } else {
+            Self::warning(code, message)
+        }
     }
 
     /// A fault that advice does not mend, since it is not one of size.
@@ -59,10 +78,16 @@ impl Finding {
     }
 
     pub(crate) fn fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
     }
 
     pub(crate) fn at(self, line: usize) -> Self {
-        Self { line: Some(line), ..self }
+        Self {
+            line: Some(line),
+            ..self
+        }
     }
 }

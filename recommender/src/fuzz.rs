@@ -62,7 +62,10 @@ const TRACES: [&str; 2] = [
 
 fn config() -> Config {
     if env::var_os("PROPTEST_CASES").is_some() {
-        Config { failure_persistence: None, ..Config::default() }
+        Config {
+            failure_persistence: None,
+            ..Config::default()
+        }
     } else {
         crate::seeded(200)
     }
@@ -71,19 +74,30 @@ fn config() -> Config {
 /// The start of each file in those folders.
 fn samples(folders: &[&str]) -> Vec<String> {
     let entries = folders.iter().flat_map(|folder| {
-        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder)).unwrap()
+        fs::read_dir(
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("..")
+                .join(folder),
+        )
+        .unwrap()
     });
-    let mut texts: Vec<_> =
-        entries.filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok()).collect();
-    texts.iter_mut().for_each(|text| text.truncate(text.floor_char_boundary(4000)));
+    let mut texts: Vec<_> = entries
+        .filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok())
+        .collect();
+    texts
+        .iter_mut()
+        .for_each(|text| text.truncate(text.floor_char_boundary(4000)));
     texts.sort();
     texts
 }
 
 /// Each mutation replaces a word or a mark.
 fn mutated(samples: Vec<String>) -> impl Strategy<Value = String> {
-    (select(samples), prop::collection::vec((any::<Index>(), select(&PIECES[..])), 1..4)).prop_map(
-        |(text, mutations)| {
+    (
+        select(samples),
+        prop::collection::vec((any::<Index>(), select(&PIECES[..])), 1..4),
+    )
+        .prop_map(|(text, mutations)| {
             let mut parts: Vec<_> = text
                 .as_bytes()
                 .chunk_by(|a, b| a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric())
@@ -92,18 +106,34 @@ fn mutated(samples: Vec<String>) -> impl Strategy<Value = String> {
                 *place.get_mut(&mut parts) = piece.as_bytes();
             }
             String::from_utf8_lossy(&parts.concat()).into()
-        },
-    )
+        })
 }
 
 /// Whatever is edited can be read again.
 fn check_and_edit(text: String) {
     thread_local!(static CATALOG: Catalog = Catalog::default());
-    let Ok(document) = platform::parse(text) else { return };
-    let files = [File { id: FileId(0), name: "job".into(), document, is_context: false }];
-    let wishes = Wishes { consumable: Some(Consumable::Yes), ..Wishes::default() };
-    let units =
-        CATALOG.with(|catalog| platform::read(&files, Situation { wishes: &wishes, catalog }));
+    let Ok(document) = platform::parse(text) else {
+        return;
+    };
+    let files = [File {
+        id: FileId(0),
+        name: "job".into(),
+        document,
+        is_context: false,
+    }];
+    let wishes = Wishes {
+        consumable: Some(Consumable::Yes),
+        ..Wishes::default()
+    };
+    let units = CATALOG.with(|catalog| {
+        platform::read(
+            &files,
+            Situation {
+                wishes: &wishes,
+                catalog,
+            },
+        )
+    });
     for (platform, unit) in units.into_iter().flatten().flatten() {
         check::findings(unit.as_ref());
         let stated = Stated {
@@ -120,10 +150,16 @@ fn check_and_edit(text: String) {
                 .iter()
                 .flat_map(|(_, edit)| files[0].document.resolve(edit))
                 .collect();
-            if let Some(Ok(edited)) =
-                rewrite.obstacle.is_none().then(|| files[0].document.edited(&edits))
+            if let Some(Ok(edited)) = rewrite
+                .obstacle
+                .is_none()
+                .then(|| files[0].document.edited(&edits))
             {
-                assert!(platform::parse(edited.text().into()).is_ok(), "{}", edited.text());
+                assert!(
+                    platform::parse(edited.text().into()).is_ok(),
+                    "{}",
+                    edited.text()
+                );
             }
         }
     }

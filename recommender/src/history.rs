@@ -78,10 +78,14 @@ impl History {
     /// Gives a receipt for each.
     pub(crate) fn add(&self, profiles: &[Profile]) -> Result<Vec<Receipt>, StoreError> {
         let report = |store: &dyn Store| {
-            let batches = profiles.chunks(MAX_BATCH).map(|batch| store.import(batch.to_vec()));
+            let batches = profiles
+                .chunks(MAX_BATCH)
+                .map(|batch| store.import(batch.to_vec()));
             Ok(batches.collect::<Result<Vec<_>, _>>()?.concat())
         };
-        let Self::Local(home) = self else { return self.open(report) };
+        let Self::Local(home) = self else {
+            return self.open(report);
+        };
         create_durable_folder(home.path()).map_err(|error| {
             StoreError(format!("cannot make {}: {error}", home.path().display()))
         })?;
@@ -144,7 +148,9 @@ impl History {
         };
         // sled's locks and syncs cannot be trusted across hosts. There the spool is the record,
         // and the store is a local copy that is thrown away.
-        let scratch = is_on_network(home.path()).then(tempfile::tempdir).transpose();
+        let scratch = is_on_network(home.path())
+            .then(tempfile::tempdir)
+            .transpose();
         let scratch = scratch
             .map_err(|error| StoreError(format!("cannot make a scratch folder: {error}")))?;
         let (folder, removal) = match &scratch {
@@ -169,7 +175,10 @@ impl History {
             Self::Collector(client) => {
                 put(Destination::Collector)?;
                 let waits = |error| StoreError(format!("{error}; the profile waits in the spool"));
-                spool.deliver(&**client, Removal::All).map(tell).map_err(waits)
+                spool
+                    .deliver(&**client, Removal::All)
+                    .map(tell)
+                    .map_err(waits)
             }
         }
     }
@@ -182,7 +191,9 @@ pub(crate) fn runs(
     most: usize,
 ) -> Result<Vec<Profile>, StoreError> {
     let selector = Selector::Workload(workload.clone());
-    read_all(most, |cursor| store.profiles(&selector, Timelines::Omit, cursor))
+    read_all(most, |cursor| {
+        store.profiles(&selector, Timelines::Omit, cursor)
+    })
 }
 
 /// The newest thousand, unless the workload's summary shows that older ones have more to tell.
@@ -194,8 +205,11 @@ pub(crate) fn runs_for_sizing(
     /// Well within the margin that every request has.
     const NEGLIGIBLY_HIGHER: f64 = 1.01;
     let newest = runs(store, workload, USUALLY_ENOUGH)?;
-    let highest =
-        newest.iter().filter(|run| is_complete(run)).filter_map(|run| run.memory.peak).max();
+    let highest = newest
+        .iter()
+        .filter(|run| is_complete(run))
+        .filter_map(|run| run.memory.peak)
+        .max();
     let kills = newest.iter().filter(|run| run.ran_out_of_memory()).count() as u64;
     let adds_nothing = |all: &WorkloadSummary| {
         all.workload == *workload
@@ -214,8 +228,9 @@ pub(crate) fn workloads_of_job(
     job: &str,
 ) -> Result<BTreeSet<Workload>, StoreError> {
     let selector = Selector::Job(Name::fit(job));
-    let runs =
-        read_all(RUNS_CONSIDERED, |cursor| store.profiles(&selector, Timelines::Omit, cursor))?;
+    let runs = read_all(RUNS_CONSIDERED, |cursor| {
+        store.profiles(&selector, Timelines::Omit, cursor)
+    })?;
     Ok(runs.into_iter().map(|run| run.workload).collect())
 }
 
@@ -233,7 +248,10 @@ pub(crate) fn is_meant(workload: &Workload, scope: Option<&str>, name: Option<&s
 pub(crate) fn not_found(wanted: &Workload, known: &[WorkloadSummary]) -> String {
     let mut names: Vec<&Workload> = known.iter().map(|summary| &summary.workload).collect();
     names.sort_by_cached_key(|other| {
-        (strsim::damerau_levenshtein(wanted.name.as_str(), other.name.as_str()), *other)
+        (
+            strsim::damerau_levenshtein(wanted.name.as_str(), other.name.as_str()),
+            *other,
+        )
     });
     let as_typed = |workload: &&Workload| match workload.scope.as_str() {
         scope if scope == wanted.scope.as_str() || scope.is_empty() => {
@@ -244,14 +262,20 @@ pub(crate) fn not_found(wanted: &Workload, known: &[WorkloadSummary]) -> String 
     let nearest: Vec<String> = names.iter().take(3).map(as_typed).collect();
     match &nearest[..] {
         [] => format!("no runs of {wanted} are recorded"),
-        _ => format!("no runs of {wanted} are recorded (nearest: {})", nearest.join(", ")),
+        _ => format!(
+            "no runs of {wanted} are recorded (nearest: {})",
+            nearest.join(", ")
+        ),
     }
 }
 
 /// On a cluster, workloads are scoped to their owner.
 pub(crate) fn user_name() -> Option<String> {
     let from_database = || Some(User::from_uid(Uid::current()).ok()??.name);
-    env::var("USER").ok().filter(|name| !name.is_empty()).or_else(from_database)
+    env::var("USER")
+        .ok()
+        .filter(|name| !name.is_empty())
+        .or_else(from_database)
 }
 
 fn home() -> Result<Home, StoreError> {
@@ -259,7 +283,10 @@ fn home() -> Result<Home, StoreError> {
 }
 
 fn tell(delivery: Delivery) {
-    delivery.problems.iter().for_each(|problem| render::say(format_args!("warning: {problem}")));
+    delivery
+        .problems
+        .iter()
+        .for_each(|problem| render::say(format_args!("warning: {problem}")));
 }
 
 fn is_on_network(folder: &Path) -> bool {

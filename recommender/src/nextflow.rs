@@ -27,14 +27,28 @@ pub(crate) struct Process {
 impl Process {
     /// `None` if no run shows enough to replace the pipeline's own request.
     pub(crate) fn of(name: Name, runs: &[Profile], policy: Policy, gaps: &Gaps) -> Option<Self> {
-        let all = Sizing::of(runs, &[Measure::Need], Goal { policy, ..Goal::default() });
+        let all = Sizing::of(
+            runs,
+            &[Measure::Need],
+            Goal {
+                policy,
+                ..Goal::default()
+            },
+        );
         let sizing = all.memory?;
         // Where a task may need more than any has shown, the request is not lowered.
         let first_attempts = runs.iter().filter(|run| run.attempt <= Some(1));
-        let requests = || first_attempts.clone().filter_map(|run| run.allowance.requested_memory);
+        let requests = || {
+            first_attempts
+                .clone()
+                .filter_map(|run| run.allowance.requested_memory)
+        };
         let (asked, most_asked) = (requests().next(), requests().max());
-        let kept =
-            if sizing.target.may_lower { LEAST_MEMORY } else { asked.or(sizing.killed_at)? };
+        let kept = if sizing.target.may_lower {
+            LEAST_MEMORY
+        } else {
+            asked.or(sizing.killed_at)?
+        };
         let mut attempts: Vec<Bytes> = Vec::new();
         let doublings = std::iter::repeat_n(Bytes(0), LEAST_ATTEMPTS);
         for (index, size) in sizing.attempts.iter().copied().chain(doublings).enumerate() {
@@ -79,22 +93,35 @@ impl Process {
 
 /// A trace has only means, which hide phases, so a task that uses several CPUs gets a quarter more.
 fn cpus_from_means(runs: &[Profile]) -> Option<u32> {
-    let means =
-        runs.iter().filter(|run| crate::sizing::is_complete(run)).filter_map(|run| run.cpu.mean);
+    let means = runs
+        .iter()
+        .filter(|run| crate::sizing::is_complete(run))
+        .filter_map(|run| run.cpu.mean);
     let mut means: Vec<_> = means.collect();
     means.sort();
     let high = f64::from(*means[..(means.len() * 95).div_ceil(100)].last()?);
-    Some(if high <= 1.05 { 1 } else { (high * 1.25).ceil() as u32 })
+    Some(if high <= 1.05 {
+        1
+    } else {
+        (high * 1.25).ceil() as u32
+    })
 }
 
 /// `task.cpus` sets a tool's threads, and more of them take memory that no run has shown. A task
 /// that used all it had keeps it.
 fn bounded_cpus(cpus: Option<u32>, runs: &[Profile]) -> Option<u32> {
-    let asked = runs.iter().filter_map(|run| run.allowance.requested_cpus).max();
+    let asked = runs
+        .iter()
+        .filter_map(|run| run.allowance.requested_cpus)
+        .max();
     match asked {
         Some(asked) => Some(cpus?.min(asked.0.div_ceil(1000)).max(1)),
         None => cpus.map(|cpus| {
-            let highest_mean = runs.iter().filter_map(|run| run.cpu.mean).max().unwrap_or_default();
+            let highest_mean = runs
+                .iter()
+                .filter_map(|run| run.cpu.mean)
+                .max()
+                .unwrap_or_default();
             cpus.min((highest_mean.0.saturating_add(750) / 1000).max(1))
         }),
     }
@@ -105,10 +132,18 @@ pub(crate) struct Gaps(Vec<RangeInclusive<Bytes>>);
 
 impl Gaps {
     pub(crate) fn of(catalog: &Catalog) -> Self {
-        let (situation, mut usable) =
-            (Situation { wishes: &Wishes::default(), catalog }, BTreeMap::new());
+        let (situation, mut usable) = (
+            Situation {
+                wishes: &Wishes::default(),
+                catalog,
+            },
+            BTreeMap::new(),
+        );
         for service in [BatchService::GcpBatch, BatchService::AwsBatch] {
-            let machines = service.showroom(Tariff::OnDemand, situation).choices.machines;
+            let machines = service
+                .showroom(Tariff::OnDemand, situation)
+                .choices
+                .machines;
             let usual = machines
                 .iter()
                 .filter(|machine| machine.memory().0.is_power_of_two() && !machine.is_custom());
@@ -125,7 +160,11 @@ impl Gaps {
 
     /// Down onto the machine if `least` allows, and else clear of it.
     fn avoid(&self, size: Bytes, least: Bytes) -> Bytes {
-        match self.0.iter().find(|gap| gap.contains(&size) && size > *gap.start()) {
+        match self
+            .0
+            .iter()
+            .find(|gap| gap.contains(&size) && size > *gap.start())
+        {
             Some(gap) if *gap.start() >= least => *gap.start(),
             Some(gap) => *gap.end(),
             None => size,

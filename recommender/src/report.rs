@@ -88,7 +88,10 @@ pub(crate) struct Plan {
     pub(crate) cost: Option<UsdPerHour>,
     pub(crate) reservation: Option<String>,
     /// What is not paid for already.
-    #[serde(rename = "extra_usd_per_task_hour", serialize_with = "as_micro_dollars")]
+    #[serde(
+        rename = "extra_usd_per_task_hour",
+        serialize_with = "as_micro_dollars"
+    )]
     pub(crate) extra_cost: Option<UsdPerHour>,
     #[serde(skip)]
     pub(crate) is_on_cluster: bool,
@@ -109,32 +112,48 @@ pub(crate) struct Pricing {
 
 impl Plan {
     pub(crate) fn current(request: &Request) -> Self {
-        let layout = request.market().and_then(|market| Some(&market.current.as_ref()?.layout));
+        let layout = request
+            .market()
+            .and_then(|market| Some(&market.current.as_ref()?.layout));
         let is_chosen = request.machine.get().is_some() || request.rules.form == Form::WholeSize;
-        Self { machine_is_guessed: layout.is_some() && !is_chosen, ..Self::on(request, layout) }
+        Self {
+            machine_is_guessed: layout.is_some() && !is_chosen,
+            ..Self::on(request, layout)
+        }
     }
 
     pub(crate) fn after(request: &Request, change: &Change) -> Self {
         // Zero stands for what a placeholder or an unknown site hides.
         let memory = Some(change.request.memory).filter(|&size| size > Bytes(0));
         let cpu = Some(change.request.cpu).filter(|&cpu| cpu > MilliCpu(0));
-        Self { memory, cpu, ..Self::on(request, change.layout.as_ref()) }
+        Self {
+            memory,
+            cpu,
+            ..Self::on(request, change.layout.as_ref())
+        }
     }
 
     pub(crate) fn on(request: &Request, layout: Option<&Layout>) -> Self {
-        let pricing = request.market().zip(layout).map(|(market, layout)| Pricing {
-            layout: layout.clone(),
-            concurrency: market.choices.concurrency,
-            is_assumed: market.is_assumed,
-        });
+        let pricing = request
+            .market()
+            .zip(layout)
+            .map(|(market, layout)| Pricing {
+                layout: layout.clone(),
+                concurrency: market.choices.concurrency,
+                is_assumed: market.is_assumed,
+            });
         Self {
             memory: request.memory.get(),
             cpu: request.cpu.get(),
-            machine: layout.map(|layout| layout.machine.name.clone()).or(request.machine.get()),
+            machine: layout
+                .map(|layout| layout.machine.name.clone())
+                .or(request.machine.get()),
             tasks_per_machine: layout
                 .map(|layout| layout.tasks_per_machine)
                 .or(request.tasks_per_machine.get()),
-            cost: pricing.as_ref().and_then(|on| on.layout.cost_per_task(on.concurrency)),
+            cost: pricing
+                .as_ref()
+                .and_then(|on| on.layout.cost_per_task(on.concurrency)),
             extra_cost: pricing
                 .as_ref()
                 .and_then(|on| on.layout.extra_cost_per_task(on.concurrency)),

@@ -86,7 +86,12 @@ impl Add for Ledger {
             self.used + other.used,
             self.advised + other.advised,
         );
-        Self { runs: self.runs + other.runs, requested, used, advised }
+        Self {
+            runs: self.runs + other.runs,
+            requested,
+            used,
+            advised,
+        }
     }
 }
 
@@ -109,16 +114,24 @@ impl<'a> Spending<'a> {
         files: Vec<&'a Report>,
         rate: &Rate,
     ) -> Self {
-        let sizing = files
-            .first()
-            .map_or_else(|| Sizing::of(runs, &[measure(runs)], goal), |file| file.sizing.clone());
+        let sizing = files.first().map_or_else(
+            || Sizing::of(runs, &[measure(runs)], goal),
+            |file| file.sizing.clone(),
+        );
         let now = files.first().and_then(|file| file.current.as_ref());
         let after = files.first().and_then(|file| {
-            if file.status == Status::Change { file.recommended.as_ref() } else { now }
+            if file.status == Status::Change {
+                file.recommended.as_ref()
+            } else {
+                now
+            }
         });
         let in_file = now.and_then(|plan| plan.memory);
         let asked = |run: &Profile| {
-            run.allowance.requested_memory.or(in_file).or(run.allowance.limit_memory)
+            run.allowance
+                .requested_memory
+                .or(in_file)
+                .or(run.allowance.limit_memory)
         };
         let advised = |request: Option<Bytes>| {
             let target = sizing.memory.as_ref()?.target;
@@ -131,12 +144,19 @@ impl<'a> Spending<'a> {
         };
         let entry = |run: &Profile| {
             let (request, hours) = (asked(run)?, f64::from(run.duration) / 3600.0);
-            let cpus =
-                run.allowance.requested_cpus.or(now.and_then(|plan| plan.cpu)).unwrap_or_default();
-            let measured =
-                sizing.cpu.filter(|cpu| cpu.target.may_lower).map(|cpu| cpu.target.ample);
-            let new_cpus =
-                after.and_then(|plan| plan.cpu).or(measured).filter(|_| cpus > MilliCpu(0));
+            let cpus = run
+                .allowance
+                .requested_cpus
+                .or(now.and_then(|plan| plan.cpu))
+                .unwrap_or_default();
+            let measured = sizing
+                .cpu
+                .filter(|cpu| cpu.target.may_lower)
+                .map(|cpu| cpu.target.ample);
+            let new_cpus = after
+                .and_then(|plan| plan.cpu)
+                .or(measured)
+                .filter(|_| cpus > MilliCpu(0));
             // What was not measured counts as used.
             let mut ledger = Ledger {
                 runs: 1,
@@ -161,9 +181,19 @@ impl<'a> Spending<'a> {
             }
             Some(ledger)
         };
-        let ledger = runs.iter().filter_map(entry).fold(Ledger::default(), Ledger::add);
+        let ledger = runs
+            .iter()
+            .filter_map(entry)
+            .fold(Ledger::default(), Ledger::add);
         let request = in_file.or_else(|| runs.iter().find_map(asked));
-        Self { workload, advised: advised(request), request, sizing, ledger, files }
+        Self {
+            workload,
+            advised: advised(request),
+            request,
+            sizing,
+            ledger,
+            files,
+        }
     }
 
     /// Why its next run may be killed for memory.
@@ -173,11 +203,14 @@ impl<'a> Spending<'a> {
             (Some(size), request)
                 if request.is_none_or(|request| request < memory.target.ample) =>
             {
-                Some(format!("a run was killed at {size}, and none has got further"))
+                Some(format!(
+                    "a run was killed at {size}, and none has got further"
+                ))
             }
-            (_, Some(request)) if request < memory.expected.scaled(1.05) => {
-                Some(format!("it has reached {}, of a request of {request}", memory.peak))
-            }
+            (_, Some(request)) if request < memory.expected.scaled(1.05) => Some(format!(
+                "it has reached {}, of a request of {request}",
+                memory.peak
+            )),
             _ => None,
         }
     }
@@ -198,7 +231,12 @@ fn measure(runs: &[Profile]) -> Measure {
 pub(crate) fn typical_and_worst(runs: &[Profile]) -> [Option<&Profile>; 2] {
     let mut successes: Vec<_> = runs.iter().filter(|run| is_complete(run)).collect();
     successes.sort_by_key(|run| run.memory.peak);
-    let typical = successes.get(successes.len().saturating_sub(1) / 2).copied();
+    let typical = successes
+        .get(successes.len().saturating_sub(1) / 2)
+        .copied();
     let worst = runs.iter().max_by_key(|run| run.memory.peak);
-    [typical, worst.filter(|worst| typical.is_none_or(|typical| typical.id != worst.id))]
+    [
+        typical,
+        worst.filter(|worst| typical.is_none_or(|typical| typical.id != worst.id)),
+    ]
 }

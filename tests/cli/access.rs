@@ -16,8 +16,9 @@ const TLS: &str = "--tls-cert server.pem --tls-key server.key";
 
 #[test]
 fn each_role_may_do_only_its_part() {
-    let sandbox =
-        Sandbox::new().with("tokens", TOKENS).with("run.jsonl", run_of("w", 1, 1).to_json_line());
+    let sandbox = Sandbox::new()
+        .with("tokens", TOKENS)
+        .with("run.jsonl", run_of("w", 1, 1).to_json_line());
     let collector = sandbox.collector_with("store", "--tokens tokens");
     let roles = [
         ("", "     "),
@@ -40,19 +41,27 @@ fn each_role_may_do_only_its_part() {
             sandbox.upkeep(&format!("backup copy {flags}")),
             sandbox.recommend(&format!("forget w {flags}")),
         ];
-        let allowed: String =
-            calls.iter().map(|ran| if ran.status.success() { 'y' } else { ' ' }).collect();
+        let allowed: String = calls
+            .iter()
+            .map(|ran| if ran.status.success() { 'y' } else { ' ' })
+            .collect();
         assert_eq!(allowed, expected, "{token}: {calls:?}");
     }
     sandbox
-        .recommend(&format!("import run.jsonl {} --token-file token", collector.flag()))
+        .recommend(&format!(
+            "import run.jsonl {} --token-file token",
+            collector.flag()
+        ))
         .exits(0);
     sandbox.write("token", "r-secret");
     sandbox
         .recommend(&format!("forget w {} --token-file token", collector.flag()))
         .exits(3)
         .says("role admin");
-    sandbox.spool([Profile { source: Source::Import, ..run_of("w", 1, 1) }]);
+    sandbox.spool([Profile {
+        source: Source::Import,
+        ..run_of("w", 1, 1)
+    }]);
     sandbox
         .agent(&format!("flush {}", collector.flag()))
         .env("SNUGFIT_TOKEN", "w-secret")
@@ -71,9 +80,10 @@ fn tokens_are_read_again_on_sighup_unless_the_file_is_broken() {
             .env("SNUGFIT_TOKEN", token)
             .ran()
     };
-    for (file, logged) in
-        [("read new-secret\n", "read the tokens again"), ("lost-secret read\n", "line 1 is not")]
-    {
+    for (file, logged) in [
+        ("read new-secret\n", "read the tokens again"),
+        ("lost-secret read\n", "line 1 is not"),
+    ] {
         sandbox.write("tokens", file);
         collector.process.signal(Signal::SIGHUP);
         eventually(logged, || collector.log().contains(logged));
@@ -81,30 +91,49 @@ fn tokens_are_read_again_on_sighup_unless_the_file_is_broken() {
         list("r-secret").exits(3).says("--token-file");
     }
     assert!(!collector.log().contains("secret"));
-    sandbox.upkeep("serve --listen 127.0.0.1:0 --tokens tokens").exits(2).says("line 1");
+    sandbox
+        .upkeep("serve --listen 127.0.0.1:0 --tokens tokens")
+        .exits(2)
+        .says("line 1");
 }
 
 #[test]
 fn tls_takes_a_private_ca_or_the_systems_and_can_ask_for_a_certificate() {
     let sandbox = Sandbox::new().with_certificates().with("tokens", TOKENS);
     for half in ["--tokens tokens", TLS] {
-        sandbox.upkeep(&format!("serve --listen 0.0.0.0:0 {half}")).exits(2).says("--insecure");
+        sandbox
+            .upkeep(&format!("serve --listen 0.0.0.0:0 {half}"))
+            .exits(2)
+            .says("--insecure");
     }
     let stranger = Sandbox::new().with_certificates();
     let collector = sandbox.collector_with("store", TLS);
     let list = |flags: &str| sandbox.recommend_command(&format!("list {flags}"));
-    list(&format!("{} --tls-ca ca.pem", collector.flag())).ran().exits(0);
-    list(&collector.flag()).env("SSL_CERT_FILE", "ca.pem").ran().exits(0);
+    list(&format!("{} --tls-ca ca.pem", collector.flag()))
+        .ran()
+        .exits(0);
+    list(&collector.flag())
+        .env("SSL_CERT_FILE", "ca.pem")
+        .ran()
+        .exits(0);
     list(&collector.flag())
         .env("SSL_CERT_FILE", stranger.path("ca.pem"))
         .ran()
         .exits(3)
         .says("--tls-ca");
-    list(&collector.flag().replace("https", "http")).ran().exits(3).says("https://");
+    list(&collector.flag().replace("https", "http"))
+        .ran()
+        .exits(3)
+        .says("https://");
 
     let strict = sandbox.collector_with("strict", &format!("{TLS} --tls-client-ca ca.pem"));
     let run = |flags| {
-        sandbox.agent(&format!("run {} --tls-ca ca.pem {flags} -- true", strict.flag())).ran()
+        sandbox
+            .agent(&format!(
+                "run {} --tls-ca ca.pem {flags} -- true",
+                strict.flag()
+            ))
+            .ran()
     };
     run("").says("waits in the spool");
     let flush = format!(
@@ -123,23 +152,38 @@ fn an_agent_fails_over_and_huge_profiles_do_not_wedge_its_spool() {
         memory: vec![Bytes(1 << 40); 9000],
         cpu: vec![MilliCpu(1); 9000],
     });
-    sandbox.spool((0..80).map(|_| Profile { timeline: timeline.clone(), ..run_of("w", 1, 1) }));
+    sandbox.spool((0..80).map(|_| Profile {
+        timeline: timeline.clone(),
+        ..run_of("w", 1, 1)
+    }));
     for round in 1..=4 {
         sandbox.spool([run_of("w", 1, 1)]);
         sandbox
-            .agent(&format!("flush --collector http://127.0.0.1:0,{},127.0.0.1:0", collector.url))
+            .agent(&format!(
+                "flush --collector http://127.0.0.1:0,{},127.0.0.1:0",
+                collector.url
+            ))
             .ran()
             .says("delivered: 1");
-        assert_eq!((sandbox.spooled(), sandbox.export(&collector.flag()).len()), (0, round));
+        assert_eq!(
+            (sandbox.spooled(), sandbox.export(&collector.flag()).len()),
+            (0, round)
+        );
     }
 }
 
 #[test]
 fn a_short_run_gets_past_a_collector_that_hangs() {
-    let (sandbox, silent) = (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (sandbox, silent) = (
+        Sandbox::new(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let collector = sandbox.collector("store");
-    let words =
-        format!("run --collector {},{} -- true", silent.local_addr().unwrap(), collector.url);
+    let words = format!(
+        "run --collector {},{} -- true",
+        silent.local_addr().unwrap(),
+        collector.url
+    );
     // Each run starts at a random one, and so many in a row get through only by failing over.
     eventually("twelve runs in a row deliver", || {
         (0..12).all(|_| sandbox.agent(&words).ran().stderr.is_empty())
@@ -149,17 +193,27 @@ fn a_short_run_gets_past_a_collector_that_hangs() {
 #[test]
 fn connections_and_reports_past_their_limits_are_refused_and_counted() {
     let sandbox = Sandbox::new();
-    let collector =
-        sandbox.collector_with("store", "--max-connections 1 --max-rate 1 --metrics 127.0.0.1:0");
+    let collector = sandbox.collector_with(
+        "store",
+        "--max-connections 1 --max-rate 1 --metrics 127.0.0.1:0",
+    );
     let holder = TcpStream::connect(collector.url.trim_start_matches("http://")).unwrap();
-    eventually("it is counted", || collector.get("metrics").contains("snugfit_connections 1"));
-    sandbox.recommend(&format!("list {}", collector.flag())).exits(3);
+    eventually("it is counted", || {
+        collector.get("metrics").contains("snugfit_connections 1")
+    });
+    sandbox
+        .recommend(&format!("list {}", collector.flag()))
+        .exits(3);
     drop(holder);
-    eventually("its place is free", || collector.get("metrics").contains("snugfit_connections 0"));
+    eventually("its place is free", || {
+        collector.get("metrics").contains("snugfit_connections 0")
+    });
     let client = collector.client();
     client.report(vec![run_of("w", 1, 1)]).unwrap();
     eventually("a report is too soon", || {
-        client.report(Vec::new()).is_err_and(|error| error.0.contains("a second"))
+        client
+            .report(Vec::new())
+            .is_err_and(|error| error.0.contains("a second"))
     });
     let metrics = collector.get("metrics");
     for line in [
@@ -183,9 +237,15 @@ async fn a_message_past_the_limit_and_more_than_there_is_room_for_are_refused() 
         .unwrap();
     let mut client = CollectorClient::new(channel.clone());
     let of_size = |bytes| v1::ReportRequest {
-        profiles: vec![v1::Profile { workload: "x".repeat(bytes), ..run_of("w", 1, 1).into() }],
+        profiles: vec![v1::Profile {
+            workload: "x".repeat(bytes),
+            ..run_of("w", 1, 1).into()
+        }],
     };
-    assert_eq!(client.report(of_size(5 << 20)).await.unwrap_err().code(), Code::OutOfRange);
+    assert_eq!(
+        client.report(of_size(5 << 20)).await.unwrap_err().code(),
+        Code::OutOfRange
+    );
 
     // Each sends a whole message, and never ends its call.
     let mut held = tokio::task::JoinSet::new();
@@ -210,14 +270,19 @@ async fn a_message_past_the_limit_and_more_than_there_is_room_for_are_refused() 
         held.join_next().await.unwrap().unwrap().unwrap_err().code(),
         Code::ResourceExhausted
     );
-    client.list_workloads(v1::ListWorkloadsRequest::default()).await.unwrap();
+    client
+        .list_workloads(v1::ListWorkloadsRequest::default())
+        .await
+        .unwrap();
 }
 
 #[test]
 fn it_tells_systemd_and_logs_json() {
     let sandbox = Sandbox::in_folder("/tmp");
     let systemd = UnixDatagram::bind(sandbox.path("notify")).unwrap();
-    systemd.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    systemd
+        .set_read_timeout(Some(std::time::Duration::from_secs(60)))
+        .unwrap();
     let heard = || {
         let mut buffer = [0; 64];
         let length = systemd.recv(&mut buffer).unwrap();
@@ -229,5 +294,8 @@ fn it_tells_systemd_and_logs_json() {
     collector.process.signal(Signal::SIGTERM);
     assert_eq!(heard(), "STOPPING=1");
     assert!(collector.process.wait().success());
-    assert_eq!(json_lines(&collector.log()).pop().unwrap()["reason"], "stopping");
+    assert_eq!(
+        json_lines(&collector.log()).pop().unwrap()["reason"],
+        "stopping"
+    );
 }

@@ -28,14 +28,23 @@ fn the_accounting_file_and_qacct_tell_one_story() {
     let (file, qacct) = ("ge-accounting-seed-YES.txt", "ge-qacct-j-seed-YES.txt");
     for (first, second) in [(file, qacct), (qacct, file)] {
         let sandbox = imported(cluster_sample(first)).with("again", cluster_sample(second));
-        assert_eq!(summary(&sandbox, "pe6_142M"), json!(["succeeded", 804, "summed_rss", 852]));
-        assert_eq!(summary(&sandbox, "serial_800M"), json!(["failed", 204, "summed_rss", 800]));
+        assert_eq!(
+            summary(&sandbox, "pe6_142M"),
+            json!(["succeeded", 804, "summed_rss", 852])
+        );
+        assert_eq!(
+            summary(&sandbox, "serial_800M"),
+            json!(["failed", 204, "summed_rss", 800])
+        );
         assert_eq!(
             summary(&sandbox, "sum_touched"),
             json!(["out_of_memory", 399, "summed_rss", 300])
         );
         let said = sandbox.recommend("import history again").exits(0).stdout;
-        assert_eq!(said, "Profiles imported: 0. Known already: 24. Problems: 0.\n");
+        assert_eq!(
+            said,
+            "Profiles imported: 0. Known already: 24. Problems: 0.\n"
+        );
     }
 }
 
@@ -44,15 +53,24 @@ fn kills_for_time_and_by_hand_are_not_taken_for_memory() {
     let sandbox = imported(cluster_sample("ge-accounting-misc.txt"));
     let outcomes = ["o_h_rt", "o_qdel", "o_exit137", "o_s_vmem"]
         .map(|name| summary(&sandbox, name)[0].clone());
-    assert_eq!(json!(outcomes), json!(["timed_out", "failed", "failed", "out_of_memory"]));
+    assert_eq!(
+        json!(outcomes),
+        json!(["timed_out", "failed", "failed", "out_of_memory"])
+    );
     assert_eq!(summary(&sandbox, "o_spike")[1], 301);
 }
 
 #[test]
 fn sacct_is_read_with_its_steps_and_units() {
     let sandbox = imported(cluster_sample("slurm-sacct-default.txt"));
-    assert_eq!(summary(&sandbox, "percpu142"), json!(["succeeded", 807, "summed_rss", 852]));
-    assert_eq!(summary(&sandbox, "mem142"), json!(["out_of_memory", 207, "summed_rss", 142]));
+    assert_eq!(
+        summary(&sandbox, "percpu142"),
+        json!(["succeeded", 807, "summed_rss", 852])
+    );
+    assert_eq!(
+        summary(&sandbox, "mem142"),
+        json!(["out_of_memory", 207, "summed_rss", 142])
+    );
     assert_eq!(summary(&sandbox, "two_tasks")[1], 213);
     assert_eq!(summary(&sandbox, "two_steps")[1], 423);
     assert_eq!(summary(&sandbox, "a|b")[0], "succeeded");
@@ -63,15 +81,24 @@ fn sacct_is_read_with_its_steps_and_units() {
     let unsampled = imported(cluster_sample("slurm-sacct-poll30-nokill.txt"));
     assert_eq!(summary(&unsampled, "sum_touched")[1], Value::Null);
     let old = "JobID|State|AllocCPUS|ReqMem|MaxRSS|JobName\n1|COMPLETED|6|142Mc||w\n1.batch|COMPLETED|6|142Mc|1G|batch\n";
-    assert_eq!(summary(&imported(old), "w"), json!(["succeeded", 1024, "summed_rss", 852]));
+    assert_eq!(
+        summary(&imported(old), "w"),
+        json!(["succeeded", 1024, "summed_rss", 852])
+    );
 }
 
 #[test]
 fn how_a_history_was_saved_makes_no_difference() {
-    for name in ["ge-accounting-seed-YES.txt", "ge-qacct-j-seed-YES.txt", "slurm-sacct-default.txt"]
-    {
+    for name in [
+        "ge-accounting-seed-YES.txt",
+        "ge-qacct-j-seed-YES.txt",
+        "slurm-sacct-default.txt",
+    ] {
         let text = cluster_sample(name);
-        let windows = format!("\u{feff}# last month\r\n\r\n{}", text.replace('\n', "\r\n\r\n"));
+        let windows = format!(
+            "\u{feff}# last month\r\n\r\n{}",
+            text.replace('\n', "\r\n\r\n")
+        );
         let wide: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let clean = imported(text).export("");
         assert_eq!(imported(windows).export(""), clean, "{name}");
@@ -82,18 +109,39 @@ fn how_a_history_was_saved_makes_no_difference() {
 #[test]
 fn a_bad_record_is_reported_by_its_line_and_the_rest_are_kept() {
     let cases = [
-        ("ge-accounting-seed-YES.txt", ":serial_800M:", ":serial:800M:", 11),
-        ("ge-qacct-j-seed-YES.txt", "jobnumber    2 ", "jobnumber    two ", 11),
-        ("slurm-sacct-default.txt", "|sum_touched|FAILED|", "|sum_touched|?|", 15),
+        (
+            "ge-accounting-seed-YES.txt",
+            ":serial_800M:",
+            ":serial:800M:",
+            11,
+        ),
+        (
+            "ge-qacct-j-seed-YES.txt",
+            "jobnumber    2 ",
+            "jobnumber    two ",
+            11,
+        ),
+        (
+            "slurm-sacct-default.txt",
+            "|sum_touched|FAILED|",
+            "|sum_touched|?|",
+            15,
+        ),
     ];
     for (name, old, new, kept) in cases {
         let text = cluster_sample(name);
         let above = &text[..text.find(old).unwrap()];
-        let start =
-            if name.contains("qacct") { &above[..above.rfind("qname").unwrap()] } else { above };
+        let start = if name.contains("qacct") {
+            &above[..above.rfind("qname").unwrap()]
+        } else {
+            above
+        };
         let sandbox = Sandbox::new().with("history", text.replace(old, new));
         let line = start.matches('\n').count() + 1;
-        sandbox.recommend("import history").exits(2).says(&format!("history:{line}: "));
+        sandbox
+            .recommend("import history")
+            .exits(2)
+            .says(&format!("history:{line}: "));
         assert_eq!(sandbox.export("").len(), kept, "{name}");
     }
 }
@@ -101,11 +149,19 @@ fn a_bad_record_is_reported_by_its_line_and_the_rest_are_kept() {
 #[test]
 fn a_job_with_parts_on_other_hosts_is_a_lower_bound_and_a_long_line_hides_none() {
     let sample = cluster_sample("ge-accounting-seed-YES.txt");
-    let job = sample.lines().find(|line| line.contains(":pe6_850M:")).unwrap();
+    let job = sample
+        .lines()
+        .find(|line| line.contains(":pe6_850M:"))
+        .unwrap();
     let mut part: Vec<_> = job.split(':').collect();
     part[41] = "1.node02";
-    let sandbox =
-        Sandbox::new().with("history", [job, &"x".repeat(2 << 20), &part.join(":")].join("\n"));
-    sandbox.recommend("import history").exits(2).says("history:2: this line is over 1 MiB");
+    let sandbox = Sandbox::new().with(
+        "history",
+        [job, &"x".repeat(2 << 20), &part.join(":")].join("\n"),
+    );
+    sandbox
+        .recommend("import history")
+        .exits(2)
+        .says("history:2: this line is over 1 MiB");
     assert_eq!(sandbox.export("")[0]["peak_is_lower_bound"], true);
 }

@@ -27,19 +27,36 @@ fn on_fargate(vcpus: f64, mib: u64) -> Value {
 
 #[test]
 fn fargate_takes_only_its_own_pairs() {
-    for (vcpus, mib) in [(0.25, 2048), (4.0, 30720), (8.0, 20480), (16.0, 40960), (32.0, 249_856)] {
-        assert_eq!(faults(&job(on_fargate(vcpus, mib)).check("job.json")), "", "{vcpus} {mib}");
+    for (vcpus, mib) in [
+        (0.25, 2048),
+        (4.0, 30720),
+        (8.0, 20480),
+        (16.0, 40960),
+        (32.0, 249_856),
+    ] {
+        assert_eq!(
+            faults(&job(on_fargate(vcpus, mib)).check("job.json")),
+            "",
+            "{vcpus} {mib}"
+        );
     }
-    for (vcpus, mib) in
-        [(0.25, 1536), (1.0, 1024), (3.0, 8192), (4.0, 31744), (8.0, 17408), (32.0, 65536)]
-    {
+    for (vcpus, mib) in [
+        (0.25, 1536),
+        (1.0, 1024),
+        (3.0, 8192),
+        (4.0, 31744),
+        (8.0, 17408),
+        (32.0, 65536),
+    ] {
         assert_eq!(
             faults(&job(on_fargate(vcpus, mib)).check("job.json")),
             "error:illegal-shape",
             "{vcpus} {mib}"
         );
     }
-    let result = job(on_fargate(4.0, 30720)).with_runs(runs(7000, 1)).advise("job.json");
+    let result = job(on_fargate(4.0, 30720))
+        .with_runs(runs(7000, 1))
+        .advise("job.json");
     assert_eq!(plan(&result), json!([9216, 2000, "fargate-2-9216", 1]));
     assert_eq!(result["recommended"]["usd_per_task_hour"], 0.120_965);
     assert_finding(
@@ -50,11 +67,20 @@ fn fargate_takes_only_its_own_pairs() {
 
     let serverless = json!({"computeEnvironmentName": "f", "computeResources": {"type": "FARGATE", "maxvCpus": 4}});
     let bare = job(&definition(1.0, 1024)["containerProperties"]).with("env.json", serverless);
-    assert_eq!(faults(&bare.check("job.json env.json")), "error:illegal-shape");
+    assert_eq!(
+        faults(&bare.check("job.json env.json")),
+        "error:illegal-shape"
+    );
     let sandbox = bare.with("job.json", on_fargate(8.0, 16384));
-    assert_eq!(faults(&sandbox.check("job.json env.json")), "error:never-scheduled");
+    assert_eq!(
+        faults(&sandbox.check("job.json env.json")),
+        "error:never-scheduled"
+    );
     let sandbox = sandbox.with("job.json", definition(2.0, 7000));
-    assert_eq!(faults(&sandbox.check("job.json env.json")), "warning:environment-assumed");
+    assert_eq!(
+        faults(&sandbox.check("job.json env.json")),
+        "warning:environment-assumed"
+    );
 }
 
 #[test]
@@ -75,7 +101,10 @@ fn vcpus_on_ec2_are_whole() {
 #[test]
 fn eks_has_rules_of_its_own() {
     for (old, new) in [
-        ("\"0.5\", \"memory\": \"2048Mi", "\"0.5\", \"memory\": \"1024Mi"),
+        (
+            "\"0.5\", \"memory\": \"2048Mi",
+            "\"0.5\", \"memory\": \"1024Mi",
+        ),
         ("2048Mi", "2Gi"),
         ("0.5", "0.3"),
         ("\"4\"", "\"0.25\""),
@@ -86,8 +115,9 @@ fn eks_has_rules_of_its_own() {
             "{new}"
         );
     }
-    let lowered =
-        job(fixture("aws-eks.json")).with_runs(runs(500, 0)).advise("job.json --workload w");
+    let lowered = job(fixture("aws-eks.json"))
+        .with_runs(runs(500, 0))
+        .advise("job.json --workload w");
     assert_eq!(plan(&lowered), json!([689, 500, null, null]));
 }
 
@@ -102,13 +132,23 @@ fn a_definition_whose_runs_overrode_it_is_not_resized() {
         }
         runs
     };
-    let advised =
-        |mib, sizes| job(definition(2.0, mib)).with_runs(granted(sizes)).advise("job.json");
+    let advised = |mib, sizes| {
+        job(definition(2.0, mib))
+            .with_runs(granted(sizes))
+            .advise("job.json")
+    };
     assert_finding(&advised(4, [9000; 4]), "overridden", "a run had 9000 MiB");
-    assert_eq!(advised(60000, [60000, 9000, 60000, 60000])["status"], "no_advice");
-    assert_eq!(advised(60000, [60000, 60000, 9000, 9000])["status"], "change");
-    let stated =
-        job(definition(2.0, 4)).with_runs(granted([9000; 4])).advise("job.json --memory 1G");
+    assert_eq!(
+        advised(60000, [60000, 9000, 60000, 60000])["status"],
+        "no_advice"
+    );
+    assert_eq!(
+        advised(60000, [60000, 60000, 9000, 9000])["status"],
+        "change"
+    );
+    let stated = job(definition(2.0, 4))
+        .with_runs(granted([9000; 4]))
+        .advise("job.json --memory 1G");
     assert_eq!(stated["recommended"]["memory_mib"], 1024);
 }
 
@@ -116,7 +156,9 @@ fn a_definition_whose_runs_overrode_it_is_not_resized() {
 fn a_run_inside_a_batch_job_is_known_as_that_task() {
     let sandbox = Sandbox::new();
     let variables = "AWS_BATCH_JOB_ID=f3a1:7 AWS_BATCH_JOB_ARRAY_INDEX=7 AWS_BATCH_JOB_ATTEMPT=2";
-    sandbox.shell(&format!("{variables} $AGENT run --json p.json -- true")).exits(0);
+    sandbox
+        .shell(&format!("{variables} $AGENT run --json p.json -- true"))
+        .exits(0);
     let profile = sandbox.json("p.json");
     assert_eq!(
         json!(["platform", "job_id", "task_id", "attempt"].map(|key| &profile[key])),
@@ -157,28 +199,50 @@ fn runs_do_not_lower_memory_below_what_the_containers_settings_count_on() {
         let mut large = definition(2.0, 60000);
         large["containerProperties"][key] = setting;
         let sandbox = job(large).with_runs(runs(1000, 2));
-        assert_eq!(sandbox.advise("job.json")["recommended"]["memory_mib"], 9268, "{key}");
+        assert_eq!(
+            sandbox.advise("job.json")["recommended"]["memory_mib"],
+            9268,
+            "{key}"
+        );
         assert!(faults(&sandbox.advise("job.json --memory 4G")).contains("warning:memory-floor"));
     }
 }
 
 #[test]
 fn containers_share_a_machine_and_are_not_raised_past_it_together() {
-    let both =
-        (0..4).flat_map(|_| [run_of("simulate/main", 10_080, 3), run_of("simulate/logs", 2240, 1)]);
+    let both = (0..4).flat_map(|_| {
+        [
+            run_of("simulate/main", 10_080, 3),
+            run_of("simulate/logs", 2240, 1),
+        ]
+    });
     let sandbox = job(fixture("aws-containers.json"))
         .with("env.json", environment("BEST_FIT", "m6a.xlarge"))
         .with_runs(both.collect());
-    assert_eq!(sandbox.check("job.json env.json")["current"]["machine"], "m6a.xlarge");
-    sandbox.recommend("job.json --memory 1G").exits(2).says("simulate/main, simulate/logs");
-    assert_finding(&sandbox.advise("job.json --context env.json"), "breaks-job", "simulate/main");
+    assert_eq!(
+        sandbox.check("job.json env.json")["current"]["machine"],
+        "m6a.xlarge"
+    );
+    sandbox
+        .recommend("job.json --memory 1G")
+        .exits(2)
+        .says("simulate/main, simulate/logs");
+    assert_finding(
+        &sandbox.advise("job.json --context env.json"),
+        "breaks-job",
+        "simulate/main",
+    );
 }
 
 #[test]
 fn a_multi_node_job_keeps_its_shape() {
     let sandbox = job(fixture("aws-nodes.json")).with_runs(runs(20000, 1));
     let result = sandbox.advise("job.json --unit 0:0 --workload w");
-    assert_finding(&result, "no-machine-fits", "m6a.2xlarge does, with --machine");
+    assert_finding(
+        &result,
+        "no-machine-fits",
+        "m6a.2xlarge does, with --machine",
+    );
     let smaller = sandbox.advise("job.json --unit 1: --machine c6i.xlarge --cpus 4 --memory 4G");
     assert_finding(&smaller, "breaks-job", "solve/0:0");
 }
@@ -193,13 +257,22 @@ fn a_parameter_that_is_shared_or_limited_is_left_alone() {
         let result = Sandbox::new()
             .with("stack.yaml", changed)
             .advise("stack.yaml --unit Align --memory 6000M");
-        assert_finding(&result, "placeholder", "set Parameters.AlignMemory.Default to 6000");
+        assert_finding(
+            &result,
+            "placeholder",
+            "set Parameters.AlignMemory.Default to 6000",
+        );
     }
     let open = Sandbox::new().with("stack.yaml", stack.replace("    Default: 4096\n", ""));
     assert_finding(&open.check("stack.yaml"), "request-unknown", "placeholder");
-    let jinja =
-        open.with("stack.yaml", stack.replace("  Count:", "{% for n in names %}\n  Count:"));
-    jinja.recommend("check stack.yaml").exits(2).says("stack.yaml:29: this is a template");
+    let jinja = open.with(
+        "stack.yaml",
+        stack.replace("  Count:", "{% for n in names %}\n  Count:"),
+    );
+    jinja
+        .recommend("check stack.yaml")
+        .exits(2)
+        .says("stack.yaml:29: this is a template");
 }
 
 #[test]
@@ -215,7 +288,11 @@ fn terraform_users_get_each_address_with_its_values() {
         assert_finding(&sandbox.check("job.json"), "spills-to-larger", "125978");
         let steps = "in module.m.aws_batch_job_definition.w, set vCPUs to 32 and memory to 204800; \
                      in aws_batch_compute_environment.e, add the instance type r6a.8xlarge";
-        assert_finding(&sandbox.advise("job.json --memory 200G"), "terraform", steps);
+        assert_finding(
+            &sandbox.advise("job.json --memory 200G"),
+            "terraform",
+            steps,
+        );
     }
     Sandbox::new()
         .with("main.tf", "resource \"x\" \"y\" {}")
@@ -237,9 +314,13 @@ fn a_submission_gets_the_revision_that_it_names_and_its_heap_counts() {
     }
     let submission =
         json!({"jobDefinition": "w", "containerOverrides": {"command": ["java", "-Xmx8g"]}});
-    let sandbox =
-        job(definition(2.0, 60000)).with("submit.json", submission).with_runs(runs(1000, 2));
-    assert_eq!(sandbox.advise("job.json submit.json")["recommended"]["memory_mib"], 9268);
+    let sandbox = job(definition(2.0, 60000))
+        .with("submit.json", submission)
+        .with_runs(runs(1000, 2));
+    assert_eq!(
+        sandbox.advise("job.json submit.json")["recommended"]["memory_mib"],
+        9268
+    );
 }
 
 #[test]
@@ -256,7 +337,10 @@ fn cloudformations_functions_hide_values_without_making_advice_unsafe() {
         let result = stack(image, setting)
             .with_runs(runs(1000, 4))
             .advise("stack.yaml --unit count --workload w");
-        assert!(result["recommended"]["memory_mib"].as_u64() >= Some(14000), "{setting}: {result}");
+        assert!(
+            result["recommended"]["memory_mib"].as_u64() >= Some(14000),
+            "{setting}: {result}"
+        );
     }
     let maybe_gpu = stack(
         "Value: 14000",
@@ -268,6 +352,12 @@ fn cloudformations_functions_hide_values_without_making_advice_unsafe() {
         "add a larger type",
     );
     let plain = faults(&stack(image, image).check("stack.yaml"));
-    assert_eq!(faults(&stack(image, "Memory: !Ref AWS::NoValue").check("stack.yaml")), plain);
-    assert_eq!(faults(&stack("Type: EC2", "Type: !If [S, SPOT, EC2]").check("stack.yaml")), plain);
+    assert_eq!(
+        faults(&stack(image, "Memory: !Ref AWS::NoValue").check("stack.yaml")),
+        plain
+    );
+    assert_eq!(
+        faults(&stack("Type: EC2", "Type: !If [S, SPOT, EC2]").check("stack.yaml")),
+        plain
+    );
 }

@@ -25,8 +25,16 @@ fn each_strategy_lands_the_job_its_own_way() {
     for (strategy, types, machine) in [
         ("BEST_FIT", "m6a r6a", "r6a.8xlarge"),
         ("BEST_FIT_PROGRESSIVE", "r6a m6a", "m6a.12xlarge"),
-        ("BEST_FIT_PROGRESSIVE_ORDERED", "c6a.large r7i m6a", "r7i.8xlarge"),
-        ("BEST_FIT_PROGRESSIVE_ORDERED", "r7i m6a r7i.8xlarge", "r7i.12xlarge"),
+        (
+            "BEST_FIT_PROGRESSIVE_ORDERED",
+            "c6a.large r7i m6a",
+            "r7i.8xlarge",
+        ),
+        (
+            "BEST_FIT_PROGRESSIVE_ORDERED",
+            "r7i m6a r7i.8xlarge",
+            "r7i.12xlarge",
+        ),
         ("BEST_FIT", "optimal", "r6i.8xlarge"),
         ("BEST_FIT", "default_arm64", "r6g.8xlarge"),
     ] {
@@ -43,9 +51,11 @@ fn each_strategy_lands_the_job_its_own_way() {
 
 #[test]
 fn a_type_is_added_only_if_the_job_would_land_on_it() {
-    for strategy in
-        ["BEST_FIT_PROGRESSIVE", "BEST_FIT_PROGRESSIVE_ORDERED", "SPOT_CAPACITY_OPTIMIZED"]
-    {
+    for strategy in [
+        "BEST_FIT_PROGRESSIVE",
+        "BEST_FIT_PROGRESSIVE_ORDERED",
+        "SPOT_CAPACITY_OPTIMIZED",
+    ] {
         let result = setup(32, 131_072, strategy, "m6a")
             .advise(&format!("{FILES} --memory 128G --families r6a"));
         assert_eq!(result["status"], "keep", "{strategy}");
@@ -78,22 +88,41 @@ fn an_added_type_keeps_the_architecture_the_speed_and_the_gpus() {
         json!([20480, 4000, "g5.2xlarge", 1])
     );
     assert_eq!(
-        faults(&sandbox.with("env.json", environment("BEST_FIT", "m6a")).check(FILES)),
+        faults(
+            &sandbox
+                .with("env.json", environment("BEST_FIT", "m6a"))
+                .check(FILES)
+        ),
         "error:never-scheduled"
     );
 }
 
 #[test]
 fn history_changes_the_request_only_if_the_landing_changes() {
-    let same = setup(8, 14000, "BEST_FIT", "c6a").with_runs(runs(2000, 7)).advise(FILES);
+    let same = setup(8, 14000, "BEST_FIT", "c6a")
+        .with_runs(runs(2000, 7))
+        .advise(FILES);
     assert_eq!(same["status"], "keep");
-    let smaller = setup(8, 14000, "BEST_FIT", "c6a").with_runs(runs(2000, 4)).advise(FILES);
+    let smaller = setup(8, 14000, "BEST_FIT", "c6a")
+        .with_runs(runs(2000, 4))
+        .advise(FILES);
     assert_eq!(plan(&smaller), json!([7567, 4000, "c6a.xlarge", 1]));
     assert_finding(&smaller, "leftover-memory", "for free");
 
-    let alone = Sandbox::new().with("job.json", definition(8.0, 14000)).with_runs(runs(2000, 4));
-    assert!(!alone.recommend("job.json").exits(0).stdout.contains("Saves"));
-    assert_eq!(plan(&alone.advise("job.json")), json!([2564, 4000, "c6i.xlarge", 1]));
+    let alone = Sandbox::new()
+        .with("job.json", definition(8.0, 14000))
+        .with_runs(runs(2000, 4));
+    assert!(
+        !alone
+            .recommend("job.json")
+            .exits(0)
+            .stdout
+            .contains("Saves")
+    );
+    assert_eq!(
+        plan(&alone.advise("job.json")),
+        json!([2564, 4000, "c6i.xlarge", 1])
+    );
 }
 
 #[test]
@@ -108,7 +137,11 @@ fn pin_narrows_the_list_unless_another_job_would_stop_fitting() {
     let sandbox = sandbox.with("other.json", definition(1.0, 1000));
     sandbox.advise(&words);
     assert_eq!(types(&sandbox), json!(["m6a.large"]));
-    assert_finding(&sandbox.advise("job.json --pin"), "machine-refused", "give its file");
+    assert_finding(
+        &sandbox.advise("job.json --pin"),
+        "machine-refused",
+        "give its file",
+    );
 }
 
 #[test]
@@ -119,15 +152,23 @@ fn a_job_is_not_written_without_the_type_that_it_needs() {
         "environment-needed",
         "r6a.large",
     );
-    sandbox.recommend("job.json env.json --memory 12G --output new.json").exits(1);
+    sandbox
+        .recommend("job.json env.json --memory 12G --output new.json")
+        .exits(1);
     sandbox.write("broken.json", "{\"computeResources\": [");
     for words in ["job.json broken.json", "job.json --context broken.json"] {
-        sandbox.recommend(&format!("{words} --memory 12G --write")).exits(2).says("broken.json:1");
+        sandbox
+            .recommend(&format!("{words} --memory 12G --write"))
+            .exits(2)
+            .says("broken.json:1");
     }
     assert!(
         sandbox.json("job.json") == definition(2.0, 4000) && !sandbox.path("new.json").exists()
     );
-    sandbox.recommend("check env.json").exits(2).says("give a job's file too");
+    sandbox
+        .recommend("check env.json")
+        .exits(2)
+        .says("give a job's file too");
 }
 
 #[test]
@@ -135,14 +176,24 @@ fn an_environment_that_cannot_run_the_job_is_an_error_only_if_that_is_certain() 
     let checked = |vcpus, strategy, types, most: u32| {
         let mut environment = environment(strategy, types);
         environment["computeResources"]["maxvCpus"] = most.into();
-        faults(&setup(vcpus, 15000, "", "").with("env.json", environment).check(FILES))
+        faults(
+            &setup(vcpus, 15000, "", "")
+                .with("env.json", environment)
+                .check(FILES),
+        )
     };
     assert_eq!(checked(8, "BEST_FIT", "c6a", 4), "error:never-scheduled");
     assert_eq!(checked(6, "BEST_FIT", "c6a", 6), "error:never-scheduled");
     assert_eq!(checked(6, "BEST_FIT_PROGRESSIVE", "c6a", 6), "");
-    assert_eq!(checked(8, "BEST_FIT", "c6a.large c99z", 64), "warning:never-scheduled");
+    assert_eq!(
+        checked(8, "BEST_FIT", "c6a.large c99z", 64),
+        "warning:never-scheduled"
+    );
     assert_eq!(checked(8, "BEST_FIT", "c6a t3", 64), "error:illegal-shape");
-    assert_eq!(checked(8, "BEST_FIT", "c6a c6g.large", 64), "error:illegal-shape");
+    assert_eq!(
+        checked(8, "BEST_FIT", "c6a c6g.large", 64),
+        "error:illegal-shape"
+    );
 
     let both = json!({"computeEnvironments": [environment("BEST_FIT", "c6a.large"), environment("BEST_FIT", "c6i")]});
     assert_eq!(
@@ -164,7 +215,11 @@ fn a_free_capacity_reservation_counts_only_where_the_job_lands() {
     let words = format!("{FILES} --context reserved.json");
     let result = sandbox.check(&words);
     assert_finding(&result, "reservation-unused", "--machine m6i.4xlarge");
-    assert_finding(&result, "reservation-unused", "cr-2 is not used: it is targeted");
+    assert_finding(
+        &result,
+        "reservation-unused",
+        "cr-2 is not used: it is targeted",
+    );
     let pinned = sandbox.advise(&format!("{words} --pin"))["recommended"].clone();
     assert_eq!(
         json!([pinned["reservation"], pinned["extra_usd_per_task_hour"]]),
@@ -179,8 +234,9 @@ fn what_agents_saw_lowers_usable_memory_and_never_raises_it() {
         (seen[0].machine.machine_type, seen[0].machine.memory_total) =
             (Some(Name::fit("m6a.8xlarge")), Some(Bytes::mib(mem_total)));
         let sandbox = setup(32, 1000, "BEST_FIT", "m6a").with_runs(seen);
-        let result =
-            sandbox.advise(&format!("{FILES} --memory 1G --cpus 32 --machine m6a.8xlarge --fill"));
+        let result = sandbox.advise(&format!(
+            "{FILES} --memory 1G --cpus 32 --machine m6a.8xlarge --fill"
+        ));
         assert_eq!(result["recommended"]["memory_mib"], usable);
     }
 }
@@ -188,7 +244,11 @@ fn what_agents_saw_lowers_usable_memory_and_never_raises_it() {
 #[test]
 fn history_does_not_shrink_a_job_onto_a_weaker_machine() {
     let slower = setup(8, 30000, "BEST_FIT", "m7a.2xlarge m4.xlarge").with_runs(runs(4000, 4));
-    assert_finding(&slower.advise("job.json --context env.json"), "weaker-machine", "slower class");
+    assert_finding(
+        &slower.advise("job.json --context env.json"),
+        "weaker-machine",
+        "slower class",
+    );
     let mut job = definition(8.0, 50000);
     job["containerProperties"]["resourceRequirements"]
         .as_array_mut()
@@ -208,7 +268,10 @@ fn history_does_not_shrink_a_job_onto_a_weaker_machine() {
 #[test]
 fn pin_refuses_when_another_jobs_needs_are_hidden_or_only_gpus() {
     let gpus = json!({"jobDefinition": "w", "containerOverrides": {"resourceRequirements": [{"type": "GPU", "value": "4"}]}});
-    for other in [definition(1.0, 777).to_string().replace("777", "${MEM}"), gpus.to_string()] {
+    for other in [
+        definition(1.0, 777).to_string().replace("777", "${MEM}"),
+        gpus.to_string(),
+    ] {
         let sandbox = setup(2, 4000, "BEST_FIT", "m6a g5").with("other.json", other);
         assert_finding(
             &sandbox.advise(&format!("{FILES} --pin --context other.json")),
@@ -229,7 +292,10 @@ fn of_several_environments_none_that_runs_the_job_is_outgrown_unasked() {
         "breaks-job",
         "--environment",
     );
-    sandbox.recommend(&format!("check {FILES} --environment other")).exits(2).says("e, small");
+    sandbox
+        .recommend(&format!("check {FILES} --environment other"))
+        .exits(2)
+        .says("e, small");
     let result = sandbox.advise(&format!("{FILES} --memory 30G --environment small"));
     assert_eq!(
         result["edits"][1]["path"],
@@ -240,7 +306,10 @@ fn of_several_environments_none_that_runs_the_job_is_outgrown_unasked() {
 #[test]
 fn history_writes_nothing_past_an_environment_that_cannot_be_read() {
     let sandbox = setup(4, 8000, "", "")
-        .with("env.json", "{\"computeResources\": {\"maxvCpus\": \"lots\"}}")
+        .with(
+            "env.json",
+            "{\"computeResources\": {\"maxvCpus\": \"lots\"}}",
+        )
         .with_runs(runs(30000, 4));
     sandbox.recommend(&format!("{FILES} --write")).exits(2);
     assert_eq!(sandbox.json("job.json"), definition(4.0, 8000));
@@ -252,9 +321,11 @@ fn history_writes_nothing_past_an_environment_that_cannot_be_read() {
 
 #[test]
 fn an_environment_that_can_run_no_ecs_job_does_not_count() {
-    for (key, value) in
-        [("state", "DISABLED"), ("status", "INVALID"), ("containerOrchestrationType", "EKS")]
-    {
+    for (key, value) in [
+        ("state", "DISABLED"),
+        ("status", "INVALID"),
+        ("containerOrchestrationType", "EKS"),
+    ] {
         let mut large = environment("BEST_FIT", "r6i");
         large[key] = value.into();
         let both = json!({"computeEnvironments": [large, environment("BEST_FIT", "m6i.xlarge")]});

@@ -10,9 +10,16 @@ use crate::support::{
 fn decisions(trace: &str, policy: &str) -> Vec<String> {
     let sandbox = Sandbox::new().with("trace.csv", trace);
     sandbox
-        .recommend(&format!("backtest trace.csv --policy {policy} --decisions out.csv"))
+        .recommend(&format!(
+            "backtest trace.csv --policy {policy} --decisions out.csv"
+        ))
         .exits(0);
-    sandbox.read("out.csv").lines().skip(1).map(String::from).collect()
+    sandbox
+        .read("out.csv")
+        .lines()
+        .skip(1)
+        .map(String::from)
+        .collect()
 }
 
 #[test]
@@ -39,7 +46,11 @@ fn no_decision_depends_on_a_task_that_had_not_ended() {
 #[test]
 fn its_decision_is_the_advice_for_the_same_history() {
     let row = |task: u64| {
-        format!("w,t{task},{},60,{}\n", 1_790_000_000 + task * 100, (9000 + task * 377 % 900) << 20)
+        format!(
+            "w,t{task},{},60,{}\n",
+            1_790_000_000 + task * 100,
+            (9000 + task * 377 % 900) << 20
+        )
     };
     let history = |tasks| {
         format!(
@@ -50,8 +61,9 @@ fn its_decision_is_the_advice_for_the_same_history() {
     for policy in ["safe", "thrifty"] {
         let decided = decisions(&history(13), policy).pop().unwrap();
         let first: u64 = decided.split([',', ' ']).nth(2).unwrap().parse().unwrap();
-        let sandbox =
-            Sandbox::new().with("past.csv", history(12)).with("job.json", definition(1.0, 60_000));
+        let sandbox = Sandbox::new()
+            .with("past.csv", history(12))
+            .with("job.json", definition(1.0, 60_000));
         sandbox.recommend("import past.csv").exits(0);
         let advice = sandbox
             .recommend(&format!("job.json --policy {policy} --format json"))
@@ -72,19 +84,28 @@ fn waste_is_unused_memory_and_failed_attempts_from_a_file_or_the_store() {
         asked = gib(16)
     );
     let sandbox = Sandbox::new().with("trace.csv", trace);
-    sandbox.recommend("backtest").exits(1).says("nothing to score");
+    sandbox
+        .recommend("backtest")
+        .exits(1)
+        .says("nothing to score");
     sandbox
         .recommend("backtest trace.csv --decisions trace.csv")
         .exits(2)
         .says("one of the inputs");
     sandbox.recommend("import trace.csv").exits(0);
     for source in ["trace.csv", ""] {
-        let scores = sandbox.recommend(&format!("backtest {source} --format json")).exits(0).json();
+        let scores = sandbox
+            .recommend(&format!("backtest {source} --format json"))
+            .exits(0)
+            .json();
         let of = |index: usize| {
             ["rule", "waste_gib_hours", "failed_first_attempts"]
                 .map(|key| &scores["rules"][index][key])
         };
         // 4 GiB and 2 CPUs are lost, and then 3 of 8 GiB are unused, for two hours each.
-        assert_eq!(json!([of(1), of(2)]), json!([["request", 22.0, 0], ["max", 44.0, 1]]));
+        assert_eq!(
+            json!([of(1), of(2)]),
+            json!([["request", 22.0, 0], ["max", 44.0, 1]])
+        );
     }
 }

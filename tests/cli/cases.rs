@@ -10,10 +10,12 @@ use crate::support::{
 
 #[test]
 fn every_shape_of_file_changes_only_where_it_must_however_it_was_saved() {
-    let ways: [fn(&str) -> String; 2] =
-        [str::to_owned, |text| format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"))];
-    for (specimen, saved) in
-        SPECIMENS.iter().flat_map(|specimen| ways.map(|saved| (specimen, saved)))
+    let ways: [fn(&str) -> String; 2] = [str::to_owned, |text| {
+        format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"))
+    }];
+    for (specimen, saved) in SPECIMENS
+        .iter()
+        .flat_map(|specimen| ways.map(|saved| (specimen, saved)))
     {
         let expected = specimen
             .replaced
@@ -27,7 +29,11 @@ fn every_shape_of_file_changes_only_where_it_must_however_it_was_saved() {
             specimen.path,
             specimen.flags
         );
-        assert!(!faults(&sandbox.check(specimen.name())).contains("error"), "{}", specimen.path);
+        assert!(
+            !faults(&sandbox.check(specimen.name())).contains("error"),
+            "{}",
+            specimen.path
+        );
     }
 }
 
@@ -47,7 +53,10 @@ const ASSEMBLY: &str = "job-definition.json compute-environment.json --region us
 fn a_job_of_an_instances_exact_size_gets_the_next_one() {
     let result = Sandbox::new().with_examples("aws-batch").check(ASSEMBLY);
     assert_eq!(
-        json!([result["current"]["machine"], result["current"]["usd_per_task_hour"]]),
+        json!([
+            result["current"]["machine"],
+            result["current"]["usd_per_task_hour"]
+        ]),
         json!(["m6a.12xlarge", 2.0736])
     );
     assert_finding(
@@ -60,11 +69,18 @@ fn a_job_of_an_instances_exact_size_gets_the_next_one() {
 #[test]
 fn limited_to_that_instance_it_never_starts() {
     let never = "error:never-scheduled";
-    for (mib, expected) in
-        [("131072", never), ("126976", never), ("126100", "warning:tight-fit"), ("125952", "")]
-    {
+    for (mib, expected) in [
+        ("131072", never),
+        ("126976", never),
+        ("126100", "warning:tight-fit"),
+        ("125952", ""),
+    ] {
         let sandbox = Sandbox::new().with_examples("aws-batch");
-        sandbox.shell(&format!("sed -i 's/131072/{mib}/; s/m6a/m6a.8xlarge/' ./*.json")).exits(0);
+        sandbox
+            .shell(&format!(
+                "sed -i 's/131072/{mib}/; s/m6a/m6a.8xlarge/' ./*.json"
+            ))
+            .exits(0);
         assert_eq!(faults(&sandbox.check(ASSEMBLY)), expected, "{mib}");
     }
 }
@@ -93,8 +109,12 @@ fn a_job_moves_onto_an_idle_reservation() {
     let result = sandbox
         .advise("render.json --context reservations.json --memory 30000MiB --region us-central1");
     assert_eq!(plan(&result), json!([30000, 8000, "n2-standard-32", 4]));
-    let costs = ["reservation", "usd_per_task_hour", "extra_usd_per_task_hour"]
-        .map(|key| &result["recommended"][key]);
+    let costs = [
+        "reservation",
+        "usd_per_task_hour",
+        "extra_usd_per_task_hour",
+    ]
+    .map(|key| &result["recommended"][key]);
     assert_eq!(json!(costs), json!(["spare", 0.388_472, 0.0]));
     let job = sandbox.read("render.json");
     assert!(
@@ -102,8 +122,16 @@ fn a_job_moves_onto_an_idle_reservation() {
             && job.contains(r#""goog-batch-skip-quota-check": "true""#)
     );
     assert!(!job.contains("reservation"));
-    assert_finding(&result, "reservation-unused", "full is not used: it has no free VM");
-    assert_finding(&result, "reservation-unused", "training is not used: it holds GPUs");
+    assert_finding(
+        &result,
+        "reservation-unused",
+        "full is not used: it has no free VM",
+    );
+    assert_finding(
+        &result,
+        "reservation-unused",
+        "training is not used: it holds GPUs",
+    );
 }
 
 #[test]
@@ -126,7 +154,10 @@ fn a_ray_head_is_told_what_is_left_for_heaps_and_which_names_are_legal() {
             "multiple of 256 MiB. Nearest legal names: custom-6-15872, custom-6-16128",
         ),
     ] {
-        sandbox.write("illegal.yaml", sandbox.read("cluster.yaml").replace("custom-6-26624", name));
+        sandbox.write(
+            "illegal.yaml",
+            sandbox.read("cluster.yaml").replace("custom-6-26624", name),
+        );
         let result = sandbox.check("illegal.yaml");
         assert!(faults(&result).starts_with("error:illegal-shape"));
         assert_finding(&result, "illegal-shape", words);

@@ -10,13 +10,19 @@ use crate::support::{
 };
 
 fn machines(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
-    let output =
-        sandbox.recommend(&format!("machines --format json --platform {flags}")).exits(0).json();
+    let output = sandbox
+        .recommend(&format!("machines --format json --platform {flags}"))
+        .exits(0)
+        .json();
     output["machines"].as_array().unwrap().clone()
 }
 
 fn price(sandbox: &Sandbox, name: &str, flags: &str) -> Value {
-    let platform = if name.contains('.') { "aws-batch" } else { "gcp-batch" };
+    let platform = if name.contains('.') {
+        "aws-batch"
+    } else {
+        "gcp-batch"
+    };
     let all = machines(sandbox, &format!("{platform} --all {flags}"));
     all.iter()
         .find(|machine| machine["name"] == name)
@@ -34,14 +40,15 @@ fn machines_fit_and_come_cheapest_first() {
         let list = machines(&sandbox, flags);
         assert_eq!(list[0]["name"], first);
         assert!(list.is_sorted_by_key(|machine| machine["usd_per_task_hour"].as_f64()));
-        assert!(
-            list.iter().all(|m| m["usable_mib"].as_u64().unwrap()
-                / m["tasks_per_machine"].as_u64().unwrap()
-                >= 61440)
-        );
+        assert!(list.iter().all(|m| m["usable_mib"].as_u64().unwrap()
+            / m["tasks_per_machine"].as_u64().unwrap()
+            >= 61440));
     }
     let all = machines(&sandbox, "aws-batch --all --memory 124G --cpus 32");
-    let missed = all.iter().find(|machine| machine["name"] == "m6a.8xlarge").unwrap();
+    let missed = all
+        .iter()
+        .find(|machine| machine["name"] == "m6a.8xlarge")
+        .unwrap();
     assert_eq!(
         json!([all.len(), missed["usable_mib"], missed["tasks_per_machine"]]),
         json!([1302, 125_978, 0])
@@ -65,7 +72,9 @@ fn a_price_sheet_reads_the_same_however_it_was_saved() {
         "name,usd_per_hour\rm6a.large,\"0,050\"\r",
     ] {
         let sandbox = Sandbox::new().with("p.csv", sheet);
-        sandbox.recommend("catalog import p.csv --region us-east-1").exits(0);
+        sandbox
+            .recommend("catalog import p.csv --region us-east-1")
+            .exits(0);
         assert_eq!(price(&sandbox, "m6a.large", ""), 0.05, "{sheet}");
     }
 }
@@ -86,7 +95,10 @@ fn a_bad_row_is_named_and_nothing_is_imported() {
             "p.csv",
             format!("name,region,usd_per_hour\r\nm6a.large,us-east-1,0.05\r\n\r\n{row}\r\n"),
         );
-        sandbox.recommend("catalog import p.csv").exits(2).says(&format!("p.csv:4: {words}"));
+        sandbox
+            .recommend("catalog import p.csv")
+            .exits(2)
+            .says(&format!("p.csv:4: {words}"));
         assert!(!sandbox.path("home/catalog.json").exists());
     }
 }
@@ -94,13 +106,23 @@ fn a_bad_row_is_named_and_nothing_is_imported() {
 #[test]
 fn imported_prices_steer_advice_and_warn_when_old_until_reset() {
     let sandbox = Sandbox::new()
-        .with("p.csv", "name,region,usd_per_hour\nn2-standard-2,us-central1,0.01")
+        .with(
+            "p.csv",
+            "name,region,usd_per_hour\nn2-standard-2,us-central1,0.01",
+        )
         .with("job.yaml", gcp_job("", "", ""));
-    sandbox.recommend("catalog import p.csv --date 2020-01-31").exits(0);
-    let advice = || sandbox.recommend("job.yaml --memory 7G --format json").exits(0);
+    sandbox
+        .recommend("catalog import p.csv --date 2020-01-31")
+        .exits(0);
+    let advice = || {
+        sandbox
+            .recommend("job.yaml --memory 7G --format json")
+            .exits(0)
+    };
     assert_eq!(
-        advice().says("from p.csv as of 2020-01-31 is over six months old").result()["recommended"]
-            ["machine"],
+        advice()
+            .says("from p.csv as of 2020-01-31 is over six months old")
+            .result()["recommended"]["machine"],
         "n2-standard-2"
     );
     let listed = sandbox.recommend("catalog --format json").exits(0).json();
@@ -134,7 +156,10 @@ fn the_aws_command_lines_give_shapes_and_prices() {
         .with("types.json", types)
         .with("prices.json", json!({"PriceList": [product("Linux", "0.2"), product("Windows", "0.9")]}))
         .with("spot.json", json!({"SpotPriceHistory": [spot("sa-east-1a", 2, "0.06"), spot("sa-east-1a", 1, "0.9"), spot("sa-east-1b", 1, "0.08")]}));
-    sandbox.recommend("catalog import prices.json spot.json").exits(0).says("no shape");
+    sandbox
+        .recommend("catalog import prices.json spot.json")
+        .exits(0)
+        .says("no shape");
     sandbox.recommend("catalog import types.json").exits(0);
     assert_eq!(
         json!(["", "--spot"].map(|flag| price(
@@ -147,7 +172,10 @@ fn the_aws_command_lines_give_shapes_and_prices() {
     let sandbox = sandbox
         .with("job.json", definition(2.0, 8192))
         .with("env.json", environment("BEST_FIT", "m10a"));
-    assert_eq!(faults(&sandbox.check("job.json env.json")), "error:never-scheduled");
+    assert_eq!(
+        faults(&sandbox.check("job.json env.json")),
+        "error:never-scheduled"
+    );
 }
 
 #[test]
@@ -155,10 +183,14 @@ fn gcloud_tells_which_zone_offers_what() {
     let offered =
         |name| json!({"name": name, "zone": "us-central1-f", "guestCpus": 2, "memoryMb": 8192});
     let job = "taskGroups: {taskSpec: {}}\nallocationPolicy: {location: {allowedLocations: [zones/us-central1-f]}}";
-    let sandbox =
-        Sandbox::new().with("types.json", json!([offered("t2d-standard-2")])).with("job.yaml", job);
+    let sandbox = Sandbox::new()
+        .with("types.json", json!([offered("t2d-standard-2")]))
+        .with("job.yaml", job);
     sandbox.recommend("catalog import types.json").exits(0);
-    assert_eq!(sandbox.advise("job.yaml --memory 7G")["recommended"]["machine"], "t2d-standard-2");
+    assert_eq!(
+        sandbox.advise("job.yaml --memory 7G")["recommended"]["machine"],
+        "t2d-standard-2"
+    );
 }
 
 #[test]
@@ -166,11 +198,17 @@ fn a_stored_catalog_opens_or_is_refused_with_what_to_do() {
     let stored = fs::read_to_string(in_repository("tests/fixtures/format-1/catalog.json")).unwrap();
     let sandbox = Sandbox::new().with("home/catalog.json", &stored);
     assert_eq!(
-        json!([price(&sandbox, "m10a.large", ""), price(&sandbox, "n2-standard-2", "--spot")]),
+        json!([
+            price(&sandbox, "m10a.large", ""),
+            price(&sandbox, "n2-standard-2", "--spot")
+        ]),
         json!([0.2, 0.01])
     );
     sandbox
-        .with("home/catalog.json", stored.replace("\"schema\":1", "\"schema\":2"))
+        .with(
+            "home/catalog.json",
+            stored.replace("\"schema\":1", "\"schema\":2"),
+        )
         .recommend("catalog")
         .exits(2)
         .says("upgrade");
@@ -183,9 +221,16 @@ fn a_stored_catalog_opens_or_is_refused_with_what_to_do() {
 
 #[test]
 fn a_few_prices_for_a_new_region_are_not_ranked_against_another_regions() {
-    let job = gcp_job("cpuMilli: 8000, memoryMib: 30000", "", "machineType: n2-standard-8");
+    let job = gcp_job(
+        "cpuMilli: 8000, memoryMib: 30000",
+        "",
+        "machineType: n2-standard-8",
+    );
     let sandbox = Sandbox::new()
-        .with("p.csv", "name,region,usd_per_hour\nn2-standard-8,southamerica-east1,0.55")
+        .with(
+            "p.csv",
+            "name,region,usd_per_hour\nn2-standard-8,southamerica-east1,0.55",
+        )
         .with("job.yaml", job);
     sandbox.recommend("catalog import p.csv").exits(0);
     let result =

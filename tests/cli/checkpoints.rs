@@ -21,8 +21,12 @@ fn start(sandbox: &Sandbox, flags: &str) -> Running {
 }
 
 fn wait_for_the_peak(sandbox: &Sandbox, flags: &str) {
-    let has_peak =
-        || sandbox.export(flags).first().is_some_and(|run| mib(&run["peak_memory_bytes"]) >= 90.0);
+    let has_peak = || {
+        sandbox
+            .export(flags)
+            .first()
+            .is_some_and(|run| mib(&run["peak_memory_bytes"]) >= 90.0)
+    };
     eventually("a checkpoint has the peak", has_peak);
 }
 
@@ -34,18 +38,29 @@ fn the_final_profile_replaces_the_checkpoints() {
     wait_for_the_peak(&sandbox, &collector.flag());
     let story = || {
         let runs = sandbox.export(&collector.flag());
-        json!([runs.len(), runs[0]["outcome"], runs[0]["peak_is_lower_bound"]])
+        json!([
+            runs.len(),
+            runs[0]["outcome"],
+            runs[0]["peak_is_lower_bound"]
+        ])
     };
     assert_eq!(story(), json!([1, "running", true]));
     sandbox.write("gate", "\n");
     assert!(agent.wait().success());
-    assert_eq!((story(), sandbox.spooled()), (json!([1, "succeeded", false]), 0));
+    assert_eq!(
+        (story(), sandbox.spooled()),
+        (json!([1, "succeeded", false]), 0)
+    );
 }
 
 #[test]
 fn a_collector_that_comes_back_gets_the_checkpoint_without_a_new_one() {
     let sandbox = Sandbox::new();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .to_string();
     let flag = format!("--collector {address}");
     let mut agent = start(&sandbox, &flag);
     wait_for_the_peak(&sandbox, "");
@@ -66,7 +81,9 @@ fn a_killed_agent_leaves_a_lost_task_that_raises_a_request_and_never_lowers_one(
 
     let mut left = sandbox.export("").remove(0);
     left["updated_at"] = "2020-01-01T00:00:00Z".into();
-    let later = Sandbox::new().with("left.jsonl", left).with_runs(vec![run_of("w", 10, 1)]);
+    let later = Sandbox::new()
+        .with("left.jsonl", left)
+        .with_runs(vec![run_of("w", 10, 1)]);
     later.recommend("import left.jsonl").exits(0);
     assert!(later.export("").iter().any(|run| run["outcome"] == "lost"));
     for (before, least) in [(9000, 9000), (50, 100)] {
@@ -82,14 +99,25 @@ fn a_killed_agent_leaves_a_lost_task_that_raises_a_request_and_never_lowers_one(
 fn the_spool_drops_only_the_oldest_outbound_profiles_past_its_cap() {
     const CAP: usize = 20_000;
     let sandbox = Sandbox::new();
-    let absent = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let absent = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     assert!(sandbox.agent("run -- true").status().unwrap().success());
     let spool = sandbox.path("home/spool");
-    let mut files = fs::read_dir(&spool).unwrap().map(|entry| entry.unwrap().path());
+    let mut files = fs::read_dir(&spool)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let local = files.find(|path| path.is_file()).unwrap();
     let outbound = |age: usize| spool.join(format!("{:09}.outbound.json", 2 * CAP - age));
     (0..CAP + 2).for_each(|age| fs::hard_link(&local, outbound(age)).unwrap());
-    assert!(!sandbox.agent(&format!("flush --collector {absent}")).status().unwrap().success());
+    assert!(
+        !sandbox
+            .agent(&format!("flush --collector {absent}"))
+            .status()
+            .unwrap()
+            .success()
+    );
     assert_eq!(sandbox.spooled(), CAP + 1);
     assert!(local.exists() && outbound(CAP - 1).exists() && !outbound(CAP).exists());
 }

@@ -20,12 +20,18 @@ use crate::support::{
 };
 
 async fn connect(collector: &Collector) -> Channel {
-    Channel::from_shared(collector.url.clone()).unwrap().connect().await.unwrap()
+    Channel::from_shared(collector.url.clone())
+        .unwrap()
+        .connect()
+        .await
+        .unwrap()
 }
 
 #[test]
 fn sled_conforms() {
-    conformance::CASES.iter().for_each(|case| case(&Sandbox::new(), "store"));
+    conformance::CASES
+        .iter()
+        .for_each(|case| case(&Sandbox::new(), "store"));
 }
 
 #[test]
@@ -36,9 +42,15 @@ fn a_store_that_has_lost_part_of_its_log_is_refused() {
         (0..9).for_each(|_| drop(collector.client().report(vec![run_of("w", 1, 1)]).unwrap()));
         drop(collector);
         sandbox.shell(&format!("{damage} store/db")).exits(0);
-        sandbox.upkeep("verify --store store").exits(3).says("snugfit-collector restore");
+        sandbox
+            .upkeep("verify --store store")
+            .exits(3)
+            .says("snugfit-collector restore");
     }
-    Sandbox::new().upkeep("verify --store slip").exits(3).says("no store in slip");
+    Sandbox::new()
+        .upkeep("verify --store slip")
+        .exits(3)
+        .says("no store in slip");
 }
 
 #[test]
@@ -51,10 +63,17 @@ fn a_backup_that_is_not_whole_is_refused_before_anything_is_restored() {
         ("1d", "no backup"),
     ];
     for (edit, why) in faults {
-        let (sandbox, sample) =
-            (Sandbox::new(), in_repository("tests/fixtures/format-1/profiles.backup"));
-        sandbox.shell(&format!("sed '{edit}' {} >bad", sample.display())).exits(0);
-        sandbox.upkeep("restore bad --store store").exits(3).says(why);
+        let (sandbox, sample) = (
+            Sandbox::new(),
+            in_repository("tests/fixtures/format-1/profiles.backup"),
+        );
+        sandbox
+            .shell(&format!("sed '{edit}' {} >bad", sample.display()))
+            .exits(0);
+        sandbox
+            .upkeep("restore bad --store store")
+            .exits(3)
+            .says(why);
         assert!(!sandbox.path("store").exists());
     }
 }
@@ -63,9 +82,15 @@ fn a_backup_that_is_not_whole_is_refused_before_anything_is_restored() {
 fn an_operators_slips_lose_nothing_in_silence() {
     let sandbox = Sandbox::new().with("notes", "keep");
     let mut collector = sandbox.collector("store");
-    sandbox.upkeep(&format!("backup notes {}", collector.flag())).exits(3).says("no backup");
+    sandbox
+        .upkeep(&format!("backup notes {}", collector.flag()))
+        .exits(3)
+        .says("no backup");
     sandbox.shell("rm -r store").exits(0);
-    let receipts = collector.client().report(vec![run_of("w", 1, 1)]).unwrap_or_default();
+    let receipts = collector
+        .client()
+        .report(vec![run_of("w", 1, 1)])
+        .unwrap_or_default();
     assert!(!receipts.contains(&snugfit_proto::Receipt::Stored));
     assert_eq!(collector.process.wait().code(), Some(3));
 }
@@ -73,7 +98,9 @@ fn an_operators_slips_lose_nothing_in_silence() {
 #[test]
 fn a_store_of_format_2_opens_whole() {
     let (sandbox, fixtures) = (Sandbox::new(), in_repository("tests/fixtures"));
-    sandbox.shell(&format!("cp -r {}/format-2/store .", fixtures.display())).exits(0);
+    sandbox
+        .shell(&format!("cp -r {}/format-2/store .", fixtures.display()))
+        .exits(0);
     sandbox.upkeep("verify --store store").exits(0);
     sandbox.upkeep("backup copy --store store").exits(0);
     assert_eq!(
@@ -88,24 +115,48 @@ async fn a_bad_profile_is_rejected_alone() {
     let collector = sandbox.collector("store");
     let mut client = CollectorClient::new(connect(&collector).await);
     let good = || v1::Profile::from(run_of("etl", 1, 1));
-    let timeline =
-        Some(v1::Timeline { step_ms: 1, memory_bytes: vec![1; 3000], cpu_milli: vec![1; 3000] });
+    let timeline = Some(v1::Timeline {
+        step_ms: 1,
+        memory_bytes: vec![1; 3000],
+        cpu_milli: vec![1; 3000],
+    });
     let profiles = vec![
-        v1::Profile { workload: "a\0b".into(), ..good() },
+        v1::Profile {
+            workload: "a\0b".into(),
+            ..good()
+        },
         good(),
-        v1::Profile { id: String::new(), ..good() },
-        v1::Profile { started_at_ms: -1, ..good() },
+        v1::Profile {
+            id: String::new(),
+            ..good()
+        },
+        v1::Profile {
+            started_at_ms: -1,
+            ..good()
+        },
         v1::Profile { timeline, ..good() },
-        v1::Profile { outcome: 99, duration_ms: u64::MAX, ..good() },
+        v1::Profile {
+            outcome: 99,
+            duration_ms: u64::MAX,
+            ..good()
+        },
     ];
-    let receipts =
-        client.report(v1::ReportRequest { profiles }).await.unwrap().into_inner().receipts;
+    let receipts = client
+        .report(v1::ReportRequest { profiles })
+        .await
+        .unwrap()
+        .into_inner()
+        .receipts;
     let verdicts: Vec<_> = receipts.iter().map(v1::Receipt::verdict).collect();
     let (no, yes) = (Verdict::Rejected, Verdict::Stored);
     assert_eq!(verdicts, [no, yes, no, no, no, yes]);
     assert_eq!(receipts[0].reason, "workload holds a control character");
 
-    let too_many = client.report(v1::ReportRequest { profiles: vec![good(); 501] }).await;
+    let too_many = client
+        .report(v1::ReportRequest {
+            profiles: vec![good(); 501],
+        })
+        .await;
     assert_eq!(too_many.unwrap_err().code(), tonic::Code::InvalidArgument);
 }
 
@@ -116,30 +167,62 @@ async fn health_and_reflection_answer() {
     let channel = connect(&collector).await;
     for service in ["", "snugfit.v1.Collector"] {
         let health = HealthClient::new(channel.clone())
-            .check(HealthCheckRequest { service: service.into() })
+            .check(HealthCheckRequest {
+                service: service.into(),
+            })
             .await;
-        assert_eq!(health.unwrap().into_inner().status(), ServingStatus::Serving);
+        assert_eq!(
+            health.unwrap().into_inner().status(),
+            ServingStatus::Serving
+        );
     }
-    let message_request = Some(MessageRequest::FileContainingSymbol("snugfit.v1.Collector".into()));
-    let request =
-        tokio_stream::once(ServerReflectionRequest { host: String::new(), message_request });
-    let replies = ServerReflectionClient::new(channel).server_reflection_info(request).await;
-    let reply = replies.unwrap().into_inner().next().await.unwrap().unwrap().message_response;
-    let Some(MessageResponse::FileDescriptorResponse(files)) = reply else { panic!("{reply:?}") };
+    let message_request = Some(MessageRequest::FileContainingSymbol(
+        "snugfit.v1.Collector".into(),
+    ));
+    let request = tokio_stream::once(ServerReflectionRequest {
+        host: String::new(),
+        message_request,
+    });
+    let replies = ServerReflectionClient::new(channel)
+        .server_reflection_info(request)
+        .await;
+    let reply = replies
+        .unwrap()
+        .into_inner()
+        .next()
+        .await
+        .unwrap()
+        .unwrap()
+        .message_response;
+    let Some(MessageResponse::FileDescriptorResponse(files)) = reply else {
+        panic!("{reply:?}")
+    };
     assert!(String::from_utf8_lossy(&files.file_descriptor_proto[0]).contains("ListWorkloads"));
 }
 
 #[test]
 fn it_refuses_what_is_unsafe_and_stops_cleanly() {
     let sandbox = Sandbox::new();
-    let serve = |words: &str| sandbox.command(COLLECTOR).arg("serve").args(words.split(' ')).ran();
+    let serve = |words: &str| {
+        sandbox
+            .command(COLLECTOR)
+            .arg("serve")
+            .args(words.split(' '))
+            .ran()
+    };
     serve("--listen 0.0.0.0:0").exits(2).says("--insecure");
-    serve("--store http://localhost/db").exits(2).says("a folder or a postgres:// URL");
+    serve("--store http://localhost/db")
+        .exits(2)
+        .says("a folder or a postgres:// URL");
     sandbox.write("damaged/conf", "not a configuration");
-    serve("--listen 127.0.0.1:0 --store damaged").exits(3).says("cannot open the store in damaged");
+    serve("--listen 127.0.0.1:0 --store damaged")
+        .exits(3)
+        .says("cannot open the store in damaged");
 
     let mut collector = sandbox.collector("store");
-    serve("--listen 127.0.0.1:0 --store store").exits(3).says("another process has it open");
+    serve("--listen 127.0.0.1:0 --store store")
+        .exits(3)
+        .says("another process has it open");
     let idle_client = collector.client();
     idle_client.workloads(&Cursor::default()).unwrap();
     collector.process.signal(Signal::SIGTERM);

@@ -24,7 +24,10 @@ fn aws(vcpus: u32, mib: u64, types: &str) -> Sandbox {
 #[test]
 fn dsub_a_request_that_never_arrived_gave_a_2_gib_machine() {
     let sandbox = gcp("", "");
-    assert_eq!(sandbox.check("job.yaml")["current"]["machine"], "e2-highcpu-2");
+    assert_eq!(
+        sandbox.check("job.yaml")["current"]["machine"],
+        "e2-highcpu-2"
+    );
     let result = sandbox.advise("job.yaml --memory 80GiB --cpus 8");
     assert_eq!(plan(&result), json!([81920, 8000, "e2-custom-12-84224", 1]));
     assert!(result["recommended"]["usd_per_task_hour"].as_f64() < Some(0.723));
@@ -42,10 +45,19 @@ fn dsub_the_right_vm_had_the_default_request() {
 fn cromwell_and_pudl_work_is_not_moved_to_e2_on_hourly_price() {
     for (policy, family) in [
         ("machineType: n2-standard-16", "n2"),
-        ("machineType: c4d-highmem-16, bootDisk: {type: hyperdisk-balanced}", "c4"),
+        (
+            "machineType: c4d-highmem-16, bootDisk: {type: hyperdisk-balanced}",
+            "c4",
+        ),
     ] {
         let result = gcp("cpuMilli: 16000", policy).advise("job.yaml --memory 60G");
-        assert!(result["recommended"]["machine"].as_str().unwrap().starts_with(family), "{result}");
+        assert!(
+            result["recommended"]["machine"]
+                .as_str()
+                .unwrap()
+                .starts_with(family),
+            "{result}"
+        );
     }
     assert_finding(
         &gcp("cpuMilli: 16000", "").advise("job.yaml --memory 60G"),
@@ -56,16 +68,26 @@ fn cromwell_and_pudl_work_is_not_moved_to_e2_on_hourly_price() {
 
 #[test]
 fn dsub_the_family_changed_and_the_disk_did_not() {
-    for (machine, disk) in
-        [("n4-standard-2", "hyperdisk-balanced"), ("c3-standard-8", "pd-balanced")]
-    {
-        let result = gcp("", &format!("machineType: {machine}, bootDisk: {{type: pd-standard}}"))
-            .check("job.yaml");
+    for (machine, disk) in [
+        ("n4-standard-2", "hyperdisk-balanced"),
+        ("c3-standard-8", "pd-balanced"),
+    ] {
+        let result = gcp(
+            "",
+            &format!("machineType: {machine}, bootDisk: {{type: pd-standard}}"),
+        )
+        .check("job.yaml");
         assert!(faults(&result).starts_with("error:illegal-shape"));
         assert_finding(&result, "illegal-shape", disk);
     }
-    let old_disk = gcp("", "machineType: n2-standard-2, bootDisk: {type: pd-standard}");
-    assert_eq!(old_disk.advise("job.yaml --memory 4G --families n4,c3")["status"], "no_advice");
+    let old_disk = gcp(
+        "",
+        "machineType: n2-standard-2, bootDisk: {type: pd-standard}",
+    );
+    assert_eq!(
+        old_disk.advise("job.yaml --memory 4G --families n4,c3")["status"],
+        "no_advice"
+    );
 }
 
 #[test]
@@ -101,10 +123,21 @@ fn ray_a_head_was_too_small_and_a_node_ran_too_many_tasks() {
 
 #[test]
 fn openneuro_no_8_gib_type_offers_8000_mib() {
-    assert_finding(&aws(2, 8000, "m4.large").check(AWS), "never-scheduled", "at most 7766 MiB");
-    assert_finding(&aws(2, 8000, "m6i.large").check(AWS), "never-scheduled", "at most 7611 MiB");
+    assert_finding(
+        &aws(2, 8000, "m4.large").check(AWS),
+        "never-scheduled",
+        "at most 7766 MiB",
+    );
+    assert_finding(
+        &aws(2, 8000, "m6i.large").check(AWS),
+        "never-scheduled",
+        "at most 7611 MiB",
+    );
     for exact in [4096, 16384] {
-        assert_eq!(faults(&aws(2, exact, "optimal").check(AWS)), "warning:spills-to-larger");
+        assert_eq!(
+            faults(&aws(2, exact, "optimal").check(AWS)),
+            "warning:spills-to-larger"
+        );
     }
 }
 
@@ -112,10 +145,20 @@ fn openneuro_no_8_gib_type_offers_8000_mib() {
 fn people_for_bikes_half_the_memory_was_idle_but_the_disk_was_not() {
     let sandbox = aws(8, 30720, "i3.2xlarge");
     assert_finding(&sandbox.check(AWS), "strands-memory", "30720 of its");
-    assert_eq!(sandbox.advise(&format!("{AWS} --memory 30720M"))["status"], "keep");
+    assert_eq!(
+        sandbox.advise(&format!("{AWS} --memory 30720M"))["status"],
+        "keep"
+    );
     let moved = sandbox.advise(&format!("{AWS} --machine m6id.2xlarge"));
-    assert_finding(&moved, "weaker-machine", "441 GiB of local SSD, and the job has 1769");
-    assert_eq!(aws(8, 30720, "i3").with_runs(runs(2000, 2)).advise(AWS)["status"], "keep");
+    assert_finding(
+        &moved,
+        "weaker-machine",
+        "441 GiB of local SSD, and the job has 1769",
+    );
+    assert_eq!(
+        aws(8, 30720, "i3").with_runs(runs(2000, 2)).advise(AWS)["status"],
+        "keep"
+    );
 }
 
 #[test]
@@ -137,10 +180,17 @@ fn nextflow_a_legacy_override_lost_to_the_definition() {
 
 #[test]
 fn amazon_genomics_a_kill_is_only_a_lower_bound() {
-    let mut killed = Profile { outcome: Outcome::OutOfMemory, ..run_of("w", 1024, 1) };
+    let mut killed = Profile {
+        outcome: Outcome::OutOfMemory,
+        ..run_of("w", 1024, 1)
+    };
     killed.allowance.limit_memory = Some(Bytes::mib(1024));
     let sandbox = aws(1, 1024, "m6a").with_runs(vec![killed]);
-    assert_finding(&sandbox.advise(AWS), "out-of-memory", "true need is unknown");
+    assert_finding(
+        &sandbox.advise(AWS),
+        "out-of-memory",
+        "true need is unknown",
+    );
     assert_eq!(
         plan(&sandbox.advise(&format!("{AWS} --memory 16G --cpus 8"))),
         json!([16384, 8000, "m6a.2xlarge", 1])
@@ -149,15 +199,26 @@ fn amazon_genomics_a_kill_is_only_a_lower_bound() {
 
 #[test]
 fn aws_genomics_8192_vcpus_were_ecs_units() {
-    let result = Sandbox::new().with("job.json", definition(8192.0, 65536)).check("job.json");
-    assert_eq!(faults(&result), "error:never-scheduled warning:unit-mistake");
+    let result = Sandbox::new()
+        .with("job.json", definition(8192.0, 65536))
+        .check("job.json");
+    assert_eq!(
+        faults(&result),
+        "error:never-scheduled warning:unit-mistake"
+    );
     assert_finding(&result, "unit-mistake", "means 8 vCPUs");
 }
 
 #[test]
 fn batch_guide_a_job_over_64_vcpus_outgrew_the_old_optimal() {
-    assert_eq!(faults(&aws(96, 300_000, "c4 m4 r4").check(AWS)), "error:never-scheduled");
-    assert_eq!(aws(96, 300_000, "optimal").check(AWS)["current"]["machine"], "m6i.24xlarge");
+    assert_eq!(
+        faults(&aws(96, 300_000, "c4 m4 r4").check(AWS)),
+        "error:never-scheduled"
+    );
+    assert_eq!(
+        aws(96, 300_000, "optimal").check(AWS)["current"]["machine"],
+        "m6i.24xlarge"
+    );
 }
 
 #[test]
@@ -165,8 +226,13 @@ fn miniwdl_and_ecs_the_overhead_scales_and_a_margin_is_left() {
     let filled = |machine| {
         let submission = json!({"jobDefinition": "w", "arrayProperties": {"size": 2}});
         let sandbox = aws(1, 3000, machine).with("submit.json", submission);
-        plan(&sandbox.advise(&format!("{AWS} --context submit.json --machine {machine} --fill")))
+        plan(&sandbox.advise(&format!(
+            "{AWS} --context submit.json --machine {machine} --fill"
+        )))
     };
     assert_eq!(filled("m6i.large"), json!([3805, 1000, "m6i.large", 2]));
-    assert_eq!(filled("m6a.8xlarge"), json!([62989, 16000, "m6a.8xlarge", 2]));
+    assert_eq!(
+        filled("m6a.8xlarge"),
+        json!([62989, 16000, "m6a.8xlarge", 2])
+    );
 }

@@ -9,7 +9,10 @@ use crate::support::{
 };
 
 fn with_policy(policy: &str) -> Sandbox {
-    Sandbox::new().with("job.yaml", gcp_job("cpuMilli: 8000, memoryMib: 20000", "", policy))
+    Sandbox::new().with(
+        "job.yaml",
+        gcp_job("cpuMilli: 8000, memoryMib: 20000", "", policy),
+    )
 }
 
 fn machine(policy: &str, flags: &str) -> Value {
@@ -37,8 +40,16 @@ fn a_new_machine_keeps_the_hardware() {
             "--memory 60G --cpus 16",
             json!("n2d-standard-16"),
         ),
-        (&format!("machineType: n2-standard-8, {ONE_SSD}"), "--cpus 16 --families n2", Value::Null),
-        ("machineType: g2-standard-8", "--memory 70G", json!("g2-standard-32")),
+        (
+            &format!("machineType: n2-standard-8, {ONE_SSD}"),
+            "--cpus 16 --families n2",
+            Value::Null,
+        ),
+        (
+            "machineType: g2-standard-8",
+            "--memory 70G",
+            json!("g2-standard-32"),
+        ),
         (
             "machineType: c3-standard-8-lssd",
             "--memory 4G --cpus 2 --families c3",
@@ -83,7 +94,10 @@ fn check_knows_what_compute_engine_refuses() {
     for policy in [
         format!("machineType: n1-standard-16, {V100}"),
         format!("machineType: n2-standard-8, {V100}"),
-        format!("machineType: n1-standard-8, {}", V100.replace("count: 1", "count: 3")),
+        format!(
+            "machineType: n1-standard-8, {}",
+            V100.replace("count: 1", "count: 3")
+        ),
         format!("machineType: n2-standard-16, {ONE_SSD}"),
         format!("machineType: e2-standard-8, {ONE_SSD}"),
         "machineType: n4-custom-16-24576".into(),
@@ -95,15 +109,28 @@ fn check_knows_what_compute_engine_refuses() {
             "{policy}"
         );
     }
-    assert_eq!(faults(&with_policy("machineType: g2-standard-8").check("job.yaml")), "");
+    assert_eq!(
+        faults(&with_policy("machineType: g2-standard-8").check("job.yaml")),
+        ""
+    );
 }
 
 #[test]
 fn check_admits_by_nominal_size_and_warns_within_the_margin() {
     for (resource, group, machine, expected) in [
         ("memoryMib: 2048", "", "e2-micro", "error:never-scheduled"),
-        ("memoryMib: 8193", "", "n2-standard-2", "error:never-scheduled"),
-        ("memoryMib: 7000, cpuMilli: 4000", "", "n2-standard-2", "error:never-scheduled"),
+        (
+            "memoryMib: 8193",
+            "",
+            "n2-standard-2",
+            "error:never-scheduled",
+        ),
+        (
+            "memoryMib: 7000, cpuMilli: 4000",
+            "",
+            "n2-standard-2",
+            "error:never-scheduled",
+        ),
         ("memoryMib: 40000000", "", "''", "error:never-scheduled"),
         ("memoryMib: 8192", "", "n2-standard-2", "warning:tight-fit"),
         ("memoryMib: 7000", "", "n2-standard-2", ""),
@@ -113,8 +140,18 @@ fn check_admits_by_nominal_size_and_warns_within_the_margin() {
             "n2-standard-2",
             "warning:overpacked",
         ),
-        ("memoryMib: 7000", "", "n2-highcpu-64", "warning:strands-cpu"),
-        ("memoryMib: 2000", "", "n2-highmem-2", "warning:strands-memory"),
+        (
+            "memoryMib: 7000",
+            "",
+            "n2-highcpu-64",
+            "warning:strands-cpu",
+        ),
+        (
+            "memoryMib: 2000",
+            "",
+            "n2-highmem-2",
+            "warning:strands-memory",
+        ),
         ("memoryMib: 16", "", "e2-highcpu-2", "warning:unit-mistake"),
         (
             "memoryMib: 7000",
@@ -123,9 +160,15 @@ fn check_admits_by_nominal_size_and_warns_within_the_margin() {
             "error:illegal-shape",
         ),
     ] {
-        let sandbox = Sandbox::new()
-            .with("job.yaml", gcp_job(resource, group, &format!("machineType: {machine}")));
-        assert_eq!(faults(&sandbox.check("job.yaml")), expected, "{resource} {group} {machine}");
+        let sandbox = Sandbox::new().with(
+            "job.yaml",
+            gcp_job(resource, group, &format!("machineType: {machine}")),
+        );
+        assert_eq!(
+            faults(&sandbox.check("job.yaml")),
+            expected,
+            "{resource} {group} {machine}"
+        );
     }
 }
 
@@ -133,7 +176,9 @@ fn check_admits_by_nominal_size_and_warns_within_the_margin() {
 fn a_job_is_not_moved_to_a_slower_class_than_it_was_measured_on() {
     let mut measured = runs(5000, 2);
     measured[0].machine.machine_type = Some(Name::fit("n2-standard-8"));
-    let result = with_policy("").with_runs(measured).advise("job.yaml --workload w");
+    let result = with_policy("")
+        .with_runs(measured)
+        .advise("job.yaml --workload w");
     assert_eq!(result["recommended"]["machine"], "n2d-standard-2");
     assert_finding(
         &result,
@@ -149,9 +194,13 @@ fn a_template_is_told_what_its_successor_needs() {
         "machineType": "n1-standard-8", "scheduling": {"provisioningModel": "SPOT"},
         "guestAccelerators": [{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": 1}],
     }});
-    let job = gcp_job("cpuMilli: 8000, memoryMib: 20000", "", "")
-        .replace("policy: {}", "instanceTemplate: global/instanceTemplates/t1");
-    let sandbox = Sandbox::new().with("job.yaml", job).with("t.json", template);
+    let job = gcp_job("cpuMilli: 8000, memoryMib: 20000", "", "").replace(
+        "policy: {}",
+        "instanceTemplate: global/instanceTemplates/t1",
+    );
+    let sandbox = Sandbox::new()
+        .with("job.yaml", job)
+        .with("t.json", template);
     let advise = |flags| sandbox.advise(&format!("job.yaml --context t.json {flags}"));
     assert_finding(
         &advise("--memory 50000M"),
@@ -197,7 +246,12 @@ fn check_lists_each_property_in_which_a_job_differs_from_its_reservation() {
     ] {
         assert_finding(&result, "reservation-mismatch", words);
     }
-    assert_eq!(faults(&result).matches("error:reservation-mismatch").count(), 7);
+    assert_eq!(
+        faults(&result)
+            .matches("error:reservation-mismatch")
+            .count(),
+        7
+    );
 }
 
 #[test]
@@ -208,9 +262,14 @@ fn a_reservation_that_must_be_named_is_used_only_if_it_holds_the_whole_job() {
         let sandbox = Sandbox::new()
             .with("job.yaml", job)
             .with("r.json", reservation(true, free, properties.clone()));
-        let result = sandbox.advise(&format!("job.yaml --context r.json --memory 30000M {flags}"));
+        let result = sandbox.advise(&format!(
+            "job.yaml --context r.json --memory 30000M {flags}"
+        ));
         assert_eq!(faults(&sandbox.check("job.yaml --context r.json")), "");
-        (result["recommended"]["reservation"].clone(), sandbox.read("job.yaml"))
+        (
+            result["recommended"]["reservation"].clone(),
+            sandbox.read("job.yaml"),
+        )
     };
     let (used, job) = advised(2, "", "--region us-central1");
     assert!(
@@ -219,8 +278,14 @@ fn a_reservation_that_must_be_named_is_used_only_if_it_holds_the_whole_job() {
     );
     assert_eq!(advised(1, "", "--region us-central1").0, Value::Null);
     assert_eq!(advised(2, "", "").0, Value::Null);
-    assert_eq!(advised(2, "provisioningModel: SPOT", "--region us-central1").0, Value::Null);
-    assert_eq!(advised(2, "reservation: NO_RESERVATION", "--region us-central1").0, Value::Null);
+    assert_eq!(
+        advised(2, "provisioningModel: SPOT", "--region us-central1").0,
+        Value::Null
+    );
+    assert_eq!(
+        advised(2, "reservation: NO_RESERVATION", "--region us-central1").0,
+        Value::Null
+    );
 }
 
 #[test]
@@ -232,15 +297,24 @@ fn a_described_job_is_told_why_it_failed() {
     };
     for (event, words) in [
         (plain(137), "lack of memory"),
-        ("Job failed due to Spot Preemption".into(), "50001: a Spot VM was preempted"),
+        (
+            "Job failed due to Spot Preemption".into(),
+            "50001: a Spot VM was preempted",
+        ),
         (plain(50002), "use up its memory"),
         (plain(50003), "rebooted"),
         (plain(50004), "stopped responding"),
         (plain(50005), "maxRunDuration"),
         (plain(50006), "recreated"),
         (plain(3), "own program"),
-        ("code - CODE_GCE_QUOTA_EXCEEDED, description - CPUS".into(), "more quota"),
-        ("Job state is set from RUNNING to FAILED".into(), "no event says why"),
+        (
+            "code - CODE_GCE_QUOTA_EXCEEDED, description - CPUS".into(),
+            "more quota",
+        ),
+        (
+            "Job state is set from RUNNING to FAILED".into(),
+            "no event says why",
+        ),
     ] {
         let job = json!({
             "name": "projects/p/locations/europe-west4/jobs/j", "taskGroups": [{"taskCount": "4", "taskSpec": {}}],
@@ -250,7 +324,10 @@ fn a_described_job_is_told_why_it_failed() {
         let result = Sandbox::new().with("job.json", job).check("job.json");
         assert_finding(&result, "job-failed", words);
         assert_eq!(
-            json!([result["current"]["machine"], result["current"]["tasks_per_machine"]]),
+            json!([
+                result["current"]["machine"],
+                result["current"]["tasks_per_machine"]
+            ]),
             json!(["e2-standard-4", 2])
         );
     }
@@ -258,9 +335,14 @@ fn a_described_job_is_told_why_it_failed() {
 
 #[test]
 fn a_job_inside_a_terraform_template_is_refused() {
-    let sandbox = Sandbox::new()
-        .with("job.json", "{\"taskGroups\": [{\n%{ if big }\n\"taskCount\": 2\n%{ endif }\n}]}");
-    sandbox.recommend("check job.json").exits(2).says("job.json:2: this is a template");
+    let sandbox = Sandbox::new().with(
+        "job.json",
+        "{\"taskGroups\": [{\n%{ if big }\n\"taskCount\": 2\n%{ endif }\n}]}",
+    );
+    sandbox
+        .recommend("check job.json")
+        .exits(2)
+        .says("job.json:2: this is a template");
 }
 
 #[test]
@@ -283,33 +365,66 @@ fn a_new_machine_keeps_what_the_runnables_count_on() {
         )
     };
     assert_eq!(
-        advised("container: {options: -p 1:1 --memory 28g}", vec![], "--cpus 2")[2],
+        advised(
+            "container: {options: -p 1:1 --memory 28g}",
+            vec![],
+            "--cpus 2"
+        )[2],
         "n2-highmem-4"
     );
-    assert_eq!(advised("container: {options: -p 80:80}", vec![], "--memory 8000M")[3], 1);
     assert_eq!(
-        advised("container: {options: -p 1:1 --cpuset-cpus=0-7}", runs(500, 1), "")[2],
+        advised("container: {options: -p 80:80}", vec![], "--memory 8000M")[3],
+        1
+    );
+    assert_eq!(
+        advised(
+            "container: {options: -p 1:1 --cpuset-cpus=0-7}",
+            runs(500, 1),
+            ""
+        )[2],
         "n2-highcpu-8"
     );
     assert_eq!(
-        advised("container: {options: -p 1:1 --cpus 8}, background: true", runs(500, 1), "")[2],
+        advised(
+            "container: {options: -p 1:1 --cpus 8}, background: true",
+            runs(500, 1),
+            ""
+        )[2],
         "n2-highcpu-8"
     );
     assert!(advised("script: {text: java -Xmx20g}", runs(500, 1), "")[0].as_u64() > Some(22528));
     assert_eq!(
-        advised("container: {options: -p 1:1 -e OPTS=-Xmx$HEAP}", vec![], "--cpus 2")[2],
+        advised(
+            "container: {options: -p 1:1 -e OPTS=-Xmx$HEAP}",
+            vec![],
+            "--cpus 2"
+        )[2],
         "n2-highmem-4"
     );
     assert_eq!(
-        advised("container: {options: -m 4000m -e OPTS=-Xmx20g}", runs(500, 0), "--cpus 0.1")[0],
+        advised(
+            "container: {options: -m 4000m -e OPTS=-Xmx20g}",
+            runs(500, 0),
+            "--cpus 0.1"
+        )[0],
         4000
     );
     assert!(
-        advised("script: {text: '# java -Xmx20g'}", runs(500, 0), "--cpus 0.1")[0].as_u64()
+        advised(
+            "script: {text: '# java -Xmx20g'}",
+            runs(500, 0),
+            "--cpus 0.1"
+        )[0]
+        .as_u64()
             < Some(1000)
     );
     assert!(
-        advised("container: {options: -m 9g --shm-size 8g}", runs(500, 1), "")[0].as_u64()
+        advised(
+            "container: {options: -m 9g --shm-size 8g}",
+            runs(500, 1),
+            ""
+        )[0]
+        .as_u64()
             >= Some(9216)
     );
 }
@@ -322,9 +437,10 @@ fn a_named_reservation_is_never_asked_for_more_vms_than_it_is_known_to_have() {
         "machineType: n2-standard-8, reservation: paid",
     );
     let advised = |free, flags: &str| {
-        let sandbox = Sandbox::new()
-            .with("job.yaml", &job)
-            .with("r.json", reservation(true, free, json!({"machineType": "n2-standard-8"})));
+        let sandbox = Sandbox::new().with("job.yaml", &job).with(
+            "r.json",
+            reservation(true, free, json!({"machineType": "n2-standard-8"})),
+        );
         sandbox.advise(&format!("job.yaml --memory 20G {flags}"))
     };
     assert_finding(&advised(4, ""), "no-machine-fits", "--context");
@@ -333,7 +449,10 @@ fn a_named_reservation_is_never_asked_for_more_vms_than_it_is_known_to_have() {
         "no-machine-fits",
         "take 4 VMs, and reservation paid has 3",
     );
-    assert_eq!(plan(&advised(4, "--context r.json")), json!([20480, 4000, "n2-standard-8", 1]));
+    assert_eq!(
+        plan(&advised(4, "--context r.json")),
+        json!([20480, 4000, "n2-standard-8", 1])
+    );
 }
 
 #[test]
@@ -342,11 +461,16 @@ fn a_shared_reservation_is_named_in_full_and_none_moves_a_job_out_of_its_region(
     shared[0]["shareSettings"] = json!({"shareType": "ORGANIZATION"});
     let words = "job.yaml --context r.json --memory 20000M --region us-central1";
     let sandbox = with_policy("").with("r.json", shared);
-    let dutch = sandbox
-        .read("job.yaml")
-        .replace("{instances", "{location: {allowedLocations: [regions/europe-west4]}, instances");
+    let dutch = sandbox.read("job.yaml").replace(
+        "{instances",
+        "{location: {allowedLocations: [regions/europe-west4]}, instances",
+    );
     sandbox.advise(words);
-    assert!(sandbox.read("job.yaml").contains("reservation: projects/p/reservations/paid"));
+    assert!(
+        sandbox
+            .read("job.yaml")
+            .contains("reservation: projects/p/reservations/paid")
+    );
     assert_finding(
         &sandbox.with("job.yaml", dutch).advise(words),
         "reservation-unused",
@@ -361,6 +485,8 @@ fn an_mpi_job_whose_packing_is_open_is_not_given_one() {
         "taskCount: 32, permissiveSsh: true",
         "machineType: n2-standard-8",
     );
-    let result = Sandbox::new().with("job.yaml", job).advise("job.yaml --memory 3000M");
+    let result = Sandbox::new()
+        .with("job.yaml", job)
+        .advise("job.yaml --memory 3000M");
     assert_eq!(plan(&result), json!([3000, 1000, "n2-standard-8", null]));
 }

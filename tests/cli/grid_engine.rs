@@ -17,11 +17,19 @@ fn example(edit: &str) -> Sandbox {
 }
 
 fn job(request: &str, body: &str) -> Sandbox {
-    example("").with("job.sh", format!("#!/bin/bash\n#$ -N w\n#$ {request}\n{body}\n"))
+    example("").with(
+        "job.sh",
+        format!("#!/bin/bash\n#$ -N w\n#$ {request}\n{body}\n"),
+    )
 }
 
 fn new_values(result: &Value) -> Vec<&str> {
-    result["edits"].as_array().unwrap().iter().map(|edit| edit["to"].as_str().unwrap()).collect()
+    result["edits"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|edit| edit["to"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
@@ -53,7 +61,11 @@ fn the_site_decides_whether_to_divide() {
 fn a_range_is_told_what_its_top_books_and_the_administrator_what_job_gives_up() {
     let result =
         example("s/threaded 6/threaded 3-6/").advise(&format!("pipeline.sh --memory 8704M {SITE}"));
-    assert_finding(&result, "slot-range", "6 would book 17412 MiB. A fixed count");
+    assert_finding(
+        &result,
+        "slot-range",
+        "6 would book 17412 MiB. A fixed count",
+    );
     assert_finding(&result, "consumable-job", "can overfill its host");
 }
 
@@ -72,12 +84,19 @@ fn qconf_or_the_agents_can_tell_the_site() {
     let qconf = "#!/bin/sh\ncase $1 in -sc) cat qconf-sc.txt ;; -sp) cat qconf-sp.txt ;; esac\n";
     let sandbox = example("").with("bin/qconf", qconf);
     sandbox.shell("chmod +x bin/qconf").exits(0);
-    assert_eq!(new_values(&sandbox.advise("pipeline.sh --memory 8704M")), ["1451M"]);
+    assert_eq!(
+        new_values(&sandbox.advise("pipeline.sh --memory 8704M")),
+        ["1451M"]
+    );
 
     let mut runs = cluster_runs("grid-engine", 800, 810);
-    runs.iter_mut().for_each(|run| run.allowance.booked = Booked::PerJob);
+    runs.iter_mut()
+        .for_each(|run| run.allowance.booked = Booked::PerJob);
     let sandbox = job("-pe threaded 6 -l h_vmem=48G", "").with_runs(runs);
-    assert_eq!(new_values(&sandbox.advise("job.sh --memory 8704M")), ["8704M"]);
+    assert_eq!(
+        new_values(&sandbox.advise("job.sh --memory 8704M")),
+        ["8704M"]
+    );
 }
 
 #[test]
@@ -113,7 +132,11 @@ fn a_placeholder_is_left_and_its_value_printed() {
 fn address_space_counts_only_where_it_is_limited() {
     let sized = |resource: &str| {
         let sandbox = job(&format!("-l {resource}=48G"), "");
-        memory_mib(&sandbox.with_runs(cluster_runs("grid-engine", 1000, 9000)).advise("job.sh"))
+        memory_mib(
+            &sandbox
+                .with_runs(cluster_runs("grid-engine", 1000, 9000))
+                .advise("job.sh"),
+        )
     };
     assert!((9000..13_500).contains(&sized("h_vmem")));
     assert!((1000..1500).contains(&sized("mem_free")));
@@ -134,7 +157,10 @@ fn after_a_failure_nothing_is_lowered_until_a_later_success() {
     for (failed, status) in [(4, "keep"), (3, "change")] {
         let mut runs = cluster_runs("grid-engine", 200, 210);
         runs[failed].outcome = Outcome::Failed;
-        assert_eq!(job("-l h_vmem=48G", "").with_runs(runs).advise("job.sh")["status"], status);
+        assert_eq!(
+            job("-l h_vmem=48G", "").with_runs(runs).advise("job.sh")["status"],
+            status
+        );
     }
 }
 
@@ -144,7 +170,10 @@ fn slots_follow_cpu_use_down_to_a_thread_count_in_the_body() {
         let mut runs = cluster_runs("grid-engine", 800, 810);
         for run in &mut runs {
             run.cpu.mean = Some(MilliCpu::cpus(2));
-            run.cpu.levels = vec![CpuLevel { cores: MilliCpu::cpus(2), duration: run.duration }];
+            run.cpu.levels = vec![CpuLevel {
+                cores: MilliCpu::cpus(2),
+                duration: run.duration,
+            }];
         }
         let sandbox = job("-pe threaded 6 -l h_vmem=8G", body).with_runs(runs);
         let result = sandbox.advise(&format!("job.sh {SITE}"));
@@ -156,7 +185,9 @@ fn slots_follow_cpu_use_down_to_a_thread_count_in_the_body() {
 #[test]
 fn a_heap_is_never_cut_into() {
     let java = || job("-l h_vmem=48G", "java -Xmx19G -jar a.jar");
-    let result = java().with_runs(cluster_runs("grid-engine", 800, 900)).advise("job.sh");
+    let result = java()
+        .with_runs(cluster_runs("grid-engine", 800, 900))
+        .advise("job.sh");
     assert!(memory_mib(&result) >= 21 * 1024);
     assert_finding(&result, "memory-floor", "lower it too");
     assert_eq!(
@@ -164,7 +195,11 @@ fn a_heap_is_never_cut_into() {
         "error:memory-floor warning:no-headroom"
     );
     let canu = job("-pe threaded 16 -l h_vmem=384m", "java -Xmx6g");
-    assert_finding(&canu.check(&format!("job.sh {SITE}")), "memory-floor", "address space");
+    assert_finding(
+        &canu.check(&format!("job.sh {SITE}")),
+        "memory-floor",
+        "address space",
+    );
 }
 
 #[test]
@@ -175,15 +210,20 @@ fn a_limit_that_the_site_sets_by_default_is_raised_too() {
         "h_rss h_rss MEMORY <= YES NO 6G 0\nmem_free mf MEMORY <= YES YES 0 0\n",
     );
     sandbox.advise("job.sh --memory 30822M --context site.txt");
-    assert!(sandbox.read("job.sh").contains("mem_free=30822M\n#$ -l h_rss=30822M\n"));
+    assert!(
+        sandbox
+            .read("job.sh")
+            .contains("mem_free=30822M\n#$ -l h_rss=30822M\n")
+    );
 }
 
 #[test]
 fn a_grant_that_is_not_the_files_is_pointed_out() {
     let mut runs = cluster_runs("grid-engine", 800, 810);
     runs[4].allowance.requested_memory = Some(Bytes::mib(4096));
-    let result =
-        job("-pe threaded 6 -l h_vmem=8G", "").with_runs(runs).advise(&format!("job.sh {SITE}"));
+    let result = job("-pe threaded 6 -l h_vmem=8G", "")
+        .with_runs(runs)
+        .advise(&format!("job.sh {SITE}"));
     assert_finding(&result, "granted-differs", "4096 MiB");
 }
 
@@ -210,12 +250,22 @@ fn check_explains_what_would_stop_or_slow_a_job() {
 fn a_wrapped_script_runs_once_with_its_arguments_and_status() {
     let sandbox = job("-l h_vmem=1G", "echo \"$1\" >>out; exit 3");
     for _ in 0..2 {
-        sandbox.recommend("instrument job.sh --wrap --write").exits(0);
+        sandbox
+            .recommend("instrument job.sh --wrap --write")
+            .exits(0);
     }
-    assert_eq!(sandbox.read("job.sh").matches("snugfit-agent run").count(), 1);
+    assert_eq!(
+        sandbox.read("job.sh").matches("snugfit-agent run").count(),
+        1
+    );
     sandbox.shell("bash job.sh 'a b'").exits(3);
-    assert_eq!((sandbox.read("out"), sandbox.export("").len()), ("a b\n".into(), 1));
-    sandbox.recommend("instrument job.sh --wrap --agent /nowhere --write").exits(0);
+    assert_eq!(
+        (sandbox.read("out"), sandbox.export("").len()),
+        ("a b\n".into(), 1)
+    );
+    sandbox
+        .recommend("instrument job.sh --wrap --agent /nowhere --write")
+        .exits(0);
     sandbox.shell("bash job.sh c").exits(3);
     assert_eq!(sandbox.read("out"), "a b\nc\n");
 }
@@ -230,13 +280,22 @@ fn a_success_beside_the_failure_or_with_no_address_space_settles_nothing() {
         let mut runs = cluster_runs("grid-engine", 200, 210);
         runs[3].outcome = Outcome::Failed;
         change(&mut runs);
-        assert_eq!(job("-l h_vmem=48G", "").with_runs(runs).advise("job.sh")["status"], "keep");
+        assert_eq!(
+            job("-l h_vmem=48G", "").with_runs(runs).advise("job.sh")["status"],
+            "keep"
+        );
     }
 }
 
 #[test]
 fn the_flag_alone_divides_neither_an_mpi_job_nor_a_second_limit_on_resident_memory() {
     let words = "job.sh --memory 6000M --consumable yes";
-    assert_eq!(job("-pe mpi 6 -l h_vmem=8G", "mpirun work").advise(words)["status"], "no_advice");
-    assert_eq!(new_values(&job("-pe smp 6 -l h_vmem=8G,h_rss=8G", "").advise(words)), ["1000M"]);
+    assert_eq!(
+        job("-pe mpi 6 -l h_vmem=8G", "mpirun work").advise(words)["status"],
+        "no_advice"
+    );
+    assert_eq!(
+        new_values(&job("-pe smp 6 -l h_vmem=8G,h_rss=8G", "").advise(words)),
+        ["1000M"]
+    );
 }

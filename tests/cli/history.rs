@@ -20,7 +20,12 @@ fn with_history() -> Sandbox {
         at("01:00", oversized),
         at(
             "02:00",
-            Profile { outcome: Outcome::OutOfMemory, job_id, task_id, ..run_of("etl", 2048, 2) },
+            Profile {
+                outcome: Outcome::OutOfMemory,
+                job_id,
+                task_id,
+                ..run_of("etl", 2048, 2)
+            },
         ),
         at(
             "03:00",
@@ -52,7 +57,9 @@ WASTE is GiB-hours requested and not used. CPUS is the mean use.
         ("--since 2026-03-01T02:30Z", "align"),
     ];
     for (flags, names) in orders {
-        let listed = sandbox.recommend(&format!("list {flags} --format json")).json();
+        let listed = sandbox
+            .recommend(&format!("list {flags} --format json"))
+            .json();
         let listed = listed["workloads"]
             .as_array()
             .unwrap()
@@ -60,7 +67,9 @@ WASTE is GiB-hours requested and not used. CPUS is the mean use.
             .map(|own| own["workload"].as_str().unwrap());
         assert_eq!(listed.collect::<Vec<_>>().join(" "), names, "{flags}");
     }
-    let scoped = sandbox.recommend("--scope genomics list --format json").json();
+    let scoped = sandbox
+        .recommend("--scope genomics list --format json")
+        .json();
     assert_eq!(scoped["workloads"].as_array().unwrap().len(), 1);
     assert_eq!(scoped["workloads"][0]["cpu_cores_mean"], 8.0);
 }
@@ -78,7 +87,10 @@ STARTED (UTC)     TOOK   OUTCOME        PEAK        CPUS  JOB
 2026-03-01 01:00  1h00m  succeeded      900 MiB     1.00  -
 ";
     assert_eq!(sandbox.recommend("show etl").exits(0).stdout, expected);
-    assert_eq!(sandbox.recommend("show align --format json").json()["scope"], "genomics");
+    assert_eq!(
+        sandbox.recommend("show align --format json").json()["scope"],
+        "genomics"
+    );
     sandbox
         .recommend("show elt")
         .exits(1)
@@ -97,7 +109,13 @@ fn export_gives_back_what_the_agent_wrote() {
     let sandbox = with_history();
     let written = sandbox.measure("--workload real", "sleep 0.3");
     assert_eq!(sandbox.export("--workload real"), [written]);
-    assert_eq!((sandbox.export("").len(), sandbox.export("--workload align").len()), (4, 1));
+    assert_eq!(
+        (
+            sandbox.export("").len(),
+            sandbox.export("--workload align").len()
+        ),
+        (4, 1)
+    );
 }
 
 #[test]
@@ -105,21 +123,36 @@ fn export_pages_through_a_local_store_and_is_quiet_on_a_closed_pipe() {
     let sandbox = Sandbox::new();
     sandbox.spool((0..1100).map(|_| run_of("etl", 1, 1)));
     assert_eq!(sandbox.export("").len(), 1100);
-    let ran = sandbox.command("sh").args(["-c", "\"$0\" export | head -n1", RECOMMEND]).ran();
+    let ran = sandbox
+        .command("sh")
+        .args(["-c", "\"$0\" export | head -n1", RECOMMEND])
+        .ran();
     assert_eq!((ran.stdout.lines().count(), &*ran.stderr), (1, ""));
 }
 
 #[test]
 fn names_stay_text_in_a_spreadsheet_and_a_terminal() {
     let sandbox = Sandbox::new();
-    sandbox.spool([Profile { id: Name::fit("one"), ..run_of("=SUM(1,2)", 1, 1) }]);
+    sandbox.spool([Profile {
+        id: Name::fit("one"),
+        ..run_of("=SUM(1,2)", 1, 1)
+    }]);
     let csv = sandbox.recommend("export --format csv").stdout;
     let row = "\"'=SUM(1,2)\",,1970-01-01T00:00:00Z,3600.0,,1048576,1.0,,,succeeded,,,one,,,need,false,false";
     assert_eq!(csv.lines().nth(1), Some(row));
 
     let hostile = "\x1b[2Jwipe\n".repeat(100);
-    sandbox.agent("run -- true").env("SNUGFIT_WORKLOAD", &hostile).ran().exits(0);
-    let shown = sandbox.command(RECOMMEND).args(["show", &hostile]).ran().exits(0).stdout;
+    sandbox
+        .agent("run -- true")
+        .env("SNUGFIT_WORKLOAD", &hostile)
+        .ran()
+        .exits(0);
+    let shown = sandbox
+        .command(RECOMMEND)
+        .args(["show", &hostile])
+        .ran()
+        .exits(0)
+        .stdout;
     assert!(shown.contains("?[2Jwipe?") && !shown.contains('\x1b'));
 }
 
@@ -129,7 +162,11 @@ fn several_at_once_wait_their_turn_and_lose_nothing() {
     sandbox.write("job.yaml", "taskGroups: [{taskSpec: {}}]");
     thread::scope(|scope| {
         for _ in 0..8 {
-            scope.spawn(|| sandbox.recommend("job.yaml --workload etl -- true").exits(0));
+            scope.spawn(|| {
+                sandbox
+                    .recommend("job.yaml --workload etl -- true")
+                    .exits(0)
+            });
         }
     });
     assert_eq!((sandbox.export("").len(), sandbox.spooled()), (8, 0));
@@ -143,19 +180,31 @@ fn the_store_is_free_while_a_command_runs() {
         .command(RECOMMEND)
         .args(["job.yaml", "--format", "json", "--", RECOMMEND, "list"])
         .ran();
-    assert_eq!(ran.exits(0).says("genomics").result()["evidence"]["succeeded"], 1);
+    assert_eq!(
+        ran.exits(0).says("genomics").result()["evidence"]["succeeded"],
+        1
+    );
 }
 
 #[test]
 fn a_collector_that_is_down_is_exit_3() {
-    Sandbox::new().recommend("list --collector 127.0.0.1:0").exits(3).says("Connection refused");
+    Sandbox::new()
+        .recommend("list --collector 127.0.0.1:0")
+        .exits(3)
+        .says("Connection refused");
 }
 
 /// The fixture was written by the release that brought format 1. It is never regenerated.
 #[test]
 fn format_1_of_the_store_and_the_spool_opens_whole() {
     let (sandbox, fixture) = (Sandbox::new(), in_repository("tests/fixtures/format-1"));
-    sandbox.command("cp").arg("-r").arg(fixture.join("home")).arg(".").ran().exits(0);
+    sandbox
+        .command("cp")
+        .arg("-r")
+        .arg(fixture.join("home"))
+        .arg(".")
+        .ran()
+        .exits(0);
     let expected = json_lines(&fs::read_to_string(fixture.join("export.jsonl")).unwrap());
     let exported = sandbox.export("");
     assert_eq!((exported.len(), expected.len()), (3, 3));
@@ -165,5 +214,8 @@ fn format_1_of_the_store_and_the_spool_opens_whole() {
             .iter()
             .for_each(|(field, value)| assert_eq!(&now[field], value, "{field}"));
     }
-    assert_eq!(sandbox.recommend("show etl --format json").json()["runs"], json!(2));
+    assert_eq!(
+        sandbox.recommend("show etl --format json").json()["runs"],
+        json!(2)
+    );
 }

@@ -12,7 +12,9 @@ const UNCHANGED: &str = "SEND ENV\nSTARTED\nRESULT STATE ACCEPT\n";
 
 fn site_with(runs: Vec<Profile>) -> Sandbox {
     let sandbox = Sandbox::new().with_examples("grid-engine").with_runs(runs);
-    sandbox.recommend("jsv --refresh --context qconf-sc.txt --context qconf-sp.txt").exits(0);
+    sandbox
+        .recommend("jsv --refresh --context qconf-sc.txt --context qconf-sp.txt")
+        .exits(0);
     sandbox
 }
 
@@ -21,7 +23,12 @@ fn answer(sandbox: &Sandbox, flags: &str, input: &str) -> String {
     // Nothing listens there, and nothing may try to.
     let words = format!("jsv --deadline-ms 60000 --collector http://127.0.0.1:1 {flags}");
     let input = File::open(sandbox.path("input")).unwrap();
-    sandbox.recommend_command(&words).stdin(input).ran().exits(0).stdout
+    sandbox
+        .recommend_command(&words)
+        .stdin(input)
+        .ran()
+        .exits(0)
+        .stdout
 }
 
 /// From a snapshot as its first release wrote it, but dated far ahead.
@@ -56,7 +63,11 @@ fn any_doubt_about_the_job_leaves_it_unchanged() {
         ("BEGIN", "ENV ADD SNUGFIT_WORKLOAD other\nBEGIN"),
     ];
     for (old, new) in doubts {
-        assert_eq!(answer(&sandbox, "--apply", &JOB.replace(old, new)), UNCHANGED, "{new}");
+        assert_eq!(
+            answer(&sandbox, "--apply", &JOB.replace(old, new)),
+            UNCHANGED,
+            "{new}"
+        );
     }
 }
 
@@ -86,6 +97,9 @@ fn a_snapshot_that_hangs_holds_up_no_job() {
     let sandbox = Sandbox::new().with("input", JOB.repeat(2));
     sandbox.shell("mkfifo stuck").exits(0);
     let input = File::open(sandbox.path("input")).unwrap();
-    let ran = sandbox.recommend_command("jsv --snapshot stuck").stdin(input).ran();
+    let ran = sandbox
+        .recommend_command("jsv --snapshot stuck")
+        .stdin(input)
+        .ran();
     assert_eq!(ran.exits(0).stdout, UNCHANGED.repeat(2));
 }

@@ -24,20 +24,30 @@ const NOT_HERE: [&str; 14] = [
 
 #[test]
 fn the_commands_in_the_readme_and_the_guides_work() {
-    let guides = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let guides = fs::read_dir(in_repository("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let pages = guides
         .chain([in_repository("README.md")])
         .filter(|path| path.extension().is_some_and(|own| own == "md"));
     let mut blocks_run = 0;
     for page in pages {
         let sandbox = Sandbox::new().with("job.sh", "#!/bin/sh\n#SBATCH --mem=8G\n");
-        sandbox.shell(&format!("cp -r {} .", in_repository("examples").display())).exits(0);
+        sandbox
+            .shell(&format!("cp -r {} .", in_repository("examples").display()))
+            .exits(0);
         // In place of submitting the job, which the page for a cluster's users asks for.
         if page.ends_with("cluster-users.md") {
-            sandbox.agent("run --workload job.sh -- true").ran().exits(0);
+            sandbox
+                .agent("run --workload job.sh -- true")
+                .ran()
+                .exits(0);
         }
         let text = fs::read_to_string(&page).unwrap();
-        let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+        let blocks = text
+            .split("```sh\n")
+            .skip(1)
+            .map(|rest| rest.split("```").next().unwrap());
         for block in blocks.filter(|block| !NOT_HERE.iter().any(|sign| block.contains(sign))) {
             let script = block.replace("cargo run --release --", "recommend");
             let folders = [
@@ -47,7 +57,10 @@ fn the_commands_in_the_readme_and_the_guides_work() {
             .map(|own| own.display().to_string());
             let ran = sandbox
                 .command("sh")
-                .args(["-ec", &format!("PATH={}:$PATH\n{script}", folders.join(":"))])
+                .args([
+                    "-ec",
+                    &format!("PATH={}:$PATH\n{script}", folders.join(":")),
+                ])
                 .ran();
             assert!(ran.status.success(), "{}:\n{block}{ran:?}", page.display());
             blocks_run += 1;
@@ -63,10 +76,21 @@ fn every_command_has_an_example_a_man_page_and_completions() {
     let mut commands =
         Vec::from([RECOMMEND, AGENT, COLLECTOR].map(|program| vec![program.to_owned()]));
     while let Some(words) = commands.pop() {
-        let help = sandbox.command(&words[0]).args(&words[1..]).arg("--help").ran().exits(0).stdout;
+        let help = sandbox
+            .command(&words[0])
+            .args(&words[1..])
+            .arg("--help")
+            .ran()
+            .exits(0)
+            .stdout;
         let name = words.join("-").rsplit('/').next().unwrap().to_owned();
         assert!(help.contains("Example"), "{name}");
-        assert!(sandbox.read(&format!("share/man/man1/{name}.1")).contains("Example"), "{name}");
+        assert!(
+            sandbox
+                .read(&format!("share/man/man1/{name}.1"))
+                .contains("Example"),
+            "{name}"
+        );
         assert!(
             words.len() > 1
                 || sandbox
@@ -83,7 +107,9 @@ fn every_command_has_an_example_a_man_page_and_completions() {
             .filter(|line| !line.starts_with("   "))
             .filter_map(|line| line.split_whitespace().next());
         commands.extend(
-            names.filter(|name| *name != "help").map(|name| [&words[..], &[name.into()]].concat()),
+            names
+                .filter(|name| *name != "help")
+                .map(|name| [&words[..], &[name.into()]].concat()),
         );
     }
 }
@@ -125,6 +151,9 @@ fn tables_fit_80_columns() {
         "machines --platform gcp-batch --all",
     ] {
         let said = sandbox.recommend(words).exits(0).stdout;
-        assert!(said.lines().all(|line| line.chars().count() <= 80), "{said}");
+        assert!(
+            said.lines().all(|line| line.chars().count() <= 80),
+            "{said}"
+        );
     }
 }

@@ -18,7 +18,10 @@ fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
         exec 3<a 4<b; head -c1 <&3; head -c1 <&4; sleep 1; exec 3<&- 4<&-; wait";
     for method in ["--method auto", "--method proc"] {
         let both = sandbox.measure(method, together);
-        assert!((127.0..150.0).contains(&mib(&both["peak_memory_bytes"])), "{both}");
+        assert!(
+            (127.0..150.0).contains(&mib(&both["peak_memory_bytes"])),
+            "{both}"
+        );
         assert!(
             mib(&both["peak_rss_bytes"]) < 90.0 && mib(&both["peak_rss_sum_bytes"]) > 128.0,
             "{both}"
@@ -27,7 +30,10 @@ fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
         assert!(mib(&both["peak_address_space_sum_bytes"]) > 128.0, "{both}");
 
         let in_turn = sandbox.measure(method, &format!("{one}; {one}"));
-        assert!((63.0..85.0).contains(&mib(&in_turn["peak_memory_bytes"])), "{in_turn}");
+        assert!(
+            (63.0..85.0).contains(&mib(&in_turn["peak_memory_bytes"])),
+            "{in_turn}"
+        );
         let timeline = in_turn["timeline"]["memory_bytes"].as_array().unwrap();
         assert_eq!(
             timeline.iter().map(|step| step.as_u64()).max().unwrap(),
@@ -52,10 +58,15 @@ fn cpu_time_is_counted_even_in_an_orphan() {
     let used: f64 = sandbox.read("times").split_whitespace().map(seconds).sum();
     let number = |value: &serde_json::Value| value.as_f64().unwrap();
     let total = number(&profile["cpu_cores_mean"]) * number(&profile["duration_s"]);
-    assert!(used > 0.05 && (used - 0.03..used + 0.2).contains(&total), "{used}: {profile}");
+    assert!(
+        used > 0.05 && (used - 0.03..used + 0.2).contains(&total),
+        "{used}: {profile}"
+    );
     let levels = profile["cpu_levels"].as_array().unwrap();
-    let in_levels: f64 =
-        levels.iter().map(|level| number(&level["cores"]) * number(&level["duration_s"])).sum();
+    let in_levels: f64 = levels
+        .iter()
+        .map(|level| number(&level["cores"]) * number(&level["duration_s"]))
+        .sum();
     assert!((in_levels - total).abs() < 0.1, "{profile}");
 }
 
@@ -63,9 +74,17 @@ fn cpu_time_is_counted_even_in_an_orphan() {
 fn a_failed_run_is_a_lower_bound_and_no_argument_is_stored() {
     let sandbox = Sandbox::new();
     let profile = sandbox.measure("--input-bytes 5", "exit 3 # hunter2");
-    let fields =
-        ["outcome", "exit_code", "peak_is_lower_bound", "input_bytes", "requested_memory_bytes"];
-    assert_eq!(json!(fields.map(|field| &profile[field])), json!(["failed", 3, true, 5, null]));
+    let fields = [
+        "outcome",
+        "exit_code",
+        "peak_is_lower_bound",
+        "input_bytes",
+        "requested_memory_bytes",
+    ];
+    assert_eq!(
+        json!(fields.map(|field| &profile[field])),
+        json!(["failed", 3, true, 5, null])
+    );
     assert!(!profile.to_string().contains("hunter2"));
     assert!(
         profile["machine"]["cpus"].as_u64() >= Some(1)
@@ -79,7 +98,10 @@ fn inputs_are_added_up_before_the_command_runs() {
     sandbox.write("inputs/deep/a", "12345");
     sandbox.write("b", "123");
     sandbox.shell("ln -s ../b inputs/link").exits(0);
-    assert_eq!(sandbox.measure("--input inputs --input b", "rm -r inputs")["input_bytes"], 11);
+    assert_eq!(
+        sandbox.measure("--input inputs --input b", "rm -r inputs")["input_bytes"],
+        11
+    );
     sandbox
         .agent("run --input missing -- true")
         .ran()
@@ -97,20 +119,33 @@ fn a_workload_is_named_by_the_first_thing_that_names_it() {
         json!([profile["scope"], profile["workload"]])
     };
     let variables = [("SNUGFIT_WORKLOAD", "variable"), ("BATCH_JOB_ID", "job")];
-    assert_eq!(named("--scope team run --workload flag", &variables), json!(["team", "flag"]));
+    assert_eq!(
+        named("--scope team run --workload flag", &variables),
+        json!(["team", "flag"])
+    );
     assert_eq!(named("run", &variables), json!(["", "variable"]));
     assert_eq!(named("run", &variables[1..]), json!(["", "job"]));
-    assert_eq!(named("run", &[]), json!([sandbox.path("").canonicalize().unwrap(), "sh"]));
+    assert_eq!(
+        named("run", &[]),
+        json!([sandbox.path("").canonicalize().unwrap(), "sh"])
+    );
 }
 
 #[test]
 fn one_batch_attempt_is_one_profile_unless_its_steps_have_names() {
     let sandbox = Sandbox::new();
     let run = |attempt, flags: &str| {
-        let task =
-            [("BATCH_JOB_ID", "etl"), ("BATCH_JOB_UID", "etl-1f0c"), ("BATCH_TASK_INDEX", "3")];
+        let task = [
+            ("BATCH_JOB_ID", "etl"),
+            ("BATCH_JOB_UID", "etl-1f0c"),
+            ("BATCH_TASK_INDEX", "3"),
+        ];
         let mut agent = sandbox.agent(&format!("run {flags} -- true"));
-        agent.envs(task).env("BATCH_TASK_RETRY_ATTEMPT", attempt).ran().exits(0);
+        agent
+            .envs(task)
+            .env("BATCH_TASK_RETRY_ATTEMPT", attempt)
+            .ran()
+            .exits(0);
     };
     run("0", "");
     run("0", "--workload etl");
@@ -121,12 +156,24 @@ fn one_batch_attempt_is_one_profile_unless_its_steps_have_names() {
         ("BATCH_TASK_INDEX", "3"),
         ("BATCH_TASK_RETRY_ATTEMPT", "1"),
     ];
-    sandbox.agent("run -- true").envs(task).env("SNUGFIT_WORKLOAD", "upload").ran().exits(0);
-    let mut ids: Vec<String> =
-        sandbox.export("").iter().map(|p| p["id"].as_str().unwrap().into()).collect();
+    sandbox
+        .agent("run -- true")
+        .envs(task)
+        .env("SNUGFIT_WORKLOAD", "upload")
+        .ran()
+        .exits(0);
+    let mut ids: Vec<String> = sandbox
+        .export("")
+        .iter()
+        .map(|p| p["id"].as_str().unwrap().into())
+        .collect();
     ids.sort();
     assert_eq!(
         ids,
-        ["gcp-batch//etl-1f0c/3//0", "gcp-batch//etl-1f0c/3//1", "gcp-batch//etl-1f0c/3/upload/1"]
+        [
+            "gcp-batch//etl-1f0c/3//0",
+            "gcp-batch//etl-1f0c/3//1",
+            "gcp-batch//etl-1f0c/3/upload/1"
+        ]
     );
 }

@@ -14,14 +14,27 @@ const WITH_UNITS: &str = "task_id\thash\tname\tstatus\texit\tsubmit\tduration\tr
 ";
 
 fn config(rows: &str, flags: &str) -> String {
-    let sandbox = Sandbox::new()
-        .with("trace.txt", format!("process\tstatus\texit\trealtime\tpeak_rss\tmemory\n{rows}"));
-    sandbox.recommend(&format!("nextflow trace.txt {flags}")).exits(0).stdout
+    let sandbox = Sandbox::new().with(
+        "trace.txt",
+        format!("process\tstatus\texit\trealtime\tpeak_rss\tmemory\n{rows}"),
+    );
+    sandbox
+        .recommend(&format!("nextflow trace.txt {flags}"))
+        .exits(0)
+        .stdout
 }
 
 fn ladder(config: &str) -> Vec<u64> {
-    let list = config.split("memory = { [").nth(1).unwrap().split(']').next().unwrap();
-    list.split(", ").map(|size| size.trim_end_matches(".MB").parse().unwrap()).collect()
+    let list = config
+        .split("memory = { [")
+        .nth(1)
+        .unwrap()
+        .split(']')
+        .next()
+        .unwrap();
+    list.split(", ")
+        .map(|size| size.trim_end_matches(".MB").parse().unwrap())
+        .collect()
 }
 
 #[test]
@@ -35,8 +48,14 @@ fn both_forms_give_the_same_runs_and_a_cached_row_adds_none() {
     };
     let runs = export(RAW);
     assert_eq!(export(WITH_UNITS), runs);
-    assert_eq!(export(&WITH_UNITS.replace('\t', ",").replace('\n', "\r\n")), runs);
-    let run = runs.iter().find(|run| run["outcome"] == "succeeded").unwrap();
+    assert_eq!(
+        export(&WITH_UNITS.replace('\t', ",").replace('\n', "\r\n")),
+        runs
+    );
+    let run = runs
+        .iter()
+        .find(|run| run["outcome"] == "succeeded")
+        .unwrap();
     let read = json!([
         runs.len(),
         run["workload"],
@@ -45,7 +64,10 @@ fn both_forms_give_the_same_runs_and_a_cached_row_adds_none() {
         mib(&run["peak_memory_bytes"]),
         run["cpu_cores_mean"]
     ]);
-    assert_eq!(read, json!([2, "A:ALIGN", "2026-03-25T14:06:00Z", 3723.0, 1536.0, 2.22]));
+    assert_eq!(
+        read,
+        json!([2, "A:ALIGN", "2026-03-25T14:06:00Z", 3723.0, 1536.0, 2.22])
+    );
 }
 
 #[test]
@@ -61,8 +83,9 @@ fn the_config_is_the_same_from_the_file_and_from_the_store() {
 
 #[test]
 fn no_size_just_misses_a_machine_or_the_peak() {
-    for (peak, policy) in
-        (7000..8600).step_by(400).flat_map(|peak| [(peak, "safe"), (peak, "thrifty")])
+    for (peak, policy) in (7000..8600)
+        .step_by(400)
+        .flat_map(|peak| [(peak, "safe"), (peak, "thrifty")])
     {
         let rows = format!("P\tCOMPLETED\t0\t1h\t{peak} MB\t12 GB\n").repeat(30);
         let sizes = ladder(&config(&rows, &format!("--policy {policy}")));
@@ -83,7 +106,10 @@ fn no_size_just_misses_a_machine_or_the_peak() {
 fn a_kill_is_outgrown_and_a_name_stays_text() {
     let config = config("!a'b.*\tFAILED\t137\t1h\t-\t6 GB\n", "");
     assert_eq!(ladder(&config)[0], 12_288);
-    assert!(config.contains(r"withName: '\\x{21}a\\x{27}b\\x{2e}\\x{2a}' {"), "{config}");
+    assert!(
+        config.contains(r"withName: '\\x{21}a\\x{27}b\\x{2e}\\x{2a}' {"),
+        "{config}"
+    );
 }
 
 #[test]
@@ -94,6 +120,8 @@ fn a_kill_of_unknown_size_stands_until_that_task_succeeds() {
         );
         let sandbox = Sandbox::new().with("trace.txt", trace);
         sandbox.recommend("nextflow trace.txt").exits(status);
-        sandbox.recommend("nextflow trace.txt --output trace.txt").exits(2);
+        sandbox
+            .recommend("nextflow trace.txt --output trace.txt")
+            .exits(2);
     }
 }

@@ -13,14 +13,23 @@ const SCRIPT: &str = "#!/bin/sh\n#SBATCH -J w -c8 --mem=48G @\n";
 #[test]
 fn an_array_gets_more_headroom_than_one_task() {
     let sized = |script: &str, platform| {
-        let sandbox =
-            Sandbox::new().with("job.sh", script).with_runs(cluster_runs(platform, 1000, 1000));
+        let sandbox = Sandbox::new()
+            .with("job.sh", script)
+            .with_runs(cluster_runs(platform, 1000, 1000));
         memory_mib(&sandbox.advise("job.sh --cpus 1"))
     };
     let one = sized(&SCRIPT.replace("-c8", "").replace('@', ""), "slurm");
-    let many = sized(&SCRIPT.replace("-c8", "").replace('@', "--array=1-100:2,500%9"), "slurm");
+    let many = sized(
+        &SCRIPT
+            .replace("-c8", "")
+            .replace('@', "--array=1-100:2,500%9"),
+        "slurm",
+    );
     assert!(many > one * 6 / 5);
-    assert_eq!(sized("#$ -N w -t 1-51 -l h_vmem=48G\n", "grid-engine"), many);
+    assert_eq!(
+        sized("#$ -N w -t 1-51 -l h_vmem=48G\n", "grid-engine"),
+        many
+    );
 }
 
 #[test]
@@ -34,12 +43,24 @@ fn the_next_input_and_the_policy_reach_the_advice() {
     let with_inputs = || {
         runs(1000, 1)
             .into_iter()
-            .map(|run| Profile { input: Some(Bytes::mib(1024)), ..run })
+            .map(|run| Profile {
+                input: Some(Bytes::mib(1024)),
+                ..run
+            })
             .collect()
     };
-    assert_eq!(memory_mib(&advise(with_inputs(), "--input-bytes 1073741824")), 1314);
-    assert_eq!(memory_mib(&advise(with_inputs(), "--input-bytes 4GiB")), 5064);
-    finding(&advise(runs(1000, 1), "--input-bytes 4GiB"), "input-unknown");
+    assert_eq!(
+        memory_mib(&advise(with_inputs(), "--input-bytes 1073741824")),
+        1314
+    );
+    assert_eq!(
+        memory_mib(&advise(with_inputs(), "--input-bytes 4GiB")),
+        5064
+    );
+    finding(
+        &advise(runs(1000, 1), "--input-bytes 4GiB"),
+        "input-unknown",
+    );
     let thrifty = advise(runs(1000, 1), "--policy thrifty");
     assert_eq!(thrifty["attempts_mib"][0], memory_mib(&thrifty));
     assert_eq!(thrifty["evidence"]["confidence"], "medium");
@@ -55,7 +76,8 @@ fn a_slowdown_is_weighed_against_the_time_limit() {
             duration: Millis(minutes * 60_000),
         };
         let mut runs = runs(100, 1);
-        runs.iter_mut().for_each(|run| run.cpu.levels = vec![level(1, 48), level(8, 12)]);
+        runs.iter_mut()
+            .for_each(|run| run.cpu.levels = vec![level(1, 48), level(8, 12)]);
         runs
     };
     let files = |minutes: u32| {
@@ -73,9 +95,11 @@ fn a_slowdown_is_weighed_against_the_time_limit() {
             format!("#$ -pe smp 8 -l mem_free=1G,h_rt=:{minutes}:\n"),
         ]
     };
-    for (minutes, cpu_milli, words) in
-        [(600, 4000, None), (80, 4000, Some("about 1h12m")), (70, 8000, Some("not lowered"))]
-    {
+    for (minutes, cpu_milli, words) in [
+        (600, 4000, None),
+        (80, 4000, Some("about 1h12m")),
+        (70, 8000, Some("not lowered")),
+    ] {
         for file in files(minutes) {
             let sandbox = Sandbox::new().with("job.yaml", &file).with_runs(phased());
             let result =
@@ -94,10 +118,18 @@ fn older_runs_are_read_only_if_one_of_them_was_larger() {
     for (oldest_peak, read) in [(1000, 1000), (9000, 1200)] {
         let mut history = Vec::from_iter((0..1200).map(|task| full_profile("w", 0, task)));
         history[0].memory.peak = Some(Bytes::mib(oldest_peak));
-        let sandbox = Sandbox::new().with("job.json", definition(1.0, 60_000)).with_runs(history);
-        let result = sandbox.recommend("job.json --format json").exits(0).result();
+        let sandbox = Sandbox::new()
+            .with("job.json", definition(1.0, 60_000))
+            .with_runs(history);
+        let result = sandbox
+            .recommend("job.json --format json")
+            .exits(0)
+            .result();
         assert_eq!(
-            (&result["evidence"]["runs"], memory_mib(&result) > oldest_peak),
+            (
+                &result["evidence"]["runs"],
+                memory_mib(&result) > oldest_peak
+            ),
             (&read.into(), true)
         );
     }

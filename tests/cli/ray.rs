@@ -19,15 +19,60 @@ fn cluster(resources: &str, config: &str) -> Sandbox {
 #[test]
 fn the_declared_cpus_follow_only_when_that_is_safe() {
     for (before, flags, machine, after) in [
-        ("resources: {CPU: 4}", "--memory 28G --cpus 8", "n2-standard-8", "resources: {CPU: 8}"),
-        ("resources: {CPU: 0}", "--memory 28G --cpus 8", "n2-standard-8", "resources: {CPU: 0}"),
-        ("resources: {CPU: 2}", "--memory 28G --cpus 8", "n2-standard-8", "resources: {CPU: 2}"),
-        ("resources: {}", "--memory 28G --cpus 8", "n2-standard-8", "resources: {}"),
-        ("resources: {}", "--memory 59G", "n2-highmem-8", "resources: {CPU: 4}"),
-        ("max_workers: 0", "--memory 59G", "n2-highmem-8", "resources:\n      CPU: 4"),
-        ("resources: {}", "--memory 59G --fill", "n2-highmem-8", "resources: {CPU: 4}"),
-        ("resources: {CPU: 32}", "--memory 28G --cpus 4", "n2-highmem-4", "resources: {CPU: 4}"),
-        ("resources: {CPU: 4}", "--cpus 8", "n2-standard-8", "resources: {CPU: 8}"),
+        (
+            "resources: {CPU: 4}",
+            "--memory 28G --cpus 8",
+            "n2-standard-8",
+            "resources: {CPU: 8}",
+        ),
+        (
+            "resources: {CPU: 0}",
+            "--memory 28G --cpus 8",
+            "n2-standard-8",
+            "resources: {CPU: 0}",
+        ),
+        (
+            "resources: {CPU: 2}",
+            "--memory 28G --cpus 8",
+            "n2-standard-8",
+            "resources: {CPU: 2}",
+        ),
+        (
+            "resources: {}",
+            "--memory 28G --cpus 8",
+            "n2-standard-8",
+            "resources: {}",
+        ),
+        (
+            "resources: {}",
+            "--memory 59G",
+            "n2-highmem-8",
+            "resources: {CPU: 4}",
+        ),
+        (
+            "max_workers: 0",
+            "--memory 59G",
+            "n2-highmem-8",
+            "resources:\n      CPU: 4",
+        ),
+        (
+            "resources: {}",
+            "--memory 59G --fill",
+            "n2-highmem-8",
+            "resources: {CPU: 4}",
+        ),
+        (
+            "resources: {CPU: 32}",
+            "--memory 28G --cpus 4",
+            "n2-highmem-4",
+            "resources: {CPU: 4}",
+        ),
+        (
+            "resources: {CPU: 4}",
+            "--cpus 8",
+            "n2-standard-8",
+            "resources: {CPU: 8}",
+        ),
     ] {
         let sandbox = cluster(before, "machineType: zones/z/machineTypes/n2-standard-4");
         sandbox.advise(&format!("c.yaml --families n2 {flags}"));
@@ -41,10 +86,15 @@ fn the_declared_cpus_follow_only_when_that_is_safe() {
 
 #[test]
 fn declared_memory_moves_with_the_machine_and_more_tasks_are_pointed_out() {
-    let sandbox = cluster("resources: {CPU: 8, memory: 16000000000}", "machineType: n2-standard-8");
+    let sandbox = cluster(
+        "resources: {CPU: 8, memory: 16000000000}",
+        "machineType: n2-standard-8",
+    );
     sandbox.advise("c.yaml --machine n2-standard-4");
     assert!(
-        sandbox.read("c.yaml").contains("{CPU: 4, memory: 7935623168}"),
+        sandbox
+            .read("c.yaml")
+            .contains("{CPU: 4, memory: 7935623168}"),
         "{}",
         sandbox.read("c.yaml")
     );
@@ -58,7 +108,9 @@ fn declared_memory_moves_with_the_machine_and_more_tasks_are_pointed_out() {
 #[test]
 fn history_is_scaled_to_the_tasks_that_will_run_at_once() {
     let mut on_four = runs(8000, 1);
-    on_four.iter_mut().for_each(|run| run.allowance.limit_cpus = Some(MilliCpu::cpus(4)));
+    on_four
+        .iter_mut()
+        .for_each(|run| run.allowance.limit_cpus = Some(MilliCpu::cpus(4)));
     let sandbox = cluster("resources: {CPU: 4}", "machineType: n2-highmem-4").with_runs(on_four);
     assert_eq!(
         plan(&sandbox.advise("c.yaml --workload w --families n2")),
@@ -73,9 +125,13 @@ fn history_is_scaled_to_the_tasks_that_will_run_at_once() {
 #[test]
 fn spot_is_read_from_a_list_or_a_map() {
     let cost = |scheduling| {
-        let sandbox =
-            cluster("resources: {}", &format!("machineType: n2-standard-2, {scheduling}"));
-        sandbox.check("c.yaml")["current"]["usd_per_task_hour"].as_f64().unwrap()
+        let sandbox = cluster(
+            "resources: {}",
+            &format!("machineType: n2-standard-2, {scheduling}"),
+        );
+        sandbox.check("c.yaml")["current"]["usd_per_task_hour"]
+            .as_f64()
+            .unwrap()
     };
     assert_eq!(
         cost("scheduling: [{preemptible: true}]"),
@@ -97,8 +153,11 @@ fn check_compares_what_is_declared_with_the_machine() {
     ] {
         assert_eq!(
             faults(
-                &cluster(&format!("resources: {resources}"), "machineType: n1-standard-2")
-                    .check("c.yaml")
+                &cluster(
+                    &format!("resources: {resources}"),
+                    "machineType: n1-standard-2"
+                )
+                .check("c.yaml")
             ),
             expected,
             "{resources}"
@@ -113,7 +172,11 @@ fn check_compares_what_is_declared_with_the_machine() {
 fn a_tpu_gets_no_advice() {
     let sandbox = cluster("resources: {TPU: 4}", "acceleratorType: v4-8");
     assert_eq!(faults(&sandbox.check("c.yaml")), "warning:machine-unknown");
-    assert_finding(&sandbox.advise("c.yaml --memory 8G --cpus 2"), "machine-unknown", "TPU");
+    assert_finding(
+        &sandbox.advise("c.yaml --memory 8G --cpus 2"),
+        "machine-unknown",
+        "TPU",
+    );
 }
 
 #[test]
@@ -122,12 +185,21 @@ fn the_start_commands_options_count_as_declared() {
         let sandbox =
             cluster("resources: {}", "machineType: n2-highmem-8").with_runs(runs(2000, 1));
         sandbox.write("c.yaml", sandbox.read("c.yaml") + rest);
-        (sandbox.advise(&format!("c.yaml --workload w {flags}")), sandbox.read("c.yaml"))
+        (
+            sandbox.advise(&format!("c.yaml --workload w {flags}")),
+            sandbox.read("c.yaml"),
+        )
     };
     let start = |options| format!("head_start_ray_commands: [ray start --head {options}]");
-    assert!(advised(&start("--num-cpus=0"), "--memory 100G").1.contains("resources: {}"));
     assert!(
-        advised(&start("--num-cpus=8"), "--memory 6G --cpus 2").1.contains("resources: {CPU: 2}")
+        advised(&start("--num-cpus=0"), "--memory 100G")
+            .1
+            .contains("resources: {}")
+    );
+    assert!(
+        advised(&start("--num-cpus=8"), "--memory 6G --cpus 2")
+            .1
+            .contains("resources: {CPU: 2}")
     );
     assert_eq!(
         advised(&start("--object-store-memory=$STORE"), "--families n2").0["status"],

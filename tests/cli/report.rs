@@ -42,10 +42,15 @@ fn it_ranks_warns_and_shows_a_job_files_diff() {
         .recommend("report etl.yaml missing.yaml --output out.html")
         .exits(2)
         .says("missing.yaml");
-    sandbox.recommend("report etl.yaml --output etl.yaml").exits(2);
+    sandbox
+        .recommend("report etl.yaml --output etl.yaml")
+        .exits(2);
     assert_eq!(sandbox.read("etl.yaml"), before);
     let text = text_of(&sandbox.read("out.html"));
-    let position = |words: &str| text.find(words).unwrap_or_else(|| panic!("no {words} in {text}"));
+    let position = |words: &str| {
+        text.find(words)
+            .unwrap_or_else(|| panic!("no {words} in {text}"))
+    };
     let order = [
         "At risk",
         "assemble: a run was killed",
@@ -57,5 +62,9 @@ fn it_ranks_warns_and_shows_a_job_files_diff() {
         "+++ etl.yaml",
     ];
     assert!(order[..5].iter().map(|words| position(words)).is_sorted());
-    assert!(order[5..].iter().all(|words| position(words) > position("Each workload")));
+    assert!(
+        order[5..]
+            .iter()
+            .all(|words| position(words) > position("Each workload"))
+    );
 }

@@ -13,7 +13,12 @@ fn repository() -> Sandbox {
         .with("ci/odd.yaml", "a: [")
         .with("node_modules/job.yaml", "taskGroups: [")
         .with(".git/job.yaml", "taskGroups: [");
-    sandbox.shell(&format!("cp -r {} jobs", in_repository("examples").display())).exits(0);
+    sandbox
+        .shell(&format!(
+            "cp -r {} jobs",
+            in_repository("examples").display()
+        ))
+        .exits(0);
     sandbox
 }
 
@@ -22,7 +27,12 @@ fn a_folder_is_searched_past_what_is_no_job_and_past_a_broken_one() {
     let sandbox = repository();
     let clean = sandbox.recommend("check .").exits(0);
     assert!(
-        clean.stdout.lines().last().unwrap().starts_with("8 jobs in 7 files: 0 errors, "),
+        clean
+            .stdout
+            .lines()
+            .last()
+            .unwrap()
+            .starts_with("8 jobs in 7 files: 0 errors, "),
         "{}",
         clean.stdout
     );
@@ -36,10 +46,20 @@ fn a_folder_is_searched_past_what_is_no_job_and_past_a_broken_one() {
     sandbox.write("b/latin.sh", b"#!/bin/sh\n# caf\xe9\n#SBATCH --mem=1G\n");
     sandbox.write(
         "b/wide.yaml",
-        Vec::from_iter("\u{feff}taskGroups: []".encode_utf16().flat_map(u16::to_le_bytes)),
+        Vec::from_iter(
+            "\u{feff}taskGroups: []"
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes),
+        ),
     );
-    sandbox.recommend("check b").exits(2).says("latin.sh:2").says("wide.yaml:1");
-    sandbox.shell("mkdir c && mv jobs/aws-batch/compute-environment.json c").exits(0);
+    sandbox
+        .recommend("check b")
+        .exits(2)
+        .says("latin.sh:2")
+        .says("wide.yaml:1");
+    sandbox
+        .shell("mkdir c && mv jobs/aws-batch/compute-environment.json c")
+        .exits(0);
     sandbox
         .recommend("check jobs/aws-batch c")
         .exits(0)
@@ -55,8 +75,14 @@ fn a_folder_is_searched_past_what_is_no_job_and_past_a_broken_one() {
         .recommend("report jobs --output jobs/ray/cluster.yaml")
         .exits(2)
         .says("one of the inputs");
-    sandbox.recommend("check docs").exits(2).says("no job found");
-    sandbox.recommend("advise jobs --memory 1G").exits(2).says("is a folder");
+    sandbox
+        .recommend("check docs")
+        .exits(2)
+        .says("no job found");
+    sandbox
+        .recommend("advise jobs --memory 1G")
+        .exits(2)
+        .says("is a folder");
 }
 
 #[test]
@@ -93,7 +119,10 @@ fn the_gate_fails_on_what_it_is_told_to() {
 #[test]
 fn markdown_keeps_a_users_text_as_text() {
     let sandbox = Sandbox::new().with("<b>@all|.sh", "#!/bin/sh\n#SBATCH --mem=8G # ```\n");
-    let said = sandbox.recommend("<b>@all|.sh --memory 2G --format markdown").exits(0).stdout;
+    let said = sandbox
+        .recommend("<b>@all|.sh --memory 2G --format markdown")
+        .exits(0)
+        .stdout;
     assert!(
         said.starts_with(
             "### \\<b\\>\\@&#8203;all\\|.sh: slurm sbatch\n\n**Asks for 75% less memory.**\n"
@@ -103,7 +132,11 @@ fn markdown_keeps_a_users_text_as_text() {
     assert!(said.contains("|---|---|---|\n| Memory per task | 8192 MiB | 2048 MiB |\n"));
     assert!(said.contains("\n````diff\n") && said.ends_with("\n````\n"));
     assert!(
-        sandbox.recommend("check . --format markdown").exits(0).stdout.ends_with("No findings.\n")
+        sandbox
+            .recommend("check . --format markdown")
+            .exits(0)
+            .stdout
+            .ends_with("No findings.\n")
     );
 }
 
@@ -117,7 +150,10 @@ fn a_teams_file_gives_defaults_that_flags_override() {
     );
     sandbox.write("snugfit.toml", team);
     sandbox.spool(runs(1000, 1));
-    sandbox.agent(&format!("flush {}", collector.flag())).ran().exits(0);
+    sandbox
+        .agent(&format!("flush {}", collector.flag()))
+        .ran()
+        .exits(0);
     let advise = |flags: &str| {
         sandbox
             .recommend_command(&format!("w.yaml --workload w {flags}"))
@@ -126,12 +162,18 @@ fn a_teams_file_gives_defaults_that_flags_override() {
     };
     let said = advise("").exits(0).stdout;
     assert!(
-        ["europe-west4", "cheapest attempts", " n2d-"].iter().all(|words| said.contains(words)),
+        ["europe-west4", "cheapest attempts", " n2d-"]
+            .iter()
+            .all(|words| said.contains(words)),
         "{said}"
     );
-    let said = advise("--region us-central1 --policy safe --families n2").exits(0).stdout;
+    let said = advise("--region us-central1 --policy safe --families n2")
+        .exits(0)
+        .stdout;
     assert!(
-        !["europe-west4", "cheapest attempts", " n2d-"].iter().any(|words| said.contains(words)),
+        !["europe-west4", "cheapest attempts", " n2d-"]
+            .iter()
+            .any(|words| said.contains(words)),
         "{said}"
     );
     assert!(advise("--collector=").exits(1).stdout.contains("no runs"));

@@ -15,20 +15,31 @@ fn job(rest: &str) -> Sandbox {
 fn the_directive_that_sbatch_takes_is_edited_in_its_own_form() {
     let scripts = [
         ("#SBATCH -c6 --mem=@\n", "8G", "1500M"),
-        ("#SBATCH --mem=1G\n#SBATCH --mem @ # why\nwork\n#SBATCH --mem=1G\n", "16GB", "1500MB"),
+        (
+            "#SBATCH --mem=1G\n#SBATCH --mem @ # why\nwork\n#SBATCH --mem=1G\n",
+            "16GB",
+            "1500MB",
+        ),
         (
             "#SBATCH -c 6\n #SBATCH --mem=1G\n# SBATCH --mem=1G\n#SBATCH --mem-per-c=@\n",
             "8G",
             "250M",
         ),
         ("#SBATCH -N1 -n2 -c2 --mem-per-cpu=@\n", "3800", "375"),
-        ("#SBATCH --mem=@\necho '#SBATCH --mem=1G' >next.sh\n", "8g", "1500M"),
+        (
+            "#SBATCH --mem=@\necho '#SBATCH --mem=1G' >next.sh\n",
+            "8g",
+            "1500M",
+        ),
         ("#SBATCH --mem=1G\n#PBS -l mem=@\n", "2gb", "1500mb"),
     ];
     for (script, old, new) in scripts {
         let sandbox = job(&script.replace('@', old));
         sandbox.advise("job.sh --memory 1500M");
-        assert_eq!(sandbox.read("job.sh"), job(&script.replace('@', new)).read("job.sh"));
+        assert_eq!(
+            sandbox.read("job.sh"),
+            job(&script.replace('@', new)).read("job.sh")
+        );
     }
 }
 
@@ -36,7 +47,11 @@ fn the_directive_that_sbatch_takes_is_edited_in_its_own_form() {
 fn fewer_cpus_keep_the_memory_that_the_job_has_in_all() {
     let sandbox = Sandbox::new().with_examples("slurm");
     sandbox.advise("align.sh --cpus 2");
-    assert!(sandbox.read("align.sh").contains("task=2\n#SBATCH --mem-per-cpu=24G\n"));
+    assert!(
+        sandbox
+            .read("align.sh")
+            .contains("task=2\n#SBATCH --mem-per-cpu=24G\n")
+    );
 }
 
 #[test]
@@ -49,8 +64,13 @@ fn shared_pages_count_for_each_process_unless_the_site_is_known_not_to() {
     ];
     for (site, peak) in sites {
         let mut runs = cluster_runs("slurm", 1000, 20_000);
-        runs.iter_mut().for_each(|run| run.memory.rss_sum = Some(Bytes::mib(5000)));
-        let flags = if site.is_some() { "--context site.txt" } else { "" };
+        runs.iter_mut()
+            .for_each(|run| run.memory.rss_sum = Some(Bytes::mib(5000)));
+        let flags = if site.is_some() {
+            "--context site.txt"
+        } else {
+            ""
+        };
         let sandbox = job("#SBATCH -J w -c6 --mem=48G\n")
             .with_runs(runs)
             .with("site.txt", site.unwrap_or_default());
@@ -70,13 +90,20 @@ fn check_finds_what_sbatch_refuses_or_ignores() {
         ("#SBATCH --mem=1G\r\n", "error:line-ends"),
         ("#SBATCH -c6 --mem-per-cpu=8G\n", "error:no-host-fits"),
         ("#SBATCH -c17 --mem=1G\n", "error:no-host-fits"),
-        ("#SBATCH --mem=1G\nset -e\n#SBATCH -c4\n", "warning:directive-ignored"),
+        (
+            "#SBATCH --mem=1G\nset -e\n#SBATCH -c4\n",
+            "warning:directive-ignored",
+        ),
         ("#SBATCH --mem=16\n", "warning:unit-mistake"),
         ("#SBATCH --mem=1500K\n", ""),
     ];
     for (script, expected) in cases {
         let sandbox = job(script).with("nodes.txt", cluster_sample("slurm-scontrol-show-node.txt"));
-        assert_eq!(faults(&sandbox.check("job.sh --context nodes.txt")), expected, "{script}");
+        assert_eq!(
+            faults(&sandbox.check("job.sh --context nodes.txt")),
+            expected,
+            "{script}"
+        );
     }
 }
 
@@ -92,7 +119,9 @@ fn what_the_commands_count_on_is_not_taken_away() {
     for body in bodies {
         let sandbox = job(&format!("#SBATCH -J w -c6 --mem=48G\n{body}\n"));
         assert_eq!(
-            sandbox.with_runs(cluster_runs("slurm", 1000, 1000)).advise("job.sh")["status"],
+            sandbox
+                .with_runs(cluster_runs("slurm", 1000, 1000))
+                .advise("job.sh")["status"],
             "keep",
             "{body}"
         );
@@ -119,10 +148,16 @@ fn a_size_for_each_cpu_holds_for_a_small_step_a_smaller_grant_and_more_ranks() {
 #[test]
 fn the_wrapper_goes_below_both_kinds_of_directive() {
     let sandbox = job("#$ -l h_vmem=1G\n#SBATCH --mem=1G\nwork\n");
-    sandbox.recommend("instrument job.sh --unit qsub --wrap --write").exits(0);
+    sandbox
+        .recommend("instrument job.sh --unit qsub --wrap --write")
+        .exits(0);
     assert!(sandbox.read("job.sh").contains("1G\n#SBATCH --mem=1G\n[ "));
     sandbox.write("bare.sh", "#$ -cwd\nwork\n");
     assert!(
-        sandbox.recommend("instrument bare.sh --wrap").exits(1).stdout.contains("names no shell")
+        sandbox
+            .recommend("instrument bare.sh --wrap")
+            .exits(1)
+            .stdout
+            .contains("names no shell")
     );
 }

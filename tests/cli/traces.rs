@@ -15,7 +15,12 @@ const CLEAN: &str = "workload,started_at,duration_s,peak_memory_bytes\n\
 fn imported(text: &str) -> Vec<Value> {
     let sandbox = Sandbox::new().with("trace.csv", text);
     sandbox.recommend("import trace.csv").exits(0);
-    assert!(sandbox.recommend("import trace.csv").stdout.starts_with("Profiles imported: 0."));
+    assert!(
+        sandbox
+            .recommend("import trace.csv")
+            .stdout
+            .starts_with("Profiles imported: 0.")
+    );
     sandbox.export("")
 }
 
@@ -23,7 +28,11 @@ fn imported(text: &str) -> Vec<Value> {
 fn a_trace_reads_the_same_however_it_was_saved() {
     let clean = imported(CLEAN);
     assert_eq!(
-        json!([clean.len(), clean[0]["duration_s"], clean[0]["peak_memory_bytes"]]),
+        json!([
+            clean.len(),
+            clean[0]["duration_s"],
+            clean[0]["peak_memory_bytes"]
+        ]),
         json!([2, 1.5, 1_610_612_736])
     );
     let dated = |date| CLEAN.replace("2026-03-25T14:05:00Z", date);
@@ -32,14 +41,19 @@ fn a_trace_reads_the_same_however_it_was_saved() {
         format!("Runs of March\n\n{}", CLEAN.replace('\n', "\n,,,\n")),
         format!(
             "sep=;\n{}",
-            CLEAN.replace(',', ";").replace("1.5", "1,5").replace("1610612736", "1.610.612.736")
+            CLEAN
+                .replace(',', ";")
+                .replace("1.5", "1,5")
+                .replace("1610612736", "1.610.612.736")
         ),
         CLEAN.replace(',', "\t"),
         CLEAN
             .replace(',', " , ")
             .replace("workload", "Workload")
             .replace("peak_memory_bytes", "PEAK MEMORY BYTES"),
-        CLEAN.replace("1610612736", "\"1,610,612,736\"").replace("etl", "\"etl\""),
+        CLEAN
+            .replace("1610612736", "\"1,610,612,736\"")
+            .replace("etl", "\"etl\""),
         CLEAN.replace("1610612736", "1.610612736E+09"),
         dated("2026-03-25 14:05:00"),
         dated("2026-03-25T15:05:00+01:00"),
@@ -62,20 +76,31 @@ fn what_is_unclear_is_named_and_the_other_rows_are_kept() {
         ("\"etl,,1,1", "quote"),
     ];
     for (row, why) in cases {
-        let sandbox =
-            Sandbox::new().with("trace.csv", CLEAN.replacen("etl", &format!("{row}\netl"), 1));
-        sandbox.recommend("import trace.csv").exits(2).says("trace.csv:2: ").says(why);
+        let sandbox = Sandbox::new().with(
+            "trace.csv",
+            CLEAN.replacen("etl", &format!("{row}\netl"), 1),
+        );
+        sandbox
+            .recommend("import trace.csv")
+            .exits(2)
+            .says("trace.csv:2: ")
+            .says(why);
         assert_eq!(sandbox.export("").len(), 2);
     }
     let sandbox = Sandbox::new().with("trace.csv", CLEAN.replace("duration_s", "time"));
-    sandbox.recommend("import trace.csv").exits(2).says("no column duration_s");
+    sandbox
+        .recommend("import trace.csv")
+        .exits(2)
+        .says("no column duration_s");
 }
 
 #[test]
 fn an_exported_csv_comes_back_with_its_names_and_its_doubts() {
     let mut doubtful = run_of("=1+1", 100, 1);
-    (doubtful.memory.peak_basis, doubtful.memory.peak_is_lower_bound) =
-        (PeakBasis::LargestProcess, true);
+    (
+        doubtful.memory.peak_basis,
+        doubtful.memory.peak_is_lower_bound,
+    ) = (PeakBasis::LargestProcess, true);
     let source = Sandbox::new().with_runs(vec![doubtful, run_of("'quoted", 5, 2)]);
     let csv = source.recommend("export --format csv").exits(0).stdout;
     let copy = Sandbox::new().with("runs.csv", &csv);
@@ -88,7 +113,10 @@ fn forget_drops_all_of_a_workload_or_what_is_before_a_date() {
     let sandbox = Sandbox::new().with("trace.csv", trace(1200));
     let mut old = runs(90_000, 1);
     old[0].workload.name = snugfit_proto::Name::fit("other");
-    sandbox.write("old.jsonl", old.iter().map(|run| run.to_json_line()).collect::<String>());
+    sandbox.write(
+        "old.jsonl",
+        old.iter().map(|run| run.to_json_line()).collect::<String>(),
+    );
     let collector = sandbox.collector("store");
     for flag in [String::new(), collector.flag()] {
         let run = |words: &str| sandbox.recommend(&format!("{words} {flag}"));
@@ -113,12 +141,15 @@ fn forget_drops_all_of_a_workload_or_what_is_before_a_date() {
 
 #[test]
 fn a_row_that_failed_or_has_its_peak_in_another_unit_lowers_nothing() {
-    for (title, cells) in
-        [("exit_code", "500000000,1"), ("Status", "500000000,FAILED"), ("note", "4096,MiB")]
-    {
+    for (title, cells) in [
+        ("exit_code", "500000000,1"),
+        ("Status", "500000000,FAILED"),
+        ("note", "4096,MiB"),
+    ] {
         let trace = format!("workload,duration_s,peak_memory_bytes,{title}\nw,60,{cells}\n");
-        let sandbox =
-            Sandbox::new().with("trace.csv", trace).with("job.json", definition(1.0, 16_000));
+        let sandbox = Sandbox::new()
+            .with("trace.csv", trace)
+            .with("job.json", definition(1.0, 16_000));
         sandbox.recommend("import trace.csv").exits(0);
         assert_eq!(sandbox.advise("job.json")["status"], "no_advice");
     }

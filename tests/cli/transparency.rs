@@ -20,11 +20,22 @@ const LISTENER: &str = r#"for name in INT TERM USR1 40; do trap "echo $name >>he
     trap 'exit 7' WINCH; : >heard; echo $$ >pid; while :; do sleep 0.05 & wait; done 2>/dev/null"#;
 
 fn state(pid: Pid) -> Option<char> {
-    fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
+    fs::read_to_string(format!("/proc/{pid}/stat"))
+        .ok()?
+        .rsplit_once(") ")?
+        .1
+        .chars()
+        .next()
 }
 
 fn wait_for_pid(sandbox: &Sandbox) -> Pid {
-    let read = || fs::read_to_string(sandbox.path("pid")).ok()?.strip_suffix('\n')?.parse().ok();
+    let read = || {
+        fs::read_to_string(sandbox.path("pid"))
+            .ok()?
+            .strip_suffix('\n')?
+            .parse()
+            .ok()
+    };
     eventually("the command starts", || read().is_some());
     Pid::from_raw(read().unwrap())
 }
@@ -35,7 +46,11 @@ fn listener(sandbox: &Sandbox) -> (Running, Pid) {
     let command = wait_for_pid(sandbox);
     let children = format!("/proc/{0}/task/{0}/children", agent.pid());
     eventually("the witness starts", || {
-        fs::read_to_string(&children).unwrap().split_whitespace().count() == 2
+        fs::read_to_string(&children)
+            .unwrap()
+            .split_whitespace()
+            .count()
+            == 2
     });
     (agent, command)
 }
@@ -49,7 +64,10 @@ fn heard(sandbox: &Sandbox, lines: &str) {
 fn streams_and_the_exit_status_pass_through() {
     let ran = Sandbox::new()
         .shell(r#"printf 'in\0' | "$AGENT" run -- sh -c 'cat; echo err >&2; exit 42'"#);
-    assert_eq!((&*ran.stdout, &*ran.stderr, ran.status.code()), ("in\0", "err\n", Some(42)));
+    assert_eq!(
+        (&*ran.stdout, &*ran.stderr, ran.status.code()),
+        ("in\0", "err\n", Some(42))
+    );
 }
 
 #[test]
@@ -61,10 +79,18 @@ fn the_command_inherits_what_it_would_have_inherited() {
         "cat /proc/self/limits /proc/self/oom_score_adj",
         "env",
     ];
-    for set_up in ["", "trap '' PIPE HUP;", "exec 7</dev/null <&-;", "ulimit -n 100;"] {
+    for set_up in [
+        "",
+        "trap '' PIPE HUP;",
+        "exec 7</dev/null <&-;",
+        "ulimit -n 100;",
+    ] {
         for probe in probes {
             let output = |agent| {
-                sandbox.shell(&format!("{set_up} exec env {agent} {probe}")).exits(0).stdout
+                sandbox
+                    .shell(&format!("{set_up} exec env {agent} {probe}"))
+                    .exits(0)
+                    .stdout
             };
             assert_eq!(output("\"$AGENT\" run --"), output(""), "{set_up} {probe}");
         }
@@ -75,9 +101,21 @@ fn the_command_inherits_what_it_would_have_inherited() {
 fn a_failure_to_start_exits_as_env_does() {
     let sandbox = Sandbox::new();
     sandbox.write("not-executable", "");
-    sandbox.agent("run -- ./missing").ran().exits(127).says("./missing");
-    sandbox.agent("run -- ./not-executable").ran().exits(126).says("Permission denied");
-    sandbox.agent("run --method magic -- true").ran().exits(125).says("magic");
+    sandbox
+        .agent("run -- ./missing")
+        .ran()
+        .exits(127)
+        .says("./missing");
+    sandbox
+        .agent("run -- ./not-executable")
+        .ran()
+        .exits(126)
+        .says("Permission denied");
+    sandbox
+        .agent("run --method magic -- true")
+        .ran()
+        .exits(125)
+        .says("magic");
     assert_eq!(sandbox.spooled(), 0);
 }
 
@@ -86,7 +124,10 @@ fn death_by_a_signal_is_passed_on_as_such() {
     let sandbox = Sandbox::new();
     for signal in [2, 9, 11, 13, 15, 40] {
         let script = format!("ulimit -c 0; kill -{signal} $$");
-        let ran = sandbox.agent("run --json profile.json -- sh -c").arg(script).ran();
+        let ran = sandbox
+            .agent("run --json profile.json -- sh -c")
+            .arg(script)
+            .ran();
         assert_eq!(ran.status.signal(), Some(signal));
         assert_eq!(sandbox.json("profile.json")["exit_code"], 128 + signal);
     }
@@ -124,7 +165,9 @@ fn the_agent_stops_and_goes_on_with_the_command() {
     let sandbox = Sandbox::new();
     let (mut agent, command) = listener(&sandbox);
     agent.signal(Signal::SIGTSTP);
-    eventually("both stop", || state(agent.pid()) == Some('T') && state(command) == Some('T'));
+    eventually("both stop", || {
+        state(agent.pid()) == Some('T') && state(command) == Some('T')
+    });
     agent.signal(Signal::SIGCONT);
     eventually("the command goes on", || state(command) == Some('S'));
 
@@ -140,7 +183,9 @@ fn killing_the_agent_kills_the_command() {
     let sandbox = Sandbox::new();
     let (agent, command) = listener(&sandbox);
     agent.signal(Signal::SIGKILL);
-    eventually("the command dies", || matches!(state(command), None | Some('Z')));
+    eventually("the command dies", || {
+        matches!(state(command), None | Some('Z'))
+    });
     // This also clears away the cgroup that the killed agent may have left.
     drop(agent);
     sandbox.agent("run -- true").ran().exits(0);
@@ -177,10 +222,19 @@ fn the_command_has_the_terminal_and_one_ctrl_c() {
 fn a_pipe_closes_when_the_command_closes_it() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.agent("run -- sh -c");
-    command.arg("echo done; exec >&-; read -r _").stdin(Stdio::piped()).stdout(Stdio::piped());
+    command
+        .arg("echo done; exec >&-; read -r _")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut agent = Running::start(&mut command);
     let mut output = String::new();
-    agent.0.stdout.take().unwrap().read_to_string(&mut output).unwrap();
+    agent
+        .0
+        .stdout
+        .take()
+        .unwrap()
+        .read_to_string(&mut output)
+        .unwrap();
     assert_eq!((&*output, agent.0.try_wait().unwrap()), ("done\n", None));
     agent.0.stdin.take().unwrap().write_all(b"\n").unwrap();
     assert!(agent.wait().success());
@@ -189,7 +243,11 @@ fn a_pipe_closes_when_the_command_closes_it() {
 #[test]
 fn a_daemon_is_left_running_where_it_would_have_been() {
     let sandbox = Sandbox::new();
-    sandbox.agent("run -- sh -c").arg("sleep 600 >/dev/null 2>&1 & echo $! >pid").ran().exits(0);
+    sandbox
+        .agent("run -- sh -c")
+        .arg("sleep 600 >/dev/null 2>&1 & echo $! >pid")
+        .ran()
+        .exits(0);
     let daemon = wait_for_pid(&sandbox);
     let cgroups = fs::read_to_string(format!("/proc/{daemon}/cgroup")).unwrap();
     let was_alive = state(daemon).is_some_and(|state| state != 'Z');
@@ -220,7 +278,11 @@ fn the_json_copy_harms_neither_the_output_nor_the_start() {
     sandbox
         .shell(r#"echo earlier >log; "$AGENT" run --json /dev/stdout -- echo result >>log"#)
         .exits(0);
-    assert!(sandbox.read("log").starts_with("earlier\nresult\n{\"schema\":1"));
+    assert!(
+        sandbox
+            .read("log")
+            .starts_with("earlier\nresult\n{\"schema\":1")
+    );
     let unread = sandbox.shell(r#"mkfifo unread; "$AGENT" run --json unread -- echo ran"#);
     assert_eq!(unread.exits(0).says("gave up waiting").stdout, "ran\n");
 }

@@ -28,7 +28,11 @@ fn quietly(command: &mut Command) -> Running {
 
 fn runnable(sandbox: &Sandbox, job: &str, script: &str) -> Running {
     sandbox.shell("mkfifo gate gate2");
-    let variables = [("BATCH_JOB_ID", job), ("BATCH_TASK_INDEX", "3"), ("SECRET", "hunter2")];
+    let variables = [
+        ("BATCH_JOB_ID", job),
+        ("BATCH_TASK_INDEX", "3"),
+        ("SECRET", "hunter2"),
+    ];
     quietly(sandbox.command("sh").args(["-c", script]).envs(variables))
 }
 
@@ -53,7 +57,10 @@ fn a_tasks_runnables_make_one_profile_even_if_it_began_before_the_agent() {
         step.wait();
     }
     let run = sandbox.run_where("two-steps", "", has_ended);
-    assert!((88.0..100.0).contains(&mib(&run["peak_memory_bytes"])), "{run}");
+    assert!(
+        (88.0..100.0).contains(&mib(&run["peak_memory_bytes"])),
+        "{run}"
+    );
     assert_eq!(
         json!([run["source"], run["platform"], run["task_id"]]),
         json!(["watch", "gcp-batch", "3"])
@@ -62,7 +69,10 @@ fn a_tasks_runnables_make_one_profile_even_if_it_began_before_the_agent() {
 
     // Until the next runnable has ended too, the task has not shown all that it needs.
     let mut last = runnable(&sandbox, "two-steps", &holding(130, "gate"));
-    assert_eq!(sandbox.run_where("two-steps", "", holds(117.0))["peak_is_lower_bound"], true);
+    assert_eq!(
+        sandbox.run_where("two-steps", "", holds(117.0))["peak_is_lower_bound"],
+        true
+    );
     sandbox.write("gate", "\n");
     last.wait();
 }
@@ -71,8 +81,10 @@ fn a_tasks_runnables_make_one_profile_even_if_it_began_before_the_agent() {
 fn a_task_under_both_watch_and_run_is_counted_once() {
     let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
-    for (job, flag, workload) in [("both", "", "both"), ("both-named", "--workload named", "named")]
-    {
+    for (job, flag, workload) in [
+        ("both", "", "both"),
+        ("both-named", "--workload named", "named"),
+    ] {
         let mut task = runnable(
             &sandbox,
             job,
@@ -87,7 +99,14 @@ fn a_task_under_both_watch_and_run_is_counted_once() {
             step.wait();
         }
         assert_eq!(sandbox.finished(workload, "")["source"], "run");
-        assert_eq!(sandbox.export("").iter().filter(|run| run["job_id"] == job).count(), 1);
+        assert_eq!(
+            sandbox
+                .export("")
+                .iter()
+                .filter(|run| run["job_id"] == job)
+                .count(),
+            1
+        );
     }
 }
 
@@ -95,7 +114,10 @@ fn a_task_under_both_watch_and_run_is_counted_once() {
 fn a_task_that_goes_on_after_a_wrapped_step_is_recorded() {
     let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
-    let script = format!("$AGENT run --workload prepare -- sleep 1; {}", holding(40, "gate"));
+    let script = format!(
+        "$AGENT run --workload prepare -- sleep 1; {}",
+        holding(40, "gate")
+    );
     let mut task = runnable(&sandbox, "longer", &script);
     sandbox.finished("prepare", "");
     sandbox.shell("sleep 2; echo >gate").exits(0);
@@ -146,7 +168,9 @@ fn metadata_server(
                 .map_while(Result::ok)
                 .take_while(|line| !line.is_empty())
                 .collect();
-            let has_header = lines.iter().any(|line| line.to_lowercase().starts_with(header));
+            let has_header = lines
+                .iter()
+                .any(|line| line.to_lowercase().starts_with(header));
             let is_asked = |key: &str| has_header && lines[0].contains(&format!("/{key} "));
             let answer = answers
                 .lock()
@@ -192,9 +216,19 @@ fn the_cloud_gives_the_machine_type_and_a_notice_of_preemption() {
             .with("dmi/product_name", format!("{product}\n"));
         let answers = Arc::new(Mutex::new(vec![answer]));
         let flag = format!("--metadata {}", metadata_server(header, answers.clone()));
-        let report = sandbox.agent(&format!("doctor --dmi dmi {flag}")).ran().exits(0).stdout;
-        assert!(report.contains(&format!("ok: {machine_type} on")), "{report}");
-        let (_agent, mut task) = (sandbox.watch(&flag), runnable(&sandbox, job, "read -r _ <gate"));
+        let report = sandbox
+            .agent(&format!("doctor --dmi dmi {flag}"))
+            .ran()
+            .exits(0)
+            .stdout;
+        assert!(
+            report.contains(&format!("ok: {machine_type} on")),
+            "{report}"
+        );
+        let (_agent, mut task) = (
+            sandbox.watch(&flag),
+            runnable(&sandbox, job, "read -r _ <gate"),
+        );
         sandbox.run_where(job, "", |run| run["outcome"] == "running");
         answers.lock().unwrap().push(notice);
         let run = sandbox.run_where(job, "", |run| run["outcome"] == "preempted");
@@ -216,21 +250,42 @@ fn doctor_asks_no_metadata_server_off_the_clouds_and_fails_without_its_collector
         silent.local_addr().unwrap(),
         collector.flag()
     );
-    assert!(sandbox.agent(&words).ran().exits(0).stdout.contains("takes reports"));
+    assert!(
+        sandbox
+            .agent(&words)
+            .ran()
+            .exits(0)
+            .stdout
+            .contains("takes reports")
+    );
     silent.set_nonblocking(true).unwrap();
     assert!(silent.accept().is_err());
     drop(collector);
-    assert!(sandbox.agent(&words).ran().exits(3).stdout.contains("FAILED: the collector"));
+    assert!(
+        sandbox
+            .agent(&words)
+            .ran()
+            .exits(3)
+            .stdout
+            .contains("FAILED: the collector")
+    );
 }
 
 /// One test, since a machine has one Ray node.
 #[test]
 fn a_ray_node_has_a_profile_for_each_busy_period() {
-    let sandbox = Sandbox::new()
-        .with("ray_bootstrap_config.yaml", r#"{"cluster_name": "rl", "max_workers": 2}"#);
-    let store = tempfile::Builder::new().prefix("plasma").tempfile_in("/dev/shm").unwrap();
+    let sandbox = Sandbox::new().with(
+        "ray_bootstrap_config.yaml",
+        r#"{"cluster_name": "rl", "max_workers": 2}"#,
+    );
+    let store = tempfile::Builder::new()
+        .prefix("plasma")
+        .tempfile_in("/dev/shm")
+        .unwrap();
     fs::write(&store, vec![1; 50 << 20]).unwrap();
-    sandbox.shell("cp /bin/sh raylet && mkfifo gate gate2").exits(0);
+    sandbox
+        .shell("cp /bin/sh raylet && mkfifo gate gate2")
+        .exits(0);
     let _agent = sandbox.watch("--ray-idle 1");
     let worker =
         |title: &str, script: &str| quietly(sandbox.command("sh").arg0(title).args(["-c", script]));
@@ -239,7 +294,10 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
     for (node_type, threshold, is_lower_bound) in [("calm", "2", false), ("full", "0.021", true)] {
         let mut raylet = sandbox.command("./raylet");
         raylet
-            .args(["-c", &format!("exec 3<'{}'; read -r _ <gate2", store.path().display())])
+            .args([
+                "-c",
+                &format!("exec 3<'{}'; read -r _ <gate2", store.path().display()),
+            ])
             .env("HOME", sandbox.path(""));
         raylet.envs([
             ("RAY_NODE_TYPE_NAME", node_type),
@@ -263,7 +321,11 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
             let run = &runs()[0];
             assert!(!holds(100.0)(run), "{run}");
             assert_eq!(
-                json!([run["outcome"], run["peak_is_lower_bound"], run["requested_cpus"]]),
+                json!([
+                    run["outcome"],
+                    run["peak_is_lower_bound"],
+                    run["requested_cpus"]
+                ]),
                 json!(["succeeded", is_lower_bound, 6.0])
             );
         }
@@ -272,9 +334,17 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
 
     // A machine is one node, so this cannot be a test of its own that runs meanwhile.
     let wait = ["-c", "read -r _ <gate"];
-    let raylet = quietly(sandbox.command("./raylet").args(wait).env("SNUGFIT_WORKLOAD", "killed"));
+    let raylet = quietly(
+        sandbox
+            .command("./raylet")
+            .args(wait)
+            .env("SNUGFIT_WORKLOAD", "killed"),
+    );
     let worker = quietly(sandbox.command("sh").arg0("ray::train").args(wait));
     sandbox.run_where("killed", "", |_| true);
     drop((raylet, worker));
-    assert_eq!(sandbox.run_where("killed", "", has_ended)["peak_is_lower_bound"], true);
+    assert_eq!(
+        sandbox.run_where("killed", "", has_ended)["peak_is_lower_bound"],
+        true
+    );
 }

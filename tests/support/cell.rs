@@ -33,14 +33,29 @@ impl Cell {
     fn start(scheduler: &str, consumable: &str) -> Self {
         let sandbox = Sandbox::in_folder("/var/tmp");
         let source = in_repository("tests/tools/hold.c");
-        sandbox.command("cc").args(["-O2", "-o", "hold"]).arg(source).ran().exits(0);
+        sandbox
+            .command("cc")
+            .args(["-O2", "-o", "hold"])
+            .arg(source)
+            .ran()
+            .exits(0);
         fs::copy(AGENT, sandbox.path("snugfit-agent")).unwrap();
         fs::copy(RECOMMEND, sandbox.path("recommend")).unwrap();
         sandbox.shell("chmod 777 .").exits(0);
         let mut command = sandbox.command(in_repository("tests/tools/with-scheduler"));
-        command.args([scheduler, "sh", "-c", Self::SERVER]).env("GE_CONSUMABLE", consumable);
-        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { statuses: BufReader::new(server.stdout.take().unwrap()), server, sandbox }
+        command
+            .args([scheduler, "sh", "-c", Self::SERVER])
+            .env("GE_CONSUMABLE", consumable);
+        let mut server = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            statuses: BufReader::new(server.stdout.take().unwrap()),
+            server,
+            sandbox,
+        }
     }
 
     pub(crate) fn run(&mut self, user: &str, script: &str) -> Ran {
@@ -50,7 +65,11 @@ impl Cell {
         self.statuses.read_line(&mut status).unwrap();
         let code: i32 = status.trim().parse().expect("the cluster has started");
         let [stdout, stderr] = [".out", ".err"].map(|name| self.sandbox.read(name));
-        Ran { status: ExitStatus::from_raw(code << 8), stdout, stderr }
+        Ran {
+            status: ExitStatus::from_raw(code << 8),
+            stdout,
+            stderr,
+        }
     }
 
     /// What a script that has to succeed prints.
@@ -63,7 +82,10 @@ impl Cell {
     #[track_caller]
     pub(crate) fn submit(&mut self, times: usize, command: &str) {
         let each = format!("{command} & all=\"$all $!\"\n");
-        self.output("alice", &format!("{}for job in $all; do wait $job; done", each.repeat(times)));
+        self.output(
+            "alice",
+            &format!("{}for job in $all; do wait $job; done", each.repeat(times)),
+        );
     }
 
     pub(crate) fn watch(&mut self) {
@@ -80,9 +102,14 @@ impl Cell {
         let mut runs = Vec::new();
         eventually(&format!("{workload} has {count} runs"), || {
             runs = json_lines(
-                &self.run(user, &format!("recommend export --workload {workload}")).stdout,
+                &self
+                    .run(user, &format!("recommend export --workload {workload}"))
+                    .stdout,
             );
-            runs.iter().filter(|run| run["outcome"] != "running").count() >= count
+            runs.iter()
+                .filter(|run| run["outcome"] != "running")
+                .count()
+                >= count
         });
         assert_eq!(runs.len(), count, "{runs:?}");
         runs

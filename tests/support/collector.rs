@@ -28,15 +28,28 @@ impl Sandbox {
     }
 
     pub(crate) fn collector_with(&self, store: &str, flags: &str) -> Collector {
-        let (mut command, log) =
-            (self.command(COLLECTOR), self.path(&format!("{}.log", fresh_uuid())));
-        command.args(["serve", "--store", store]).args(flags.split_whitespace());
+        let (mut command, log) = (
+            self.command(COLLECTOR),
+            self.path(&format!("{}.log", fresh_uuid())),
+        );
+        command
+            .args(["serve", "--store", store])
+            .args(flags.split_whitespace());
         command.args((!flags.contains("--listen")).then_some("--listen=127.0.0.1:0"));
-        command.env("NOTIFY_SOCKET", self.path("notify")).stderr(File::create(&log).unwrap());
-        let mut collector =
-            Collector { process: Running::start(&mut command), url: String::new(), log };
+        command
+            .env("NOTIFY_SOCKET", self.path("notify"))
+            .stderr(File::create(&log).unwrap());
+        let mut collector = Collector {
+            process: Running::start(&mut command),
+            url: String::new(),
+            log,
+        };
         eventually("the collector listens", || {
-            assert!(collector.process.0.try_wait().unwrap().is_none(), "{}", collector.log());
+            assert!(
+                collector.process.0.try_wait().unwrap().is_none(),
+                "{}",
+                collector.log()
+            );
             collector.logged_after("listening on ").is_some()
         });
         collector.url = collector.logged_after("listening on ").unwrap();
@@ -56,9 +69,14 @@ impl Sandbox {
         let ca = CertifiedIssuer::self_signed(own, KeyPair::generate().unwrap()).unwrap();
         self.write("ca.pem", ca.pem());
         for name in ["server", "client"] {
-            let (key, hosts) =
-                (KeyPair::generate().unwrap(), ["localhost".into(), "127.0.0.1".into()]);
-            let certificate = CertificateParams::new(hosts).unwrap().signed_by(&key, &ca).unwrap();
+            let (key, hosts) = (
+                KeyPair::generate().unwrap(),
+                ["localhost".into(), "127.0.0.1".into()],
+            );
+            let certificate = CertificateParams::new(hosts)
+                .unwrap()
+                .signed_by(&key, &ca)
+                .unwrap();
             self.write(&format!("{name}.pem"), certificate.pem());
             self.write(&format!("{name}.key"), key.serialize_pem());
         }
@@ -80,13 +98,22 @@ impl Collector {
     }
 
     fn logged_after(&self, words: &str) -> Option<String> {
-        Some(self.log().split_once(words)?.1.split_once(['\n', '"'])?.0.into())
+        Some(
+            self.log()
+                .split_once(words)?
+                .1
+                .split_once(['\n', '"'])?
+                .0
+                .into(),
+        )
     }
 
     /// The whole answer of its metrics port. Empty if it has stopped.
     pub(crate) fn get(&self, path: &str) -> String {
-        let (address, mut answer) =
-            (self.logged_after("metrics at http://").unwrap(), String::new());
+        let (address, mut answer) = (
+            self.logged_after("metrics at http://").unwrap(),
+            String::new(),
+        );
         if let Ok(mut stream) = TcpStream::connect(address.trim_end_matches("/metrics")) {
             let _ = write!(stream, "GET /{path} HTTP/1.0\r\n\r\n")
                 .and_then(|()| stream.read_to_string(&mut answer));

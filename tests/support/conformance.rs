@@ -26,15 +26,24 @@ pub(crate) const CASES: [fn(&Sandbox, &str); 9] = [
 
 fn a_report_is_stored_once_and_outlives_a_kill(sandbox: &Sandbox, store: &str) {
     let run = run_of("etl", 100, 1);
-    let receipts = sandbox.collector(store).client().report(vec![run.clone(), run.clone()]);
+    let receipts = sandbox
+        .collector(store)
+        .client()
+        .report(vec![run.clone(), run.clone()]);
     assert_eq!(receipts.unwrap(), [Receipt::Stored, Receipt::Duplicate]);
 
     let collector = sandbox.collector(store);
     let client = collector.client();
-    assert_eq!(client.report(vec![run.clone()]).unwrap(), [Receipt::Duplicate]);
+    assert_eq!(
+        client.report(vec![run.clone()]).unwrap(),
+        [Receipt::Duplicate]
+    );
     assert_eq!(client.profile(&run.id).unwrap(), Some(run));
     assert_eq!(client.profile(&Name::fit("other")).unwrap(), None);
-    assert_eq!(client.workloads(&Cursor::default()).unwrap().items[0].runs, 1);
+    assert_eq!(
+        client.workloads(&Cursor::default()).unwrap().items[0].runs,
+        1
+    );
 }
 
 fn reports_that_race_are_each_stored_exactly_once(sandbox: &Sandbox, store: &str) {
@@ -42,13 +51,24 @@ fn reports_that_race_are_each_stored_exactly_once(sandbox: &Sandbox, store: &str
     let runs: Vec<Profile> = (0..600).map(|_| run_of("etl", 1, 1)).collect();
     let send_all = || {
         let client = collector.client();
-        let receipts = runs.chunks(200).flat_map(|batch| client.report(batch.to_vec()).unwrap());
-        receipts.filter(|receipt| *receipt == Receipt::Stored).count()
+        let receipts = runs
+            .chunks(200)
+            .flat_map(|batch| client.report(batch.to_vec()).unwrap());
+        receipts
+            .filter(|receipt| *receipt == Receipt::Stored)
+            .count()
     };
     let stored: usize = thread::scope(|scope| {
-        [(); 6].map(|()| scope.spawn(send_all)).map(|sender| sender.join().unwrap()).iter().sum()
+        [(); 6]
+            .map(|()| scope.spawn(send_all))
+            .map(|sender| sender.join().unwrap())
+            .iter()
+            .sum()
     });
-    assert_eq!((stored, sandbox.export(&collector.flag()).len()), (600, 600));
+    assert_eq!(
+        (stored, sandbox.export(&collector.flag()).len()),
+        (600, 600)
+    );
 }
 
 fn a_final_profile_replaces_its_checkpoint_in_every_index(sandbox: &Sandbox, store: &str) {
@@ -61,7 +81,11 @@ fn a_final_profile_replaces_its_checkpoint_in_every_index(sandbox: &Sandbox, sto
     };
     let of_job = || {
         client
-            .profiles(&Selector::Job(Name::fit("j")), Timelines::Omit, &Cursor::default())
+            .profiles(
+                &Selector::Job(Name::fit("j")),
+                Timelines::Omit,
+                &Cursor::default(),
+            )
             .unwrap()
             .items
     };
@@ -79,11 +103,19 @@ fn a_final_profile_replaces_its_checkpoint_in_every_index(sandbox: &Sandbox, sto
         client.report(vec![last, checkpoint]).unwrap(),
         [Receipt::Merged, Receipt::Duplicate]
     );
-    let [merged] = &of_job()[..] else { panic!("{:?}", of_job()) };
-    assert_eq!((merged.outcome, merged.memory.peak), (Outcome::Succeeded, Some(Bytes::mib(300))));
+    let [merged] = &of_job()[..] else {
+        panic!("{:?}", of_job())
+    };
+    assert_eq!(
+        (merged.outcome, merged.memory.peak),
+        (Outcome::Succeeded, Some(Bytes::mib(300)))
+    );
     let summaries = client.workloads(&Cursor::default()).unwrap().items;
     assert_eq!(
-        summaries.iter().map(|s| (s.workload.name.as_str(), s.runs)).collect::<Vec<_>>(),
+        summaries
+            .iter()
+            .map(|s| (s.workload.name.as_str(), s.runs))
+            .collect::<Vec<_>>(),
         [("second", 1)]
     );
     assert_eq!(sandbox.export(&collector.flag()).len(), 1);
@@ -96,16 +128,22 @@ fn pages_come_newest_first_and_hold_one_workload(sandbox: &Sandbox, store: &str)
         started_at: format!("2026-01-{day:02}T00:00:00Z").parse().unwrap(),
         ..run_of(name, day, 1)
     };
-    let runs =
-        [3, 1, 5, 2, 4].into_iter().flat_map(|day| [on_day("etl", day), on_day("etl2", day + 10)]);
+    let runs = [3, 1, 5, 2, 4]
+        .into_iter()
+        .flat_map(|day| [on_day("etl", day), on_day("etl2", day + 10)]);
     client.report(runs.collect()).unwrap();
 
     let selector = Selector::Workload(Workload::named(None, "etl"));
     let (mut pages, mut next) = (Vec::new(), Some(Cursor::first(2)));
     while let Some(cursor) = next {
-        let page = client.profiles(&selector, Timelines::Omit, &cursor).unwrap();
+        let page = client
+            .profiles(&selector, Timelines::Omit, &cursor)
+            .unwrap();
         pages.push(
-            page.items.iter().map(|run| run.memory.peak.unwrap().whole_mib()).collect::<Vec<_>>(),
+            page.items
+                .iter()
+                .map(|run| run.memory.peak.unwrap().whole_mib())
+                .collect::<Vec<_>>(),
         );
         next = cursor.after(&page);
     }
@@ -123,7 +161,10 @@ fn a_machine_type_is_summed_up_by_its_lowest_memory(sandbox: &Sandbox, store: &s
     }
     let machines = read_all(10, |cursor| client.machines(cursor)).unwrap();
     assert_eq!(
-        machines.iter().map(|m| m.lowest_memory_total).collect::<Vec<_>>(),
+        machines
+            .iter()
+            .map(|m| m.lowest_memory_total)
+            .collect::<Vec<_>>(),
         [Bytes::mib(7939)]
     );
 }
@@ -142,13 +183,24 @@ fn every_listing_goes_on_past_a_page(sandbox: &Sandbox, store: &str) {
         .chunks(500)
         .for_each(|batch| drop(client.report(batch.to_vec()).unwrap()));
     let listed = |selector, timelines| {
-        read_all(usize::MAX, |cursor| client.profiles(&selector, timelines, cursor)).unwrap()
+        read_all(usize::MAX, |cursor| {
+            client.profiles(&selector, timelines, cursor)
+        })
+        .unwrap()
     };
-    for selector in [Selector::All, Selector::Job(runs[0].job_id.clone().unwrap())] {
-        let (whole, brief) =
-            (listed(selector.clone(), Timelines::Include), listed(selector, Timelines::Omit));
+    for selector in [
+        Selector::All,
+        Selector::Job(runs[0].job_id.clone().unwrap()),
+    ] {
+        let (whole, brief) = (
+            listed(selector.clone(), Timelines::Include),
+            listed(selector, Timelines::Omit),
+        );
         assert_eq!(
-            (whole.len(), BTreeSet::from_iter(brief.iter().map(|run| &run.id)).len()),
+            (
+                whole.len(),
+                BTreeSet::from_iter(brief.iter().map(|run| &run.id)).len()
+            ),
             (1100, 1100)
         );
         assert!(
@@ -156,8 +208,18 @@ fn every_listing_goes_on_past_a_page(sandbox: &Sandbox, store: &str) {
                 && brief.iter().all(|run| run.timeline.is_none())
         );
     }
-    assert_eq!(read_all(usize::MAX, |cursor| client.workloads(cursor)).unwrap().len(), 550);
-    assert_eq!(read_all(usize::MAX, |cursor| client.machines(cursor)).unwrap().len(), 550);
+    assert_eq!(
+        read_all(usize::MAX, |cursor| client.workloads(cursor))
+            .unwrap()
+            .len(),
+        550
+    );
+    assert_eq!(
+        read_all(usize::MAX, |cursor| client.machines(cursor))
+            .unwrap()
+            .len(),
+        550
+    );
 }
 
 fn retention_and_forget_drop_the_oldest(sandbox: &Sandbox, store: &str) {
@@ -174,8 +236,16 @@ fn retention_and_forget_drop_the_oldest(sandbox: &Sandbox, store: &str) {
     ];
     sandbox.collector(store).client().report(runs).unwrap();
     let left = |collector: &Collector| {
-        let summaries = collector.client().workloads(&Cursor::default()).unwrap().items;
-        Vec::from_iter(summaries.iter().map(|own| (own.runs, own.peak_memory.unwrap().whole_mib())))
+        let summaries = collector
+            .client()
+            .workloads(&Cursor::default())
+            .unwrap()
+            .items;
+        Vec::from_iter(
+            summaries
+                .iter()
+                .map(|own| (own.runs, own.peak_memory.unwrap().whole_mib())),
+        )
     };
     for (flags, expected) in [
         ("", vec![(4, 900), (1, 1)]),
@@ -186,7 +256,12 @@ fn retention_and_forget_drop_the_oldest(sandbox: &Sandbox, store: &str) {
         eventually(flags, || left(&collector) == expected);
     }
     let collector = sandbox.collector(store);
-    sandbox.recommend(&format!("forget w --before 2903-01-01 {}", collector.flag())).exits(0);
+    sandbox
+        .recommend(&format!(
+            "forget w --before 2903-01-01 {}",
+            collector.flag()
+        ))
+        .exits(0);
     assert_eq!(left(&collector), [(1, 10)]);
 }
 
@@ -195,14 +270,22 @@ fn upkeep_beside_reports_loses_nothing(sandbox: &Sandbox, store: &str) {
     let load = Load::start(&collector.url, 2);
     load.wait_for(600);
     for task in ["backup live.backup", "verify", "compact", "verify"] {
-        sandbox.upkeep(&format!("{task} {}", collector.flag())).exits(0);
+        sandbox
+            .upkeep(&format!("{task} {}", collector.flag()))
+            .exits(0);
     }
     load.wait_for(100);
     assert_kept(&collector.client(), &load.finish());
     let backed_up = sandbox.read("live.backup").lines().count() - 2;
     assert!(backed_up >= 600);
     drop(collector);
-    assert!(sandbox.upkeep(&format!("verify --store {store}")).exits(0).stdout.contains("sound"));
+    assert!(
+        sandbox
+            .upkeep(&format!("verify --store {store}"))
+            .exits(0)
+            .stdout
+            .contains("sound")
+    );
 }
 
 fn a_backup_moves_everything_from_sled_and_back(sandbox: &Sandbox, store: &str) {
@@ -212,8 +295,15 @@ fn a_backup_moves_everything_from_sled_and_back(sandbox: &Sandbox, store: &str) 
         ("first", store, "again"),
         ("again", "other", "last"),
     ] {
-        sandbox.upkeep(&format!("restore {from} --store {to}")).exits(0);
-        sandbox.upkeep(&format!("backup {file} --store {to}")).exits(0);
-        assert_eq!(sandbox.read(file), std::fs::read_to_string(&sample).unwrap());
+        sandbox
+            .upkeep(&format!("restore {from} --store {to}"))
+            .exits(0);
+        sandbox
+            .upkeep(&format!("backup {file} --store {to}"))
+            .exits(0);
+        assert_eq!(
+            sandbox.read(file),
+            std::fs::read_to_string(&sample).unwrap()
+        );
     }
 }

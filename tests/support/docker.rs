@@ -20,7 +20,11 @@ impl Image {
         static BUILT: AtomicU32 = AtomicU32::new(0);
         let (rig, name) = (
             Rig::build(),
-            format!("snugfit-test-{}-{}", process::id(), BUILT.fetch_add(1, Relaxed)),
+            format!(
+                "snugfit-test-{}-{}",
+                process::id(),
+                BUILT.fetch_add(1, Relaxed)
+            ),
         );
         let script = format!(
             r"mkdir -p root/usr/local/bin && cp shapes /bin/sh /bin/sleep /bin/dd root &&

@@ -22,7 +22,11 @@ pub(crate) fn definition(vcpus: f64, mib: u64) -> Value {
 }
 
 pub(crate) fn environment(strategy: &str, types: &str) -> Value {
-    let kind = if strategy.starts_with("SPOT") { "SPOT" } else { "EC2" };
+    let kind = if strategy.starts_with("SPOT") {
+        "SPOT"
+    } else {
+        "EC2"
+    };
     let types: Vec<_> = types.split_whitespace().collect();
     let resources = json!({"type": kind, "allocationStrategy": strategy, "maxvCpus": 256, "instanceTypes": types});
     json!({"computeEnvironmentName": "e", "type": "MANAGED", "computeResources": resources})
@@ -52,45 +56,56 @@ impl Sandbox {
             ("assemble", 40, 11_000, 16_384),
             ("index", 60, 700, 2048),
         ];
-        let runs = kinds.into_iter().zip(0..).flat_map(|((name, tasks, base, asked), job)| {
-            (0..tasks).map(move |task: u64| {
-                let (mut run, noise) = (
-                    super::load::full_profile(name, job, task),
-                    (task + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57,
-                );
-                let peak = Bytes::mib((base + base * noise / 230).min(asked));
-                run.started_at += std::time::Duration::from_hours(task * 6);
-                (run.memory.peak, run.input) =
-                    (Some(peak), (name == "render").then_some(Bytes::mib(100 + noise * 9)));
-                run.outcome = if peak == Bytes::mib(asked) {
-                    snugfit_proto::Outcome::OutOfMemory
-                } else {
-                    run.outcome
-                };
-                (run.allowance.requested_memory, run.allowance.requested_cpus) =
-                    (Some(Bytes::mib(asked)), Some(MilliCpu::cpus(2)));
-                let timeline = run.timeline.as_mut().unwrap();
-                timeline.memory = (0..240)
-                    .map(|step| peak.scaled(f64::from(step % 200 + 41).min(220.0) / 220.0))
-                    .collect();
-                timeline.cpu = (0..240)
-                    .map(|step| MilliCpu(if step / 30 % 3 == 0 { 600 } else { 1900 }))
-                    .collect();
-                run
-            })
-        });
+        let runs = kinds
+            .into_iter()
+            .zip(0..)
+            .flat_map(|((name, tasks, base, asked), job)| {
+                (0..tasks).map(move |task: u64| {
+                    let (mut run, noise) = (
+                        super::load::full_profile(name, job, task),
+                        (task + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57,
+                    );
+                    let peak = Bytes::mib((base + base * noise / 230).min(asked));
+                    run.started_at += std::time::Duration::from_hours(task * 6);
+                    (run.memory.peak, run.input) = (
+                        Some(peak),
+                        (name == "render").then_some(Bytes::mib(100 + noise * 9)),
+                    );
+                    run.outcome = if peak == Bytes::mib(asked) {
+                        snugfit_proto::Outcome::OutOfMemory
+                    } else {
+                        run.outcome
+                    };
+                    (run.allowance.requested_memory, run.allowance.requested_cpus) =
+                        (Some(Bytes::mib(asked)), Some(MilliCpu::cpus(2)));
+                    let timeline = run.timeline.as_mut().unwrap();
+                    timeline.memory = (0..240)
+                        .map(|step| peak.scaled(f64::from(step % 200 + 41).min(220.0) / 220.0))
+                        .collect();
+                    timeline.cpu = (0..240)
+                        .map(|step| MilliCpu(if step / 30 % 3 == 0 { 600 } else { 1900 }))
+                        .collect();
+                    run
+                })
+            });
         let job = fs::read_to_string(in_repository("examples/gcp-batch/etl.yaml")).unwrap();
-        let sandbox =
-            self.with("runs.jsonl", runs.map(|run| run.to_json_line()).collect::<String>());
+        let sandbox = self.with(
+            "runs.jsonl",
+            runs.map(|run| run.to_json_line()).collect::<String>(),
+        );
         sandbox.recommend("import runs.jsonl").exits(0);
         sandbox.with("etl.yaml", job + "name: etl\n")
     }
 
     pub(crate) fn with_examples(self, folder: &str) -> Self {
-        for entry in
-            fs::read_dir(in_repository("examples").join(folder)).unwrap().map(Result::unwrap)
+        for entry in fs::read_dir(in_repository("examples").join(folder))
+            .unwrap()
+            .map(Result::unwrap)
         {
-            self.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
+            self.write(
+                entry.file_name().to_str().unwrap(),
+                fs::read(entry.path()).unwrap(),
+            );
         }
         self
     }
@@ -105,7 +120,11 @@ impl Sandbox {
         let is_written = result["written"] == true;
         first.exits(i32::from(!is_written && result["status"] != "keep"));
         assert_eq!(contents() != before, is_written, "{result}");
-        let settled = if is_written { &json!("keep") } else { &result["status"] };
+        let settled = if is_written {
+            &json!("keep")
+        } else {
+            &result["status"]
+        };
         assert_eq!(&run().result()["status"], settled, "{result}");
         result
     }
@@ -121,9 +140,15 @@ impl Sandbox {
             .iter()
             .flat_map(|unit| unit["findings"].as_array().unwrap());
         let findings: Vec<_> = findings.collect();
-        ran.exits(i32::from(findings.iter().any(|finding| finding["severity"] == "error")));
+        ran.exits(i32::from(
+            findings
+                .iter()
+                .any(|finding| finding["severity"] == "error"),
+        ));
         assert!(
-            findings.iter().all(|finding| finding["line"].is_u64() && finding["fix"].is_string()),
+            findings
+                .iter()
+                .all(|finding| finding["line"].is_u64() && finding["fix"].is_string()),
             "{output}"
         );
         result["findings"] = json!(findings);
@@ -142,8 +167,11 @@ pub(crate) fn plan(result: &Value) -> Value {
 /// The messages and fixes of all findings with that code.
 #[track_caller]
 pub(crate) fn finding(result: &Value, code: &str) -> String {
-    let found =
-        result["findings"].as_array().unwrap().iter().filter(|finding| finding["code"] == code);
+    let found = result["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| finding["code"] == code);
     let words: Vec<_> = found
         .flat_map(|finding| [&finding["message"], &finding["fix"]])
         .filter_map(Value::as_str)
@@ -199,7 +227,9 @@ pub(crate) fn cluster_sample(name: &str) -> String {
 
 #[track_caller]
 pub(crate) fn memory_mib(result: &Value) -> u64 {
-    result["recommended"]["memory_mib"].as_u64().unwrap_or_else(|| panic!("{result}"))
+    result["recommended"]["memory_mib"]
+        .as_u64()
+        .unwrap_or_else(|| panic!("{result}"))
 }
 
 /// A trace CSV of one workload, whose tasks overlap and whose peaks follow their inputs, with noise.
@@ -216,5 +246,7 @@ pub(crate) fn trace(tasks: u64) -> String {
         )
     };
     let header = "workload,task_id,started_at,duration_s,input_bytes,peak_memory_bytes,requested_memory_bytes\n";
-    std::iter::once(header.into()).chain((0..tasks).map(row)).collect()
+    std::iter::once(header.into())
+        .chain((0..tasks).map(row))
+        .collect()
 }

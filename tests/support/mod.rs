@@ -84,7 +84,9 @@ impl Sandbox {
             }
         }
         command.current_dir(self.0.path()).stdin(Stdio::null());
-        command.env("SNUGFIT_HOME", self.path("home")).env("AGENT", AGENT);
+        command
+            .env("SNUGFIT_HOME", self.path("home"))
+            .env("AGENT", AGENT);
         command
     }
 
@@ -106,7 +108,10 @@ impl Sandbox {
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path =
             std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&inherited)));
-        command.env("PATH", path.unwrap()).env("USER", "alice").env("TZ", "UTC");
+        command
+            .env("PATH", path.unwrap())
+            .env("USER", "alice")
+            .env("TZ", "UTC");
         command.args(words.split_whitespace());
         command
     }
@@ -118,7 +123,9 @@ impl Sandbox {
 
     /// The profile of a shell script.
     pub(crate) fn measure(&self, flags: &str, script: &str) -> Value {
-        self.agent(&format!("run --json profile.json {flags} -- sh -c")).arg(script).ran();
+        self.agent(&format!("run --json profile.json {flags} -- sh -c"))
+            .arg(script)
+            .ran();
         self.json("profile.json")
     }
 
@@ -134,7 +141,9 @@ impl Sandbox {
 
     pub(crate) fn spooled(&self) -> usize {
         let entries = fs::read_dir(self.path("home/spool")).into_iter().flatten();
-        entries.filter(|entry| entry.as_ref().unwrap().path().is_file()).count()
+        entries
+            .filter(|entry| entry.as_ref().unwrap().path().is_file())
+            .count()
     }
 
     pub(crate) fn export(&self, flags: &str) -> Vec<Value> {
@@ -180,13 +189,23 @@ pub(crate) struct Ran {
 impl Ran {
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Self {
-        assert_eq!(self.status.code(), Some(code), "{}\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status.code(),
+            Some(code),
+            "{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
     #[track_caller]
     pub(crate) fn says(self, words: &str) -> Self {
-        assert!(self.stderr.contains(words), "no {words:?} in: {}", self.stderr);
+        assert!(
+            self.stderr.contains(words),
+            "no {words:?} in: {}",
+            self.stderr
+        );
         self
     }
 
@@ -206,9 +225,15 @@ pub(crate) trait CommandExt {
 
 impl CommandExt for Command {
     fn ran(&mut self) -> Ran {
-        let output = self.output().unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
+        let output = self
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Ran { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Ran {
+            status: output.status,
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 

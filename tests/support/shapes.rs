@@ -34,7 +34,12 @@ impl Rig {
     pub(crate) fn build() -> Self {
         let sandbox = Sandbox::in_folder("/var/tmp");
         let source = in_repository("tests/tools/shapes.c");
-        sandbox.command("cc").args(["-O2", "-o", "shapes"]).arg(source).ran().exits(0);
+        sandbox
+            .command("cc")
+            .args(["-O2", "-o", "shapes"])
+            .arg(source)
+            .ran()
+            .exits(0);
         fs::copy(AGENT, sandbox.path("snugfit-agent")).unwrap();
         sandbox.shell("chmod 777 .").exits(0);
         let list = sandbox.shell("./shapes list").exits(0).stdout;
@@ -43,7 +48,11 @@ impl Rig {
             need_mib: need.parse().unwrap(),
         };
         Self {
-            shapes: list.lines().filter_map(|line| line.split_once(' ')).map(shape).collect(),
+            shapes: list
+                .lines()
+                .filter_map(|line| line.split_once(' '))
+                .map(shape)
+                .collect(),
             sandbox,
         }
     }
@@ -51,15 +60,27 @@ impl Rig {
     pub(crate) fn with_cgroup(&self) -> Vec<Value> {
         let mut shell = self.sandbox.command("sh");
         json_lines(
-            &shell.args(["-c", Self::MEASURE_ALL, "sh", "cgroup", "."]).ran().exits(0).stdout,
+            &shell
+                .args(["-c", Self::MEASURE_ALL, "sh", "cgroup", "."])
+                .ran()
+                .exits(0)
+                .stdout,
         )
     }
 
     /// As `nobody`, with the method left to the agent.
     pub(crate) fn without_privileges(&self) -> Vec<Value> {
         let mut shell = self.sandbox.command("setpriv");
-        shell.args(["--reuid=65534", "--regid=65534", "--clear-groups", "sh", "-c"]);
-        shell.arg(format!("mkdir nobody; {}", Self::MEASURE_ALL)).args(["sh", "auto", "nobody"]);
+        shell.args([
+            "--reuid=65534",
+            "--regid=65534",
+            "--clear-groups",
+            "sh",
+            "-c",
+        ]);
+        shell
+            .arg(format!("mkdir nobody; {}", Self::MEASURE_ALL))
+            .args(["sh", "auto", "nobody"]);
         json_lines(&shell.ran().exits(0).stdout)
     }
 
@@ -69,8 +90,12 @@ impl Rig {
 
     /// Runs a script in an emulated machine that has cgroup v2, and gives its output.
     pub(crate) fn in_vm(&self, kernel: &str, script: &str, arguments: &[&str]) -> String {
-        let mut vm = self.sandbox.command(in_repository("tests/tools/in-cgroup2-vm"));
-        vm.env("VM_KERNEL", kernel).env("VM_TIMEOUT", "600").args([".", "sh", "-c", script, "sh"]);
+        let mut vm = self
+            .sandbox
+            .command(in_repository("tests/tools/in-cgroup2-vm"));
+        vm.env("VM_KERNEL", kernel)
+            .env("VM_TIMEOUT", "600")
+            .args([".", "sh", "-c", script, "sh"]);
         vm.args(arguments).ran().exits(0).stdout
     }
 

@@ -16,7 +16,11 @@ const fn specimen(
     flags: &'static str,
     replaced: &'static [(&'static str, &'static str)],
 ) -> Specimen {
-    Specimen { path, flags, replaced }
+    Specimen {
+        path,
+        flags,
+        replaced,
+    }
 }
 
 pub(crate) const SPECIMENS: &[Specimen] = &[
@@ -53,7 +57,10 @@ pub(crate) const SPECIMENS: &[Specimen] = &[
     specimen(
         "tests/fixtures/jobs/aws-submission.json",
         "--memory 7000M --cpus 2",
-        &[("\"9000\"}", "\"7000\"},\n      {\"type\": \"VCPU\", \"value\": \"2\"}")],
+        &[(
+            "\"9000\"}",
+            "\"7000\"},\n      {\"type\": \"VCPU\", \"value\": \"2\"}",
+        )],
     ),
     specimen(
         "tests/fixtures/jobs/aws-stack.yaml",
@@ -63,9 +70,16 @@ pub(crate) const SPECIMENS: &[Specimen] = &[
     specimen(
         "tests/fixtures/jobs/aws-stack.yaml",
         "--unit count --memory 30000M",
-        &[("14000", "30000"), ("c6i.large\n", "c6i.large\n          - r6a.xlarge\n")],
+        &[
+            ("14000", "30000"),
+            ("c6i.large\n", "c6i.large\n          - r6a.xlarge\n"),
+        ],
     ),
-    specimen("tests/fixtures/jobs/aws-stack.json", "--memory 3G", &[("2048", "3072")]),
+    specimen(
+        "tests/fixtures/jobs/aws-stack.json",
+        "--memory 3G",
+        &[("2048", "3072")],
+    ),
     specimen(
         "tests/fixtures/jobs/gcp-loose.yaml",
         "--memory 7000M --cpus 2 --machine n2-standard-2",
@@ -85,7 +99,10 @@ pub(crate) const SPECIMENS: &[Specimen] = &[
     specimen(
         "tests/fixtures/jobs/ray-aws.yaml",
         "--unit ray.worker.default --memory 50G",
-        &[("m6a.xlarge", "r6a.2xlarge"), ("resources: {}", "resources: {CPU: 4}")],
+        &[
+            ("m6a.xlarge", "r6a.2xlarge"),
+            ("resources: {}", "resources: {CPU: 4}"),
+        ],
     ),
     specimen(
         "examples/aws-batch/job-definition.json",
@@ -100,7 +117,10 @@ pub(crate) const SPECIMENS: &[Specimen] = &[
     specimen(
         "examples/ray/cluster.yaml",
         "--unit head_gpu --memory 24GiB --cpus 8",
-        &[("custom-6-16384", "n1-standard-8"), ("\"CPU\": 6", "\"CPU\": 8")],
+        &[
+            ("custom-6-16384", "n1-standard-8"),
+            ("\"CPU\": 6", "\"CPU\": 8"),
+        ],
     ),
 ];
 

@@ -11,12 +11,18 @@ impl Sandbox {
     pub(crate) fn watch(&self, flags: &str) -> Running {
         let mut command = self.agent(&format!("watch --dmi dmi {flags}"));
         let agent = Running::start(command.stderr(File::create(self.path("watch.log")).unwrap()));
-        eventually("the agent watches", || self.read("watch.log").contains("watching;"));
+        eventually("the agent watches", || {
+            self.read("watch.log").contains("watching;")
+        });
         agent
     }
 
     pub(crate) fn runs_of(&self, workload: &str, flags: &str) -> Vec<Value> {
-        json_lines(&self.recommend(&format!("export --workload {workload} {flags}")).stdout)
+        json_lines(
+            &self
+                .recommend(&format!("export --workload {workload} {flags}"))
+                .stdout,
+        )
     }
 
     /// Waits for the workload's one run to be as `wanted`.

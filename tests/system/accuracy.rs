@@ -7,7 +7,9 @@ use crate::support::{mib, shapes::Rig};
 #[track_caller]
 fn assert_all_by(method: &str, profiles: &[Value]) {
     assert!(
-        profiles.iter().all(|p| p["method"] == method && p["outcome"] == "succeeded"),
+        profiles
+            .iter()
+            .all(|p| p["method"] == method && p["outcome"] == "succeeded"),
         "{profiles:?}"
     );
 }
@@ -20,7 +22,13 @@ fn cgroup_v1_gets_every_shape() {
     assert_all_by("cgroup_v1", &profiles);
     assert_eq!(rig.misses(&profiles), []);
 
-    let of = |name| &profiles[rig.shapes.iter().position(|shape| shape.name == name).unwrap()];
+    let of = |name| {
+        &profiles[rig
+            .shapes
+            .iter()
+            .position(|shape| shape.name == name)
+            .unwrap()]
+    };
     assert!((8232.0..8250.0).contains(&mib(&of("virtual")["peak_address_space_bytes"])));
     assert!((1240.0..1270.0).contains(&mib(&of("cow")["peak_rss_sum_bytes"])));
     assert!(mib(&of("cache")["peak_with_cache_bytes"]) > 400.0);

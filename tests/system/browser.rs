@@ -22,15 +22,28 @@ fn chromium(sandbox: &Sandbox, words: &str) -> String {
         "--disable-gpu",
         "--user-data-dir=profile",
     ]);
-    command.args(words.split(' ')).env("HOME", sandbox.path("")).ran().exits(0).stdout
+    command
+        .args(words.split(' '))
+        .env("HOME", sandbox.path(""))
+        .ran()
+        .exits(0)
+        .stdout
 }
 
 #[track_caller]
 fn assert_fits_a_phone(sandbox: &Sandbox, files: &str, workloads: usize) {
-    sandbox.recommend(&format!("report {files} --output report.html")).exits(0);
+    sandbox
+        .recommend(&format!("report {files} --output report.html"))
+        .exits(0);
     sandbox.write("probe.html", PROBE);
-    let found = chromium(sandbox, "--allow-file-access-from-files --dump-dom probe.html");
-    assert!(found.contains(&format!("found 0 {workloads} 0 end")), "{found}");
+    let found = chromium(
+        sandbox,
+        "--allow-file-access-from-files --dump-dom probe.html",
+    );
+    assert!(
+        found.contains(&format!("found 0 {workloads} 0 end")),
+        "{found}"
+    );
 }
 
 #[test]
@@ -51,10 +64,17 @@ fn the_report_holds_with_no_data_hostile_names_and_two_thousand_workloads() {
         run.workload = Workload::named(Some(name), name);
         run
     }));
-    sandbox.write("etl.yaml", sandbox.read("etl.yaml").replace('#', "# </pre><script>"));
+    sandbox.write(
+        "etl.yaml",
+        sandbox.read("etl.yaml").replace('#', "# </pre><script>"),
+    );
     assert_fits_a_phone(&sandbox, "etl.yaml", 8);
     chromium(&sandbox, "--print-to-pdf=report.pdf report.html");
-    assert!(std::fs::read(sandbox.path("report.pdf")).unwrap().starts_with(b"%PDF"));
+    assert!(
+        std::fs::read(sandbox.path("report.pdf"))
+            .unwrap()
+            .starts_with(b"%PDF")
+    );
 
     let many = (0..2000).map(|job| full_profile(&format!("w{job}"), job, 0).to_json_line());
     let sandbox = Sandbox::new().with("runs.jsonl", many.collect::<String>());

@@ -27,30 +27,45 @@ fn grid_engine_script(cell: &Cell, name: &str, request: &str, body: &str) {
 }
 
 fn slurm_script(cell: &Cell, name: &str, request: &str, body: &str) {
-    write_for_all(cell, name, &format!("#!/bin/bash\n#SBATCH -J {name} {request}\n{body}"));
+    write_for_all(
+        cell,
+        name,
+        &format!("#!/bin/bash\n#SBATCH -J {name} {request}\n{body}"),
+    );
 }
 
 fn write_for_all(cell: &Cell, name: &str, text: &str) {
     cell.sandbox.write(&format!("{name}.sh"), text);
-    cell.sandbox.shell(&format!("chown 42001:42001 {name}.sh")).exits(0);
+    cell.sandbox
+        .shell(&format!("chown 42001:42001 {name}.sh"))
+        .exits(0);
 }
 
 fn wrap(cell: &mut Cell, name: &str) {
-    cell.output("alice", &format!("recommend instrument {name}.sh --wrap --write"));
+    cell.output(
+        "alice",
+        &format!("recommend instrument {name}.sh --wrap --write"),
+    );
 }
 
 #[track_caller]
 fn rewrite(cell: &mut Cell, user: &str, words: &str) -> Value {
-    cell.run(user, &format!("recommend {words} --scope alice --write --format json"))
-        .exits(0)
-        .result()
+    cell.run(
+        user,
+        &format!("recommend {words} --scope alice --write --format json"),
+    )
+    .exits(0)
+    .result()
 }
 
 #[track_caller]
 fn assert_snug(run: &Value) {
     let booked = mib(&run["requested_memory_bytes"]);
     assert_eq!(run["outcome"], "succeeded", "{run}");
-    assert!((TRUE_PEAK_MIB..=1.5 * TRUE_PEAK_MIB).contains(&booked), "{booked} MiB in {run}");
+    assert!(
+        (TRUE_PEAK_MIB..=1.5 * TRUE_PEAK_MIB).contains(&booked),
+        "{booked} MiB in {run}"
+    );
 }
 
 #[track_caller]
@@ -97,8 +112,14 @@ fn a_user_with_no_root_closes_the_loop_where_memory_is_per_slot() {
     }
     cell.output("root", "chmod 755 suggest apply");
     cell.output("alice", "recommend jsv --refresh");
-    let held = cell.output("alice", "qsub -h -jsv ./suggest verified.sh 2>&1; qstat -j 6; qdel 6");
-    assert!(held.contains("snugfit suggests h_vmem=") && held.contains("h_vmem=850M"), "{held}");
+    let held = cell.output(
+        "alice",
+        "qsub -h -jsv ./suggest verified.sh 2>&1; qstat -j 6; qdel 6",
+    );
+    assert!(
+        held.contains("snugfit suggests h_vmem=") && held.contains("h_vmem=850M"),
+        "{held}"
+    );
     cell.submit(1, &format!("{QSUB} -jsv ./apply verified.sh"));
     assert_snug(&cell.runs("alice", "fixed", 6)[0]);
 
@@ -112,11 +133,17 @@ fn a_user_with_no_root_closes_the_loop_where_memory_is_per_slot() {
     write_for_all(
         &cell,
         "range",
-        &original.replace("threaded 6", "threaded 3-6").replace("fixed", "range"),
+        &original
+            .replace("threaded 6", "threaded 3-6")
+            .replace("fixed", "range"),
     );
     wrap(&mut cell, "range");
     cell.submit(5, &format!("{QSUB} range.sh"));
-    assert_finding(&rewrite(&mut cell, "alice", "range.sh"), "slot-range", "3 slots book");
+    assert_finding(
+        &rewrite(&mut cell, "alice", "range.sh"),
+        "slot-range",
+        "3 slots book",
+    );
     cell.submit(1, &format!("{QSUB} -pe threaded 3 range.sh"));
     assert_snug(&cell.runs("alice", "range", 6)[0]);
 }
@@ -136,9 +163,16 @@ fn a_watched_host_closes_the_loop_where_memory_is_per_job() {
     grid_engine_script(&cell, "array", "-t 1-2 -l h_vmem=1G", detaches);
     cell.run("alice", &format!("{QSUB} array.sh"));
     for run in cell.runs("root", "array", 2) {
-        let outcome = if run["task_id"] == "1" { "succeeded" } else { "failed" };
+        let outcome = if run["task_id"] == "1" {
+            "succeeded"
+        } else {
+            "failed"
+        };
         assert_eq!(run["outcome"], outcome);
-        assert!((150.0..160.0).contains(&mib(&run["peak_memory_bytes"])), "{run}");
+        assert!(
+            (150.0..160.0).contains(&mib(&run["peak_memory_bytes"])),
+            "{run}"
+        );
     }
     assert_import_adds_nothing(&mut cell, "root", &format!("cat {ACCOUNTING}"), 8);
 }
@@ -149,18 +183,32 @@ fn a_limit_on_address_space_keeps_java_running_and_a_refused_job_its_size() {
         java.util.Arrays.fill(new byte[150 << 20], (byte) 1); Thread.sleep(1000); } }";
     cell.sandbox.write("Fill.java", program);
     cell.output("alice", "/usr/bin/javac Fill.java");
-    grid_engine_script(&cell, "java", "-l h_vmem=10G", "/usr/bin/java -Xmx256m Fill\n");
-    grid_engine_script(&cell, "refused", "-l h_vmem=800M", "./hold 200 1\n./hold ${SIZE:-100} 0\n");
+    grid_engine_script(
+        &cell,
+        "java",
+        "-l h_vmem=10G",
+        "/usr/bin/java -Xmx256m Fill\n",
+    );
+    grid_engine_script(
+        &cell,
+        "refused",
+        "-l h_vmem=800M",
+        "./hold 200 1\n./hold ${SIZE:-100} 0\n",
+    );
     wrap(&mut cell, "java");
     wrap(&mut cell, "refused");
 
     cell.submit(5, &format!("{QSUB} java.sh"));
     let result = rewrite(&mut cell, "alice", "java.sh");
-    assert!(result["recommended"]["memory_mib"].as_u64().unwrap() < 5 * 1024, "{result}");
+    assert!(
+        result["recommended"]["memory_mib"].as_u64().unwrap() < 5 * 1024,
+        "{result}"
+    );
     cell.submit(1, &format!("{QSUB} java.sh"));
 
     cell.submit(3, &format!("{QSUB} refused.sh"));
-    cell.run("alice", &format!("{QSUB} -v SIZE=800 refused.sh")).exits(1);
+    cell.run("alice", &format!("{QSUB} -v SIZE=800 refused.sh"))
+        .exits(1);
     let result = rewrite(&mut cell, "alice", "refused.sh");
     assert_eq!(result["status"], "keep");
     finding(&result, "failed-under-limit");
@@ -173,7 +221,10 @@ fn slurm_closes_the_loop_with_both_forms_of_memory() {
     slurm_script(&cell, "steps", "--array=3-4 --mem=500M", steps);
     let assert_steps_are_counted = |runs: &[Value]| {
         for run in &runs[..2] {
-            assert!((200.0..220.0).contains(&mib(&run["peak_memory_bytes"])), "{run}");
+            assert!(
+                (200.0..220.0).contains(&mib(&run["peak_memory_bytes"])),
+                "{run}"
+            );
             assert_eq!(
                 (&run["outcome"], mib(&run["requested_memory_bytes"])),
                 (&json!("succeeded"), 500.0)
@@ -184,8 +235,14 @@ fn slurm_closes_the_loop_with_both_forms_of_memory() {
     wrap(&mut cell, "cpu");
     wrap(&mut cell, "steps");
     cell.submit(5, &format!("{SBATCH} cpu.sh"));
-    assert_eq!(rewrite(&mut cell, "alice", "cpu.sh --cpus 6")["edits"][0]["path"], "--mem-per-cpu");
-    cell.submit(1, &format!("({SBATCH} steps.sh & {SBATCH} cpu.sh && wait $!)"));
+    assert_eq!(
+        rewrite(&mut cell, "alice", "cpu.sh --cpus 6")["edits"][0]["path"],
+        "--mem-per-cpu"
+    );
+    cell.submit(
+        1,
+        &format!("({SBATCH} steps.sh & {SBATCH} cpu.sh && wait $!)"),
+    );
     assert_snug(&cell.runs("alice", "cpu", 6)[0]);
     assert_steps_are_counted(&cell.runs("alice", "steps", 2));
 
@@ -196,7 +253,10 @@ fn slurm_closes_the_loop_with_both_forms_of_memory() {
     cell.runs("root", "node", 5);
     rewrite(&mut cell, "root", "node.sh");
     assert!(cell.sandbox.read("node.sh").contains(" --mem="));
-    cell.submit(1, &format!("({SBATCH} steps.sh & {SBATCH} node.sh && wait $!)"));
+    cell.submit(
+        1,
+        &format!("({SBATCH} steps.sh & {SBATCH} node.sh && wait $!)"),
+    );
     assert_snug(&cell.runs("root", "node", 6)[0]);
     assert_steps_are_counted(&cell.runs("root", "steps", 4));
 

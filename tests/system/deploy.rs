@@ -6,10 +6,17 @@ use crate::support::{AGENT, Sandbox, docker::Image, in_repository};
 
 fn packaged() -> Sandbox {
     let sandbox = Sandbox::in_folder("/var/tmp");
-    let (package, binaries) = (in_repository("deploy/package"), Path::new(AGENT).parent().unwrap());
+    let (package, binaries) = (
+        in_repository("deploy/package"),
+        Path::new(AGENT).parent().unwrap(),
+    );
     let unpack = "mkdir unpacked && tar -xzf snugfit-*.tar.gz -C unpacked --strip-components 1";
     sandbox
-        .shell(&format!("'{}' . '{}' && {unpack}", package.display(), binaries.display()))
+        .shell(&format!(
+            "'{}' . '{}' && {unpack}",
+            package.display(),
+            binaries.display()
+        ))
         .exits(0);
     sandbox
 }
@@ -22,7 +29,10 @@ fn on_a_scratch_system(sandbox: &Sandbox, script: &str) -> String {
             mount -t overlay none -o lowerdir=$folder,upperdir=$own/upper,workdir=$own/work $folder
         done"#;
     sandbox.write("script", format!("{layers}\n{script}"));
-    sandbox.shell("unshare --mount --net sh script").exits(0).stdout
+    sandbox
+        .shell("unshare --mount --net sh script")
+        .exits(0)
+        .stdout
 }
 
 #[test]
@@ -38,7 +48,10 @@ fn the_deb_installs_upgrades_and_purges_and_the_rpm_holds_the_same_files() {
         rpm -qlp snugfit-*.rpm | while read -r path; do test -e "$path"; done
         rpm -qlp snugfit-*.rpm | grep -c '^/usr/bin/'
         dpkg --purge snugfit >&2; find /etc /usr/bin /usr/lib/systemd /usr/share/doc /var/lib -maxdepth 4 -xdev -name '*snugfit*'"#;
-    assert_eq!(on_a_scratch_system(&packaged(), script), "SNUGFIT_COLLECTOR=mine\nenabled\n3\n");
+    assert_eq!(
+        on_a_scratch_system(&packaged(), script),
+        "SNUGFIT_COLLECTOR=mine\nenabled\n3\n"
+    );
 }
 
 #[test]
@@ -62,7 +75,9 @@ fn baking_can_be_repeated_and_leaves_no_spool_or_identity() {
 fn each_start_up_recipe_installs_and_starts_the_agent() {
     let sandbox = packaged();
     let recipe = |name: &str| fs::read_to_string(in_repository("deploy/cloud").join(name)).unwrap();
-    let tarball = sandbox.shell("printf file://%s $PWD/snugfit-*.tar.gz").stdout;
+    let tarball = sandbox
+        .shell("printf file://%s $PWD/snugfit-*.tar.gz")
+        .stdout;
     let user_data = recipe("aws-user-data.txt");
     let ray = recipe("ray-cluster.yaml")
         .split_once(">-")
@@ -70,8 +85,11 @@ fn each_start_up_recipe_installs_and_starts_the_agent() {
         .1
         .replace('\n', " ")
         .replace("sudo ", "");
-    let scripts =
-        [recipe("startup-script.sh"), user_data.split("\n\n").nth(2).unwrap().into(), ray];
+    let scripts = [
+        recipe("startup-script.sh"),
+        user_data.split("\n\n").nth(2).unwrap().into(),
+        ray,
+    ];
     for (index, script) in scripts.iter().enumerate() {
         sandbox.write(
             &format!("recipe{index}"),
@@ -80,7 +98,10 @@ fn each_start_up_recipe_installs_and_starts_the_agent() {
     }
     let script = r#"printf '#!/bin/sh\necho "$*" | grep restart || test "$1" = daemon-reload\n' | install /dev/stdin /usr/local/sbin/systemctl
         for recipe in recipe?; do TMPDIR=$PWD PATH=/usr/local/sbin:$PATH sh $recipe; rm /usr/bin/snugfit-agent; done"#;
-    assert_eq!(on_a_scratch_system(&sandbox, script), "restart snugfit-agent\n".repeat(3));
+    assert_eq!(
+        on_a_scratch_system(&sandbox, script),
+        "restart snugfit-agent\n".repeat(3)
+    );
 }
 
 /// The image has nothing but the agent and a name service file that asks for a module.
@@ -108,19 +129,37 @@ fn a_wrapped_job_needs_no_collector_and_no_agent_on_the_host() {
     let job = r#"{"taskGroups": [{"taskSpec": {"volumes": [{"gcs": {}, "mountPath": "/disk"}],
         "runnables": [{"container": {"entrypoint": "/shapes", "commands": ["steady"]}}]}}]}"#;
     let sandbox = Sandbox::new().with("etl.json", job);
-    sandbox.recommend("instrument etl.json --wrap --write").exits(0);
+    sandbox
+        .recommend("instrument etl.json --wrap --write")
+        .exits(0);
     let spec = sandbox.json("etl.json")["taskGroups"][0]["taskSpec"].clone();
-    let (container, variables) =
-        (&spec["runnables"][0]["container"], spec["environment"]["variables"].as_object().unwrap());
-    let options: String =
-        variables.iter().map(|(name, value)| format!("-e {name}={value} ")).collect();
-    let words: Vec<_> =
-        container["commands"].as_array().unwrap().iter().map(ToString::to_string).collect();
+    let (container, variables) = (
+        &spec["runnables"][0]["container"],
+        spec["environment"]["variables"].as_object().unwrap(),
+    );
+    let options: String = variables
+        .iter()
+        .map(|(name, value)| format!("-e {name}={value} "))
+        .collect();
+    let words: Vec<_> = container["commands"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(ToString::to_string)
+        .collect();
     image
-        .run(&format!("{options} --entrypoint {}", container["entrypoint"]), &words.join(" "))
+        .run(
+            &format!("{options} --entrypoint {}", container["entrypoint"]),
+            &words.join(" "),
+        )
         .exits(0);
 
-    sandbox.recommend(&format!("import {}", image.rig.sandbox.path("snugfit").display())).exits(0);
+    sandbox
+        .recommend(&format!(
+            "import {}",
+            image.rig.sandbox.path("snugfit").display()
+        ))
+        .exits(0);
     let evidence = sandbox.advise("etl.json")["evidence"].clone();
     assert!(
         evidence["succeeded"] == 1

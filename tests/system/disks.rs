@@ -15,7 +15,9 @@ struct Mount<'a>(&'a Sandbox, &'a str);
 
 impl<'a> Mount<'a> {
     fn new(sandbox: &'a Sandbox, command: &str, folder: &'a str) -> Self {
-        sandbox.shell(&format!("mkdir -p {folder} && {command} {folder}")).exits(0);
+        sandbox
+            .shell(&format!("mkdir -p {folder} && {command} {folder}"))
+            .exits(0);
         Self(sandbox, folder)
     }
 }
@@ -29,7 +31,14 @@ impl Drop for Mount<'_> {
 /// Near the size limit, where sled's pages are largest.
 fn large_profile() -> Profile {
     let (memory, cpu) = (vec![Bytes(1 << 40); 370], vec![MilliCpu(64_000); 370]);
-    Profile { timeline: Some(Timeline { step: Millis(250), memory, cpu }), ..run_of("etl", 1, 1) }
+    Profile {
+        timeline: Some(Timeline {
+            step: Millis(250),
+            memory,
+            cpu,
+        }),
+        ..run_of("etl", 1, 1)
+    }
 }
 
 /// Copying the image of a mounted file system keeps only what had reached the device, as a power
@@ -46,7 +55,9 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
         let load = thread::spawn(move || {
             for _ in 0..2000 {
                 let batch: Vec<Profile> = (0..round).map(|_| large_profile()).collect();
-                let Ok(receipts) = client.report(batch.clone()) else { return };
+                let Ok(receipts) = client.report(batch.clone()) else {
+                    return;
+                };
                 let stored = batch
                     .into_iter()
                     .zip(receipts)
@@ -61,9 +72,15 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
         // Only in some rounds, since the agent's syncs could cover for the collector's.
         let spooled = usize::from(round == 4);
         for _ in 0..spooled {
-            sandbox.agent("run -- true").env("SNUGFIT_HOME", "live/new/home").ran().exits(0);
+            sandbox
+                .agent("run -- true")
+                .env("SNUGFIT_HOME", "live/new/home")
+                .ran()
+                .exits(0);
         }
-        sandbox.shell("cp --sparse=always live.img cut.img").exits(0);
+        sandbox
+            .shell("cp --sparse=always live.img cut.img")
+            .exits(0);
         drop(live);
 
         let _cut = Mount::new(&sandbox, "mount -o loop cut.img", "cut");
@@ -71,7 +88,11 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
         let client = collector.client();
         assert!(acknowledged.len() >= round * round * 15);
         for profile in acknowledged {
-            assert_eq!(client.profile(&profile.id).unwrap(), Some(profile), "round {round}");
+            assert_eq!(
+                client.profile(&profile.id).unwrap(),
+                Some(profile),
+                "round {round}"
+            );
         }
         assert_eq!(client.verify().unwrap().faults, Vec::<String>::new());
         let mut flush = sandbox.agent(&format!("flush {}", collector.flag()));
@@ -106,7 +127,9 @@ fn a_disk_that_fills_under_load_loses_nothing() {
     let (url, load) = (collector.url.clone(), Load::start(&collector.url, 4));
     load.wait_for(500);
     sandbox.shell("cat /dev/zero >disk/filler").exits(1);
-    eventually("it says that it is unwell", || !collector.get("healthz").contains("200 OK"));
+    eventually("it says that it is unwell", || {
+        !collector.get("healthz").contains("200 OK")
+    });
     drop(collector);
     sandbox.shell("rm disk/filler").exits(0);
     let collector = sandbox.collector_at(url.trim_start_matches("http://"), "disk/store");
@@ -120,7 +143,10 @@ fn a_full_disk_costs_the_agent_a_warning() {
     let sandbox = Sandbox::new();
     let _home = Mount::new(&sandbox, "mount -t tmpfs -o size=64k tmpfs", "home");
     sandbox.shell("cat /dev/zero >home/filler").exits(1);
-    sandbox.shell(r#""$AGENT" run -- sh -c 'exit 9'"#).exits(9).says("No space left");
+    sandbox
+        .shell(r#""$AGENT" run -- sh -c 'exit 9'"#)
+        .exits(9)
+        .says("No space left");
     assert_eq!(sandbox.spooled(), 0);
 }
 
@@ -139,8 +165,14 @@ fn a_collector_short_of_space_has_agents_keep_their_profiles() {
     assert_eq!(sandbox.spooled(), 1);
 
     sandbox.shell("rm disk/filler").exits(0);
-    sandbox.agent(&format!("flush {}", collector.flag())).ran().exits(0);
-    assert_eq!((sandbox.spooled(), sandbox.export(&collector.flag()).len()), (0, 1));
+    sandbox
+        .agent(&format!("flush {}", collector.flag()))
+        .ran()
+        .exits(0);
+    assert_eq!(
+        (sandbox.spooled(), sandbox.export(&collector.flag()).len()),
+        (0, 1)
+    );
 }
 
 #[test]
@@ -163,7 +195,11 @@ fn a_name_look_up_that_fails_or_hangs_costs_a_warning() {
     let sandbox = Sandbox::new();
     let run = |set_up: &str| {
         let script = format!(r#"{set_up} "$AGENT" run --collector collector.invalid:7733 -- true"#);
-        sandbox.command("unshare").args(["--net", "--mount", "sh", "-c", &script]).ran().exits(0)
+        sandbox
+            .command("unshare")
+            .args(["--net", "--mount", "sh", "-c", &script])
+            .ran()
+            .exits(0)
     };
     run("").says("waits in the spool");
     run("mkfifo hosts && mount --bind hosts /etc/hosts &&").says("gave up waiting");

@@ -7,14 +7,24 @@ use crate::support::{CommandExt, Sandbox, in_repository};
 #[ignore = "system test"]
 fn cargo_install_gives_three_working_binaries() {
     let repository = env!("CARGO_MANIFEST_DIR");
-    for source in
-        [&["--path", repository][..], &["--git", &format!("file://{repository}"), "snugfit"]]
-    {
+    for source in [
+        &["--path", repository][..],
+        &["--git", &format!("file://{repository}"), "snugfit"],
+    ] {
         let sandbox = Sandbox::in_folder("/var/tmp");
         let mut cargo = sandbox.command(env!("CARGO"));
-        cargo.args(["install", "--locked", "--debug", "--root", "."]).args(source);
-        cargo.arg("--target-dir").arg(in_repository("target")).ran().exits(0);
-        assert_eq!(sandbox.shell("ls bin").stdout, "recommend\nsnugfit-agent\nsnugfit-collector\n");
+        cargo
+            .args(["install", "--locked", "--debug", "--root", "."])
+            .args(source);
+        cargo
+            .arg("--target-dir")
+            .arg(in_repository("target"))
+            .ran()
+            .exits(0);
+        assert_eq!(
+            sandbox.shell("ls bin").stdout,
+            "recommend\nsnugfit-agent\nsnugfit-collector\n"
+        );
 
         sandbox.write("job.yaml", "taskGroups: {taskSpec: {}}\n");
         let script = "bin/snugfit-collector --version && bin/snugfit-agent run --workload w -- true && \

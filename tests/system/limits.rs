@@ -26,26 +26,58 @@ const SCENARIO: &str = r#"
 
 fn check(output: &str, cgroup_method: &str) {
     let profiles = json_lines(output);
-    let [killed, killed_in_proc, bystander, nested, spike, joint_spike] = &profiles[..] else {
+    let [
+        killed,
+        killed_in_proc,
+        bystander,
+        nested,
+        spike,
+        joint_spike,
+    ] = &profiles[..]
+    else {
         panic!("{output}")
     };
-    let fields = ["method", "outcome", "exit_code", "peak_is_lower_bound", "limit_memory_bytes"];
+    let fields = [
+        "method",
+        "outcome",
+        "exit_code",
+        "peak_is_lower_bound",
+        "limit_memory_bytes",
+    ];
     let summary = |profile: &Value| json!(fields.map(|field| &profile[field]));
-    assert_eq!(summary(killed), json!([cgroup_method, "out_of_memory", 0, true, 100 << 20]));
+    assert_eq!(
+        summary(killed),
+        json!([cgroup_method, "out_of_memory", 0, true, 100 << 20])
+    );
     assert_eq!(summary(nested), summary(killed));
-    assert_eq!(summary(killed_in_proc), json!(["proc", "out_of_memory", 0, true, 100 << 20]));
-    assert_eq!(summary(bystander), json!(["proc", "succeeded", 0, false, 100 << 20]));
-    assert!((90.0..=100.0).contains(&mib(&killed["peak_memory_bytes"])), "{killed}");
+    assert_eq!(
+        summary(killed_in_proc),
+        json!(["proc", "out_of_memory", 0, true, 100 << 20])
+    );
+    assert_eq!(
+        summary(bystander),
+        json!(["proc", "succeeded", 0, false, 100 << 20])
+    );
+    assert!(
+        (90.0..=100.0).contains(&mib(&killed["peak_memory_bytes"])),
+        "{killed}"
+    );
     // Cache has filled these to their limit, so the kernel's peak counter cannot move.
     for profile in [spike, joint_spike] {
-        assert!((231.0..249.0).contains(&mib(&profile["peak_memory_bytes"])), "{profile}");
+        assert!(
+            (231.0..249.0).contains(&mib(&profile["peak_memory_bytes"])),
+            "{profile}"
+        );
     }
 }
 
 fn own_v1_cgroup() -> String {
     let cgroups = std::fs::read_to_string("/proc/self/cgroup").unwrap();
-    let own =
-        cgroups.lines().find_map(|line| line.split_once(":memory:")).expect("a v1 memory cgroup").1;
+    let own = cgroups
+        .lines()
+        .find_map(|line| line.split_once(":memory:"))
+        .expect("a v1 memory cgroup")
+        .1;
     format!("/sys/fs/cgroup/memory{own}")
 }
 
@@ -54,7 +86,16 @@ fn own_v1_cgroup() -> String {
 fn under_a_v1_limit() {
     let group = format!("{}/limits-test-{}", own_v1_cgroup(), std::process::id());
     let arguments = ["-c", SCENARIO, "sh", &group, "memory.limit_in_bytes", "."];
-    check(&Rig::build().sandbox.command("sh").args(arguments).ran().exits(0).stdout, "cgroup_v1");
+    check(
+        &Rig::build()
+            .sandbox
+            .command("sh")
+            .args(arguments)
+            .ran()
+            .exits(0)
+            .stdout,
+        "cgroup_v1",
+    );
 }
 
 #[test]
@@ -63,7 +104,11 @@ fn under_a_v2_limit() {
     let rig = Rig::build();
     for kernel in ["6.12", "6.1"] {
         check(
-            &rig.in_vm(kernel, SCENARIO, &["/sys/fs/cgroup/job", "memory.max", "/disk"]),
+            &rig.in_vm(
+                kernel,
+                SCENARIO,
+                &["/sys/fs/cgroup/job", "memory.max", "/disk"],
+            ),
             "cgroup_v2",
         );
     }
@@ -79,7 +124,12 @@ fn a_task_sees_its_v1_limit_and_follows_a_change_to_it() {
             cat "$0"/snugfit-*/memory.limit_in_bytes
             echo 300M >"$0/memory.limit_in_bytes"; sleep 1; ./shapes steady'"#;
     let group = format!("{}/follow-test-{}", own_v1_cgroup(), std::process::id());
-    let ran = Rig::build().sandbox.command("sh").args(["-c", script, &group]).ran().exits(0);
+    let ran = Rig::build()
+        .sandbox
+        .command("sh")
+        .args(["-c", script, &group])
+        .ran()
+        .exits(0);
     assert_eq!(ran.stdout, "104857600\nneed_mib=200\n");
 }
 

@@ -15,9 +15,19 @@ struct Server {
 
 impl Server {
     fn start() -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { sandbox: Sandbox::in_folder("/var/tmp").with_certificates(), port };
-        server.sandbox.shell("chown -R postgres . && chmod 755 . && chmod 600 server.key").exits(0);
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let server = Self {
+            sandbox: Sandbox::in_folder("/var/tmp").with_certificates(),
+            port,
+        };
+        server
+            .sandbox
+            .shell("chown -R postgres . && chmod 755 . && chmod 600 server.key")
+            .exits(0);
         server.run(&format!(
             r#"initdb --no-sync -E UTF8 -D data && cp server.pem data/server.crt && cp server.key data
             printf 'local all all trust\nhostssl all all 127.0.0.1/32 scram-sha-256\n' >data/pg_hba.conf
@@ -56,7 +66,10 @@ impl Drop for Server {
 fn postgres_conforms() {
     let server = Server::start();
     for (index, case) in conformance::CASES.iter().enumerate() {
-        case(&Sandbox::new(), &server.new_database(&format!("case{index}")));
+        case(
+            &Sandbox::new(),
+            &server.new_database(&format!("case{index}")),
+        );
     }
 }
 
@@ -68,14 +81,22 @@ fn two_collectors_outlive_a_kill_and_a_crash_of_their_database() {
     let [first, second] = [(); 2].map(|()| sandbox.collector_with(&store, "--metrics 127.0.0.1:0"));
     let load = Load::start(&format!("{},{}", first.url, second.url), 12);
     load.wait_for(2000);
-    assert!([&first, &second].iter().all(|own| own.get("metrics").contains("verdict=\"stored\"")));
+    assert!(
+        [&first, &second]
+            .iter()
+            .all(|own| own.get("metrics").contains("verdict=\"stored\""))
+    );
     drop(first);
     load.wait_for(1000);
     server.run("pg_ctl -D data -m immediate stop");
-    eventually("it says that it is unwell", || second.get("healthz").contains("503"));
+    eventually("it says that it is unwell", || {
+        second.get("healthz").contains("503")
+    });
     server.run("pg_ctl -D data -l log start");
     load.wait_for(1000);
-    eventually("it says that it is well", || second.get("healthz").contains("200 OK"));
+    eventually("it says that it is well", || {
+        second.get("healthz").contains("200 OK")
+    });
     assert_kept(&second.client(), &load.finish());
     assert!(!second.log().contains("secret"));
 }
@@ -84,18 +105,29 @@ fn two_collectors_outlive_a_kill_and_a_crash_of_their_database() {
 #[ignore = "system test"]
 fn a_database_of_format_1_opens_whole_and_a_newer_or_unproven_one_is_refused() {
     let (server, sandbox) = (Server::start(), Sandbox::new().with_certificates());
-    let (store, samples) = (server.new_database("old"), in_repository("tests/fixtures/format-1"));
-    server.sandbox.write("dump.sql", std::fs::read(samples.join("postgres.sql")).unwrap());
+    let (store, samples) = (
+        server.new_database("old"),
+        in_repository("tests/fixtures/format-1"),
+    );
+    server.sandbox.write(
+        "dump.sql",
+        std::fs::read(samples.join("postgres.sql")).unwrap(),
+    );
     server.run("psql -q -v ON_ERROR_STOP=1 -U snugfit -f dump.sql old");
     sandbox.upkeep(&format!("verify --store {store}")).exits(0);
-    sandbox.upkeep(&format!("backup copy --store {store}")).exits(0);
+    sandbox
+        .upkeep(&format!("backup copy --store {store}"))
+        .exits(0);
     assert_eq!(
         sandbox.read("copy"),
         std::fs::read_to_string(samples.join("profiles.backup")).unwrap()
     );
 
     sandbox
-        .upkeep(&format!("backup copy --store {}", server.new_database("other")))
+        .upkeep(&format!(
+            "backup copy --store {}",
+            server.new_database("other")
+        ))
         .exits(3)
         .says("no store");
     let (address, _) = store.split_once("sslrootcert").unwrap();
@@ -104,5 +136,8 @@ fn a_database_of_format_1_opens_whole_and_a_newer_or_unproven_one_is_refused() {
         .exits(3)
         .says("sslrootcert=FILE");
     server.run("psql -c 'UPDATE snugfit_format SET version = 2' old");
-    sandbox.upkeep(&format!("verify --store {store}")).exits(3).says("upgrade snugfit");
+    sandbox
+        .upkeep(&format!("verify --store {store}"))
+        .exits(3)
+        .says("upgrade snugfit");
 }

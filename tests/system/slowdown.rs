@@ -4,8 +4,11 @@
 use crate::support::{CommandExt, Sandbox, in_repository, jobs::gcp_job};
 
 /// The work is counted in CPU time, so the machine's speed plays no part.
-const PROGRAMS: [(&str, &str, f64); 3] =
-    [("serial", "1 3", 0.5), ("parallel", "2 3", 1.0), ("phased", "1 3 2 2", 1.0)];
+const PROGRAMS: [(&str, &str, f64); 3] = [
+    ("serial", "1 3", 0.5),
+    ("parallel", "2 3", 1.0),
+    ("phased", "1 3 2 2", 1.0),
+];
 const UNDER_QUOTA: &str = r#"group=/sys/fs/cgroup/cpu$(sed -En 's/^[0-9]+:cpu(,cpuacct)?://p' /proc/self/cgroup)/slowdown-$$
     mkdir "$group" || exit
     trap 'rmdir "$group"' EXIT
@@ -25,14 +28,26 @@ fn the_prediction_is_within_a_fifth_of_the_real_time() {
     for (name, phases, cpus) in PROGRAMS {
         let free = sandbox.measure(&format!("--workload {name}"), &format!("./phases {phases}"));
         let advice = sandbox
-            .recommend(&format!("job.yaml --workload {name} --cpus {cpus} --format json"))
+            .recommend(&format!(
+                "job.yaml --workload {name} --cpus {cpus} --format json"
+            ))
             .result();
         let slowdown = advice["evidence"]["predicted_slowdown"].as_f64().unwrap();
         let predicted = free["duration_s"].as_f64().unwrap() * (1.0 + slowdown);
         let quota = (cpus * 100_000.0).to_string();
-        sandbox.command("sh").args(["-c", UNDER_QUOTA, &quota, phases]).ran().exits(0);
+        sandbox
+            .command("sh")
+            .args(["-c", UNDER_QUOTA, &quota, phases])
+            .ran()
+            .exits(0);
         let real = sandbox.json("held.json")["duration_s"].as_f64().unwrap();
-        println!("| {name} | {cpus} | {} | {predicted:.2} | {real:.2} |", free["duration_s"]);
-        assert!((predicted / real - 1.0).abs() < 0.2, "{name}: {predicted} s for {real} s");
+        println!(
+            "| {name} | {cpus} | {} | {predicted:.2} | {real:.2} |",
+            free["duration_s"]
+        );
+        assert!(
+            (predicted / real - 1.0).abs() < 0.2,
+            "{name}: {predicted} s for {real} s"
+        );
     }
 }

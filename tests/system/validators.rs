@@ -17,13 +17,23 @@ const CONTROLS: [(&str, &str, &str); 6] = [
 fn rewritten_files_pass_and_spoilt_ones_do_not() {
     let mut files: Vec<_> = SPECIMENS
         .iter()
-        .map(|specimen| (specimen.name(), specimen.rewritten(str::to_owned).read(specimen.name())))
+        .map(|specimen| {
+            (
+                specimen.name(),
+                specimen.rewritten(str::to_owned).read(specimen.name()),
+            )
+        })
         .collect();
-    let examples = Sandbox::new().with_examples("aws-batch").with_examples("gcp-batch");
+    let examples = Sandbox::new()
+        .with_examples("aws-batch")
+        .with_examples("gcp-batch");
     examples.advise("job-definition.json compute-environment.json --memory 128GiB");
     examples
         .advise("render.json --context reservations.json --memory 30000MiB --region us-central1");
-    examples.write("etl.yaml", examples.read("etl.yaml").replace("${shards}", "8"));
+    examples.write(
+        "etl.yaml",
+        examples.read("etl.yaml").replace("${shards}", "8"),
+    );
     examples.advise("etl.yaml --memory 60GiB");
     files.extend(
         ["compute-environment.json", "render.json", "etl.yaml"]
@@ -40,11 +50,22 @@ fn rewritten_files_pass_and_spoilt_ones_do_not() {
         validate.ran()
     };
     let spoil = |(name, old, new): (&'static str, &str, &str)| {
-        (name, files.iter().find(|(other, _)| *other == name).unwrap().1.replace(old, new))
+        (
+            name,
+            files
+                .iter()
+                .find(|(other, _)| *other == name)
+                .unwrap()
+                .1
+                .replace(old, new),
+        )
     };
     let refusals = validate(CONTROLS.map(spoil).into()).exits(1).stdout;
     assert_eq!(
-        refusals.lines().filter(|line| line.starts_with("invalid ")).count(),
+        refusals
+            .lines()
+            .filter(|line| line.starts_with("invalid "))
+            .count(),
         CONTROLS.len(),
         "{refusals}"
     );

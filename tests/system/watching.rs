@@ -23,13 +23,19 @@ fn story(run: &Value) -> Value {
 #[ignore = "system test"]
 fn a_killed_job_is_raised_an_oversized_one_is_shrunk_and_both_then_finish() {
     let image = Image::build();
-    for (mib, first) in [(150, json!(["out_of_memory", 137])), (4000, json!(["succeeded", 0]))] {
+    for (mib, first) in [
+        (150, json!(["out_of_memory", 137])),
+        (4000, json!(["succeeded", 0])),
+    ] {
         let sandbox = Sandbox::new().with("job.json", definition(1.0, mib));
         let _agent = sandbox.watch("");
         let submit = |job: &str| {
             let request = sandbox.check("job.json")["current"]["memory_mib"].clone();
             image.run(
-                &format!("{} --memory {request}m --memory-swap {request}m", ecs("w", job)),
+                &format!(
+                    "{} --memory {request}m --memory-swap {request}m",
+                    ecs("w", job)
+                ),
                 "/shapes steady",
             )
         };
@@ -39,8 +45,9 @@ fn a_killed_job_is_raised_an_oversized_one_is_shrunk_and_both_then_finish() {
             json!([story(&run), run["limit_memory_bytes"], run["platform"]]),
             json!([first, mib << 20, "aws-batch"])
         );
-        let advised =
-            sandbox.advise("job.json --cpus 1")["recommended"]["memory_mib"].as_u64().unwrap();
+        let advised = sandbox.advise("job.json --cpus 1")["recommended"]["memory_mib"]
+            .as_u64()
+            .unwrap();
         assert!((250..500).contains(&advised), "{advised}");
         submit("second").exits(0);
         assert!(
@@ -56,8 +63,16 @@ fn a_killed_job_is_raised_an_oversized_one_is_shrunk_and_both_then_finish() {
 fn every_shape_is_measured_in_a_real_container() {
     let (image, sandbox) = (Image::build(), Sandbox::new());
     let _agent = sandbox.watch("");
-    let names: Vec<_> = image.rig.shapes.iter().map(|shape| shape.name.as_str()).collect();
-    assert_eq!(image.rig.misses(&image.watch_shapes(&sandbox, &names, "")), []);
+    let names: Vec<_> = image
+        .rig
+        .shapes
+        .iter()
+        .map(|shape| shape.name.as_str())
+        .collect();
+    assert_eq!(
+        image.rig.misses(&image.watch_shapes(&sandbox, &names, "")),
+        []
+    );
     for run in image.watch_shapes(
         &sandbox,
         &["cachespike", "cachecospike"],
@@ -90,7 +105,10 @@ fn only_marked_containers_are_recorded_with_their_limits_and_outcomes() {
         )
         .exits(3);
     let slow = sandbox.finished("slow", "");
-    assert_eq!(json!([story(&slow), slow["limit_cpus"]]), json!([["failed", 3], 0.5]));
+    assert_eq!(
+        json!([story(&slow), slow["limit_cpus"]]),
+        json!([["failed", 3], 0.5])
+    );
     assert!(
         slow["cpu_throttled_s"].as_f64() > Some(0.0) && slow["cpu_cores_mean"].as_f64() > Some(0.1),
         "{slow}"
@@ -102,7 +120,10 @@ fn only_marked_containers_are_recorded_with_their_limits_and_outcomes() {
             "/sh -c '/shapes steady; true'",
         )
         .exits(0);
-    assert_eq!(story(&sandbox.finished("child", "")), json!(["out_of_memory", 0]));
+    assert_eq!(
+        story(&sandbox.finished("child", "")),
+        json!(["out_of_memory", 0])
+    );
     assert_eq!(sandbox.export("").len(), 2);
 }
 
@@ -121,7 +142,12 @@ fn scripts_and_containers_of_one_task_make_one_profile() {
     };
     let mut background = script("exec sleep 600");
     script("sleep 1").wait();
-    image.run("-e BATCH_JOB_ID=mixed -e BATCH_TASK_INDEX=0", "/shapes steady").exits(0);
+    image
+        .run(
+            "-e BATCH_JOB_ID=mixed -e BATCH_TASK_INDEX=0",
+            "/shapes steady",
+        )
+        .exits(0);
     background.signal(Signal::SIGTERM);
     background.wait();
     let run = sandbox.finished("mixed", "");
@@ -144,9 +170,15 @@ fn scripts_and_containers_of_one_task_make_one_profile() {
         ),
     ] {
         sandbox
-            .shell(&format!("BATCH_JOB_ID={job} BATCH_TASK_INDEX=0 sh -c '{text}'; true"))
+            .shell(&format!(
+                "BATCH_JOB_ID={job} BATCH_TASK_INDEX=0 sh -c '{text}'; true"
+            ))
             .exits(0);
-        assert_eq!(sandbox.finished(job, "")["peak_is_lower_bound"], true, "{job}");
+        assert_eq!(
+            sandbox.finished(job, "")["peak_is_lower_bound"],
+            true,
+            "{job}"
+        );
     }
 
     let mut killed = Running::start(
@@ -155,7 +187,9 @@ fn scripts_and_containers_of_one_task_make_one_profile() {
             .arg("600")
             .envs([("BATCH_JOB_ID", "late"), ("BATCH_TASK_INDEX", "0")]),
     );
-    sandbox.shell("BATCH_JOB_ID=late BATCH_TASK_INDEX=0 sleep 1; sleep 3").exits(0);
+    sandbox
+        .shell("BATCH_JOB_ID=late BATCH_TASK_INDEX=0 sleep 1; sleep 3")
+        .exits(0);
     killed.signal(Signal::SIGKILL);
     killed.wait();
     assert_eq!(sandbox.finished("late", "")["outcome"], "unknown");
@@ -198,19 +232,39 @@ fn a_container_of_containerd_alone_is_found() {
 #[ignore = "system test"]
 fn nothing_is_lost_or_doubled_by_an_outage_or_a_restart() {
     let (image, sandbox) = (Image::build(), Sandbox::new());
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .to_string();
     let flag = format!("--collector {address}");
-    let (collector, agent) = (sandbox.collector_at(&address, "store"), sandbox.watch(&flag));
+    let (collector, agent) = (
+        sandbox.collector_at(&address, "store"),
+        sandbox.watch(&flag),
+    );
     image.rig.sandbox.shell("mkfifo gate").exits(0);
     image
-        .run("-d -e SNUGFIT_WORKLOAD=long", "/sh -c '/shapes spike; read -r _ </disk/gate'")
+        .run(
+            "-d -e SNUGFIT_WORKLOAD=long",
+            "/sh -c '/shapes spike; read -r _ </disk/gate'",
+        )
         .exits(0);
     sandbox.run_where("long", &flag, |run| mib(&run["peak_memory_bytes"]) > 250.0);
 
     drop(collector);
-    (0..5).for_each(|_| drop(image.run("-e SNUGFIT_WORKLOAD=brief", "/sleep 0.2").exits(0)));
+    (0..5).for_each(|_| {
+        drop(
+            image
+                .run("-e SNUGFIT_WORKLOAD=brief", "/sleep 0.2")
+                .exits(0),
+        )
+    });
     let succeeded = |flag: &str| {
-        sandbox.runs_of("brief", flag).iter().filter(|run| run["outcome"] == "succeeded").count()
+        sandbox
+            .runs_of("brief", flag)
+            .iter()
+            .filter(|run| run["outcome"] == "succeeded")
+            .count()
     };
     eventually("all are in the spool", || succeeded("") == 5);
     drop(agent);
@@ -232,7 +286,12 @@ fn nothing_is_lost_or_doubled_by_an_outage_or_a_restart() {
 fn an_agent_that_is_killed_for_good_leaves_a_lost_profile() {
     let (image, sandbox) = (Image::build(), Sandbox::new());
     let agent = sandbox.watch("");
-    image.run("-d -e SNUGFIT_WORKLOAD=doomed", "/sh -c '/shapes steady; /sleep 600'").exits(0);
+    image
+        .run(
+            "-d -e SNUGFIT_WORKLOAD=doomed",
+            "/sh -c '/shapes steady; /sleep 600'",
+        )
+        .exits(0);
     sandbox.run_where("doomed", "", |run| mib(&run["peak_memory_bytes"]) > 170.0);
     drop(agent);
     let later = sandbox
@@ -272,16 +331,26 @@ fn every_v2_layout_is_found_and_measured() {
             .iter()
             .map(|run| json!([run["workload"], run["method"], run["outcome"]]))
             .collect();
-        let expected =
-            [("cospike", "succeeded"), ("cachespike", "succeeded"), ("steady", "out_of_memory")];
+        let expected = [
+            ("cospike", "succeeded"),
+            ("cachespike", "succeeded"),
+            ("steady", "out_of_memory"),
+        ];
         assert_eq!(
             seen,
             expected.map(|(name, outcome)| json!([name, "cgroup_v2", outcome])),
             "{kernel}"
         );
         for run in &runs[..2] {
-            let shape = rig.shapes.iter().find(|shape| run["workload"] == *shape.name).unwrap();
-            assert!(shape.is_matched_by(mib(&run["peak_memory_bytes"])), "{kernel}: {run}");
+            let shape = rig
+                .shapes
+                .iter()
+                .find(|shape| run["workload"] == *shape.name)
+                .unwrap();
+            assert!(
+                shape.is_matched_by(mib(&run["peak_memory_bytes"])),
+                "{kernel}: {run}"
+            );
         }
     }
 }

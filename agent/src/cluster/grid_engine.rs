@@ -12,12 +12,18 @@ use crate::measure::kernel_file::read;
 pub(crate) fn from_spool(folder: &Path) -> Option<Job> {
     let config = read(folder.join("config"))?;
     let main = read(folder.join("job_pid")).and_then(|pid| pid.trim().parse().ok());
-    Some(Job { main, ..parse(&config)? })
+    Some(Job {
+        main,
+        ..parse(&config)?
+    })
 }
 
 fn parse(config: &str) -> Option<Job> {
-    let value =
-        |key: &str| config.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+    let value = |key: &str| {
+        config
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
+    };
     let count = |key| value(key)?.parse::<u32>().ok().filter(|&count| count > 0);
     let slots = count("pe_slots").unwrap_or(1);
     let slots_here = count("host_slots").unwrap_or(slots);
@@ -28,9 +34,15 @@ fn parse(config: &str) -> Option<Job> {
     };
     let times = |name, slots| {
         let size = grid_engine_size(value(name)?)?;
-        Some(if rule(name) == Booked::PerJob { size } else { size * slots })
+        Some(if rule(name) == Booked::PerJob {
+            size
+        } else {
+            size * slots
+        })
     };
-    let requested = ["h_vmem", "h_data", "h_rss"].into_iter().find(|name| times(name, 1).is_some());
+    let requested = ["h_vmem", "h_data", "h_rss"]
+        .into_iter()
+        .find(|name| times(name, 1).is_some());
     Some(Job {
         task: ClusterTask {
             scheduler: Scheduler::GridEngine,

@@ -33,6 +33,8 @@ impl Job {
     /// exists only while the job runs, whereas Slurm's may have been handed down by `qsub -V`.
     pub(crate) fn around(variables: &Variables) -> Option<Self> {
         let spool = variables.get("SGE_JOB_SPOOL_DIR");
-        spool.and_then(|folder| from_spool(folder.as_ref())).or_else(|| from_variables(variables))
+        spool
+            .and_then(|folder| from_spool(folder.as_ref()))
+            .or_else(|| from_variables(variables))
     }
 }

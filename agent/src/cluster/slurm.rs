@@ -10,7 +10,9 @@ pub(crate) fn from_variables(variables: &Variables) -> Option<Job> {
     let count = |name| u32::try_from(number(name)?).ok();
     let own_number = number("SLURM_JOB_ID")?;
     let hosts = count("SLURM_JOB_NUM_NODES").unwrap_or(1);
-    let cpus = variables.get("SLURM_JOB_CPUS_PER_NODE").and_then(|list| all_cpus(&list));
+    let cpus = variables
+        .get("SLURM_JOB_CPUS_PER_NODE")
+        .and_then(|list| all_cpus(&list));
     let cpus = cpus.or(count("SLURM_CPUS_ON_NODE"));
     let memory = |name, times: Option<u32>| Some(Bytes::mib(number(name)?) * times?);
     let requested_memory = memory("SLURM_MEM_PER_NODE", Some(hosts))
@@ -33,14 +35,19 @@ pub(crate) fn from_variables(variables: &Variables) -> Option<Job> {
         },
         spans_hosts: hosts > 1,
         mark: Mark::SlurmJob(own_number),
-        main: variables.get("SLURM_TASK_PID").and_then(|pid| pid.parse().ok()),
+        main: variables
+            .get("SLURM_TASK_PID")
+            .and_then(|pid| pid.parse().ok()),
     })
 }
 
 /// Of a list such as `72(x2),36`.
 fn all_cpus(list: &str) -> Option<u32> {
     list.split(',').try_fold(0u32, |sum, item| {
-        let (cpus, hosts) = item.trim_end_matches(')').split_once("(x").unwrap_or((item, "1"));
+        let (cpus, hosts) = item
+            .trim_end_matches(')')
+            .split_once("(x")
+            .unwrap_or((item, "1"));
         sum.checked_add(cpus.parse::<u32>().ok()?.checked_mul(hosts.parse().ok()?)?)
     })
 }

@@ -38,7 +38,11 @@ impl Cgroups {
             new: Vec::new(),
         };
         cgroups.add(&root);
-        anyhow::ensure!(!cgroups.watches.is_empty(), "cannot watch {}", root.display());
+        anyhow::ensure!(
+            !cgroups.watches.is_empty(),
+            "cannot watch {}",
+            root.display()
+        );
         Ok(cgroups)
     }
 
@@ -66,7 +70,9 @@ impl Cgroups {
     }
 
     fn add(&mut self, folder: &Path) {
-        let depth = folder.strip_prefix(&self.root).map_or(0, |below| below.components().count());
+        let depth = folder
+            .strip_prefix(&self.root)
+            .map_or(0, |below| below.components().count());
         if depth > MAX_DEPTH || self.watches.contains_key(folder) {
             return;
         }
@@ -93,7 +99,9 @@ impl Cgroups {
     }
 
     fn start_over(&mut self) {
-        Vec::from_iter(self.watches.keys().cloned()).iter().for_each(|folder| self.forget(folder));
+        Vec::from_iter(self.watches.keys().cloned())
+            .iter()
+            .for_each(|folder| self.forget(folder));
         self.add(&self.root.clone());
     }
 }

@@ -59,15 +59,24 @@ fn daemon(pid: Pid, name: &str) -> Option<Pid> {
 
 fn ids(pid: Pid, key: &str) -> Vec<u32> {
     let status = read(format!("/proc/{pid}/status")).unwrap_or_default();
-    let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
-    line.split_whitespace().filter_map(|id| id.parse().ok()).collect()
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(key))
+        .unwrap_or_default();
+    line.split_whitespace()
+        .filter_map(|id| id.parse().ok())
+        .collect()
 }
 
 fn slurm_cgroup(pid: Pid) -> Option<Mark> {
     let cgroups = read(format!("/proc/{pid}/cgroup"))?;
-    let mut folders =
-        cgroups.lines().filter(|line| line.contains("slurm")).flat_map(|line| line.split('/'));
-    folders.find_map(|name| name.strip_prefix("job_")?.parse().ok()).map(Mark::SlurmJob)
+    let mut folders = cgroups
+        .lines()
+        .filter(|line| line.contains("slurm"))
+        .flat_map(|line| line.split('/'));
+    folders
+        .find_map(|name| name.strip_prefix("job_")?.parse().ok())
+        .map(Mark::SlurmJob)
 }
 
 /// The jobs that run on this host now.
@@ -86,20 +95,39 @@ impl Jobs {
     }
 
     pub(crate) fn owner_of(&self, pid: Pid, variables: &Variables) -> Option<&ProfileId> {
-        let has_groups = self.0.iter().any(|(mark, _)| matches!(mark, Mark::Group(_)));
-        let has_slurm = self.0.iter().any(|(mark, _)| matches!(mark, Mark::SlurmJob(_)));
-        let groups = if has_groups { ids(pid, "Groups:") } else { Vec::new() };
+        let has_groups = self
+            .0
+            .iter()
+            .any(|(mark, _)| matches!(mark, Mark::Group(_)));
+        let has_slurm = self
+            .0
+            .iter()
+            .any(|(mark, _)| matches!(mark, Mark::SlurmJob(_)));
+        let groups = if has_groups {
+            ids(pid, "Groups:")
+        } else {
+            Vec::new()
+        };
         let slurm_job = has_slurm.then(|| slurm_mark(pid, variables)).flatten();
         let is_borne = |mark: Mark| match mark {
             Mark::Group(group) => groups.contains(&group),
             Mark::SlurmJob(_) => slurm_job == Some(mark),
         };
-        self.0.iter().find(|(mark, _)| is_borne(*mark)).map(|(_, id)| id)
+        self.0
+            .iter()
+            .find(|(mark, _)| is_borne(*mark))
+            .map(|(_, id)| id)
     }
 }
 
 fn slurm_mark(pid: Pid, variables: &Variables) -> Option<Mark> {
-    slurm_cgroup(pid).or_else(|| variables.get("SLURM_JOB_ID")?.parse().ok().map(Mark::SlurmJob))
+    slurm_cgroup(pid).or_else(|| {
+        variables
+            .get("SLURM_JOB_ID")?
+            .parse()
+            .ok()
+            .map(Mark::SlurmJob)
+    })
 }
 
 /// Finds the tasks that `srun` starts for our own job, which are no descendants of its script.
@@ -110,7 +138,10 @@ pub(crate) struct Steps {
 
 impl Steps {
     pub(crate) fn of(mark: Mark) -> Self {
-        Self { mark, newcomers: Newcomers::new() }
+        Self {
+            mark,
+            newcomers: Newcomers::new(),
+        }
     }
 
     pub(crate) fn take_new(&mut self) -> Vec<Pid> {
@@ -119,6 +150,11 @@ impl Steps {
                 && slurm_mark(process.pid, &process.variables().unwrap_or_default())
                     == Some(self.mark)
         };
-        self.newcomers.take().into_iter().filter(is_task).map(|process| process.pid).collect()
+        self.newcomers
+            .take()
+            .into_iter()
+            .filter(is_task)
+            .map(|process| process.pid)
+            .collect()
     }
 }

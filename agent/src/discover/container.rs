@@ -64,19 +64,28 @@ impl Containers {
     }
 
     pub(crate) fn next_look(&self) -> Option<Instant> {
-        self.candidates.iter().map(|candidate| candidate.next_look).min()
+        self.candidates
+            .iter()
+            .map(|candidate| candidate.next_look)
+            .min()
     }
 
     pub(crate) fn notice(&mut self, cgroups: &mut Cgroups, now: Instant) {
         for cgroup in cgroups.take_new() {
             let docker = container_id(&cgroup).map(|id| Docker::of(&self.docker_root, id));
             let has_container_id = docker.is_some();
-            let docker = docker
-                .and_then(|docker| docker.marks().map(|(variables, ecs)| (docker, variables, ecs)));
+            let docker = docker.and_then(|docker| {
+                docker
+                    .marks()
+                    .map(|(variables, ecs)| (docker, variables, ecs))
+            });
             // ECS's own helpers have a name that starts with a tilde.
             let is_task = |(_, variables, ecs): &(_, Variables, Ecs)| {
                 (variables.mark_a_task() || ecs.family.is_some())
-                    && !ecs.container.as_ref().is_some_and(|name| name.starts_with('~'))
+                    && !ecs
+                        .container
+                        .as_ref()
+                        .is_some_and(|name| name.starts_with('~'))
             };
             if docker.as_ref().is_none_or(is_task) {
                 self.candidates.push(Candidate {
@@ -91,8 +100,10 @@ impl Containers {
     }
 
     pub(crate) fn take_started(&mut self, now: Instant) -> Vec<Container> {
-        let due: Vec<_> =
-            self.candidates.extract_if(.., |candidate| candidate.next_look <= now).collect();
+        let due: Vec<_> = self
+            .candidates
+            .extract_if(.., |candidate| candidate.next_look <= now)
+            .collect();
         let mut started = Vec::new();
         for mut candidate in due {
             match candidate.look(now) {
@@ -112,14 +123,19 @@ impl Containers {
     }
 
     fn name(&mut self, candidate: Candidate, main: Process, variables: &Variables) -> Container {
-        let (docker, Ecs { family, container }) =
-            candidate.docker.map_or_else(Default::default, |(docker, _, ecs)| (Some(docker), ecs));
-        let (scope, part) =
-            (self.scope.as_deref(), container.filter(|name| name != ONLY_CONTAINER));
+        let (docker, Ecs { family, container }) = candidate
+            .docker
+            .map_or_else(Default::default, |(docker, _, ecs)| (Some(docker), ecs));
+        let (scope, part) = (
+            self.scope.as_deref(),
+            container.filter(|name| name != ONLY_CONTAINER),
+        );
         let by_family = family.as_ref().map(|family| {
             Workload::named(
                 scope,
-                &part.iter().fold(family.clone(), |name, part| format!("{name}/{part}")),
+                &part
+                    .iter()
+                    .fold(family.clone(), |name, part| format!("{name}/{part}")),
             )
         });
         let fallback = Fallback {
@@ -140,7 +156,12 @@ impl Containers {
                 Workload::VARIABLE
             ));
         }
-        Container { task, main, cgroup: candidate.cgroup, docker }
+        Container {
+            task,
+            main,
+            cgroup: candidate.cgroup,
+            docker,
+        }
     }
 }
 
@@ -165,7 +186,9 @@ impl Candidate {
         }
         let own = main.variables();
         let is_runtime = main.name.starts_with("runc")
-            || own.as_ref().is_some_and(|own| own.get("_LIBCONTAINER_INITPIPE").is_some());
+            || own
+                .as_ref()
+                .is_some_and(|own| own.get("_LIBCONTAINER_INITPIPE").is_some());
         match (&self.docker, own) {
             _ if is_runtime => Look::Wait,
             (_, None) if now - self.seen < GIVE_UP / 10 => Look::Wait,

@@ -47,7 +47,9 @@ struct State {
 
 impl Docker {
     pub(super) fn of(root: &Path, id: &str) -> Self {
-        Self { config: root.join("containers").join(id).join("config.v2.json") }
+        Self {
+            config: root.join("containers").join(id).join("config.v2.json"),
+        }
     }
 
     fn read(&self) -> Option<Record> {
@@ -65,7 +67,12 @@ impl Docker {
 
     /// `None` until Docker has noted the end, and once it has removed the container.
     pub(crate) fn exit_code(&self) -> Option<i32> {
-        let State { running, exit_code, started_at, finished_at } = self.read()?.state;
+        let State {
+            running,
+            exit_code,
+            started_at,
+            finished_at,
+        } = self.read()?.state;
         (!running && finished_at > started_at).then_some(exit_code)
     }
 }

@@ -37,8 +37,12 @@ impl Exits {
             Some(libc::NETLINK_CONNECTOR.into()),
         )?;
         let (load, is_equal, keep) = (0x20, 0x15, 0x06);
-        let only_exits =
-            [(load, 0, KIND), (is_equal, 1, EXIT.to_be()), (keep, 0, u32::MAX), (keep, 0, 0)];
+        let only_exits = [
+            (load, 0, KIND),
+            (is_equal, 1, EXIT.to_be()),
+            (keep, 0, u32::MAX),
+            (keep, 0, 0),
+        ];
         socket.attach_filter(
             &only_exits
                 .map(|(code, skip_if_not, value)| SockFilter::new(code, 0, skip_if_not, value)),
@@ -46,12 +50,25 @@ impl Exits {
         setsockopt(&socket, RcvBufForce, &BUFFER)?;
         bind(socket.as_raw_fd(), &NetlinkAddr::new(0, PROCESS_EVENTS))?;
         let halves = |first: u16, second: u16| [first.to_ne_bytes(), second.to_ne_bytes()].concat();
-        let words =
-            |words: &[u32]| words.iter().flat_map(|word| word.to_ne_bytes()).collect::<Vec<u8>>();
-        let netlink_header = [words(&[40]), halves(libc::NLMSG_DONE as u16, 0), words(&[0, 0])];
+        let words = |words: &[u32]| {
+            words
+                .iter()
+                .flat_map(|word| word.to_ne_bytes())
+                .collect::<Vec<u8>>()
+        };
+        let netlink_header = [
+            words(&[40]),
+            halves(libc::NLMSG_DONE as u16, 0),
+            words(&[0, 0]),
+        ];
         let connector_header = [words(&[PROCESS_EVENTS, PROCESS_EVENTS, 0, 0]), halves(4, 0)];
         socket.send(
-            &[netlink_header.concat(), connector_header.concat(), words(&[LISTEN])].concat(),
+            &[
+                netlink_header.concat(),
+                connector_header.concat(),
+                words(&[LISTEN]),
+            ]
+            .concat(),
         )?;
         Ok(Self(socket))
     }
@@ -64,13 +81,24 @@ impl Exits {
             let mut receive = || (&self.0).read(&mut message);
             let length = receive()
                 .or_else(|error| {
-                    if error.raw_os_error() == Some(libc::ENOBUFS) { receive() } else { Err(error) }
+                    if error.raw_os_error() == Some(libc::ENOBUFS) {
+                        receive()
+                    } else {
+                        Err(error)
+                    }
                 })
                 .ok()?;
             let word = |offset: usize| {
-                message.get(offset..length)?.first_chunk().copied().map(i32::from_ne_bytes)
+                message
+                    .get(offset..length)?
+                    .first_chunk()
+                    .copied()
+                    .map(i32::from_ne_bytes)
             };
-            Some((Pid::from_raw(word(THREAD)?), shell_code(ExitStatus::from_raw(word(STATUS)?))))
+            Some((
+                Pid::from_raw(word(THREAD)?),
+                shell_code(ExitStatus::from_raw(word(STATUS)?)),
+            ))
         })
     }
 }

@@ -34,7 +34,12 @@ impl Process {
         let parent = Pid::from_raw(words.nth(1)?.parse().ok()?);
         let ticks_since_boot = words.nth(17)?.parse().ok()?;
         let exit_signal = words.nth(15)?;
-        (exit_signal != "-1").then(|| Self { pid, parent, name: name.into(), ticks_since_boot })
+        (exit_signal != "-1").then(|| Self {
+            pid,
+            parent,
+            name: name.into(),
+            ticks_since_boot,
+        })
     }
 
     /// `None` also while it is between two programs.
@@ -55,7 +60,9 @@ impl Process {
 
     pub(crate) fn has_runtime_for_parent(&self) -> bool {
         let is_runtime = |parent: Self| {
-            ["containerd-shim", "conmon", "runc"].iter().any(|name| parent.name.starts_with(name))
+            ["containerd-shim", "conmon", "runc"]
+                .iter()
+                .any(|name| parent.name.starts_with(name))
         };
         Self::of(self.parent).is_some_and(is_runtime)
     }
@@ -63,8 +70,9 @@ impl Process {
     pub(crate) fn started(&self) -> Instant {
         let per_second = sysconf(SysconfVar::CLK_TCK).ok().flatten().unwrap_or(100);
         let since_boot = Duration::from_secs_f64(self.ticks_since_boot as f64 / per_second as f64);
-        let age = clock_gettime(ClockId::CLOCK_BOOTTIME)
-            .map_or(Duration::ZERO, |now| Duration::from(now).saturating_sub(since_boot));
+        let age = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, |now| {
+            Duration::from(now).saturating_sub(since_boot)
+        });
         Instant::now().checked_sub(age).unwrap_or_else(Instant::now)
     }
 
@@ -95,7 +103,11 @@ pub(crate) struct Newcomers {
 
 impl Newcomers {
     pub(crate) fn new() -> Self {
-        Self { load: KernelFile::open("/proc/loadavg"), newest: None, young: Vec::new() }
+        Self {
+            load: KernelFile::open("/proc/loadavg"),
+            newest: None,
+            young: Vec::new(),
+        }
     }
 
     /// Each comes a call late: by then it runs its own program, and the brief ones have gone.
@@ -122,7 +134,13 @@ impl Newcomers {
             Some((before, now)) => listed().filter(|&pid| pid > before || pid <= now).collect(),
             None => listed().collect(),
         };
-        let due = std::mem::replace(&mut self.young, new.into_iter().map(Pid::from_raw).collect());
-        due.into_iter().filter(|&pid| pid != Pid::this()).filter_map(Process::of).collect()
+        let due = std::mem::replace(
+            &mut self.young,
+            new.into_iter().map(Pid::from_raw).collect(),
+        );
+        due.into_iter()
+            .filter(|&pid| pid != Pid::this())
+            .filter_map(Process::of)
+            .collect()
     }
 }

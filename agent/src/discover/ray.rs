@@ -17,8 +17,14 @@ const DEFAULT_THRESHOLD: f64 = 0.95;
 /// Ray may have seen a moment that we did not.
 const THRESHOLD_SLACK: f64 = 0.02;
 /// After `ray::`. The rest are the user's tasks and actors.
-const OWN_TITLES: [&str; 6] =
-    ["IDLE", "SPILL_", "RESTORE_", "DELETE_", "DashboardAgent", "RuntimeEnvAgent"];
+const OWN_TITLES: [&str; 6] = [
+    "IDLE",
+    "SPILL_",
+    "RESTORE_",
+    "DELETE_",
+    "DashboardAgent",
+    "RuntimeEnvAgent",
+];
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct RayFlags {
@@ -71,14 +77,25 @@ impl RayNode {
             .clone()
             .or_else(|| self.variables.get("RAY_CLUSTER_NAME"))
             .or_else(|| self.bootstrapped_cluster());
-        let node_type =
-            flags.ray_node_type.clone().or_else(|| self.variables.get("RAY_NODE_TYPE_NAME"));
-        let name = [cluster, node_type].map(|part| part.unwrap_or("default".into())).join("/");
-        let id = self.main.profile_id("ray", &Timestamp::now().as_millisecond().to_string());
+        let node_type = flags
+            .ray_node_type
+            .clone()
+            .or_else(|| self.variables.get("RAY_NODE_TYPE_NAME"));
+        let name = [cluster, node_type]
+            .map(|part| part.unwrap_or("default".into()))
+            .join("/");
+        let id = self
+            .main
+            .profile_id("ray", &Timestamp::now().as_millisecond().to_string());
         Task::identify(
             &self.variables,
             scope,
-            Fallback { workload: Workload::named(scope, &name), part: "", id, platform: "ray" },
+            Fallback {
+                workload: Workload::named(scope, &name),
+                part: "",
+                id,
+                platform: "ray",
+            },
         )
     }
 
@@ -89,7 +106,10 @@ impl RayNode {
             self.main.pid,
             self.variables.get("HOME")?
         ))?;
-        let rest = text.split_once("cluster_name")?.1.trim_start_matches(['"', '\'', ':', ' ']);
+        let rest = text
+            .split_once("cluster_name")?
+            .1
+            .trim_start_matches(['"', '\'', ':', ' ']);
         rest.split(['"', '\'', ',', ' ', '\r', '\n'])
             .next()
             .filter(|name| !name.is_empty())
@@ -104,14 +124,18 @@ impl RayNode {
 
     /// Ray then kills workers itself, which the kernel never counts.
     pub(crate) fn is_at_kill_threshold(&self, need: Bytes, limit: Option<Bytes>) -> bool {
-        let threshold =
-            self.variables.get("RAY_memory_usage_threshold").and_then(|share| share.parse().ok());
+        let threshold = self
+            .variables
+            .get("RAY_memory_usage_threshold")
+            .and_then(|share| share.parse().ok());
         let reaches = |used: Bytes, all: Bytes| {
             used >= all.scaled(threshold.unwrap_or(DEFAULT_THRESHOLD) - THRESHOLD_SLACK)
         };
-        let [total, available] =
-            fields(&read("/proc/meminfo").unwrap_or_default(), ["MemTotal", "MemAvailable"])
-                .map(|kib| kib.map(|kib| Bytes(kib) * 1024));
+        let [total, available] = fields(
+            &read("/proc/meminfo").unwrap_or_default(),
+            ["MemTotal", "MemAvailable"],
+        )
+        .map(|kib| kib.map(|kib| Bytes(kib) * 1024));
         limit.is_some_and(|limit| reaches(need, limit))
             || total
                 .zip(available)

@@ -22,18 +22,31 @@ impl Script {
         variables: &Variables,
         scope: Option<&str>,
     ) -> Option<Self> {
-        let marks =
-            |process: &Process| process.variables().filter(|variables| variables.are_gcp_batchs());
+        let marks = |process: &Process| {
+            process
+                .variables()
+                .filter(|variables| variables.are_gcp_batchs())
+        };
         if !variables.are_gcp_batchs()
             || Process::of(main.parent).as_ref().and_then(marks).is_some()
             || main.has_runtime_for_parent()
         {
             return None;
         }
-        let (workload, platform) =
-            (Workload::guessed(scope, &main.name, Path::new("/")), "gcp-batch");
-        let fallback = Fallback { workload, part: "", id: main.profile_id(platform, ""), platform };
-        Some(Self { task: Task::identify(variables, scope, fallback), main: main.clone() })
+        let (workload, platform) = (
+            Workload::guessed(scope, &main.name, Path::new("/")),
+            "gcp-batch",
+        );
+        let fallback = Fallback {
+            workload,
+            part: "",
+            id: main.profile_id(platform, ""),
+            platform,
+        };
+        Some(Self {
+            task: Task::identify(variables, scope, fallback),
+            main: main.clone(),
+        })
     }
 
     /// Its parent has ended, so it is part of some runnable rather than the start of one.

@@ -53,19 +53,30 @@ impl<'s> Child<'s> {
         let inherited_children = measure::own_children().unwrap_or_default();
         let mut command = Command::new(program);
         command.args(arguments).stdout(streams.stdout());
-        sys::prepare(&mut command, signals.inherited(), cgroup_entrance.map(|fd| fd.as_raw_fd()));
+        sys::prepare(
+            &mut command,
+            signals.inherited(),
+            cgroup_entrance.map(|fd| fd.as_raw_fd()),
+        );
 
         let started = Instant::now();
-        let child = command.spawn().map_err(|error| match error.raw_os_error() {
-            Some(sys::CGROUP_REFUSED) if cgroup_entrance.is_some() => StartError::CgroupRefused,
-            _ => StartError::Exec(error),
-        })?;
+        let child = command
+            .spawn()
+            .map_err(|error| match error.raw_os_error() {
+                Some(sys::CGROUP_REFUSED) if cgroup_entrance.is_some() => StartError::CgroupRefused,
+                _ => StartError::Exec(error),
+            })?;
         let pid = Pid::from_raw(child.id().cast_signed());
         streams.let_go();
         // Only now, so that the command does not inherit it. If the kernel killed us for memory,
         // the command would die too, with no record of why. It takes privileges.
         let _ = std::fs::write("/proc/self/oom_score_adj", "-1000");
-        Ok(Self { pid, started, relay: Relay::new(signals, pid), inherited_children })
+        Ok(Self {
+            pid,
+            started,
+            relay: Relay::new(signals, pid),
+            inherited_children,
+        })
     }
 
     pub(crate) fn started(&self) -> Instant {
@@ -74,13 +85,20 @@ impl<'s> Child<'s> {
 
     /// Our children that are no part of the task.
     pub(crate) fn outsiders(&self) -> Vec<Pid> {
-        self.inherited_children.iter().copied().chain(self.relay.witness()).collect()
+        self.inherited_children
+            .iter()
+            .copied()
+            .chain(self.relay.witness())
+            .collect()
     }
 
     /// Whether any process of the task is still with us. Ask once the command has been reaped.
     pub(crate) fn has_orphans(&self) -> bool {
         let outsiders = self.outsiders();
-        measure::own_children().unwrap_or_default().iter().any(|pid| !outsiders.contains(pid))
+        measure::own_children()
+            .unwrap_or_default()
+            .iter()
+            .any(|pid| !outsiders.contains(pid))
     }
 
     /// Waits up to `timeout` for signals and passes them on. True if a child has changed state.
@@ -112,7 +130,9 @@ impl<'s> Child<'s> {
 
 /// The status as a shell reports it.
 pub(crate) fn shell_code(status: ExitStatus) -> i32 {
-    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
+    status
+        .code()
+        .unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
 }
 
 /// Ends this process as the command ended: a shell tells death by SIGINT from an exit with 130.

@@ -41,7 +41,13 @@ impl HeldSignals {
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         // While SIGCHLD is ignored, the kernel throws exit statuses away.
         let sigchld_ignored = sys::restore_default(libc::SIGCHLD);
-        Ok(Self { queue, inherited: InheritedSignals { mask, sigchld_ignored } })
+        Ok(Self {
+            queue,
+            inherited: InheritedSignals {
+                mask,
+                sigchld_ignored,
+            },
+        })
     }
 
     pub(super) fn inherited(&self) -> InheritedSignals {
@@ -56,7 +62,10 @@ impl Drop for HeldSignals {
 }
 
 fn open_queue() -> nix::Result<SignalFd> {
-    SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+    SignalFd::with_flags(
+        &SigSet::all(),
+        SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
+    )
 }
 
 fn drain(queue: &SignalFd) -> impl Iterator<Item = siginfo> {
@@ -118,7 +127,11 @@ impl<'s> Relay<'s> {
         }
         // Checked now and then regardless, so that an old signal of its own cannot hide a new one.
         if any_to_relay || self.witness_checked.elapsed() > WITNESS_CHECK {
-            let broadcast = self.witness.as_mut().map(Witness::take_signals).unwrap_or_default();
+            let broadcast = self
+                .witness
+                .as_mut()
+                .map(Witness::take_signals)
+                .unwrap_or_default();
             self.witness_checked = Instant::now();
             for info in received.iter().filter(|info| is_for_command(info)) {
                 self.relay(info, broadcast.contains(&number(info)));
@@ -157,8 +170,9 @@ impl<'s> Relay<'s> {
         let request = self.stop_request.take_if(|_| self.command_is_stopped);
         if let Some((stop, _)) = request.filter(|(_, asked)| asked.elapsed() < STOP_GRACE) {
             let stop_only = SigSet::from(stop);
-            let _ =
-                signal::raise(stop).and(stop_only.thread_unblock()).and(stop_only.thread_block());
+            let _ = signal::raise(stop)
+                .and(stop_only.thread_unblock())
+                .and(stop_only.thread_block());
         }
     }
 }
@@ -177,5 +191,8 @@ fn is_for_command(info: &siginfo) -> bool {
 fn is_from_terminal(info: &siginfo) -> bool {
     use libc::{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
     info.ssi_code == libc::SI_KERNEL
-        && matches!(number(info), SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH)
+        && matches!(
+            number(info),
+            SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH
+        )
 }

@@ -28,11 +28,14 @@ impl Streams {
     pub(crate) fn handed_over() -> Self {
         const OPEN_FILES: &str = "/proc/self/fd";
         let entries = fs::read_dir(OPEN_FILES).into_iter().flatten();
-        let mut open: Vec<RawFd> =
-            entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+        let mut open: Vec<RawFd> = entries
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .collect();
         // The listing had a descriptor of its own, which is closed by now.
         open.retain(|fd| *fd > 2 && Path::new(OPEN_FILES).join(fd.to_string()).is_symlink());
-        Self(Mode::HandedOver { beyond_stderr: open })
+        Self(Mode::HandedOver {
+            beyond_stderr: open,
+        })
     }
 
     pub(super) fn stdout(&self) -> Stdio {
@@ -45,7 +48,9 @@ impl Streams {
     /// Closes our copies, so that the far end of a pipe sees it close when the command closes it.
     /// Stderr stays, for warnings.
     pub(super) fn let_go(&self) {
-        let Mode::HandedOver { beyond_stderr } = &self.0 else { return };
+        let Mode::HandedOver { beyond_stderr } = &self.0 else {
+            return;
+        };
         if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
             let _ = unistd::dup2_stdin(&null).and(unistd::dup2_stdout(&null));
         }

@@ -98,7 +98,10 @@ pub(super) fn prepare(command: &mut Command, signals: InheritedSignals, entrance
             // SAFETY: no handler is installed.
             unsafe { libc::signal(signal, libc::SIG_IGN) };
         }
-        for (fd, _) in (0..).zip(&STREAM_WAS_CLOSED).filter(|(_, closed)| closed.load(Relaxed)) {
+        for (fd, _) in (0..)
+            .zip(&STREAM_WAS_CLOSED)
+            .filter(|(_, closed)| closed.load(Relaxed))
+        {
             // SAFETY: nothing in the child uses its standard streams before `exec`.
             unsafe { libc::close(fd) };
         }
@@ -133,7 +136,11 @@ pub(super) fn next_child_event() -> io::Result<Option<(Pid, ExitStatus, Reaped)>
     match pid {
         -1 => Err(io::Error::last_os_error()),
         0 => Ok(None),
-        pid => Ok(Some((Pid::from_raw(pid), ExitStatus::from_raw(status), reaped))),
+        pid => Ok(Some((
+            Pid::from_raw(pid),
+            ExitStatus::from_raw(status),
+            reaped,
+        ))),
     }
 }
 
@@ -144,7 +151,10 @@ pub(crate) fn exit_status(process: BorrowedFd<'_>) -> Option<ExitStatus> {
     let (result, info) = unsafe {
         let mut info: libc::pidfd_info = mem::zeroed();
         info.mask = wanted;
-        (libc::ioctl(process.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info), info)
+        (
+            libc::ioctl(process.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info),
+            info,
+        )
     };
     (result == 0 && info.mask & wanted != 0).then(|| ExitStatus::from_raw(info.exit_code))
 }

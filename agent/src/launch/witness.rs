@@ -24,8 +24,14 @@ impl Witness {
     /// It inherits our blocked signals, and ends with us because its input does.
     pub(super) fn start() -> Option<Self> {
         let mut cat = Command::new("/bin/cat");
-        cat.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Some(Self { process: cat.spawn().ok()?, is_reaped: false })
+        cat.env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        Some(Self {
+            process: cat.spawn().ok()?,
+            is_reaped: false,
+        })
     }
 
     pub(super) fn pid(&self) -> Pid {
@@ -42,7 +48,9 @@ impl Witness {
                 None => drop(self.process.kill()),
             }
         }
-        (1..=64).filter(|signal| pending & (1 << (signal - 1)) != 0).collect()
+        (1..=64)
+            .filter(|signal| pending & (1 << (signal - 1)) != 0)
+            .collect()
     }
 
     pub(super) fn reaped(mut self) {
@@ -51,7 +59,9 @@ impl Witness {
 
     fn pending(&self) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).ok()?;
-        let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
+        let mask = status
+            .lines()
+            .find_map(|line| line.strip_prefix("ShdPnd:"))?;
         u64::from_str_radix(mask.trim(), 16).ok()
     }
 }

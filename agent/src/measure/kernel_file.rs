@@ -17,7 +17,12 @@ impl KernelFile {
     }
 
     pub(crate) fn open_writable(path: impl AsRef<Path>) -> Option<Self> {
-        File::options().read(true).write(true).open(path).ok().map(Self)
+        File::options()
+            .read(true)
+            .write(true)
+            .open(path)
+            .ok()
+            .map(Self)
     }
 
     pub(crate) fn text(&self) -> Option<String> {
@@ -51,7 +56,10 @@ pub(crate) fn fields<const N: usize>(text: &str, keys: [&str; N]) -> [Option<u64
     let mut values = [None; N];
     for (key, rest) in text.lines().filter_map(|line| line.split_once([' ', ':'])) {
         if let Some(index) = keys.iter().position(|&wanted| wanted == key) {
-            values[index] = rest.split_ascii_whitespace().next().and_then(|word| word.parse().ok());
+            values[index] = rest
+                .split_ascii_whitespace()
+                .next()
+                .and_then(|word| word.parse().ok());
         }
     }
     values
@@ -64,5 +72,7 @@ pub(crate) fn read_field(path: impl AsRef<Path>, key: &str) -> Option<u64> {
 
 pub(crate) fn read_pids(path: impl AsRef<Path>) -> Vec<Pid> {
     let text = read(path).unwrap_or_default();
-    text.split_ascii_whitespace().filter_map(|word| word.parse().ok().map(Pid::from_raw)).collect()
+    text.split_ascii_whitespace()
+        .filter_map(|word| word.parse().ok().map(Pid::from_raw))
+        .collect()
 }

@@ -28,7 +28,12 @@ impl Meter {
     ) -> Self {
         let probe = Probe::new(surroundings, cgroup);
         let recorder = Recorder::new(started, probe.usable_cpus());
-        Self { probe, recorder, steps, next_sample: started + next_tick(Duration::ZERO, SPAN) }
+        Self {
+            probe,
+            recorder,
+            steps,
+            next_sample: started + next_tick(Duration::ZERO, SPAN),
+        }
     }
 
     pub(crate) fn until_next_sample(&self) -> Duration {
@@ -46,10 +51,17 @@ impl Meter {
     pub(crate) fn sample(&mut self, outsiders: Vec<Pid>) {
         let now = Instant::now();
         let ends_span = self.recorder.span_age(now) >= SPAN;
-        for pid in self.steps.iter_mut().filter(|_| ends_span).flat_map(Steps::take_new) {
+        for pid in self
+            .steps
+            .iter_mut()
+            .filter(|_| ends_span)
+            .flat_map(Steps::take_new)
+        {
             self.probe.adopt(pid);
         }
-        let sample = self.probe.sample(&Roots::OurChildren { outsiders }, ends_span);
+        let sample = self
+            .probe
+            .sample(&Roots::OurChildren { outsiders }, ends_span);
         self.recorder.note(sample.need.unwrap_or_default());
         if ends_span {
             self.recorder.close_span(now, self.probe.cpu_time());
@@ -79,6 +91,7 @@ impl Meter {
     }
 
     fn until(&mut self, now: Instant) -> Measurement {
-        self.recorder.measurement(self.probe.readings(), self.probe.cpu_time(), now)
+        self.recorder
+            .measurement(self.probe.readings(), self.probe.cpu_time(), now)
     }
 }

@@ -44,6 +44,9 @@ fn clearly_exceeds(size: Bytes, measured: Bytes) -> bool {
 }
 
 fn pages(count: u64) -> Bytes {
-    let page_size = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096);
+    let page_size = sysconf(SysconfVar::PAGE_SIZE)
+        .ok()
+        .flatten()
+        .unwrap_or(4096);
     Bytes(count.saturating_mul(page_size.unsigned_abs()))
 }

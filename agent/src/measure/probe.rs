@@ -72,8 +72,10 @@ pub(crate) struct Readings {
 
 impl Probe {
     pub(crate) fn new(surroundings: Surroundings, cgroup: Option<Cgroup>) -> Self {
-        let gauge = cgroup
-            .map_or_else(|| Gauge::Proc(Shares::new()), |cgroup| Gauge::Cgroup(Box::new(cgroup)));
+        let gauge = cgroup.map_or_else(
+            || Gauge::Proc(Shares::new()),
+            |cgroup| Gauge::Cgroup(Box::new(cgroup)),
+        );
         Self::with(surroundings, gauge)
     }
 
@@ -84,7 +86,13 @@ impl Probe {
     }
 
     pub(crate) fn of_ray_node(any: Pid, raylet: Option<Pid>) -> Self {
-        Self::with(Surroundings::of_process(any), Gauge::Ray { raylet, peak: Bytes(0) })
+        Self::with(
+            Surroundings::of_process(any),
+            Gauge::Ray {
+                raylet,
+                peak: Bytes(0),
+            },
+        )
     }
 
     fn with(surroundings: Surroundings, gauge: Gauge) -> Self {
@@ -125,18 +133,27 @@ impl Probe {
         self.cpu_time = self.cpu_time.max(cpu_time);
         match &mut self.gauge {
             Gauge::Cgroup(cgroup) => Sample {
-                need: (is_due || has_run).then(|| cgroup.sample(self.tree.page_tables())).flatten(),
+                need: (is_due || has_run)
+                    .then(|| cgroup.sample(self.tree.page_tables()))
+                    .flatten(),
                 tick: cgroup.is_blind().then_some(CGROUP_BLIND_TICK),
             },
             Gauge::Proc(shares) => Sample {
                 need: Some(shares.sample(&mut self.tree)),
-                tick: Some(if shares.is_moving() { PROC_MOVING_TICK } else { PROC_STILL_TICK }),
+                tick: Some(if shares.is_moving() {
+                    PROC_MOVING_TICK
+                } else {
+                    PROC_STILL_TICK
+                }),
             },
             Gauge::Ray { raylet, peak } => {
                 let (private, mapped) = self.tree.private_and_shared();
                 let need = private + mapped.max(raylet.map(object_store).unwrap_or_default());
                 *peak = need.max(*peak);
-                Sample { need: Some(need), tick: Some(RAY_TICK) }
+                Sample {
+                    need: Some(need),
+                    tick: Some(RAY_TICK),
+                }
             }
         }
     }
@@ -154,7 +171,11 @@ impl Probe {
     }
 
     fn reachable(&self) -> Bytes {
-        if let Gauge::Cgroup(cgroup) = &self.gauge { cgroup.ceiling() } else { Bytes(0) }
+        if let Gauge::Cgroup(cgroup) = &self.gauge {
+            cgroup.ceiling()
+        } else {
+            Bytes(0)
+        }
     }
 
     pub(super) fn follow_limit(&mut self) {
@@ -201,7 +222,11 @@ impl Probe {
         };
         let allowance = Allowance {
             limit_memory: now.limit_memory.or(before.allowance.limit_memory),
-            limit_cpus: now.limit_cpus.into_iter().chain(before.allowance.limit_cpus).min(),
+            limit_cpus: now
+                .limit_cpus
+                .into_iter()
+                .chain(before.allowance.limit_cpus)
+                .min(),
             ..now
         };
         // v1 counts a kill only in the victim's own cgroup, which may be one that our child made.
@@ -213,7 +238,9 @@ impl Probe {
             .limit_memory
             .filter(|&limit| is_near(limit))
             .and_then(|_| self.surroundings.machine_oom_kills());
-        let oom_kills = counted.max(before.oom_kills).max(elsewhere.map(|kills| kills.min(1)));
+        let oom_kills = counted
+            .max(before.oom_kills)
+            .max(elsewhere.map(|kills| kills.min(1)));
         self.limits = Limits {
             allowance,
             throttled: self.surroundings.throttled().or(before.throttled),
@@ -240,7 +267,10 @@ impl Probe {
 
     fn memory(&self) -> MemoryUse {
         let largest_process = self.tree.largest_need();
-        let mut memory = MemoryUse { peak_basis: PeakBasis::Need, ..self.tree.peaks() };
+        let mut memory = MemoryUse {
+            peak_basis: PeakBasis::Need,
+            ..self.tree.peaks()
+        };
         let peak = match &self.gauge {
             Gauge::Cgroup(cgroup) => {
                 memory.with_cache = cgroup.peak_with_cache();
@@ -258,13 +288,20 @@ impl Probe {
                 may_be_missed: super::clearly_exceeds(largest_process, *peak),
             },
         };
-        MemoryUse { peak: Some(peak.need), peak_may_be_missed: peak.may_be_missed, ..memory }
+        MemoryUse {
+            peak: Some(peak.need),
+            peak_may_be_missed: peak.may_be_missed,
+            ..memory
+        }
     }
 }
 
 /// The store is a deleted file in tmpfs that the raylet holds open.
 fn object_store(raylet: Pid) -> Bytes {
-    let descriptors = fs::read_dir(format!("/proc/{raylet}/fd")).into_iter().flatten().flatten();
+    let descriptors = fs::read_dir(format!("/proc/{raylet}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let is_store = |path: &PathBuf| {
         fs::read_link(path).is_ok_and(|file| file.to_string_lossy().starts_with("/dev/shm/plasma"))
     };
@@ -281,8 +318,11 @@ impl Readings {
         fn add<T: std::ops::Add<Output = T>>(a: Option<T>, b: Option<T>) -> Option<T> {
             a.into_iter().chain(b).reduce(T::add)
         }
-        let (a, b) =
-            if self.memory.peak >= other.memory.peak { (self, other) } else { (other, self) };
+        let (a, b) = if self.memory.peak >= other.memory.peak {
+            (self, other)
+        } else {
+            (other, self)
+        };
         let memory = MemoryUse {
             peak_may_be_missed: a.memory.peak_may_be_missed || b.memory.peak_may_be_missed,
             rss: a.memory.rss.max(b.memory.rss),
@@ -298,7 +338,11 @@ impl Readings {
         );
         Self {
             memory,
-            limits: Limits { throttled, oom_kills, ..a.limits },
+            limits: Limits {
+                throttled,
+                oom_kills,
+                ..a.limits
+            },
             waited: add(a.waited, b.waited),
             had_children: true,
             ..a

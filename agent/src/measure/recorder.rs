@@ -41,8 +41,18 @@ pub(crate) struct Measurement {
 
 impl Recorder {
     pub(crate) fn new(started: Instant, usable_cpus: Option<MilliCpu>) -> Self {
-        let open_span = OpenSpan { started, cpu_time_before: Duration::ZERO, peak_need: Bytes(0) };
-        Self { started, usable_cpus, series: Series::new(), open_span, highest_sample: Bytes(0) }
+        let open_span = OpenSpan {
+            started,
+            cpu_time_before: Duration::ZERO,
+            peak_need: Bytes(0),
+        };
+        Self {
+            started,
+            usable_cpus,
+            series: Series::new(),
+            open_span,
+            highest_sample: Bytes(0),
+        }
     }
 
     pub(crate) fn age(&self, now: Instant) -> Duration {
@@ -66,11 +76,20 @@ impl Recorder {
     /// `cpu_time` is the task's whole so far.
     pub(crate) fn close_span(&mut self, now: Instant, cpu_time: Duration) {
         let length = self.span_age(now);
-        let next = OpenSpan { started: now, cpu_time_before: cpu_time, peak_need: Bytes(0) };
-        let OpenSpan { cpu_time_before, peak_need, .. } =
-            std::mem::replace(&mut self.open_span, next);
+        let next = OpenSpan {
+            started: now,
+            cpu_time_before: cpu_time,
+            peak_need: Bytes(0),
+        };
+        let OpenSpan {
+            cpu_time_before,
+            peak_need,
+            ..
+        } = std::mem::replace(&mut self.open_span, next);
         // The time of a process that nobody saw arrives all at once, when it is reaped.
-        let possible = self.usable_cpus.map_or(Duration::MAX, |cpus| length.mul_f64(cpus.into()));
+        let possible = self
+            .usable_cpus
+            .map_or(Duration::MAX, |cpus| length.mul_f64(cpus.into()));
         self.series.push(Span {
             length,
             cpu_time: cpu_time.saturating_sub(cpu_time_before).min(possible),
@@ -85,7 +104,11 @@ impl Recorder {
         cpu_time: Duration,
         now: Instant,
     ) -> Measurement {
-        let peak = readings.memory.peak.unwrap_or_default().max(self.highest_sample);
+        let peak = readings
+            .memory
+            .peak
+            .unwrap_or_default()
+            .max(self.highest_sample);
         readings.memory.peak = Some(peak);
         let cpu = CpuUse {
             mean: Some(MilliCpu::rate(cpu_time, self.age(now))),
@@ -109,14 +132,23 @@ impl Measurement {
 
     /// `story` has the task's names, times and outcome.
     pub(crate) fn complete(self, story: Profile, was_killed: bool) -> Profile {
-        let Readings { method, memory, limits, had_children, .. } = self.readings;
+        let Readings {
+            method,
+            memory,
+            limits,
+            had_children,
+            ..
+        } = self.readings;
         // The count may be a shared cgroup's. A task that was one process, and was not killed,
         // cannot have been the victim.
-        let oom_kills =
-            limits.oom_kills.map(|kills| if had_children || was_killed { kills } else { 0 });
+        let oom_kills = limits
+            .oom_kills
+            .map(|kills| if had_children || was_killed { kills } else { 0 });
         // A scheduler that polls does the killing itself, and the kernel counts nothing.
-        let was_over =
-            story.allowance.requested_memory.is_some_and(|size| memory.rss_sum > Some(size));
+        let was_over = story
+            .allowance
+            .requested_memory
+            .is_some_and(|size| memory.rss_sum > Some(size));
         let oom_kills = oom_kills.max((was_killed && was_over).then_some(1));
         Profile {
             duration: self.duration,

@@ -50,7 +50,9 @@ impl Series {
     }
 
     pub(super) fn push(&mut self, span: Span) {
-        let level = (f64::from(span.cores()) / f64::from(IDLE)).log(LEVEL_RATIO).ceil() as u32;
+        let level = (f64::from(span.cores()) / f64::from(IDLE))
+            .log(LEVEL_RATIO)
+            .ceil() as u32;
         let time_at_level = self.levels.entry(level).or_default();
         *time_at_level = time_at_level.join(span);
 
@@ -65,15 +67,26 @@ impl Series {
             let length = end.min(self.step * (index as u32 + 1)) - self.elapsed;
             let cpu_time = span.cpu_time.mul_f64(length.div_duration_f64(span.length));
             self.steps.resize(index + 1, Span::default());
-            self.steps[index] = self.steps[index].join(Span { length, cpu_time, ..span });
+            self.steps[index] = self.steps[index].join(Span {
+                length,
+                cpu_time,
+                ..span
+            });
             self.elapsed += length;
         }
     }
 
     /// Each level is the mean of the use that fell into it, so no CPU time is rounded away.
     pub(super) fn levels(&self) -> Vec<CpuLevel> {
-        let level = |span: &Span| CpuLevel { cores: span.cores(), duration: span.length.into() };
-        self.levels.values().map(level).filter(|level| level.duration.0 > 0).collect()
+        let level = |span: &Span| CpuLevel {
+            cores: span.cores(),
+            duration: span.length.into(),
+        };
+        self.levels
+            .values()
+            .map(level)
+            .filter(|level| level.duration.0 > 0)
+            .collect()
     }
 
     /// `peak` may come from a high-water mark with no time to it; it goes on the highest step.
@@ -83,7 +96,11 @@ impl Series {
             *highest = peak.max(*highest);
         }
         let cpu = self.steps.iter().map(|step| step.cores()).collect();
-        Timeline { step: self.step.into(), memory, cpu }
+        Timeline {
+            step: self.step.into(),
+            memory,
+            cpu,
+        }
     }
 }
 
@@ -96,7 +113,11 @@ mod tests {
 
     fn span(millis: u64, cores: f64, need: u64) -> Span {
         let length = Duration::from_millis(millis);
-        Span { length, cpu_time: length.mul_f64(cores), peak_need: Bytes(need) }
+        Span {
+            length,
+            cpu_time: length.mul_f64(cores),
+            peak_need: Bytes(need),
+        }
     }
 
     proptest! {
@@ -121,8 +142,14 @@ mod tests {
     #[test]
     fn phases_keep_their_own_levels() {
         let mut series = Series::new();
-        [1.0, 4.0, 1.0, 0.0].into_iter().for_each(|cores| series.push(span(250, cores, 0)));
-        let levels: Vec<_> = series.levels().iter().map(|l| (l.cores.0, l.duration.0)).collect();
+        [1.0, 4.0, 1.0, 0.0]
+            .into_iter()
+            .for_each(|cores| series.push(span(250, cores, 0)));
+        let levels: Vec<_> = series
+            .levels()
+            .iter()
+            .map(|l| (l.cores.0, l.duration.0))
+            .collect();
         assert_eq!(levels, [(0, 250), (1000, 500), (4000, 250)]);
     }
 

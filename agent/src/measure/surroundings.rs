@@ -30,8 +30,14 @@ pub(crate) fn machine() -> Machine {
     let system = System::new_with_specifics(wanted).ok();
     Machine {
         machine_type: None,
-        memory_total: system.as_ref().map(System::total_memory).filter(|&size| size > 0).map(Bytes),
-        cpus: system.map(|system| system.cpus().len() as u32).filter(|&count| count > 0),
+        memory_total: system
+            .as_ref()
+            .map(System::total_memory)
+            .filter(|&size| size > 0)
+            .map(Bytes),
+        cpus: system
+            .map(|system| system.cpus().len() as u32)
+            .filter(|&count| count > 0),
         arch: Some(Name::fit(&System::cpu_arch())),
         kernel: System::kernel_version().ok().as_deref().map(Name::fit),
     }
@@ -66,10 +72,16 @@ impl Surroundings {
         own.cpu_counter = accounting
             .filter(|at| at.folder.file_name() == memory.folder.file_name())
             .and_then(|at| {
-                let name = if at.version == Version::V1 { "cpuacct.usage" } else { "cpu.stat" };
+                let name = if at.version == Version::V1 {
+                    "cpuacct.usage"
+                } else {
+                    "cpu.stat"
+                };
                 Some((at.version, KernelFile::open(at.folder.join(name))?))
             });
-        own.quota.iter_mut().for_each(|quota| quota.throttled_before = Duration::ZERO);
+        own.quota
+            .iter_mut()
+            .for_each(|quota| quota.throttled_before = Duration::ZERO);
         let cgroup = Cgroup::watched(memory)?;
         Some((own, cgroup))
     }
@@ -77,8 +89,10 @@ impl Surroundings {
     fn around(subject: Option<Pid>) -> Self {
         let process = subject.map_or("/proc/self".into(), |pid| format!("/proc/{pid}"));
         let [memory_cgroup, cpu_cgroup] = Location::of(&process, ["memory", "cpu"]);
-        let nearest_counter =
-            memory_cgroup.iter().flat_map(Location::lineage).find_map(OomCounter::of_cgroup);
+        let nearest_counter = memory_cgroup
+            .iter()
+            .flat_map(Location::lineage)
+            .find_map(OomCounter::of_cgroup);
         Self {
             subject,
             cpu_counter: None,
@@ -106,12 +120,18 @@ impl Surroundings {
     /// The CPUs that the task may be scheduled on.
     pub(super) fn usable_cpus(&self) -> Option<MilliCpu> {
         let set = sched_getaffinity(self.subject.unwrap_or(Pid::this())).ok()?;
-        let count = (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).count();
+        let count = (0..CpuSet::count())
+            .filter(|&cpu| set.is_set(cpu) == Ok(true))
+            .count();
         Some(MilliCpu::cpus(count as u32))
     }
 
     pub(crate) fn cgroup_for_task(&self) -> anyhow::Result<Cgroup> {
-        Cgroup::for_task(self.memory_cgroup.as_ref().context("no memory cgroup is mounted")?)
+        Cgroup::for_task(
+            self.memory_cgroup
+                .as_ref()
+                .context("no memory cgroup is mounted")?,
+        )
     }
 
     pub(super) fn allowance(&self) -> Allowance {
@@ -122,7 +142,9 @@ impl Surroundings {
             .map(|(soft, _)| soft);
         Allowance {
             limit_memory: self.memory_cgroup.as_ref().and_then(memory_limit),
-            limit_address_space: address_space.filter(|&size| size != RLIM_INFINITY).map(Bytes),
+            limit_address_space: address_space
+                .filter(|&size| size != RLIM_INFINITY)
+                .map(Bytes),
             limit_cpus: quota.into_iter().chain(self.usable_cpus()).min(),
             ..Allowance::default()
         }
@@ -146,7 +168,10 @@ impl Surroundings {
 fn memory_limit(own: &Location) -> Option<Bytes> {
     let limit = match own.version {
         Version::V1 => read_field(own.folder.join("memory.stat"), "hierarchical_memory_limit"),
-        Version::V2 => own.lineage().filter_map(|at| read_number(at.join("memory.max"))).min(),
+        Version::V2 => own
+            .lineage()
+            .filter_map(|at| read_number(at.join("memory.max")))
+            .min(),
     };
     limit.filter(|&limit| limit < V1_UNLIMITED).map(Bytes)
 }
@@ -159,9 +184,15 @@ struct Quota {
 
 impl Quota {
     fn tightest(own: &Location) -> Option<Self> {
-        let quotas = own.lineage().filter_map(|at| Some((Self::cpus(own.version, at)?, at)));
+        let quotas = own
+            .lineage()
+            .filter_map(|at| Some((Self::cpus(own.version, at)?, at)));
         let (cpus, folder) = quotas.min_by_key(|&(cpus, _)| cpus)?;
-        Some(Self { cpus, folder: folder.into(), throttled_before: throttled(folder)? })
+        Some(Self {
+            cpus,
+            folder: folder.into(),
+            throttled_before: throttled(folder)?,
+        })
     }
 
     /// "No quota" is `-1` or `max`, and neither parses.
@@ -177,13 +208,20 @@ impl Quota {
                 (quota.parse().ok()?, period.parse().ok()?)
             }
         };
-        Some(MilliCpu::rate(Duration::from_micros(quota), Duration::from_micros(period)))
+        Some(MilliCpu::rate(
+            Duration::from_micros(quota),
+            Duration::from_micros(period),
+        ))
     }
 }
 
 fn throttled(folder: &Path) -> Option<Duration> {
-    let [v1, v2] = fields(&read(folder.join("cpu.stat"))?, ["throttled_time", "throttled_usec"]);
-    v1.map(Duration::from_nanos).or(v2.map(Duration::from_micros))
+    let [v1, v2] = fields(
+        &read(folder.join("cpu.stat"))?,
+        ["throttled_time", "throttled_usec"],
+    );
+    v1.map(Duration::from_nanos)
+        .or(v2.map(Duration::from_micros))
 }
 
 /// Counts out-of-memory kills from the moment that it is made.
@@ -195,7 +233,9 @@ pub(super) struct OomCounter {
 impl OomCounter {
     pub(super) fn of_cgroup(folder: &Path) -> Option<Self> {
         let files = ["memory.events", "memory.oom_control"];
-        files.into_iter().find_map(|name| Self::in_file(folder.join(name)))
+        files
+            .into_iter()
+            .find_map(|name| Self::in_file(folder.join(name)))
     }
 
     pub(super) fn since_creation(self) -> Self {
@@ -203,10 +243,16 @@ impl OomCounter {
     }
 
     fn in_file(file: PathBuf) -> Option<Self> {
-        Some(Self { before: read_field(&file, "oom_kill")?, file })
+        Some(Self {
+            before: read_field(&file, "oom_kill")?,
+            file,
+        })
     }
 
     pub(super) fn kills(&self) -> Option<u32> {
-        read_field(&self.file, "oom_kill")?.saturating_sub(self.before).try_into().ok()
+        read_field(&self.file, "oom_kill")?
+            .saturating_sub(self.before)
+            .try_into()
+            .ok()
     }
 }

@@ -54,7 +54,12 @@ pub(crate) struct WatchArgs {
     #[command(flatten)]
     ray: RayFlags,
     /// The firmware's description of the machine, which tells the cloud
-    #[arg(long, value_name = "DIR", default_value = "/sys/class/dmi/id", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "DIR",
+        default_value = "/sys/class/dmi/id",
+        hide_short_help = true
+    )]
     dmi: PathBuf,
     /// The cloud's metadata server, asked only on AWS and GCP
     #[arg(
@@ -101,7 +106,8 @@ impl Reporter {
         };
         amend(&mut profile);
         if watched.has_ended() {
-            self.courier.post_final(profile.as_read_at(crate::run::now()));
+            self.courier
+                .post_final(profile.as_read_at(crate::run::now()));
         } else {
             self.courier.post_checkpoint(profile);
         }
@@ -130,18 +136,26 @@ pub(crate) fn run(args: &WatchArgs, common: &CommonOptions) -> anyhow::Result<()
     let mut watcher = Watcher::new(args, common)?;
     say(format_args!(
         "watching; profiles go to {}",
-        common.collector().map_or(home.spool().display().to_string(), String::from)
+        common
+            .collector()
+            .map_or(home.spool().display().to_string(), String::from)
     ));
     let mut knows_of_preemption = false;
     while watcher.wait_and_work()? {
         if watcher.reporter.news.is_preempted()
             && !std::mem::replace(&mut knows_of_preemption, true)
         {
-            watcher.ray.iter_mut().for_each(|ray| ray.report(&mut watcher.reporter, false));
+            watcher
+                .ray
+                .iter_mut()
+                .for_each(|ray| ray.report(&mut watcher.reporter, false));
             watcher.flush(Duration::ZERO);
         }
     }
-    watcher.ray.iter_mut().for_each(|ray| ray.stop(&mut watcher.reporter));
+    watcher
+        .ray
+        .iter_mut()
+        .for_each(|ray| ray.stop(&mut watcher.reporter));
     watcher.flush(FLUSH_PATIENCE);
     Ok(())
 }
@@ -186,7 +200,9 @@ impl<'a> Watcher<'a> {
     fn wait_and_work(&mut self) -> anyhow::Result<bool> {
         let (is_stopped, ended) = self.wait()?;
         let now = Instant::now();
-        ended.into_iter().for_each(|pid| self.tasks.note_exit(pid, None, now));
+        ended
+            .into_iter()
+            .for_each(|pid| self.tasks.note_exit(pid, None, now));
         for (pid, code) in self.exits.iter().flat_map(Exits::take) {
             self.tasks.note_exit(pid, Some(code), now);
         }
@@ -205,14 +221,18 @@ impl<'a> Watcher<'a> {
             self.containers.next_look(),
             self.ray.as_ref().map(|ray| ray.next_look),
         ];
-        let deadline = deadlines.into_iter().flatten().fold(self.next_scan, Instant::min);
+        let deadline = deadlines
+            .into_iter()
+            .flatten()
+            .fold(self.next_scan, Instant::min);
         let (pids, alarms): (Vec<_>, Vec<_>) = self.tasks.alarms().unzip();
         let sources = [self.stop.as_fd()]
             .into_iter()
             .chain(alarms)
             .chain(self.cgroups.as_ref().map(Cgroups::descriptor));
-        let mut sources: Vec<_> =
-            sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+        let mut sources: Vec<_> = sources
+            .map(|source| PollFd::new(source, PollFlags::POLLIN))
+            .collect();
         match ppoll(
             &mut sources,
             Some(deadline.saturating_duration_since(Instant::now()).into()),
@@ -222,12 +242,17 @@ impl<'a> Watcher<'a> {
             Err(error) => return Err(error.into()),
         }
         let is_ready = |source: &PollFd<'_>| source.any().unwrap_or(true);
-        let ended = pids.into_iter().zip(&sources[1..]).filter(|(_, alarm)| is_ready(alarm));
+        let ended = pids
+            .into_iter()
+            .zip(&sources[1..])
+            .filter(|(_, alarm)| is_ready(alarm));
         Ok((is_ready(&sources[0]), ended.map(|(pid, _)| pid).collect()))
     }
 
     fn discover(&mut self, now: Instant) {
-        self.cgroups.iter_mut().for_each(|cgroups| self.containers.notice(cgroups, now));
+        self.cgroups
+            .iter_mut()
+            .for_each(|cgroups| self.containers.notice(cgroups, now));
         self.containers
             .take_started(now)
             .into_iter()
@@ -237,7 +262,12 @@ impl<'a> Watcher<'a> {
         }
         self.next_scan = self.grid.next(now, SCAN);
         let with_variables = |process: Process| (process.variables().unwrap_or_default(), process);
-        let newcomers: Vec<_> = self.newcomers.take().into_iter().map(with_variables).collect();
+        let newcomers: Vec<_> = self
+            .newcomers
+            .take()
+            .into_iter()
+            .map(with_variables)
+            .collect();
         // Jobs first, since a process that has left one may have a lower id.
         for (variables, process) in &newcomers {
             if let Some(start) = JobStart::recognise(process, variables, self.scope) {

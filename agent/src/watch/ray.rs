@@ -39,12 +39,23 @@ impl<'a> RayWatch<'a> {
         let (mut lookout, now) = (Probe::of_ray_node(node.main.pid, None), Instant::now());
         lookout.adopt(node.main.pid);
         lookout.sample(&Roots::Adopted, true);
-        Self { flags, scope, node, lookout, last_look: now, next_look: now + TICK, period: None }
+        Self {
+            flags,
+            scope,
+            node,
+            lookout,
+            last_look: now,
+            next_look: now + TICK,
+            period: None,
+        }
     }
 
     pub(super) fn add(&mut self, found: RayNode, reporter: &mut Reporter) {
         let pid = found.main.pid;
-        if found.raylet().is_some_and(|raylet| self.node.raylet() != Some(raylet)) {
+        if found
+            .raylet()
+            .is_some_and(|raylet| self.node.raylet() != Some(raylet))
+        {
             // Ray was started anew, and maybe under another name.
             if self.node.raylet().is_some() {
                 self.end(reporter, true);
@@ -70,11 +81,16 @@ impl<'a> RayWatch<'a> {
             self.period = Some(self.begin(&processes, now));
         }
         if let Some(period) = &mut self.period {
-            period.last_busy = if is_at_work || rate >= BUSY_CPU { now } else { period.last_busy };
+            period.last_busy = if is_at_work || rate >= BUSY_CPU {
+                now
+            } else {
+                period.last_busy
+            };
             period.watched.sample(now, grid);
             let was_at_threshold = period.reached_threshold;
-            period.reached_threshold |=
-                self.node.is_at_kill_threshold(period.watched.need(), period.limit);
+            period.reached_threshold |= self
+                .node
+                .is_at_kill_threshold(period.watched.need(), period.limit);
             let was_at_work = std::mem::replace(&mut period.was_at_work, is_at_work);
             if processes.is_empty() || now - period.last_busy >= self.flags.idle() {
                 self.end(reporter, processes.is_empty() && was_at_work);
@@ -96,7 +112,13 @@ impl<'a> RayWatch<'a> {
             Watched::new(self.node.task(self.flags, self.scope), now, &probe),
         );
         watched.add(probe, Roots::Adopted, None);
-        Period { watched, last_busy: now, was_at_work: true, limit, reached_threshold: false }
+        Period {
+            watched,
+            last_busy: now,
+            was_at_work: true,
+            limit,
+            reached_threshold: false,
+        }
     }
 
     /// A node that is stopped at work has not shown all that it needs.
@@ -106,13 +128,22 @@ impl<'a> RayWatch<'a> {
     }
 
     fn end(&mut self, reporter: &mut Reporter, is_cut_short: bool) {
-        self.period.iter_mut().for_each(|period| period.watched.close(Instant::now()));
+        self.period
+            .iter_mut()
+            .for_each(|period| period.watched.close(Instant::now()));
         self.report(reporter, is_cut_short);
         self.period = None;
     }
 
     pub(super) fn report(&mut self, reporter: &mut Reporter, is_cut_short: bool) {
-        let Some(Period { watched, reached_threshold, .. }) = &mut self.period else { return };
+        let Some(Period {
+            watched,
+            reached_threshold,
+            ..
+        }) = &mut self.period
+        else {
+            return;
+        };
         let is_preempted = is_cut_short && reporter.news.is_preempted();
         reporter.report_with(watched, |profile| {
             if is_preempted {

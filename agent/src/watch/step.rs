@@ -43,7 +43,10 @@ impl Step {
     }
 
     pub(super) fn alarm(&self) -> Option<BorrowedFd<'_>> {
-        self.handle.as_ref().filter(|_| self.ended.is_none()).map(AsFd::as_fd)
+        self.handle
+            .as_ref()
+            .filter(|_| self.ended.is_none())
+            .map(AsFd::as_fd)
     }
 
     pub(super) fn end(&mut self, now: Instant) {
@@ -53,8 +56,10 @@ impl Step {
     /// Its handle, or Docker's record, stands in where the kernel's events cannot be had.
     pub(super) fn has_exit_code(&mut self) -> bool {
         let from_handle = || exit_status(self.handle.as_ref()?.as_fd()).map(shell_code);
-        self.exit_code =
-            self.exit_code.or_else(from_handle).or_else(|| self.docker.as_ref()?.exit_code());
+        self.exit_code = self
+            .exit_code
+            .or_else(from_handle)
+            .or_else(|| self.docker.as_ref()?.exit_code());
         self.exit_code.is_some()
     }
 
@@ -72,7 +77,11 @@ impl Step {
         let outlived = |other: &&Self| {
             other.exit_code == Some(0) && other.started >= self.started && other.ended <= self.ended
         };
-        let last_end = all.iter().filter(outlived).filter_map(|other| other.ended).max();
+        let last_end = all
+            .iter()
+            .filter(outlived)
+            .filter_map(|other| other.ended)
+            .max();
         match (self.exit_code, last_end) {
             (Some(KILLED | TERMINATED), Some(last_end)) => {
                 (are_all_runnables && self.ended <= Some(last_end + PROMPTLY)).then_some(0)
@@ -84,7 +93,11 @@ impl Step {
 
 /// The first failure's, else zero. `None` if that is not known.
 pub(super) fn exit_code(steps: &[Step], are_all_runnables: bool) -> Option<i32> {
-    let codes = || steps.iter().map(|step| step.verdict(steps, are_all_runnables));
+    let codes = || {
+        steps
+            .iter()
+            .map(|step| step.verdict(steps, are_all_runnables))
+    };
     codes()
         .flatten()
         .find(|&code| code != 0)

@@ -23,23 +23,38 @@ pub(super) struct Tasks {
 }
 
 impl Tasks {
-    pub(super) fn add_container(&mut self, Container { task, main, cgroup, docker }: Container) {
+    pub(super) fn add_container(
+        &mut self,
+        Container {
+            task,
+            main,
+            cgroup,
+            docker,
+        }: Container,
+    ) {
         let is_known = self.running.iter().any(|watched| watched.has(main.pid));
         if let Some(probe) = (!is_known).then(|| Probe::of_container(main.pid)).flatten() {
             let step = Step::new(&main, docker);
-            self.open(task, &main, &probe).add(probe, Roots::Cgroup(cgroup), Some(step));
+            self.open(task, &main, &probe)
+                .add(probe, Roots::Cgroup(cgroup), Some(step));
         }
     }
 
     pub(super) fn add_script(&mut self, script: Script) {
         let (is_orphan, Script { task, main }) = (script.is_orphan(), script);
         let has_seen = |watched: &Watched| watched.has(main.pid) || watched.has(main.parent);
-        let is_left_behind =
-            is_orphan && self.ended.iter().any(|watched| watched.task.id() == task.id());
+        let is_left_behind = is_orphan
+            && self
+                .ended
+                .iter()
+                .any(|watched| watched.task.id() == task.id());
         if is_left_behind || self.running.iter().chain(&self.ended).any(has_seen) {
             return;
         }
-        let own = self.running.iter_mut().find(|watched| watched.task.id() == task.id());
+        let own = self
+            .running
+            .iter_mut()
+            .find(|watched| watched.task.id() == task.id());
         if !own.is_some_and(|watched| {
             watched.adopt(main.pid, || (!is_orphan).then(|| Step::new(&main, None))) || is_orphan
         }) {
@@ -50,7 +65,10 @@ impl Tasks {
     /// A step's task only joins a job whose script is here, since the script's end is the job's.
     pub(super) fn add_job(&mut self, start: JobStart, main: &Process) {
         self.jobs.add(&start);
-        let own = self.running.iter_mut().find(|watched| watched.task.id() == start.task.id());
+        let own = self
+            .running
+            .iter_mut()
+            .find(|watched| watched.task.id() == start.task.id());
         let is_taken_in = own.is_some_and(|watched| {
             let is_peer = !watched.has_job_script;
             watched.has_job_script |= start.is_script;
@@ -64,7 +82,10 @@ impl Tasks {
     /// Takes in a process that may have detached from a cluster's job.
     pub(super) fn adopt_into_job(&mut self, pid: Pid, variables: &Variables) {
         let owner = self.jobs.owner_of(pid, variables);
-        let own = self.running.iter_mut().find(|watched| Some(watched.task.id()) == owner);
+        let own = self
+            .running
+            .iter_mut()
+            .find(|watched| Some(watched.task.id()) == owner);
         if let Some(watched) = own.filter(|watched| !watched.has(pid)) {
             watched.adopt(pid, || None);
         }
@@ -80,7 +101,11 @@ impl Tasks {
 
     fn open(&mut self, task: Task, main: &Process, probe: &Probe) -> &mut Watched {
         let is_same = |watched: &Watched| watched.task.id() == task.id();
-        let position = self.running.iter().position(is_same).unwrap_or(self.running.len());
+        let position = self
+            .running
+            .iter()
+            .position(is_same)
+            .unwrap_or(self.running.len());
         if position == self.running.len() {
             let mut earlier = self
                 .ended
@@ -88,7 +113,8 @@ impl Tasks {
                 .position(is_same)
                 .and_then(|position| self.ended.remove(position));
             earlier.iter_mut().for_each(Watched::resume);
-            self.running.push(earlier.unwrap_or_else(|| Watched::new(task, main.started(), probe)));
+            self.running
+                .push(earlier.unwrap_or_else(|| Watched::new(task, main.started(), probe)));
         }
         &mut self.running[position]
     }
@@ -136,10 +162,14 @@ impl Tasks {
             is_settled
         };
         self.ended.extend(
-            self.running.extract_if(.., is_over).filter(|watched| watched.task.is_scheduled()),
+            self.running
+                .extract_if(.., is_over)
+                .filter(|watched| watched.task.is_scheduled()),
         );
-        self.ended.drain(..self.ended.len().saturating_sub(REMEMBERED));
-        self.jobs.retain(|id| self.running.iter().any(|watched| watched.task.id() == id));
+        self.ended
+            .drain(..self.ended.len().saturating_sub(REMEMBERED));
+        self.jobs
+            .retain(|id| self.running.iter().any(|watched| watched.task.id() == id));
     }
 
     /// As they stand, whether or not anything is due.

@@ -111,12 +111,16 @@ impl Watched {
 
     /// Adds a process to those on the host. False if the task has none there now.
     pub(super) fn adopt(&mut self, pid: Pid, step: impl FnOnce() -> Option<Step>) -> bool {
-        let Some(part) = self.parts.iter_mut().find(|part| matches!(part.roots, Roots::Adopted))
+        let Some(part) = self
+            .parts
+            .iter_mut()
+            .find(|part| matches!(part.roots, Roots::Adopted))
         else {
             return false;
         };
         part.probe.adopt(pid);
-        self.steps.extend(step().inspect(|step| part.mains.push(step.pid)));
+        self.steps
+            .extend(step().inspect(|step| part.mains.push(step.pid)));
         self.next_sample = Instant::now();
         true
     }
@@ -164,7 +168,11 @@ impl Watched {
             self.look_at_processes();
         }
         self.retire_ended_parts(now);
-        for step in self.steps.iter_mut().filter(|step| ends_span && step.is_held_past_its_end()) {
+        for step in self
+            .steps
+            .iter_mut()
+            .filter(|step| ends_span && step.is_held_past_its_end())
+        {
             if step.has_exit_code() {
                 step.release();
             }
@@ -185,19 +193,26 @@ impl Watched {
     fn look_at_processes(&mut self) {
         let on_host = self.parts.iter().filter(|part| part.is_script());
         let on_host = on_host.flat_map(|part| part.probe.processes());
-        self.engine_clients.extend(on_host.filter(|&pid| asks_for_a_container(pid)));
+        self.engine_clients
+            .extend(on_host.filter(|&pid| asks_for_a_container(pid)));
         // Once we have reported, it is too late to leave the task to `run`.
         let reports_apart = |pid| {
             let arguments = Process::arguments(pid);
             let has = |wanted: fn(&str) -> bool| {
-                arguments.iter().take_while(|word| *word != "--").any(|word| wanted(word))
+                arguments
+                    .iter()
+                    .take_while(|word| *word != "--")
+                    .any(|word| wanted(word))
             };
             arguments[0].ends_with("snugfit-agent")
                 && has(|word| word == "run")
                 && (!self.task.is_scheduled() || has(|word| word.starts_with("--workload")))
         };
         // A task that goes on without `run` had only one of its steps wrapped.
-        let is_ending = || self.processes().all(|pid| Process::arguments(pid)[0].is_empty());
+        let is_ending = || {
+            self.processes()
+                .all(|pid| Process::arguments(pid)[0].is_empty())
+        };
         self.is_wrapped = (self.is_wrapped && is_ending())
             || ((self.is_wrapped || self.revision == 0) && self.processes().any(reports_apart));
     }
@@ -208,11 +223,16 @@ impl Watched {
             .iter_mut()
             .filter(|step| !living.contains(&step.pid))
             .for_each(|step| step.end(now));
-        let is_running =
-            |pid: &Pid| self.steps.iter().any(|step| step.pid == *pid && step.ended.is_none());
+        let is_running = |pid: &Pid| {
+            self.steps
+                .iter()
+                .any(|step| step.pid == *pid && step.ended.is_none())
+        };
         let over: Vec<_> = self
             .parts
-            .extract_if(.., |part| !part.mains.is_empty() && !part.mains.iter().any(is_running))
+            .extract_if(.., |part| {
+                !part.mains.is_empty() && !part.mains.iter().any(is_running)
+            })
             .collect();
         for part in over {
             // A scheduler's job is over with its script, whatever that leaves.
@@ -234,7 +254,9 @@ impl Watched {
     /// Ends it now, whatever its processes do.
     pub(super) fn close(&mut self, now: Instant) {
         self.recorder.close_span(now, self.cpu_time());
-        std::mem::take(&mut self.parts).into_iter().for_each(|part| self.retire(part, now));
+        std::mem::take(&mut self.parts)
+            .into_iter()
+            .for_each(|part| self.retire(part, now));
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -250,7 +272,10 @@ impl Watched {
 
     pub(super) fn is_due_for_checkpoint(&mut self, now: Instant) -> bool {
         !self.has_ended()
-            && self.cadence.claim(self.recorder.age(now), self.recorder.highest_sample()).is_some()
+            && self
+                .cadence
+                .claim(self.recorder.age(now), self.recorder.highest_sample())
+                .is_some()
     }
 
     /// `None` if the task is left to `run`.
@@ -285,8 +310,9 @@ impl Watched {
             ..self.task.blank_profile()
         };
         let running = self.parts.iter_mut().map(|part| part.probe.readings());
-        let readings =
-            running.chain(self.ended.map(|(readings, _)| readings)).reduce(Readings::join)?;
+        let readings = running
+            .chain(self.ended.map(|(readings, _)| readings))
+            .reduce(Readings::join)?;
         let measured = self.recorder.measurement(
             readings,
             self.cpu_time(),

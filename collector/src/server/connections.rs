@@ -69,8 +69,12 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn allows_another(&self) -> bool {
-        let (now, mut paid_until) =
-            (Instant::now(), self.paid_until.lock().unwrap_or_else(PoisonError::into_inner));
+        let (now, mut paid_until) = (
+            Instant::now(),
+            self.paid_until
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        );
         let next = now.max(*paid_until) + self.interval;
         let is_allowed = next <= now + Duration::from_secs(1);
         *paid_until = if is_allowed { next } else { *paid_until };
@@ -111,9 +115,11 @@ impl AsyncRead for Connection {
             self.silence.as_mut().reset(Instant::now() + SILENCE[1]);
         }
         match read {
-            Poll::Pending => {
-                self.silence.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
-            }
+            Poll::Pending => self
+                .silence
+                .as_mut()
+                .poll(context)
+                .map(|()| Err(io::ErrorKind::TimedOut.into())),
             ready => ready,
         }
     }

@@ -70,7 +70,14 @@ pub(super) struct Gate<S> {
 impl<S> Gate<S> {
     pub(super) fn new(service: S, tokens: Option<Arc<Tokens>>, metrics: Arc<Metrics>) -> Self {
         let rooms = [(); 2].map(|()| Arc::new(Semaphore::new(ROOM)));
-        Self { service, rules: Arc::new(Rules { tokens, rooms, metrics }) }
+        Self {
+            service,
+            rules: Arc::new(Rules {
+                tokens,
+                rooms,
+                metrics,
+            }),
+        }
     }
 }
 
@@ -124,10 +131,14 @@ impl Rules {
         role: Role,
     ) -> Result<(Request<Body>, Pass), Refused> {
         let (mut head, body) = request.into_parts();
-        let authorization =
-            head.headers.get(AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
-        let admitted =
-            self.tokens.as_ref().map_or(Ok(true), |tokens| tokens.admit(authorization, role));
+        let authorization = head
+            .headers
+            .get(AUTHORIZATION)
+            .map_or(&[][..], |value| value.as_bytes());
+        let admitted = self
+            .tokens
+            .as_ref()
+            .map_or(Ok(true), |tokens| tokens.admit(authorization, role));
         let is_admin = admitted.map_err(|status| (Refusal::Token, status))?;
         let pace = head
             .extensions
@@ -140,15 +151,27 @@ impl Rules {
                 Status::resource_exhausted("too many reports a second; send them in batches"),
             ));
         }
-        let late =
-            |_| (Refusal::Message, Status::deadline_exceeded("the message did not come in time"));
-        let (message, room) =
-            timeout(MESSAGE_TIMEOUT, self.receive(body, usize::from(role != Role::Write)))
-                .await
-                .map_err(late)??;
-        let pass = Pass { is_admin, _room: room.into() };
+        let late = |_| {
+            (
+                Refusal::Message,
+                Status::deadline_exceeded("the message did not come in time"),
+            )
+        };
+        let (message, room) = timeout(
+            MESSAGE_TIMEOUT,
+            self.receive(body, usize::from(role != Role::Write)),
+        )
+        .await
+        .map_err(late)??;
+        let pass = Pass {
+            is_admin,
+            _room: room.into(),
+        };
         head.extensions.insert(pass.clone());
-        Ok((Request::from_parts(head, Body::new(Full::new(message.into()))), pass))
+        Ok((
+            Request::from_parts(head, Body::new(Full::new(message.into()))),
+            pass,
+        ))
     }
 
     async fn receive(
@@ -157,9 +180,14 @@ impl Rules {
         kind: usize,
     ) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refused> {
         let take = |bytes: usize| {
-            let room = self.rooms[kind].clone().try_acquire_many_owned(bytes as u32);
+            let room = self.rooms[kind]
+                .clone()
+                .try_acquire_many_owned(bytes as u32);
             room.map_err(|_| {
-                (Refusal::Overload, Status::resource_exhausted("it is overloaded; try again later"))
+                (
+                    Refusal::Overload,
+                    Status::resource_exhausted("it is overloaded; try again later"),
+                )
             })
         };
         let (mut message, mut room) = (Vec::new(), take(OVERHEAD[kind])?);
@@ -168,7 +196,9 @@ impl Rules {
             let data = frame.data_ref().map_or(&[][..], |data| data);
             room.merge(take(data.len())?);
             message.extend_from_slice(data);
-            let Some(&[_, a, b, c, d]) = message.first_chunk() else { continue };
+            let Some(&[_, a, b, c, d]) = message.first_chunk() else {
+                continue;
+            };
             let announced = u32::from_be_bytes([a, b, c, d]) as usize;
             if announced > MAX_MESSAGE {
                 return Err((

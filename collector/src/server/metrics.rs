@@ -64,14 +64,20 @@ impl Metrics {
             "Connections and calls turned away",
             own.refusals.clone(),
         );
-        own.registry.register("call_seconds", "Time to answer a call", own.calls.clone());
+        own.registry
+            .register("call_seconds", "Time to answer a call", own.calls.clone());
         own.registry.register(
             "expired_profiles",
             "Profiles dropped by retention",
             own.expired.clone(),
         );
-        own.registry.register("connections", "Open connections", own.connections.clone());
-        own.registry.register("healthy", "Whether the store takes reports", own.is_healthy.clone());
+        own.registry
+            .register("connections", "Open connections", own.connections.clone());
+        own.registry.register(
+            "healthy",
+            "Whether the store takes reports",
+            own.is_healthy.clone(),
+        );
         own
     }
 
@@ -102,7 +108,9 @@ impl Metrics {
     }
 
     pub(super) fn answered(&self, method: &'static str, time: Duration) {
-        self.calls.get_or_create(&[("method", method)]).observe(time.as_secs_f64());
+        self.calls
+            .get_or_create(&[("method", method)])
+            .observe(time.as_secs_f64());
     }
 
     pub(super) fn routes(self: Arc<Self>) -> Router {
@@ -112,13 +120,19 @@ impl Metrics {
                 .map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
             (
                 status,
-                [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+                [(
+                    CONTENT_TYPE,
+                    "application/openmetrics-text; version=1.0.0; charset=utf-8",
+                )],
                 text,
             )
         };
         let health = async |State(own): State<Arc<Self>>| match own.is_healthy.get() {
             1 => (StatusCode::OK, "ok\n"),
-            _ => (StatusCode::SERVICE_UNAVAILABLE, "the store takes no reports\n"),
+            _ => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the store takes no reports\n",
+            ),
         };
         Router::new()
             .route("/metrics", get(metrics))

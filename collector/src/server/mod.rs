@@ -73,8 +73,18 @@ impl Plan {
             ),
             None => (server, "http"),
         };
-        let tokens = settings.tokens.as_deref().map(Tokens::load).transpose()?.map(Arc::new);
-        Ok(Self { settings, server, tokens, scheme })
+        let tokens = settings
+            .tokens
+            .as_deref()
+            .map(Tokens::load)
+            .transpose()?
+            .map(Arc::new);
+        Ok(Self {
+            settings,
+            server,
+            tokens,
+            scheme,
+        })
     }
 
     /// The caller keeps `store`, which must not be closed on an async thread.
@@ -87,10 +97,18 @@ impl Plan {
     }
 
     async fn run(mut self, store: &Arc<dyn Backend>) -> anyhow::Result<()> {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
         let hang_ups = signal(SignalKind::hangup())?;
-        let Settings { listen, max_connections, max_rate, retention, .. } = self.settings;
+        let Settings {
+            listen,
+            max_connections,
+            max_rate,
+            retention,
+            ..
+        } = self.settings;
         let listener = bind(listen)
             .with_context(|| format!("cannot listen on {listen}; choose another with --listen"))?;
         let (address, metrics) = (listener.local_addr()?, Arc::new(Metrics::new()));
@@ -103,7 +121,10 @@ impl Plan {
         }
         let (writer, mut writer_thread) = Writer::start(store.clone());
         let (reporter, health_service) = tonic_health::server::health_reporter();
-        let health = Health { reporter, metrics: metrics.clone() };
+        let health = Health {
+            reporter,
+            metrics: metrics.clone(),
+        };
         health.set(probe(store).await).await;
         let reflection = || {
             tonic_reflection::server::Builder::configure()
@@ -122,8 +143,16 @@ impl Plan {
         let server = self
             .server
             .add_service(health_service.max_decoding_message_size(OPEN_MESSAGE))
-            .add_service(reflection().build_v1()?.max_decoding_message_size(OPEN_MESSAGE))
-            .add_service(reflection().build_v1alpha()?.max_decoding_message_size(OPEN_MESSAGE))
+            .add_service(
+                reflection()
+                    .build_v1()?
+                    .max_decoding_message_size(OPEN_MESSAGE),
+            )
+            .add_service(
+                reflection()
+                    .build_v1alpha()?
+                    .max_decoding_message_size(OPEN_MESSAGE),
+            )
             .add_service(Gate::new(collector, self.tokens.clone(), metrics.clone()))
             .serve_with_incoming_shutdown(incoming, async { stopped.await.unwrap_or_default() });
         let mut server = tokio::spawn(server);
@@ -150,7 +179,11 @@ impl Plan {
 
 /// With room for a fleet that connects all at once.
 fn bind(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(4096)
@@ -159,9 +192,14 @@ fn bind(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
 fn within_descriptors(connections: u32) -> anyhow::Result<usize> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-    let possible = most.saturating_sub(SPARE_DESCRIPTORS).clamp(1, connections.into());
+    let possible = most
+        .saturating_sub(SPARE_DESCRIPTORS)
+        .clamp(1, connections.into());
     if possible < connections.into() {
-        tracing::warn!(connections = possible, "the limit on open files allows no more");
+        tracing::warn!(
+            connections = possible,
+            "the limit on open files allows no more"
+        );
     }
     Ok(possible as usize)
 }
@@ -179,7 +217,8 @@ impl Health {
             let state = match timeout(HEALTH_TIMEOUT, &mut answer).await {
                 Ok(state) => state,
                 Err(_) => {
-                    self.set(Err(StoreError("the store does not answer".into()))).await;
+                    self.set(Err(StoreError("the store does not answer".into())))
+                        .await;
                     answer.await
                 }
             };
@@ -195,7 +234,11 @@ impl Health {
             Err(reason) if was_healthy => tracing::warn!(%reason, "taking no reports"),
             Err(_) => {}
         }
-        let status = if state.is_ok() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        let status = if state.is_ok() {
+            ServingStatus::Serving
+        } else {
+            ServingStatus::NotServing
+        };
         for service in ["", SERVICE_NAME] {
             self.reporter.set_service_status(service, status).await;
         }

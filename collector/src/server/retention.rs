@@ -21,11 +21,13 @@ impl Retention {
         let oldest_kept = self
             .keep_days
             .map(|days| Timestamp::now() - SignedDuration::from_hours(24 * i64::from(days)));
-        let rules: Vec<_> =
-            [oldest_kept.map(|time| (Some(time), 0)), self.keep_runs.map(|runs| (None, runs))]
-                .into_iter()
-                .flatten()
-                .collect();
+        let rules: Vec<_> = [
+            oldest_kept.map(|time| (Some(time), 0)),
+            self.keep_runs.map(|runs| (None, runs)),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         if rules.is_empty() {
             return Ok(0);
         }

@@ -30,7 +30,12 @@ pub(super) struct Service {
 
 impl Service {
     pub(super) fn new(store: Arc<dyn Backend>, writer: Writer, metrics: Arc<Metrics>) -> Self {
-        Self { store, writer, reads: Arc::new(Semaphore::new(READS_AT_ONCE)), metrics }
+        Self {
+            store,
+            writer,
+            reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
+            metrics,
+        }
     }
 
     async fn ask<T: Send + 'static>(
@@ -56,7 +61,9 @@ impl Service {
             .ok_or_else(|| Status::internal("the call has no pass"))?;
         let messages = request.into_inner().profiles;
         if messages.len() > MAX_BATCH {
-            return Err(invalid(format!("send at most {MAX_BATCH} profiles in one report")));
+            return Err(invalid(format!(
+                "send at most {MAX_BATCH} profiles in one report"
+            )));
         }
         let mut readable = Vec::new();
         let rejections: Vec<Option<Receipt>> = messages
@@ -68,7 +75,12 @@ impl Service {
                     .map(Receipt::Rejected)
             })
             .collect();
-        let mut written = self.writer.write(readable, pass).await.unwrap_or_default().into_iter();
+        let mut written = self
+            .writer
+            .write(readable, pass)
+            .await
+            .unwrap_or_default()
+            .into_iter();
         let receipts = rejections.into_iter().map(|rejection| {
             let receipt = rejection
                 .or_else(|| written.next())
@@ -76,7 +88,9 @@ impl Service {
             self.metrics.judged(&receipt);
             receipt.into()
         });
-        Ok(Response::new(v1::ReportResponse { receipts: receipts.collect() }))
+        Ok(Response::new(v1::ReportResponse {
+            receipts: receipts.collect(),
+        }))
     }
 }
 
@@ -86,9 +100,10 @@ fn read(message: &[u8], may_import: bool) -> Result<Profile, String> {
     }
     let message = v1::Profile::decode(message).map_err(|error| error.to_string())?;
     match Profile::try_from(message).map_err(|problem| problem.to_string())? {
-        Profile { source: Source::Import, .. } if !may_import => {
-            Err("an import needs a token with the role admin".into())
-        }
+        Profile {
+            source: Source::Import,
+            ..
+        } if !may_import => Err("an import needs a token with the role admin".into()),
         profile => Ok(profile),
     }
 }
@@ -121,9 +136,14 @@ impl Collector for Service {
     ) -> Reply<v1::GetProfileResponse> {
         let id = ProfileId::try_from(request.into_inner().id)
             .map_err(|problem| invalid(format!("id {problem}")))?;
-        let profile = self.ask(move |store| store.profile(&id)).await?.into_inner();
+        let profile = self
+            .ask(move |store| store.profile(&id))
+            .await?
+            .into_inner();
         let profile = profile.ok_or_else(|| Status::not_found("no profile has this id"))?;
-        Ok(Response::new(v1::GetProfileResponse { profile: Some(profile.into()) }))
+        Ok(Response::new(v1::GetProfileResponse {
+            profile: Some(profile.into()),
+        }))
     }
 
     async fn list_profiles(
@@ -132,7 +152,11 @@ impl Collector for Service {
     ) -> Reply<v1::ListProfilesResponse> {
         let request = request.into_inner();
         let selector = Selector::try_from(request.selector).map_err(invalid)?;
-        let timelines = if request.with_timelines { Timelines::Include } else { Timelines::Omit };
+        let timelines = if request.with_timelines {
+            Timelines::Include
+        } else {
+            Timelines::Omit
+        };
         self.ask(move |store| {
             let page = store.profiles(&selector, timelines, &cursor(request.page))?;
             Ok(v1::ListProfilesResponse {
@@ -172,11 +196,21 @@ impl Collector for Service {
     }
 
     async fn forget(&self, request: Request<v1::ForgetRequest>) -> Reply<v1::ForgetResponse> {
-        let v1::ForgetRequest { workload, before_ms } = request.into_inner();
+        let v1::ForgetRequest {
+            workload,
+            before_ms,
+        } = request.into_inner();
         let workload = Workload::try_from(workload.unwrap_or_default()).map_err(invalid)?;
-        let before = before_ms.map(Timestamp::from_millisecond).transpose().map_err(invalid)?;
-        self.ask(move |store| Ok(v1::ForgetResponse { dropped: store.forget(&workload, before)? }))
-            .await
+        let before = before_ms
+            .map(Timestamp::from_millisecond)
+            .transpose()
+            .map_err(invalid)?;
+        self.ask(move |store| {
+            Ok(v1::ForgetResponse {
+                dropped: store.forget(&workload, before)?,
+            })
+        })
+        .await
     }
 
     async fn dump(&self, request: Request<v1::DumpRequest>) -> Reply<v1::DumpResponse> {
@@ -201,6 +235,7 @@ impl Collector for Service {
     }
 
     async fn compact(&self, _: Request<v1::CompactRequest>) -> Reply<v1::CompactResponse> {
-        self.ask(|store| store.compact().map(|()| v1::CompactResponse {})).await
+        self.ask(|store| store.compact().map(|()| v1::CompactResponse {}))
+            .await
     }
 }

@@ -19,8 +19,11 @@ pub(super) enum Role {
     Admin,
 }
 
-const ROLES: [(&str, Role); 3] =
-    [("write", Role::Write), ("read", Role::Read), ("admin", Role::Admin)];
+const ROLES: [(&str, Role); 3] = [
+    ("write", Role::Write),
+    ("read", Role::Read),
+    ("admin", Role::Admin),
+];
 
 pub(super) struct Tokens {
     path: PathBuf,
@@ -29,13 +32,18 @@ pub(super) struct Tokens {
 
 impl Tokens {
     pub(super) fn load(path: &Path) -> anyhow::Result<Self> {
-        let tokens = Self { path: path.into(), known: RwLock::default() };
+        let tokens = Self {
+            path: path.into(),
+            known: RwLock::default(),
+        };
         tokens.reload().map(|_| tokens)
     }
 
     /// Gives how many there are. After an error the old ones stay.
     pub(super) fn reload(&self) -> anyhow::Result<usize> {
-        let read = fs::read_to_string(&self.path).map_err(Into::into).and_then(|text| parse(&text));
+        let read = fs::read_to_string(&self.path)
+            .map_err(Into::into)
+            .and_then(|text| parse(&text));
         let tokens =
             read.with_context(|| format!("cannot read tokens from {}", self.path.display()))?;
         let count = tokens.len();
@@ -50,17 +58,22 @@ impl Tokens {
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
         let given = digest(&SHA256, bearer.map_or(&[], |(_, token)| token));
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
-        let matching =
-            known.iter().filter(|(_, token)| token.as_ref().ct_eq(given.as_ref()).into());
+        let matching = known
+            .iter()
+            .filter(|(_, token)| token.as_ref().ct_eq(given.as_ref()).into());
         let roles: Vec<Role> = matching.map(|&(role, _)| role).collect();
         match roles.contains(&Role::Admin) {
             false if roles.is_empty() => {
                 Err(Status::unauthenticated("it needs a token that it knows"))
             }
             false if !roles.contains(&needed) => {
-                let name =
-                    ROLES.iter().find(|(_, role)| *role == needed).map_or("", |(name, _)| name);
-                Err(Status::permission_denied(format!("this needs a token with the role {name}")))
+                let name = ROLES
+                    .iter()
+                    .find(|(_, role)| *role == needed)
+                    .map_or("", |(name, _)| name);
+                Err(Status::permission_denied(format!(
+                    "this needs a token with the role {name}"
+                )))
             }
             is_admin => Ok(is_admin),
         }
@@ -70,11 +83,15 @@ impl Tokens {
 fn parse(text: &str) -> anyhow::Result<Vec<(Role, Digest)>> {
     let mut tokens = Vec::new();
     for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-        let words: Vec<_> =
-            line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
-        let role = words
-            .first()
-            .and_then(|word| ROLES.iter().find(|(name, _)| word.eq_ignore_ascii_case(name)));
+        let words: Vec<_> = line
+            .split_whitespace()
+            .take_while(|word| !word.starts_with('#'))
+            .collect();
+        let role = words.first().and_then(|word| {
+            ROLES
+                .iter()
+                .find(|(name, _)| word.eq_ignore_ascii_case(name))
+        });
         match (role, &words[..]) {
             (_, []) => {}
             (Some(&(_, role)), [_, token]) if token.is_ascii() => {
@@ -85,6 +102,9 @@ fn parse(text: &str) -> anyhow::Result<Vec<(Role, Digest)>> {
             ),
         }
     }
-    ensure!(!tokens.is_empty(), "it holds none; write lines of `ROLE TOKEN`");
+    ensure!(
+        !tokens.is_empty(),
+        "it holds none; write lines of `ROLE TOKEN`"
+    );
     Ok(tokens)
 }

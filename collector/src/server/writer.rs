@@ -23,13 +23,22 @@ impl Writer {
     /// The thread ends when the writer is dropped, or at the first failed write.
     pub(super) fn start(store: Arc<dyn Store>) -> (Self, JoinHandle<Result<(), StoreError>>) {
         let (sender, queue) = mpsc::unbounded_channel();
-        (Self(sender), task::spawn_blocking(move || write_batches(&*store, queue)))
+        (
+            Self(sender),
+            task::spawn_blocking(move || write_batches(&*store, queue)),
+        )
     }
 
     /// `None` if the store has failed.
     pub(super) async fn write(&self, profiles: Vec<Profile>, pass: Pass) -> Option<Vec<Receipt>> {
         let (reply, receipts) = oneshot::channel();
-        self.0.send(Report { profiles, reply, pass }).ok()?;
+        self.0
+            .send(Report {
+                profiles,
+                reply,
+                pass,
+            })
+            .ok()?;
         receipts.await.ok()
     }
 }

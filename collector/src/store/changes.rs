@@ -45,7 +45,10 @@ impl Changes {
         reports: Vec<Profile>,
     ) -> anyhow::Result<(Self, Vec<Receipt>)> {
         let stored = store.profiles(reports.iter().map(|report| &report.id).collect())?;
-        let stored: BTreeMap<_, _> = stored.into_iter().map(|own| (own.id.clone(), own)).collect();
+        let stored: BTreeMap<_, _> = stored
+            .into_iter()
+            .map(|own| (own.id.clone(), own))
+            .collect();
         let mut merged = BTreeMap::<ProfileId, Profile>::new();
         let merge = |report: Profile| {
             if let Err(problem) = report.validate() {
@@ -64,8 +67,14 @@ impl Changes {
             receipt
         };
         let receipts = reports.into_iter().map(merge).collect();
-        let removed = stored.into_values().filter(|old| merged.contains_key(&old.id)).collect();
-        Ok((Self::replacing(store, removed, merged.into_values().collect())?, receipts))
+        let removed = stored
+            .into_values()
+            .filter(|old| merged.contains_key(&old.id))
+            .collect();
+        Ok((
+            Self::replacing(store, removed, merged.into_values().collect())?,
+            receipts,
+        ))
     }
 
     pub(super) fn replacing(
@@ -73,7 +82,11 @@ impl Changes {
         removed: Vec<Profile>,
         added: Vec<Profile>,
     ) -> anyhow::Result<Self> {
-        let mut changes = Self { removed, added, ..Self::default() };
+        let mut changes = Self {
+            removed,
+            added,
+            ..Self::default()
+        };
         changes.sum_up_workloads(store)?;
         changes.sum_up_machines(store)?;
         Ok(changes)
@@ -85,7 +98,10 @@ impl Changes {
         before: Option<Timestamp>,
         keep: u64,
     ) -> anyhow::Result<Self> {
-        let runs = store.summaries(vec![workload])?.pop().map_or(0, |summary| summary.runs);
+        let runs = store
+            .summaries(vec![workload])?
+            .pop()
+            .map_or(0, |summary| summary.runs);
         let is_old = |run: &Profile| before.is_none_or(|time| run.started_at < time);
         // Most sweeps find nothing to drop, and need read no more than one.
         if runs <= keep || !store.oldest(workload, 1)?.iter().any(is_old) {
@@ -93,10 +109,15 @@ impl Changes {
         }
         let mut removed = store.oldest(workload, (runs - keep).min(MAX_BATCH as u64) as usize)?;
         removed.retain(is_old);
-        let (count, highest) =
-            (removed.len(), removed.iter().filter_map(|run| run.memory.peak).max());
+        let (count, highest) = (
+            removed.len(),
+            removed.iter().filter_map(|run| run.memory.peak).max(),
+        );
         let mut changes = Self::replacing(store, removed, Vec::new())?;
-        for summary in changes.summaries.iter_mut().filter(|summary| summary.peak_memory <= highest)
+        for summary in changes
+            .summaries
+            .iter_mut()
+            .filter(|summary| summary.peak_memory <= highest)
         {
             summary.peak_memory = store.highest_peak(workload, count, highest)?;
         }
@@ -104,8 +125,12 @@ impl Changes {
     }
 
     fn sum_up_workloads(&mut self, store: &mut impl Contents) -> anyhow::Result<()> {
-        let touched: BTreeSet<_> =
-            self.removed.iter().chain(&self.added).map(|run| &run.workload).collect();
+        let touched: BTreeSet<_> = self
+            .removed
+            .iter()
+            .chain(&self.added)
+            .map(|run| &run.workload)
+            .collect();
         let blank = touched.iter().map(|&workload| WorkloadSummary {
             workload: workload.clone(),
             ..WorkloadSummary::default()
@@ -114,10 +139,16 @@ impl Changes {
         let mut summaries: BTreeMap<_, _> =
             summaries.map(|own| (own.workload.clone(), own)).collect();
         for run in &self.removed {
-            summaries.get_mut(&run.workload).into_iter().for_each(|summary| summary.remove(run));
+            summaries
+                .get_mut(&run.workload)
+                .into_iter()
+                .for_each(|summary| summary.remove(run));
         }
         for run in &self.added {
-            summaries.get_mut(&run.workload).into_iter().for_each(|summary| summary.add(run));
+            summaries
+                .get_mut(&run.workload)
+                .into_iter()
+                .for_each(|summary| summary.add(run));
         }
         self.summaries = summaries.into_values().collect();
         Ok(())
@@ -125,12 +156,16 @@ impl Changes {
 
     fn sum_up_machines(&mut self, store: &mut impl Contents) -> anyhow::Result<()> {
         let mut lowest = BTreeMap::<&ShortName, Bytes>::new();
-        for (kind, total) in self
-            .added
-            .iter()
-            .filter_map(|run| run.machine.machine_type.as_ref().zip(run.machine.memory_total))
-        {
-            lowest.entry(kind).and_modify(|seen| *seen = total.min(*seen)).or_insert(total);
+        for (kind, total) in self.added.iter().filter_map(|run| {
+            run.machine
+                .machine_type
+                .as_ref()
+                .zip(run.machine.memory_total)
+        }) {
+            lowest
+                .entry(kind)
+                .and_modify(|seen| *seen = total.min(*seen))
+                .or_insert(total);
         }
         for known in store.machines(lowest.keys().copied().collect())? {
             if lowest.get(&known.machine_type) >= Some(&known.lowest_memory_total) {

@@ -48,7 +48,10 @@ impl fmt::Display for Location {
 
 impl Location {
     pub(crate) fn of(text: PathBuf) -> Result<Self, &'static str> {
-        match text.to_str().and_then(|url| Some((url, url.split_once("://")?.0))) {
+        match text
+            .to_str()
+            .and_then(|url| Some((url, url.split_once("://")?.0)))
+        {
             None if !text.to_string_lossy().contains("host=") => Ok(Self::Folder(text)),
             Some((url, "postgres" | "postgresql")) => Ok(Self::Database(url.into())),
             _ => Err(

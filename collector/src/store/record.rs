@@ -14,7 +14,9 @@ pub(super) trait Record: Sized + TryFrom<Self::Message, Error = Invalid> {
     }
 
     fn decode(value: &[u8]) -> anyhow::Result<Self> {
-        let [VERSION, message @ ..] = value else { bail!("a record has an unknown format") };
+        let [VERSION, message @ ..] = value else {
+            bail!("a record has an unknown format")
+        };
         Ok(Self::Message::decode(message)?.try_into()?)
     }
 }
@@ -39,6 +41,9 @@ fn versioned(message: &impl Message) -> Vec<u8> {
 /// are the whole profile's record.
 pub(super) fn split(profile: Profile) -> (Vec<u8>, Vec<u8>) {
     let mut message = v1::Profile::from(profile);
-    let timeline = v1::Profile { timeline: message.timeline.take(), ..v1::Profile::default() };
+    let timeline = v1::Profile {
+        timeline: message.timeline.take(),
+        ..v1::Profile::default()
+    };
     (versioned(&message), timeline.encode_to_vec())
 }

@@ -16,7 +16,12 @@ fn optional_name(field: &str, text: Option<String>) -> Result<Option<ShortName>,
 }
 
 fn timestamp(field: &str, millis: i64) -> Result<Timestamp, Invalid> {
-    let since_1970 = Timestamp::from_millisecond(millis).ok().filter(|_| millis >= 0);
-    since_1970
-        .ok_or_else(|| Invalid(format!("{field} is {millis}, outside the years 1970 to 9999")))
+    let since_1970 = Timestamp::from_millisecond(millis)
+        .ok()
+        .filter(|_| millis >= 0);
+    since_1970.ok_or_else(|| {
+        Invalid(format!(
+            "{field} is {millis}, outside the years 1970 to 9999"
+        ))
+    })
 }

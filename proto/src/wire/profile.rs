@@ -20,10 +20,17 @@ impl Profile {
             "id is empty".into()
         } else if self.workload.name.is_empty() {
             "workload is empty".into()
-        } else if self.timeline.as_ref().is_some_and(|line| line.memory.len() != line.cpu.len()) {
+        } else if self
+            .timeline
+            .as_ref()
+            .is_some_and(|line| line.memory.len() != line.cpu.len())
+        {
             "the timeline's two lists differ in length".into()
         } else if message.encoded_len() > MAX_ENCODED {
-            format!("the profile takes {} bytes; the limit is {MAX_ENCODED}", message.encoded_len())
+            format!(
+                "the profile takes {} bytes; the limit is {MAX_ENCODED}",
+                message.encoded_len()
+            )
         } else {
             return Ok(());
         };
@@ -127,8 +134,10 @@ impl From<v1::MemoryUse> for MemoryUse {
 
 impl From<CpuUse> for v1::CpuUse {
     fn from(cpu: CpuUse) -> Self {
-        let level =
-            |level: CpuLevel| v1::CpuLevel { milli: level.cores.0, duration_ms: level.duration.0 };
+        let level = |level: CpuLevel| v1::CpuLevel {
+            milli: level.cores.0,
+            duration_ms: level.duration.0,
+        };
         Self {
             mean_milli: cpu.mean.map(|mean| mean.0),
             levels: cpu.levels.into_iter().map(level).collect(),

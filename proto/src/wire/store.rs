@@ -13,7 +13,11 @@ impl From<Receipt> for v1::Receipt {
             Receipt::Rejected(reason) => (Verdict::Rejected, reason),
             Receipt::Retry(reason) => (Verdict::Retry, reason),
         };
-        Self { verdict: verdict.into(), reason, merged }
+        Self {
+            verdict: verdict.into(),
+            reason,
+            merged,
+        }
     }
 }
 
@@ -43,7 +47,10 @@ impl From<v1::PageRequest> for Cursor {
 
 impl From<Workload> for v1::Workload {
     fn from(workload: Workload) -> Self {
-        Self { scope: workload.scope.into(), name: workload.name.into() }
+        Self {
+            scope: workload.scope.into(),
+            name: workload.name.into(),
+        }
     }
 }
 
@@ -51,7 +58,10 @@ impl TryFrom<v1::Workload> for Workload {
     type Error = Invalid;
 
     fn try_from(message: v1::Workload) -> Result<Self, Invalid> {
-        Ok(Self { scope: name("scope", message.scope)?, name: name("name", message.name)? })
+        Ok(Self {
+            scope: name("scope", message.scope)?,
+            name: name("name", message.name)?,
+        })
     }
 }
 

@@ -23,7 +23,12 @@ pub(crate) struct Needs {
 }
 
 pub(crate) fn decide(booking: &Booking, stated: Stated, needs: &Needs) -> Advice {
-    let mut rebooking = Rebooking { booking, stated, needs, findings: Vec::new() };
+    let mut rebooking = Rebooking {
+        booking,
+        stated,
+        needs,
+        findings: Vec::new(),
+    };
     match rebooking.decide() {
         Ok(decision) => Advice::new(decision, rebooking.findings),
         Err(why) => Advice::new(Decision::NoAdvice, [vec![why], rebooking.findings].concat()),
@@ -57,7 +62,8 @@ impl Rebooking<'_> {
                 Ok(value) => value,
                 Err(why) if index > 0 && why.code == "site-unknown" && new_slots.is_none() => {
                     let message = format!("{} stays as it is: {}", amount.name, why.message);
-                    self.findings.push(Finding::warning(why.code, message).at(amount.value.line));
+                    self.findings
+                        .push(Finding::warning(why.code, message).at(amount.value.line));
                     None
                 }
                 Err(why) => return Err(why),
@@ -66,19 +72,33 @@ impl Rebooking<'_> {
         if new_slots.is_none() && amounts.iter().all(Option::is_none) {
             return Ok(Decision::Keep);
         }
-        let whole = booking.amounts.first().zip(amounts.first()).and_then(|(amount, new)| {
-            Some(new.or(amount.value.get())? * booking.times(amount, slots)?)
-        });
+        let whole = booking
+            .amounts
+            .first()
+            .zip(amounts.first())
+            .and_then(|(amount, new)| {
+                Some(new.or(amount.value.get())? * booking.times(amount, slots)?)
+            });
         let request = Demand {
             memory: whole.unwrap_or_default(),
             cpu: MilliCpu::cpus(slots.unwrap_or_default()),
         };
-        Ok(Decision::Change(Change { amounts, slots: new_slots, ..Change::none(request) }))
+        Ok(Decision::Change(Change {
+            amounts,
+            slots: new_slots,
+            ..Change::none(request)
+        }))
     }
 
     /// `None` leaves them as they are.
     fn new_slots(&mut self) -> Option<u32> {
-        let Booking { slots, threads, follows_slots, amounts, .. } = self.booking;
+        let Booking {
+            slots,
+            threads,
+            follows_slots,
+            amounts,
+            ..
+        } = self.booking;
         let (now, noun) = (slots.count.get(), slots.noun);
         let whole = |cpu: MilliCpu| cpu.0.div_ceil(1000).max(1);
         if let Some(cpu) = self.stated.cpu {
@@ -89,15 +109,19 @@ impl Rebooking<'_> {
             return (Some(count) != now || slots.most.is_some()).then_some(count);
         }
         let (target, now) = (self.needs.cpu?, now?);
-        let (least, ample) =
-            (whole(target.least), whole(target.ample).next_multiple_of(slots.step));
+        let (least, ample) = (
+            whole(target.least),
+            whole(target.ample).next_multiple_of(slots.step),
+        );
         let is_free = !slots.are_fixed
             && slots.most.is_none()
             && amounts.iter().all(|own| own.per != Per::Unknown);
         let mut remark = |finding: Finding| self.findings.push(finding.at(slots.count.line));
         if least > slots.most.unwrap_or(now) && (!is_free || *follows_slots) {
-            let message =
-                format!("the job uses about {least} CPUs, and asks for {}", counted(now, noun));
+            let message = format!(
+                "the job uses about {least} CPUs, and asks for {}",
+                counted(now, noun)
+            );
             remark(
                 Finding::warning("uses-more-cpus", message)
                     .fix(format!("--cpus {least} asks for them")),
@@ -120,7 +144,8 @@ impl Rebooking<'_> {
                 counted(ample, noun),
                 threads.words
             );
-            self.findings.push(Finding::warning("thread-floor", message).at(threads.line));
+            self.findings
+                .push(Finding::warning("thread-floor", message).at(threads.line));
             (threads.count < now).then_some(threads.count)
         } else {
             Some(ample)
@@ -138,8 +163,9 @@ impl Rebooking<'_> {
         let Some(wanted) = self.wanted(amount, slots)? else {
             return self.carried_over(amount, slots, slots_change);
         };
-        let Some((times, on_host)) =
-            booking.times(amount, slots).zip(booking.times_on_host(amount, slots))
+        let Some((times, on_host)) = booking
+            .times(amount, slots)
+            .zip(booking.times_on_host(amount, slots))
         else {
             return Err(self.undecided(amount, wanted, slots));
         };
@@ -159,7 +185,8 @@ impl Rebooking<'_> {
                 amount.name
             );
             let finding = Finding::warning("slots-spread", message).at(amount.value.line);
-            self.findings.push(finding.fix("--mem in its place gives every step the job's memory"));
+            self.findings
+                .push(finding.fix("--mem in its place gives every step the job's memory"));
         }
         let value = match now {
             _ if is_stated && are_parts_equal => even,
@@ -178,8 +205,11 @@ impl Rebooking<'_> {
                 }
             );
             let fix = "if it runs on one host, say so with --nodes=1 or a $pe_slots environment";
-            self.findings
-                .push(Finding::warning("slots-spread", message).at(amount.value.line).fix(fix));
+            self.findings.push(
+                Finding::warning("slots-spread", message)
+                    .at(amount.value.line)
+                    .fix(fix),
+            );
         }
         let saves_little = |now: Bytes| {
             !is_stated
@@ -209,8 +239,11 @@ impl Rebooking<'_> {
                 .at(heap.line)
                 .fix("lower that setting first"));
         }
-        let Some(&(_, target)) =
-            self.needs.memory.iter().find(|(measure, _)| *measure == amount.measure)
+        let Some(&(_, target)) = self
+            .needs
+            .memory
+            .iter()
+            .find(|(measure, _)| *measure == amount.measure)
         else {
             return Ok(None);
         };
@@ -219,7 +252,9 @@ impl Rebooking<'_> {
             .zip(self.needs.slots_had)
             .filter(|&(new, had)| booking.follows_slots && new > had);
         let scaled = |size: Bytes| {
-            workers.map_or(size, |(new, had)| size.scaled(f64::from(new) / f64::from(had)))
+            workers.map_or(size, |(new, had)| {
+                size.scaled(f64::from(new) / f64::from(had))
+            })
         };
         let (least, ample) = (scaled(target.least), scaled(target.ample));
         if !target.may_lower {
@@ -232,13 +267,17 @@ impl Rebooking<'_> {
         // The job has never had more than it has now, so its settings cannot count on more.
         let floor = Some(amount.floor_for(heap))
             .filter(|&floor| heap.size.is_some() && now.is_none_or(|now| floor < now));
-        let size =
-            heap.size.map_or("an amount that a variable hides".into(), |size| size.to_string());
+        let size = heap
+            .size
+            .map_or("an amount that a variable hides".into(), |size| {
+                size.to_string()
+            });
         let message = format!(
             "{} counts on {size}, so {} stays above that; lower it too, and {ample} would do",
             heap.settings, amount.name
         );
-        self.findings.push(Finding::warning("memory-floor", message).at(heap.line));
+        self.findings
+            .push(Finding::warning("memory-floor", message).at(heap.line));
         Ok(floor.or(now.filter(|&now| now < least).map(|_| ample)))
     }
 
@@ -281,8 +320,10 @@ impl Rebooking<'_> {
             );
             return Finding::error("request-unknown", message).at(self.booking.slots.count.line);
         };
-        let (name, [each, whole]) =
-            (&amount.name, [slots, 1].map(|parts| divided(wanted, parts).whole_mib()));
+        let (name, [each, whole]) = (
+            &amount.name,
+            [slots, 1].map(|parts| divided(wanted, parts).whole_mib()),
+        );
         let (message, fix) = if amount.per == Per::Unknown {
             self.findings.push(amount.consumable_job_note());
             (
@@ -299,7 +340,9 @@ impl Rebooking<'_> {
                 "give `qconf -sp NAME` as --context, or --consumable yes if they are on one host",
             )
         };
-        Finding::error("site-unknown", message).at(amount.value.line).fix(fix)
+        Finding::error("site-unknown", message)
+            .at(amount.value.line)
+            .fix(fix)
     }
 }
 

@@ -36,12 +36,18 @@ pub(super) fn nothing_fits(demand: Demand, market: &Market) -> Finding {
         1 => "a task".into(),
         count => format!("{count} tasks"),
     };
-    let Choices { machines, concurrency, .. } = &market.choices;
+    let Choices {
+        machines,
+        concurrency,
+        ..
+    } = &market.choices;
     if let Some((paid, needed)) = machines
         .iter()
         .find_map(|machine| {
-            let (paid, tasks) =
-                (machine.prepaid.as_ref()?, demand.times_within(machine.usable, machine.cpus));
+            let (paid, tasks) = (
+                machine.prepaid.as_ref()?,
+                demand.times_within(machine.usable, machine.cpus),
+            );
             let layout = Layout {
                 machine: machine.clone(),
                 tasks_per_machine: tasks.min(*market.choices.tasks_per_machine.end()),
@@ -58,8 +64,12 @@ pub(super) fn nothing_fits(demand: Demand, market: &Market) -> Finding {
         return Finding::error("no-machine-fits", message);
     }
     let members = market.choices.pool.iter().flat_map(|pool| pool.machines());
-    let largest =
-        market.choices.machines.iter().chain(members).max_by_key(|machine| machine.usable);
+    let largest = market
+        .choices
+        .machines
+        .iter()
+        .chain(members)
+        .max_by_key(|machine| machine.usable);
     let largest = largest.map(|m| {
         format!(
             " (the largest predefined type, {}, has {} usable and {})",
@@ -67,7 +77,11 @@ pub(super) fn nothing_fits(demand: Demand, market: &Market) -> Finding {
         )
     });
     let way_out = market.wider.iter().find_map(|wider| {
-        Some(format!("{} does, with {}", place(&wider.choices.cheapest(demand)?), wider.step))
+        Some(format!(
+            "{} does, with {}",
+            place(&wider.choices.cheapest(demand)?),
+            wider.step
+        ))
     });
     let message = format!(
         "no machine holds {tasks} of {demand}{}; {}",
@@ -90,7 +104,11 @@ pub(super) fn cheaper_with(
     saving: f64,
     is_slower: bool,
 ) -> Finding {
-    let catch = if is_slower { ", on a slower class of processor" } else { "" };
+    let catch = if is_slower {
+        ", on a slower class of processor"
+    } else {
+        ""
+    };
     let message = format!(
         "with {}, {} would cost {:.0}% less an hour{catch}",
         wider.step,
@@ -149,10 +167,16 @@ pub(super) fn overridden(platform: &str, request: &Request, sizing: &Sizing) -> 
             "{file} overrides this definition's numbers, so runs do not resize it"
         ));
     }
-    let now = request.demand().filter(|_| request.rules.may_be_overridden)?;
-    let other = sizing.circumstances.other_than(platform, now.memory, now.cpu)?;
-    let had =
-        Demand { memory: other.memory.unwrap_or(now.memory), cpu: other.cpu.unwrap_or(now.cpu) };
+    let now = request
+        .demand()
+        .filter(|_| request.rules.may_be_overridden)?;
+    let other = sizing
+        .circumstances
+        .other_than(platform, now.memory, now.cpu)?;
+    let had = Demand {
+        memory: other.memory.unwrap_or(now.memory),
+        cpu: other.cpu.unwrap_or(now.cpu),
+    };
     Some(format!(
         "a run had {had}, not this definition's {now}, so runs do not resize it. If submissions \
          override it, give the submission's file; if it was edited since, register and run it"
@@ -160,7 +184,11 @@ pub(super) fn overridden(platform: &str, request: &Request, sizing: &Sizing) -> 
 }
 
 pub(super) fn unknown_machine(reason: &str, demand: Demand, is_lowered: bool) -> Finding {
-    let limit = if is_lowered { "" } else { ", and only --memory and --cpus lower the request" };
+    let limit = if is_lowered {
+        ""
+    } else {
+        ", and only --memory and --cpus lower the request"
+    };
     let message = format!("{reason}, so the fit is not checked{limit}. Each task needs {demand}");
     Finding::warning("machine-unknown", message)
 }
@@ -171,7 +199,11 @@ pub(super) fn near_time_limit(
     limit: Millis,
     is_avoided: bool,
 ) -> Finding {
-    let outcome = if is_avoided { ", so CPUs are not lowered" } else { "" };
+    let outcome = if is_avoided {
+        ", so CPUs are not lowered"
+    } else {
+        ""
+    };
     let message = format!(
         "on {cpu} the slowest task would take about {time}, and the job's limit is {limit}{outcome}"
     );
@@ -295,7 +327,11 @@ pub(super) fn of_evidence(stated: Stated, sizing: &Sizing) -> Vec<Finding> {
             "--memory is taken as it is; a task that needs exactly that much has no headroom";
         findings.push(Finding::warning("no-headroom", message));
     }
-    if let Some(limit) = sizing.cpu.and_then(|cpu| cpu.sat_at).filter(|_| stated.cpu.is_none()) {
+    if let Some(limit) = sizing
+        .cpu
+        .and_then(|cpu| cpu.sat_at)
+        .filter(|_| stated.cpu.is_none())
+    {
         let message = format!(
             "a run used all of its {limit}, so CPUs are not lowered; more may help, and may take more memory"
         );

@@ -52,7 +52,11 @@ pub(super) fn advise(platform: &str, booking: &Booking, stated: Stated, sizing: 
     let applies = |found: &Finding| {
         found.code != "no-cgroup" && !(is_explained && found.code == "memory-lower-bound")
     };
-    advice.findings.extend(caveats::of_evidence(stated, sizing).into_iter().filter(applies));
+    advice.findings.extend(
+        caveats::of_evidence(stated, sizing)
+            .into_iter()
+            .filter(applies),
+    );
     advice
 }
 
@@ -107,29 +111,43 @@ fn unknown_enforcement(memory: &MemorySizing, need: Bytes) -> Option<Finding> {
             "this scheduler may add up the address space of all the processes"
         }
     };
-    Some(Finding::note("enforced-measure", format!("the job needs only {need}, but {message}")))
+    Some(Finding::note(
+        "enforced-measure",
+        format!("the job needs only {need}, but {message}"),
+    ))
 }
 
 /// A lower bound cannot be weighed against a default that is not known.
 fn unset(booking: &Booking, memory: &MemorySizing, decision: &Decision) -> Option<Finding> {
-    let amount = booking.amounts.first().filter(|amount| amount.value.get().is_none())?;
+    let amount = booking
+        .amounts
+        .first()
+        .filter(|amount| amount.value.get().is_none())?;
     let message = format!(
         "the script gives no size for {}, and the job needs at least {} in all",
         amount.name, memory.target.ample
     );
     (!memory.target.may_lower && !matches!(decision, Decision::Change(_))).then(|| {
-        Finding::warning("request-unknown", message).at(amount.value.line).fix("give --memory")
+        Finding::warning("request-unknown", message)
+            .at(amount.value.line)
+            .fix("give --memory")
     })
 }
 
 fn granted_otherwise(platform: &str, booking: &Booking, sizing: &Sizing) -> Option<Finding> {
     let grant = sizing.circumstances.newest_on(platform)?;
-    let (fewest, slots) = (booking.slots.count.get()?, grant.cpu.map(|cpus| cpus.0.div_ceil(1000)));
+    let (fewest, slots) = (
+        booking.slots.count.get()?,
+        grant.cpu.map(|cpus| cpus.0.div_ceil(1000)),
+    );
     let has_other_slots = slots
         .is_some_and(|slots| !(fewest..=booking.slots.most.unwrap_or(fewest)).contains(&slots));
     let slots = slots.unwrap_or(fewest);
-    let written: Vec<_> =
-        booking.amounts.iter().filter_map(|amount| Some((amount, amount.value.get()?))).collect();
+    let written: Vec<_> = booking
+        .amounts
+        .iter()
+        .filter_map(|amount| Some((amount, amount.value.get()?)))
+        .collect();
     // Accounting multiplies by the slots, since it cannot tell how the site books.
     let explains = |granted: Bytes| {
         written.iter().any(|&(amount, value)| {
@@ -148,7 +166,10 @@ fn granted_otherwise(platform: &str, booking: &Booking, sizing: &Sizing) -> Opti
     let message = format!(
         "the newest run was granted {}{}, which is not what this file asks for. Unless the file has changed since, \
          a command line, a default or a verifier overrides it, and an edit may never reach the job",
-        grant.memory.map(|size| format!("{size} and ")).unwrap_or_default(),
+        grant
+            .memory
+            .map(|size| format!("{size} and "))
+            .unwrap_or_default(),
         MilliCpu::cpus(slots)
     );
     (has_other_slots || has_other_memory).then(|| Finding::warning("granted-differs", message))

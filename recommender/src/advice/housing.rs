@@ -33,7 +33,11 @@ impl Housing<'_> {
         ranked.sort_by_key(|layout| self.loss_on(&layout.machine, &choices).is_some());
         let is_beaten = |here: &Layout, best: &Layout| {
             let loses = |layout: &Layout| self.loss_on(&layout.machine, &choices).is_some();
-            if loses(here) == loses(best) { self.saves(here, best) } else { loses(here) }
+            if loses(here) == loses(best) {
+                self.saves(here, best)
+            } else {
+                loses(here)
+            }
         };
         let unmoved = self
             .unmoved(&choices, load)
@@ -58,8 +62,10 @@ impl Housing<'_> {
             Decision::Keep
         } else {
             let request = self.request_on(&layout, &mut findings);
-            let landing =
-                market.picker.as_ref().and_then(|picker| picker.landing(request + beside));
+            let landing = market
+                .picker
+                .as_ref()
+                .and_then(|picker| picker.landing(request + beside));
             if let Some(other) = landing.filter(|other| other.machine.name != layout.machine.name) {
                 return Advice::declined(caveats::lands_elsewhere(&layout.machine, &other.machine));
             }
@@ -71,7 +77,11 @@ impl Housing<'_> {
             other.machine.name != layout.machine.name && self.request.rules.form != Form::WholeSize
         });
         ranked.truncate(ALTERNATIVES);
-        Advice { decision, findings, alternatives: ranked }
+        Advice {
+            decision,
+            findings,
+            alternatives: ranked,
+        }
     }
 
     fn as_fast_as_measured(&self, choices: &Choices) -> Choices {
@@ -79,16 +89,26 @@ impl Housing<'_> {
         let types = self.sizing.circumstances.machine_types.iter();
         let own = types.filter(|name| Cloud::of_type(name) == cloud);
         choices.clone().no_slower_than(
-            own.map(|name| cloud.speed_of(cloud.family_of(name))).max().unwrap_or_default(),
+            own.map(|name| cloud.speed_of(cloud.family_of(name)))
+                .max()
+                .unwrap_or_default(),
         )
     }
 
     /// A pool picks by the request alone, so a new request can cost a job what it has now.
     fn loss_on(&self, machine: &Machine, choices: &Choices) -> Option<String> {
-        let Market { local_ssd_gib, gpu_model, is_assumed, .. } = self.market;
+        let Market {
+            local_ssd_gib,
+            gpu_model,
+            is_assumed,
+            ..
+        } = self.market;
         let now = self.market.machine_now().filter(|_| !is_assumed)?;
         if gpu_model.is_some() && machine.gpu_type != *gpu_model {
-            Some(format!("another GPU than the {} that the job has now", gpu_model.as_deref()?))
+            Some(format!(
+                "another GPU than the {} that the job has now",
+                gpu_model.as_deref()?
+            ))
         } else if machine.local_ssd_gib < *local_ssd_gib {
             Some(format!(
                 "{} GiB of local SSD, and the job has {local_ssd_gib} GiB now",
@@ -105,8 +125,14 @@ impl Housing<'_> {
         if choices.pool.is_some() {
             return choices.landing(load);
         }
-        let Current { layout, may_stay, .. } = self.market.current.as_ref()?;
-        let cpu_rises = self.request.cpu.get().is_some_and(|now| self.wants.cpu.value > now);
+        let Current {
+            layout, may_stay, ..
+        } = self.market.current.as_ref()?;
+        let cpu_rises = self
+            .request
+            .cpu
+            .get()
+            .is_some_and(|now| self.wants.cpu.value > now);
         let outruns_shared_core = layout.machine.sustained_cpu().is_some_and(|sustained| {
             cpu_rises
                 || self
@@ -131,7 +157,10 @@ impl Housing<'_> {
 
     /// The platform accepts the file, and the tasks fit however tightly it packs them.
     fn is_sound(&self, current: &Current) -> bool {
-        let densest = Layout { tasks_per_machine: current.densest, ..current.layout.clone() };
+        let densest = Layout {
+            tasks_per_machine: current.densest,
+            ..current.layout.clone()
+        };
         current.may_stay
             && current.is_admitted
             && densest.holds(self.wants.demand() + self.request.rules.beside)
@@ -175,12 +204,20 @@ impl Housing<'_> {
     /// A pool's types of one nominal size differ a little, and none should be ruled out by that.
     fn smallest_twin(&self, layout: &Layout) -> Layout {
         let size = |machine: &Machine| (machine.cpus, machine.memory());
-        let members = self.market.choices.pool.iter().flat_map(|pool| pool.machines());
+        let members = self
+            .market
+            .choices
+            .pool
+            .iter()
+            .flat_map(|pool| pool.machines());
         let twins = members.filter(|member| {
             size(member) == size(&layout.machine) && member.usable < layout.machine.usable
         });
         Layout {
-            machine: twins.min_by_key(|twin| twin.usable).unwrap_or(&layout.machine).clone(),
+            machine: twins
+                .min_by_key(|twin| twin.usable)
+                .unwrap_or(&layout.machine)
+                .clone(),
             ..layout.clone()
         }
     }
@@ -194,8 +231,16 @@ impl Housing<'_> {
             .as_ref()
             .map_or(asked, |now| now.layout.room() - self.request.rules.beside);
         Demand {
-            memory: if self.request.rules.memory_is_limit { asked.memory } else { part.memory },
-            cpu: if self.request.machine.get().is_some() { part.cpu } else { asked.cpu },
+            memory: if self.request.rules.memory_is_limit {
+                asked.memory
+            } else {
+                part.memory
+            },
+            cpu: if self.request.machine.get().is_some() {
+                part.cpu
+            } else {
+                asked.cpu
+            },
         }
     }
 
@@ -211,20 +256,30 @@ impl Housing<'_> {
         let is_formality =
             memory.basis == Basis::File && memory.value < PLAUSIBLE_MEMORY && !self.stated.machine;
         // A task may use what its own limits and settings allow, whatever the request says.
-        let Rules { inner_limits, memory_floor, .. } = &self.request.rules;
+        let Rules {
+            inner_limits,
+            memory_floor,
+            ..
+        } = &self.request.rules;
         let allowed = inner_limits
             .as_ref()
             .map(|limits| *limits.end())
             .or(memory_floor.as_ref().map(Floor::needed));
-        let allowed =
-            allowed.filter(|_| memory.basis == Basis::File).unwrap_or_default().min(room.memory);
+        let allowed = allowed
+            .filter(|_| memory.basis == Basis::File)
+            .unwrap_or_default()
+            .min(room.memory);
         Demand {
             memory: memory.value.max(if keeps(memory.basis) || is_formality {
                 room.memory
             } else {
                 allowed
             }),
-            cpu: if keeps(cpu.basis) { cpu.value.max(room.cpu) } else { cpu.value },
+            cpu: if keeps(cpu.basis) {
+                cpu.value.max(room.cpu)
+            } else {
+                cpu.value
+            },
         }
     }
 
@@ -235,7 +290,10 @@ impl Housing<'_> {
     ) -> impl Iterator<Item = Finding> {
         let (before, part) = (self.room(), layout.room() - self.request.rules.beside);
         let after = if self.request.rules.memory_is_limit {
-            Demand { memory: request.memory, ..part }
+            Demand {
+                memory: request.memory,
+                ..part
+            }
         } else {
             part
         };

@@ -61,7 +61,11 @@ pub(crate) struct Advice {
 
 impl Advice {
     fn new(decision: Decision, findings: Vec<Finding>) -> Self {
-        Self { decision, findings, alternatives: Vec::new() }
+        Self {
+            decision,
+            findings,
+            alternatives: Vec::new(),
+        }
     }
 
     fn declined(why: Finding) -> Self {
@@ -72,14 +76,20 @@ impl Advice {
 /// `sizing` has at least one run, or something is stated.
 pub(crate) fn advise(platform: &str, request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
     let mut advice = decide(platform, request, stated, sizing);
-    let Decision::Change(Change { request: Demand { cpu, .. }, .. }) = advice.decision else {
+    let Decision::Change(Change {
+        request: Demand { cpu, .. },
+        ..
+    }) = advice.decision
+    else {
         return advice;
     };
     let is_near =
         |(time, limit): &(Millis, Millis)| f64::from(*time) >= NEAR_TIME_LIMIT * f64::from(*limit);
     let is_lowered = Some(cpu) < request.cpu.get() && cpu > MilliCpu(0);
-    if let Some((time, limit)) =
-        sizing.slowed_to(cpu).zip(request.rules.time_limit).filter(|own| is_lowered && is_near(own))
+    if let Some((time, limit)) = sizing
+        .slowed_to(cpu)
+        .zip(request.rules.time_limit)
+        .filter(|own| is_lowered && is_near(own))
     {
         let is_avoided = time >= limit && stated.cpu.is_none();
         if is_avoided {
@@ -87,7 +97,9 @@ pub(crate) fn advise(platform: &str, request: &Request, stated: Stated, sizing: 
             cautious.cpu = None;
             advice = decide(platform, request, stated, &cautious);
         }
-        advice.findings.push(caveats::near_time_limit(cpu, time, limit, is_avoided));
+        advice
+            .findings
+            .push(caveats::near_time_limit(cpu, time, limit, is_avoided));
     }
     advice
 }
@@ -123,7 +135,14 @@ fn weigh(request: &Request, stated: Stated, sizing: &Sizing) -> Advice {
         Err(why) => return Advice::declined(why),
     };
     let mut advice = match &request.hosting {
-        Hosting::Known(market) => Housing { request, market, wants, stated, sizing }.decide(),
+        Hosting::Known(market) => Housing {
+            request,
+            market,
+            wants,
+            stated,
+            sizing,
+        }
+        .decide(),
         Hosting::Unknown { reason, line } if stated.moves_anyway() => {
             let message =
                 format!("--machine, --fill and --pin need to know the machine, and {reason}");
@@ -156,7 +175,9 @@ fn without_machine(request: &Request, wants: Wants) -> Decision {
         memory: settle(request.memory.get(), wants.memory, |now, new| {
             falls_far(now.0 as f64, new.0 as f64)
         }),
-        cpu: settle(request.cpu.get(), wants.cpu, |now, new| falls_far(now.into(), new.into())),
+        cpu: settle(request.cpu.get(), wants.cpu, |now, new| {
+            falls_far(now.into(), new.into())
+        }),
     };
     if Some(settled) == request.demand() && !wants.must_apply() {
         return Decision::Keep;

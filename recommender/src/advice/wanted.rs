@@ -39,7 +39,14 @@ impl<T: Copy + Ord> Wanted<T> {
     /// No more than `most`, unless something shows that the task needs it.
     pub(super) fn yielding_to(self, most: T) -> Self {
         let is_hearsay = matches!(self.basis, Basis::File | Basis::PlatformDefault);
-        if is_hearsay { Self { value: self.value.min(most), ..self } } else { self }
+        if is_hearsay {
+            Self {
+                value: self.value.min(most),
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// `None` if the file has a placeholder and nothing else gives a value. A lower bound gives
@@ -52,17 +59,34 @@ impl<T: Copy + Ord> Wanted<T> {
         let now = setting.get();
         let (value, basis) = match (stated, measured) {
             (Some(value), _) => {
-                return Some(Self { value, must_apply: now != Some(value), basis: Basis::Stated });
+                return Some(Self {
+                    value,
+                    must_apply: now != Some(value),
+                    basis: Basis::Stated,
+                });
             }
-            (None, Some(Target { least, ample, may_lower: true })) => {
-                (now.filter(|now| (least..=ample).contains(now)).unwrap_or(ample), Basis::Measured)
-            }
+            (
+                None,
+                Some(Target {
+                    least,
+                    ample,
+                    may_lower: true,
+                }),
+            ) => (
+                now.filter(|now| (least..=ample).contains(now))
+                    .unwrap_or(ample),
+                Basis::Measured,
+            ),
             (None, Some(Target { least, ample, .. })) if now? < least => (ample, Basis::LowerBound),
             (None, Some(Target { ample, .. })) if now? == ample => (ample, Basis::LowerBound),
             (None, Some(_)) => (now?, Basis::AboveLowerBound),
             (None, None) if setting.written().is_some() => (now?, Basis::File),
             (None, None) => (now?, Basis::PlatformDefault),
         };
-        Some(Self { value, must_apply: now < Some(value), basis })
+        Some(Self {
+            value,
+            must_apply: now < Some(value),
+            basis,
+        })
     }
 }

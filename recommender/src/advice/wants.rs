@@ -34,10 +34,15 @@ impl Wants {
             .and_then(|market| market.choices.machines.first());
         let is_node = matches!(rules.form, Form::Node { .. });
         let in_steps = |cpu: MilliCpu| {
-            MilliCpu(cpu.0.next_multiple_of(rules.cpu_step.map_or(1, |step| step.0)))
+            MilliCpu(
+                cpu.0
+                    .next_multiple_of(rules.cpu_step.map_or(1, |step| step.0)),
+            )
         };
-        let stated_cpu =
-            stated.cpu.map(in_steps).or(insisted.filter(|_| is_node).map(|machine| machine.cpus));
+        let stated_cpu = stated
+            .cpu
+            .map(in_steps)
+            .or(insisted.filter(|_| is_node).map(|machine| machine.cpus));
         remarks.extend(
             stated
                 .cpu
@@ -69,17 +74,26 @@ impl Wants {
         let mut cpu = Wanted::resolve(&request.cpu, stated_cpu, attainable_cpu)
             .ok_or_else(|| unknown("CPU", "--cpus", request.cpu.line))?;
         if let Some(more) = crowding.filter(|_| measured.is_some() || insisted.is_none()) {
-            memory.value = if measured.is_none() { more.scale(memory.value) } else { memory.value };
+            memory.value = if measured.is_none() {
+                more.scale(memory.value)
+            } else {
+                memory.value
+            };
             remarks.push(caveats::crowded(more.before, more.after));
         }
         // The user has asked for the machine's size, and only the file's word stands against it.
         if let Some(machine) = insisted.filter(|_| stated.fill || is_node) {
-            let room = Demand { memory: machine.usable, cpu: machine.cpus } - rules.beside;
+            let room = Demand {
+                memory: machine.usable,
+                cpu: machine.cpus,
+            } - rules.beside;
             (memory, cpu) = (memory.yielding_to(room.memory), cpu.yielding_to(room.cpu));
         }
         remarks.extend(hold_floor(&mut memory, request));
-        let inner_is_short =
-            rules.inner_limits.as_ref().is_some_and(|limits| *limits.start() < memory.value);
+        let inner_is_short = rules
+            .inner_limits
+            .as_ref()
+            .is_some_and(|limits| *limits.start() < memory.value);
         memory.must_apply |= inner_is_short && memory.basis.decides_the_value();
 
         // A raise that took all of a machine's memory must not read as no advice the next time.
@@ -97,13 +111,23 @@ impl Wants {
     }
 
     pub(super) fn demand(self) -> Demand {
-        Demand { memory: self.memory.value, cpu: self.cpu.value }
+        Demand {
+            memory: self.memory.value,
+            cpu: self.cpu.value,
+        }
     }
 
     pub(super) fn change(self, request: Demand, layout: Option<Layout>) -> Change {
-        let (memory_is_known, cpu_is_stated) =
-            (self.memory.basis.is_whole_need(), self.cpu.basis == Basis::Stated);
-        Change { layout, memory_is_known, cpu_is_stated, ..Change::none(request) }
+        let (memory_is_known, cpu_is_stated) = (
+            self.memory.basis.is_whole_need(),
+            self.cpu.basis == Basis::Stated,
+        );
+        Change {
+            layout,
+            memory_is_known,
+            cpu_is_stated,
+            ..Change::none(request)
+        }
     }
 
     pub(super) fn must_apply(self) -> bool {
@@ -113,29 +137,47 @@ impl Wants {
 
 /// Too few CPUs only slow a task, so a wish for more than there are must not cost it its memory.
 fn within_reach(target: Target<MilliCpu>, request: &Request) -> Target<MilliCpu> {
-    let Some(choices) = request.market().map(|market| &market.choices) else { return target };
-    let machines =
-        choices.machines.iter().chain(choices.pool.iter().flat_map(|pool| pool.machines()));
+    let Some(choices) = request.market().map(|market| &market.choices) else {
+        return target;
+    };
+    let machines = choices
+        .machines
+        .iter()
+        .chain(choices.pool.iter().flat_map(|pool| pool.machines()));
     let most = machines
         .map(|machine| machine.cpus - request.rules.beside.cpu)
         .max()
         .unwrap_or(target.ample)
         .max(MilliCpu::cpus(1));
-    Target { least: target.least.min(most), ample: target.ample.min(most), ..target }
+    Target {
+        least: target.least.min(most),
+        ample: target.ample.min(most),
+        ..target
+    }
 }
 
 /// A heap or a buffer can fill up to its setting, whatever the runs so far have used.
 fn hold_floor(memory: &mut Wanted<Bytes>, request: &Request) -> Option<Finding> {
     let (floor, now) = (request.rules.memory_floor.as_ref()?, request.memory.get());
     let current = request.market().and_then(|market| market.current.as_ref());
-    let room =
-        current.filter(|_| !request.rules.memory_is_limit).map(|now| now.layout.room().memory);
-    let limit = request.rules.inner_limits.as_ref().map(|limits| *limits.end());
+    let room = current
+        .filter(|_| !request.rules.memory_is_limit)
+        .map(|now| now.layout.room().memory);
+    let limit = request
+        .rules
+        .inner_limits
+        .as_ref()
+        .map(|limits| *limits.end());
     // The job has never had more than this, so its settings cannot count on more.
-    let allowed =
-        limit.into_iter().chain(now.max(room)).min().or(floor.size.map(|_| floor.needed()))?;
+    let allowed = limit
+        .into_iter()
+        .chain(now.max(room))
+        .min()
+        .or(floor.size.map(|_| floor.needed()))?;
     let least = floor.needed().min(allowed);
-    let size = floor.size.map_or("an unknown amount".into(), |size| size.to_string());
+    let size = floor
+        .size
+        .map_or("an unknown amount".into(), |size| size.to_string());
     let counts_on = format!("the job's settings ({}) count on {size}", floor.settings);
     let finding =
         if memory.value >= least || !matches!(memory.basis, Basis::Measured | Basis::Stated) {
@@ -165,11 +207,22 @@ struct Crowding {
 
 impl Crowding {
     fn of(request: &Request, stated_cpu: Option<MilliCpu>, sizing: &Sizing) -> Option<Self> {
-        let Form::Node { slots, slots_follow_cpus } = request.rules.form else { return None };
+        let Form::Node {
+            slots,
+            slots_follow_cpus,
+        } = request.rules.form
+        else {
+            return None;
+        };
         let slots = MilliCpu::cpus(slots);
         let changed = stated_cpu.filter(|&cpu| Some(cpu) != request.cpu.get());
-        let after =
-            changed.map_or(slots, |cpu| if slots_follow_cpus { cpu } else { slots.min(cpu) });
+        let after = changed.map_or(slots, |cpu| {
+            if slots_follow_cpus {
+                cpu
+            } else {
+                slots.min(cpu)
+            }
+        });
         let before = if sizing.memory.is_some() {
             sizing.circumstances.cpus.unwrap_or(slots)
         } else {
@@ -179,10 +232,18 @@ impl Crowding {
     }
 
     fn scale(self, memory: Bytes) -> Bytes {
-        Bytes::mib(memory.scaled(f64::from(self.after) / f64::from(self.before)).whole_mib())
+        Bytes::mib(
+            memory
+                .scaled(f64::from(self.after) / f64::from(self.before))
+                .whole_mib(),
+        )
     }
 
     fn raise(self, target: Target<Bytes>) -> Target<Bytes> {
-        Target { least: self.scale(target.least), ample: self.scale(target.ample), ..target }
+        Target {
+            least: self.scale(target.least),
+            ample: self.scale(target.ample),
+            ..target
+        }
     }
 }

@@ -19,7 +19,10 @@ pub(crate) struct Task {
 impl From<&Profile> for Task {
     fn from(run: &Profile) -> Self {
         let id = run.task_id.clone().or(run.job_id.clone());
-        Self { id, reading: Measure::Need.reading(run, Bytes(0)) }
+        Self {
+            id,
+            reading: Measure::Need.reading(run, Bytes(0)),
+        }
     }
 }
 
@@ -61,19 +64,29 @@ pub(crate) struct Backtest {
 
 impl Backtest {
     pub(crate) fn new(policy: Policy) -> Self {
-        let score = |rule, description| Score { rule, description, ..Score::default() };
+        let score = |rule, description| Score {
+            rule,
+            description,
+            ..Score::default()
+        };
         Self {
             policy,
             tasks: 0,
             ours: score("snugfit", policy.name()),
             request: score("request", "what the tasks asked for"),
-            published: PUBLISHED.iter().map(|rule| score(rule.name, rule.description)).collect(),
+            published: PUBLISHED
+                .iter()
+                .map(|rule| score(rule.name, rule.description))
+                .collect(),
         }
     }
 
     pub(crate) fn scores(&self) -> impl Iterator<Item = &Score> {
         let request = (self.request.tasks == self.ours.tasks).then_some(&self.request);
-        [&self.ours].into_iter().chain(request).chain(&self.published)
+        [&self.ours]
+            .into_iter()
+            .chain(request)
+            .chain(&self.published)
     }
 
     /// Takes one workload's tasks, and tells `decided` the attempts for each. A task sees those that
@@ -83,7 +96,9 @@ impl Backtest {
         mut tasks: Vec<Task>,
         mut decided: impl FnMut(&Task, &[Bytes]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let is_timed = tasks.iter().all(|task| task.reading.started_at != Timestamp::UNIX_EPOCH);
+        let is_timed = tasks
+            .iter()
+            .all(|task| task.reading.started_at != Timestamp::UNIX_EPOCH);
         if is_timed {
             tasks.sort_by_key(|task| task.reading.started_at);
         }
@@ -99,21 +114,30 @@ impl Backtest {
                 evidence.observe(&tasks[ended].reading);
                 past.add(&tasks[ended].reading);
             }
-            let goal = Goal { policy: self.policy, input: task.reading.input, ..Goal::default() };
+            let goal = Goal {
+                policy: self.policy,
+                input: task.reading.input,
+                ..Goal::default()
+            };
             let attempts = advised(
                 MemorySizing::of(&evidence, Measure::Need, goal, running.len()),
                 task.reading.request,
             );
             decided(task, &attempts)?;
             self.score(&task.reading, attempts, &past);
-            running.push(Reverse((now + i128::from(task.reading.duration.0) * 1_000_000, index)));
+            running.push(Reverse((
+                now + i128::from(task.reading.duration.0) * 1_000_000,
+                index,
+            )));
         }
         Ok(())
     }
 
     /// Only a task whose true need is known can be scored, and only once there is a past.
     fn score(&mut self, task: &Reading, attempts: Vec<Bytes>, past: &Past) {
-        let Some(peak) = task.peak.filter(|_| task.is_whole && !past.is_empty()) else { return };
+        let Some(peak) = task.peak.filter(|_| task.is_whole && !past.is_empty()) else {
+            return;
+        };
         self.ours.charge(task, peak, attempts);
         if let Some(request) = task.request {
             self.request.charge(task, peak, [request]);
@@ -122,7 +146,9 @@ impl Backtest {
             score.charge(
                 task,
                 peak,
-                (rule.attempts)(past, task.input).into_iter().map(|size| Bytes(size.ceil() as u64)),
+                (rule.attempts)(past, task.input)
+                    .into_iter()
+                    .map(|size| Bytes(size.ceil() as u64)),
             );
         }
     }
@@ -130,7 +156,12 @@ impl Backtest {
 
 /// As in advice, lower bounds alone do not lower a request.
 fn advised(sizing: Option<MemorySizing>, request: Option<Bytes>) -> Vec<Bytes> {
-    let Some(MemorySizing { mut attempts, target, .. }) = sizing else {
+    let Some(MemorySizing {
+        mut attempts,
+        target,
+        ..
+    }) = sizing
+    else {
         return request.into_iter().collect();
     };
     if let Some(request) = request.filter(|&request| !target.may_lower && request > target.ample) {

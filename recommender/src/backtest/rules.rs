@@ -25,8 +25,16 @@ pub(super) const PUBLISHED: [Rule; 6] = [
         description: "highest peak + 15%",
         attempts: |past, _| vec![past.highest * 1.15],
     },
-    Rule { name: "vpa", description: "90th percentile + 15%", attempts: |past, _| past.vpa() },
-    Rule { name: "p95", description: "95th percentile", attempts: |past, _| vec![past.p95.get()] },
+    Rule {
+        name: "vpa",
+        description: "90th percentile + 15%",
+        attempts: |past, _| past.vpa(),
+    },
+    Rule {
+        name: "p95",
+        description: "95th percentile",
+        attempts: |past, _| vec![past.p95.get()],
+    },
     Rule {
         name: "witt",
         description: "line on input size + deviation",
@@ -63,9 +71,15 @@ impl Past {
     }
 
     pub(super) fn add(&mut self, run: &Reading) {
-        let Some(peak) = run.peak.filter(|_| run.is_whole) else { return };
+        let Some(peak) = run.peak.filter(|_| run.is_whole) else {
+            return;
+        };
         let (x, y) = (run.input.unwrap_or_default().0 as f64, peak.0 as f64);
-        self.lowest = if self.is_empty() { y } else { self.lowest.min(y) };
+        self.lowest = if self.is_empty() {
+            y
+        } else {
+            self.lowest.min(y)
+        };
         self.highest = self.highest.max(y);
         self.runs.push((y, run.duration.into()));
         self.p90.add(peak);
@@ -91,7 +105,11 @@ impl Past {
         if self.runs.len() < 3 {
             return self.highest;
         }
-        let slope = if self.xx > 0.0 { self.xy / self.xx } else { 0.0 };
+        let slope = if self.xx > 0.0 {
+            self.xy / self.xx
+        } else {
+            0.0
+        };
         let deviation =
             ((self.yy - slope * self.xy).max(0.0) / (self.runs.len() - 1) as f64).sqrt();
         (self.means.1 + slope * (input - self.means.0) + deviation)
@@ -106,7 +124,9 @@ impl Past {
             *above -= seconds;
             Some((peak * total + self.highest * *above, peak))
         });
-        costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.highest, |(_, peak)| peak)
+        costs
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map_or(self.highest, |(_, peak)| peak)
     }
 }
 
@@ -121,7 +141,8 @@ impl<const PERCENT: usize> Percentile<PERCENT> {
         self.up_to.push(peak);
         self.above.extend(self.up_to.pop().map(Reverse));
         if self.up_to.len() < ((self.up_to.len() + self.above.len()) * PERCENT).div_ceil(100) {
-            self.up_to.extend(self.above.pop().map(|Reverse(peak)| peak));
+            self.up_to
+                .extend(self.above.pop().map(|Reverse(peak)| peak));
         }
     }
 

@@ -24,10 +24,15 @@ static SPEEDS: LazyLock<HashMap<String, f64>> =
 
 /// A family's name in its parts: `m6idn` is `m`, `6` and `idn`.
 fn parts(family: &str) -> (&str, &str, &str) {
-    let (series, rest) =
-        family.split_at(family.find(|c: char| c.is_ascii_digit()).unwrap_or(family.len()));
-    let (generation, options) =
-        rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+    let (series, rest) = family.split_at(
+        family
+            .find(|c: char| c.is_ascii_digit())
+            .unwrap_or(family.len()),
+    );
+    let (generation, options) = rest.split_at(
+        rest.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(rest.len()),
+    );
     (series, generation, options)
 }
 
@@ -45,7 +50,10 @@ pub(super) fn memory_total(shape: &Shape) -> Bytes {
 
 /// No instance of this type is expected to register more memory with Batch.
 pub(super) fn most_registered(shape: &Shape) -> Bytes {
-    match shape.usable_mib.filter(|_| !TWO_SIZES.contains(&shape.family.as_str())) {
+    match shape
+        .usable_mib
+        .filter(|_| !TWO_SIZES.contains(&shape.family.as_str()))
+    {
         Some(usable) => Bytes::mib(usable) + DRIFT_MARGIN,
         None => (shape.memory() - shape.memory().scaled(LEAST_LOSS) - ECS_RESERVE).floored_to_mib(),
     }
@@ -53,21 +61,30 @@ pub(super) fn most_registered(shape: &Shape) -> Bytes {
 
 /// GPUs, and other chips that a job cannot ask for by number.
 pub(crate) fn has_accelerators(family: &str) -> bool {
-    matches!(parts(family).0, "g" | "gr" | "p" | "inf" | "trn" | "dl" | "f" | "vt")
+    matches!(
+        parts(family).0,
+        "g" | "gr" | "p" | "inf" | "trn" | "dl" | "f" | "vt"
+    )
 }
 
 /// The C, M and R series from the fifth generation on. Flex types are throttled when they are busy.
 pub(crate) fn is_general_purpose(family: &str) -> bool {
     let (series, generation, options) = parts(family);
     matches!(series, "c" | "m" | "r")
-        && generation.parse().is_ok_and(|generation: u32| generation >= 5)
+        && generation
+            .parse()
+            .is_ok_and(|generation: u32| generation >= 5)
         && !options.contains("flex")
         && benchmark(family).is_some()
 }
 
 /// A family with no benchmark is taken as the fastest, which keeps a job where it is.
 pub(super) fn speed(family: &str) -> SpeedClass {
-    let speed = if parts(family).0 == "t" { 0.0 } else { benchmark(family).unwrap_or(f64::MAX) };
+    let speed = if parts(family).0 == "t" {
+        0.0
+    } else {
+        benchmark(family).unwrap_or(f64::MAX)
+    };
     SpeedClass(CLASS_STARTS.iter().filter(|&&start| speed >= start).count() as u8)
 }
 
@@ -75,7 +92,10 @@ pub(super) fn speed(family: &str) -> SpeedClass {
 fn benchmark(family: &str) -> Option<f64> {
     SPEEDS.get(family).copied().or_else(|| {
         let (series, generation, options) = parts(family);
-        let maker = options.get(..1).filter(|letter| "agi".contains(letter)).unwrap_or_default();
+        let maker = options
+            .get(..1)
+            .filter(|letter| "agi".contains(letter))
+            .unwrap_or_default();
         SPEEDS.get(&format!("{series}{generation}{maker}")).copied()
     })
 }

@@ -25,7 +25,13 @@ const fn rules(
     gib_per_vcpu: RangeInclusive<f64>,
     most_gib: u32,
 ) -> Rules {
-    Rules { family, allows_vcpus, vcpus_in_words, gib_per_vcpu, most_gib }
+    Rules {
+        family,
+        allows_vcpus,
+        vcpus_in_words,
+        gib_per_vcpu,
+        most_gib,
+    }
 }
 
 const MOST_VCPUS: u32 = 96;
@@ -36,7 +42,13 @@ fn is_amd_count(n: u32) -> bool {
 }
 
 pub(super) static RULES: [Rules; 7] = [
-    rules("n1", |n| n == 1 || n % 2 == 0, "1, or an even number up to 96", 0.9..=6.5, 624),
+    rules(
+        "n1",
+        |n| n == 1 || n % 2 == 0,
+        "1, or an even number up to 96",
+        0.9..=6.5,
+        624,
+    ),
     rules(
         "n2",
         |n| n <= 80 && n % (if n <= 32 { 2 } else { 4 }) == 0,
@@ -45,8 +57,20 @@ pub(super) static RULES: [Rules; 7] = [
         864,
     ),
     rules("n2d", is_amd_count, AMD_VCPUS, 0.5..=8.0, 768),
-    rules("e2", |n| n <= 32 && n % 2 == 0, "an even number up to 32", 0.5..=8.0, 128),
-    rules("n4", |n| n <= 80 && n % 2 == 0, "an even number up to 80", 2.0..=8.0, 640),
+    rules(
+        "e2",
+        |n| n <= 32 && n % 2 == 0,
+        "an even number up to 32",
+        0.5..=8.0,
+        128,
+    ),
+    rules(
+        "n4",
+        |n| n <= 80 && n % 2 == 0,
+        "an even number up to 80",
+        2.0..=8.0,
+        640,
+    ),
     rules("n4d", is_amd_count, AMD_VCPUS, 0.5..=8.0, 768),
     rules("n4a", |n| n <= 64, "1 to 64", 2.0..=8.0, 512),
 ];
@@ -59,7 +83,9 @@ impl Rules {
     /// Without extended memory.
     fn mib_for(&self, vcpus: u32) -> RangeInclusive<u32> {
         let mib = |gib: &f64| (gib * 1024.0 * f64::from(vcpus)).ceil() as u32;
-        let least = mib(self.gib_per_vcpu.start()).max(LEAST_MIB).next_multiple_of(STEP_MIB);
+        let least = mib(self.gib_per_vcpu.start())
+            .max(LEAST_MIB)
+            .next_multiple_of(STEP_MIB);
         least..=mib(self.gib_per_vcpu.end()).min(self.most_gib * 1024)
     }
 
@@ -70,7 +96,9 @@ impl Rules {
     /// The smallest legal shape with at least `mib`.
     fn at_least(&'static self, vcpus: u32, mib: u32) -> Option<Custom> {
         let ordinary = self.mib_for(vcpus);
-        let mib = mib.max(*ordinary.start()).checked_next_multiple_of(STEP_MIB)?;
+        let mib = mib
+            .max(*ordinary.start())
+            .checked_next_multiple_of(STEP_MIB)?;
         let is_extended = mib > *ordinary.end();
         (mib <= self.most_gib * 1024 && (self.extends() || !is_extended)).then_some(Custom {
             rules: self,
@@ -117,7 +145,10 @@ impl Custom {
         let (family, shape) = name
             .split_once("-custom-")
             .or(name.strip_prefix("custom-").map(|shape| ("n1", shape)))?;
-        let (vcpus, mib) = shape.strip_suffix("-ext").unwrap_or(shape).split_once('-')?;
+        let (vcpus, mib) = shape
+            .strip_suffix("-ext")
+            .unwrap_or(shape)
+            .split_once('-')?;
         Some(Self {
             rules: RULES.iter().find(|rules| rules.family == family)?,
             vcpus: vcpus.parse::<u16>().ok()?.into(),
@@ -127,25 +158,43 @@ impl Custom {
     }
 
     pub(crate) fn breach(self) -> Option<Breach> {
-        let Self { rules, vcpus, mib, is_extended } = self;
-        let (family, ordinary) =
-            (rules.family.to_uppercase(), rules.mib_for(vcpus.min(MOST_VCPUS)));
+        let Self {
+            rules,
+            vcpus,
+            mib,
+            is_extended,
+        } = self;
+        let (family, ordinary) = (
+            rules.family.to_uppercase(),
+            rules.mib_for(vcpus.min(MOST_VCPUS)),
+        );
         let mut is_certain = true;
         let rule = if !rules.vcpu_counts().any(|count| count == vcpus) {
-            format!("the vCPUs of a custom {family} type must be {}", rules.vcpus_in_words)
+            format!(
+                "the vCPUs of a custom {family} type must be {}",
+                rules.vcpus_in_words
+            )
         } else if mib % STEP_MIB != 0 {
             format!("memory must be a multiple of {STEP_MIB} MiB")
         } else if is_extended && !rules.extends() {
             format!("{family} has no extended memory")
         } else if mib < *ordinary.start() || (mib > *ordinary.end() && !is_extended) {
-            format!("{vcpus} {family} vCPUs take {} to {} MiB", ordinary.start(), ordinary.end())
+            format!(
+                "{vcpus} {family} vCPUs take {} to {} MiB",
+                ordinary.start(),
+                ordinary.end()
+            )
         } else if mib > rules.most_gib * 1024 {
             is_certain = false;
             format!("{family} is thought to stop at {} GiB", rules.most_gib)
         } else {
             return None;
         };
-        Some(Breach { rule, is_certain, nearest: self.nearest() })
+        Some(Breach {
+            rule,
+            is_certain,
+            nearest: self.nearest(),
+        })
     }
 
     fn nearest(self) -> Vec<String> {
@@ -158,7 +207,9 @@ impl Custom {
             .find(|&count| count >= vcpus && *rules.mib_for(count).end() >= mib)
             .filter(|_| !self.is_extended || !rules.extends());
         let sizes = [(fewer, mib - mib % STEP_MIB), (more, mib), (ordinary, mib)];
-        let legal = sizes.into_iter().filter_map(|(count, mib)| rules.at_least(count?, mib));
+        let legal = sizes
+            .into_iter()
+            .filter_map(|(count, mib)| rules.at_least(count?, mib));
         let mut names: Vec<String> = legal.map(|custom| custom.to_string()).collect();
         names.dedup();
         names
@@ -168,13 +219,19 @@ impl Custom {
         let shape = Shape {
             name,
             family: self.rules.family.into(),
-            arch: if self.rules.family == "n4a" { Arch::Arm } else { Arch::X86 },
+            arch: if self.rules.family == "n4a" {
+                Arch::Arm
+            } else {
+                Arch::X86
+            },
             cpus: MilliCpu::cpus(self.vcpus),
             memory_mib: self.mib.into(),
             ..Shape::default()
         };
-        let price =
-            self.hourly(prices).map(|hourly| Price { hourly, origin: prices.origin.clone() });
+        let price = self.hourly(prices).map(|hourly| Price {
+            hourly,
+            origin: prices.origin.clone(),
+        });
         prices.machine(Arc::new(shape), price)
     }
 
@@ -183,8 +240,14 @@ impl Custom {
         let rate = |kind| prices.rate(self.rules.family, kind).map(|rate| rate.0);
         let (vcpus, gib) = (f64::from(self.vcpus), f64::from(self.mib) / 1024.0);
         let ordinary = gib.min(vcpus * self.rules.gib_per_vcpu.end());
-        let extended = if gib > ordinary { rate("extended_gib")? * (gib - ordinary) } else { 0.0 };
-        Some(UsdPerHour(rate("custom_vcpu")? * vcpus + rate("custom_gib")? * ordinary + extended))
+        let extended = if gib > ordinary {
+            rate("extended_gib")? * (gib - ordinary)
+        } else {
+            0.0
+        };
+        Some(UsdPerHour(
+            rate("custom_vcpu")? * vcpus + rate("custom_gib")? * ordinary + extended,
+        ))
     }
 }
 
@@ -193,8 +256,13 @@ impl Custom {
 pub(crate) fn holding(prices: &PriceList, memory: Bytes, cpu: MilliCpu) -> Vec<Machine> {
     let mut machines = Vec::new();
     for rules in &RULES {
-        for vcpus in rules.vcpu_counts().filter(|&count| MilliCpu::cpus(count) >= cpu) {
-            let Some((custom, machine)) = smallest(prices, rules, vcpus, memory) else { continue };
+        for vcpus in rules
+            .vcpu_counts()
+            .filter(|&count| MilliCpu::cpus(count) >= cpu)
+        {
+            let Some((custom, machine)) = smallest(prices, rules, vcpus, memory) else {
+                continue;
+            };
             machines.push(machine);
             if !custom.is_extended {
                 break;

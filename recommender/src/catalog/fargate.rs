@@ -34,26 +34,50 @@ pub(crate) fn sizes(arch: Arch, tariff: Tariff) -> Vec<Machine> {
         Arch::X86 => (0.04048, 0.004445),
         Arch::Arm => (0.03238, 0.00356),
     };
-    let share = if tariff == Tariff::Spot { SPOT_SHARE } else { 1.0 };
+    let share = if tariff == Tariff::Spot {
+        SPOT_SHARE
+    } else {
+        1.0
+    };
     let region = Cloud::Aws.default_region().into();
-    let origin = Arc::new(Origin { region, tariff, date: date(2026, 3, 31), file: None });
+    let origin = Arc::new(Origin {
+        region,
+        tariff,
+        date: date(2026, 3, 31),
+        file: None,
+    });
     let size = |cpus: MilliCpu, memory_mib: u64| {
         let (vcpus, memory) = (f64::from(cpus), Bytes::mib(memory_mib));
         let hourly =
             UsdPerHour(vcpus * per_vcpu + memory_mib as f64 / 1024.0 * per_gib).times(share);
         let (name, family) = (format!("{FAMILY}-{vcpus}-{memory_mib}"), FAMILY.into());
         Machine {
-            shape: Arc::new(Shape { name, family, arch, cpus, memory_mib, ..Shape::default() }),
+            shape: Arc::new(Shape {
+                name,
+                family,
+                arch,
+                cpus,
+                memory_mib,
+                ..Shape::default()
+            }),
             memory_total: memory,
             usable: memory,
             admitted: memory,
             speed: SpeedClass::default(),
-            price: Some(Price { hourly, origin: origin.clone() }),
+            price: Some(Price {
+                hourly,
+                origin: origin.clone(),
+            }),
             prepaid: None,
         }
     };
     let counts = [250, 500, 1000, 2000, 4000, 8000, 16000, 32000].into_iter();
-    let pairs =
-        counts.flat_map(|milli| memory_sizes_mib(milli).into_iter().map(move |mib| (milli, mib)));
-    pairs.map(|(milli, mib)| size(MilliCpu(milli), mib)).collect()
+    let pairs = counts.flat_map(|milli| {
+        memory_sizes_mib(milli)
+            .into_iter()
+            .map(move |mib| (milli, mib))
+    });
+    pairs
+        .map(|(milli, mib)| size(MilliCpu(milli), mib))
+        .collect()
 }

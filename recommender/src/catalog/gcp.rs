@@ -30,8 +30,16 @@ static RATES: LazyLock<RateTable> = LazyLock::new(|| {
     }
     let mut table = RateTable::new();
     for row in tables::rows::<Row>(include_str!("../../data/gcp-rates.csv")) {
-        let rates = Rates { on_demand: row.on_demand_usd_hour, spot: row.spot_usd_hour };
-        table.entry(row.region).or_default().entry(row.kind).or_default().insert(row.family, rates);
+        let rates = Rates {
+            on_demand: row.on_demand_usd_hour,
+            spot: row.spot_usd_hour,
+        };
+        table
+            .entry(row.region)
+            .or_default()
+            .entry(row.kind)
+            .or_default()
+            .insert(row.family, rates);
     }
     table
 });
@@ -82,7 +90,11 @@ impl Family {
             // Taken as the fastest and the most particular, which keeps a job where it is.
             _ => (4, Fourth, false),
         };
-        Self { speed: SpeedClass(speed), generation, is_general_purpose }
+        Self {
+            speed: SpeedClass(speed),
+            generation,
+            is_general_purpose,
+        }
     }
 
     /// `None` for a disk type whose rules are not known.

@@ -52,14 +52,18 @@ impl Imported {
             other => other.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
         };
         let damaged = |error| {
-            format!("{} is damaged ({error}); `recommend catalog reset` removes it", path.display())
+            format!(
+                "{} is damaged ({error}); `recommend catalog reset` removes it",
+                path.display()
+            )
         };
         match serde_json::from_slice::<Stored<Option<Self>>>(&bytes)
             .map_err(|e| damaged(e.to_string()))?
         {
-            Stored { schema: SCHEMA, content } => {
-                content.ok_or_else(|| damaged("a part is missing".into()))
-            }
+            Stored {
+                schema: SCHEMA,
+                content,
+            } => content.ok_or_else(|| damaged("a part is missing".into())),
             Stored { schema, .. } => Err(format!(
                 "{} has format {schema}, from a newer snugfit; upgrade",
                 path.display()
@@ -68,7 +72,11 @@ impl Imported {
     }
 
     pub(crate) fn to_json(&self) -> String {
-        serde_json::to_string(&Stored { schema: SCHEMA, content: self }).expect("keys are strings")
+        serde_json::to_string(&Stored {
+            schema: SCHEMA,
+            content: self,
+        })
+        .expect("keys are strings")
             + "\n"
     }
 
@@ -82,7 +90,8 @@ impl Imported {
                 .iter_mut()
                 .filter(|old| old.is_for(set.cloud, &set.origin.region, set.origin.tariff))
             {
-                old.usd_per_hour.retain(|name, _| !set.usd_per_hour.contains_key(name));
+                old.usd_per_hour
+                    .retain(|name, _| !set.usd_per_hour.contains_key(name));
             }
             self.prices.push(set);
         }
@@ -104,7 +113,10 @@ impl Imported {
     /// Types that have a price and no shape, and so cannot be used yet.
     pub(crate) fn shapeless(&self) -> BTreeSet<&str> {
         let priced = self.prices.iter().flat_map(|set| set.usd_per_hour.keys());
-        priced.map(String::as_str).filter(|name| !self.has_shape(name)).collect()
+        priced
+            .map(String::as_str)
+            .filter(|name| !self.has_shape(name))
+            .collect()
     }
 
     pub(super) fn has_shape(&self, name: &str) -> bool {
@@ -123,14 +135,17 @@ impl Imported {
     ) {
         let mut sets = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (origin, name, price) in prices {
-            sets.entry((Cloud::of_type(&name), origin)).or_default().insert(name, price);
+            sets.entry((Cloud::of_type(&name), origin))
+                .or_default()
+                .insert(name, price);
         }
         let sets = sets.into_iter();
-        self.prices.extend(sets.map(|((cloud, origin), usd_per_hour)| PriceSet {
-            cloud,
-            origin,
-            usd_per_hour,
-        }));
+        self.prices
+            .extend(sets.map(|((cloud, origin), usd_per_hour)| PriceSet {
+                cloud,
+                origin,
+                usd_per_hour,
+            }));
     }
 
     pub(super) fn prices_in(
@@ -139,20 +154,34 @@ impl Imported {
         region: &str,
         tariff: Tariff,
     ) -> HashMap<&str, Price> {
-        let sets = self.prices.iter().filter(|set| set.is_for(cloud, region, tariff));
+        let sets = self
+            .prices
+            .iter()
+            .filter(|set| set.is_for(cloud, region, tariff));
         sets.flat_map(|set| {
             let origin = Arc::new(set.origin.clone());
             let prices = set.usd_per_hour.iter();
             prices.map(move |(name, &hourly)| {
-                (name.as_str(), Price { hourly, origin: origin.clone() })
+                (
+                    name.as_str(),
+                    Price {
+                        hourly,
+                        origin: origin.clone(),
+                    },
+                )
             })
         })
         .collect()
     }
 
     pub(super) fn zones_in(&self, region: &str) -> BTreeMap<String, BTreeSet<String>> {
-        let zones = self.zones.iter().filter(|(zone, _)| Cloud::region_of(zone) == region);
-        zones.map(|(zone, names)| (zone.clone(), names.clone())).collect()
+        let zones = self
+            .zones
+            .iter()
+            .filter(|(zone, _)| Cloud::region_of(zone) == region);
+        zones
+            .map(|(zone, names)| (zone.clone(), names.clone()))
+            .collect()
     }
 }
 

@@ -13,7 +13,10 @@ pub(crate) struct UsdPerHour(pub(crate) f64);
 
 impl UsdPerHour {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        text.parse().ok().filter(|price: &f64| price.is_finite() && *price > 0.0).map(Self)
+        text.parse()
+            .ok()
+            .filter(|price: &f64| price.is_finite() && *price > 0.0)
+            .map(Self)
     }
 
     pub(crate) fn times(self, factor: f64) -> Self {
@@ -22,7 +25,11 @@ impl UsdPerHour {
 
     /// The share of this price that paying `other` would save. Negative if `other` is dearer.
     pub(crate) fn saved_by(self, other: Self) -> f64 {
-        if self == other { 0.0 } else { 1.0 - other.0 / self.0 }
+        if self == other {
+            0.0
+        } else {
+            1.0 - other.0 / self.0
+        }
     }
 
     /// Drops the noise that division leaves.
@@ -60,7 +67,11 @@ pub(crate) enum Tariff {
 
 impl fmt::Display for Tariff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Spot { "Spot" } else { "on-demand" })
+        f.write_str(if *self == Self::Spot {
+            "Spot"
+        } else {
+            "on-demand"
+        })
     }
 }
 
@@ -102,7 +113,10 @@ impl Shape {
 
     /// What it can keep up, if that is less than the CPUs that it shows.
     pub(crate) fn sustained_cpu(&self) -> Option<MilliCpu> {
-        let size = self.name.trim_start_matches("e2-custom-").trim_start_matches("e2-");
+        let size = self
+            .name
+            .trim_start_matches("e2-custom-")
+            .trim_start_matches("e2-");
         self.shared_core.then(|| match size.split('-').next() {
             Some("medium") => MilliCpu(1000),
             Some("small" | "g1") => MilliCpu(500),
@@ -124,13 +138,20 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub(crate) fn is_old(&self, today: Date) -> bool {
-        self.date.saturating_add(Span::new().months(PRICES_KEEP_MONTHS)) <= today
+        self.date
+            .saturating_add(Span::new().months(PRICES_KEEP_MONTHS))
+            <= today
     }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { region, tariff, date, file } = self;
+        let Self {
+            region,
+            tariff,
+            date,
+            file,
+        } = self;
         match file {
             None => write!(f, "{tariff} list price in {region} as of {date}"),
             Some(file) => write!(f, "{tariff} price in {region} from {file} as of {date}"),
@@ -175,7 +196,10 @@ impl Machine {
     }
 
     pub(crate) fn reserved(&self, prepaid: Prepaid) -> Self {
-        Self { prepaid: Some(Arc::new(prepaid)), ..self.clone() }
+        Self {
+            prepaid: Some(Arc::new(prepaid)),
+            ..self.clone()
+        }
     }
 }
 

@@ -35,7 +35,11 @@ impl Cloud {
 
     /// Only EC2's names have a dot.
     pub(crate) fn of_type(name: &str) -> Self {
-        if name.contains('.') { Self::Aws } else { Self::Gcp }
+        if name.contains('.') {
+            Self::Aws
+        } else {
+            Self::Gcp
+        }
     }
 
     /// Those with built-in prices.
@@ -57,13 +61,15 @@ impl Cloud {
     }
 
     pub(crate) fn region_of(zone: &str) -> &str {
-        zone.trim_end_matches(|c: char| c.is_ascii_alphabetic()).trim_end_matches('-')
+        zone.trim_end_matches(|c: char| c.is_ascii_alphabetic())
+            .trim_end_matches('-')
     }
 
     /// By the provider's habit of naming, for a type whose architecture is not given.
     fn looks_like_arm(self, family: &str) -> bool {
-        let options =
-            family.trim_start_matches(char::is_alphabetic).trim_start_matches(char::is_numeric);
+        let options = family
+            .trim_start_matches(char::is_alphabetic)
+            .trim_start_matches(char::is_numeric);
         match self {
             Self::Aws => options.starts_with('g') || family == "a1",
             Self::Gcp => options == "a" || family == "a4x",
@@ -73,7 +79,11 @@ impl Cloud {
     pub(crate) fn family_of(self, machine_type: &str) -> &str {
         match self {
             Self::Aws => machine_type.split('.').next().unwrap_or_default(),
-            Self::Gcp => machine_type.split('-').next().filter(|&f| f != "custom").unwrap_or("n1"),
+            Self::Gcp => machine_type
+                .split('-')
+                .next()
+                .filter(|&f| f != "custom")
+                .unwrap_or("n1"),
         }
     }
 
@@ -104,11 +114,16 @@ pub(crate) struct Source {
 
 impl Catalog {
     pub(crate) fn new(imported: Imported) -> Self {
-        Self { imported, ..Self::default() }
+        Self {
+            imported,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn learn(&mut self, machines: Vec<MachineSummary>) {
-        let totals = machines.iter().map(|m| (m.machine_type.to_string(), m.lowest_memory_total));
+        let totals = machines
+            .iter()
+            .map(|m| (m.machine_type.to_string(), m.lowest_memory_total));
         self.seen.extend(totals);
         if !machines.is_empty() {
             self.lists.take();
@@ -116,9 +131,14 @@ impl Catalog {
     }
 
     pub(crate) fn has_family(&self, family: &str) -> bool {
-        let built_in =
-            Cloud::ALL.into_iter().rev().flat_map(|cloud| tables::of(cloud).shapes.values());
-        built_in.map(AsRef::as_ref).chain(self.imported.shapes.values()).any(|s| s.family == family)
+        let built_in = Cloud::ALL
+            .into_iter()
+            .rev()
+            .flat_map(|cloud| tables::of(cloud).shapes.values());
+        built_in
+            .map(AsRef::as_ref)
+            .chain(self.imported.shapes.values())
+            .any(|s| s.family == family)
     }
 
     pub(crate) fn sources(&self) -> Vec<Source> {
@@ -128,6 +148,10 @@ impl Catalog {
             credit: set.origin.file.clone().unwrap_or_default(),
             types: set.usd_per_hour.len(),
         });
-        Cloud::ALL.into_iter().flat_map(tables::sources).chain(imported).collect()
+        Cloud::ALL
+            .into_iter()
+            .flat_map(tables::sources)
+            .chain(imported)
+            .collect()
     }
 }

@@ -53,8 +53,12 @@ impl Catalog {
     ) -> Rc<PriceList> {
         let mut lists = self.lists.borrow_mut();
         let is_wanted = |list: &&Rc<PriceList>| {
-            (list.cloud, list.region.as_str(), list.origin.tariff, list.reserve)
-                == (cloud, region, tariff, reserve)
+            (
+                list.cloud,
+                list.region.as_str(),
+                list.origin.tariff,
+                list.reserve,
+            ) == (cloud, region, tariff, reserve)
         };
         lists.iter().find(is_wanted).cloned().unwrap_or_else(|| {
             let list = Rc::new(self.price_list(cloud, region, tariff, reserve));
@@ -74,15 +78,23 @@ impl Catalog {
         let default = &tables.prices[cloud.default_region()];
         let own = tables.prices.get(region);
         let imported = self.imported.prices_in(cloud, region, tariff);
-        let borrowed =
-            own.is_none().then(|| price_level(&imported, |name| default.get(name)?.at(tariff)));
+        let borrowed = own
+            .is_none()
+            .then(|| price_level(&imported, |name| default.get(name)?.at(tariff)));
         let default_origin = tables::origin(cloud, cloud.default_region(), tariff);
         let origin = Arc::new(match borrowed {
             None => tables::origin(cloud, region, tariff),
             Some(1.0) => default_origin.clone(),
             Some(level) => {
-                let file = Some(format!("{}'s list price × {level:.2}", cloud.default_region()));
-                Origin { region: region.into(), file, ..default_origin.clone() }
+                let file = Some(format!(
+                    "{}'s list price × {level:.2}",
+                    cloud.default_region()
+                ));
+                Origin {
+                    region: region.into(),
+                    file,
+                    ..default_origin.clone()
+                }
             }
         });
         let mut list = PriceList {
@@ -96,12 +108,26 @@ impl Catalog {
             zones: self.imported.zones_in(region),
         };
         let default_origin = Arc::new(default_origin);
-        let added = self.imported.shapes.values().filter(|s| Cloud::of_type(&s.name) == cloud);
-        for shape in added.cloned().map(Arc::new).chain(tables.shapes.values().cloned()) {
+        let added = self
+            .imported
+            .shapes
+            .values()
+            .filter(|s| Cloud::of_type(&s.name) == cloud);
+        for shape in added
+            .cloned()
+            .map(Arc::new)
+            .chain(tables.shapes.values().cloned())
+        {
             let name = shape.name.clone();
             let price_in = |prices: &HashMap<String, tables::Rates>, origin: &Arc<Origin>| {
-                let hourly = prices.get(&name)?.at(tariff)?.times(borrowed.unwrap_or(1.0));
-                Some(Price { hourly, origin: origin.clone() })
+                let hourly = prices
+                    .get(&name)?
+                    .at(tariff)?
+                    .times(borrowed.unwrap_or(1.0));
+                Some(Price {
+                    hourly,
+                    origin: origin.clone(),
+                })
             };
             let price = imported
                 .get(name.as_str())
@@ -132,7 +158,9 @@ fn price_level(
 impl PriceList {
     /// The price of one part of a Compute Engine machine. `kind` is as in `data/gcp-rates.csv`.
     pub(crate) fn rate(&self, family: &str, kind: &str) -> Option<UsdPerHour> {
-        let region = self.borrowed.map_or(self.region.as_str(), |_| self.cloud.default_region());
+        let region = self
+            .borrowed
+            .map_or(self.region.as_str(), |_| self.cloud.default_region());
         Some(
             gcp::rates(region, family, kind)?
                 .at(self.origin.tariff)?
@@ -142,7 +170,10 @@ impl PriceList {
 
     /// The predefined types that have a price here.
     pub(crate) fn offered(&self) -> impl Iterator<Item = &Machine> {
-        self.machines.values().filter(|(_, is_offered)| *is_offered).map(|(machine, _)| machine)
+        self.machines
+            .values()
+            .filter(|(_, is_offered)| *is_offered)
+            .map(|(machine, _)| machine)
     }
 
     /// A missing price does not prove that a type is not sold, so a job may name any of these.
@@ -162,8 +193,14 @@ impl PriceList {
     /// As the end of a sentence.
     pub(crate) fn lacks(&self, name: &str) -> String {
         let lower = name.to_lowercase();
-        let nearest = self.machines.keys().min_by_key(|other| strsim::levenshtein(other, &lower));
-        format!("the catalog has no {name:?} (nearest: {})", nearest.map_or("", String::as_str))
+        let nearest = self
+            .machines
+            .keys()
+            .min_by_key(|other| strsim::levenshtein(other, &lower));
+        format!(
+            "the catalog has no {name:?} (nearest: {})",
+            nearest.map_or("", String::as_str)
+        )
     }
 
     /// `None` unless the zone's own list of types was imported.
@@ -190,7 +227,10 @@ impl PriceList {
             Cloud::Aws => (aws::memory_total(&shape), aws::most_registered(&shape)),
             Cloud::Gcp => (gcp::memory_total(shape.memory()), shape.memory()),
         };
-        let memory_total = self.seen.get(&shape.name).map_or(expected, |&seen| seen.min(expected));
+        let memory_total = self
+            .seen
+            .get(&shape.name)
+            .map_or(expected, |&seen| seen.min(expected));
         Machine {
             memory_total,
             usable: self.reserve.leaves(memory_total),

@@ -37,7 +37,11 @@ pub(super) struct Rates {
 
 impl Rates {
     pub(super) fn at(self, tariff: Tariff) -> Option<UsdPerHour> {
-        if tariff == Tariff::Spot { self.spot } else { Some(self.on_demand) }
+        if tariff == Tariff::Spot {
+            self.spot
+        } else {
+            Some(self.on_demand)
+        }
     }
 }
 
@@ -52,11 +56,20 @@ impl Tables {
         }
         let mut by_region = BTreeMap::<_, HashMap<_, _>>::new();
         for row in rows::<Row>(prices) {
-            let rates = Rates { on_demand: row.on_demand_usd_hour, spot: row.spot_usd_hour };
-            by_region.entry(row.region).or_default().insert(row.name, rates);
+            let rates = Rates {
+                on_demand: row.on_demand_usd_hour,
+                spot: row.spot_usd_hour,
+            };
+            by_region
+                .entry(row.region)
+                .or_default()
+                .insert(row.name, rates);
         }
         let shapes = rows::<Shape>(shapes).map(|shape| (shape.name.clone(), Arc::new(shape)));
-        Self { shapes: shapes.collect(), prices: by_region }
+        Self {
+            shapes: shapes.collect(),
+            prices: by_region,
+        }
     }
 }
 
@@ -84,7 +97,12 @@ fn provenance(cloud: Cloud, region: &str, tariff: Tariff) -> (Date, &'static str
 }
 
 pub(super) fn origin(cloud: Cloud, region: &str, tariff: Tariff) -> Origin {
-    Origin { region: region.into(), tariff, date: provenance(cloud, region, tariff).0, file: None }
+    Origin {
+        region: region.into(),
+        tariff,
+        date: provenance(cloud, region, tariff).0,
+        file: None,
+    }
 }
 
 pub(super) fn sources(cloud: Cloud) -> impl Iterator<Item = Source> {

@@ -22,20 +22,35 @@ fn gcp_memory_stays_below_what_real_guests_reported() {
         ("n2-highmem-64", 515_981),
     ];
     for (name, mem_total) in reported {
-        assert!(iowa.find(name).unwrap().memory_total <= Bytes::mib(mem_total), "{name}");
+        assert!(
+            iowa.find(name).unwrap().memory_total <= Bytes::mib(mem_total),
+            "{name}"
+        );
     }
     assert_eq!(iowa.find("e2-highmem-8").unwrap().usable, Bytes::mib(63588));
 }
 
 #[test]
 fn aws_memory_comes_from_the_table_or_else_the_formula() {
-    let measured = list(Cloud::Aws, aws::ECS_RESERVE).find("m6a.8xlarge").unwrap();
-    assert_eq!([measured.usable, measured.admitted], [125_978, 126_106].map(Bytes::mib));
+    let measured = list(Cloud::Aws, aws::ECS_RESERVE)
+        .find("m6a.8xlarge")
+        .unwrap();
+    assert_eq!(
+        [measured.usable, measured.admitted],
+        [125_978, 126_106].map(Bytes::mib)
+    );
     let by_formula = |family: &str| {
-        let shape = Shape { usable_mib: None, family: family.into(), ..Shape::clone(&measured) };
+        let shape = Shape {
+            usable_mib: None,
+            family: family.into(),
+            ..Shape::clone(&measured)
+        };
         (aws::memory_total(&shape) - aws::ECS_RESERVE).whole_mib()
     };
-    assert_eq!(["m6a", "g6", "c5", "vt1"].map(by_formula), [125_872, 123_513, 124_823, 121_284]);
+    assert_eq!(
+        ["m6a", "g6", "c5", "vt1"].map(by_formula),
+        [125_872, 123_513, 124_823, 121_284]
+    );
 }
 
 #[test]
@@ -67,7 +82,10 @@ fn custom_types_are_priced_by_their_parts() {
     assert_eq!(price("n1-custom-4-20480").unwrap(), "$0.222");
     assert_eq!(price("custom-1-20480-ext").unwrap(), "$0.191");
     assert_eq!(price("e2-custom-4-20480").unwrap(), "$0.153");
-    assert_eq!([price("c2-custom-4-8192"), price("n4-custom-2-32768-ext")], [None, None]);
+    assert_eq!(
+        [price("c2-custom-4-8192"), price("n4-custom-2-32768-ext")],
+        [None, None]
+    );
 }
 
 #[test]
@@ -79,7 +97,11 @@ fn each_family_has_its_own_custom_rules() {
                    n4-custom-4-4096 n4d-custom-6-8192 n4a-custom-65-133120 n2-custom-2-768";
     for (names, is_legal) in [(legal, true), (illegal, false)] {
         for name in names.split_whitespace() {
-            assert_eq!(Custom::parse(name).unwrap().breach().is_none(), is_legal, "{name}");
+            assert_eq!(
+                Custom::parse(name).unwrap().breach().is_none(),
+                is_legal,
+                "{name}"
+            );
         }
     }
 }

@@ -21,7 +21,10 @@ pub(super) fn run(
     history: &History,
 ) -> Result<Exit, Failure> {
     histories::refuse_overwriting(&args.traces, args.decisions.as_deref())?;
-    let (mut workloads, name) = (BTreeMap::<Workload, Vec<Task>>::new(), args.workload.as_deref());
+    let (mut workloads, name) = (
+        BTreeMap::<Workload, Vec<Task>>::new(),
+        args.workload.as_deref(),
+    );
     let exit = histories::from_files(&args.traces, scope, |run| {
         if history::is_meant(&run.workload, scope, name) {
             let task = Task::from(&run);
@@ -61,13 +64,19 @@ fn replay(
     workloads: BTreeMap<Workload, Vec<Task>>,
     args: &BacktestArgs,
 ) -> io::Result<()> {
-    let mut decisions = args.decisions.as_deref().map(Decisions::create).transpose()?;
+    let mut decisions = args
+        .decisions
+        .as_deref()
+        .map(Decisions::create)
+        .transpose()?;
     let progress =
         indicatif::ProgressBar::new(workloads.values().map(|tasks| tasks.len() as u64).sum());
     for (workload, tasks) in workloads {
         backtest.replay(tasks, |task, attempts| {
             progress.inc(1);
-            decisions.as_mut().map_or(Ok(()), |file| file.add(&workload, task, attempts))
+            decisions
+                .as_mut()
+                .map_or(Ok(()), |file| file.add(&workload, task, attempts))
         })?;
     }
     progress.finish_and_clear();

@@ -22,11 +22,18 @@ pub(super) fn list(
     history: &History,
 ) -> Result<Exit, Failure> {
     let mut summaries = history.read(history::workloads)?;
-    let (has_any, text) =
-        (!summaries.is_empty(), args.matching.as_deref().unwrap_or_default().to_lowercase());
+    let (has_any, text) = (
+        !summaries.is_empty(),
+        args.matching.as_deref().unwrap_or_default().to_lowercase(),
+    );
     summaries.retain(|summary| {
         history::is_meant(&summary.workload, scope, None)
-            && summary.workload.name.as_str().to_lowercase().contains(&text)
+            && summary
+                .workload
+                .name
+                .as_str()
+                .to_lowercase()
+                .contains(&text)
             && (!args.killed || summary.out_of_memory_runs > 0)
             && args.since <= Some(summary.last_started_at)
     });
@@ -67,13 +74,22 @@ pub(super) fn show(
 ) -> Result<Exit, Failure> {
     let (known, found) = history.read(|store| {
         let known = history::workloads(store)?;
-        let Some(summary) = choose(&known, scope, name).cloned() else { return Ok((known, None)) };
+        let Some(summary) = choose(&known, scope, name).cloned() else {
+            return Ok((known, None));
+        };
         let newest = history::runs(store, &summary.workload, RUNS_SHOWN)?;
-        let measured = newest.iter().find(|run| run.source != snugfit_proto::Source::Import);
-        let latest = measured.map(|run| store.profile(&run.id)).transpose()?.flatten();
+        let measured = newest
+            .iter()
+            .find(|run| run.source != snugfit_proto::Source::Import);
+        let latest = measured
+            .map(|run| store.profile(&run.id))
+            .transpose()?
+            .flatten();
         Ok((known, Some((summary, newest, latest))))
     })?;
-    let Some((summary, newest, latest)) = found else { return Ok(missing(scope, name, &known)) };
+    let Some((summary, newest, latest)) = found else {
+        return Ok(missing(scope, name, &known));
+    };
     render::print(&match format {
         Format::Text => render::history::show_text(&summary, &newest, latest.as_ref()),
         Format::Json => render::history::show_json(&summary, &newest),
@@ -94,20 +110,30 @@ pub(super) fn forget(
         Workload::guessed(scope, name, Path::new(".")),
         Workload::named(scope.or(history::user_name().as_deref()), name),
     ];
-    let Some(summary) =
-        own.iter().find_map(|own| known.iter().find(|summary| summary.workload == *own))
+    let Some(summary) = own
+        .iter()
+        .find_map(|own| known.iter().find(|summary| summary.workload == *own))
     else {
         return Ok(missing(scope, name, &known));
     };
     if before.is_some_and(|time| time.as_second() > 86_400) {
         let runs = history.read(|store| history::runs(store, &summary.workload, usize::MAX))?;
-        if runs.last().is_some_and(|oldest| oldest.started_at == Timestamp::UNIX_EPOCH) {
+        if runs
+            .last()
+            .is_some_and(|oldest| oldest.started_at == Timestamp::UNIX_EPOCH)
+        {
             return Err(Failure::Usage("some of its runs have no date, and would go too; `--before 1970-01-02` drops just those".into()));
         }
     }
     let dropped = history.forget(&summary.workload, before)?;
-    let (runs, left) = (render::counted(dropped, "run"), summary.runs.saturating_sub(dropped));
-    render::print(&format!("Forgot {runs} of {}, and kept {left}.\n", summary.workload))?;
+    let (runs, left) = (
+        render::counted(dropped, "run"),
+        summary.runs.saturating_sub(dropped),
+    );
+    render::print(&format!(
+        "Forgot {runs} of {}, and kept {left}.\n",
+        summary.workload
+    ))?;
     Ok(Exit::Done)
 }
 
@@ -121,7 +147,12 @@ fn choose<'a>(
         .iter()
         .filter(|summary| history::is_meant(&summary.workload, scope, Some(name)))
         .collect();
-    let exactly = |workload| namesakes.iter().copied().find(|summary| summary.workload == workload);
+    let exactly = |workload| {
+        namesakes
+            .iter()
+            .copied()
+            .find(|summary| summary.workload == workload)
+    };
     exactly(Workload::named(scope, name))
         .or_else(|| exactly(Workload::guessed(scope, name, Path::new("."))))
         .or(namesakes.first().copied().filter(|_| namesakes.len() == 1))
@@ -136,9 +167,12 @@ pub(super) fn export(
     let mut selectors = vec![Selector::All];
     if scope.or(name).is_some() {
         let known = history.read(history::workloads)?;
-        let wanted =
-            known.iter().filter(|summary| history::is_meant(&summary.workload, scope, name));
-        selectors = wanted.map(|summary| Selector::Workload(summary.workload.clone())).collect();
+        let wanted = known
+            .iter()
+            .filter(|summary| history::is_meant(&summary.workload, scope, name));
+        selectors = wanted
+            .map(|summary| Selector::Workload(summary.workload.clone()))
+            .collect();
         if let Some(name) = name.filter(|_| selectors.is_empty()) {
             return Ok(missing(scope, name, &known));
         }
@@ -150,8 +184,11 @@ pub(super) fn export(
         let mut next = Some(Cursor::default());
         while let Some(cursor) = next {
             // One page at a time, so that a slow reader never holds the store.
-            let page = history
-                .read(|store| store.profiles(selector, Timelines::Include, &cursor).map(Some))?;
+            let page = history.read(|store| {
+                store
+                    .profiles(selector, Timelines::Include, &cursor)
+                    .map(Some)
+            })?;
             let Some(page) = page else { break };
             render::print(&match format {
                 ExportFormat::Jsonl => page.items.iter().map(Profile::to_json_line).collect(),

@@ -34,9 +34,11 @@ pub(super) fn run(args: &CatalogArgs) -> Result<Exit, Failure> {
             };
             render::print(&render(&sources, today))?;
         }
-        Some(CatalogCommand::Import { paths, region, date }) => {
-            import(paths, region.as_deref(), date.unwrap_or_else(today))?
-        }
+        Some(CatalogCommand::Import {
+            paths,
+            region,
+            date,
+        }) => import(paths, region.as_deref(), date.unwrap_or_else(today))?,
         Some(CatalogCommand::Reset) => {
             let path = home()?.catalog();
             match fs::remove_file(&path) {
@@ -52,15 +54,17 @@ pub(super) fn run(args: &CatalogArgs) -> Result<Exit, Failure> {
 
 /// With no home folder, nothing can have been imported.
 pub(super) fn load() -> Result<Catalog, Failure> {
-    let imported =
-        Home::from_env().map_or(Ok(Imported::default()), |home| Imported::load(&home.catalog()));
+    let imported = Home::from_env().map_or(Ok(Imported::default()), |home| {
+        Imported::load(&home.catalog())
+    });
     imported.map(Catalog::new).map_err(Failure::Usage)
 }
 
 pub(super) fn warn_of_age<'a>(origins: impl Iterator<Item = &'a Origin>) {
     let today = today();
-    if let Some(oldest) =
-        origins.filter(|origin| origin.is_old(today)).min_by_key(|origin| origin.date)
+    if let Some(oldest) = origins
+        .filter(|origin| origin.is_old(today))
+        .min_by_key(|origin| origin.date)
     {
         render::say(format_args!(
             "warning: the {oldest} is over six months old; `recommend catalog import --help` shows how to renew it"
@@ -78,14 +82,35 @@ fn import(paths: &[PathBuf], region: Option<&str>, date: Date) -> Result<(), Fai
     let _lock = lock
         .and_then(|lock| lock.lock().map(|()| lock))
         .map_err(|error| unusable(&stored, &error))?;
-    let (mut all, mut said) = (Imported::load(&stored).map_err(Failure::Usage)?, String::new());
+    let (mut all, mut said) = (
+        Imported::load(&stored).map_err(Failure::Usage)?,
+        String::new(),
+    );
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let read = |text: String| import::read(&text, &Label { file: &name, date, region }, &all);
-        let new = file::read_text(path, import::MAX_SIZE).and_then(read).map_err(|problem| {
-            let line = problem.line.map(|line| format!(":{line}")).unwrap_or_default();
-            Failure::Usage(format!("{}{line}: {problem}. Nothing was imported", path.display()))
-        })?;
+        let read = |text: String| {
+            import::read(
+                &text,
+                &Label {
+                    file: &name,
+                    date,
+                    region,
+                },
+                &all,
+            )
+        };
+        let new = file::read_text(path, import::MAX_SIZE)
+            .and_then(read)
+            .map_err(|problem| {
+                let line = problem
+                    .line
+                    .map(|line| format!(":{line}"))
+                    .unwrap_or_default();
+                Failure::Usage(format!(
+                    "{}{line}: {problem}. Nothing was imported",
+                    path.display()
+                ))
+            })?;
         said += &render::catalog::imported(&path.display().to_string(), &new);
         all.add(new);
     }

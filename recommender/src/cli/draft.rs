@@ -33,7 +33,11 @@ struct Entry {
 
 impl<'a> Draft<'a> {
     pub(super) fn of(original: &'a Inputs) -> Self {
-        Self { original, edited: original.clone(), entries: Vec::new() }
+        Self {
+            original,
+            edited: original.clone(),
+            entries: Vec::new(),
+        }
     }
 
     /// Makes all of a unit's edits, or none.
@@ -56,26 +60,39 @@ impl<'a> Draft<'a> {
                 .filter_map(|(_, edit)| self.original.document(file).commented_line(edit))
                 .collect();
             let note = |line| {
-                Finding::note("stale-comment", "the comment on this line may no longer be true")
-                    .at(line)
+                Finding::note(
+                    "stale-comment",
+                    "the comment on this line may no longer be true",
+                )
+                .at(line)
             };
             report.findings.extend(stale.into_iter().map(note));
         }
-        self.entries.push(Entry { file, report, touched });
+        self.entries.push(Entry {
+            file,
+            report,
+            touched,
+        });
     }
 
     fn apply(&mut self, edits: &[(FileId, Edit)], report: &mut Report) -> Result<(), Problem> {
         let mut by_file = BTreeMap::<FileId, Vec<Edit>>::new();
         for (file, edit) in edits {
-            by_file.entry(*file).or_default().extend(self.edited.document(*file).resolve(edit));
+            by_file
+                .entry(*file)
+                .or_default()
+                .extend(self.edited.document(*file).resolve(edit));
         }
-        let documents =
-            by_file.iter().map(|(file, edits)| self.edited.document(*file).edited(edits));
+        let documents = by_file
+            .iter()
+            .map(|(file, edits)| self.edited.document(*file).edited(edits));
         let documents = documents.collect::<Result<Vec<_>, _>>()?;
         for ((file, edits), document) in by_file.into_iter().zip(documents) {
             let name = self.original.name(file);
             report.diff += &render::diff(&name, self.edited.document(file).text(), document.text());
-            report.edits.extend(edits.into_iter().map(|edit| (name.clone(), edit)));
+            report
+                .edits
+                .extend(edits.into_iter().map(|edit| (name.clone(), edit)));
             self.edited.replace(file, document);
         }
         Ok(())
@@ -93,15 +110,28 @@ impl<'a> Draft<'a> {
                 found.severity == Severity::Error || HARMFUL.contains(&found.code)
             };
             let with_faults = |subject: Subject| {
-                let faults =
-                    check::findings(subject.unit.as_ref()).into_iter().filter(is_harmful).collect();
+                let faults = check::findings(subject.unit.as_ref())
+                    .into_iter()
+                    .filter(is_harmful)
+                    .collect();
                 (subject, faults)
             };
-            survey.subjects.into_iter().chain(survey.bystanders).map(with_faults).collect()
+            survey
+                .subjects
+                .into_iter()
+                .chain(survey.bystanders)
+                .map(with_faults)
+                .collect()
         };
-        let after: Vec<_> =
-            faults_in(&self.edited).into_iter().filter(|(_, faults)| !faults.is_empty()).collect();
-        let before = if after.is_empty() { Vec::new() } else { faults_in(self.original) };
+        let after: Vec<_> = faults_in(&self.edited)
+            .into_iter()
+            .filter(|(_, faults)| !faults.is_empty())
+            .collect();
+        let before = if after.is_empty() {
+            Vec::new()
+        } else {
+            faults_in(self.original)
+        };
         for (subject, faults) in after {
             let name = &subject.unit.request().unit;
             let earlier = before.iter().filter(|(other, _)| {
@@ -114,9 +144,14 @@ impl<'a> Draft<'a> {
                     .find(|old| old.code == fault.code && old.severity <= fault.severity)
                 {
                     Some(_) if fault.severity != Severity::Error => {}
-                    Some(old) => {
-                        self.remind(&subject, Finding { line: old.line, ..fault }.left_over())
-                    }
+                    Some(old) => self.remind(
+                        &subject,
+                        Finding {
+                            line: old.line,
+                            ..fault
+                        }
+                        .left_over(),
+                    ),
                     None => self.withhold(&subject, &fault),
                 }
             }
@@ -142,15 +177,25 @@ impl<'a> Draft<'a> {
             "nothing is edited, since the edits would break {unit} in {file}: {}",
             fault.message
         );
-        let is_crowd = self.entries.iter().filter(|entry| !entry.touched.is_empty()).count() > 1;
+        let is_crowd = self
+            .entries
+            .iter()
+            .filter(|entry| !entry.touched.is_empty())
+            .count()
+            > 1;
         let fix = fault
             .fix
             .clone()
             .filter(|_| !is_crowd)
             .unwrap_or("change one unit at a time, with --unit".into());
-        let involved =
-            self.entries.iter_mut().filter(|entry| entry.report.platform == Some(victim.platform));
-        for Entry { report, touched, .. } in involved.filter(|entry| !entry.touched.is_empty()) {
+        let involved = self
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.report.platform == Some(victim.platform));
+        for Entry {
+            report, touched, ..
+        } in involved.filter(|entry| !entry.touched.is_empty())
+        {
             touched.clear();
             report.withdraw(Finding::error("breaks-job", &message).fix(&fix));
         }
@@ -158,9 +203,15 @@ impl<'a> Draft<'a> {
 
     /// `--output` also gets a file that needs no change, so that a pipeline can rely on it.
     pub(super) fn write(mut self, in_place: bool, output: Option<&Path>) -> Vec<(FileId, Report)> {
-        if output.is_some() && self.entries.iter().all(|entry| entry.report.status == Status::Keep)
+        if output.is_some()
+            && self
+                .entries
+                .iter()
+                .all(|entry| entry.report.status == Status::Keep)
         {
-            self.entries.iter_mut().for_each(|entry| entry.touched.extend([entry.file]));
+            self.entries
+                .iter_mut()
+                .for_each(|entry| entry.touched.extend([entry.file]));
         }
         let wanted = self
             .entries
@@ -173,8 +224,11 @@ impl<'a> Draft<'a> {
         let mut failures = BTreeMap::new();
         for id in files {
             let target = output.unwrap_or(self.original.path(id));
-            let mut concerned: Vec<_> =
-                self.entries.iter_mut().filter(|entry| entry.touched.contains(&id)).collect();
+            let mut concerned: Vec<_> = self
+                .entries
+                .iter_mut()
+                .filter(|entry| entry.touched.contains(&id))
+                .collect();
             let earlier = concerned
                 .iter()
                 .flat_map(|entry| &entry.touched)
@@ -184,8 +238,9 @@ impl<'a> Draft<'a> {
                 let error = file::write(target, self.edited.document(id).text()).err()?;
                 Some(format!("cannot write {}: {error}", target.display()))
             });
-            for Entry { report, .. } in
-                concerned.iter_mut().filter(|entry| entry.report.fault.is_none())
+            for Entry { report, .. } in concerned
+                .iter_mut()
+                .filter(|entry| entry.report.fault.is_none())
             {
                 match &failure {
                     Some(why) => report.fail(Finding::error("write-failed", why)),
@@ -194,6 +249,9 @@ impl<'a> Draft<'a> {
             }
             failures.extend(failure.map(|why| (id, why)));
         }
-        self.entries.into_iter().map(|entry| (entry.file, entry.report)).collect()
+        self.entries
+            .into_iter()
+            .map(|entry| (entry.file, entry.report))
+            .collect()
     }
 }

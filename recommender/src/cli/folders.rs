@@ -13,7 +13,9 @@ use super::Failure;
 use crate::{document::file, platform, render, report::Report};
 
 const DATA: [&str; 4] = ["json", "yaml", "yml", "template"];
-const SCRIPTS: [&str; 9] = ["", "sl", "sh", "bash", "sbatch", "slurm", "sge", "qsub", "job"];
+const SCRIPTS: [&str; 9] = [
+    "", "sl", "sh", "bash", "sbatch", "slurm", "sge", "qsub", "job",
+];
 const SNIFFED_BYTES: u64 = 256 << 10;
 const OTHERS_CODE: [&str; 3] = ["node_modules", "target", "vendor"];
 /// A file that has one of these keys, and cannot be parsed, is a broken job.
@@ -33,11 +35,21 @@ pub(super) fn reports(
     mut read: impl FnMut(&[PathBuf]) -> Result<Vec<Report>, Failure>,
 ) -> Result<Vec<Report>, Failure> {
     let (folders, named): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| path.is_dir());
-    let mut reports = if named.is_empty() { Vec::new() } else { read(&named)? };
+    let mut reports = if named.is_empty() {
+        Vec::new()
+    } else {
+        read(&named)?
+    };
     let mut found = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
-    let mut seen: BTreeSet<_> = named.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let mut seen: BTreeSet<_> = named
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .collect();
     for entry in folders.iter().flat_map(|folder| {
-        WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_ours)
+        WalkDir::new(folder)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_ours)
     }) {
         match entry {
             Ok(entry) if entry.file_type().is_file() && may_be_job(entry.path()) => {
@@ -51,9 +63,10 @@ pub(super) fn reports(
             }
             Ok(_) => {}
             // It is then reported as a file that cannot be read.
-            Err(error) => {
-                found.entry(PathBuf::new()).or_default().extend(error.path().map(Path::to_owned))
-            }
+            Err(error) => found
+                .entry(PathBuf::new())
+                .or_default()
+                .extend(error.path().map(Path::to_owned)),
         }
     }
     // An environment that was named goes with the jobs of every folder.
@@ -61,8 +74,9 @@ pub(super) fn reports(
     let shared = if is_shared { &named[..] } else { &[] };
     reports.retain(|_| !is_shared);
     for files in found.values() {
-        let (unused, jobs): (Vec<_>, Vec<_>) =
-            read(&[files, shared].concat())?.into_iter().partition(is_only_context);
+        let (unused, jobs): (Vec<_>, Vec<_>) = read(&[files, shared].concat())?
+            .into_iter()
+            .partition(is_only_context);
         for report in unused {
             render::say(format_args!(
                 "warning: {} is not used, since no job is beside it; name it too",
@@ -78,7 +92,10 @@ pub(super) fn reports(
 }
 
 fn is_only_context(report: &Report) -> bool {
-    report.fault.as_ref().is_some_and(|fault| fault.message == super::inputs::ONLY_CONTEXT)
+    report
+        .fault
+        .as_ref()
+        .is_some_and(|fault| fault.message == super::inputs::ONLY_CONTEXT)
 }
 
 fn is_ours(entry: &DirEntry) -> bool {
@@ -89,7 +106,11 @@ fn is_ours(entry: &DirEntry) -> bool {
 }
 
 fn may_be_job(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     let is_data = DATA.contains(&&*extension);
     if !is_data && !SCRIPTS.contains(&&*extension) {
         return false;
@@ -102,10 +123,16 @@ fn may_be_job(path: &Path) -> bool {
         bytes.retain(|&byte| byte != 0);
         let text = String::from_utf8_lossy(&bytes);
         let is_script = !extension.is_empty() || text.starts_with("#!");
-        let has_directive =
-            || text.lines().any(|line| line.starts_with("#SBATCH") || line.starts_with("#$ -"));
+        let has_directive = || {
+            text.lines()
+                .any(|line| line.starts_with("#SBATCH") || line.starts_with("#$ -"))
+        };
         return (read.is_err() && !extension.is_empty())
-            || if is_data { has_telltale(&text) } else { is_script && has_directive() };
+            || if is_data {
+                has_telltale(&text)
+            } else {
+                is_script && has_directive()
+            };
     };
     let looks_like_one = is_data && has_telltale(&text);
     (!extension.is_empty() || text.starts_with("#!"))

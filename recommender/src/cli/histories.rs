@@ -25,7 +25,11 @@ pub(super) fn from_files(
     let (user, mut problems) = (history::user_name().unwrap_or_default(), 0);
     for path in paths {
         let refusal = |why: String| Failure::Usage(format!("{}: {why}", path.display()));
-        let file = File::open(if path == "-" { Path::new("/dev/stdin") } else { path });
+        let file = File::open(if path == "-" {
+            Path::new("/dev/stdin")
+        } else {
+            path
+        });
         let source = file
             .and_then(Source::open)
             .map_err(|error| refusal(format!("cannot read it: {error}")))?;
@@ -46,7 +50,11 @@ pub(super) fn from_files(
     if problems > 0 {
         render::say(format_args!("lines left out: {problems}"));
     }
-    Ok(if problems == 0 { Exit::Done } else { Exit::BadInput })
+    Ok(if problems == 0 {
+        Exit::Done
+    } else {
+        Exit::BadInput
+    })
 }
 
 /// Those of every scope, unless one is given.
@@ -55,13 +63,21 @@ pub(super) fn stored_workloads(
     scope: Option<&str>,
     name: Option<&str>,
 ) -> Result<Vec<Workload>, Failure> {
-    let known = history.read(history::workloads)?.into_iter().map(|summary| summary.workload);
-    Ok(known.filter(|workload| history::is_meant(workload, scope, name)).collect())
+    let known = history
+        .read(history::workloads)?
+        .into_iter()
+        .map(|summary| summary.workload);
+    Ok(known
+        .filter(|workload| history::is_meant(workload, scope, name))
+        .collect())
 }
 
 pub(super) fn refuse_overwriting(traces: &[PathBuf], output: Option<&Path>) -> Result<(), Failure> {
     let output = output.and_then(|path| path.canonicalize().ok());
-    match traces.iter().find(|trace| output.is_some() && trace.canonicalize().ok() == output) {
+    match traces
+        .iter()
+        .find(|trace| output.is_some() && trace.canonicalize().ok() == output)
+    {
         Some(trace) => Err(Failure::Usage(format!(
             "{} is one of the inputs; write to another file",
             trace.display()

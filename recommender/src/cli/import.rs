@@ -51,12 +51,23 @@ pub(super) fn run(
     }
     import.flush()?;
     import.progress.finish_and_clear();
-    let Tally { stored, known, amended, strangers, unfinished, problems } = import.tally;
+    let Tally {
+        stored,
+        known,
+        amended,
+        strangers,
+        unfinished,
+        problems,
+    } = import.tally;
     if amended > 0 {
-        render::say(format_args!("known runs that gained a figure or an outcome: {amended}"));
+        render::say(format_args!(
+            "known runs that gained a figure or an outcome: {amended}"
+        ));
     }
     if strangers > 0 {
-        render::say(format_args!("JSON files left out because they hold no profile: {strangers}"));
+        render::say(format_args!(
+            "JSON files left out because they hold no profile: {strangers}"
+        ));
     }
     if unfinished > 0 {
         render::say(format_args!(
@@ -64,7 +75,9 @@ pub(super) fn run(
         ));
     }
     if problems > PROBLEMS_SHOWN {
-        render::say(format_args!("only the first {PROBLEMS_SHOWN} problems are shown"));
+        render::say(format_args!(
+            "only the first {PROBLEMS_SHOWN} problems are shown"
+        ));
     }
     if stored + known + unfinished + problems == 0 {
         return Err(Failure::Usage(format!(
@@ -74,11 +87,16 @@ pub(super) fn run(
     render::print(&format!(
         "Profiles imported: {stored}. Known already: {known}. Problems: {problems}.\n"
     ))?;
-    Ok(if problems == 0 { Exit::Done } else { Exit::BadInput })
+    Ok(if problems == 0 {
+        Exit::Done
+    } else {
+        Exit::BadInput
+    })
 }
 
 fn may_hold_profiles(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "json" || extension == "jsonl")
+    path.extension()
+        .is_some_and(|extension| extension == "json" || extension == "jsonl")
         && path.is_file()
 }
 
@@ -123,9 +141,11 @@ impl Import<'_> {
                 return Ok(());
             }
             failed => {
-                let why = failed.err().map_or(format!("it is not {FORMATS}"), |error| {
-                    format!("cannot read it: {error}")
-                });
+                let why = failed
+                    .err()
+                    .map_or(format!("it is not {FORMATS}"), |error| {
+                        format!("cannot read it: {error}")
+                    });
                 self.complain(&format!("{name}: {why}"));
                 return Ok(());
             }
@@ -140,9 +160,9 @@ impl Import<'_> {
                 Row::Run { line, profile } => self.batch.push((format!("{name}:{line}"), *profile)),
                 Row::NoRun => self.tally.unfinished += 1,
                 Row::Bad { line, why } => self.complain(&format!("{name}:{line}: {why}")),
-                Row::Remark(remark) => {
-                    self.progress.suspend(|| render::say(format_args!("{name}: {remark}")))
-                }
+                Row::Remark(remark) => self
+                    .progress
+                    .suspend(|| render::say(format_args!("{name}: {remark}"))),
             }
             if self.batch.len() == AT_ONCE {
                 self.history.refuse_bulk()?;
@@ -153,7 +173,11 @@ impl Import<'_> {
     }
 
     fn open(&mut self, path: &Path, origin: Origin) -> io::Result<Option<Source<'static>>> {
-        let mut file = File::open(if path == "-" { Path::new("/dev/stdin") } else { path })?;
+        let mut file = File::open(if path == "-" {
+            Path::new("/dev/stdin")
+        } else {
+            path
+        })?;
         if origin == Origin::Found {
             let mut start = Vec::new();
             file.by_ref().take(64).read_to_end(&mut start)?;
@@ -168,7 +192,10 @@ impl Import<'_> {
         // It is drawn only on a terminal.
         let (bar, form) = match file.metadata()?.len() {
             0 => (ProgressBar::no_length(), "{spinner} {bytes}"),
-            length => (ProgressBar::new(length), "{wide_bar} {bytes} of {total_bytes}, {eta} left"),
+            length => (
+                ProgressBar::new(length),
+                "{wide_bar} {bytes} of {total_bytes}, {eta} left",
+            ),
         };
         self.progress.finish_and_clear();
         self.progress =
@@ -185,8 +212,11 @@ impl Import<'_> {
 
     fn flush(&mut self) -> Result<(), StoreError> {
         let (places, profiles): (Vec<_>, Vec<_>) = self.batch.drain(..).unzip();
-        let receipts =
-            if profiles.is_empty() { Vec::new() } else { self.history.add(&profiles)? };
+        let receipts = if profiles.is_empty() {
+            Vec::new()
+        } else {
+            self.history.add(&profiles)?
+        };
         for (place, receipt) in places.iter().zip(receipts) {
             match receipt {
                 Receipt::Stored => self.tally.stored += 1,
@@ -196,7 +226,9 @@ impl Import<'_> {
                 }
                 Receipt::Rejected(why) => self.complain(&format!("{place}: {why}")),
                 Receipt::Retry(why) => {
-                    return Err(StoreError(format!("the store cannot take profiles now: {why}")));
+                    return Err(StoreError(format!(
+                        "the store cannot take profiles now: {why}"
+                    )));
                 }
             }
         }

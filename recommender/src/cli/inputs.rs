@@ -39,13 +39,25 @@ pub(super) struct Survey {
 impl Inputs {
     pub(super) fn open(jobs: &[PathBuf], context: &[PathBuf]) -> Self {
         let paths = [jobs, context].concat();
-        let mut inputs =
-            Self { paths, first_context: jobs.len(), files: Vec::new(), unparsed: Vec::new() };
+        let mut inputs = Self {
+            paths,
+            first_context: jobs.len(),
+            files: Vec::new(),
+            unparsed: Vec::new(),
+        };
         for (index, path) in inputs.paths.iter().enumerate() {
-            let (id, name, is_context) =
-                (FileId(index), path.display().to_string(), index >= jobs.len());
+            let (id, name, is_context) = (
+                FileId(index),
+                path.display().to_string(),
+                index >= jobs.len(),
+            );
             match file::read(path).and_then(platform::parse) {
-                Ok(document) => inputs.files.push(File { id, name, document, is_context }),
+                Ok(document) => inputs.files.push(File {
+                    id,
+                    name,
+                    document,
+                    is_context,
+                }),
                 Err(problem) => inputs.unparsed.push((id, problem)),
             }
         }
@@ -57,11 +69,15 @@ impl Inputs {
         self.files.retain_mut(|file| {
             let path = &self.paths[file.id.0];
             let outcome = if path.is_file() {
-                file::read(path).and_then(platform::parse).map(|document| file.document = document)
+                file::read(path)
+                    .and_then(platform::parse)
+                    .map(|document| file.document = document)
             } else {
                 Ok(())
             };
-            outcome.map_err(|problem| self.unparsed.push((file.id, problem))).is_ok()
+            outcome
+                .map_err(|problem| self.unparsed.push((file.id, problem)))
+                .is_ok()
         });
     }
 
@@ -89,8 +105,15 @@ impl Inputs {
 
     /// With a context file unread, any answer could be wrong, so there are then no subjects.
     pub(super) fn survey(&self, situation: Situation<'_>) -> Survey {
-        let mut survey = Survey { unreadable: self.unparsed.clone(), ..Survey::default() };
-        for (file, job) in self.files.iter().zip(platform::read(&self.files, situation)) {
+        let mut survey = Survey {
+            unreadable: self.unparsed.clone(),
+            ..Survey::default()
+        };
+        for (file, job) in self
+            .files
+            .iter()
+            .zip(platform::read(&self.files, situation))
+        {
             let list = if file.id.0 < self.first_context {
                 &mut survey.subjects
             } else {
@@ -105,10 +128,16 @@ impl Inputs {
                 Err(problem) => survey.unreadable.push((file.id, problem)),
             }
         }
-        if survey.unreadable.iter().any(|(id, _)| id.0 >= self.first_context) {
+        if survey
+            .unreadable
+            .iter()
+            .any(|(id, _)| id.0 >= self.first_context)
+        {
             survey.subjects.clear();
         } else if survey.subjects.is_empty() && survey.unreadable.is_empty() {
-            survey.unreadable.push((FileId(0), Problem::at(1, ONLY_CONTEXT)));
+            survey
+                .unreadable
+                .push((FileId(0), Problem::at(1, ONLY_CONTEXT)));
         }
         survey
     }

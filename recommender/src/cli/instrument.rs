@@ -16,21 +16,36 @@ use crate::{
 
 pub(super) fn run(args: &InstrumentArgs, collector: Option<&str>) -> Result<Exit, Failure> {
     let inputs = Inputs::open(std::slice::from_ref(&args.path), &[]);
-    let mut survey =
-        inputs.survey(Situation { wishes: &Wishes::default(), catalog: &catalog::load()? });
-    let names: Vec<_> =
-        survey.subjects.iter().map(|subject| subject.unit.request().unit.clone()).collect();
+    let mut survey = inputs.survey(Situation {
+        wishes: &Wishes::default(),
+        catalog: &catalog::load()?,
+    });
+    let names: Vec<_> = survey
+        .subjects
+        .iter()
+        .map(|subject| subject.unit.request().unit.clone())
+        .collect();
     survey.subjects.retain(|subject| {
-        args.unit.as_ref().is_none_or(|name| subject.unit.request().is_called(name))
+        args.unit
+            .as_ref()
+            .is_none_or(|name| subject.unit.request().is_called(name))
     });
     if !names.is_empty()
         && (survey.subjects.is_empty() || (survey.subjects.len() > 1 && args.workload.is_some()))
     {
-        return Err(Failure::Usage(format!("--unit must name one of: {}", names.join(", "))));
+        return Err(Failure::Usage(format!(
+            "--unit must name one of: {}",
+            names.join(", ")
+        )));
     }
     let wish = Instrumenting {
         name: args.workload.clone(),
-        default_name: args.path.file_stem().unwrap_or_default().to_string_lossy().into(),
+        default_name: args
+            .path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into(),
         wrap: args.wrap.then(|| Wrap {
             agent: args.agent.clone(),
             home: args.home.clone(),
@@ -40,7 +55,9 @@ pub(super) fn run(args: &InstrumentArgs, collector: Option<&str>) -> Result<Exit
     let mut draft = Draft::of(&inputs);
     for subject in &survey.subjects {
         let (rewrite, findings) = subject.unit.instrument(&wish);
-        let is_refused = findings.iter().any(|finding| finding.severity == Severity::Error);
+        let is_refused = findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Error);
         let status = if is_refused {
             Status::NoAdvice
         } else if rewrite.edits.is_empty() {
@@ -50,14 +67,24 @@ pub(super) fn run(args: &InstrumentArgs, collector: Option<&str>) -> Result<Exit
         };
         draft.add(
             subject.file,
-            Report { findings, current: None, ..subject.report(&inputs, status) },
+            Report {
+                findings,
+                current: None,
+                ..subject.report(&inputs, status)
+            },
             rewrite,
         );
     }
-    let reports =
-        inputs.in_order(draft.write(args.write, args.output.as_deref()), survey.unreadable);
+    let reports = inputs.in_order(
+        draft.write(args.write, args.output.as_deref()),
+        survey.unreadable,
+    );
     let exit_for = |report: &Report| {
-        if report.status == Status::NoAdvice { Exit::NoAdvice } else { Exit::Done }
+        if report.status == Status::NoAdvice {
+            Exit::NoAdvice
+        } else {
+            Exit::Done
+        }
     };
     results::finish(
         reports,

@@ -15,7 +15,9 @@ use crate::{
 };
 
 fn snapshot(args: &JsvArgs) -> io::Result<PathBuf> {
-    args.snapshot.clone().map_or_else(|| Ok(Home::from_env()?.jsv_snapshot()), Ok)
+    args.snapshot
+        .clone()
+        .map_or_else(|| Ok(Home::from_env()?.jsv_snapshot()), Ok)
 }
 
 pub(super) fn verify(args: &JsvArgs, scope: Option<&str>) -> Result<Exit, Failure> {
@@ -46,7 +48,10 @@ pub(super) fn refresh(args: &JsvArgs, history: &History) -> Result<Exit, Failure
     }
     let entries = history.read(|store| {
         let mut entries = Vec::new();
-        for summary in history::workloads(store)?.into_iter().filter(|summary| summary.runs > 1) {
+        for summary in history::workloads(store)?
+            .into_iter()
+            .filter(|summary| summary.runs > 1)
+        {
             let runs = history::runs(store, &summary.workload, RUNS_CONSIDERED)?;
             entries.extend(Entry::of(&runs).map(|entry| (summary.workload, entry)));
         }

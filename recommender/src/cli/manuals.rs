@@ -9,14 +9,22 @@ use super::args::Cli;
 
 /// Laid out as in `/usr/share`.
 pub(super) fn write(share: &Path) -> io::Result<()> {
-    for mut program in [Cli::command(), snugfit_agent::command(), snugfit_collector::command()] {
+    for mut program in [
+        Cli::command(),
+        snugfit_agent::command(),
+        snugfit_collector::command(),
+    ] {
         let name = program.get_name().to_owned();
         fs::create_dir_all(share.join("man/man1"))?;
         clap_mangen::generate_to(program.clone(), share.join("man/man1"))?;
         let completions = [
             (Shell::Bash, "bash-completion/completions", name.clone()),
             (Shell::Zsh, "zsh/vendor-completions", format!("_{name}")),
-            (Shell::Fish, "fish/vendor_completions.d", format!("{name}.fish")),
+            (
+                Shell::Fish,
+                "fish/vendor_completions.d",
+                format!("{name}.fish"),
+            ),
         ];
         for (shell, folder, file) in completions {
             let mut script = Vec::new();

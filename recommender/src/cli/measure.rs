@@ -23,13 +23,19 @@ pub(super) fn run(
         method: MethodChoice::Auto,
         streams: Streams::stdout_to_stderr(),
     };
-    let finished = run.measure().map_err(|error| Failure::Usage(error.to_string()))?;
-    finished.profile.iter().try_for_each(|profile| history.record(profile))?;
+    let finished = run
+        .measure()
+        .map_err(|error| Failure::Usage(error.to_string()))?;
+    finished
+        .profile
+        .iter()
+        .try_for_each(|profile| history.record(profile))?;
     let (status, left_processes_running) = (finished.status, finished.left_processes_running);
     drop(finished);
     let interrupts = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
-    if let Some(interrupt) =
-        interrupts.into_iter().find(|&signal| status.signal() == Some(signal as i32))
+    if let Some(interrupt) = interrupts
+        .into_iter()
+        .find(|&signal| status.signal() == Some(signal as i32))
     {
         // Whoever stopped the command meant to stop us too, before anything is written.
         let _ = raise(interrupt);

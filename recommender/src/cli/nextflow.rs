@@ -25,10 +25,12 @@ pub(super) fn run(
     if workloads.values().any(|runs| is_nextflows(runs)) {
         workloads.retain(|_, runs| is_nextflows(runs));
     }
-    if workloads
-        .keys()
-        .any(|own| workloads.keys().next().is_some_and(|first| first.scope != own.scope))
-    {
+    if workloads.keys().any(|own| {
+        workloads
+            .keys()
+            .next()
+            .is_some_and(|first| first.scope != own.scope)
+    }) {
         return Err(Failure::Usage(
             "the runs are of several scopes; choose one with --scope".into(),
         ));
@@ -92,6 +94,8 @@ fn runs(
     for run in tasks.into_values().rev() {
         workloads.entry(run.workload.clone()).or_default().push(run);
     }
-    workloads.values_mut().for_each(|runs| runs.sort_by_key(|run| Reverse(run.started_at)));
+    workloads
+        .values_mut()
+        .for_each(|runs| runs.sort_by_key(|run| Reverse(run.started_at)));
     Ok((workloads, exit))
 }

@@ -20,7 +20,10 @@ pub(super) const ADVICE: Wording = Wording {
     markdown: render::markdown::advice,
     summary: render::summary::advice,
 };
-pub(super) const EDITS: Wording = Wording { text: render::advice_text::edits_only, ..ADVICE };
+pub(super) const EDITS: Wording = Wording {
+    text: render::advice_text::edits_only,
+    ..ADVICE
+};
 pub(super) const CHECK: Wording = Wording {
     text: render::check_text::render,
     markdown: render::markdown::check,
@@ -29,7 +32,10 @@ pub(super) const CHECK: Wording = Wording {
 
 pub(super) fn tell_fault(report: &Report) {
     if let Some(fault) = &report.fault {
-        let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let line = fault
+            .line
+            .map(|line| format!(":{line}"))
+            .unwrap_or_default();
         render::say(format_args!("{}{line}: {}", report.file, fault.message));
     }
 }
@@ -45,9 +51,15 @@ pub(super) fn finish(
     for report in &mut reports {
         report.findings.sort_by_key(|finding| finding.severity);
         tell_fault(report);
-        exit = exit.max(if report.fault.is_some() { Exit::BadInput } else { exit_for(report) });
+        exit = exit.max(if report.fault.is_some() {
+            Exit::BadInput
+        } else {
+            exit_for(report)
+        });
     }
-    let plans = reports.iter().flat_map(|report| report.current.iter().chain(&report.recommended));
+    let plans = reports
+        .iter()
+        .flat_map(|report| report.current.iter().chain(&report.recommended));
     catalog::warn_of_age(
         plans.filter_map(|plan| {
             Some(&*plan.pricing.as_ref()?.layout.machine.price.as_ref()?.origin)

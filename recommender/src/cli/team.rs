@@ -38,8 +38,14 @@ enum Families {
 /// stranger could have put one further up.
 fn find() -> Option<PathBuf> {
     let here = env::current_dir().ok()?;
-    let depth = here.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    here.ancestors().take(depth + 1).map(|folder| folder.join(NAME)).find(|path| path.is_file())
+    let depth = here
+        .ancestors()
+        .position(|folder| folder.join(".git").exists())
+        .unwrap_or(0);
+    here.ancestors()
+        .take(depth + 1)
+        .map(|folder| folder.join(NAME))
+        .find(|path| path.is_file())
 }
 
 pub(super) fn apply(cli: &mut Cli) -> Result<(), Failure> {
@@ -69,12 +75,17 @@ fn fill_in(cli: &mut Cli, path: &Path) -> Result<(), String> {
         Families::Text(list) => values::families(&list),
         Families::List(names) => values::families(&names.join(",")),
     });
-    let families = families.transpose().map_err(|why| format!("families: {why}"))?;
+    let families = families
+        .transpose()
+        .map_err(|why| format!("families: {why}"))?;
     cli.common.fall_back_on(team.collector);
     match &mut cli.command {
         Command::Advise(args) => {
             (args.policy, args.place.usual_region) = (args.policy.or(policy), region);
-            args.families = args.families.take().or(families.filter(|_| args.machine.is_none()));
+            args.families = args
+                .families
+                .take()
+                .or(families.filter(|_| args.machine.is_none()));
         }
         Command::Report(args) => {
             (args.policy, args.place.usual_region) = (args.policy.or(policy), region);

@@ -27,7 +27,11 @@ pub(super) fn advise(
     evidence: Evidence<'_>,
 ) -> (Report, Rewrite) {
     let (unit, request) = (&subject.unit, subject.unit.request());
-    let Evidence { workload, sizing, known } = evidence;
+    let Evidence {
+        workload,
+        sizing,
+        known,
+    } = evidence;
     let mut report = Report {
         workload: Some(workload.clone()),
         stated,
@@ -50,8 +54,11 @@ pub(super) fn advise(
 
     let advice = advice::advise(subject.platform, request, stated, &report.sizing);
     report.findings.extend(advice.findings);
-    report.alternatives =
-        advice.alternatives.iter().map(|layout| Plan::on(request, Some(layout))).collect();
+    report.alternatives = advice
+        .alternatives
+        .iter()
+        .map(|layout| Plan::on(request, Some(layout)))
+        .collect();
     let change = match advice.decision {
         Decision::NoAdvice => return (report, Rewrite::default()),
         Decision::Keep => None,
@@ -59,9 +66,13 @@ pub(super) fn advise(
     };
     // What was stated may come to the very values that the file has.
     match change.filter(|(rewrite, _)| !rewrite.edits.is_empty() || rewrite.obstacle.is_some()) {
-        Some((Rewrite { obstacle: Some(refusal), .. }, _))
-            if refusal.severity == Severity::Error =>
-        {
+        Some((
+            Rewrite {
+                obstacle: Some(refusal),
+                ..
+            },
+            _,
+        )) if refusal.severity == Severity::Error => {
             report.findings.push(refusal);
             report.alternatives.clear();
         }
@@ -73,13 +84,18 @@ pub(super) fn advise(
         }
         None => {
             (report.status, report.recommended) = (Status::Keep, report.current.clone());
-            let errors =
-                unit.check().into_iter().filter(|finding| finding.severity == Severity::Error);
+            let errors = unit
+                .check()
+                .into_iter()
+                .filter(|finding| finding.severity == Severity::Error);
             report.findings.extend(errors.map(Finding::left_over));
-            let same = request.demand().or(request.booking().map(|_| Demand::default()));
-            report
-                .findings
-                .extend(same.into_iter().flat_map(|same| unit.review(&Change::none(same))));
+            let same = request
+                .demand()
+                .or(request.booking().map(|_| Demand::default()));
+            report.findings.extend(
+                same.into_iter()
+                    .flat_map(|same| unit.review(&Change::none(same))),
+            );
         }
     }
     (report, Rewrite::default())

@@ -13,8 +13,10 @@ const MAX_CPUS: f64 = 4096.0;
 pub(super) fn memory(text: &str) -> Result<Bytes, String> {
     const FORM: &str = "write a number and a unit, such as 512MiB or 1.5GiB";
     let text = text.trim().to_ascii_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').ok_or(FORM)?);
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .ok_or(FORM)?,
+    );
     let power = match unit.trim_start().split_at_checked(1) {
         Some((prefix, "" | "b" | "i" | "ib")) => "kmgt".find(prefix).ok_or(FORM)?,
         _ => return Err(FORM.into()),
@@ -34,9 +36,10 @@ pub(super) fn input(text: &str) -> Result<Bytes, String> {
 pub(super) fn slowdown(text: &str) -> Result<f64, String> {
     let percent = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
     match percent.filter(|percent| (0.0..=1000.0).contains(percent)) {
-        Some(share) if share > 0.0 && share < 1.0 && !text.contains('%') => {
-            Err(format!("write {}% or {share}%", (share * 1e4).round() / 100.0))
-        }
+        Some(share) if share > 0.0 && share < 1.0 && !text.contains('%') => Err(format!(
+            "write {}% or {share}%",
+            (share * 1e4).round() / 100.0
+        )),
         percent => percent
             .map(|percent| percent / 100.0)
             .ok_or("write a percentage from 0% to 1000%".into()),
@@ -51,14 +54,21 @@ pub(super) fn moment(text: &str) -> Result<Timestamp, String> {
 }
 
 pub(super) fn cpus(text: &str) -> Result<MilliCpu, String> {
-    let count = text.trim().parse::<f64>().ok().filter(|count| (0.001..=MAX_CPUS).contains(count));
-    count
-        .map(MilliCpu::from)
-        .ok_or(format!("write a number from 0.001 to {MAX_CPUS}, such as 4 or 0.5"))
+    let count = text
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|count| (0.001..=MAX_CPUS).contains(count));
+    count.map(MilliCpu::from).ok_or(format!(
+        "write a number from 0.001 to {MAX_CPUS}, such as 4 or 0.5"
+    ))
 }
 
 pub(super) fn families(text: &str) -> Result<Families, String> {
-    let names: Vec<String> = text.split(',').map(|name| name.trim().to_lowercase()).collect();
+    let names: Vec<String> = text
+        .split(',')
+        .map(|name| name.trim().to_lowercase())
+        .collect();
     if names == ["any"] {
         return Ok(Families::Any);
     }
@@ -74,7 +84,9 @@ pub(super) fn families(text: &str) -> Result<Families, String> {
 pub(super) fn machine(text: &str) -> Result<String, String> {
     let name = text.trim().to_lowercase();
     let is_name = (1..64).contains(&name.len())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
     if is_name {
         Ok(name)
     } else {
@@ -100,8 +112,16 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_unit_is_binary() {
-        for text in ["60G", "60GB", "60GiB", "60gi", " 60 gib ", "61440M", "61440.0MB", "62914560k"]
-        {
+        for text in [
+            "60G",
+            "60GB",
+            "60GiB",
+            "60gi",
+            " 60 gib ",
+            "61440M",
+            "61440.0MB",
+            "62914560k",
+        ] {
             assert_eq!(memory(text), Ok(Bytes::mib(61440)), "{text}");
         }
         assert_eq!(memory("1.5TiB"), Ok(Bytes::mib(1536 * 1024)));
@@ -110,9 +130,9 @@ mod tests {
 
     #[test]
     fn a_size_that_is_unclear_or_absurd_is_refused() {
-        for text in
-            ["", "4000", "G", "0G", "-1G", "1,5G", "1e3M", "4 GiBs", "4B", "65T", "1.2.3G", "4é"]
-        {
+        for text in [
+            "", "4000", "G", "0G", "-1G", "1,5G", "1e3M", "4 GiBs", "4B", "65T", "1.2.3G", "4é",
+        ] {
             assert!(memory(text).is_err(), "{text}");
         }
     }

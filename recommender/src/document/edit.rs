@@ -47,19 +47,34 @@ pub(super) enum Action {
 impl Edit {
     /// Creates whatever leads to `path`. An index just past a list's end adds an item.
     pub(crate) fn set(path: &Path, from: Option<Content>, to: Content) -> Self {
-        Self { path: path.clone(), from, to, action: Action::Set }
+        Self {
+            path: path.clone(),
+            from,
+            to,
+            action: Action::Set,
+        }
     }
 
     /// Replaces the last `old` that stands as words of its own in a text, and leaves the rest.
     pub(crate) fn reword(path: &Path, old: &str, new: String) -> Self {
         let set = Self::set(path, Some(Content::Text(old.into())), Content::Text(new));
-        Self { action: Action::Reword { old: old.into() }, ..set }
+        Self {
+            action: Action::Reword { old: old.into() },
+            ..set
+        }
     }
 
     /// Replaces a list's items with one.
     pub(crate) fn keep_only(path: &Path, old: Vec<String>, item: &str) -> Self {
-        let set = Self::set(path, Some(Content::List(old)), Content::List(vec![item.into()]));
-        Self { action: Action::KeepOnly(item.into()), ..set }
+        let set = Self::set(
+            path,
+            Some(Content::List(old)),
+            Content::List(vec![item.into()]),
+        );
+        Self {
+            action: Action::KeepOnly(item.into()),
+            ..set
+        }
     }
 
     /// Puts `items` before those of a list, or before a lone value, which becomes a list.
@@ -80,7 +95,10 @@ impl Edit {
 
     /// Adds to the end of a list, unless an earlier edit has put the item there.
     pub(crate) fn include(path: &Path, item: &str) -> Self {
-        Self { action: Action::Include, ..Self::set(path, None, Content::Text(item.into())) }
+        Self {
+            action: Action::Include,
+            ..Self::set(path, None, Content::Text(item.into()))
+        }
     }
 
     pub(crate) fn changes_something(&self) -> bool {

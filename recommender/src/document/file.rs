@@ -18,7 +18,10 @@ pub(crate) const TERRAFORM_ADVICE: &str =
     "Terraform's own files are not read; run `terraform show -json > state.json`, and give that";
 
 pub(crate) fn read(path: &Path) -> Result<String, Problem> {
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tf")) {
+    if path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("tf"))
+    {
         return Err(Problem::at(1, TERRAFORM_ADVICE));
     }
     read_text(path, MAX_SIZE)
@@ -56,13 +59,18 @@ pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
         _ => return fs::write(path, text),
     };
     let folder = target.parent().unwrap_or(&target);
-    let mode = existing.as_ref().map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
+    let mode = existing
+        .as_ref()
+        .map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
     let mut temporary = tempfile::Builder::new()
         .prefix(".snugfit-")
         .permissions(mode.clone())
         .tempfile_in(folder)
         .map_err(|error| {
-            io::Error::other(format!("no new file can be made in its folder: {}", error.kind()))
+            io::Error::other(format!(
+                "no new file can be made in its folder: {}",
+                error.kind()
+            ))
         })?;
     temporary.as_file_mut().write_all(text.as_bytes())?;
     if let Some(metadata) = existing {

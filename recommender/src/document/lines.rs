@@ -19,10 +19,17 @@ pub(crate) fn numbered(text: &str) -> impl Iterator<Item = (usize, &str)> {
 
 impl Anchor {
     fn at(text: &str, number: usize) -> Self {
-        let line = numbered(text).nth(number.saturating_sub(1)).unwrap_or_default().1;
+        let line = numbered(text)
+            .nth(number.saturating_sub(1))
+            .unwrap_or_default()
+            .1;
         let above = numbered(text).take(number.saturating_sub(1));
         let equal_lines_above = above.filter(|(_, other)| *other == line).count();
-        Self { number, line: line.into(), equal_lines_above }
+        Self {
+            number,
+            line: line.into(),
+            equal_lines_above,
+        }
     }
 
     /// The line, without its end.
@@ -55,12 +62,18 @@ impl Edit {
         let anchor = Anchor::at(text, line);
         let from = Content::Text(anchor.line[range.clone()].into());
         let set = Self::set(&named(name), Some(from), Content::Text(new));
-        Self { action: Action::InLine(anchor, range), ..set }
+        Self {
+            action: Action::InLine(anchor, range),
+            ..set
+        }
     }
 
     pub(crate) fn line_after(text: &str, line: usize, name: &str, new: String) -> Self {
         let set = Self::set(&named(name), None, Content::Text(new));
-        Self { action: Action::LineAfter(Anchor::at(text, line)), ..set }
+        Self {
+            action: Action::LineAfter(Anchor::at(text, line)),
+            ..set
+        }
     }
 }
 
@@ -84,6 +97,9 @@ pub(crate) fn edited(text: &str, edits: &[Edit]) -> Result<String, Problem> {
     let mut splices = edits.iter().map(splice).collect::<Result<Vec<_>, _>>()?;
     splices.sort_by_key(|(range, _)| range.start);
     let mut text = text.to_owned();
-    splices.into_iter().rev().for_each(|(range, new)| text.replace_range(range, &new));
+    splices
+        .into_iter()
+        .rev()
+        .for_each(|(range, new)| text.replace_range(range, &new));
     Ok(text)
 }

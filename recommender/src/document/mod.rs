@@ -33,11 +33,17 @@ pub(crate) struct Problem {
 
 impl Problem {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { line: None, message: message.into() }
+        Self {
+            line: None,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
-        Self { line: Some(line), message: message.into() }
+        Self {
+            line: Some(line),
+            message: message.into(),
+        }
     }
 }
 
@@ -51,11 +57,19 @@ pub(crate) struct Document {
 
 impl Document {
     pub(crate) fn parse(text: String) -> Result<Self, Problem> {
-        Ok(Self { root: parse::parse(without_bom(&text))?, text, is_plain: false })
+        Ok(Self {
+            root: parse::parse(without_bom(&text))?,
+            text,
+            is_plain: false,
+        })
     }
 
     pub(crate) fn plain(text: String) -> Self {
-        Self { root: Node::empty(), text, is_plain: true }
+        Self {
+            root: Node::empty(),
+            text,
+            is_plain: true,
+        }
     }
 
     pub(crate) fn is_plain(&self) -> bool {
@@ -75,8 +89,14 @@ impl Document {
         if edit.action != Action::Include {
             return Some(edit.clone());
         }
-        let items = self.root.at(&edit.path).and_then(Node::items).unwrap_or_default();
-        let is_there = items.iter().any(|item| item.text() == Some(&edit.to.to_string()));
+        let items = self
+            .root
+            .at(&edit.path)
+            .and_then(Node::items)
+            .unwrap_or_default();
+        let is_there = items
+            .iter()
+            .any(|item| item.text() == Some(&edit.to.to_string()));
         (!is_there).then(|| edit.at_index(items.len()))
     }
 
@@ -88,7 +108,9 @@ impl Document {
         }
         edits.iter().try_fold(self.clone(), |document, edit| {
             // The line in a refusal has to be that of the user's file.
-            document.with(edit).map_err(|problem| self.with(edit).err().unwrap_or(problem))
+            document
+                .with(edit)
+                .map_err(|problem| self.with(edit).err().unwrap_or(problem))
         })
     }
 

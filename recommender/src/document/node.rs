@@ -51,7 +51,10 @@ pub(super) enum Indirection {
 impl Node {
     pub(super) fn empty() -> Self {
         Self {
-            kind: Kind::Scalar { text: "".into(), style: Quoting::Plain },
+            kind: Kind::Scalar {
+                text: "".into(),
+                style: Quoting::Plain,
+            },
             span: 0..0,
             indirection: None,
             line: 1,
@@ -98,7 +101,9 @@ impl Node {
     pub(crate) fn reference(&self) -> Option<&str> {
         match self.own_entries() {
             [only] if only.key.text() == Some("Ref") => only.value.text(),
-            _ => self.text().filter(|_| self.indirection == Some(Indirection::Ref)),
+            _ => self
+                .text()
+                .filter(|_| self.indirection == Some(Indirection::Ref)),
         }
     }
 
@@ -108,40 +113,67 @@ impl Node {
 
     /// How many values at any depth `wanted` holds for, not counting those inside such a one.
     pub(crate) fn count_where(&self, wanted: &impl Fn(&Node) -> bool) -> usize {
-        if wanted(self) { 1 } else { self.children().map(|child| child.count_where(wanted)).sum() }
+        if wanted(self) {
+            1
+        } else {
+            self.children().map(|child| child.count_where(wanted)).sum()
+        }
     }
 
     /// Its own text, or those of the values at any depth in it.
     pub(crate) fn texts(&self) -> Vec<&str> {
-        self.text().into_iter().chain(self.children().flat_map(Self::texts)).collect()
+        self.text()
+            .into_iter()
+            .chain(self.children().flat_map(Self::texts))
+            .collect()
     }
 
     fn children(&self) -> impl Iterator<Item = &Node> {
-        self.own_entries().iter().map(|entry| &entry.value).chain(self.items().unwrap_or_default())
+        self.own_entries()
+            .iter()
+            .map(|entry| &entry.value)
+            .chain(self.items().unwrap_or_default())
     }
 
     pub(super) fn at(&self, path: &Path) -> Option<&Node> {
-        path.steps().iter().try_fold(self, |node, step| node.child(step))
+        path.steps()
+            .iter()
+            .try_fold(self, |node, step| node.child(step))
     }
 
     /// By YAML 1.1, as gcloud reads it: `1_000` is 1000 and `010` is 8. Quoted digits are decimal.
     pub(crate) fn whole_number(&self) -> Option<u64> {
-        let Some(plain) = self.plain_text() else { return self.text()?.parse().ok() };
-        let digits = Some(plain).filter(|text| !text.starts_with('_'))?.replace('_', "");
+        let Some(plain) = self.plain_text() else {
+            return self.text()?.parse().ok();
+        };
+        let digits = Some(plain)
+            .filter(|text| !text.starts_with('_'))?
+            .replace('_', "");
         let in_radix =
             |prefix, radix| u64::from_str_radix(digits.strip_prefix(prefix)?, radix).ok();
-        in_radix("0x", 16).or_else(|| in_radix("0", 8)).or_else(|| digits.parse().ok())
+        in_radix("0x", 16)
+            .or_else(|| in_radix("0", 8))
+            .or_else(|| digits.parse().ok())
     }
 
     /// A mapping's keys and values, those from `<<` included. Of equal keys, the first one counts.
     pub(crate) fn entries(&self) -> Vec<(&Node, &Node)> {
         // Among its own duplicates the last wins, and its own keys win over merged ones.
-        let (merges, own): (Vec<_>, Vec<_>) =
-            self.own_entries().iter().rev().partition(|e| e.key.plain_text() == Some(MERGE_KEY));
-        let sources = merges
-            .into_iter()
-            .flat_map(|merge| merge.value.items().unwrap_or(std::slice::from_ref(&merge.value)));
-        own.into_iter().map(|e| (&e.key, &e.value)).chain(sources.flat_map(Node::entries)).collect()
+        let (merges, own): (Vec<_>, Vec<_>) = self
+            .own_entries()
+            .iter()
+            .rev()
+            .partition(|e| e.key.plain_text() == Some(MERGE_KEY));
+        let sources = merges.into_iter().flat_map(|merge| {
+            merge
+                .value
+                .items()
+                .unwrap_or(std::slice::from_ref(&merge.value))
+        });
+        own.into_iter()
+            .map(|e| (&e.key, &e.value))
+            .chain(sources.flat_map(Node::entries))
+            .collect()
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Node> {
@@ -154,7 +186,11 @@ impl Node {
     /// The first key at any depth for which `wanted` holds.
     pub(crate) fn find_key(&self, wanted: &impl Fn(&str) -> bool) -> Option<&Node> {
         let in_entry = |entry: &'_ Entry| entry.key.text().is_some_and(wanted);
-        let here = self.own_entries().iter().find(|entry| in_entry(entry)).map(|entry| &entry.key);
+        let here = self
+            .own_entries()
+            .iter()
+            .find(|entry| in_entry(entry))
+            .map(|entry| &entry.key);
         here.or_else(|| self.children().find_map(|child| child.find_key(wanted)))
     }
 

@@ -18,7 +18,10 @@ const BYTES_PER_VALUE: usize = 32;
 
 pub(super) fn parse(source: &str) -> Result<Node, Problem> {
     let masked = placeholder::mask(source);
-    let mut builder = Builder { source: &masked, ..Builder::default() };
+    let mut builder = Builder {
+        source: &masked,
+        ..Builder::default()
+    };
     for event in Parser::new_from_str(&masked) {
         let (event, span) = event.map_err(|error| {
             let line = error.marker().line().min(source.lines().count());
@@ -26,7 +29,9 @@ pub(super) fn parse(source: &str) -> Result<Node, Problem> {
         })?;
         builder.take(event, span)?;
     }
-    builder.root.ok_or_else(|| Problem::at(1, "the file is empty"))
+    builder
+        .root
+        .ok_or_else(|| Problem::at(1, "the file is empty"))
 }
 
 fn syntax_problem(source: &str, line: usize, cause: &str) -> Problem {
@@ -67,25 +72,60 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), Problem> {
         let line = span.start.line();
-        let leaf = |kind| Node { kind, span: range(span), indirection: None, line };
+        let leaf = |kind| Node {
+            kind,
+            span: range(span),
+            indirection: None,
+            line,
+        };
         match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 let style = quoting(style);
                 self.refuse_slash_comment(&value, style, line)?;
                 let values = 1 + value.len() / BYTES_PER_VALUE;
                 self.values += values;
-                let node = leaf(Kind::Scalar { text: value.into(), style });
-                self.finish(Built { node, values, depth: 0 }, anchor_id, indirection(tag))
+                let node = leaf(Kind::Scalar {
+                    text: value.into(),
+                    style,
+                });
+                self.finish(
+                    Built {
+                        node,
+                        values,
+                        depth: 0,
+                    },
+                    anchor_id,
+                    indirection(tag),
+                )
             }
             Event::Alias { anchor_id, .. } => {
                 let unfinished = || Problem::at(line, "this alias refers to a value that holds it");
                 let target = self.anchors.get(&anchor_id).ok_or_else(unfinished)?.clone();
                 self.values += target.values;
-                let node = Node { indirection: Some(Indirection::Alias), ..leaf(target.node.kind) };
+                let node = Node {
+                    indirection: Some(Indirection::Alias),
+                    ..leaf(target.node.kind)
+                };
                 self.finish(Built { node, ..target }, 0, None)
             }
-            Event::SequenceStart { style, anchor_id, tag, .. }
-            | Event::MappingStart { style, anchor_id, tag, .. } => {
+            Event::SequenceStart {
+                style,
+                anchor_id,
+                tag,
+                ..
+            }
+            | Event::MappingStart {
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 self.open.push(Open {
                     start: span,
                     flow: matches!(style, StructureStyle::Flow),
@@ -108,20 +148,35 @@ impl Builder<'_> {
     fn refuse_slash_comment(&self, text: &str, style: Quoting, line: usize) -> Result<(), Problem> {
         let in_json = self.open.first().is_some_and(|root| root.flow) && style == Quoting::Plain;
         if in_json && (text.starts_with("//") || text.starts_with("/*") || text.contains(" //")) {
-            return Err(Problem::at(line, "JSON has no // or /* comments; remove it, or use #"));
+            return Err(Problem::at(
+                line,
+                "JSON has no // or /* comments; remove it, or use #",
+            ));
         }
         Ok(())
     }
 
     fn close(&mut self, end: Span, is_mapping: bool) -> Result<(), Problem> {
-        let Some(open) = self.open.pop() else { return Ok(()) };
-        let Open { start, flow, mut children, .. } = open;
+        let Some(open) = self.open.pop() else {
+            return Ok(());
+        };
+        let Open {
+            start,
+            flow,
+            mut children,
+            ..
+        } = open;
         let kind = if is_mapping {
             let mut nodes = children.drain(..);
             let entries = std::iter::from_fn(|| Some(self.entry(nodes.next()?, nodes.next()?)));
-            Kind::Mapping { entries: entries.collect(), flow }
+            Kind::Mapping {
+                entries: entries.collect(),
+                flow,
+            }
         } else {
-            Kind::Sequence { items: children.into() }
+            Kind::Sequence {
+                items: children.into(),
+            }
         };
         let last_child = match &kind {
             Kind::Mapping { entries, .. } => entries.last().map(|entry| &entry.value),
@@ -129,14 +184,20 @@ impl Builder<'_> {
             Kind::Scalar { .. } => None,
         };
         // A block's end event comes only at the next token, after any comments.
-        let end = last_child.filter(|_| !flow).map_or(range(end).end, |child| child.span.end);
+        let end = last_child
+            .filter(|_| !flow)
+            .map_or(range(end).end, |child| child.span.end);
         let node = Node {
             kind,
             span: range(start).start..end,
             indirection: None,
             line: start.start.line(),
         };
-        let built = Built { node, values: self.values - open.values_before, depth: open.depth };
+        let built = Built {
+            node,
+            values: self.values - open.values_before,
+            depth: open.depth,
+        };
         self.finish(built, open.anchor, open.tag)
     }
 
@@ -147,8 +208,10 @@ impl Builder<'_> {
             && (value.span.is_empty() || self.source.get(value.span.clone()) != value.text());
         if is_left_out {
             let after_key = &self.source[key.span.end..];
-            let after_colon =
-                after_key.trim_start_matches(' ').strip_prefix(':').unwrap_or(after_key);
+            let after_colon = after_key
+                .trim_start_matches(' ')
+                .strip_prefix(':')
+                .unwrap_or(after_key);
             let position = self.source.len() - after_colon.len();
             (value.span, value.line) = (position..position, key.line);
         }
@@ -163,10 +226,16 @@ impl Builder<'_> {
     ) -> Result<(), Problem> {
         let line = built.node.line;
         if self.values > MAX_VALUES {
-            return Err(Problem::at(line, format!("the file holds over {MAX_VALUES} values")));
+            return Err(Problem::at(
+                line,
+                format!("the file holds over {MAX_VALUES} values"),
+            ));
         }
         if self.open.len() + built.depth > MAX_DEPTH {
-            return Err(Problem::at(line, format!("the file nests over {MAX_DEPTH} levels deep")));
+            return Err(Problem::at(
+                line,
+                format!("the file nests over {MAX_DEPTH} levels deep"),
+            ));
         }
         built.node.indirection = tag.or(built.node.indirection);
         if anchor != 0 {
@@ -181,7 +250,10 @@ impl Builder<'_> {
             None if built.node.is_null() => {}
             None if self.root.is_none() => self.root = Some(built.node),
             None => {
-                return Err(Problem::at(line, "a second document starts here; keep one per file"));
+                return Err(Problem::at(
+                    line,
+                    "a second document starts here; keep one per file",
+                ));
             }
         }
         Ok(())
@@ -189,7 +261,13 @@ impl Builder<'_> {
 }
 
 fn indirection(tag: Option<impl ToString>) -> Option<Indirection> {
-    tag.map(|tag| if tag.to_string() == "!Ref" { Indirection::Ref } else { Indirection::Tag })
+    tag.map(|tag| {
+        if tag.to_string() == "!Ref" {
+            Indirection::Ref
+        } else {
+            Indirection::Tag
+        }
+    })
 }
 
 fn range(span: Span) -> Range<usize> {

@@ -25,11 +25,14 @@ impl Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Key(key) if position == 0 => write!(f, "{key}"),
-            Step::Key(key) => write!(f, ".{key}"),
-            Step::Index(index) => write!(f, "[{index}]"),
-        })
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, step)| match step {
+                Step::Key(key) if position == 0 => write!(f, "{key}"),
+                Step::Key(key) => write!(f, ".{key}"),
+                Step::Index(index) => write!(f, "[{index}]"),
+            })
     }
 }
 

@@ -13,7 +13,9 @@ static BRACED: LazyLock<Regex> = LazyLock::new(|| {
 /// Braces are syntax in JSON and in YAML's flow style, so they become round brackets for the
 /// parser. The length stays the same, so positions hold for the real text.
 pub(super) fn mask(source: &str) -> Cow<'_, str> {
-    BRACED.replace_all(source, |found: &Captures<'_>| found[0].replace('{', "(").replace('}', ")"))
+    BRACED.replace_all(source, |found: &Captures<'_>| {
+        found[0].replace('{', "(").replace('}', ")")
+    })
 }
 
 /// In masked text.
@@ -23,7 +25,10 @@ pub(super) fn occurs_in(text: &str) -> bool {
 
 /// The first line with a Jinja or Terraform statement. Such a file has no one structure to edit.
 pub(super) fn first_statement_line(source: &str) -> Option<usize> {
-    let is_statement =
-        |line: &str| ["{%", "%{ ", "%{~", "%{if", "%{for"].iter().any(|s| line.contains(s));
+    let is_statement = |line: &str| {
+        ["{%", "%{ ", "%{~", "%{if", "%{for"]
+            .iter()
+            .any(|s| line.contains(s))
+    };
     source.lines().position(is_statement).map(|index| index + 1)
 }

@@ -5,19 +5,30 @@ use super::*;
 
 /// `a.0.b` is key, index, key.
 fn edit(path: &str, to: Content) -> Edit {
-    let step = |word: &str| word.parse().map_or_else(|_| Step::Key(word.into()), Step::Index);
-    let path = path.split('.').fold(Path::default(), |path, word| path.then(step(word)));
+    let step = |word: &str| {
+        word.parse()
+            .map_or_else(|_| Step::Key(word.into()), Step::Index)
+    };
+    let path = path
+        .split('.')
+        .fold(Path::default(), |path, word| path.then(step(word)));
     Edit::set(&path, None, to)
 }
 
 fn set(text: &str, path: &str) -> Result<String, Problem> {
-    Ok(Document::parse(text.into())?.edited(&[edit(path, Content::Number(7))])?.text)
+    Ok(Document::parse(text.into())?
+        .edited(&[edit(path, Content::Number(7))])?
+        .text)
 }
 
 #[track_caller]
 fn assert_edits(cases: &[(&str, &str, &str)]) {
     for &(before, path, after) in cases {
-        assert_eq!(set(before, path).map_err(|p| p.message).as_deref(), Ok(after), "in {before:?}");
+        assert_eq!(
+            set(before, path).map_err(|p| p.message).as_deref(),
+            Ok(after),
+            "in {before:?}"
+        );
     }
 }
 
@@ -36,13 +47,21 @@ fn a_value_is_replaced_in_its_own_spelling() {
         ("# é\nm: 1  # ü\nz: 2", "m", "# é\nm: 7  # ü\nz: 2"),
         ("\u{feff}m: '1'\r\n", "m", "\u{feff}m: '7'\r\n"),
         ("{\n\t\"m\":\t\"1\",\n}", "m", "{\n\t\"m\":\t\"7\",\n}"),
-        ("{i: ${X}, j: {{ y }}, m: 1}", "m", "{i: ${X}, j: {{ y }}, m: 7}"),
+        (
+            "{i: ${X}, j: {{ y }}, m: 1}",
+            "m",
+            "{i: ${X}, j: {{ y }}, m: 7}",
+        ),
         (
             r#"{"s": "\ud83d\ude00 \/ ${", "m": 1, "e": {}}"#,
             "m",
             r#"{"s": "\ud83d\ude00 \/ ${", "m": 7, "e": {}}"#,
         ),
-        ("z: 1\nz: 2\nm:   # none\ny: 3\n", "m", "z: 1\nz: 2\nm: 7   # none\ny: 3\n"),
+        (
+            "z: 1\nz: 2\nm:   # none\ny: 3\n",
+            "m",
+            "z: 1\nz: 2\nm: 7   # none\ny: 3\n",
+        ),
         ("---\nm: null\n---\n", "m", "---\nm: 7\n---\n"),
     ]);
 }
@@ -50,17 +69,33 @@ fn a_value_is_replaced_in_its_own_spelling() {
 #[test]
 fn an_entry_is_added_to_a_block_after_its_siblings() {
     assert_edits(&[
-        ("a:\n  b: 1 # x\n\n# next\nc: 2\n", "a.m", "a:\n  b: 1 # x\n  m: 7\n\n# next\nc: 2\n"),
+        (
+            "a:\n  b: 1 # x\n\n# next\nc: 2\n",
+            "a.m",
+            "a:\n  b: 1 # x\n  m: 7\n\n# next\nc: 2\n",
+        ),
         ("a:\r\n- b: 1", "a.0.m", "a:\r\n- b: 1\r\n  m: 7"),
-        ("a:\n    b:\n", "c.0.d.m", "a:\n    b:\nc:\n    - d:\n          m: 7\n"),
+        (
+            "a:\n    b:\n",
+            "c.0.d.m",
+            "a:\n    b:\nc:\n    - d:\n          m: 7\n",
+        ),
         (
             "a:\n  s: |\n    #!/bin/sh\n    # x\nc: 2\n",
             "a.m",
             "a:\n  s: |\n    #!/bin/sh\n    # x\n  m: 7\nc: 2\n",
         ),
-        ("a:\n  s: |+\n    x\n\n  # y\n", "a.m", "a:\n  s: |+\n    x\n\n  m: 7\n  # y\n"),
+        (
+            "a:\n  s: |+\n    x\n\n  # y\n",
+            "a.m",
+            "a:\n  s: |+\n    x\n\n  m: 7\n  # y\n",
+        ),
         ("a:\n  s: |\n    x", "a.m", "a:\n  m: 7\n  s: |\n    x"),
-        ("x: &x {b: 1}\na:\n  <<: *x\n", "a.m", "x: &x {b: 1}\na:\n  <<: *x\n  m: 7\n"),
+        (
+            "x: &x {b: 1}\na:\n  <<: *x\n",
+            "a.m",
+            "x: &x {b: 1}\na:\n  <<: *x\n  m: 7\n",
+        ),
         ("a:\nb: []\n", "a.m", "a: {m: 7}\nb: []\n"),
         ("a:\nb: []\n", "b.0.m", "a:\nb: [{m: 7}]\n"),
     ]);
@@ -69,17 +104,29 @@ fn an_entry_is_added_to_a_block_after_its_siblings() {
 #[test]
 fn an_entry_is_added_between_braces_in_their_layout() {
     assert_edits(&[
-        (r#"{"a": {"b": 1}}"#, "a.c.m", r#"{"a": {"b": 1, "c": {"m": 7}}}"#),
+        (
+            r#"{"a": {"b": 1}}"#,
+            "a.c.m",
+            r#"{"a": {"b": 1, "c": {"m": 7}}}"#,
+        ),
         (r#"{"a":{}}"#, "a.m", r#"{"a":{"m":7}}"#),
         ("a: [ # x\n ]", "a.0.m", "a: [{m: 7} # x\n ]"),
         ("a: {b: 1} # x\n", "a.m", "a: {b: 1, m: 7} # x\n"),
-        ("{\n  \"b\": 1 # x\n}", "m", "{\n  \"b\": 1, # x\n  \"m\": 7\n}"),
+        (
+            "{\n  \"b\": 1 # x\n}",
+            "m",
+            "{\n  \"b\": 1, # x\n  \"m\": 7\n}",
+        ),
         (
             "{\r\n\t\"b\": 1,\r\n}",
             "c.m",
             "{\r\n\t\"b\": 1,\r\n\t\"c\": {\r\n\t\t\"m\": 7\r\n\t},\r\n}",
         ),
-        ("{\"a\": [{\n  \"b\": 1}]}", "a.0.m", "{\"a\": [{\n  \"b\": 1,\n  \"m\": 7}]}"),
+        (
+            "{\"a\": [{\n  \"b\": 1}]}",
+            "a.0.m",
+            "{\"a\": [{\n  \"b\": 1,\n  \"m\": 7}]}",
+        ),
     ]);
 }
 
@@ -103,7 +150,11 @@ fn a_broken_file_is_refused_at_its_line() {
         ("{\n\"a\": 1\n\"b\": 2\n}", 3, "not valid"),
         ("{\n// note\n\"a\": 1\n}", 2, "comments"),
         ("a: 1\n{% if x %}\nb: 2\n{% endif %}\n", 2, "template"),
-        ("{\"a\": 1,\n%{ if x }\n\"b\": 2\n%{ endif }\n}", 2, "template"),
+        (
+            "{\"a\": 1,\n%{ if x }\n\"b\": 2\n%{ endif }\n}",
+            2,
+            "template",
+        ),
         ("a: 1\n---\na: 2\n", 3, "second document"),
         ("a: &a [*a]\n", 1, "holds it"),
     ]);
@@ -121,8 +172,27 @@ fn deep_nesting_and_alias_bombs_are_refused() {
 fn numbers_are_read_as_yaml_1_1_reads_them() {
     let document =
         Document::parse("[1_000, 010, '010', 0x10, 0, 1.0, -1, 1e3, _1]".into()).unwrap();
-    let numbers: Vec<_> = document.root.items().unwrap().iter().map(Node::whole_number).collect();
-    assert_eq!(numbers, [Some(1000), Some(8), Some(10), Some(16), Some(0), None, None, None, None]);
+    let numbers: Vec<_> = document
+        .root
+        .items()
+        .unwrap()
+        .iter()
+        .map(Node::whole_number)
+        .collect();
+    assert_eq!(
+        numbers,
+        [
+            Some(1000),
+            Some(8),
+            Some(10),
+            Some(16),
+            Some(0),
+            None,
+            None,
+            None,
+            None
+        ]
+    );
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
@@ -145,7 +215,11 @@ fn any_lines() -> impl Strategy<Value = String> {
     let line = r#" {0,4}(- )?([abm]:|\? a|<<:)? ?(1|é|\|\+?|>-|&x|\*x|!t|\{\}|\[\]|\{a: 1,?\}|\{m\}|\[a: 1\]|'q'|\$\{v\}|~|\{|\})?( # c)?\r?\n"#;
     let lines = prop::collection::vec(prop::string::string_regex(line).unwrap(), 1..5);
     (lines, any::<bool>()).prop_map(|(lines, trim)| {
-        if trim { lines.concat().trim_end().into() } else { lines.concat() }
+        if trim {
+            lines.concat().trim_end().into()
+        } else {
+            lines.concat()
+        }
     })
 }
 
@@ -203,22 +277,38 @@ fn an_item_is_added_to_a_list_like_those_before_it() {
     assert_edits(&[
         ("a: [1]", "a.1", "a: [1, 7]"),
         ("a:\n- 'x' # c\nb: 1", "a.1", "a:\n- 'x' # c\n- '7'\nb: 1"),
-        ("a:\r\n  - k: 1\r\n    l: 2\r\n", "a.1.m", "a:\r\n  - k: 1\r\n    l: 2\r\n  - m: 7\r\n"),
-        ("{\"a\": [\n  {\"k\": 1}\n]}", "a.1.m", "{\"a\": [\n  {\"k\": 1},\n  {\"m\": 7}\n]}"),
+        (
+            "a:\r\n  - k: 1\r\n    l: 2\r\n",
+            "a.1.m",
+            "a:\r\n  - k: 1\r\n    l: 2\r\n  - m: 7\r\n",
+        ),
+        (
+            "{\"a\": [\n  {\"k\": 1}\n]}",
+            "a.1.m",
+            "{\"a\": [\n  {\"k\": 1},\n  {\"m\": 7}\n]}",
+        ),
     ]);
 }
 
 #[test]
 fn a_list_is_narrowed_and_words_are_replaced_in_place() {
     let path = edit("a", Content::Number(0)).path;
-    let edited =
-        |text: &str, edit| Document::parse(text.into()).unwrap().edited(&[edit]).unwrap().text;
+    let edited = |text: &str, edit| {
+        Document::parse(text.into())
+            .unwrap()
+            .edited(&[edit])
+            .unwrap()
+            .text
+    };
     assert_eq!(
         edited("a:\n- 'x'\n- y\nb: 1", Edit::keep_only(&path, vec![], "z")),
         "a:\n- 'z'\nb: 1"
     );
     assert_eq!(
-        edited("a: \"-v ${D}:/d -m 2g --shm 2g\"", Edit::reword(&path, "-m 2g", "-m 3g".into())),
+        edited(
+            "a: \"-v ${D}:/d -m 2g --shm 2g\"",
+            Edit::reword(&path, "-m 2g", "-m 3g".into())
+        ),
         "a: \"-v ${D}:/d -m 3g --shm 2g\""
     );
 }

@@ -21,7 +21,11 @@ pub(super) fn differs_only_by(before: &Node, after: &Node, edit: &Edit) -> bool 
                 .into_iter()
                 .flat_map(|node| node.items().unwrap_or(std::slice::from_ref(node)));
             Meaning::List(
-                items.iter().map(|item| text(item)).chain(present.map(Meaning::of)).collect(),
+                items
+                    .iter()
+                    .map(|item| text(item))
+                    .chain(present.map(Meaning::of))
+                    .collect(),
             )
         }
         Action::Reword { old } => {
@@ -65,12 +69,15 @@ impl Meaning {
     }
 
     fn set(&mut self, steps: &[Step], value: Self) {
-        let [step, rest @ ..] = steps else { return *self = value };
+        let [step, rest @ ..] = steps else {
+            return *self = value;
+        };
         match (step, self) {
             (Step::Key(key), Self::Map(pairs)) => {
                 let key = Self::Text(key.as_str().into());
-                let index =
-                    pairs.binary_search_by(|pair| pair.0.cmp(&key)).unwrap_or_else(|index| {
+                let index = pairs
+                    .binary_search_by(|pair| pair.0.cmp(&key))
+                    .unwrap_or_else(|index| {
                         pairs.insert(index, (key, Self::Null));
                         index
                     });

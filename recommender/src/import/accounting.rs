@@ -22,8 +22,11 @@ pub(super) fn read(line: &str, scope: Option<&str>) -> Result<Option<Profile>, S
         ));
     }
     // The category may hold colons of its own. It is followed by a number, a task's name and a number.
-    let is_number =
-        |index: usize| fields.get(index).is_some_and(|field| field.parse::<f64>().is_ok());
+    let is_number = |index: usize| {
+        fields
+            .get(index)
+            .is_some_and(|field| field.parse::<f64>().is_ok())
+    };
     let ends_category = |&extra: &usize| {
         is_number(CATEGORY + extra)
             && !is_number(CATEGORY + extra + 1)
@@ -38,7 +41,10 @@ pub(super) fn read(line: &str, scope: Option<&str>) -> Result<Option<Profile>, S
     let size = |name, position, unit: u64| {
         Ok::<_, String>(Bytes(unit).scaled(number(name, field(position))?))
     };
-    let (job, started) = (number("a job's number", field(6))?, seconds("the start time", 10)?);
+    let (job, started) = (
+        number("a job's number", field(6))?,
+        seconds("the start time", 10)?,
+    );
     let record = Record {
         task: ClusterTask {
             scheduler: Scheduler::GridEngine,

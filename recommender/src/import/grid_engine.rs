@@ -74,7 +74,8 @@ impl Record<'_> {
 
     fn requested(&self, name: &str) -> Option<&str> {
         let hard = self.category.split(" -soft ").next()?;
-        hard.split([' ', ',']).find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
+        hard.split([' ', ','])
+            .find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
     }
 
     /// execd multiplies by the slots, however the site books.
@@ -84,8 +85,10 @@ impl Record<'_> {
 
     /// A kill for time and one for memory have the same codes.
     fn outcome(&self) -> Outcome {
-        let was_over =
-            |name| self.limit(name).is_some_and(|limit| self.peak() >= limit.scaled(0.95));
+        let was_over = |name| {
+            self.limit(name)
+                .is_some_and(|limit| self.peak() >= limit.scaled(0.95))
+        };
         let was_late = self
             .requested("h_rt")
             .and_then(|limit| limit.parse().ok())

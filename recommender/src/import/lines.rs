@@ -24,7 +24,11 @@ pub(super) struct Lines<R> {
 
 impl<'a, R: BufRead + 'a> Lines<R> {
     pub(super) fn new(reader: R) -> Self {
-        Self { reader: Some(reader), number: 0, has_comments: false }
+        Self {
+            reader: Some(reader),
+            number: 0,
+            has_comments: false,
+        }
     }
 
     pub(super) fn skip_lines(&mut self, count: usize) {
@@ -32,7 +36,10 @@ impl<'a, R: BufRead + 'a> Lines<R> {
     }
 
     pub(super) fn without_comments(self) -> Self {
-        Self { has_comments: true, ..self }
+        Self {
+            has_comments: true,
+            ..self
+        }
     }
 
     /// For a format with one record on each line.
@@ -46,17 +53,25 @@ impl<'a, R: BufRead + 'a> Lines<R> {
     }
 
     pub(super) fn through(self, mut reader: impl LineReader + 'a) -> Rows<'a> {
-        Box::new(self.map(Some).chain([None]).flat_map(move |line| match line {
-            Some(Ok(line)) => reader.take(line),
-            Some(Err(bad)) => vec![bad],
-            None => reader.finish(),
-        }))
+        Box::new(
+            self.map(Some)
+                .chain([None])
+                .flat_map(move |line| match line {
+                    Some(Ok(line)) => reader.take(line),
+                    Some(Err(bad)) => vec![bad],
+                    None => reader.finish(),
+                }),
+        )
     }
 
     fn read(&mut self) -> Option<Result<String, String>> {
         let (mut reader, mut line) = (self.reader.take()?, Vec::new());
         self.number += 1;
-        match reader.by_ref().take(MAX_LINE.0).read_until(b'\n', &mut line) {
+        match reader
+            .by_ref()
+            .take(MAX_LINE.0)
+            .read_until(b'\n', &mut line)
+        {
             Ok(0) => None,
             Ok(length) if length as u64 == MAX_LINE.0 => {
                 let goes_on = line.ends_with(b"\n") || reader.skip_until(b'\n').is_ok();
@@ -65,7 +80,9 @@ impl<'a, R: BufRead + 'a> Lines<R> {
             }
             Ok(_) => {
                 self.reader = Some(reader);
-                Some(Ok(String::from_utf8_lossy(&line).trim_matches([' ', '\r', '\n']).into()))
+                Some(Ok(String::from_utf8_lossy(&line)
+                    .trim_matches([' ', '\r', '\n'])
+                    .into()))
             }
             Err(error) => Some(Err(format!("{error}, so the rest is left"))),
         }
@@ -80,8 +97,18 @@ impl<R: BufRead> Iterator for Lines<R> {
             match self.read()? {
                 Ok(text)
                     if text.trim().is_empty() || (self.has_comments && text.starts_with('#')) => {}
-                Ok(text) => return Some(Ok(Line { number: self.number, text })),
-                Err(why) => return Some(Err(Row::Bad { line: self.number, why })),
+                Ok(text) => {
+                    return Some(Ok(Line {
+                        number: self.number,
+                        text,
+                    }));
+                }
+                Err(why) => {
+                    return Some(Err(Row::Bad {
+                        line: self.number,
+                        why,
+                    }));
+                }
             }
         }
     }

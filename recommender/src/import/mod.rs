@@ -44,7 +44,10 @@ pub(crate) enum Row {
 impl Row {
     fn of(line: u64, read: Result<Option<Profile>, String>) -> Self {
         match read {
-            Ok(Some(profile)) => Self::Run { line, profile: Box::new(profile) },
+            Ok(Some(profile)) => Self::Run {
+                line,
+                profile: Box::new(profile),
+            },
             Ok(None) => Self::NoRun,
             Err(why) => Self::Bad { line, why },
         }
@@ -74,7 +77,10 @@ impl Format {
             (trace::is_header, Self::Trace),
             (nextflow::is_header, Self::Nextflow),
         ];
-        tests.into_iter().find(|(test, _)| test(line.trim())).map(|(_, format)| format)
+        tests
+            .into_iter()
+            .find(|(test, _)| test(line.trim()))
+            .map(|(_, format)| format)
     }
 }
 
@@ -124,10 +130,12 @@ impl<'a> Source<'a> {
                 .each(move |text| accounting::read(text, defaults.scope)),
             Format::Qacct => self.lines.through(qacct::Reader::new(defaults)),
             Format::Sacct => self.lines.through(sacct::Reader::new(defaults)),
-            Format::Trace => self.lines.through(table::Reader::new(&trace::KIND, defaults.scope)),
-            Format::Nextflow => {
-                self.lines.through(table::Reader::new(&nextflow::KIND, defaults.scope))
-            }
+            Format::Trace => self
+                .lines
+                .through(table::Reader::new(&trace::KIND, defaults.scope)),
+            Format::Nextflow => self
+                .lines
+                .through(table::Reader::new(&nextflow::KIND, defaults.scope)),
         }
     }
 }
@@ -144,12 +152,17 @@ fn number<T: std::str::FromStr>(field: &str, text: &str) -> Result<T, String> {
 }
 
 fn unreadable(field: &str, text: &str) -> String {
-    format!("cannot read {:?} as {field}", text.chars().take(40).collect::<String>())
+    format!(
+        "cannot read {:?} as {field}",
+        text.chars().take(40).collect::<String>()
+    )
 }
 
 /// Schedulers print the local time, with no zone.
 fn local_time(field: &str, text: &str, forms: &[&str]) -> Result<jiff::Timestamp, String> {
-    let time = forms.iter().find_map(|form| jiff::civil::DateTime::strptime(form, text).ok());
+    let time = forms
+        .iter()
+        .find_map(|form| jiff::civil::DateTime::strptime(form, text).ok());
     time.and_then(|time| jiff::tz::TimeZone::system().to_timestamp(time).ok())
         .ok_or_else(|| unreadable(field, text))
 }

@@ -7,7 +7,11 @@ use snugfit_proto::{Bytes, ClusterTask, Profile, Scheduler};
 use super::{Defaults, Line, LineReader, Row, grid_engine::Record, local_time, number, unreadable};
 
 /// Those of Son of Grid Engine, of Univa's and of Open Cluster Scheduler.
-const TIMES: [&str; 3] = ["%a %b %e %H:%M:%S %Y", "%m/%d/%Y %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f"];
+const TIMES: [&str; 3] = [
+    "%a %b %e %H:%M:%S %Y",
+    "%m/%d/%Y %H:%M:%S%.f",
+    "%Y-%m-%d %H:%M:%S%.f",
+];
 const KEYS: [&str; 16] = [
     "qname",
     "owner",
@@ -28,7 +32,10 @@ const KEYS: [&str; 16] = [
 ];
 
 pub(super) fn starts_here(line: &str) -> bool {
-    matches!(line.split_whitespace().collect::<Vec<_>>()[..], ["qname", _])
+    matches!(
+        line.split_whitespace().collect::<Vec<_>>()[..],
+        ["qname", _]
+    )
 }
 
 pub(super) struct Reader<'a> {
@@ -39,7 +46,11 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(defaults: Defaults<'a>) -> Self {
-        Self { scope: defaults.scope, first_line: 0, block: BTreeMap::new() }
+        Self {
+            scope: defaults.scope,
+            first_line: 0,
+            block: BTreeMap::new(),
+        }
     }
 
     fn read(&self) -> Result<Option<Profile>, String> {
@@ -83,10 +94,18 @@ impl<'a> Reader<'a> {
 
 impl LineReader for Reader<'_> {
     fn take(&mut self, line: Line) -> Vec<Row> {
-        let (key, value) = line.text.split_once(char::is_whitespace).unwrap_or((&line.text, ""));
-        let Some(key) = KEYS.into_iter().find(|known| *known == key) else { return Vec::new() };
-        let ended =
-            if key == "qname" || self.block.contains_key(key) { self.finish() } else { Vec::new() };
+        let (key, value) = line
+            .text
+            .split_once(char::is_whitespace)
+            .unwrap_or((&line.text, ""));
+        let Some(key) = KEYS.into_iter().find(|known| *known == key) else {
+            return Vec::new();
+        };
+        let ended = if key == "qname" || self.block.contains_key(key) {
+            self.finish()
+        } else {
+            Vec::new()
+        };
         if self.block.is_empty() {
             self.first_line = line.number;
         }
@@ -103,14 +122,26 @@ impl LineReader for Reader<'_> {
 
 /// The figure is in KiB, and Son of Grid Engine labels it as if it were bytes: 801 MiB is `801.113KB`.
 fn largest_process(text: &str) -> Result<Bytes, String> {
-    size("ru_maxrss", text, if text.ends_with(['K', 'M', 'G', 'T']) { 1 } else { 1024 })
+    size(
+        "ru_maxrss",
+        text,
+        if text.ends_with(['K', 'M', 'G', 'T']) {
+            1
+        } else {
+            1024
+        },
+    )
 }
 
 fn size(field: &str, text: &str, unit: u64) -> Result<Bytes, String> {
     let count = text.trim_end_matches('B');
-    let power =
-        count.chars().last().and_then(|letter| "KMGT".find(letter)).map_or(0, |index| index + 1);
-    let count: f64 =
-        count[..count.len() - power.min(1)].parse().map_err(|_| unreadable(field, text))?;
+    let power = count
+        .chars()
+        .last()
+        .and_then(|letter| "KMGT".find(letter))
+        .map_or(0, |index| index + 1);
+    let count: f64 = count[..count.len() - power.min(1)]
+        .parse()
+        .map_err(|_| unreadable(field, text))?;
     Ok(Bytes(unit << (10 * power)).scaled(count))
 }

@@ -29,12 +29,20 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(defaults: Defaults<'a>) -> Self {
-        Self { defaults, titles: None, job: None, spoilt: None }
+        Self {
+            defaults,
+            titles: None,
+            job: None,
+            spoilt: None,
+        }
     }
 
     fn take_header(&mut self, line: &Line) -> Vec<Row> {
-        let mut titles: Vec<_> =
-            line.text.split('|').map(|title| title.trim().to_ascii_lowercase()).collect();
+        let mut titles: Vec<_> = line
+            .text
+            .split('|')
+            .map(|title| title.trim().to_ascii_lowercase())
+            .collect();
         if !titles.iter().any(|title| title == "jobid") {
             titles
                 .iter_mut()
@@ -75,7 +83,8 @@ impl<'a> Reader<'a> {
             Some((job, _)) if self.spoilt.as_deref() == Some(job) => {}
             Some((job, step)) => {
                 let own = self.job.as_mut().filter(|own| own.id == job);
-                own.ok_or("this step does not follow its job's row")?.add_step(step, &cells)?;
+                own.ok_or("this step does not follow its job's row")?
+                    .add_step(step, &cells)?;
             }
             None => {
                 let next = Job::read(line.number, &cells, self.defaults);
@@ -84,7 +93,10 @@ impl<'a> Reader<'a> {
                     Ok(job) => self.job = Some(job),
                     Err(why) => {
                         self.spoilt = Some(id);
-                        rows.push(Row::Bad { line: line.number, why });
+                        rows.push(Row::Bad {
+                            line: line.number,
+                            why,
+                        });
                     }
                 }
                 return Ok(rows);
@@ -111,31 +123,57 @@ impl LineReader for Reader<'_> {
         self.take_row(&line).unwrap_or_else(|why| {
             // It may have been this job's largest step.
             self.job.iter_mut().for_each(Job::doubt);
-            vec![Row::Bad { line: line.number, why }]
+            vec![Row::Bad {
+                line: line.number,
+                why,
+            }]
         })
     }
 
     fn finish(&mut self) -> Vec<Row> {
-        self.job.take().map(|job| Row::of(job.line, Ok(job.into_profile()))).into_iter().collect()
+        self.job
+            .take()
+            .map(|job| Row::of(job.line, Ok(job.into_profile())))
+            .into_iter()
+            .collect()
     }
 }
 
 /// Cells beyond the header's go to the job's name, as far as that leaves a state in its column.
 fn cells<'a>(titles: &'a [String], line: &str) -> Result<Cells<'a>, String> {
     let parts: Vec<_> = line.split('|').collect();
-    let mismatch = || format!("it has {} columns, and the header {}", parts.len(), titles.len());
+    let mismatch = || {
+        format!(
+            "it has {} columns, and the header {}",
+            parts.len(),
+            titles.len()
+        )
+    };
     let extra = parts.len().checked_sub(titles.len()).ok_or_else(mismatch)?;
-    let position = |name| titles.iter().position(|title| title == name).unwrap_or_default();
+    let position = |name| {
+        titles
+            .iter()
+            .position(|title| title == name)
+            .unwrap_or_default()
+    };
     let (name, state) = (position("jobname"), position("state"));
     let is_state = |text: &str| {
-        text.len() > 5 && text.bytes().take(6).all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+        text.len() > 5
+            && text
+                .bytes()
+                .take(6)
+                .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
     };
     let in_name = if state > name {
-        (0..=extra).find(|taken| is_state(parts[state + taken])).unwrap_or(0)
+        (0..=extra)
+            .find(|taken| is_state(parts[state + taken]))
+            .unwrap_or(0)
     } else {
         extra
     };
-    let other_text = titles.iter().rposition(|title| FREE_TEXT[1..].contains(&&**title));
+    let other_text = titles
+        .iter()
+        .rposition(|title| FREE_TEXT[1..].contains(&&**title));
     let is_ambiguous = match other_text {
         Some(other) => extra > 0 && (other < name || state < name),
         None => in_name < extra,

@@ -18,7 +18,10 @@ pub(super) struct Cells<'a>(pub(super) BTreeMap<&'a str, String>);
 impl Cells<'_> {
     /// An empty cell means unknown, not zero.
     pub(super) fn text(&self, title: &str) -> Option<&str> {
-        self.0.get(title).map(|text| text.trim()).filter(|text| !text.is_empty())
+        self.0
+            .get(title)
+            .map(|text| text.trim())
+            .filter(|text| !text.is_empty())
     }
 
     fn parsed<T>(
@@ -26,24 +29,37 @@ impl Cells<'_> {
         title: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<T>, String> {
-        self.text(title).map(|text| parse(text).ok_or_else(|| unreadable(title, text))).transpose()
+        self.text(title)
+            .map(|text| parse(text).ok_or_else(|| unreadable(title, text)))
+            .transpose()
     }
 
     /// From a list such as `cpu=6,mem=852M,node=1`.
     fn resource(&self, titles: &[&str], name: &str) -> Option<&str> {
-        let mut items =
-            titles.iter().filter_map(|title| self.text(title)).flat_map(|list| list.split(','));
+        let mut items = titles
+            .iter()
+            .filter_map(|title| self.text(title))
+            .flat_map(|list| list.split(','));
         items.find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
     }
 
     /// Large counts are printed as `1K`.
     fn count(&self, titles: &[&str], resource: &str) -> Option<u32> {
         let text = titles.iter().find_map(|title| self.text(title));
-        u32::try_from(size(text.or(self.resource(&["alloctres", "reqtres"], resource))?, 1)?.0).ok()
+        u32::try_from(
+            size(
+                text.or(self.resource(&["alloctres", "reqtres"], resource))?,
+                1,
+            )?
+            .0,
+        )
+        .ok()
     }
 
     fn time(&self, title: &str) -> Result<Option<Timestamp>, String> {
-        let text = self.text(title).filter(|text| !["Unknown", "None"].contains(text));
+        let text = self
+            .text(title)
+            .filter(|text| !["Unknown", "None"].contains(text));
         let from_epoch = |text: &str| Timestamp::from_second(text.parse().ok()?).ok();
         text.map(|text| {
             from_epoch(text).map_or_else(|| local_time(title, text, &["%Y-%m-%dT%H:%M:%S"]), Ok)
@@ -137,25 +153,35 @@ impl Job {
         defaults: Defaults<'_>,
     ) -> Result<Profile, String> {
         let id = cells.text("jobid").unwrap_or_default();
-        let (job, index) = id.split_once('_').map_or((id, None), |(job, index)| (job, Some(index)));
+        let (job, index) = id
+            .split_once('_')
+            .map_or((id, None), |(job, index)| (job, Some(index)));
         // A part of a heterogeneous job has the number after its leader's.
         let (leader, offset) = job.split_once('+').unwrap_or((job, "0"));
         let task = ClusterTask {
             scheduler: Scheduler::Slurm,
             job: number::<u64>("a job's number", leader)?
                 .saturating_add(number("a job's number", offset)?),
-            array_index: index.map(|index| number("a task's number", index)).transpose()?,
+            array_index: index
+                .map(|index| number("a task's number", index))
+                .transpose()?,
             submitted_at_s: None,
             name: cells.text("jobname").unwrap_or("unnamed").into(),
             owner: cells.text("user").unwrap_or(defaults.user).into(),
         };
-        let (started_at, elapsed) =
-            (cells.time("start")?.unwrap_or_default(), cells.elapsed()?.unwrap_or_default());
+        let (started_at, elapsed) = (
+            cells.time("start")?.unwrap_or_default(),
+            cells.elapsed()?.unwrap_or_default(),
+        );
         let duration = Millis::from(elapsed);
         let exit_code = cells.parsed("exitcode", |text| {
             let (status, signal) = text.split_once(':')?;
             let (status, signal): (u8, u8) = (status.parse().ok()?, signal.parse().ok()?);
-            Some(if signal > 0 { 128 + i32::from(signal) } else { status.into() })
+            Some(if signal > 0 {
+                128 + i32::from(signal)
+            } else {
+                status.into()
+            })
         });
         let mut profile = Profile {
             source: Source::Import,
@@ -198,14 +224,17 @@ impl Job {
     }
 
     pub(super) fn add_step(&mut self, name: &str, cells: &Cells<'_>) -> Result<(), String> {
-        let Some(profile) = &mut self.profile else { return Ok(()) };
+        let Some(profile) = &mut self.profile else {
+            return Ok(());
+        };
         self.has_step_rows = true;
         self.was_killed |= was_killed(cells);
         if cells.state() == "OUT_OF_MEMORY" {
             profile.outcome = Outcome::OutOfMemory;
         }
-        let largest_task =
-            cells.parsed("maxrss", |text| size(text, 1))?.filter(|&size| size > Bytes(0));
+        let largest_task = cells
+            .parsed("maxrss", |text| size(text, 1))?
+            .filter(|&size| size > Bytes(0));
         let all_tasks = cells
             .resource(&["tresusageintot"], "mem")
             .and_then(|text| size(text, 1))
@@ -261,51 +290,73 @@ impl Job {
 }
 
 fn was_killed(cells: &Cells<'_>) -> bool {
-    cells.text("exitcode").map_or(cells.state() == "CANCELLED", |code| code.ends_with(":9"))
+    cells
+        .text("exitcode")
+        .map_or(cells.state() == "CANCELLED", |code| code.ends_with(":9"))
 }
 
 /// The most that steps can have held together, and whether that is sure. Slurm gives no such figure.
 fn at_once(mut steps: Vec<&Step>, job_s: f64) -> (Bytes, bool) {
-    let timed: Option<Vec<_>> =
-        steps.iter().map(|step| Some((step.start?.as_second(), step))).collect();
+    let timed: Option<Vec<_>> = steps
+        .iter()
+        .map(|step| Some((step.start?.as_second(), step)))
+        .collect();
     if let Some(timed) = timed {
         let events = timed.into_iter().flat_map(|(start, step)| {
             [
                 (start, true, step.peak),
-                (start.saturating_add((step.elapsed_s as i64).max(1)), false, step.peak),
+                (
+                    start.saturating_add((step.elapsed_s as i64).max(1)),
+                    false,
+                    step.peak,
+                ),
             ]
         });
         let mut events: Vec<_> = events.collect();
         events.sort();
-        let levels = events.into_iter().scan(Bytes(0), |held, (_, starts, peak)| {
-            *held = if starts { *held + peak } else { *held - peak };
-            Some(*held)
-        });
+        let levels = events
+            .into_iter()
+            .scan(Bytes(0), |held, (_, starts, peak)| {
+                *held = if starts { *held + peak } else { *held - peak };
+                Some(*held)
+            });
         return (levels.max().unwrap_or_default(), true);
     }
     let overlapping = (steps.iter().map(|step| step.elapsed_s).sum::<f64>() / job_s.max(1.0))
         .ceil()
         .max(1.0) as usize;
     steps.sort_by_key(|step| std::cmp::Reverse(step.peak));
-    (steps.iter().take(overlapping).map(|step| step.peak).sum(), overlapping >= steps.len())
+    (
+        steps.iter().take(overlapping).map(|step| step.peak).sum(),
+        overlapping >= steps.len(),
+    )
 }
 
 /// `bare` is the unit of a number that has none.
 fn size(text: &str, bare: u64) -> Option<Bytes> {
-    let power = text.chars().last().and_then(|letter| "KMGTP".find(letter.to_ascii_uppercase()));
-    let (count, unit) =
-        power.map_or((text, bare), |power| (&text[..text.len() - 1], 1024 << (10 * power)));
+    let power = text
+        .chars()
+        .last()
+        .and_then(|letter| "KMGTP".find(letter.to_ascii_uppercase()));
+    let (count, unit) = power.map_or((text, bare), |power| {
+        (&text[..text.len() - 1], 1024 << (10 * power))
+    });
     Some(
-        Bytes(unit)
-            .scaled(count.parse().ok().filter(|count: &f64| count.is_finite() && *count >= 0.0)?),
+        Bytes(unit).scaled(
+            count
+                .parse()
+                .ok()
+                .filter(|count: &f64| count.is_finite() && *count >= 0.0)?,
+        ),
     )
 }
 
 /// Of `[DAYS-][HH:]MM:SS[.mmm]`.
 fn seconds(text: &str) -> Option<f64> {
     let (days, clock) = text.split_once('-').unwrap_or(("0", text));
-    let within_day =
-        clock.split(':').try_fold(0.0, |sum, part| Some(sum * 60.0 + part.parse::<f64>().ok()?))?;
+    let within_day = clock.split(':').try_fold(0.0, |sum, part| {
+        Some(sum * 60.0 + part.parse::<f64>().ok()?)
+    })?;
     Some(days.parse::<f64>().ok()? * 86_400.0 + within_day)
         .filter(|time| time.is_finite() && *time >= 0.0)
 }

@@ -11,8 +11,9 @@ use super::{LEAST_PLAUSIBLE_PEAK, Line, LineReader, Row, unreadable};
 
 const SEPARATORS: [u8; 4] = *b"\t;,|";
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
-const DAYS: [&str; 7] =
-    ["%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y-%m-%d", "%d-%b-%Y", "%d %b %Y"];
+const DAYS: [&str; 7] = [
+    "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y-%m-%d", "%d-%b-%Y", "%d %b %Y",
+];
 
 /// What one kind of table holds.
 pub(super) struct Kind {
@@ -34,9 +35,15 @@ impl Header {
     fn of(line: &str) -> Self {
         let count = |separator: &u8| line.bytes().filter(|byte| byte == separator).count();
         let separator = SEPARATORS.into_iter().max_by_key(count).unwrap_or(b',');
-        let title =
-            |text: &str| text.trim_matches([' ', '"']).to_lowercase().replace([' ', '-'], "_");
-        Self { titles: line.split(char::from(separator)).map(title).collect(), separator }
+        let title = |text: &str| {
+            text.trim_matches([' ', '"'])
+                .to_lowercase()
+                .replace([' ', '-'], "_")
+        };
+        Self {
+            titles: line.split(char::from(separator)).map(title).collect(),
+            separator,
+        }
     }
 
     fn has(&self, title: &str) -> bool {
@@ -74,10 +81,18 @@ impl<'a> Reader<'a> {
 
     fn take_header(&mut self, line: &str) -> Result<(), String> {
         let header = Header::of(line);
-        let lacking =
-            self.kind.needs.iter().find(|group| !group.iter().any(|title| header.has(title)));
-        let lacking = lacking
-            .map(|group| format!("it has no column {}; {}", group.join(" or "), self.kind.remedy));
+        let lacking = self
+            .kind
+            .needs
+            .iter()
+            .find(|group| !group.iter().any(|title| header.has(title)));
+        let lacking = lacking.map(|group| {
+            format!(
+                "it has no column {}; {}",
+                group.join(" or "),
+                self.kind.remedy
+            )
+        });
         let is_repeated =
             |title: &&str| header.titles.iter().filter(|own| own == title).count() > 1;
         let repeated = self.kind.needs.concat().into_iter().find(is_repeated);
@@ -94,9 +109,15 @@ impl<'a> Reader<'a> {
             Some(cells) if cells.iter().all(String::is_empty) => return None,
             Some(cells)
                 if cells.len() < header.titles.len()
-                    || cells[header.titles.len()..].iter().any(|extra| !extra.is_empty()) =>
+                    || cells[header.titles.len()..]
+                        .iter()
+                        .any(|extra| !extra.is_empty()) =>
             {
-                Err(format!("it has {} cells, and the header {}", cells.len(), header.titles.len()))
+                Err(format!(
+                    "it has {} cells, and the header {}",
+                    cells.len(),
+                    header.titles.len()
+                ))
             }
             Some(cells) => {
                 (self.kind.read)(&Cells { header, cells }, self.scope).and_then(|run| match run {
@@ -108,18 +129,32 @@ impl<'a> Reader<'a> {
             }
             None => Err("a quote is not closed on this line".into()),
         };
-        Some(Row::of(line.number, read.map(|run| run.map(|run| self.identified(run)))))
+        Some(Row::of(
+            line.number,
+            read.map(|run| run.map(|run| self.identified(run))),
+        ))
     }
 
     /// Equal rows are different tasks, and are the same ones when the file is imported again.
     fn identified(&mut self, mut run: Profile) -> Profile {
         if run.id.is_empty() {
-            let Profile { workload, job_id, task_id, started_at, duration, memory, .. } = &run;
+            let Profile {
+                workload,
+                job_id,
+                task_id,
+                started_at,
+                duration,
+                memory,
+                ..
+            } = &run;
             let content =
                 serde_json::json!([workload, job_id, task_id, started_at, duration, memory.peak]);
             let digest = digest(&content.to_string());
-            let occurrence =
-                self.occurrences.entry(digest).and_modify(|count| *count += 1).or_default();
+            let occurrence = self
+                .occurrences
+                .entry(digest)
+                .and_modify(|count| *count += 1)
+                .or_default();
             // The time comes first, so that ids append in order.
             run.id = ProfileId::fit(&format!(
                 "row/{:013}/{}/{occurrence}",
@@ -139,8 +174,16 @@ impl LineReader for Reader<'_> {
             || (!line.text.contains(|c: char| c.is_ascii_digit())
                 && is_header_with(line.text.trim_start_matches('\u{feff}'), &starts))
         {
-            let refusal = self.take_header(line.text.trim_start_matches('\u{feff}')).err();
-            return refusal.map(|why| Row::Bad { line: line.number, why }).into_iter().collect();
+            let refusal = self
+                .take_header(line.text.trim_start_matches('\u{feff}'))
+                .err();
+            return refusal
+                .map(|why| Row::Bad {
+                    line: line.number,
+                    why,
+                })
+                .into_iter()
+                .collect();
         }
         let row = self.take_row(&line);
         let is_tiny = matches!(&row, Some(Row::Run { profile, .. }) if profile.memory.peak.is_some_and(|peak| peak < LEAST_PLAUSIBLE_PEAK));
@@ -188,10 +231,13 @@ impl Cells<'_> {
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<T>, String> {
         let is_missing = |text: &&str| {
-            ["na", "n/a", "nan", "null"].iter().any(|word| text.eq_ignore_ascii_case(word))
+            ["na", "n/a", "nan", "null"]
+                .iter()
+                .any(|word| text.eq_ignore_ascii_case(word))
         };
         let text = self.text(title).filter(|text| !is_missing(text));
-        text.map(|text| parse(text).ok_or_else(|| unreadable(title, text))).transpose()
+        text.map(|text| parse(text).ok_or_else(|| unreadable(title, text)))
+            .transpose()
     }
 
     pub(super) fn number(&self, title: &str) -> Result<Option<f64>, String> {
@@ -213,16 +259,24 @@ impl Cells<'_> {
             (1, 1..) if text.rfind(',') > text.rfind('.') => '.',
             _ => ',',
         };
-        let plain = text.replace([grouping, ' ', '\u{a0}', '\u{202f}', '\''], "").replace(',', ".");
-        plain.parse().ok().filter(|number: &f64| (0.0..1e18).contains(number))
+        let plain = text
+            .replace([grouping, ' ', '\u{a0}', '\u{202f}', '\''], "")
+            .replace(',', ".");
+        plain
+            .parse()
+            .ok()
+            .filter(|number: &f64| (0.0..1e18).contains(number))
     }
 
     /// With no offset, it is local. A bare number counts from 1970.
     pub(super) fn time(&self, title: &str) -> Result<Option<Timestamp>, String> {
-        let Some(text) = self.text(title) else { return Ok(None) };
+        let Some(text) = self.text(title) else {
+            return Ok(None);
+        };
         let local = |time: DateTime| TimeZone::system().to_timestamp(time).ok();
-        let time = if let Some(count) =
-            self.decimal(text).filter(|&count| count > 1e8 && !text.contains(' '))
+        let time = if let Some(count) = self
+            .decimal(text)
+            .filter(|&count| count > 1e8 && !text.contains(' '))
         {
             Timestamp::from_millisecond(if count > 1e11 { count } else { count * 1000.0 } as i64)
                 .ok()

@@ -17,10 +17,18 @@ pub(super) fn is_header(line: &str) -> bool {
 
 fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, String> {
     // `export` puts an apostrophe before what a spreadsheet would run.
-    let text = |title| cells.text(title).map(|text| text.strip_prefix('\'').unwrap_or(text));
+    let text = |title| {
+        cells
+            .text(title)
+            .map(|text| text.strip_prefix('\'').unwrap_or(text))
+    };
     let size =
         |title| Ok::<_, String>(cells.number(title)?.map(|bytes| Bytes(bytes.ceil() as u64)));
-    let title = if cells.text("outcome").is_some() { "outcome" } else { "status" };
+    let title = if cells.text("outcome").is_some() {
+        "outcome"
+    } else {
+        "status"
+    };
     let outcome = cells
         .parsed(title, outcome)
         .map_err(|why| why + "; write succeeded, failed or out_of_memory")?;
@@ -38,7 +46,10 @@ fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, Strin
         task_id: text("task_id").map(Name::fit),
         started_at,
         updated_at: started_at,
-        duration: cells.number("duration_s")?.ok_or("its duration_s is empty")?.into(),
+        duration: cells
+            .number("duration_s")?
+            .ok_or("its duration_s is empty")?
+            .into(),
         outcome: outcome.unwrap_or(if exit_code.unwrap_or(0) == 0 {
             Outcome::Succeeded
         } else {
@@ -48,9 +59,15 @@ fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, Strin
         input: size("input_bytes")?,
         memory: MemoryUse {
             peak: size("peak_memory_bytes")?,
-            peak_basis: cells.parsed("peak_basis", word)?.unwrap_or(PeakBasis::SummedRss),
-            peak_is_lower_bound: cells.parsed("peak_is_lower_bound", flag)?.unwrap_or_default(),
-            peak_may_be_missed: cells.parsed("peak_may_be_missed", flag)?.unwrap_or_default(),
+            peak_basis: cells
+                .parsed("peak_basis", word)?
+                .unwrap_or(PeakBasis::SummedRss),
+            peak_is_lower_bound: cells
+                .parsed("peak_is_lower_bound", flag)?
+                .unwrap_or_default(),
+            peak_may_be_missed: cells
+                .parsed("peak_may_be_missed", flag)?
+                .unwrap_or_default(),
             ..MemoryUse::default()
         },
         ..Profile::default()

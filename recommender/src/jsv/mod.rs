@@ -17,8 +17,9 @@ use self::verdict::Correction;
 
 /// A longer line is passed over, and its job accepted.
 const MAX_LINE_BYTES: u64 = 1 << 20;
-const KEPT: [&str; 10] =
-    ["CONTEXT", "CLIENT", "USER", "CMDNAME", "N", "b", "l_hard", "pe_name", "pe_min", "pe_max"];
+const KEPT: [&str; 10] = [
+    "CONTEXT", "CLIENT", "USER", "CMDNAME", "N", "b", "l_hard", "pe_name", "pe_min", "pe_max",
+];
 
 #[derive(Clone, Default)]
 struct Submission {
@@ -41,7 +42,11 @@ impl Verifier {
         let (mut job, mut worker) = (Submission::default(), None);
         loop {
             let mut bytes = Vec::new();
-            match input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? as u64 {
+            match input
+                .by_ref()
+                .take(MAX_LINE_BYTES)
+                .read_until(b'\n', &mut bytes)? as u64
+            {
                 0 => return Ok(()),
                 MAX_LINE_BYTES if !bytes.ends_with(b"\n") => {
                     input.skip_until(b'\n')?;
@@ -59,7 +64,8 @@ impl Verifier {
                 ["PARAM", name, value] => {
                     let kept = KEPT.into_iter().find(|kept| *kept == name);
                     job.is_garbled |= kept.is_some() && value.contains(char::REPLACEMENT_CHARACTER);
-                    job.parameters.extend(kept.map(|name| (name, value.to_owned())));
+                    job.parameters
+                        .extend(kept.map(|name| (name, value.to_owned())));
                 }
                 ["ENV", "ADD", variable] => {
                     let name = variable
@@ -68,7 +74,8 @@ impl Verifier {
                     job.workload = name.map(String::from).or(job.workload);
                 }
                 ["BEGIN"] => output.write_all(
-                    self.answer(self.correct(std::mem::take(&mut job), &mut worker)).as_bytes(),
+                    self.answer(self.correct(std::mem::take(&mut job), &mut worker))
+                        .as_bytes(),
                 )?,
                 ["QUIT"] => return Ok(()),
                 _ => {}
@@ -88,12 +95,19 @@ impl Verifier {
         let work =
             move || drop(sender.send(verdict::correction(&job, &snapshot, scope.as_deref())));
         let worker = thread::Builder::new().spawn(work).ok()?;
-        receiver.recv_timeout(self.patience).inspect_err(|_| *stuck = Some(worker)).ok()?
+        receiver
+            .recv_timeout(self.patience)
+            .inspect_err(|_| *stuck = Some(worker))
+            .ok()?
     }
 
     fn answer(&self, correction: Option<Correction>) -> String {
         match correction {
-            Some(Correction { resources, summary, lowers_only: true }) if self.applies => {
+            Some(Correction {
+                resources,
+                summary,
+                lowers_only: true,
+            }) if self.applies => {
                 format!(
                     "PARAM l_hard {resources}\nLOG INFO snugfit has set {summary}\nRESULT STATE CORRECT\n"
                 )

@@ -40,7 +40,12 @@ pub(crate) struct Header {
 
 impl Header {
     pub(crate) fn new(consumable: Option<Consumable>, site: Vec<String>) -> Self {
-        Self { schema: SCHEMA, made_at: Timestamp::now(), consumable, site }
+        Self {
+            schema: SCHEMA,
+            made_at: Timestamp::now(),
+            consumable,
+            site,
+        }
     }
 }
 
@@ -57,7 +62,8 @@ pub(crate) struct Entry {
 impl Entry {
     /// `None` if the runs leave any doubt.
     pub(crate) fn of(runs: &[Profile]) -> Option<Self> {
-        runs.iter().find(|run| run.platform.as_str() == Scheduler::GridEngine.platform())?;
+        runs.iter()
+            .find(|run| run.platform.as_str() == Scheduler::GridEngine.platform())?;
         let sizing = Sizing::of(runs, &MEASURES, Goal::default());
         let sure = sizing.memory.iter().chain(&sizing.other_memory);
         let sure = sure.filter(|own| own.target.may_lower && own.whole_runs >= LEAST_RUNS);
@@ -105,13 +111,23 @@ pub(super) fn look_up(path: &Path, workload: &Workload) -> Option<(Header, Entry
     while low < high {
         let middle = low.midpoint(high);
         let line = first_line_from(middle)?;
-        if line.is_empty() || line >= key { high = middle } else { low = middle + 1 }
+        if line.is_empty() || line >= key {
+            high = middle
+        } else {
+            low = middle + 1
+        }
     }
     let line = first_line_from(low)?;
-    Some((header, serde_json::from_slice(line.strip_prefix(&key[..])?.strip_suffix(b"]\n")?).ok()?))
+    Some((
+        header,
+        serde_json::from_slice(line.strip_prefix(&key[..])?.strip_suffix(b"]\n")?).ok()?,
+    ))
 }
 
 fn read_line(file: &mut impl BufRead) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    file.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok().map(|_| line)
+    file.take(MAX_LINE_BYTES)
+        .read_until(b'\n', &mut line)
+        .ok()
+        .map(|_| line)
 }

@@ -55,10 +55,21 @@ pub(super) fn correction(
         .enumerate()
         .map(file)
         .collect();
-    let wishes = Wishes { consumable: header.consumable, seen: entry.booked, ..Wishes::default() };
-    let situation = Situation { wishes: &wishes, catalog: &Catalog::new(Imported::default()) };
-    let (_, unit) =
-        platform::read(&files, situation).into_iter().next()?.ok()?.into_iter().next()?;
+    let wishes = Wishes {
+        consumable: header.consumable,
+        seen: entry.booked,
+        ..Wishes::default()
+    };
+    let situation = Situation {
+        wishes: &wishes,
+        catalog: &Catalog::new(Imported::default()),
+    };
+    let (_, unit) = platform::read(&files, situation)
+        .into_iter()
+        .next()?
+        .ok()?
+        .into_iter()
+        .next()?;
     let booking = unit.request().booking()?;
 
     // Whoever asks for more than any run had may know of a larger input.
@@ -69,11 +80,23 @@ pub(super) fn correction(
         return None;
     }
     let target = |&(measure, size): &(_, Bytes)| {
-        (measure, Target { least: size, ample: size, may_lower: true })
+        (
+            measure,
+            Target {
+                least: size,
+                ample: size,
+                may_lower: true,
+            },
+        )
     };
-    let needs = Needs { memory: entry.memory.iter().map(target).collect(), ..Needs::default() };
+    let needs = Needs {
+        memory: entry.memory.iter().map(target).collect(),
+        ..Needs::default()
+    };
     let advice = booking::decide(booking, Stated::default(), &needs);
-    let Decision::Change(change) = advice.decision else { return None };
+    let Decision::Change(change) = advice.decision else {
+        return None;
+    };
     let pairs = || {
         booking
             .amounts
@@ -90,7 +113,12 @@ pub(super) fn correction(
     let changes: Vec<_> = edits
         .iter()
         .filter_map(|edit| {
-            Some(format!("{}={} in place of {}", edit.path, edit.to, edit.from.as_ref()?))
+            Some(format!(
+                "{}={} in place of {}",
+                edit.path,
+                edit.to,
+                edit.from.as_ref()?
+            ))
         })
         .collect();
     Some(Correction {
@@ -125,7 +153,9 @@ impl Submission {
             );
         }
         let commands = self.commands().unwrap_or_default();
-        let commands = commands.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let commands = commands
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'));
         Some(commands.fold(script, |script, line| script + line + "\n"))
     }
 

@@ -16,7 +16,9 @@ pub(crate) struct Demand {
 impl Demand {
     /// How many such tasks fit in that much.
     pub(crate) fn times_within(self, memory: Bytes, cpus: MilliCpu) -> u32 {
-        let by_memory = (memory.0 / self.memory.0.max(1)).try_into().unwrap_or(u32::MAX);
+        let by_memory = (memory.0 / self.memory.0.max(1))
+            .try_into()
+            .unwrap_or(u32::MAX);
         (cpus.0 / self.cpu.0.max(1)).min(by_memory)
     }
 }
@@ -24,21 +26,30 @@ impl Demand {
 impl ops::Add for Demand {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        Self { memory: self.memory + other.memory, cpu: self.cpu + other.cpu }
+        Self {
+            memory: self.memory + other.memory,
+            cpu: self.cpu + other.cpu,
+        }
     }
 }
 
 impl ops::Sub for Demand {
     type Output = Self;
     fn sub(self, other: Self) -> Self {
-        Self { memory: self.memory - other.memory, cpu: self.cpu - other.cpu }
+        Self {
+            memory: self.memory - other.memory,
+            cpu: self.cpu - other.cpu,
+        }
     }
 }
 
 impl ops::Mul<u32> for Demand {
     type Output = Self;
     fn mul(self, tasks: u32) -> Self {
-        Self { memory: self.memory * tasks, cpu: self.cpu * tasks }
+        Self {
+            memory: self.memory * tasks,
+            cpu: self.cpu * tasks,
+        }
     }
 }
 
@@ -59,7 +70,10 @@ pub(crate) enum Concurrency {
 
 impl Concurrency {
     pub(crate) fn all_at_once(tasks: u32) -> Self {
-        Self::Waves { at_once: tasks.max(1), total: tasks.max(1) }
+        Self::Waves {
+            at_once: tasks.max(1),
+            total: tasks.max(1),
+        }
     }
 
     pub(crate) fn cap(self, tasks: u32) -> u32 {
@@ -109,7 +123,13 @@ impl Layout {
 
     /// What is added to the bill, since reserved machines are paid for in any case.
     pub(crate) fn extra_cost_per_task(&self, concurrency: Concurrency) -> Option<UsdPerHour> {
-        self.cost_beyond(self.machine.prepaid.as_ref().map_or(0, |paid| paid.machines), concurrency)
+        self.cost_beyond(
+            self.machine
+                .prepaid
+                .as_ref()
+                .map_or(0, |paid| paid.machines),
+            concurrency,
+        )
     }
 
     pub(super) fn can_start(&self, concurrency: Concurrency) -> bool {
@@ -123,6 +143,10 @@ impl Layout {
         let billed =
             |tasks: u32| f64::from(tasks.div_ceil(self.tasks_per_machine).saturating_sub(free));
         let machine_hours = f64::from(total / at_once) * billed(at_once) + billed(total % at_once);
-        Some(self.machine.hourly()?.times(machine_hours / f64::from(total)))
+        Some(
+            self.machine
+                .hourly()?
+                .times(machine_hours / f64::from(total)),
+        )
     }
 }

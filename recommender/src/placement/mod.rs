@@ -77,24 +77,39 @@ impl Choices {
 
     /// Where the pool, as it is, would put such tasks.
     pub(crate) fn landing(&self, demand: Demand) -> Option<Layout> {
-        let machine =
-            self.pool.as_ref()?.pick(|machine| self.layout_on(machine, demand).is_some())?;
+        let machine = self
+            .pool
+            .as_ref()?
+            .pick(|machine| self.layout_on(machine, demand).is_some())?;
         self.layout_on(machine, demand)
     }
 
     /// With the number of tasks that costs least, or that a pool would pack.
     pub(crate) fn layout_on(&self, machine: &Machine, demand: Demand) -> Option<Layout> {
-        let by_gpus = machine.gpu_count.checked_div(self.gpus_per_task).unwrap_or(u32::MAX);
-        let fitting = demand.times_within(machine.usable, machine.cpus).min(by_gpus);
+        let by_gpus = machine
+            .gpu_count
+            .checked_div(self.gpus_per_task)
+            .unwrap_or(u32::MAX);
+        let fitting = demand
+            .times_within(machine.usable, machine.cpus)
+            .min(by_gpus);
         let (&fewest, &most) = (self.tasks_per_machine.start(), self.tasks_per_machine.end());
         let most = fitting.min(self.concurrency.cap(most).max(fewest));
         // With tasks enough for every machine, the fullest is the cheapest.
         let is_packed = self.pool.is_some()
             || (self.concurrency == Concurrency::Unknown && machine.prepaid.is_none());
-        let counts = if is_packed { most.max(fewest)..=most } else { fewest..=most };
-        let layouts =
-            counts.map(|tasks_per_machine| Layout { machine: machine.clone(), tasks_per_machine });
-        let layouts: Vec<_> = layouts.filter(|layout| layout.can_start(self.concurrency)).collect();
+        let counts = if is_packed {
+            most.max(fewest)..=most
+        } else {
+            fewest..=most
+        };
+        let layouts = counts.map(|tasks_per_machine| Layout {
+            machine: machine.clone(),
+            tasks_per_machine,
+        });
+        let layouts: Vec<_> = layouts
+            .filter(|layout| layout.can_start(self.concurrency))
+            .collect();
         self.best_of(&layouts).cloned()
     }
 
@@ -107,7 +122,12 @@ impl Choices {
 
     /// Raises the floor, as far as there are machines to meet it.
     pub(crate) fn no_slower_than(mut self, class: SpeedClass) -> Self {
-        let fastest = self.machines.iter().map(|machine| machine.speed).max().unwrap_or_default();
+        let fastest = self
+            .machines
+            .iter()
+            .map(|machine| machine.speed)
+            .max()
+            .unwrap_or_default();
         if let Some(floor) = &mut self.speed {
             floor.class = floor.class.max(class.min(fastest));
         }
@@ -124,8 +144,11 @@ impl Choices {
             .iter()
             .flat_map(|tailor| loads.clone().flat_map(|tasks| tailor(demand * tasks)));
         let tailored: Vec<Machine> = tailored.collect();
-        let open =
-            self.machines.iter().chain(&tailored).filter(|machine| self.is_fast_enough(machine));
+        let open = self
+            .machines
+            .iter()
+            .chain(&tailored)
+            .filter(|machine| self.is_fast_enough(machine));
         let layouts = open.filter_map(|machine| self.layout_on(machine, demand));
         let Some((pool, landing)) = self.pool.as_ref().zip(self.landing(demand)) else {
             return layouts.collect();
@@ -142,11 +165,24 @@ impl Choices {
             let cost = |layout: &Layout| {
                 cost_of(layout, self.concurrency).map_or(f64::INFINITY, |cost| cost.0)
             };
-            let lowest = tied.iter().map(|layout| cost(layout)).min_by(f64::total_cmp)?;
+            let lowest = tied
+                .iter()
+                .map(|layout| cost(layout))
+                .min_by(f64::total_cmp)?;
             tied.retain(|layout| cost(layout) <= lowest * (1.0 + TIE));
         }
-        tied.into_iter().min_by_key(|Layout { machine, tasks_per_machine }| {
-            (machine.is_custom(), machine.cpus, machine.memory(), *tasks_per_machine)
-        })
+        tied.into_iter().min_by_key(
+            |Layout {
+                 machine,
+                 tasks_per_machine,
+             }| {
+                (
+                    machine.is_custom(),
+                    machine.cpus,
+                    machine.memory(),
+                    *tasks_per_machine,
+                )
+            },
+        )
     }
 }

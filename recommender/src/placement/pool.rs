@@ -29,7 +29,10 @@ impl Pool {
     }
 
     pub(crate) fn pick(&self, fits: impl Fn(&Machine) -> bool) -> Option<&Machine> {
-        let members = self.members.iter().map(|(place, machine)| (*place, machine));
+        let members = self
+            .members
+            .iter()
+            .map(|(place, machine)| (*place, machine));
         self.first_of(members.filter(|(_, machine)| fits(machine)).collect())
     }
 
@@ -49,7 +52,11 @@ impl Pool {
             Strategy::CheapestPerCpu => price(machine) / f64::from(machine.cpus),
             Strategy::InOrder => place as f64,
         };
-        let slack = if self.strategy == Strategy::CheapestPerCpu { 1.0 + SAME_RATE } else { 1.0 };
+        let slack = if self.strategy == Strategy::CheapestPerCpu {
+            1.0 + SAME_RATE
+        } else {
+            1.0
+        };
         let first = fitting.iter().map(rank).min_by(f64::total_cmp)?;
         fitting.retain(|member| rank(member) <= first * slack);
         let machines = fitting.into_iter().map(|(_, machine)| machine);

@@ -24,20 +24,33 @@ static ALL_CUSTOM: LazyLock<Vec<Machine>> = LazyLock::new(|| {
     let shapes =
         (1..=96).flat_map(|vcpus| (256..=900 * 1024).step_by(256).map(move |mib| (vcpus, mib)));
     let names = shapes.flat_map(|(vcpus, mib)| {
-        [format!("n2d-custom-{vcpus}-{mib}-ext"), format!("e2-custom-{vcpus}-{mib}")]
+        [
+            format!("n2d-custom-{vcpus}-{mib}-ext"),
+            format!("e2-custom-{vcpus}-{mib}"),
+        ]
     });
     let legal = names.filter(|name| Custom::parse(name).unwrap().breach().is_none());
     legal.map(|name| prices.find(&name).unwrap()).collect()
 });
 
 fn choices(cloud: Cloud, concurrency: Concurrency) -> Choices {
-    let machines =
-        prices(cloud).offered().filter(|machine| !machine.shared_core).cloned().collect();
-    Choices { tasks_per_machine: 1..=20, concurrency, ..Choices::among(machines) }
+    let machines = prices(cloud)
+        .offered()
+        .filter(|machine| !machine.shared_core)
+        .cloned()
+        .collect();
+    Choices {
+        tasks_per_machine: 1..=20,
+        concurrency,
+        ..Choices::among(machines)
+    }
 }
 
 fn demand(mib: u64, milli: u32) -> Demand {
-    Demand { memory: Bytes::mib(mib), cpu: MilliCpu(milli) }
+    Demand {
+        memory: Bytes::mib(mib),
+        cpu: MilliCpu(milli),
+    }
 }
 
 fn on_e2(mib: u64, cpus: u32, at_once: u32, total: u32) -> (String, u32) {
@@ -75,7 +88,10 @@ fn bill(machine: &Machine, per_machine: u32, at_once: u32, total: u32) -> Option
         if on_demand > 0 && machine.prepaid.as_ref().is_some_and(|paid| paid.is_named) {
             return None;
         }
-        (left, bill) = (left - wave, bill + f64::from(on_demand) * machine.hourly()?.0);
+        (left, bill) = (
+            left - wave,
+            bill + f64::from(on_demand) * machine.hourly()?.0,
+        );
     }
     Some(bill)
 }

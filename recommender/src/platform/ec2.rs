@@ -50,8 +50,10 @@ impl Needs {
                 && machine.arch == self.arch
                 && self.loss_on(machine).is_none()
         };
-        let speed =
-            (*families == Families::Usual).then_some(SpeedFloor { class: self.speed, home: None });
+        let speed = (*families == Families::Usual).then_some(SpeedFloor {
+            class: self.speed,
+            home: None,
+        });
         Choices {
             speed,
             ..Choices::among(prices.offered().filter(is_candidate).cloned().collect())
@@ -61,9 +63,14 @@ impl Needs {
     /// What the job would lose on `machine`.
     pub(super) fn loss_on(&self, machine: &Machine) -> Option<&'static str> {
         let has_model = |model: &Option<String>| {
-            model.as_ref().map_or(machine.gpu_type.is_some(), |_| *model == machine.gpu_type)
+            model
+                .as_ref()
+                .map_or(machine.gpu_type.is_some(), |_| *model == machine.gpu_type)
         };
-        if self.gpu_model.as_ref().is_some_and(|model| !has_model(model))
+        if self
+            .gpu_model
+            .as_ref()
+            .is_some_and(|model| !has_model(model))
             || machine.gpu_count < self.gpu_count
         {
             Some("it lacks the GPUs that the job has now")

@@ -41,11 +41,20 @@ pub(super) struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub(super) fn root(node: &'a Node, dialect: Dialect<'a>) -> Self {
-        Self { node: Some(node), path: Path::default(), line: node.line, parameter: None, dialect }
+        Self {
+            node: Some(node),
+            path: Path::default(),
+            line: node.line,
+            parameter: None,
+            dialect,
+        }
     }
 
     pub(super) fn read_as(&self, dialect: Dialect<'a>) -> Self {
-        Self { dialect, ..self.clone() }
+        Self {
+            dialect,
+            ..self.clone()
+        }
     }
 
     pub(super) fn is_set(&self) -> bool {
@@ -54,12 +63,16 @@ impl<'a> Field<'a> {
 
     /// Follows keys given in camelCase and separated by dots.
     pub(super) fn at(&self, keys: &str) -> Result<Self, Problem> {
-        keys.split('.').try_fold(self.clone(), |field, key| field.get(key))
+        keys.split('.')
+            .try_fold(self.clone(), |field, key| field.get(key))
     }
 
     /// Like [`Self::at`], where something unreadable on the way is as good as nothing.
     pub(super) fn peek(&self, keys: &str) -> Self {
-        self.at(keys).unwrap_or_else(|_| Self { node: None, ..self.clone() })
+        self.at(keys).unwrap_or_else(|_| Self {
+            node: None,
+            ..self.clone()
+        })
     }
 
     pub(super) fn if_set(self) -> Option<Self> {
@@ -78,8 +91,11 @@ impl<'a> Field<'a> {
             }
         };
         let entries = self.node.map(Node::entries).unwrap_or_default();
-        let names =
-            || entries.iter().filter_map(|&(key, value)| Some((key.text()?, key.line, value)));
+        let names = || {
+            entries
+                .iter()
+                .filter_map(|&(key, value)| Some((key.text()?, key.line, value)))
+        };
         let mut found: Option<(&str, &Node)> = None;
         for (name, line, value) in names().filter(|(name, ..)| is_spelling_of(camel, name)) {
             if name != proper && name != other {
@@ -96,12 +112,19 @@ impl<'a> Field<'a> {
             }
         }
         let child = |key: &str| self.child(Step::Key(key.into()), found.map(|(_, value)| value));
-        let Dialect::Gcloud { snake_case } = self.dialect else { return Ok(child(&proper)) };
+        let Dialect::Gcloud { snake_case } = self.dialect else {
+            return Ok(child(&proper));
+        };
         let has_snake = names().any(|(name, ..)| name.contains('_'));
         let has_camel = names().any(|(name, ..)| name.contains(char::is_uppercase));
         let snake_case = !has_camel && (has_snake || snake_case);
-        let key = found.map_or(if snake_case { other.as_str() } else { camel }, |(name, _)| name);
-        Ok(child(key).read_as(Dialect::Gcloud { snake_case: key.contains('_') || snake_case }))
+        let key = found.map_or(
+            if snake_case { other.as_str() } else { camel },
+            |(name, _)| name,
+        );
+        Ok(child(key).read_as(Dialect::Gcloud {
+            snake_case: key.contains('_') || snake_case,
+        }))
     }
 
     fn child(&self, step: Step, node: Option<&'a Node>) -> Self {
@@ -109,7 +132,8 @@ impl<'a> Field<'a> {
             Some((name, default)) => {
                 let keys = ["Parameters", name, "Default"].map(|key| Step::Key(key.into()));
                 (
-                    keys.into_iter().fold(Path::default(), |path, key| path.then(key)),
+                    keys.into_iter()
+                        .fold(Path::default(), |path, key| path.then(key)),
                     Some(default),
                     Some(name),
                 )
@@ -127,7 +151,9 @@ impl<'a> Field<'a> {
     }
 
     fn default_of(&self, node: &'a Node) -> Option<(&'a str, &'a Node)> {
-        let Dialect::CloudFormation { parameters } = self.dialect else { return None };
+        let Dialect::CloudFormation { parameters } = self.dialect else {
+            return None;
+        };
         let name = node.reference()?;
         let parameter = parameters?.get(name)?;
         // The default of such a one is the name of a value that is kept elsewhere.
@@ -153,7 +179,10 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn first(&self) -> Self {
-        self.items().into_iter().next().unwrap_or_else(|| self.child(Step::Index(0), None))
+        self.items()
+            .into_iter()
+            .next()
+            .unwrap_or_else(|| self.child(Step::Index(0), None))
     }
 
     /// Where an item would be added.
@@ -167,7 +196,8 @@ impl<'a> Field<'a> {
             matches!(node.entries()[..], [(key, _)] if key.text().is_some_and(is_call))
         };
         let has_functions = matches!(self.dialect, Dialect::CloudFormation { .. });
-        self.node.is_some_and(|node| node.is_placeholder() || (has_functions && is_function(node)))
+        self.node
+            .is_some_and(|node| node.is_placeholder() || (has_functions && is_function(node)))
     }
 
     pub(super) fn is_quoted(&self) -> bool {
@@ -186,21 +216,30 @@ impl<'a> Field<'a> {
 
     /// A resource's name, whether it is given alone or as a URL.
     pub(super) fn last_segment(&self) -> Option<&'a str> {
-        self.text()?.rsplit('/').next().filter(|name| !name.contains(['$', '(', '<']))
+        self.text()?
+            .rsplit('/')
+            .next()
+            .filter(|name| !name.contains(['$', '(', '<']))
     }
 
     /// A map whose keys are the user's own, in the file's order.
     pub(super) fn entries(&self) -> Vec<(&'a str, Self)> {
         let mut seen = HashSet::new();
-        let entries = self.node.map(Node::entries).unwrap_or_default().into_iter().filter_map(
-            |(key, value)| {
+        let entries = self
+            .node
+            .map(Node::entries)
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(|(key, value)| {
                 let name = key.text().filter(|name| seen.insert(*name))?;
                 Some((
                     name,
-                    Self { line: key.line, ..self.child(Step::Key(name.into()), Some(value)) },
+                    Self {
+                        line: key.line,
+                        ..self.child(Step::Key(name.into()), Some(value))
+                    },
                 ))
-            },
-        );
+            });
         let mut entries: Vec<_> = entries.collect();
         entries.reverse();
         entries
@@ -212,9 +251,14 @@ impl<'a> Field<'a> {
 
     /// A number of CPUs, such as `0.25` or `"2.0"`.
     pub(super) fn cpus(&self) -> Result<Setting<MilliCpu>, Problem> {
-        let number =
-            self.text().and_then(|text| text.parse().ok()).filter(|n| (0.0..1e6).contains(n));
-        self.setting(number.map(|count: f64| MilliCpu::from(count)), "a number of CPUs")
+        let number = self
+            .text()
+            .and_then(|text| text.parse().ok())
+            .filter(|n| (0.0..1e6).contains(n));
+        self.setting(
+            number.map(|count: f64| MilliCpu::from(count)),
+            "a number of CPUs",
+        )
     }
 
     /// `parsed` is what the text was understood as, and `form` what it should have been.
@@ -224,20 +268,39 @@ impl<'a> Field<'a> {
             _ if !self.is_set() => Value::Unset,
             parsed => Value::Written(parsed.ok_or_else(|| self.expected(form))?),
         };
-        Ok(Setting { value, line: self.line })
+        Ok(Setting {
+            value,
+            line: self.line,
+        })
     }
 
     pub(super) fn list(&self) -> List {
-        let items = self.items().iter().filter_map(Self::text).map(String::from).collect();
-        List { path: self.is_list().then(|| self.path.clone()), first: self.first().spot(), items }
+        let items = self
+            .items()
+            .iter()
+            .filter_map(Self::text)
+            .map(String::from)
+            .collect();
+        List {
+            path: self.is_list().then(|| self.path.clone()),
+            first: self.first().spot(),
+            items,
+        }
     }
 
     pub(super) fn spot(&self) -> Spot {
-        let now = self.text().filter(|_| !self.stands_in()).map(|text| match self.whole_number() {
-            Some(number) => Content::Number(number),
-            None => Content::Text(text.into()),
-        });
-        Spot { path: self.path.clone(), now, is_set: self.is_set() }
+        let now = self
+            .text()
+            .filter(|_| !self.stands_in())
+            .map(|text| match self.whole_number() {
+                Some(number) => Content::Number(number),
+                None => Content::Text(text.into()),
+            });
+        Spot {
+            path: self.path.clone(),
+            now,
+            is_set: self.is_set(),
+        }
     }
 
     pub(super) fn text(&self) -> Option<&'a str> {
@@ -246,7 +309,10 @@ impl<'a> Field<'a> {
 
     /// A key of a map whose keys are the user's own, so that their spelling is exact.
     pub(super) fn entry(&self, key: &str) -> Self {
-        self.child(Step::Key(key.into()), self.node.and_then(|node| node.get(key)))
+        self.child(
+            Step::Key(key.into()),
+            self.node.and_then(|node| node.get(key)),
+        )
     }
 
     /// Anything but an explicit false counts, since a placeholder may turn out true.
@@ -260,7 +326,9 @@ impl<'a> Field<'a> {
         if self.whole_number() == Some(0) && !self.stands_in() {
             return Ok(Setting::unset(self.line));
         }
-        let number = self.whole_number().and_then(|number| number.try_into().ok());
+        let number = self
+            .whole_number()
+            .and_then(|number| number.try_into().ok());
         self.setting(number, "a whole number below 2^32, with no unit")
     }
 
@@ -270,7 +338,9 @@ impl<'a> Field<'a> {
             return Ok(Setting::unset(self.line));
         }
         self.setting(
-            self.text().filter(|text| text.len() <= MAX_NAME).map(String::from),
+            self.text()
+                .filter(|text| text.len() <= MAX_NAME)
+                .map(String::from),
             "a short name",
         )
     }
@@ -279,7 +349,9 @@ impl<'a> Field<'a> {
     fn stands_in(&self) -> bool {
         let is_marker = |text: &str| {
             text.starts_with(|c: char| c.is_ascii_uppercase() || c == '_')
-                && text.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
         };
         self.is_placeholder() || self.text().is_some_and(is_marker)
     }
@@ -291,21 +363,30 @@ impl<'a> Field<'a> {
             None if self.node.is_some_and(Node::is_mapping) => "a mapping".into(),
             None => "a list or nothing".into(),
         };
-        Problem::at(self.line, format!("{} should hold {what}, not {found}", self.path))
+        Problem::at(
+            self.line,
+            format!("{} should hold {what}, not {found}", self.path),
+        )
     }
 }
 
 /// Whatever the letter case and the separators.
 pub(super) fn is_spelling_of(camel: &str, name: &str) -> bool {
     fn letters(key: &str) -> impl Iterator<Item = char> {
-        key.chars().filter(|c| !matches!(c, '_' | '-')).map(|c| c.to_ascii_lowercase())
+        key.chars()
+            .filter(|c| !matches!(c, '_' | '-'))
+            .map(|c| c.to_ascii_lowercase())
     }
     letters(camel).eq(letters(name))
 }
 
 fn snake_case(camel: &str) -> String {
     let spell = |c: char| {
-        if c.is_ascii_uppercase() { format!("_{}", c.to_ascii_lowercase()) } else { c.into() }
+        if c.is_ascii_uppercase() {
+            format!("_{}", c.to_ascii_lowercase())
+        } else {
+            c.into()
+        }
     };
     camel.chars().map(spell).collect()
 }

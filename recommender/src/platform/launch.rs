@@ -60,14 +60,25 @@ impl Command {
             entry_point.filter(|field| field.text().is_some() || field.is_placeholder());
         let is_hidden =
             words.parameter.is_some() || (words.is_placeholder() && words.text().is_none());
-        if is_hidden || entry_point.as_ref().is_some_and(|field| field.literal().is_none()) {
+        if is_hidden
+            || entry_point
+                .as_ref()
+                .is_some_and(|field| field.literal().is_none())
+        {
             return Err("a placeholder hides its command");
         } else if entry_point.is_none()
-            && words.first().text().is_none_or(|word| word.starts_with('-'))
+            && words
+                .first()
+                .text()
+                .is_none_or(|word| word.starts_with('-'))
         {
             return Err("only its image knows its command");
         }
-        let first_word = entry_point.as_ref().unwrap_or(&words.first()).text().map(String::from);
+        let first_word = entry_point
+            .as_ref()
+            .unwrap_or(&words.first())
+            .text()
+            .map(String::from);
         let is_empty = words.items().is_empty();
         Ok(Self {
             entry_point: entry_point.map(|field| field.spot()),
@@ -83,7 +94,9 @@ impl Command {
             None => [agent, "run", "--"],
         };
         let entry_point = self.entry_point.iter().map(|spot| spot.text(agent));
-        entry_point.chain(Edit::prepend(&self.words, &words, self.is_empty)).collect()
+        entry_point
+            .chain(Edit::prepend(&self.words, &words, self.is_empty))
+            .collect()
     }
 }
 
@@ -97,7 +110,10 @@ impl Launch {
     ) -> Self {
         let spot = |name| {
             let entries = || maps.iter().map(|map| map.entry(name));
-            entries().find(Field::is_set).or(entries().next_back()).map(|field| field.spot())
+            entries()
+                .find(Field::is_set)
+                .or(entries().next_back())
+                .map(|field| field.spot())
         };
         Self {
             variables: VARIABLES.map(spot),
@@ -125,8 +141,10 @@ impl Launch {
         };
         let addition =
             |skipped| ["name", "value"].map(|key| list.past_end(skipped).peek(key).spot());
-        let additions =
-            (0..VARIABLES.len()).filter(|_| !list.is_placeholder()).map(addition).collect();
+        let additions = (0..VARIABLES.len())
+            .filter(|_| !list.is_placeholder())
+            .map(addition)
+            .collect();
         Self {
             variables: VARIABLES.map(spot),
             additions,
@@ -143,8 +161,10 @@ impl Launch {
         own_name: Option<&str>,
         wish: &Instrumenting,
     ) -> (Rewrite, Vec<Finding>) {
-        let [is_named, has_home, has_collector] =
-            self.variables.each_ref().map(|spot| spot.as_ref().is_some_and(|spot| spot.is_set));
+        let [is_named, has_home, has_collector] = self
+            .variables
+            .each_ref()
+            .map(|spot| spot.as_ref().is_some_and(|spot| spot.is_set));
         if self.additions.is_empty() && self.variables.iter().any(Option::is_none) {
             let refusal = Finding::error(
                 "cannot-instrument",
@@ -160,7 +180,12 @@ impl Launch {
             .name
             .clone()
             .or((!is_named).then(|| own_name.unwrap_or(&wish.default_name).to_owned()));
-        let Some(Wrap { agent, home, collector }) = &wish.wrap else {
+        let Some(Wrap {
+            agent,
+            home,
+            collector,
+        }) = &wish.wrap
+        else {
             return (Rewrite::of(file, self.set([name, None, None])), Vec::new());
         };
         let agent = agent.as_deref().unwrap_or(Wrap::USUAL_AGENT);

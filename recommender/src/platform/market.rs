@@ -24,7 +24,10 @@ pub(crate) enum Hosting {
 
 impl Hosting {
     pub(super) fn unknown(line: usize, reason: impl Into<String>) -> Self {
-        Self::Unknown { reason: reason.into(), line }
+        Self::Unknown {
+            reason: reason.into(),
+            line,
+        }
     }
 
     pub(super) fn refused(machine_type: &str, why: &str) -> Self {
@@ -64,7 +67,10 @@ impl Wider {
         choices: impl FnOnce(&Families) -> Choices,
     ) -> Option<Self> {
         let step = "--families any".into();
-        (!matches!(wished, Families::Any)).then(|| Self { choices: choices(&Families::Any), step })
+        (!matches!(wished, Families::Any)).then(|| Self {
+            choices: choices(&Families::Any),
+            step,
+        })
     }
 }
 
@@ -80,7 +86,12 @@ pub(crate) struct Current {
 
 impl Current {
     pub(super) fn settled(layout: Layout) -> Self {
-        Self { densest: layout.tasks_per_machine, layout, is_admitted: true, may_stay: true }
+        Self {
+            densest: layout.tasks_per_machine,
+            layout,
+            is_admitted: true,
+            may_stay: true,
+        }
     }
 }
 
@@ -108,7 +119,10 @@ impl Market {
     /// What all the tasks that run at once add up to, as the start of a sentence.
     pub(super) fn totals(&self, each: Demand) -> Option<String> {
         let (layout, concurrency) = (&self.current.as_ref()?.layout, self.choices.concurrency);
-        let (tasks, machines) = (layout.tasks(concurrency).0, layout.machines_at_once(concurrency));
+        let (tasks, machines) = (
+            layout.tasks(concurrency).0,
+            layout.machines_at_once(concurrency),
+        );
         let price = layout
             .machine
             .hourly()

@@ -140,13 +140,17 @@ pub(crate) struct Rewrite {
 impl Rewrite {
     fn of(file: FileId, edits: impl IntoIterator<Item = Edit>) -> Self {
         let edits = edits.into_iter().filter(Edit::changes_something);
-        Self { edits: edits.map(|edit| (file, edit)).collect(), obstacle: None }
+        Self {
+            edits: edits.map(|edit| (file, edit)).collect(),
+            obstacle: None,
+        }
     }
 
     fn blocked_by_placeholder(mut self, line: Option<usize>) -> Self {
         let message = "this is a placeholder, so nothing is edited";
-        self.obstacle =
-            self.obstacle.or(line.map(|line| Finding::warning("placeholder", message).at(line)));
+        self.obstacle = self
+            .obstacle
+            .or(line.map(|line| Finding::warning("placeholder", message).at(line)));
         self
     }
 }
@@ -161,7 +165,10 @@ pub(crate) fn parse(text: String) -> Result<Document, Problem> {
     } else if PLATFORMS.iter().any(|platform| platform.claims_text(&text)) {
         Ok(Document::plain(text))
     } else if text.starts_with("#!") {
-        Err(Problem::at(1, "no job found; this script has no line that starts with #$ or #SBATCH"))
+        Err(Problem::at(
+            1,
+            "no job found; this script has no line that starts with #$ or #SBATCH",
+        ))
     } else {
         tree
     }
@@ -169,22 +176,32 @@ pub(crate) fn parse(text: String) -> Result<Document, Problem> {
 
 /// Whether it is a job, or goes with one.
 pub(crate) fn is_claimed(document: &Document) -> bool {
-    document.is_plain() || PLATFORMS.iter().any(|platform| platform.claims(document.root()))
+    document.is_plain()
+        || PLATFORMS
+            .iter()
+            .any(|platform| platform.claims(document.root()))
 }
 
 /// The job in each of `files`, in their order. A script may be written for two schedulers.
 pub(crate) fn read(files: &[File], situation: Situation<'_>) -> Vec<Result<Job, Problem>> {
     let mut jobs: Vec<Option<Result<Job, Problem>>> = files.iter().map(|_| None).collect();
     for platform in PLATFORMS {
-        let claimed = files.iter().enumerate().filter(|(position, File { document, .. })| {
-            if document.is_plain() {
-                platform.claims_text(document.text())
-            } else {
-                jobs[*position].is_none() && platform.claims(document.root())
-            }
-        });
+        let claimed = files
+            .iter()
+            .enumerate()
+            .filter(|(position, File { document, .. })| {
+                if document.is_plain() {
+                    platform.claims_text(document.text())
+                } else {
+                    jobs[*position].is_none() && platform.claims(document.root())
+                }
+            });
         let (positions, own): (Vec<_>, Vec<_>) = claimed.unzip();
-        let read = if own.is_empty() { Vec::new() } else { platform.read(&own, situation) };
+        let read = if own.is_empty() {
+            Vec::new()
+        } else {
+            platform.read(&own, situation)
+        };
         for (position, units) in positions.into_iter().zip(read) {
             let earlier = jobs[position].take().unwrap_or(Ok(Vec::new()));
             jobs[position] = Some(earlier.and_then(|mut job| {
@@ -198,7 +215,10 @@ pub(crate) fn read(files: &[File], situation: Situation<'_>) -> Vec<Result<Job, 
                        Ray cluster, Grid Engine or Slurm script, or output that goes with one";
         Err(Problem::at(file.document.root().line, message))
     };
-    jobs.into_iter().zip(files).map(|(job, file)| job.unwrap_or_else(|| unknown(file))).collect()
+    jobs.into_iter()
+        .zip(files)
+        .map(|(job, file)| job.unwrap_or_else(|| unknown(file)))
+        .collect()
 }
 
 /// A platform's machines, for a task that has no file.

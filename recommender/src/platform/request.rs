@@ -29,7 +29,10 @@ impl Request {
     }
 
     pub(crate) fn demand(&self) -> Option<Demand> {
-        Some(Demand { memory: self.memory.get()?, cpu: self.cpu.get()? })
+        Some(Demand {
+            memory: self.memory.get()?,
+            cpu: self.cpu.get()?,
+        })
     }
 
     pub(crate) fn market(&self) -> Option<&Market> {
@@ -40,17 +43,24 @@ impl Request {
     }
 
     pub(crate) fn booking(&self) -> Option<&Booking> {
-        if let Hosting::Cluster(booking) = &self.hosting { Some(booking) } else { None }
+        if let Hosting::Cluster(booking) = &self.hosting {
+            Some(booking)
+        } else {
+            None
+        }
     }
 
     /// Those that its memory is held to.
     pub(crate) fn measures(&self) -> Vec<Measure> {
-        self.booking().map_or(vec![Measure::Need], Booking::measures)
+        self.booking()
+            .map_or(vec![Measure::Need], Booking::measures)
     }
 
     /// The line of a placeholder where the memory or the CPUs would be written.
     pub(crate) fn placeholder_line(&self) -> Option<usize> {
-        self.memory.placeholder_line().or(self.cpu.placeholder_line())
+        self.memory
+            .placeholder_line()
+            .or(self.cpu.placeholder_line())
     }
 }
 
@@ -127,7 +137,10 @@ pub(crate) enum Value<T> {
 
 impl<T: Clone> Setting<T> {
     pub(super) fn unset(line: usize) -> Self {
-        Self { value: Value::Unset, line }
+        Self {
+            value: Value::Unset,
+            line,
+        }
     }
 
     /// The value in force.
@@ -139,7 +152,8 @@ impl<T: Clone> Setting<T> {
     }
 
     pub(crate) fn written(&self) -> Option<T> {
-        self.get().filter(|_| matches!(self.value, Value::Written(_)))
+        self.get()
+            .filter(|_| matches!(self.value, Value::Written(_)))
     }
 
     pub(crate) fn is_placeholder(&self) -> bool {
@@ -157,12 +171,18 @@ impl<T: Clone> Setting<T> {
             Value::Unset => Value::Unset,
             Value::Placeholder => Value::Placeholder,
         };
-        Setting { value, line: self.line }
+        Setting {
+            value,
+            line: self.line,
+        }
     }
 
     pub(super) fn or_default(self, default: impl Into<Option<T>>) -> Self {
         match (&self.value, default.into()) {
-            (Value::Unset, Some(default)) => Self { value: Value::Default(default), ..self },
+            (Value::Unset, Some(default)) => Self {
+                value: Value::Default(default),
+                ..self
+            },
             _ => self,
         }
     }

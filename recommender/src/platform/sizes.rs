@@ -24,8 +24,14 @@ pub(super) fn java_heap<'a>(texts: impl Iterator<Item = Field<'a>>) -> Option<Fl
 }
 
 pub(super) fn java_heaps(command: &str, line: usize) -> impl Iterator<Item = Floor> {
-    let sizes = HEAP.captures_iter(command).map(|found| docker_size(found.get(1)?.as_str()));
-    sizes.map(move |size| Floor { size, settings: "-Xmx".into(), line })
+    let sizes = HEAP
+        .captures_iter(command)
+        .map(|found| docker_size(found.get(1)?.as_str()));
+    sizes.map(move |size| Floor {
+        size,
+        settings: "-Xmx".into(),
+        line,
+    })
 }
 
 /// Bytes, or a number with a binary unit such as `2g` or `512MB`. Less than zero reads as zero.

@@ -30,7 +30,9 @@ pub(crate) struct Wishes {
 impl Wishes {
     /// Whether a job may stay on this type.
     pub(super) fn accept(&self, name: &str, family: &str) -> bool {
-        self.machine.as_ref().map_or(self.families.allow(family), |wished| wished == name)
+        self.machine
+            .as_ref()
+            .map_or(self.families.allow(family), |wished| wished == name)
     }
 }
 
@@ -62,7 +64,10 @@ pub(super) struct Place {
 impl Situation<'_> {
     /// `None` if neither the command line nor the file says.
     pub(super) fn region(&self, in_file: Option<&Place>) -> Option<String> {
-        self.wishes.region.clone().or(in_file.map(|place| place.region.clone()))
+        self.wishes
+            .region
+            .clone()
+            .or(in_file.map(|place| place.region.clone()))
     }
 
     /// The job's region's prices if the catalog has any, otherwise the default region's.
@@ -73,13 +78,18 @@ impl Situation<'_> {
         (tariff, reserve): (Tariff, Reserve),
         findings: &mut Vec<Finding>,
     ) -> Rc<PriceList> {
-        if let Some((own, given)) =
-            in_file.zip(self.wishes.region.as_ref()).filter(|(own, given)| own.region != **given)
+        if let Some((own, given)) = in_file
+            .zip(self.wishes.region.as_ref())
+            .filter(|(own, given)| own.region != **given)
         {
-            let message =
-                format!("the job runs in {}, but --region says {given}; using {given}", own.region);
+            let message = format!(
+                "the job runs in {}, but --region says {given}; using {given}",
+                own.region
+            );
             findings.push(
-                Finding::warning("region-differs", message).at(own.line).fix("leave --region out"),
+                Finding::warning("region-differs", message)
+                    .at(own.line)
+                    .fix("leave --region out"),
             );
         }
         let (region, default) = (
@@ -91,7 +101,8 @@ impl Situation<'_> {
             cloud.default_region(),
         );
         let prices =
-            self.catalog.prices(cloud, region.as_deref().unwrap_or(default), tariff, reserve);
+            self.catalog
+                .prices(cloud, region.as_deref().unwrap_or(default), tariff, reserve);
         let note = |message: String, fix| Finding::note("region-assumed", message).fix(fix);
         let import = "see `recommend catalog import --help`";
         findings.extend(match (region, prices.borrowed) {

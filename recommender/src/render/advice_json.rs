@@ -62,11 +62,19 @@ struct FileEdit<'a> {
 }
 
 pub(crate) fn render(reports: &[Report]) -> String {
-    super::json_document(&Output { schema: 1, results: reports.iter().map(entry).collect() })
+    super::json_document(&Output {
+        schema: 1,
+        results: reports.iter().map(entry).collect(),
+    })
 }
 
 fn entry(report: &Report) -> Entry<'_> {
-    let Report { file, sizing, workload, .. } = report;
+    let Report {
+        file,
+        sizing,
+        workload,
+        ..
+    } = report;
     Entry {
         file,
         platform: report.platform,
@@ -78,7 +86,11 @@ fn entry(report: &Report) -> Entry<'_> {
             runs: sizing.runs,
             succeeded: sizing.succeeded,
             out_of_memory: sizing.out_of_memory,
-            peak_memory_mib: sizing.memory.as_ref().map(|memory| memory.peak).map(Bytes::whole_mib),
+            peak_memory_mib: sizing
+                .memory
+                .as_ref()
+                .map(|memory| memory.peak)
+                .map(Bytes::whole_mib),
             confidence: sizing.memory.as_ref().map(MemorySizing::confidence),
             predicted_slowdown: report
                 .recommended
@@ -92,9 +104,19 @@ fn entry(report: &Report) -> Entry<'_> {
             .memory
             .as_ref()
             .filter(|memory| memory.attempts.len() > 1)
-            .map(|memory| memory.attempts.iter().map(|size| size.whole_mib()).collect()),
+            .map(|memory| {
+                memory
+                    .attempts
+                    .iter()
+                    .map(|size| size.whole_mib())
+                    .collect()
+            }),
         alternatives: report.alternatives.iter().map(alternative).collect(),
-        edits: report.edits.iter().map(|(file, edit)| FileEdit { file, edit }).collect(),
+        edits: report
+            .edits
+            .iter()
+            .map(|(file, edit)| FileEdit { file, edit })
+            .collect(),
         written: !report.written_to.is_empty() && report.fault.is_none(),
         findings: &report.findings,
     }

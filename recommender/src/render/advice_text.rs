@@ -21,7 +21,11 @@ pub(crate) fn render(report: &Report) -> String {
 }
 
 pub(crate) fn edits_only(report: &Report) -> String {
-    let verdict = if report.status == Status::Keep { "Nothing needs to change.\n" } else { "" };
+    let verdict = if report.status == Status::Keep {
+        "Nothing needs to change.\n"
+    } else {
+        ""
+    };
     joined([
         heading(report),
         verdict.into(),
@@ -32,13 +36,19 @@ pub(crate) fn edits_only(report: &Report) -> String {
 }
 
 fn findings(report: &Report) -> String {
-    report.findings.iter().map(|finding| paragraph("", "  ", &describe(finding))).collect()
+    report
+        .findings
+        .iter()
+        .map(|finding| paragraph("", "  ", &describe(finding)))
+        .collect()
 }
 
 pub(super) fn heading(report: &Report) -> String {
     let (platform, unit) = (or_blank(report.platform), or_blank(report.unit.as_ref()));
-    let workload =
-        report.workload.as_ref().map(|workload| format!(", workload \"{}\"", workload.name));
+    let workload = report
+        .workload
+        .as_ref()
+        .map(|workload| format!(", workload \"{}\"", workload.name));
     format!(
         "{}: {platform} {unit}{}\n",
         report.file.replace('\n', "\\n"),
@@ -52,15 +62,28 @@ fn comparison(report: &Report) -> String {
 
 /// The titles come first.
 pub(super) fn comparison_rows(report: &Report) -> Vec<Vec<String>> {
-    let recommended = report.recommended.as_ref().filter(|_| report.status == Status::Change);
+    let recommended = report
+        .recommended
+        .as_ref()
+        .filter(|_| report.status == Status::Change);
     let plans = || report.current.iter().chain(recommended);
     let row = |label: &str, cell: fn(&Plan) -> String| {
-        [label.into()].into_iter().chain(plans().map(cell)).collect()
+        [label.into()]
+            .into_iter()
+            .chain(plans().map(cell))
+            .collect()
     };
     let machine = |plan: &Plan| {
-        or_blank(plan.machine.as_ref()) + if plan.machine_is_guessed { " (likely)" } else { "" }
+        or_blank(plan.machine.as_ref())
+            + if plan.machine_is_guessed {
+                " (likely)"
+            } else {
+                ""
+            }
     };
-    let titles = ["", "now", "recommended"].into_iter().take(1 + plans().count());
+    let titles = ["", "now", "recommended"]
+        .into_iter()
+        .take(1 + plans().count());
     let rows = [
         titles.map(String::from).collect(),
         row("Memory per task", |plan| or_blank(plan.memory)),
@@ -74,15 +97,26 @@ pub(super) fn comparison_rows(report: &Report) -> Vec<Vec<String>> {
         row("Extra cost", |plan| or_blank(plan.extra_cost)),
     ];
     let is_reserved = plans().any(|plan| plan.reservation.is_some());
-    let shown = if plans().any(|plan| plan.is_on_cluster) { 3 } else { rows.len() };
-    rows.into_iter().take(shown).chain(reserved.into_iter().filter(|_| is_reserved)).collect()
+    let shown = if plans().any(|plan| plan.is_on_cluster) {
+        3
+    } else {
+        rows.len()
+    };
+    rows.into_iter()
+        .take(shown)
+        .chain(reserved.into_iter().filter(|_| is_reserved))
+        .collect()
 }
 
 fn verdict_on_cluster(report: &Report) -> String {
     let memory = |plan: &Option<Plan>| Some(plan.as_ref()?.memory?.0 as f64);
-    let ratio =
-        memory(&report.recommended).zip(memory(&report.current)).map(|(new, now)| new / now);
-    match (report.status, ratio.map(|ratio| (ratio * 100.0 - 100.0).round())) {
+    let ratio = memory(&report.recommended)
+        .zip(memory(&report.current))
+        .map(|(new, now)| new / now);
+    match (
+        report.status,
+        ratio.map(|ratio| (ratio * 100.0 - 100.0).round()),
+    ) {
         (Status::Change, Some(percent @ ..=-1.0)) => {
             format!("Asks for {}% less memory.\n", (-percent).min(99.0))
         }
@@ -96,15 +130,23 @@ fn verdict_on_cluster(report: &Report) -> String {
 }
 
 pub(super) fn verdict(report: &Report) -> String {
-    if report.current.as_ref().is_some_and(|plan| plan.is_on_cluster) {
+    if report
+        .current
+        .as_ref()
+        .is_some_and(|plan| plan.is_on_cluster)
+    {
         return verdict_on_cluster(report);
     }
     let cost = |plan: &Option<Plan>| plan.as_ref()?.extra_cost;
-    let saving =
-        cost(&report.current).zip(cost(&report.recommended)).map(|(now, new)| now.saved_by(new));
+    let saving = cost(&report.current)
+        .zip(cost(&report.recommended))
+        .map(|(now, new)| now.saved_by(new));
     let is_prepaid = cost(&report.recommended).is_some_and(|extra| extra.0 == 0.0);
-    let is_assumed =
-        report.recommended.iter().flat_map(|plan| &plan.pricing).any(|on| on.is_assumed);
+    let is_assumed = report
+        .recommended
+        .iter()
+        .flat_map(|plan| &plan.pricing)
+        .any(|on| on.is_assumed);
     let cpu = |plan: &Option<Plan>| plan.as_ref()?.cpu;
     let adds_cpus = report.stated.cpu.is_none()
         && cpu(&report.recommended) > cpu(&report.current)
@@ -146,7 +188,10 @@ fn reasons(report: &Report) -> String {
 
 pub(super) fn reason_lines(report: &Report) -> Vec<(&'static str, String)> {
     let Report { stated, sizing, .. } = report;
-    let pricing = report.recommended.as_ref().and_then(|plan| plan.pricing.as_ref());
+    let pricing = report
+        .recommended
+        .as_ref()
+        .and_then(|plan| plan.pricing.as_ref());
     let measured = sizing.memory.as_ref().filter(|_| stated.memory.is_none());
     let lines = [
         ("Runs", (sizing.runs > 0).then(|| runs(sizing))),
@@ -167,9 +212,15 @@ pub(super) fn reason_lines(report: &Report) -> Vec<(&'static str, String)> {
         ),
         ("Machine", pricing.map(machine)),
         ("Price", pricing.and_then(price)),
-        ("Next", (!report.alternatives.is_empty()).then(|| alternatives(&report.alternatives))),
+        (
+            "Next",
+            (!report.alternatives.is_empty()).then(|| alternatives(&report.alternatives)),
+        ),
     ];
-    lines.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
+    lines
+        .into_iter()
+        .filter_map(|(label, text)| Some((label, text?)))
+        .collect()
 }
 
 fn runs(sizing: &Sizing) -> String {
@@ -179,14 +230,27 @@ fn runs(sizing: &Sizing) -> String {
         (sizing.out_of_memory, "ran out of memory"),
         (other, "failed or did not finish"),
     ];
-    let present =
-        kinds.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}"));
-    format!("{}; the longest took {}", present.collect::<Vec<_>>().join(", "), sizing.longest)
+    let present = kinds
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, kind)| format!("{count} {kind}"));
+    format!(
+        "{}; the longest took {}",
+        present.collect::<Vec<_>>().join(", "),
+        sizing.longest
+    )
 }
 
 fn memory(sizing: &MemorySizing, goal: Goal) -> String {
-    let &MemorySizing { peak, expected, margin_percent, with_headroom, killed_at, target, .. } =
-        sizing;
+    let &MemorySizing {
+        peak,
+        expected,
+        margin_percent,
+        with_headroom,
+        killed_at,
+        target,
+        ..
+    } = sizing;
     let what = match sizing.measure {
         Measure::AddressSpace { .. } if sizing.whole_runs > 0 => "address space",
         Measure::Need => "peak",
@@ -194,21 +258,34 @@ fn memory(sizing: &MemorySizing, goal: Goal) -> String {
     };
     if sizing.attempts.len() > 1 {
         let sizes: Vec<_> = sizing.attempts.iter().map(ToString::to_string).collect();
-        return format!("{what} {peak}; the cheapest attempts are {}", sizes.join(", then "));
+        return format!(
+            "{what} {peak}; the cheapest attempts are {}",
+            sizes.join(", then ")
+        );
     }
     let at_least = if target.may_lower { "" } else { "at least " };
     if let Some(killed_at) = killed_at.filter(|_| target.ample > with_headroom) {
-        return format!("killed at {killed_at}, doubled = {at_least}{}", target.ample);
+        return format!(
+            "killed at {killed_at}, doubled = {at_least}{}",
+            target.ample
+        );
     }
     let start = match (expected == peak, sizing.is_growing) {
         (true, _) => format!("{what} {peak}"),
         (false, true) => format!("{what} {peak} and growing, so {expected}"),
         (false, false) => format!("{what} {peak}; at this input {expected}"),
     };
-    let tasks = if goal.tasks > 1 { format!(" for {} tasks", goal.tasks) } else { String::new() };
+    let tasks = if goal.tasks > 1 {
+        format!(" for {} tasks", goal.tasks)
+    } else {
+        String::new()
+    };
     let capped = match target.ample < with_headroom {
         true => {
-            format!("; {} will do, since the past request has always been enough", target.ample)
+            format!(
+                "; {} will do, since the past request has always been enough",
+                target.ample
+            )
         }
         false => String::new(),
     };
@@ -261,15 +338,29 @@ fn cpu(sizing: CpuSizing, goal: Goal) -> String {
 fn machine(pricing: &Pricing) -> String {
     let machine = &pricing.layout.machine;
     let tasks = counted(pricing.layout.tasks_per_machine, "task");
-    format!("{} and {} usable of {}, for {tasks}", machine.cpus, machine.usable, machine.memory())
+    format!(
+        "{} and {} usable of {}, for {tasks}",
+        machine.cpus,
+        machine.usable,
+        machine.memory()
+    )
 }
 
-fn price(Pricing { layout, concurrency, .. }: &Pricing) -> Option<String> {
+fn price(
+    Pricing {
+        layout,
+        concurrency,
+        ..
+    }: &Pricing,
+) -> Option<String> {
     let (price, (at_once, total)) = (layout.machine.price.as_ref()?, layout.tasks(*concurrency));
     let machines = counted(layout.machines_at_once(*concurrency), "machine");
     let last_wave = match total % at_once {
         0 => String::new(),
-        left => format!(", and {} for the last {left}", left.div_ceil(layout.tasks_per_machine)),
+        left => format!(
+            ", and {} for the last {left}",
+            left.div_ceil(layout.tasks_per_machine)
+        ),
     };
     Some(format!(
         "{machines} at {} an hour for {} at once{last_wave}; {}, without persistent disks",
@@ -296,13 +387,21 @@ fn alternatives(plans: &[Plan]) -> String {
 }
 
 fn describe(finding: &Finding) -> String {
-    let line = finding.line.map(|line| format!("line {line}: ")).unwrap_or_default();
+    let line = finding
+        .line
+        .map(|line| format!("line {line}: "))
+        .unwrap_or_default();
     let fix = finding
         .fix
         .as_ref()
         .filter(|_| finding.severity != Severity::Note)
         .map(|fix| format!("; {fix}"));
-    format!("{}: {line}{}{}", word(finding.severity), finding.message, fix.unwrap_or_default())
+    format!(
+        "{}: {line}{}{}",
+        word(finding.severity),
+        finding.message,
+        fix.unwrap_or_default()
+    )
 }
 
 fn next_step(report: &Report) -> String {

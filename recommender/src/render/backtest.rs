@@ -19,7 +19,9 @@ pub(crate) fn text(backtest: &Backtest) -> String {
             format!("{:>5.1}%", failed * 100.0),
         ]
     };
-    let titles = ["RULE", "", "WASTE (GiB-h)", "FAILED"].map(String::from).to_vec();
+    let titles = ["RULE", "", "WASTE (GiB-h)", "FAILED"]
+        .map(String::from)
+        .to_vec();
     let method = format!(
         "Scored {} of {} tasks: those that succeeded after another of their workload had ended. Waste is unused \
          memory, and the memory and CPUs of attempts that were too small. FAILED is the share of first attempts.",
@@ -52,7 +54,9 @@ impl Decisions {
     ) -> io::Result<()> {
         let sizes: Vec<_> = attempts.iter().map(|size| size.0.to_string()).collect();
         let id = task.id.as_ref().map(cell).unwrap_or_default();
-        Ok(self.0.write_record([cell(&workload.name), id, sizes.join(" ")])?)
+        Ok(self
+            .0
+            .write_record([cell(&workload.name), id, sizes.join(" ")])?)
     }
 
     pub(crate) fn finish(mut self) -> io::Result<()> {

@@ -7,8 +7,17 @@ use super::{columns, counted, json_document, word};
 use crate::catalog::{Imported, Origin, Source};
 
 pub(crate) fn text(sources: &[Source], today: Date) -> String {
-    let row = |Source { cloud, origin, credit, types }: &Source| {
-        let date = format!("{}{}", origin.date, if origin.is_old(today) { " (old)" } else { "" });
+    let row = |Source {
+                   cloud,
+                   origin,
+                   credit,
+                   types,
+               }: &Source| {
+        let date = format!(
+            "{}{}",
+            origin.date,
+            if origin.is_old(today) { " (old)" } else { "" }
+        );
         vec![
             word(cloud),
             origin.region.clone(),
@@ -18,13 +27,25 @@ pub(crate) fn text(sources: &[Source], today: Date) -> String {
             credit.clone(),
         ]
     };
-    let titles = ["CLOUD", "REGION", "PRICES", "TYPES", "DATE", "SOURCE"].map(String::from).into();
+    let titles = ["CLOUD", "REGION", "PRICES", "TYPES", "DATE", "SOURCE"]
+        .map(String::from)
+        .into();
     columns("", [titles].into_iter().chain(sources.iter().map(row)))
 }
 
 pub(crate) fn json(sources: &[Source], today: Date) -> String {
-    let entry = |Source { cloud, origin, credit, types }: &Source| {
-        let Origin { region, tariff, date, file } = origin;
+    let entry = |Source {
+                     cloud,
+                     origin,
+                     credit,
+                     types,
+                 }: &Source| {
+        let Origin {
+            region,
+            tariff,
+            date,
+            file,
+        } = origin;
         json!({
             "cloud": cloud, "region": region, "tariff": tariff, "types": types, "date": date,
             "old": origin.is_old(today), "source": credit, "imported": file.is_some(),
@@ -34,7 +55,15 @@ pub(crate) fn json(sources: &[Source], today: Date) -> String {
 }
 
 pub(crate) fn imported(file: &str, new: &Imported) -> String {
-    let counts =
-        [(new.price_count(), "price"), (new.shape_count(), "new type"), (new.zone_count(), "zone")];
-    format!("{file}: {}\n", counts.map(|(count, noun)| counted(count as u64, noun)).join(", "))
+    let counts = [
+        (new.price_count(), "price"),
+        (new.shape_count(), "new type"),
+        (new.zone_count(), "zone"),
+    ];
+    format!(
+        "{file}: {}\n",
+        counts
+            .map(|(count, noun)| counted(count as u64, noun))
+            .join(", ")
+    )
 }

@@ -8,7 +8,11 @@ use crate::{
 
 pub(crate) fn render(report: &Report) -> String {
     let count = |severity| {
-        report.findings.iter().filter(|finding| finding.severity == severity).count() as u64
+        report
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count() as u64
     };
     let tally = format!(
         "{}, {}.\n",
@@ -24,11 +28,19 @@ pub(crate) fn render(report: &Report) -> String {
 }
 
 fn placement(plan: &Plan) -> String {
-    let asked = format!("Per task: {} and {}", or_blank(plan.memory), or_blank(plan.cpu));
+    let asked = format!(
+        "Per task: {} and {}",
+        or_blank(plan.memory),
+        or_blank(plan.cpu)
+    );
     let Some(machine) = plan.pricing.as_ref().map(|pricing| &pricing.layout.machine) else {
         return paragraph("  ", "  ", &format!("{asked}."));
     };
-    let likely = if plan.machine_is_guessed { "likely " } else { "" };
+    let likely = if plan.machine_is_guessed {
+        "likely "
+    } else {
+        ""
+    };
     let price = machine
         .price
         .as_ref()
@@ -46,8 +58,24 @@ fn placement(plan: &Plan) -> String {
 }
 
 fn describe(finding: &Finding) -> String {
-    let Finding { code, severity, line, message, fix } = finding;
-    let fix = fix.as_ref().map(|fix| paragraph("  fix: ", "  ", fix)).unwrap_or_default();
-    paragraph("", "  ", &format!("{}[{code}]: line {}: {message}", word(severity), or_blank(*line)))
-        + &fix
+    let Finding {
+        code,
+        severity,
+        line,
+        message,
+        fix,
+    } = finding;
+    let fix = fix
+        .as_ref()
+        .map(|fix| paragraph("  fix: ", "  ", fix))
+        .unwrap_or_default();
+    paragraph(
+        "",
+        "  ",
+        &format!(
+            "{}[{code}]: line {}: {message}",
+            word(severity),
+            or_blank(*line)
+        ),
+    ) + &fix
 }

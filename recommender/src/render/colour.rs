@@ -26,7 +26,10 @@ pub(super) fn painted(text: &str) -> String {
         let Some((start, style)) = starts.iter().find(|(start, _)| line.starts_with(start)) else {
             return line.to_owned();
         };
-        let end = line.find(':').filter(|_| start.len() > 1).unwrap_or(line.trim_end().len());
+        let end = line
+            .find(':')
+            .filter(|_| start.len() > 1)
+            .unwrap_or(line.trim_end().len());
         format!("{style}{}{style:#}{}", &line[..end], &line[end..])
     };
     text.split_inclusive('\n').map(paint).collect()

@@ -7,9 +7,15 @@ use snugfit_proto::{MilliCpu, Millis, Profile, WorkloadSummary};
 use super::{columns, counted, json_document, or_blank};
 
 pub(crate) fn list_text(summaries: &[WorkloadSummary]) -> String {
-    let titles = ["WORKLOAD", "WASTE", "RUNS", "KILLED", "PEAK", "CPUS", "LAST RUN", "SCOPE"];
+    let titles = [
+        "WORKLOAD", "WASTE", "RUNS", "KILLED", "PEAK", "CPUS", "LAST RUN", "SCOPE",
+    ];
     let shown = titles.len()
-        - usize::from(summaries.iter().all(|summary| summary.workload.scope.is_empty()));
+        - usize::from(
+            summaries
+                .iter()
+                .all(|summary| summary.workload.scope.is_empty()),
+        );
     let rows = summaries.iter().map(|summary| {
         let waste = unused_gib_hours(summary);
         let cells = [
@@ -43,22 +49,38 @@ fn bars(values: &[f64]) -> String {
     let highest = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
     let highest_of_all = highest(values);
     let bar = |values| BARS[(highest(values) / highest_of_all * 7.0).round() as usize];
-    values.chunks(values.len().div_ceil(MOST).max(1)).map(bar).collect()
+    values
+        .chunks(values.len().div_ceil(MOST).max(1))
+        .map(bar)
+        .collect()
 }
 
 fn drawings(newest: &[Profile], latest: Option<&Profile>) -> String {
-    let peaks =
-        Vec::from_iter(newest.iter().rev().map(|run| run.memory.peak.unwrap_or_default().gib()));
+    let peaks = Vec::from_iter(
+        newest
+            .iter()
+            .rev()
+            .map(|run| run.memory.peak.unwrap_or_default().gib()),
+    );
     let marked = bars(&peaks)
         .chars()
         .zip(newest.iter().rev())
         .map(|(bar, run)| if run.ran_out_of_memory() { 'x' } else { bar })
         .collect();
-    let mut rows = vec![vec!["Peaks".into(), marked, "oldest first; x is a kill".into()]];
+    let mut rows = vec![vec![
+        "Peaks".into(),
+        marked,
+        "oldest first; x is a kill".into(),
+    ]];
     if let Some(timeline) = latest.and_then(|run| run.timeline.as_ref()) {
-        let memory = bars(&Vec::from_iter(timeline.memory.iter().map(|size| size.gib())));
+        let memory = bars(&Vec::from_iter(
+            timeline.memory.iter().map(|size| size.gib()),
+        ));
         let cpu = bars(&Vec::from_iter(timeline.cpu.iter().copied().map(f64::from)));
-        rows.push(vec!["Newest run".into(), or_blank(latest.map(|run| run.duration))]);
+        rows.push(vec![
+            "Newest run".into(),
+            or_blank(latest.map(|run| run.duration)),
+        ]);
         rows.push(vec![
             "  memory".into(),
             memory,
@@ -86,8 +108,16 @@ pub(crate) fn show_text(
 ) -> String {
     let titles = ["STARTED (UTC)", "TOOK", "OUTCOME", "PEAK", "CPUS", "JOB"];
     let rows = newest.iter().map(|run| {
-        let at_least = if run.memory.peak_is_lower_bound { ">=" } else { "" };
-        let task = run.task_id.as_ref().map(|task| format!("[{task}]")).unwrap_or_default();
+        let at_least = if run.memory.peak_is_lower_bound {
+            ">="
+        } else {
+            ""
+        };
+        let task = run
+            .task_id
+            .as_ref()
+            .map(|task| format!("[{task}]"))
+            .unwrap_or_default();
         vec![
             minute(run.started_at),
             run.duration.to_string(),
@@ -149,5 +179,10 @@ fn minute(time: Timestamp) -> String {
 }
 
 fn table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    columns("", [titles.iter().map(ToString::to_string).collect()].into_iter().chain(rows))
+    columns(
+        "",
+        [titles.iter().map(ToString::to_string).collect()]
+            .into_iter()
+            .chain(rows),
+    )
 }

@@ -26,8 +26,14 @@ impl Listing {
     }
 
     pub(crate) fn origins(&self) -> impl Iterator<Item = &Origin> {
-        let prices = self.layouts.iter().filter_map(|layout| layout.machine.price.as_ref());
-        prices.map(|price| &*price.origin).collect::<BTreeSet<_>>().into_iter()
+        let prices = self
+            .layouts
+            .iter()
+            .filter_map(|layout| layout.machine.price.as_ref());
+        prices
+            .map(|price| &*price.origin)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
     }
 
     pub(crate) fn text(&self) -> String {
@@ -46,15 +52,26 @@ impl Listing {
                 or_blank(Self::cost(layout, self.concurrency)),
             ]
         };
-        let titles = ["MACHINE", "VCPUS", "MIB", "USABLE", "TASKS", "PER HOUR", "PER TASK-HOUR"]
-            .map(String::from)
-            .into();
+        let titles = [
+            "MACHINE",
+            "VCPUS",
+            "MIB",
+            "USABLE",
+            "TASKS",
+            "PER HOUR",
+            "PER TASK-HOUR",
+        ]
+        .map(String::from)
+        .into();
         let single = self.single.as_ref().map(|Layout { machine, .. }| {
             format!("This takes enough tasks to fill each machine. For one task, {} is cheapest, at {} an hour. ", machine.name, or_blank(machine.hourly()))
         });
         let origins: Vec<_> = self.origins().map(Origin::to_string).collect();
-        let remarks =
-            format!("{}Each is the {}.", single.unwrap_or_default(), origins.join(", or the "));
+        let remarks = format!(
+            "{}Each is the {}.",
+            single.unwrap_or_default(),
+            origins.join(", or the ")
+        );
         columns("", [titles].into_iter().chain(self.layouts.iter().map(row)))
             + "\n"
             + &paragraph("", "", &remarks)

@@ -9,10 +9,15 @@ use crate::{
 pub(crate) fn advice(report: &Report) -> String {
     let rows = advice_text::comparison_rows(report);
     let row = |cells: &Vec<String>| {
-        format!("| {} |\n", Vec::from_iter(cells.iter().map(|cell| escaped(cell))).join(" | "))
+        format!(
+            "| {} |\n",
+            Vec::from_iter(cells.iter().map(|cell| escaped(cell))).join(" | ")
+        )
     };
-    let table =
-        rows.split_first().filter(|_| report.status != Status::Unreadable).map(|(titles, rows)| {
+    let table = rows
+        .split_first()
+        .filter(|_| report.status != Status::Unreadable)
+        .map(|(titles, rows)| {
             format!(
                 "{}|{}\n{}",
                 row(titles),
@@ -24,9 +29,16 @@ pub(crate) fn advice(report: &Report) -> String {
         .into_iter()
         .map(|(label, text)| format!("- {label}: {}\n", escaped(&text)));
     let verdict = advice_text::verdict(report);
-    let verdict =
-        if verdict.is_empty() { verdict } else { format!("**{}**\n", escaped(verdict.trim())) };
-    let diff = if report.diff.is_empty() { String::new() } else { fenced(&report.diff) };
+    let verdict = if verdict.is_empty() {
+        verdict
+    } else {
+        format!("**{}**\n", escaped(verdict.trim()))
+    };
+    let diff = if report.diff.is_empty() {
+        String::new()
+    } else {
+        fenced(&report.diff)
+    };
     joined([
         heading(report),
         verdict,
@@ -50,13 +62,34 @@ fn heading(report: &Report) -> String {
         .unit
         .as_ref()
         .map(|unit| format!(": {} {}", or_blank(report.platform), escaped(unit)));
-    format!("### {}{}\n", escaped(&report.file), unit.unwrap_or_default())
+    format!(
+        "### {}{}\n",
+        escaped(&report.file),
+        unit.unwrap_or_default()
+    )
 }
 
-fn finding(Finding { code, severity, line, message, fix }: &Finding) -> String {
-    let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
-    let fix = fix.as_ref().map(|fix| format!(". Fix: {}", escaped(fix))).unwrap_or_default();
-    format!("- **{}** `{code}`{line}: {}{fix}\n", word(severity), escaped(message))
+fn finding(
+    Finding {
+        code,
+        severity,
+        line,
+        message,
+        fix,
+    }: &Finding,
+) -> String {
+    let line = line
+        .map(|line| format!(", line {line}"))
+        .unwrap_or_default();
+    let fix = fix
+        .as_ref()
+        .map(|fix| format!(". Fix: {}", escaped(fix)))
+        .unwrap_or_default();
+    format!(
+        "- **{}** `{code}`{line}: {}{fix}\n",
+        word(severity),
+        escaped(message)
+    )
 }
 
 /// A forge finds mentions, references and links even after a backslash, so those are broken invisibly.
@@ -75,7 +108,11 @@ fn escaped(text: &str) -> String {
 }
 
 fn fenced(diff: &str) -> String {
-    let longest = diff.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let longest = diff
+        .split(|c| c != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}diff\n{diff}{fence}\n")
 }

@@ -35,14 +35,22 @@ pub(crate) fn diff(file: &str, before: &str, after: &str) -> String {
 }
 
 fn paragraph(first: &str, rest: &str, text: &str) -> String {
-    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
-    let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let options = textwrap::Options::new(WIDTH)
+        .initial_indent(first)
+        .subsequent_indent(rest);
+    let options = options
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(text, options) + "\n"
 }
 
 /// With a blank line between those that are not empty.
 fn joined(sections: impl IntoIterator<Item = String>) -> String {
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    sections
+        .into_iter()
+        .filter(|section| !section.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn or_blank(value: Option<impl Display>) -> String {
@@ -67,7 +75,10 @@ fn columns(indent: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String 
     table.column_iter_mut().for_each(|column| {
         column.set_padding((0, 2));
     });
-    table.lines().map(|line| format!("{indent}{}\n", line.trim_end())).collect()
+    table
+        .lines()
+        .map(|line| format!("{indent}{}\n", line.trim_end()))
+        .collect()
 }
 
 fn json_document(value: &impl serde::Serialize) -> String {
@@ -76,5 +87,8 @@ fn json_document(value: &impl serde::Serialize) -> String {
 
 /// An enum's value, as JSON spells it.
 fn word(value: impl serde::Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+    serde_json::json!(value)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }

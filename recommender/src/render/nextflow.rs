@@ -16,8 +16,17 @@ pub(crate) fn config(processes: &[Process], policy: Policy) -> String {
 }
 
 fn block(process: &Process) -> String {
-    let Process { name, successes, sizing, cpus, attempts } = process;
-    let sizes: Vec<_> = attempts.iter().map(|size| format!("{}.MB", size.whole_mib())).collect();
+    let Process {
+        name,
+        successes,
+        sizing,
+        cpus,
+        attempts,
+    } = process;
+    let sizes: Vec<_> = attempts
+        .iter()
+        .map(|size| format!("{}.MB", size.whole_mib()))
+        .collect();
     let settings = [
         cpus.map(|cpus| format!("cpus = {cpus}")),
         Some(format!(
@@ -25,11 +34,16 @@ fn block(process: &Process) -> String {
             sizes.join(", "),
             sizes.len()
         )),
-        Some(format!("errorStrategy = {{ task.exitStatus in {RETRIED} ? 'retry' : 'finish' }}")),
+        Some(format!(
+            "errorStrategy = {{ task.exitStatus in {RETRIED} ? 'retry' : 'finish' }}"
+        )),
         Some(format!("maxRetries = {}", sizes.len() - 1)),
     ];
-    let settings: String =
-        settings.iter().flatten().map(|line| format!("        {line}\n")).collect();
+    let settings: String = settings
+        .iter()
+        .flatten()
+        .map(|line| format!("        {line}\n"))
+        .collect();
     format!(
         "    // {} succeeded; highest peak {}; confidence {}\n    withName: '{}' {{\n{settings}    }}\n",
         counted(*successes as u64, "task"),

@@ -9,25 +9,47 @@ use crate::{
 };
 
 pub(crate) fn advice(reports: &[Report]) -> String {
-    let count = |status| reports.iter().filter(|report| report.status == status).count();
-    let (change, keep, none) =
-        (count(Status::Change), count(Status::Keep), count(Status::NoAdvice));
-    sentence(reports, &format!("{change} to change, {keep} to keep, {none} with no advice"))
+    let count = |status| {
+        reports
+            .iter()
+            .filter(|report| report.status == status)
+            .count()
+    };
+    let (change, keep, none) = (
+        count(Status::Change),
+        count(Status::Keep),
+        count(Status::NoAdvice),
+    );
+    sentence(
+        reports,
+        &format!("{change} to change, {keep} to keep, {none} with no advice"),
+    )
 }
 
 pub(crate) fn check(reports: &[Report]) -> String {
     let findings = || readable(reports).flat_map(|report| &report.findings);
     let count = |severity, noun| {
-        counted(findings().filter(|finding| finding.severity == severity).count() as u64, noun)
+        counted(
+            findings()
+                .filter(|finding| finding.severity == severity)
+                .count() as u64,
+            noun,
+        )
     };
     sentence(
         reports,
-        &format!("{}, {}", count(Severity::Error, "error"), count(Severity::Warning, "warning")),
+        &format!(
+            "{}, {}",
+            count(Severity::Error, "error"),
+            count(Severity::Warning, "warning")
+        ),
     )
 }
 
 fn readable(reports: &[Report]) -> impl Iterator<Item = &Report> {
-    reports.iter().filter(|report| report.status != Status::Unreadable)
+    reports
+        .iter()
+        .filter(|report| report.status != Status::Unreadable)
 }
 
 fn sentence(reports: &[Report], tally: &str) -> String {

@@ -30,7 +30,10 @@ pub(super) fn defused(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();
     while let Some(c) = characters.next() {
-        let is_layout = matches!((c, characters.peek()), ('\n' | '\t', _) | ('\r', Some('\n')));
+        let is_layout = matches!(
+            (c, characters.peek()),
+            ('\n' | '\t', _) | ('\r', Some('\n'))
+        );
         if c.is_control() && !is_layout {
             safe += &format!("\\u{:04x}", u32::from(c));
         } else {

@@ -11,7 +11,9 @@ pub(crate) const HEADER: &str = "workload,task_id,started_at,duration_s,input_by
     platform,exit_code,peak_basis,peak_is_lower_bound,peak_may_be_missed\n";
 
 pub(crate) fn rows(profiles: &[Profile]) -> io::Result<String> {
-    let mut csv = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    let mut csv = csv::WriterBuilder::new()
+        .has_headers(false)
+        .from_writer(Vec::new());
     for run in profiles {
         csv.serialize((
             cell(&run.workload.name),
@@ -27,8 +29,15 @@ pub(crate) fn rows(profiles: &[Profile]) -> io::Result<String> {
             cell(&run.workload.scope),
             run.job_id.as_ref().map(cell),
             cell(&run.id),
-            (cell(&run.platform), run.exit_code, word(run.memory.peak_basis)),
-            (run.memory.peak_is_lower_bound, run.memory.peak_may_be_missed),
+            (
+                cell(&run.platform),
+                run.exit_code,
+                word(run.memory.peak_basis),
+            ),
+            (
+                run.memory.peak_is_lower_bound,
+                run.memory.peak_may_be_missed,
+            ),
         ))?;
     }
     String::from_utf8(csv.into_inner().map_err(io::Error::other)?).map_err(io::Error::other)
@@ -37,6 +46,9 @@ pub(crate) fn rows(profiles: &[Profile]) -> io::Result<String> {
 /// A leading apostrophe keeps a spreadsheet from running text as a formula. Text that starts with
 /// one gets another, so that the first can always be taken off again.
 pub(super) fn cell<const MAX: usize>(name: &Name<MAX>) -> String {
-    let is_formula = name.as_str().trim_start().starts_with(['=', '+', '-', '@', '\'']);
+    let is_formula = name
+        .as_str()
+        .trim_start()
+        .starts_with(['=', '+', '-', '@', '\'']);
     format!("{}{name}", if is_formula { "'" } else { "" })
 }

@@ -39,10 +39,16 @@ impl Circumstances {
         };
         let mut grants: Vec<_> = runs.iter().map(grant).collect();
         grants.dedup();
-        let types = runs.iter().filter_map(|run| run.machine.machine_type.as_ref());
+        let types = runs
+            .iter()
+            .filter_map(|run| run.machine.machine_type.as_ref());
         Self {
             machine_types: types.map(ToString::to_string).collect(),
-            cpus: runs.iter().filter_map(cpus).filter(|&cpus| cpus > MilliCpu(0)).min(),
+            cpus: runs
+                .iter()
+                .filter_map(cpus)
+                .filter(|&cpus| cpus > MilliCpu(0))
+                .min(),
             most_cpus_requested: runs
                 .iter()
                 .filter(|run| super::is_complete(run))
@@ -77,7 +83,13 @@ impl Circumstances {
             grant.memory.is_none_or(|size| size == memory)
                 && grant.cpu.is_none_or(|count| count == cpu)
         };
-        let since = grants.iter().rposition(|grant| matches(grant)).unwrap_or(grants.len());
-        grants[..since].iter().copied().find(|grant| !matches(grant))
+        let since = grants
+            .iter()
+            .rposition(|grant| matches(grant))
+            .unwrap_or(grants.len());
+        grants[..since]
+            .iter()
+            .copied()
+            .find(|grant| !matches(grant))
     }
 }

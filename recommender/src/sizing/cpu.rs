@@ -31,11 +31,16 @@ impl CpuSizing {
         allowed: f64,
         memory: Bytes,
     ) -> Option<Self> {
-        let time: f64 = all_levels.iter().map(|level| f64::from(level.duration)).sum();
+        let time: f64 = all_levels
+            .iter()
+            .map(|level| f64::from(level.duration))
+            .sum();
         if time == 0.0 {
             return None;
         }
-        let successes = runs.iter().filter(|run| is_complete(run) && !run.cpu.levels.is_empty());
+        let successes = runs
+            .iter()
+            .filter(|run| is_complete(run) && !run.cpu.levels.is_empty());
         let mut each: Vec<MilliCpu> = successes
             .map(|run| fewest(&run.cpu.levels, allowed).max(contended_demand(run, allowed)))
             .collect();
@@ -54,12 +59,19 @@ impl CpuSizing {
         }
 
         let sat_at = unexplained_limit(runs);
-        let work: f64 = all_levels.iter().map(|l| f64::from(l.duration) * f64::from(l.cores)).sum();
+        let work: f64 = all_levels
+            .iter()
+            .map(|l| f64::from(l.duration) * f64::from(l.cores))
+            .sum();
         Some(Self {
             mean: MilliCpu::from(work / time),
             slowdown: slowdown(all_levels, ample),
             sat_at,
-            target: Target { least, ample, may_lower: most_runs.is_some() && sat_at.is_none() },
+            target: Target {
+                least,
+                ample,
+                may_lower: most_runs.is_some() && sat_at.is_none(),
+            },
         })
     }
 }
@@ -71,7 +83,10 @@ pub(super) fn all_levels(runs: &[Profile]) -> Vec<CpuLevel> {
         let time = times.entry(level.cores).or_default();
         *time = *time + level.duration;
     }
-    times.into_iter().map(|(cores, duration)| CpuLevel { cores, duration }).collect()
+    times
+        .into_iter()
+        .map(|(cores, duration)| CpuLevel { cores, duration })
+        .collect()
 }
 
 /// One run's time, and how it was spent.
@@ -89,13 +104,19 @@ impl Pace {
             runs.iter().max_by_key(|run| run.cpu_time()),
         ];
         let pace = |run: &Profile| {
-            let steady = run.cpu.mean.map(|cores| CpuLevel { cores, duration: run.duration });
+            let steady = run.cpu.mean.map(|cores| CpuLevel {
+                cores,
+                duration: run.duration,
+            });
             let levels = if run.cpu.levels.is_empty() {
                 steady.into_iter().collect()
             } else {
                 run.cpu.levels.clone()
             };
-            Self { duration: run.duration, levels }
+            Self {
+                duration: run.duration,
+                levels,
+            }
         };
         slowest.into_iter().flatten().map(pace).collect()
     }
@@ -111,13 +132,18 @@ impl Pace {
 pub(super) fn slowdown(levels: &[CpuLevel], cpus: MilliCpu) -> f64 {
     let time: f64 = levels.iter().map(|level| f64::from(level.duration)).sum();
     let stretch = |level: &CpuLevel| f64::from(level.cores - cpus) / f64::from(cpus);
-    let added: f64 = levels.iter().map(|level| f64::from(level.duration) * stretch(level)).sum();
+    let added: f64 = levels
+        .iter()
+        .map(|level| f64::from(level.duration) * stretch(level))
+        .sum();
     if time > 0.0 { added / time } else { 0.0 }
 }
 
 fn fewest(levels: &[CpuLevel], allowed: f64) -> MilliCpu {
-    let (mut too_few, mut enough) =
-        (0, levels.iter().map(|level| level.cores.0).max().unwrap_or(0));
+    let (mut too_few, mut enough) = (
+        0,
+        levels.iter().map(|level| level.cores.0).max().unwrap_or(0),
+    );
     while enough - too_few > 1 {
         let middle = too_few.midpoint(enough);
         if slowdown(levels, MilliCpu(middle)) <= allowed {
@@ -130,7 +156,9 @@ fn fewest(levels: &[CpuLevel], allowed: f64) -> MilliCpu {
 }
 
 fn limit(run: &Profile) -> Option<MilliCpu> {
-    run.allowance.limit_cpus.or(run.machine.cpus.map(MilliCpu::cpus))
+    run.allowance
+        .limit_cpus
+        .or(run.machine.cpus.map(MilliCpu::cpus))
 }
 
 /// On a busy machine a task gets less than it wants. Its time in the run queue shows how much.
@@ -151,7 +179,11 @@ fn contended_demand(run: &Profile, allowed: f64) -> MilliCpu {
 
 fn sat_at_limit(run: &Profile, limit: MilliCpu) -> bool {
     let near = f64::from(limit) * NEAR_LIMIT;
-    let at_limit = run.cpu.levels.iter().filter(|level| f64::from(level.cores) >= near);
+    let at_limit = run
+        .cpu
+        .levels
+        .iter()
+        .filter(|level| f64::from(level.cores) >= near);
     let held_back = at_limit
         .map(|level| level.duration)
         .sum::<Millis>()

@@ -38,12 +38,20 @@ struct Highest(VecDeque<Sample>);
 
 impl Highest {
     fn push(&mut self, sample: Sample) {
-        while self.0.pop_back_if(|last| last.peak <= sample.peak).is_some() {}
+        while self
+            .0
+            .pop_back_if(|last| last.peak <= sample.peak)
+            .is_some()
+        {}
         self.0.push_back(sample);
     }
 
     fn forget_before(&mut self, position: usize) {
-        while self.0.pop_front_if(|first| first.position < position).is_some() {}
+        while self
+            .0
+            .pop_front_if(|first| first.position < position)
+            .is_some()
+        {}
     }
 }
 
@@ -75,9 +83,13 @@ impl Evidence {
         self.was_blind |= run.was_blind;
         let start = run.started_at.as_millisecond();
         if start == 0 || start >= self.wave.1 {
-            self.wave = (self.seen as u64, start.saturating_add_unsigned(run.duration.0));
+            self.wave = (
+                self.seen as u64,
+                start.saturating_add_unsigned(run.duration.0),
+            );
         }
-        self.unsized_kills.extend(run.is_unsized_kill.then_some(run.task));
+        self.unsized_kills
+            .extend(run.is_unsized_kill.then_some(run.task));
         if let Some(death) = run.death {
             self.ends_with_kill |= death.killed_at.is_some();
             let covers =
@@ -129,7 +141,10 @@ impl Evidence {
         self.whole_runs = RUNS_CONSIDERED.min(self.whole_runs + 1);
         self.recent.push_back(self.sample(run, peak));
         if self.recent.len() > WINDOW {
-            self.recent.pop_front().into_iter().for_each(|oldest| self.older.push(oldest));
+            self.recent
+                .pop_front()
+                .into_iter()
+                .for_each(|oldest| self.older.push(oldest));
         }
         if let Some(start) = self.start_of_change() {
             self.recent.drain(..start);
@@ -166,7 +181,8 @@ impl Evidence {
         let inputs_are_alike = || {
             let [old, new] =
                 [old(), new()].map(|samples| samples.filter_map(|own| own.input).max());
-            old.zip(new).is_none_or(|(old, new)| old.max(new) <= old.min(new).scaled(CHANGE_FACTOR))
+            old.zip(new)
+                .is_none_or(|(old, new)| old.max(new) <= old.min(new).scaled(CHANGE_FACTOR))
         };
         ((has_risen || has_fallen) && inputs_are_alike()).then_some(start)
     }

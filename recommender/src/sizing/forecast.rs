@@ -50,24 +50,39 @@ impl Forecast {
             successes.iter().filter(counts),
             next.input.filter(|&size| size > Bytes(0)),
         );
-        let peak =
-            |sample: &Sample| if counts(&sample) { input.carried_over(sample) } else { floor };
-        let mut peaks: Vec<_> =
-            successes.iter().map(|own| (peak(own), own.weight * input.likeness(own))).collect();
+        let peak = |sample: &Sample| {
+            if counts(&sample) {
+                input.carried_over(sample)
+            } else {
+                floor
+            }
+        };
+        let mut peaks: Vec<_> = successes
+            .iter()
+            .map(|own| (peak(own), own.weight * input.likeness(own)))
+            .collect();
         let growth = growth(&peaks);
         let top = peaks.iter().map(|&(peak, _)| peak).fold(0.0, f64::max);
         let quarter = peaks.len().saturating_sub(1) / 4;
         let spread = match peaks.len() {
             0 => 0.0,
-            _ => top - peaks.select_nth_unstable_by(quarter, |a, b| a.0.total_cmp(&b.0)).1.0,
+            _ => {
+                top - peaks
+                    .select_nth_unstable_by(quarter, |a, b| a.0.total_cmp(&b.0))
+                    .1
+                    .0
+            }
         };
         // What a run was cut short at says nothing of how it would shrink with its input.
-        let bound =
-            evidence.highest_lower_bound().map(|own| input.carried_over(own).max(own.log_peak));
+        let bound = evidence
+            .highest_lower_bound()
+            .map(|own| input.carried_over(own).max(own.log_peak));
         let older = evidence.highest_older().map(|own| input.carried_over(own));
         let highest = bound.into_iter().chain(older).fold(top, f64::max);
         if input.excess > 2.0 && !input.is_out_of_reach {
-            peaks.iter_mut().for_each(|(peak, _)| *peak = input.at_least_linear(peak.exp()).ln());
+            peaks
+                .iter_mut()
+                .for_each(|(peak, _)| *peak = input.at_least_linear(peak.exp()).ln());
         }
         Self {
             peaks,
@@ -100,13 +115,19 @@ impl Forecast {
 /// A workload is growing if most of its newest runs, and at least four, each set a record.
 fn growth(peaks: &[(f64, f64)]) -> f64 {
     let start = peaks.len().saturating_sub(GROWTH_RUNS).max(1);
-    let Some((old, new)) = peaks.split_at_checked(start) else { return 1.0 };
+    let Some((old, new)) = peaks.split_at_checked(start) else {
+        return 1.0;
+    };
     let before = old.iter().map(|&(peak, _)| peak).fold(0.0, f64::max);
-    let (record, records) = new.iter().fold((before, 0), |(record, records), &(peak, _)| {
-        (peak.max(record), records + usize::from(peak > record))
-    });
+    let (record, records) = new
+        .iter()
+        .fold((before, 0), |(record, records), &(peak, _)| {
+            (peak.max(record), records + usize::from(peak > record))
+        });
     if records < 4 || records * 2 <= new.len() {
         return 1.0;
     }
-    ((record - before) / new.len() as f64 * GROWTH_AHEAD).exp().min(2.0)
+    ((record - before) / new.len() as f64 * GROWTH_AHEAD)
+        .exp()
+        .min(2.0)
 }

@@ -41,15 +41,24 @@ impl InputEffect {
         let Some((next, (least, most))) =
             next.and_then(|next| Some((next, inputs().min().zip(inputs().max())?)))
         else {
-            return Self { excess: 1.0, ..Self::default() };
+            return Self {
+                excess: 1.0,
+                ..Self::default()
+            };
         };
-        let logs = Sums::of(samples.clone().filter_map(|own| Some((own.log_input?, own.log_peak))));
+        let logs = Sums::of(
+            samples
+                .clone()
+                .filter_map(|own| Some((own.log_input?, own.log_peak))),
+        );
         let explained = logs.explained();
         let power = (logs.xy / (logs.xx + RIDGE)).clamp(0.0, 2.0) * explained;
         // Where inputs have never varied, the peak is taken to be proportional to them.
         let per_byte = || {
             let line = Sums::of(
-                samples.clone().filter_map(|own| Some((own.input?.0 as f64, own.peak.0 as f64))),
+                samples
+                    .clone()
+                    .filter_map(|own| Some((own.input?.0 as f64, own.peak.0 as f64))),
             );
             let prior = RIDGE * line.mean_x;
             ((line.xy + prior * line.mean_y) / (line.xx + prior * line.mean_x)).max(0.0)
@@ -66,7 +75,11 @@ impl InputEffect {
             is_out_of_reach: reach < next,
             log_input: Some(logarithm(next.max(least))),
             excess: (next.0 as f64 / most.0 as f64).max(1.0),
-            bytes_beyond: if reach > most { per_byte() * (reach - most).0 as f64 } else { 0.0 },
+            bytes_beyond: if reach > most {
+                per_byte() * (reach - most).0 as f64
+            } else {
+                0.0
+            },
         }
     }
 
@@ -86,7 +99,9 @@ impl InputEffect {
     }
 
     fn distance(self, sample: &Sample) -> f64 {
-        self.log_input.zip(sample.log_input).map_or(0.0, |(next, own)| next - own)
+        self.log_input
+            .zip(sample.log_input)
+            .map_or(0.0, |(next, own)| next - own)
     }
 }
 
@@ -109,12 +124,23 @@ impl Sums {
     fn of(points: impl Iterator<Item = (f64, f64)> + Clone) -> Self {
         let (count, x, y) = points
             .clone()
-            .fold((0, 0.0, 0.0), |(count, xs, ys), (x, y)| (count + 1, xs + x, ys + y));
-        let means =
-            Self { count, mean_x: x / count as f64, mean_y: y / count as f64, ..Self::default() };
+            .fold((0, 0.0, 0.0), |(count, xs, ys), (x, y)| {
+                (count + 1, xs + x, ys + y)
+            });
+        let means = Self {
+            count,
+            mean_x: x / count as f64,
+            mean_y: y / count as f64,
+            ..Self::default()
+        };
         points.fold(means, |sums, (x, y)| {
             let (x, y) = (x - sums.mean_x, y - sums.mean_y);
-            Self { xx: sums.xx + x * x, xy: sums.xy + x * y, yy: sums.yy + y * y, ..sums }
+            Self {
+                xx: sums.xx + x * x,
+                xy: sums.xy + x * y,
+                yy: sums.yy + y * y,
+                ..sums
+            }
         })
     }
 }

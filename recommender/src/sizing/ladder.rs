@@ -27,7 +27,11 @@ pub(super) fn attempts(evidence: &Evidence, mut forecast: Forecast) -> Vec<Bytes
     let rungs = rungs(&mut forecast);
     let series = cheapest_series(&rungs, cpus * CPU_AS_MEMORY.0 as f64);
     let size = |rung: Rung| Bytes::mib(Bytes(rung.bytes as u64).whole_mib());
-    let mut attempts: Vec<_> = series.into_iter().take(PLANNED_ATTEMPTS).map(size).collect();
+    let mut attempts: Vec<_> = series
+        .into_iter()
+        .take(PLANNED_ATTEMPTS)
+        .map(size)
+        .collect();
     let known = attempts.iter().copied().chain(evidence.killed_at());
     let known = known.fold(Bytes(forecast.highest as u64), Bytes::max);
     attempts.push(Bytes::mib(known.whole_mib()) * 2);
@@ -47,7 +51,10 @@ fn rungs(forecast: &mut Forecast) -> Vec<Rung> {
     };
     let in_tail = (1..=SIZES_IN_TAIL).rev().map(|steps| {
         let chance = STEP_IN_TAIL.powi(-steps);
-        rung(forecast.peaks[0].0.exp() * (1.0 + forecast.overshoot(chance)), tail * chance)
+        rung(
+            forecast.peaks[0].0.exp() * (1.0 + forecast.overshoot(chance)),
+            tail * chance,
+        )
     });
     let (mut rungs, mut chance, mut last_taken): (Vec<_>, _, _) = (in_tail.collect(), tail, 0.0);
     for &(peak, weight) in &forecast.peaks {
@@ -70,11 +77,20 @@ fn cheapest_series(rungs: &[Rung], cpu_cost: f64) -> Vec<Rung> {
             (from..rungs.len()).map(|next| (chance * rungs[next].bytes + onward[next].0, next));
         costs.min_by(|a, b| a.0.total_cmp(&b.0))
     };
-    for (index, &Rung { bytes, chance_of_failing: chance }) in rungs.iter().enumerate().rev() {
+    for (
+        index,
+        &Rung {
+            bytes,
+            chance_of_failing: chance,
+        },
+    ) in rungs.iter().enumerate().rev()
+    {
         let best = cheapest(&onward, index + 1, chance);
         let rest = best.map_or(chance * 2.0 * bytes, |(cost, _)| cost);
         onward[index] = (chance * cpu_cost + rest, best.map(|(_, next)| next));
     }
     let first = cheapest(&onward, 0, 1.0).map(|(_, first)| first);
-    std::iter::successors(first, |&index| onward[index].1).map(|index| rungs[index]).collect()
+    std::iter::successors(first, |&index| onward[index].1)
+        .map(|index| rungs[index])
+        .collect()
 }

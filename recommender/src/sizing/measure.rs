@@ -83,7 +83,10 @@ impl Measure {
             run.memory.peak_basis,
             PeakBasis::Need | PeakBasis::SummedRss | PeakBasis::WithCache
         );
-        let granted = run.allowance.limit_memory.max(run.allowance.requested_memory);
+        let granted = run
+            .allowance
+            .limit_memory
+            .max(run.allowance.requested_memory);
         // Sampling may miss the last leap before a kill, which then went as far as the limit.
         let is_doubtful =
             run.memory.peak_may_be_missed || run.method == Method::Proc || peak.is_none();
@@ -93,8 +96,10 @@ impl Measure {
                 reached: peak.max(granted.filter(|_| is_doubtful)),
             })
         } else {
-            (run.outcome == Outcome::Lost || run.exit_code == Some(128 + 9))
-                .then_some(Death { killed_at: None, reached: peak })
+            (run.outcome == Outcome::Lost || run.exit_code == Some(128 + 9)).then_some(Death {
+                killed_at: None,
+                reached: peak,
+            })
         };
         Reading {
             peak,
@@ -107,7 +112,11 @@ impl Measure {
             input: run.input.filter(|&size| size > Bytes(0)),
             request: run.allowance.requested_memory,
             duration: run.duration,
-            cpus: run.allowance.requested_cpus.or(run.cpu.mean).unwrap_or(MilliCpu::cpus(1)),
+            cpus: run
+                .allowance
+                .requested_cpus
+                .or(run.cpu.mean)
+                .unwrap_or(MilliCpu::cpus(1)),
             job: job(run),
             task: run.task_id.as_ref().map(fingerprint),
             started_at: run.started_at,
@@ -131,8 +140,9 @@ fn job(run: &Profile) -> Option<u64> {
 /// Only the measured success of a job that started afterwards settles it, since tasks that run side
 /// by side have different inputs.
 pub(super) fn may_have_been_refused(runs: &[Profile], measures: &[Measure]) -> bool {
-    let limits_address_space =
-        measures.iter().any(|own| matches!(own, Measure::AddressSpace { .. }));
+    let limits_address_space = measures
+        .iter()
+        .any(|own| matches!(own, Measure::AddressSpace { .. }));
     let is_on_cluster = measures.iter().any(|own| *own != Measure::Need);
     let has_failed = |run: &Profile| {
         matches!(
@@ -141,9 +151,16 @@ pub(super) fn may_have_been_refused(runs: &[Profile], measures: &[Measure]) -> b
         ) && (limits_address_space
             || (is_on_cluster && run.allowance.limit_address_space.is_some()))
     };
-    let end =
-        |run: &Profile| run.started_at.as_millisecond().saturating_add_unsigned(run.duration.0);
-    let Some(failure) = runs.iter().rev().filter(|run| has_failed(run)).max_by_key(|run| end(run))
+    let end = |run: &Profile| {
+        run.started_at
+            .as_millisecond()
+            .saturating_add_unsigned(run.duration.0)
+    };
+    let Some(failure) = runs
+        .iter()
+        .rev()
+        .filter(|run| has_failed(run))
+        .max_by_key(|run| end(run))
     else {
         return false;
     };

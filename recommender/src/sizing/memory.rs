@@ -67,16 +67,30 @@ impl MemorySizing {
         let killed_at = evidence.killed_at().map(whole_mib);
         let peak = whole_mib(highest_whole.max(lower_bound).or(killed_at)?);
 
-        let forecast = Forecast::of(evidence, Next { input: goal.input, running });
+        let forecast = Forecast::of(
+            evidence,
+            Next {
+                input: goal.input,
+                running,
+            },
+        );
         // Less a hair, which is the noise of taking logarithms.
-        let predicted =
-            whole_mib(Bytes((forecast.highest * forecast.growth * (1.0 - 1e-12)) as u64));
-        let expected = if highest_whole.or(lower_bound).is_some() { predicted } else { peak };
+        let predicted = whole_mib(Bytes(
+            (forecast.highest * forecast.growth * (1.0 - 1e-12)) as u64,
+        ));
+        let expected = if highest_whole.or(lower_bound).is_some() {
+            predicted
+        } else {
+            peak
+        };
         let record = forecast.chance_of_record(evidence.whole_runs as f64);
         let allowed = RISK / f64::from(goal.tasks.max(1)).sqrt();
         // With only a kill to go on, doubling is all the doubt there is.
-        let most_doubt =
-            if highest_whole.is_none() && killed_at.is_some() { 0.0 } else { MOST_DOUBT };
+        let most_doubt = if highest_whole.is_none() && killed_at.is_some() {
+            0.0
+        } else {
+            MOST_DOUBT
+        };
         let doubt = forecast.overshoot(allowed / record).min(most_doubt);
         let least_percent = BASE_PERCENT + if evidence.was_blind { BLIND_PERCENT } else { 0 };
         let margin_percent = least_percent + (doubt * 100.0).round() as u32;
@@ -124,7 +138,11 @@ impl MemorySizing {
             floor,
             killed_at,
             risk: (goal.policy == Policy::Safe && may_lower).then_some(risk),
-            target: Target { least: attempts[0], ample: attempts[0], may_lower },
+            target: Target {
+                least: attempts[0],
+                ample: attempts[0],
+                may_lower,
+            },
             attempts,
         })
     }

@@ -39,7 +39,11 @@ pub(crate) enum Policy {
 
 impl Policy {
     pub(crate) fn name(self) -> &'static str {
-        if self == Self::Safe { "safe" } else { "thrifty" }
+        if self == Self::Safe {
+            "safe"
+        } else {
+            "thrifty"
+        }
     }
 }
 
@@ -57,7 +61,12 @@ pub(crate) struct Goal {
 
 impl Default for Goal {
     fn default() -> Self {
-        Self { policy: Policy::Safe, input: None, tasks: 1, max_slowdown: 0.05 }
+        Self {
+            policy: Policy::Safe,
+            input: None,
+            tasks: 1,
+            max_slowdown: 0.05,
+        }
     }
 }
 
@@ -99,29 +108,47 @@ impl Sizing {
     /// `runs` are newest first.
     pub(crate) fn of(runs: &[Profile], measures: &[Measure], goal: Goal) -> Self {
         let may_have_been_refused = measure::may_have_been_refused(runs, measures);
-        let running = runs.iter().filter(|run| run.outcome == Outcome::Running).count();
+        let running = runs
+            .iter()
+            .filter(|run| run.outcome == Outcome::Running)
+            .count();
         let mut memory = measures.iter().filter_map(|&measure| {
             let mut evidence = Evidence::default();
-            measure.readings(runs).iter().rev().for_each(|run| evidence.observe(run));
+            measure
+                .readings(runs)
+                .iter()
+                .rev()
+                .for_each(|run| evidence.observe(run));
             let mut memory = MemorySizing::of(&evidence, measure, goal, running)?;
             memory.target.may_lower &= !may_have_been_refused;
             Some(memory)
         });
         let first = memory.next();
-        let booked = first.as_ref().map_or(Bytes(0), |memory| memory.target.ample);
+        let booked = first
+            .as_ref()
+            .map_or(Bytes(0), |memory| memory.target.ample);
         let levels = cpu::all_levels(runs);
         let mut cpu = CpuSizing::from_runs(runs, &levels, goal.max_slowdown, booked);
-        cpu.iter_mut().for_each(|cpu| cpu.target.may_lower &= !may_have_been_refused);
+        cpu.iter_mut()
+            .for_each(|cpu| cpu.target.may_lower &= !may_have_been_refused);
         let count = |wanted: fn(&Profile) -> bool| runs.iter().filter(|run| wanted(run)).count();
         Self {
             runs: runs.len(),
             succeeded: count(is_complete),
             out_of_memory: count(Profile::ran_out_of_memory),
             measured_without_cgroup: count(|run| run.method == Method::Proc),
-            longest: runs.iter().map(|run| run.duration).max().unwrap_or_default(),
+            longest: runs
+                .iter()
+                .map(|run| run.duration)
+                .max()
+                .unwrap_or_default(),
             goal,
             memory: first,
-            need: runs.iter().filter_map(|run| run.memory.peak).max().unwrap_or_default(),
+            need: runs
+                .iter()
+                .filter_map(|run| run.memory.peak)
+                .max()
+                .unwrap_or_default(),
             has_inputs: runs.iter().any(|run| run.input.is_some()),
             paces: cpu::Pace::of_slowest(runs),
             levels,
@@ -152,8 +179,10 @@ impl Sizing {
 
 /// Whether the inputs explain most of how the peaks vary.
 pub(crate) fn input_predicts_peak(runs: &[Profile]) -> bool {
-    let pairs =
-        runs.iter().filter(|run| is_complete(run)).filter_map(|run| run.input.zip(run.memory.peak));
+    let pairs = runs
+        .iter()
+        .filter(|run| is_complete(run))
+        .filter_map(|run| run.input.zip(run.memory.peak));
     input::explains(pairs)
 }
 

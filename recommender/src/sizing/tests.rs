@@ -8,22 +8,30 @@ use snugfit_proto::{
 use super::{Goal, Measure, Policy, Sizing};
 
 fn peaked(outcome: Outcome, mib: u64) -> Profile {
-    let mut run = Profile { outcome, ..Profile::default() };
+    let mut run = Profile {
+        outcome,
+        ..Profile::default()
+    };
     (run.memory.peak, run.memory.peak_basis) = (Some(Bytes::mib(mib)), PeakBasis::Need);
     run
 }
 
 /// The request in MiB, and whether it may lower the present one.
 fn memory(runs: &[Profile]) -> (u64, bool) {
-    let target = Sizing::of(runs, &[Measure::Need], Goal::default()).memory.unwrap().target;
+    let target = Sizing::of(runs, &[Measure::Need], Goal::default())
+        .memory
+        .unwrap()
+        .target;
     (target.ample.whole_mib(), target.may_lower)
 }
 
 /// Each phase is cores and seconds.
 fn busy(limit: u32, phases: &[(f64, f64)]) -> Profile {
     let mut run = peaked(Succeeded, 1);
-    let level =
-        |&(cores, seconds): &(f64, f64)| CpuLevel { cores: cores.into(), duration: seconds.into() };
+    let level = |&(cores, seconds): &(f64, f64)| CpuLevel {
+        cores: cores.into(),
+        duration: seconds.into(),
+    };
     run.cpu.levels = phases.iter().map(level).collect();
     run.duration = run.cpu.levels.iter().map(|level| level.duration).sum();
     let work: f64 = phases.iter().map(|(cores, seconds)| cores * seconds).sum();
@@ -33,19 +41,28 @@ fn busy(limit: u32, phases: &[(f64, f64)]) -> Profile {
 }
 
 fn cpus(runs: &[Profile]) -> (u32, bool) {
-    let target = Sizing::of(runs, &[Measure::Need], Goal::default()).cpu.unwrap().target;
+    let target = Sizing::of(runs, &[Measure::Need], Goal::default())
+        .cpu
+        .unwrap()
+        .target;
     (target.ample.0 / 1000, target.may_lower)
 }
 
 #[test]
 fn headroom_shrinks_as_runs_agree() {
     let same = |count| memory(&vec![peaked(Succeeded, 1000); count]);
-    assert_eq!([same(1), same(4), same(100)], [(2114, true), (1314, true), (1114, true)]);
+    assert_eq!(
+        [same(1), same(4), same(100)],
+        [(2114, true), (1314, true), (1114, true)]
+    );
 }
 
 #[test]
 fn varied_peaks_and_blind_sampling_add_headroom() {
-    assert_eq!(memory(&[100, 400, 700, 1000].map(|mib| peaked(Succeeded, mib))), (1914, true));
+    assert_eq!(
+        memory(&[100, 400, 700, 1000].map(|mib| peaked(Succeeded, mib))),
+        (1914, true)
+    );
     let mut blind = peaked(Succeeded, 1000);
     blind.memory.peak_may_be_missed = true;
     assert_eq!(memory(&[blind]), (2214, true));
@@ -56,31 +73,54 @@ fn a_kill_doubles_the_limit_until_a_later_success_gets_further() {
     let mut killed = peaked(OutOfMemory, 990);
     killed.allowance.limit_memory = Some(Bytes::mib(1000));
     assert_eq!(memory(&[killed.clone()]), (2000, false));
-    assert_eq!(memory(&[peaked(Succeeded, 950), killed.clone()]), (2094, false));
-    assert_eq!(memory(&[killed.clone(), peaked(Succeeded, 1100)]), (2319, false));
+    assert_eq!(
+        memory(&[peaked(Succeeded, 950), killed.clone()]),
+        (2094, false)
+    );
+    assert_eq!(
+        memory(&[killed.clone(), peaked(Succeeded, 1100)]),
+        (2319, false)
+    );
     assert_eq!(memory(&[peaked(Succeeded, 1100), killed]), (2319, true));
 }
 
 #[test]
 fn a_small_success_does_not_settle_a_kill_whose_peak_was_missed() {
     let mut killed = peaked(OutOfMemory, 900);
-    (killed.allowance.limit_memory, killed.memory.peak_may_be_missed) =
-        (Some(Bytes::mib(16000)), true);
+    (
+        killed.allowance.limit_memory,
+        killed.memory.peak_may_be_missed,
+    ) = (Some(Bytes::mib(16000)), true);
     assert_eq!(memory(&[peaked(Succeeded, 1000), killed]), (32000, false));
 }
 
 #[test]
 fn a_run_that_was_lost_or_got_sigkill_blocks_lowering_until_one_gets_further() {
-    for dead in [peaked(Lost, 900), Profile { exit_code: Some(137), ..peaked(Failed, 900) }] {
-        assert_eq!(memory(&[dead.clone(), peaked(Succeeded, 1000)]), (2114, false));
+    for dead in [
+        peaked(Lost, 900),
+        Profile {
+            exit_code: Some(137),
+            ..peaked(Failed, 900)
+        },
+    ] {
+        assert_eq!(
+            memory(&[dead.clone(), peaked(Succeeded, 1000)]),
+            (2114, false)
+        );
         assert_eq!(memory(&[peaked(Succeeded, 1000), dead]), (2114, true));
     }
 }
 
 #[test]
 fn a_failure_blocks_lowering_only_if_it_outgrew_the_successes() {
-    assert_eq!(memory(&[peaked(Failed, 10), peaked(Succeeded, 1000)]), (2114, true));
-    assert_eq!(memory(&[peaked(Failed, 2000), peaked(Succeeded, 1000)]), (4164, false));
+    assert_eq!(
+        memory(&[peaked(Failed, 10), peaked(Succeeded, 1000)]),
+        (2114, true)
+    );
+    assert_eq!(
+        memory(&[peaked(Failed, 2000), peaked(Succeeded, 1000)]),
+        (4164, false)
+    );
 }
 
 #[test]
@@ -92,7 +132,10 @@ fn the_peak_of_one_process_never_lowers_a_request() {
 
 /// Oldest first, each a peak and an input in MiB.
 fn history(runs: impl IntoIterator<Item = (u64, u64)>) -> Vec<Profile> {
-    let run = |(peak, input)| Profile { input: Some(Bytes::mib(input)), ..peaked(Succeeded, peak) };
+    let run = |(peak, input)| Profile {
+        input: Some(Bytes::mib(input)),
+        ..peaked(Succeeded, peak)
+    };
     let mut runs: Vec<_> = runs.into_iter().map(run).collect();
     runs.reverse();
     runs
@@ -111,16 +154,32 @@ fn attempts(runs: &[Profile], goal: Goal) -> Vec<u64> {
 #[test]
 fn a_job_of_many_tasks_gets_more_headroom() {
     let runs = history((0..200).map(|index| (1000 + index * 37 % 200, 1)));
-    let [one, some, many] =
-        [1, 50, 5000].map(|tasks| attempts(&runs, Goal { tasks, ..Goal::default() })[0]);
-    assert!(one < some && some < many && many < 1700, "{one} {some} {many}");
+    let [one, some, many] = [1, 50, 5000].map(|tasks| {
+        attempts(
+            &runs,
+            Goal {
+                tasks,
+                ..Goal::default()
+            },
+        )[0]
+    });
+    assert!(
+        one < some && some < many && many < 1700,
+        "{one} {some} {many}"
+    );
 }
 
 #[test]
 fn input_size_counts_where_it_predicts_the_peak() {
     let inputs = || (0..40).map(|index| 100 + index * 370 % 900);
     let at = |runs: &[Profile], mib| {
-        attempts(runs, Goal { input: Some(Bytes::mib(mib)), ..Goal::default() })[0]
+        attempts(
+            runs,
+            Goal {
+                input: Some(Bytes::mib(mib)),
+                ..Goal::default()
+            },
+        )[0]
     };
     let linear = history(inputs().map(|input| (500 + 4 * input, input)));
     for input in [100, 500, 1000, 10_000] {
@@ -134,30 +193,47 @@ fn input_size_counts_where_it_predicts_the_peak() {
     let flat = history(inputs().map(|input| (2000, input)));
     assert_eq!(at(&flat, 100), at(&flat, 900));
     assert!(at(&flat, 2000) < 2400);
-    assert!(at(&history([(2000, 100); 9]), 300) > 6000, "inputs that never varied tell nothing");
+    assert!(
+        at(&history([(2000, 100); 9]), 300) > 6000,
+        "inputs that never varied tell nothing"
+    );
 }
 
 #[test]
 fn a_change_is_followed_and_a_rare_large_task_is_not_forgotten() {
     let levels = |levels: &[(u64, usize)]| {
-        history(levels.iter().flat_map(|&(peak, count)| vec![(peak, 1); count]))
+        history(
+            levels
+                .iter()
+                .flat_map(|&(peak, count)| vec![(peak, 1); count]),
+        )
     };
     assert!(memory(&levels(&[(8000, 50), (2000, 25)])).0 < 2400);
     assert!(memory(&levels(&[(8000, 50), (2000, 19)])).0 > 8000);
     assert!(memory(&levels(&[(2000, 50), (8000, 1)])).0 > 8000);
     assert!(memory(&levels(&[(2000, 50), (8000, 1), (2000, 5000)])).0 > 8000);
     let mut one_job = levels(&[(8000, 50), (2000, 50)]);
-    one_job.iter_mut().for_each(|run| run.job_id = Some(snugfit_proto::Name::fit("sorted")));
+    one_job
+        .iter_mut()
+        .for_each(|run| run.job_id = Some(snugfit_proto::Name::fit("sorted")));
     assert!(memory(&one_job).0 > 8000);
 }
 
 #[test]
 fn an_input_far_beyond_the_runs_is_followed_or_lowers_nothing() {
-    let goal = |policy| Goal { policy, input: Some(Bytes::mib(20_000)), ..Goal::default() };
+    let goal = |policy| Goal {
+        policy,
+        input: Some(Bytes::mib(20_000)),
+        ..Goal::default()
+    };
     assert!(attempts(&history([(1000, 1000); 8]), goal(Policy::Thrifty))[0] > 20_000);
     let few = history([(1000, 1000), (2000, 2000)]);
     assert!(
-        !Sizing::of(&few, &[Measure::Need], goal(Policy::Safe)).memory.unwrap().target.may_lower
+        !Sizing::of(&few, &[Measure::Need], goal(Policy::Safe))
+            .memory
+            .unwrap()
+            .target
+            .may_lower
     );
 }
 
@@ -165,8 +241,10 @@ fn an_input_far_beyond_the_runs_is_followed_or_lowers_nothing() {
 fn tasks_that_overlap_are_one_job_and_no_change() {
     let mut runs = history((0..60).map(|task| (if task < 30 { 20_000 } else { 1000 }, 1)));
     for (run, minute) in runs.iter_mut().rev().zip(1..) {
-        (run.started_at, run.duration) =
-            (jiff::Timestamp::from_second(minute * 60).unwrap(), Millis(3_600_000));
+        (run.started_at, run.duration) = (
+            jiff::Timestamp::from_second(minute * 60).unwrap(),
+            Millis(3_600_000),
+        );
     }
     assert!(memory(&runs).0 > 20_000);
 }
@@ -177,7 +255,13 @@ fn a_growing_workload_is_sized_for_where_it_is_heading() {
     let runs = history((0..120).map(|run| (peak(run), 1)));
     assert!(memory(&runs).0 > peak(122));
     assert!(
-        attempts(&runs, Goal { policy: Policy::Thrifty, ..Goal::default() })[0] > peak(119) / 2
+        attempts(
+            &runs,
+            Goal {
+                policy: Policy::Thrifty,
+                ..Goal::default()
+            }
+        )[0] > peak(119) / 2
     );
 }
 
@@ -194,8 +278,17 @@ fn doubt_does_not_raise_a_request_that_has_been_enough_but_a_thin_margin_does() 
 #[test]
 fn thrifty_leaves_a_rare_large_task_to_a_retry() {
     let runs = history((0..300).map(|index| (if index % 50 == 0 { 30_000 } else { 2000 }, 1)));
-    let series = attempts(&runs, Goal { policy: Policy::Thrifty, ..Goal::default() });
-    assert!((2000..2200).contains(&series[0]) && series[1] >= 30_000, "{series:?}");
+    let series = attempts(
+        &runs,
+        Goal {
+            policy: Policy::Thrifty,
+            ..Goal::default()
+        },
+    );
+    assert!(
+        (2000..2200).contains(&series[0]) && series[1] >= 30_000,
+        "{series:?}"
+    );
 }
 
 #[test]
@@ -205,15 +298,24 @@ fn the_cheapest_number_of_cpus_within_the_slowdown_is_chosen() {
             memory: peaked(Succeeded, mib).memory,
             ..busy(16, &[(1.0, 80.0), (8.0, 20.0)])
         };
-        Sizing::of(&[run], &[Measure::Need], Goal { max_slowdown, ..Goal::default() })
-            .cpu
-            .unwrap()
-            .target
-            .ample
-            .0
-            / 1000
+        Sizing::of(
+            &[run],
+            &[Measure::Need],
+            Goal {
+                max_slowdown,
+                ..Goal::default()
+            },
+        )
+        .cpu
+        .unwrap()
+        .target
+        .ample
+        .0 / 1000
     };
-    assert_eq!([cpus(100, 0.0), cpus(100, 0.25), cpus(200_000, 0.25)], [8, 4, 8]);
+    assert_eq!(
+        [cpus(100, 0.0), cpus(100, 0.25), cpus(200_000, 0.25)],
+        [8, 4, 8]
+    );
 }
 
 #[test]
@@ -228,7 +330,10 @@ fn phases_count_and_the_mean_does_not() {
 fn a_task_that_sat_at_its_limit_is_not_lowered_until_it_has_had_more() {
     let capped = busy(2, &[(1.98, 100.0)]);
     assert_eq!(cpus(std::slice::from_ref(&capped)), (2, false));
-    assert_eq!(cpus(&[busy(2, &[(1.0, 100.0)]), capped.clone()]), (2, false));
+    assert_eq!(
+        cpus(&[busy(2, &[(1.0, 100.0)]), capped.clone()]),
+        (2, false)
+    );
     assert_eq!(cpus(&[busy(8, &[(3.0, 70.0)]), capped]), (3, true));
 }
 
@@ -245,16 +350,28 @@ fn a_task_starved_by_its_neighbours_is_sized_by_what_it_wanted() {
 }
 
 fn any_run(outcomes: &'static [Outcome]) -> impl Strategy<Value = Profile> {
-    (prop::sample::select(outcomes), 0..100_000u64, 0.0..16.0, 1.0..1e4).prop_map(
-        |(outcome, mib, cores, seconds)| Profile {
+    (
+        prop::sample::select(outcomes),
+        0..100_000u64,
+        0.0..16.0,
+        1.0..1e4,
+    )
+        .prop_map(|(outcome, mib, cores, seconds)| Profile {
             outcome,
             memory: peaked(outcome, mib).memory,
             ..busy(16, &[(cores, seconds)])
-        },
-    )
+        })
 }
 
-const CUT_SHORT: &[Outcome] = &[Failed, OutOfMemory, Preempted, TimedOut, Running, Lost, Unknown];
+const CUT_SHORT: &[Outcome] = &[
+    Failed,
+    OutOfMemory,
+    Preempted,
+    TimedOut,
+    Running,
+    Lost,
+    Unknown,
+];
 
 proptest! {
     #![proptest_config(crate::seeded(500))]

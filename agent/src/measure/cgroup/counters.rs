@@ -79,13 +79,23 @@ impl Counters {
             peak.map(Bytes)
         });
         let stat = self.stat.text()?;
-        let extra = Bytes(self.extra.as_ref().and_then(KernelFile::number).unwrap_or_default());
+        let extra = Bytes(
+            self.extra
+                .as_ref()
+                .and_then(KernelFile::number)
+                .unwrap_or_default(),
+        );
         let stat = match self.version {
             Version::V1 => Stat::v1(&stat, extra, page_tables),
             Version::V2 => Stat::v2(&stat, extra),
         }?;
         let faulted = self.faults.bound(stat.faults, stat.huge_faults);
-        Some(Reading { need: stat.need, cache: stat.cache, peak, faulted })
+        Some(Reading {
+            need: stat.need,
+            cache: stat.cache,
+            peak,
+            faulted,
+        })
     }
 }
 
@@ -140,8 +150,18 @@ impl Stat {
             "pagetables",
         ];
         let [anon, faults, huge_faults, kernel, rest @ ..] = fields(text, keys);
-        let [shmem, sock, file, active, inactive, pinned, slab, slab_cache, stacks, tables] =
-            rest.map(size);
+        let [
+            shmem,
+            sock,
+            file,
+            active,
+            inactive,
+            pinned,
+            slab,
+            slab_cache,
+            stacks,
+            tables,
+        ] = rest.map(size);
         // The total came with Linux 5.18.
         let kernel = kernel.map_or(slab + stacks + tables, Bytes);
         let locked_files = pinned.min(file - shmem - active - inactive);
@@ -168,7 +188,11 @@ struct Faults {
 impl Faults {
     fn new() -> Self {
         let huge_page = read_number("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size");
-        Self { huge_page: huge_page.unwrap_or_default(), last_count: None, machine_huge_faults: 0 }
+        Self {
+            huge_page: huge_page.unwrap_or_default(),
+            last_count: None,
+            machine_huge_faults: 0,
+        }
     }
 
     /// v1 does not count huge faults, and numpy asks for huge pages. The machine's count bounds ours.
@@ -189,7 +213,12 @@ mod tests {
     fn v1_need_has_shared_swapped_and_locked_pages_but_no_cache() {
         let text = "rss 1\ntotal_cache 5230\ntotal_rss 1000\ntotal_shmem 200\ntotal_swap 4\n\
             total_pgfault 7\ntotal_inactive_file 3000\ntotal_active_file 2000\ntotal_unevictable 90\n";
-        let expected = Stat { need: Bytes(1236), cache: Bytes(5003), faults: 7, huge_faults: None };
+        let expected = Stat {
+            need: Bytes(1236),
+            cache: Bytes(5003),
+            faults: 7,
+            huge_faults: None,
+        };
         assert_eq!(Stat::v1(text, Bytes(5), Bytes(2)), Some(expected));
     }
 
@@ -197,8 +226,12 @@ mod tests {
     fn v2_need_has_the_kernel_memory_that_cannot_be_reclaimed() {
         let old = "anon 1000\nfile 5200\nkernel_stack 10\npagetables 20\nshmem 200\n\
             inactive_file 5000\nslab_reclaimable 60\nslab 64\npgfault 7\nthp_fault_alloc 2\n";
-        let expected =
-            Stat { need: Bytes(1234), cache: Bytes(5060), faults: 7, huge_faults: Some(2) };
+        let expected = Stat {
+            need: Bytes(1234),
+            cache: Bytes(5060),
+            faults: 7,
+            huge_faults: Some(2),
+        };
         assert_eq!(Stat::v2(old, Bytes(0)), Some(expected));
         let new = format!("{old}kernel 100\n");
         assert_eq!(Stat::v2(&new, Bytes(0)).unwrap().need, Bytes(1240));

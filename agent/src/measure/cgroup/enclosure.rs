@@ -27,15 +27,25 @@ impl Enclosure {
         let entrance = match own.version {
             Version::V1 => {
                 let is_nested = read_number(parent.join("memory.use_hierarchy")) == Some(1);
-                ensure!(is_nested, "a cgroup below {} would escape its limit", parent.display());
+                ensure!(
+                    is_nested,
+                    "a cgroup below {} would escape its limit",
+                    parent.display()
+                );
                 // Moving one thread skips a lock that costs milliseconds, and a new child has one.
                 "tasks"
             }
             Version::V2 => {
                 // Switching it on would mean moving every process out of a cgroup that is not ours.
                 let enabled = read(parent.join("cgroup.subtree_control")).unwrap_or_default();
-                let has_memory = enabled.split_ascii_whitespace().any(|name| name == "memory");
-                ensure!(has_memory, "cgroups below {} have no memory controller", parent.display());
+                let has_memory = enabled
+                    .split_ascii_whitespace()
+                    .any(|name| name == "memory");
+                ensure!(
+                    has_memory,
+                    "cgroups below {} have no memory controller",
+                    parent.display()
+                );
                 "cgroup.procs"
             }
         };
@@ -45,7 +55,11 @@ impl Enclosure {
         let folder = Folder(path);
         let entrance = File::options().write(true).open(folder.0.join(entrance))?;
         let limit = MirroredLimit::between(parent, &folder.0);
-        let mut enclosure = Self { folder, entrance, limit };
+        let mut enclosure = Self {
+            folder,
+            entrance,
+            limit,
+        };
         enclosure.follow_limit();
         Ok(enclosure)
     }
@@ -61,7 +75,14 @@ impl Enclosure {
 
     /// Runtimes size their heaps from the limit on their own cgroup, so ours shows its parent's.
     pub(super) fn follow_limit(&mut self) {
-        let Some(MirroredLimit { parent, own, copied }) = &mut self.limit else { return };
+        let Some(MirroredLimit {
+            parent,
+            own,
+            copied,
+        }) = &mut self.limit
+        else {
+            return;
+        };
         if let Some(limit) = parent.number().filter(|&limit| *copied != Some(limit)) {
             *copied = own.write(&limit.to_string()).then_some(limit);
         }
@@ -78,7 +99,11 @@ struct MirroredLimit {
 impl MirroredLimit {
     fn between(parent: &Path, own: &Path) -> Option<Self> {
         let own = KernelFile::open_writable(own.join(V1_LIMIT))?;
-        Some(Self { parent: KernelFile::open(parent.join(V1_LIMIT))?, copied: own.number(), own })
+        Some(Self {
+            parent: KernelFile::open(parent.join(V1_LIMIT))?,
+            copied: own.number(),
+            own,
+        })
     }
 }
 
@@ -92,7 +117,10 @@ impl Drop for Folder {
             if fs::remove_dir(&self.0).is_ok() {
                 return;
             }
-            for pid in read(self.0.join("cgroup.procs")).unwrap_or_default().lines() {
+            for pid in read(self.0.join("cgroup.procs"))
+                .unwrap_or_default()
+                .lines()
+            {
                 let _ = fs::write(self.0.with_file_name("cgroup.procs"), pid);
             }
         }
@@ -103,7 +131,9 @@ impl Drop for Folder {
 fn remove_abandoned(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let name = entry.file_name();
-        let owner = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse::<u32>().ok());
+        let owner = name
+            .to_str()
+            .and_then(|name| name.strip_prefix(PREFIX)?.parse::<u32>().ok());
         if owner
             .is_some_and(|pid| pid == process::id() || !Path::new(&format!("/proc/{pid}")).exists())
         {

@@ -29,11 +29,20 @@ impl Location {
     /// Takes the text of `/proc/self/cgroup` and of `/proc/self/mountinfo`.
     fn find(controller: &str, cgroups: &str, mounts: &str) -> Option<Self> {
         let lists = |list: &str| list.split(',').any(|name| name == controller);
-        let memberships = || cgroups.lines().filter_map(|l| l.split_once(':')?.1.split_once(':'));
+        let memberships = || {
+            cgroups
+                .lines()
+                .filter_map(|l| l.split_once(':')?.1.split_once(':'))
+        };
         // On a machine with both versions, a controller that is in v1 is absent from v2.
         let (version, path) = match memberships().find(|(controllers, _)| lists(controllers)) {
             Some((_, path)) => (Version::V1, path),
-            None => (Version::V2, memberships().find(|(controllers, _)| controllers.is_empty())?.1),
+            None => (
+                Version::V2,
+                memberships()
+                    .find(|(controllers, _)| controllers.is_empty())?
+                    .1,
+            ),
         };
         // A later mount hides an earlier one.
         mounts.lines().rev().find_map(|line| {
@@ -47,13 +56,19 @@ impl Location {
             let (root, mount) = (words.next()?, PathBuf::from(words.next()?));
             let below = Path::new(path).strip_prefix(root).ok()?;
             let is_visible = !below.components().any(|part| part == Component::ParentDir);
-            is_visible.then(|| Self { version, folder: mount.join(below), mount })
+            is_visible.then(|| Self {
+                version,
+                folder: mount.join(below),
+                mount,
+            })
         })
     }
 
     /// Our folder and those above it, as far as they are visible.
     pub(crate) fn lineage(&self) -> impl Iterator<Item = &Path> {
-        self.folder.ancestors().take_while(|folder| folder.starts_with(&self.mount))
+        self.folder
+            .ancestors()
+            .take_while(|folder| folder.starts_with(&self.mount))
     }
 }
 
@@ -73,7 +88,10 @@ mod tests {
     #[test]
     fn each_controller_is_found_in_its_own_hierarchy() {
         let cgroups = "4:memory:/docker/ab\n3:cpu,cpuacct:/a:b\n0::/user.slice\n";
-        assert_eq!(find("memory", cgroups), Some((Version::V1, "/sys/fs/cgroup/memory".into())));
+        assert_eq!(
+            find("memory", cgroups),
+            Some((Version::V1, "/sys/fs/cgroup/memory".into()))
+        );
         let cpu = "/sys/fs/cgroup/cpu,cpuacct/a:b";
         assert_eq!(find("cpu", cgroups), Some((Version::V1, cpu.into())));
         let unified = "/sys/fs/cgroup/unified/user.slice";

@@ -43,7 +43,11 @@ impl Cgroup {
         };
         let (folder, ownership, overhead) = match &enclosure {
             Some(enclosure) => (enclosure.path(), Ownership::Created, None),
-            None => (&*own.folder, Ownership::Borrowed, read_field("/proc/self/status", "RssAnon")),
+            None => (
+                &*own.folder,
+                Ownership::Borrowed,
+                read_field("/proc/self/status", "RssAnon"),
+            ),
         };
         let unreadable = || format!("{} has no memory counters", folder.display());
         let mut counters =
@@ -118,14 +122,21 @@ impl Cgroup {
         let ceiling = self.peaks.ceiling() - self.overhead;
         let need = (self.peaks.shown() - self.overhead).max(largest_process.min(ceiling));
         let possible = ceiling.max(self.peaks.not_cache() - self.overhead);
-        MemoryPeak { need, may_be_missed: super::clearly_exceeds(possible, need) }
+        MemoryPeak {
+            need,
+            may_be_missed: super::clearly_exceeds(possible, need),
+        }
     }
 }
 
 fn holds_only_us(folder: &Path) -> bool {
     let members = read(folder.join("cgroup.procs")).unwrap_or_default();
     let is_leaf = |mut entries: fs::ReadDir| {
-        entries.all(|entry| entry.and_then(|e| e.file_type()).is_ok_and(|kind| !kind.is_dir()))
+        entries.all(|entry| {
+            entry
+                .and_then(|e| e.file_type())
+                .is_ok_and(|kind| !kind.is_dir())
+        })
     };
     members.trim() == process::id().to_string() && fs::read_dir(folder).is_ok_and(is_leaf)
 }

@@ -23,7 +23,14 @@ pub(super) struct PeakTracker {
 impl PeakTracker {
     pub(super) fn new(first: Reading, counter_resets: bool) -> Self {
         let (shown, ceiling) = (first.need, first.need);
-        Self { counter_resets, previous: first, shown, ceiling, not_cache: shown, with_cache: None }
+        Self {
+            counter_resets,
+            previous: first,
+            shown,
+            ceiling,
+            not_cache: shown,
+            with_cache: None,
+        }
     }
 
     /// Gives the peak need since the previous reading.
@@ -35,8 +42,12 @@ impl PeakTracker {
 
         let peak_is_fresh = self.counter_resets || now.peak > before.peak;
         let fresh_peak = now.peak.filter(|_| peak_is_fresh).unwrap_or_default();
-        let shown = now.need.max(less_cache(fresh_peak, before.cache.max(now.cache)));
-        let ceiling = now.peak.map_or(reachable, |at| less_cache(at, before.cache.min(now.cache)));
+        let shown = now
+            .need
+            .max(less_cache(fresh_peak, before.cache.max(now.cache)));
+        let ceiling = now
+            .peak
+            .map_or(reachable, |at| less_cache(at, before.cache.min(now.cache)));
 
         self.shown = self.shown.max(shown);
         self.ceiling = self.ceiling.max(ceiling).max(shown);
@@ -78,7 +89,12 @@ mod tests {
     fn track(counter_resets: bool, rows: &[[u64; 4]]) -> PeakTracker {
         let mut readings = rows.iter().map(|row| {
             let [need, cache, peak, faulted] = row.map(Bytes::mib);
-            Reading { need, cache, peak: Some(peak), faulted }
+            Reading {
+                need,
+                cache,
+                peak: Some(peak),
+                faulted,
+            }
         });
         let mut tracker = PeakTracker::new(readings.next().unwrap(), counter_resets);
         for reading in readings {
@@ -90,19 +106,28 @@ mod tests {
     #[test]
     fn a_spike_between_readings_is_seen_without_its_cache() {
         let tracker = track(true, &[[40, 300, 340, 40], [40, 300, 540, 240]]);
-        assert_eq!((tracker.shown(), tracker.ceiling()), (Bytes::mib(240), Bytes::mib(240)));
+        assert_eq!(
+            (tracker.shown(), tracker.ceiling()),
+            (Bytes::mib(240), Bytes::mib(240))
+        );
     }
 
     #[test]
     fn a_temporary_file_between_readings_is_not_heap_but_is_noted() {
         let tracker = track(true, &[[40, 0, 40, 40], [40, 0, 140, 40]]);
-        assert_eq!((tracker.shown(), tracker.not_cache()), (Bytes::mib(40), Bytes::mib(140)));
+        assert_eq!(
+            (tracker.shown(), tracker.not_cache()),
+            (Bytes::mib(40), Bytes::mib(140))
+        );
     }
 
     #[test]
     fn a_spike_below_an_older_peak_raises_only_the_ceiling() {
         let tracker = track(false, &[[1, 0, 400, 1], [1, 0, 400, 241]]);
-        assert_eq!((tracker.shown(), tracker.ceiling()), (Bytes::mib(1), Bytes::mib(241)));
+        assert_eq!(
+            (tracker.shown(), tracker.ceiling()),
+            (Bytes::mib(1), Bytes::mib(241))
+        );
         assert!(tracker.is_blind());
     }
 

@@ -74,7 +74,9 @@ impl Member {
         }
         let earlier_waits = std::mem::take(&mut self.thread_waits);
         for thread in process::threads(self.pid) {
-            explored.children.extend(process::children(self.pid, thread).unwrap_or_default());
+            explored
+                .children
+                .extend(process::children(self.pid, thread).unwrap_or_default());
             if let Some(waited) = process::time_waited(self.pid, thread) {
                 let earlier = earlier_waits.get(&thread).copied().unwrap_or_default();
                 *explored.waited.get_or_insert_default() += waited.saturating_sub(earlier);

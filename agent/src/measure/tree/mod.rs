@@ -82,7 +82,10 @@ impl Tree {
 
     /// Without those that have ended and wait to be reaped.
     pub(super) fn living(&self) -> impl Iterator<Item = Pid> {
-        self.members.iter().filter(|member| member.memory.rss > Bytes(0)).map(|member| member.pid)
+        self.members
+            .iter()
+            .filter(|member| member.memory.rss > Bytes(0))
+            .map(|member| member.pid)
     }
 
     /// Each process's own memory, and the largest shared mapping once.
@@ -131,7 +134,9 @@ impl Tree {
                 *self.cpu.waited.get_or_insert_default() += waited;
             }
         };
-        self.members.iter_mut().for_each(|member| explore(member, &mut candidates));
+        self.members
+            .iter_mut()
+            .for_each(|member| explore(member, &mut candidates));
         // Last, because a child whose parent has just ended moves from that list to ours.
         match roots {
             Roots::OurChildren { outsiders } => {
@@ -162,11 +167,17 @@ impl Tree {
     /// that live between two samples.
     fn add_up_cpu(&mut self) {
         let alive: Duration = self.members.iter().map(Member::cpu_time).sum();
-        let reaped: Duration = self.members.iter().map(|m| m.activity.reaped_cpu_time).sum();
+        let reaped: Duration = self
+            .members
+            .iter()
+            .map(|m| m.activity.reaped_cpu_time)
+            .sum();
         let ended = (self.cpu.reaped_by_us + reaped).max(self.cpu.departed);
         self.cpu.total = self.cpu.total.max(alive + ended);
-        self.has_reaped |=
-            self.members.iter().any(|member| member.activity.reaped_faulted > Bytes(0));
+        self.has_reaped |= self
+            .members
+            .iter()
+            .any(|member| member.activity.reaped_faulted > Bytes(0));
     }
 
     fn note_peaks(&mut self) {
@@ -175,10 +186,16 @@ impl Tree {
         let sum =
             |measure: fn(&Memory) -> Bytes| self.members.iter().map(|m| measure(&m.memory)).sum();
         raise(&mut self.peaks.rss_sum, sum(|memory| memory.rss));
-        raise(&mut self.peaks.address_space_sum, sum(|memory| memory.address_space));
+        raise(
+            &mut self.peaks.address_space_sum,
+            sum(|memory| memory.address_space),
+        );
         for member in &self.members {
             raise(&mut self.peaks.rss, member.memory.peak_rss);
-            raise(&mut self.peaks.address_space, member.memory.peak_address_space);
+            raise(
+                &mut self.peaks.address_space,
+                member.memory.peak_address_space,
+            );
             self.largest_need = self.largest_need.max(member.peak_need());
             self.most_mapped_files = self.most_mapped_files.max(member.most_mapped_files);
         }
@@ -187,7 +204,9 @@ impl Tree {
     pub(super) fn add_reaped(&mut self, reaped: Reaped) {
         self.cpu.reaped_by_us += reaped.cpu_time;
         self.peaks.rss = self.peaks.rss.max(Some(reaped.largest_rss));
-        self.largest_need = self.largest_need.max(reaped.largest_rss - self.most_mapped_files);
+        self.largest_need = self
+            .largest_need
+            .max(reaped.largest_rss - self.most_mapped_files);
     }
 
     /// No process has run since the last sample, so the task's memory cannot have grown.
@@ -218,7 +237,10 @@ impl Tree {
 
     /// A hundred forks of one heap have a hundred sets.
     pub(super) fn page_tables(&self) -> Bytes {
-        self.members.iter().map(|member| member.memory.page_tables).sum()
+        self.members
+            .iter()
+            .map(|member| member.memory.page_tables)
+            .sum()
     }
 
     /// The measures other than need. A sum is sampled, but is never less than its largest part.

@@ -16,7 +16,8 @@ impl Pace {
     pub(super) const URGENT: u32 = 10;
 
     pub(super) fn is_due(&self, rest: u32) -> bool {
-        self.last.is_none_or(|(ended, cost)| ended.elapsed() >= cost * rest)
+        self.last
+            .is_none_or(|(ended, cost)| ended.elapsed() >= cost * rest)
     }
 
     pub(super) fn run(&mut self, work: impl FnOnce()) {
@@ -24,6 +25,9 @@ impl Pace {
         let spent = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from);
         let before = spent().unwrap_or_default();
         work();
-        self.last = Some((Instant::now(), spent().unwrap_or_default().saturating_sub(before)));
+        self.last = Some((
+            Instant::now(),
+            spent().unwrap_or_default().saturating_sub(before),
+        ));
     }
 }

@@ -32,7 +32,9 @@ impl Memory {
         // A process whose first thread has ended shows its memory only through the others.
         let through_thread =
             |thread| Self::parse(&read(format!("/proc/{pid}/task/{thread}/status"))?);
-        through_thread(pid).or_else(|| threads(pid).find_map(through_thread)).unwrap_or_default()
+        through_thread(pid)
+            .or_else(|| threads(pid).find_map(through_thread))
+            .unwrap_or_default()
     }
 
     fn parse(status: &str) -> Option<Self> {
@@ -41,8 +43,15 @@ impl Memory {
             "VmPTE",
         ];
         let [rss, anon, rest @ ..] = fields(status, keys);
-        let [swap, shmem, mapped_files, peak_rss, address_space, peak_address_space, page_tables] =
-            rest.map(kib);
+        let [
+            swap,
+            shmem,
+            mapped_files,
+            peak_rss,
+            address_space,
+            peak_address_space,
+            page_tables,
+        ] = rest.map(kib);
         // A sandbox that gives no breakdown has all of it counted.
         let anon = kib(anon.or(rss)) + swap;
         let rss = kib(Some(rss?));
@@ -84,10 +93,23 @@ impl Activity {
     pub(super) fn of(pid: Pid) -> Option<Self> {
         let stat = read(format!("/proc/{pid}/stat"))?;
         // The name, in brackets, may itself hold brackets and spaces.
-        let words = stat.rsplit_once(')')?.1.split_ascii_whitespace().skip(7).take(8);
+        let words = stat
+            .rsplit_once(')')?
+            .1
+            .split_ascii_whitespace()
+            .skip(7)
+            .take(8);
         let numbers: Vec<u64> = words.map(|word| word.parse().ok()).collect::<Option<_>>()?;
-        let [faults, reaped_faults, _, _, user, system, reaped_user, reaped_system] =
-            numbers.try_into().ok()?;
+        let [
+            faults,
+            reaped_faults,
+            _,
+            _,
+            user,
+            system,
+            reaped_user,
+            reaped_system,
+        ] = numbers.try_into().ok()?;
         let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok()??.try_into().ok()?;
         let time = |ticks| Duration::from_secs(ticks).checked_div(ticks_per_second);
         Some(Self {
@@ -128,17 +150,31 @@ pub(super) fn written_to_memory(pid: Pid) -> Bytes {
 }
 
 pub(super) fn threads(pid: Pid) -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok().map(Pid::from_raw))
+    let entries = fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten();
+    entries.filter_map(|entry| {
+        entry
+            .ok()?
+            .file_name()
+            .to_str()?
+            .parse()
+            .ok()
+            .map(Pid::from_raw)
+    })
 }
 
 pub(super) fn children(pid: Pid, thread: Pid) -> Option<Vec<Pid>> {
     let list = read(format!("/proc/{pid}/task/{thread}/children"))?;
-    list.split_ascii_whitespace().map(|word| word.parse().ok().map(Pid::from_raw)).collect()
+    list.split_ascii_whitespace()
+        .map(|word| word.parse().ok().map(Pid::from_raw))
+        .collect()
 }
 
 /// How long the thread has been ready to run with no CPU to run on.
 pub(super) fn time_waited(pid: Pid, thread: Pid) -> Option<Duration> {
     let schedstat = read(format!("/proc/{pid}/task/{thread}/schedstat"))?;
-    Some(Duration::from_nanos(schedstat.split(' ').nth(1)?.parse().ok()?))
+    Some(Duration::from_nanos(
+        schedstat.split(' ').nth(1)?.parse().ok()?,
+    ))
 }

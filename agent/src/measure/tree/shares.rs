@@ -31,7 +31,14 @@ pub(in crate::measure) struct Shares {
 impl Shares {
     pub(in crate::measure) fn new() -> Self {
         let (tmpfs, pace) = (Tmpfs::new(), Pace::default());
-        Self { tmpfs, pace, stale: false, peak: Bytes(0), ceiling: Bytes(0), is_moving: false }
+        Self {
+            tmpfs,
+            pace,
+            stale: false,
+            peak: Bytes(0),
+            ceiling: Bytes(0),
+            is_moving: false,
+        }
     }
 
     /// The peak need since the last sample.
@@ -55,7 +62,9 @@ impl Shares {
         let need = with_spike.chain(largest).fold(now, Bytes::max) + beside;
 
         self.peak = self.peak.max(need);
-        let hidden = members.iter().map(|member| spike(member) + maybe_copied(member));
+        let hidden = members
+            .iter()
+            .map(|member| spike(member) + maybe_copied(member));
         self.ceiling = self.ceiling.max(now + beside + hidden.sum() + unseen);
         need
     }
@@ -65,12 +74,17 @@ impl Shares {
         let unshared = || members.iter().map(|member| member.memory.need());
         let sum: Bytes = unshared().sum();
         let could_be_shared = sum - unshared().max().unwrap_or_default();
-        let with_copies = members.iter().map(|member| member.share + maybe_copied(member)).sum();
+        let with_copies = members
+            .iter()
+            .map(|member| member.share + maybe_copied(member))
+            .sum();
         let has_copies = members.iter().map(maybe_copied).sum::<Bytes>() > MOVEMENT;
         let is_urgent = has_copies && clearly_exceeds(with_copies, record);
         let rest = if is_urgent { Pace::URGENT } else { Pace::USUAL };
         if could_be_shared <= MOVEMENT.max(sum.scaled(0.005)) {
-            return members.iter_mut().for_each(|member| member.share = member.memory.need());
+            return members
+                .iter_mut()
+                .for_each(|member| member.share = member.memory.need());
         }
         members.iter_mut().for_each(follow_growth);
         if self.stale && sum > record && self.pace.is_due(rest) {
@@ -86,7 +100,10 @@ impl Shares {
     pub(in crate::measure) fn peak(&self, largest_process: Bytes) -> MemoryPeak {
         let need = self.peak.max(largest_process);
         let possible = self.ceiling.max(need + self.tmpfs.unexplained());
-        MemoryPeak { need, may_be_missed: clearly_exceeds(possible, need) }
+        MemoryPeak {
+            need,
+            may_be_missed: clearly_exceeds(possible, need),
+        }
     }
 }
 
@@ -107,7 +124,10 @@ fn read_shares(members: &mut [Member]) {
     // Following growth errs low already. A lower sum means that forks we have not found yet took
     // a part of the shared pages.
     if shares.iter().copied().sum::<Bytes>() > members.iter().map(|member| member.share).sum() {
-        members.iter_mut().zip(shares).for_each(|(member, share)| member.share = share);
+        members
+            .iter_mut()
+            .zip(shares)
+            .for_each(|(member, share)| member.share = share);
     }
 }
 
@@ -126,11 +146,20 @@ fn maybe_copied(member: &Member) -> Bytes {
 
 /// How far above its present need the process went since the last sample.
 fn spike(member: &Member) -> Bytes {
-    let rose = member.memory_before.is_none_or(|before| member.memory.peak_rss > before.peak_rss);
-    if rose { member.peak_need() - member.memory.need() } else { Bytes(0) }
+    let rose = member
+        .memory_before
+        .is_none_or(|before| member.memory.peak_rss > before.peak_rss);
+    if rose {
+        member.peak_need() - member.memory.need()
+    } else {
+        Bytes(0)
+    }
 }
 
 fn has_moved(member: &Member) -> bool {
-    let (before, now) = (member.memory_before.unwrap_or_default().need(), member.memory.need());
+    let (before, now) = (
+        member.memory_before.unwrap_or_default().need(),
+        member.memory.need(),
+    );
     (now - before).max(before - now) > MOVEMENT || spike(member) > MOVEMENT
 }

@@ -33,12 +33,18 @@ impl Tmpfs {
         if tree.is_idle() {
             return self.charged;
         }
-        let growth = machine_total().zip(self.machine_before).map(|(now, before)| now - before);
+        let growth = machine_total()
+            .zip(self.machine_before)
+            .map(|(now, before)| now - before);
         let mapped: Bytes = tree.members.iter().map(|member| member.memory.shmem).sum();
         let unmapped = growth.unwrap_or_default() - mapped;
         self.charged = Bytes(0);
         if unmapped > Bytes::mib(1) {
-            let writers = tree.members.iter().map(|member| member.pid).chain([Pid::this()]);
+            let writers = tree
+                .members
+                .iter()
+                .map(|member| member.pid)
+                .chain([Pid::this()]);
             let written =
                 writers.map(process::written_to_memory).sum::<Bytes>() - self.written_before;
             self.charged = unmapped.min(written);

@@ -40,7 +40,10 @@ impl PostgresStore {
         let open = || {
             Pool::new(url).and_then(|pool| {
                 pool.with(|client| prepare(client, may_create))
-                    .map(|()| Self { pool, failure: Mutex::default() })
+                    .map(|()| Self {
+                        pool,
+                        failure: Mutex::default(),
+                    })
             })
         };
         open()
@@ -48,7 +51,9 @@ impl PostgresStore {
     }
 
     fn with<T>(&self, work: impl FnMut(&mut Client) -> anyhow::Result<T>) -> Result<T, StoreError> {
-        self.pool.with(work).map_err(|error| StoreError(format!("PostgreSQL failed: {error:#}")))
+        self.pool
+            .with(work)
+            .map_err(|error| StoreError(format!("PostgreSQL failed: {error:#}")))
     }
 
     fn query<T: Record>(
@@ -67,7 +72,10 @@ fn prepare(client: &mut Client, may_create: bool) -> anyhow::Result<()> {
         "names may not fit {encoding}; make the database with ENCODING 'UTF8'"
     );
     let Turn(mut transaction) = Turn::take(client)?;
-    if transaction.query_one("SELECT to_regclass('snugfit_format') IS NULL", &[])?.try_get(0)? {
+    if transaction
+        .query_one("SELECT to_regclass('snugfit_format') IS NULL", &[])?
+        .try_get(0)?
+    {
         ensure!(may_create, "this database holds no store");
         transaction.batch_execute(include_str!("schema.sql"))?;
     }
@@ -77,7 +85,10 @@ fn prepare(client: &mut Client, may_create: bool) -> anyhow::Result<()> {
 
 /// Before each write too, since another collector may have been upgraded.
 fn check_format(client: &mut impl postgres::GenericClient) -> anyhow::Result<()> {
-    match client.query_one("SELECT max(version) FROM snugfit_format", &[])?.try_get(0)? {
+    match client
+        .query_one("SELECT max(version) FROM snugfit_format", &[])?
+        .try_get(0)?
+    {
         Some(FORMAT) => Ok(()),
         Some(_) => bail!("a later release wrote it; upgrade snugfit"),
         None => bail!("it is damaged; run `snugfit-collector restore` into a new database"),
@@ -100,8 +111,10 @@ impl Store for PostgresStore {
             let (changes, receipts) = Changes::merging(&mut turn, profiles.clone())?;
             turn.commit(changes).map(|()| receipts)
         });
-        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) =
-            written.as_ref().err().map(|error| (Instant::now(), error.clone()));
+        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = written
+            .as_ref()
+            .err()
+            .map(|error| (Instant::now(), error.clone()));
         Ok(written.unwrap_or_else(|error| vec![Receipt::Retry(error.0); profiles.len()]))
     }
 
@@ -110,7 +123,9 @@ impl Store for PostgresStore {
             "SELECT brief || timeline FROM snugfit_profiles WHERE id = $1",
             &[&id.as_str()],
         )?;
-        Ok(found.pop().map(|profile| profile.as_read_at(Timestamp::now())))
+        Ok(found
+            .pop()
+            .map(|profile| profile.as_read_at(Timestamp::now())))
     }
 
     fn profiles(
@@ -120,55 +135,96 @@ impl Store for PostgresStore {
         cursor: &Cursor,
     ) -> Result<Page<Profile>, StoreError> {
         let [last_scope, last_name, start, id] = parts(cursor);
-        let (start, size, is_first) =
-            (start.parse().unwrap_or(i64::MAX), cursor.size() as i64, cursor.token().is_empty());
+        let (start, size, is_first) = (
+            start.parse().unwrap_or(i64::MAX),
+            cursor.size() as i64,
+            cursor.token().is_empty(),
+        );
         let (texts, filter) = match selector {
-            Selector::Job(job) => {
-                (vec![job.as_str()], "job_id = $4 AND (started_ms, id) < ($2, $3) ORDER BY")
-            }
+            Selector::Job(job) => (
+                vec![job.as_str()],
+                "job_id = $4 AND (started_ms, id) < ($2, $3) ORDER BY",
+            ),
             Selector::Workload(own) => (
                 vec![own.scope.as_str(), own.name.as_str()],
                 "scope = $4 AND workload = $5 AND (started_ms, id) < ($2, $3) ORDER BY",
             ),
-            Selector::All if is_first => {
-                (Vec::new(), "(started_ms, id) < ($2, $3) ORDER BY scope DESC, workload DESC,")
-            }
+            Selector::All if is_first => (
+                Vec::new(),
+                "(started_ms, id) < ($2, $3) ORDER BY scope DESC, workload DESC,",
+            ),
             Selector::All => (
                 vec![&*last_scope, &*last_name],
                 "(scope, workload, started_ms, id) < ($4, $5, $2, $3) ORDER BY scope DESC, workload DESC,",
             ),
         };
-        let record = if timelines == Timelines::Include { "brief || timeline" } else { "brief" };
+        let record = if timelines == Timelines::Include {
+            "brief || timeline"
+        } else {
+            "brief"
+        };
         let query = format!(
             "SELECT {record} FROM snugfit_profiles WHERE {filter} started_ms DESC, id DESC LIMIT $1"
         );
         let mut parameters: Vec<&(dyn ToSql + Sync)> = vec![&size, &start, &id];
         parameters.extend(texts.iter().map(|text| text as &(dyn ToSql + Sync)));
-        let (found, now) = (self.query::<Profile>(&query, &parameters)?, Timestamp::now());
-        let token = |Profile { workload, started_at, id, .. }: &Profile| {
-            format!("{}\0{}\0{}\0{id}", workload.scope, workload.name, started_at.as_millisecond())
-                .into()
+        let (found, now) = (
+            self.query::<Profile>(&query, &parameters)?,
+            Timestamp::now(),
+        );
+        let token = |Profile {
+                         workload,
+                         started_at,
+                         id,
+                         ..
+                     }: &Profile| {
+            format!(
+                "{}\0{}\0{}\0{id}",
+                workload.scope,
+                workload.name,
+                started_at.as_millisecond()
+            )
+            .into()
         };
-        Ok(Page::up_to(cursor, found.into_iter().map(|own| own.as_read_at(now)).collect(), token))
+        Ok(Page::up_to(
+            cursor,
+            found.into_iter().map(|own| own.as_read_at(now)).collect(),
+            token,
+        ))
     }
 
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
         let [scope, name] = parts(cursor);
         let query = "SELECT summary FROM snugfit_workloads WHERE $1 OR (scope, workload) < ($2, $3) \
             ORDER BY scope DESC, workload DESC LIMIT $4";
-        let found = self
-            .query(query, &[&cursor.token().is_empty(), &scope, &name, &(cursor.size() as i64)])?;
-        Ok(Page::up_to(cursor, found, |WorkloadSummary { workload, .. }| {
-            format!("{}\0{}", workload.scope, workload.name).into()
-        }))
+        let found = self.query(
+            query,
+            &[
+                &cursor.token().is_empty(),
+                &scope,
+                &name,
+                &(cursor.size() as i64),
+            ],
+        )?;
+        Ok(Page::up_to(
+            cursor,
+            found,
+            |WorkloadSummary { workload, .. }| {
+                format!("{}\0{}", workload.scope, workload.name).into()
+            },
+        ))
     }
 
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError> {
         let [last] = parts(cursor);
         let query = "SELECT summary FROM snugfit_machines WHERE $1 OR machine_type < $2 ORDER BY machine_type DESC LIMIT $3";
-        let found =
-            self.query(query, &[&cursor.token().is_empty(), &last, &(cursor.size() as i64)])?;
-        Ok(Page::up_to(cursor, found, |last: &MachineSummary| last.machine_type.to_string().into()))
+        let found = self.query(
+            query,
+            &[&cursor.token().is_empty(), &last, &(cursor.size() as i64)],
+        )?;
+        Ok(Page::up_to(cursor, found, |last: &MachineSummary| {
+            last.machine_type.to_string().into()
+        }))
     }
 
     fn forget(&self, workload: &Workload, before: Option<Timestamp>) -> Result<u64, StoreError> {
@@ -182,7 +238,9 @@ impl Upkeep for PostgresStore {
         let query =
             "SELECT brief || timeline FROM snugfit_profiles WHERE id > $1 ORDER BY id LIMIT $2";
         let found = self.query(query, &[&last, &(cursor.size() as i64)])?;
-        Ok(Page::up_to(cursor, found, |last: &Profile| last.id.to_string().into()))
+        Ok(Page::up_to(cursor, found, |last: &Profile| {
+            last.id.to_string().into()
+        }))
     }
 
     fn verify(&self) -> Result<Verification, StoreError> {
@@ -193,8 +251,10 @@ impl Upkeep for PostgresStore {
                 .start()?;
             let summaries: Vec<WorkloadSummary> =
                 records(snapshot.query("SELECT summary FROM snugfit_workloads", &[])?)?;
-            let mut surplus: BTreeMap<_, _> =
-                summaries.into_iter().map(|own| (own.workload, i128::from(own.runs))).collect();
+            let mut surplus: BTreeMap<_, _> = summaries
+                .into_iter()
+                .map(|own| (own.workload, i128::from(own.runs)))
+                .collect();
             let mut result = Verification::default();
             let mut rows =
                 snapshot.query_raw("SELECT brief || timeline, id FROM snugfit_profiles", [0; 0])?;
@@ -202,12 +262,16 @@ impl Upkeep for PostgresStore {
                 result.profiles += 1;
                 match Profile::decode(row.try_get(0)?) {
                     Ok(profile) => *surplus.entry(profile.workload).or_default() -= 1,
-                    Err(error) => result
-                        .report(format!("{} cannot be read: {error}", row.try_get::<_, &str>(1)?)),
+                    Err(error) => result.report(format!(
+                        "{} cannot be read: {error}",
+                        row.try_get::<_, &str>(1)?
+                    )),
                 }
             }
             for (workload, surplus) in surplus.into_iter().filter(|&(_, surplus)| surplus != 0) {
-                result.report(format!("the count of runs of {workload} is off by {surplus}"));
+                result.report(format!(
+                    "the count of runs of {workload} is off by {surplus}"
+                ));
             }
             Ok(result)
         })
@@ -240,13 +304,19 @@ impl Backend for PostgresStore {
         self.with(|client| {
             check_format(client)?;
             ensure!(
-                client.query_one("SHOW transaction_read_only", &[])?.try_get::<_, &str>(0)?
+                client
+                    .query_one("SHOW transaction_read_only", &[])?
+                    .try_get::<_, &str>(0)?
                     == "off",
                 "it is read-only"
             );
             Ok(())
         })?;
-        let failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let failure = self
+            .failure
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         failure
             .filter(|(time, _)| time.elapsed() < FAILURE_MEMORY)
             .map_or(Ok(()), |(_, error)| Err(error))

@@ -34,7 +34,9 @@ impl Pool {
     pub(super) fn new(url: &str) -> anyhow::Result<Self> {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let value = |name: &str| {
-            query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+            query
+                .split('&')
+                .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
         };
         let others = query
             .split('&')
@@ -45,7 +47,9 @@ impl Pool {
         let is_local = |host: &Host| match host {
             Host::Tcp(name) => {
                 name == "localhost"
-                    || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+                    || name
+                        .parse()
+                        .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
             }
             Host::Unix(_) => true,
         };
@@ -57,17 +61,32 @@ impl Pool {
             None | Some("prefer" | "allow") => {
                 root.is_some()
                     || !config.get_hosts().iter().all(is_local)
-                    || !config.get_hostaddrs().iter().all(std::net::IpAddr::is_loopback)
+                    || !config
+                        .get_hostaddrs()
+                        .iter()
+                        .all(std::net::IpAddr::is_loopback)
             }
             Some(_) => bail!("sslmode is disable or verify-full"),
         };
-        config.ssl_mode(if has_tls { SslMode::Require } else { SslMode::Disable });
-        config.application_name("snugfit-collector").connect_timeout(Duration::from_secs(5));
-        config.tcp_user_timeout(Duration::from_secs(20)).keepalives_idle(Duration::from_secs(10));
+        config.ssl_mode(if has_tls {
+            SslMode::Require
+        } else {
+            SslMode::Disable
+        });
+        config
+            .application_name("snugfit-collector")
+            .connect_timeout(Duration::from_secs(5));
+        config
+            .tcp_user_timeout(Duration::from_secs(20))
+            .keepalives_idle(Duration::from_secs(10));
         if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
             config.password(password);
         }
-        Ok(Self { config, tls: tls(root.filter(|path| path != "system"))?, idle: Mutex::default() })
+        Ok(Self {
+            config,
+            tls: tls(root.filter(|path| path != "system"))?,
+            idle: Mutex::default(),
+        })
     }
 
     /// `work` has to be safe to repeat, since a kept connection may turn out to be dead.

@@ -28,20 +28,35 @@ impl<'a> Turn<'a> {
     }
 
     pub(super) fn commit(mut self, changes: Changes) -> anyhow::Result<()> {
-        let Changes { removed, added, summaries, machines } = changes;
+        let Changes {
+            removed,
+            added,
+            summaries,
+            machines,
+        } = changes;
         let gone: Vec<_> = removed.iter().map(|run| run.id.as_str()).collect();
-        self.0.execute("DELETE FROM snugfit_profiles WHERE id = ANY($1)", &[&gone])?;
+        self.0
+            .execute("DELETE FROM snugfit_profiles WHERE id = ANY($1)", &[&gone])?;
 
         let (briefs, timelines): (Vec<_>, Vec<_>) =
             added.iter().cloned().map(record::split).unzip();
         let (scopes, names) = columns(added.iter().map(|run| &run.workload));
         let ids: Vec<_> = added.iter().map(|run| run.id.as_str()).collect();
-        let jobs: Vec<_> =
-            added.iter().map(|run| run.job_id.as_ref().map(ShortName::as_str)).collect();
-        let starts: Vec<_> = added.iter().map(|run| run.started_at.as_millisecond()).collect();
+        let jobs: Vec<_> = added
+            .iter()
+            .map(|run| run.job_id.as_ref().map(ShortName::as_str))
+            .collect();
+        let starts: Vec<_> = added
+            .iter()
+            .map(|run| run.started_at.as_millisecond())
+            .collect();
         let peaks: Vec<_> = added
             .iter()
-            .map(|run| run.memory.peak.map(|peak| i64::try_from(peak.0).unwrap_or(i64::MAX)))
+            .map(|run| {
+                run.memory
+                    .peak
+                    .map(|peak| i64::try_from(peak.0).unwrap_or(i64::MAX))
+            })
             .collect();
         self.0.execute(
             "INSERT INTO snugfit_profiles SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], \
@@ -75,7 +90,9 @@ impl<'a> Turn<'a> {
 }
 
 fn columns<'a>(workloads: impl Iterator<Item = &'a Workload>) -> (Vec<&'a str>, Vec<&'a str>) {
-    workloads.map(|own| (own.scope.as_str(), own.name.as_str())).unzip()
+    workloads
+        .map(|own| (own.scope.as_str(), own.name.as_str()))
+        .unzip()
 }
 
 pub(super) fn records<T: Record>(rows: Vec<Row>) -> anyhow::Result<Vec<T>> {
@@ -85,12 +102,10 @@ pub(super) fn records<T: Record>(rows: Vec<Row>) -> anyhow::Result<Vec<T>> {
 impl Contents for Turn<'_> {
     fn profiles(&mut self, ids: Vec<&ProfileId>) -> anyhow::Result<Vec<Profile>> {
         let ids: Vec<_> = ids.into_iter().map(ProfileId::as_str).collect();
-        records(
-            self.0.query(
-                "SELECT brief || timeline FROM snugfit_profiles WHERE id = ANY($1)",
-                &[&ids],
-            )?,
-        )
+        records(self.0.query(
+            "SELECT brief || timeline FROM snugfit_profiles WHERE id = ANY($1)",
+            &[&ids],
+        )?)
     }
 
     fn summaries(&mut self, workloads: Vec<&Workload>) -> anyhow::Result<Vec<WorkloadSummary>> {
@@ -109,12 +124,14 @@ impl Contents for Turn<'_> {
 
     fn oldest(&mut self, workload: &Workload, count: usize) -> anyhow::Result<Vec<Profile>> {
         let query = "SELECT brief FROM snugfit_profiles WHERE scope = $1 AND workload = $2 ORDER BY started_ms, id LIMIT $3";
-        records(
-            self.0.query(
-                query,
-                &[&workload.scope.as_str(), &workload.name.as_str(), &(count as i64)],
-            )?,
-        )
+        records(self.0.query(
+            query,
+            &[
+                &workload.scope.as_str(),
+                &workload.name.as_str(),
+                &(count as i64),
+            ],
+        )?)
     }
 
     fn highest_peak(
@@ -127,8 +144,14 @@ impl Contents for Turn<'_> {
             WHERE scope = $1 AND workload = $2 ORDER BY started_ms, id OFFSET $3) AS kept";
         let row = self.0.query_one(
             query,
-            &[&workload.scope.as_str(), &workload.name.as_str(), &(skipped as i64)],
+            &[
+                &workload.scope.as_str(),
+                &workload.name.as_str(),
+                &(skipped as i64),
+            ],
         )?;
-        Ok(row.try_get::<_, Option<i64>>(0)?.map(|peak| Bytes(peak.unsigned_abs())))
+        Ok(row
+            .try_get::<_, Option<i64>>(0)?
+            .map(|peak| Bytes(peak.unsigned_abs())))
     }
 }

@@ -60,9 +60,17 @@ impl Folder {
             .create(true)
             .truncate(false)
             .open(path.join("commits"))?;
-        let folder = Self { tree, log: File::open(path.join("db"))?, witness };
+        let folder = Self {
+            tree,
+            log: File::open(path.join("db"))?,
+            witness,
+        };
         let format = panic::catch_unwind(panic::AssertUnwindSafe(|| folder.tree.get(FORMAT_KEY)));
-        match format.map_err(|_| anyhow!(DAMAGED))?.context(DAMAGED)?.as_deref() {
+        match format
+            .map_err(|_| anyhow!(DAMAGED))?
+            .context(DAMAGED)?
+            .as_deref()
+        {
             Some([1..=FORMAT]) => {}
             None if folder.tree.is_empty() => {}
             None => bail!("it is some other program's sled database; choose another folder"),
@@ -103,7 +111,9 @@ impl Folder {
 
     pub(super) fn free_space(&self) -> anyhow::Result<Bytes> {
         let disk = fstatvfs(&self.log)?;
-        Ok(Bytes(disk.blocks_available().saturating_mul(disk.fragment_size())))
+        Ok(Bytes(
+            disk.blocks_available().saturating_mul(disk.fragment_size()),
+        ))
     }
 }
 
@@ -148,19 +158,30 @@ fn sync_all_in(path: &Path) -> io::Result<()> {
         let file = entry?.path();
         // sled removes old snapshots in the background.
         if file.is_file() {
-            File::open(file).and_then(|file| file.sync_all()).or_else(ignore_vanished)?;
+            File::open(file)
+                .and_then(|file| file.sync_all())
+                .or_else(ignore_vanished)?;
         }
     }
     File::open(path)?.sync_all()
 }
 
 fn ignore_vanished(error: io::Error) -> io::Result<()> {
-    if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
+    if error.kind() == io::ErrorKind::NotFound {
+        Ok(())
+    } else {
+        Err(error)
+    }
 }
 
 /// `None` while sled's own lock is held, which can outlive the previous user's handle.
 fn open_sled(path: &Path) -> anyhow::Result<Option<sled::Db>> {
-    let open = || sled::Config::new().path(path).cache_capacity(CACHE.0).open();
+    let open = || {
+        sled::Config::new()
+            .path(path)
+            .cache_capacity(CACHE.0)
+            .open()
+    };
     match panic::catch_unwind(open).map_err(|_| anyhow!(DAMAGED))? {
         Ok(tree) => Ok(Some(tree)),
         Err(sled::Error::Io(error)) if error.to_string().contains("acquire lock") => Ok(None),

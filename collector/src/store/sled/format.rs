@@ -59,8 +59,14 @@ pub(super) fn index_keys(profile: &Profile) -> Vec<Vec<u8>> {
         Some(Selector::Workload(profile.workload.clone())),
         profile.job_id.clone().map(Selector::Job),
     ];
-    let key =
-        |selector| [&index_prefix(&selector), &start[..], profile.id.as_str().as_bytes()].concat();
+    let key = |selector| {
+        [
+            &index_prefix(&selector),
+            &start[..],
+            profile.id.as_str().as_bytes(),
+        ]
+        .concat()
+    };
     selectors.into_iter().flatten().map(key).collect()
 }
 
@@ -78,7 +84,9 @@ pub(super) fn batch(changes: Changes) -> (sled::Batch, Bytes) {
         let (brief, timeline) = record::split(new);
         size += 2 * brief.len() + timeline.len();
         batch.insert(key, [&brief[..], &timeline].concat());
-        keys.into_iter().zip([brief, id.into()]).for_each(|(key, value)| batch.insert(key, value));
+        keys.into_iter()
+            .zip([brief, id.into()])
+            .for_each(|(key, value)| batch.insert(key, value));
     }
     for summary in changes.summaries {
         match summary.runs {
@@ -114,9 +122,13 @@ impl Reader<'_> {
         self,
         workload: &Workload,
     ) -> impl Iterator<Item = anyhow::Result<Profile>> {
-        let entries = self.0.scan_prefix(index_prefix(&Selector::Workload(workload.clone())));
-        entries
-            .map(move |entry| self.indexed(&entry?.1)?.context("an index names a missing profile"))
+        let entries = self
+            .0
+            .scan_prefix(index_prefix(&Selector::Workload(workload.clone())));
+        entries.map(move |entry| {
+            self.indexed(&entry?.1)?
+                .context("an index names a missing profile")
+        })
     }
 
     fn each<T: Record>(self, keys: impl Iterator<Item = Vec<u8>>) -> anyhow::Result<Vec<T>> {

@@ -56,7 +56,10 @@ impl SledStore {
             })
         };
         open().map_err(|error: anyhow::Error| {
-            StoreError(format!("cannot open the store in {}: {error:#}", path.display()))
+            StoreError(format!(
+                "cannot open the store in {}: {error:#}",
+                path.display()
+            ))
         })
     }
 
@@ -74,7 +77,8 @@ impl SledStore {
         &self,
         query: impl FnOnce(Reader<'_>) -> anyhow::Result<T>,
     ) -> Result<T, StoreError> {
-        self.with(|folder| query(Reader(&folder.tree))).map_err(|error| self.failure(&error))
+        self.with(|folder| query(Reader(&folder.tree)))
+            .map_err(|error| self.failure(&error))
     }
 
     /// Keeps other writers out.
@@ -83,7 +87,9 @@ impl SledStore {
         work: impl FnOnce(&mut Bytes) -> anyhow::Result<T>,
     ) -> Result<T, StoreError> {
         let written = self.writing.lock().map_err(|_| anyhow!("a write panicked"));
-        written.and_then(|mut written| work(&mut written)).map_err(|error| self.failure(&error))
+        written
+            .and_then(|mut written| work(&mut written))
+            .map_err(|error| self.failure(&error))
     }
 
     fn write<T>(
@@ -101,7 +107,8 @@ impl SledStore {
                 *written = *written + size;
                 let close =
                     |_: &_| *self.folder.write().unwrap_or_else(PoisonError::into_inner) = None;
-                self.with(|folder| folder.commit(batch)).inspect_err(close)?;
+                self.with(|folder| folder.commit(batch))
+                    .inspect_err(close)?;
             }
             Ok(result)
         })
@@ -120,7 +127,9 @@ impl SledStore {
         if self.is_compacting.load(Relaxed) {
             return Ok(Some("the store is being compacted".into()));
         }
-        let free = self.with(Folder::free_space).map_err(|error| self.failure(&error))?;
+        let free = self
+            .with(Folder::free_space)
+            .map_err(|error| self.failure(&error))?;
         Ok((free < FREE_SPACE_FLOOR)
             .then(|| format!("the store's disk has less than {FREE_SPACE_FLOOR} free")))
     }
@@ -134,23 +143,37 @@ impl SledStore {
         read: impl Fn(Reader<'_>, &[u8]) -> anyhow::Result<Option<T>>,
     ) -> Result<Page<T>, StoreError> {
         // No key goes on with 0xff: neither UTF-8 nor a start time holds it there.
-        let end = if cursor.token().is_empty() { &[0xff] } else { cursor.token() };
+        let end = if cursor.token().is_empty() {
+            &[0xff]
+        } else {
+            cursor.token()
+        };
         self.read(|reader| {
-            let mut entries = reader.0.range(prefix.to_vec()..[prefix, end].concat()).rev();
+            let mut entries = reader
+                .0
+                .range(prefix.to_vec()..[prefix, end].concat())
+                .rev();
             let (mut items, mut last) = (Vec::with_capacity(cursor.size()), None);
             for entry in entries.by_ref().take(cursor.size()) {
                 let (key, value) = entry?;
                 items.extend(read(reader, &value)?);
                 last = Some(key);
             }
-            let next_token =
-                last.filter(|_| entries.next().is_some()).map(|key| key[prefix.len()..].to_vec());
-            Ok(Page { items, next_token: next_token.unwrap_or_default() })
+            let next_token = last
+                .filter(|_| entries.next().is_some())
+                .map(|key| key[prefix.len()..].to_vec());
+            Ok(Page {
+                items,
+                next_token: next_token.unwrap_or_default(),
+            })
         })
     }
 
     fn failure(&self, error: &anyhow::Error) -> StoreError {
-        StoreError(format!("the store in {} failed: {error:#}", self.path.display()))
+        StoreError(format!(
+            "the store in {} failed: {error:#}",
+            self.path.display()
+        ))
     }
 }
 
@@ -179,7 +202,10 @@ impl Store for SledStore {
                 (Some(brief), Timelines::Include) if brief.timeline.is_none() => {
                     reader.get(&format::profile_key(&brief.id))?
                 }
-                (Some(profile), Timelines::Omit) => Some(Profile { timeline: None, ..profile }),
+                (Some(profile), Timelines::Omit) => Some(Profile {
+                    timeline: None,
+                    ..profile
+                }),
                 (profile, _) => profile,
             };
             Ok(profile.map(|profile| profile.as_read_at(now)))
@@ -187,11 +213,15 @@ impl Store for SledStore {
     }
 
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
-        self.page(format::WORKLOAD_SUMMARIES, cursor, |_, value| Record::decode(value).map(Some))
+        self.page(format::WORKLOAD_SUMMARIES, cursor, |_, value| {
+            Record::decode(value).map(Some)
+        })
     }
 
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError> {
-        self.page(format::MACHINE_SUMMARIES, cursor, |_, value| Record::decode(value).map(Some))
+        self.page(format::MACHINE_SUMMARIES, cursor, |_, value| {
+            Record::decode(value).map(Some)
+        })
     }
 
     fn forget(&self, workload: &Workload, before: Option<Timestamp>) -> Result<u64, StoreError> {
@@ -208,7 +238,10 @@ impl Backend for SledStore {
     ) -> Result<u64, StoreError> {
         // sled frees nothing at once, so even this needs room.
         let has_room = |folder: &Folder| {
-            ensure!(folder.free_space()? >= Bytes(FREE_SPACE_FLOOR.0 / 4), "its disk is full");
+            ensure!(
+                folder.free_space()? >= Bytes(FREE_SPACE_FLOOR.0 / 4),
+                "its disk is full"
+            );
             Ok(())
         };
         self.with(has_room).map_err(|error| self.failure(&error))?;
@@ -220,7 +253,8 @@ impl Backend for SledStore {
     }
 
     fn health(&self) -> Result<(), StoreError> {
-        self.hindrance()?.map_or(Ok(()), |reason| Err(StoreError(reason)))
+        self.hindrance()?
+            .map_or(Ok(()), |reason| Err(StoreError(reason)))
     }
 }
 

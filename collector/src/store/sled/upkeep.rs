@@ -28,9 +28,12 @@ impl Upkeep for SledStore {
                 .range(after..[format::PROFILES, &[0xff]].concat())
                 .values()
                 .take(cursor.size());
-            let items: Vec<_> =
-                values.map(|value| Profile::decode(&value?)).collect::<Result<_, _>>()?;
-            Ok(Page::up_to(cursor, items, |last| last.id.to_string().into()))
+            let items: Vec<_> = values
+                .map(|value| Profile::decode(&value?))
+                .collect::<Result<_, _>>()?;
+            Ok(Page::up_to(cursor, items, |last| {
+                last.id.to_string().into()
+            }))
         })
     }
 
@@ -58,12 +61,20 @@ impl Upkeep for SledStore {
                 let listed = reader
                     .oldest_first(&workload)
                     .try_fold(0, |count, run| run.map(|_| count + 1))?;
-                Ok((listed, reader.summaries(vec![&workload])?.pop().map_or(0, |own| own.runs)))
+                Ok((
+                    listed,
+                    reader
+                        .summaries(vec![&workload])?
+                        .pop()
+                        .map_or(0, |own| own.runs),
+                ))
             };
             let (listed, counted) =
                 self.alone(|_| self.with(|folder| counts(Reader(&folder.tree))))?;
             if listed != counted {
-                result.report(format!("{workload} lists {listed} runs, and counts {counted}"));
+                result.report(format!(
+                    "{workload} lists {listed} runs, and counts {counted}"
+                ));
             }
         }
         Ok(result)
@@ -75,8 +86,9 @@ impl Upkeep for SledStore {
             return Err(StoreError("it is being compacted already".into()));
         }
         let compacted = self.alone(|written| {
-            let replaced =
-                self.copy().and_then(|()| self.reopen(|| folder::finish_copy(&self.path)));
+            let replaced = self
+                .copy()
+                .and_then(|()| self.reopen(|| folder::finish_copy(&self.path)));
             *written = Bytes(0);
             folder::remove_folder(&self.path.join(UNFINISHED_COPY))?;
             replaced
@@ -103,7 +115,13 @@ impl SledStore {
         // They outlive the profiles that they came from.
         let machines: Vec<MachineSummary> = read_all(usize::MAX, |cursor| self.machines(cursor))?;
         copy.with(|folder| {
-            folder.commit(format::batch(Changes { machines, ..Changes::default() }).0)
+            folder.commit(
+                format::batch(Changes {
+                    machines,
+                    ..Changes::default()
+                })
+                .0,
+            )
         })?;
         // Opening it again waits until sled's threads have let go, and takes a snapshot.
         copy.reopen(|| Ok(()))?;
@@ -113,7 +131,12 @@ impl SledStore {
 }
 
 fn is_listed(mut reader: Reader<'_>, profile: &Profile) -> anyhow::Result<bool> {
-    let keys = format::index_keys(profile).into_iter().map(|key| reader.0.contains_key(key));
-    let is_indexed = keys.collect::<Result<Vec<_>, _>>()?.into_iter().all(|is_there| is_there);
+    let keys = format::index_keys(profile)
+        .into_iter()
+        .map(|key| reader.0.contains_key(key));
+    let is_indexed = keys
+        .collect::<Result<Vec<_>, _>>()?
+        .into_iter()
+        .all(|is_there| is_there);
     Ok(is_indexed && !reader.summaries(vec![&profile.workload])?.is_empty())
 }

@@ -45,8 +45,10 @@ impl TryFrom<Value> for InstanceType {
         let name = text("/InstanceType").ok_or("an entry has no InstanceType")?;
         let vcpus = number("/VCpuInfo/DefaultVCpus").and_then(|count| count.try_into().ok());
         let architectures = entry["ProcessorInfo"]["SupportedArchitectures"].as_array();
-        let arch =
-            architectures.into_iter().flatten().find_map(|arch| Arch::deserialize(arch).ok());
+        let arch = architectures
+            .into_iter()
+            .flatten()
+            .find_map(|arch| Arch::deserialize(arch).ok());
         let gpu = text("/GpuInfo/Gpus/0/Manufacturer").zip(text("/GpuInfo/Gpus/0/Name"));
         let ssd_gb = number("/InstanceStorageInfo/TotalSizeInGB")
             .filter(|_| text("/InstanceStorageInfo/Disks/0/Type") == Some("ssd"));
@@ -59,7 +61,9 @@ impl TryFrom<Value> for InstanceType {
                 .ok_or("an entry has no MemoryInfo.SizeInMiB")?,
             gpu_type: gpu
                 .map(|(maker, model)| format!("{maker} {model}").to_lowercase().replace(' ', "-")),
-            gpu_count: number("/GpuInfo/Gpus/0/Count").and_then(|n| n.try_into().ok()).unwrap_or(0),
+            gpu_count: number("/GpuInfo/Gpus/0/Count")
+                .and_then(|n| n.try_into().ok())
+                .unwrap_or(0),
             local_ssd_gib: ssd_gb.unwrap_or(0).saturating_mul(1_000_000_000) >> 30,
             shared_core: entry["BurstablePerformanceSupported"] == true,
             usable_mib: None,
@@ -106,7 +110,11 @@ fn on_demand_price(product: &Value) -> Option<(String, String, UsdPerHour)> {
         .flat_map(|dimensions| dimensions.values())
         .find(|dimension| dimension["unit"] == "Hrs")?;
     let price = UsdPerHour::parse(hourly["pricePerUnit"]["USD"].as_str()?)?;
-    Some((attribute("regionCode")?.into(), attribute("instanceType")?.into(), price))
+    Some((
+        attribute("regionCode")?.into(),
+        attribute("instanceType")?.into(),
+        price,
+    ))
 }
 
 pub(super) fn read(output: Output, label: &Label<'_>) -> Result<Imported, Problem> {
@@ -117,7 +125,10 @@ pub(super) fn read(output: Output, label: &Label<'_>) -> Result<Imported, Proble
         .into_iter()
         .filter_map(|found| found.0)
         .for_each(|s| imported.add_shape(s));
-    let products = output.price_list.into_iter().filter_map(|product| product.0);
+    let products = output
+        .price_list
+        .into_iter()
+        .filter_map(|product| product.0);
     imported.add_prices(
         products
             .map(|(region, name, price)| (label.origin(&region, Tariff::OnDemand), name, price)),
@@ -136,23 +147,39 @@ fn spot_prices(
     history: &[SpotPrice],
     label: &Label<'_>,
 ) -> Result<Vec<(Origin, String, UsdPerHour)>, Problem> {
-    let mut linux: Vec<_> =
-        history.iter().filter(|row| row.product_description.starts_with("Linux/UNIX")).collect();
+    let mut linux: Vec<_> = history
+        .iter()
+        .filter(|row| row.product_description.starts_with("Linux/UNIX"))
+        .collect();
     linux.sort_by_key(|row| row.timestamp);
     let mut by_type = BTreeMap::<_, BTreeMap<_, _>>::new();
     for row in &linux {
         let price = UsdPerHour::parse(&row.spot_price).ok_or_else(|| {
-            Problem::new(format!("the SpotPrice of {} is not a positive number", row.instance_type))
+            Problem::new(format!(
+                "the SpotPrice of {} is not a positive number",
+                row.instance_type
+            ))
         })?;
         let key = (Cloud::region_of(&row.availability_zone), &row.instance_type);
-        by_type.entry(key).or_default().insert(&row.availability_zone, price.0);
+        by_type
+            .entry(key)
+            .or_default()
+            .insert(&row.availability_zone, price.0);
     }
-    let date =
-        linux.last().map_or(label.date, |row| TimeZone::UTC.to_datetime(row.timestamp).date());
+    let date = linux.last().map_or(label.date, |row| {
+        TimeZone::UTC.to_datetime(row.timestamp).date()
+    });
     let mean =
         |zones: BTreeMap<_, f64>| UsdPerHour(zones.values().sum::<f64>() / zones.len() as f64);
     let priced = by_type.into_iter().map(|((region, name), zones)| {
-        (Origin { date, ..label.origin(region, Tariff::Spot) }, name.clone(), mean(zones))
+        (
+            Origin {
+                date,
+                ..label.origin(region, Tariff::Spot)
+            },
+            name.clone(),
+            mean(zones),
+        )
     });
     Ok(priced.collect())
 }

@@ -43,14 +43,26 @@ struct Deprecation {
 pub(super) fn read(types: Vec<MachineType>) -> Imported {
     let mut imported = Imported::default();
     for found in types {
-        if found.deprecated.and_then(|note| note.state).is_some_and(|state| state != "ACTIVE") {
+        if found
+            .deprecated
+            .and_then(|note| note.state)
+            .is_some_and(|state| state != "ACTIVE")
+        {
             continue;
         }
         let zone = found.zone.rsplit('/').next().unwrap_or_default();
-        imported.zones.entry(zone.into()).or_default().insert(found.name.clone());
-        let (family, gpus) = (Cloud::Gcp.family_of(&found.name), found.accelerators.first());
-        let is_arm =
-            found.architecture.map_or(Cloud::Gcp.looks_like_arm(family), |arch| arch == "ARM64");
+        imported
+            .zones
+            .entry(zone.into())
+            .or_default()
+            .insert(found.name.clone());
+        let (family, gpus) = (
+            Cloud::Gcp.family_of(&found.name),
+            found.accelerators.first(),
+        );
+        let is_arm = found
+            .architecture
+            .map_or(Cloud::Gcp.looks_like_arm(family), |arch| arch == "ARM64");
         imported.add_shape(Shape {
             family: family.into(),
             arch: if is_arm { Arch::Arm } else { Arch::X86 },

@@ -24,7 +24,12 @@ pub(crate) struct Label<'a> {
 
 impl Label<'_> {
     fn origin(&self, region: &str, tariff: Tariff) -> Origin {
-        Origin { region: region.into(), tariff, date: self.date, file: Some(self.file.into()) }
+        Origin {
+            region: region.into(),
+            tariff,
+            date: self.date,
+            file: Some(self.file.into()),
+        }
     }
 }
 

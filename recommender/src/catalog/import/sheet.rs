@@ -12,8 +12,10 @@ use crate::{
 };
 
 const NAME: &[&str] = &["name", "machine", "machinetype", "instancetype"];
-const PRICES: [(Tariff, &[&str]); 2] =
-    [(Tariff::OnDemand, &["ondemandusdhour", "usdperhour"]), (Tariff::Spot, &["spotusdhour"])];
+const PRICES: [(Tariff, &[&str]); 2] = [
+    (Tariff::OnDemand, &["ondemandusdhour", "usdperhour"]),
+    (Tariff::Spot, &["spotusdhour"]),
+];
 /// The header may have a title above it, of at most this many rows.
 const MAX_TITLE_ROWS: usize = 20;
 
@@ -22,14 +24,21 @@ struct Header(Vec<String>);
 
 impl Header {
     fn of(row: &StringRecord) -> Option<Self> {
-        let plain = |cell: &str| cell.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        let plain = |cell: &str| {
+            cell.to_lowercase()
+                .replace(|c: char| !c.is_alphanumeric(), "")
+        };
         let header = Self(row.iter().map(plain).collect());
-        let has_price = PRICES.iter().any(|(_, names)| header.column(names).is_some());
+        let has_price = PRICES
+            .iter()
+            .any(|(_, names)| header.column(names).is_some());
         (header.column(NAME).is_some() && has_price).then_some(header)
     }
 
     fn column(&self, names: &[&str]) -> Option<usize> {
-        self.0.iter().position(|name| names.contains(&name.as_str()))
+        self.0
+            .iter()
+            .position(|name| names.contains(&name.as_str()))
     }
 
     fn cell<'a>(&self, row: &'a StringRecord, names: &[&str]) -> Option<&'a str> {
@@ -40,9 +49,19 @@ impl Header {
 pub(super) fn read(text: &str, label: &Label<'_>, earlier: &Imported) -> Result<Imported, Problem> {
     let table = |delimiter| {
         let mut builder = ReaderBuilder::new();
-        builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
-        let mut rows = builder.from_reader(text.as_bytes()).into_records().flatten();
-        let header = rows.by_ref().take(MAX_TITLE_ROWS + 1).find_map(|row| Header::of(&row))?;
+        builder
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .trim(Trim::All);
+        let mut rows = builder
+            .from_reader(text.as_bytes())
+            .into_records()
+            .flatten();
+        let header = rows
+            .by_ref()
+            .take(MAX_TITLE_ROWS + 1)
+            .find_map(|row| Header::of(&row))?;
         Some((header, rows))
     };
     let (header, rows) = b",;\t|".iter().copied().find_map(table).ok_or_else(|| {
@@ -66,7 +85,9 @@ pub(super) fn read(text: &str, label: &Label<'_>, earlier: &Imported) -> Result<
             .ok_or_else(|| refuse("this row has no region; add it, or give --region".into()))?
             .to_lowercase();
         if !Cloud::of_type(&name).is_region(&region) {
-            return Err(refuse(format!("{region:?} is no region in which {name} could run")));
+            return Err(refuse(format!(
+                "{region:?} is no region in which {name} could run"
+            )));
         }
         if !earlier.has_shape(&name) {
             imported.add_shape(shape(&name, &header, &row).ok_or_else(|| {
@@ -76,7 +97,9 @@ pub(super) fn read(text: &str, label: &Label<'_>, earlier: &Imported) -> Result<
             })?);
         }
         for (tariff, names) in PRICES {
-            let Some(cell) = header.cell(&row, names) else { continue };
+            let Some(cell) = header.cell(&row, names) else {
+                continue;
+            };
             let price = price(cell).map_err(refuse)?;
             let before = prices.insert((label.origin(&region, tariff), name.clone()), price);
             if let Some(other) = before.filter(|&other| other != price) {
@@ -89,14 +112,23 @@ pub(super) fn read(text: &str, label: &Label<'_>, earlier: &Imported) -> Result<
     if prices.is_empty() {
         return Err(Problem::new("no row has a price"));
     }
-    imported.add_prices(prices.into_iter().map(|((origin, name), price)| (origin, name, price)));
+    imported.add_prices(
+        prices
+            .into_iter()
+            .map(|((origin, name), price)| (origin, name, price)),
+    );
     Ok(imported)
 }
 
 /// A record's own position is that of any blank lines before it.
 fn line_of(text: &str, row: &StringRecord) -> usize {
-    let start = row.position().map_or(0, |position| position.byte() as usize);
-    let rest = text.get(start..).unwrap_or_default().trim_start_matches(['\r', '\n']);
+    let start = row
+        .position()
+        .map_or(0, |position| position.byte() as usize);
+    let rest = text
+        .get(start..)
+        .unwrap_or_default()
+        .trim_start_matches(['\r', '\n']);
     text[..text.len() - rest.len()].matches('\n').count() + 1
 }
 
@@ -116,12 +148,20 @@ fn price(cell: &str) -> Result<UsdPerHour, String> {
 }
 
 fn shape(name: &str, header: &Header, row: &StringRecord) -> Option<Shape> {
-    let number = |column| header.cell(row, &[column])?.parse::<u32>().ok().filter(|&n| n > 0);
+    let number = |column| {
+        header
+            .cell(row, &[column])?
+            .parse::<u32>()
+            .ok()
+            .filter(|&n| n > 0)
+    };
     let cloud = Cloud::of_type(name);
     let family = cloud.family_of(name);
-    let is_arm = header.cell(row, &["arch"]).map_or(cloud.looks_like_arm(family), |arch| {
-        !arch.starts_with(['x', 'X']) && !arch.eq_ignore_ascii_case("amd64")
-    });
+    let is_arm = header
+        .cell(row, &["arch"])
+        .map_or(cloud.looks_like_arm(family), |arch| {
+            !arch.starts_with(['x', 'X']) && !arch.eq_ignore_ascii_case("amd64")
+        });
     Some(Shape {
         name: name.into(),
         family: family.into(),

@@ -31,9 +31,12 @@ pub(super) fn run(
     scope: Option<&str>,
     history: &History,
 ) -> Result<Exit, Failure> {
-    results::finish(reports(args, scope, history)?, args.format, &results::ADVICE, |report| {
-        args.exit_for(report)
-    })
+    results::finish(
+        reports(args, scope, history)?,
+        args.format,
+        &results::ADVICE,
+        |report| args.exit_for(report),
+    )
 }
 
 pub(super) fn reports(
@@ -42,7 +45,9 @@ pub(super) fn reports(
     history: &History,
 ) -> Result<Vec<Report>, Failure> {
     args.refuse_slips()?;
-    folders::reports(&args.paths, |paths| advise_together(args, paths, scope, history))
+    folders::reports(&args.paths, |paths| {
+        advise_together(args, paths, scope, history)
+    })
 }
 
 fn advise_together(
@@ -53,44 +58,82 @@ fn advise_together(
 ) -> Result<Vec<Report>, Failure> {
     let (mut wishes, mut catalog) = (args.wishes(), catalog::load()?);
     let mut inputs = Inputs::open(paths, &args.place.context);
-    let mut survey = args.select(&inputs, Situation { wishes: &wishes, catalog: &catalog })?;
+    let mut survey = args.select(
+        &inputs,
+        Situation {
+            wishes: &wishes,
+            catalog: &catalog,
+        },
+    )?;
 
     if let Some(subject) = survey.subjects.first().filter(|_| !args.command.is_empty()) {
-        measure::run(&args.command, args.workload_of(subject, &inputs, scope), history)?;
+        measure::run(
+            &args.command,
+            args.workload_of(subject, &inputs, scope),
+            history,
+        )?;
         // The command may have run for hours, and the files may have been edited meanwhile.
         inputs.refresh();
-        survey = args.select(&inputs, Situation { wishes: &wishes, catalog: &catalog })?;
+        survey = args.select(
+            &inputs,
+            Situation {
+                wishes: &wishes,
+                catalog: &catalog,
+            },
+        )?;
     }
     // `--output` takes one file, so an environment beside it cannot be written.
     for file in inputs.files.iter_mut().filter(|_| args.output.is_some()) {
         file.is_context = survey.subjects.iter().all(|own| own.file != file.id);
     }
     let of_job = args.job.as_ref().filter(|_| !survey.subjects.is_empty());
-    let of_job = of_job.map(|job| workload_of_job(job, scope, history)).transpose()?;
-    let workload =
-        |subject| of_job.clone().unwrap_or_else(|| args.workload_of(subject, &inputs, scope));
+    let of_job = of_job
+        .map(|job| workload_of_job(job, scope, history))
+        .transpose()?;
+    let workload = |subject| {
+        of_job
+            .clone()
+            .unwrap_or_else(|| args.workload_of(subject, &inputs, scope))
+    };
     let mut workloads: Vec<_> = survey.subjects.iter().map(workload).collect();
     let is_scope_open = scope.is_none() && of_job.is_none();
-    let Recalled { sizings, known, machines } =
-        args.recall(&survey.subjects, &mut workloads, is_scope_open, history)?;
-    wishes.seen =
-        sizings.iter().map(|sizing| sizing.circumstances.booked).min().unwrap_or_default();
+    let Recalled {
+        sizings,
+        known,
+        machines,
+    } = args.recall(&survey.subjects, &mut workloads, is_scope_open, history)?;
+    wishes.seen = sizings
+        .iter()
+        .map(|sizing| sizing.circumstances.booked)
+        .min()
+        .unwrap_or_default();
     let has_news = !machines.is_empty() || wishes.seen != Booked::Unknown;
     catalog.learn(machines);
-    let situation = Situation { wishes: &wishes, catalog: &catalog };
+    let situation = Situation {
+        wishes: &wishes,
+        catalog: &catalog,
+    };
     if has_news || args.output.is_some() {
         survey = args.select(&inputs, situation)?;
     }
 
     let (mut draft, mut sizings) = (Draft::of(&inputs), sizings.into_iter());
     for (subject, workload) in survey.subjects.iter().zip(workloads) {
-        let evidence =
-            Evidence { workload, sizing: sizings.next().unwrap_or_default(), known: &known };
+        let evidence = Evidence {
+            workload,
+            sizing: sizings.next().unwrap_or_default(),
+            known: &known,
+        };
         let (report, mut rewrite) = unit::advise(subject, &inputs, args.stated(), evidence);
-        let lacks_environment =
-            subject.unit.request().market().is_some_and(|market| market.is_assumed);
-        if let Some((unread, _)) =
-            survey.unreadable.first().filter(|_| lacks_environment && !rewrite.edits.is_empty())
+        let lacks_environment = subject
+            .unit
+            .request()
+            .market()
+            .is_some_and(|market| market.is_assumed);
+        if let Some((unread, _)) = survey
+            .unreadable
+            .first()
+            .filter(|_| lacks_environment && !rewrite.edits.is_empty())
         {
             let message = format!(
                 "nothing is edited, since {} may be this job's environment",
@@ -101,10 +144,16 @@ fn advise_together(
         draft.add(subject.file, report, rewrite);
     }
     draft.withhold_harm(Situation {
-        wishes: &Wishes { seen: wishes.seen, ..args.place.wishes() },
+        wishes: &Wishes {
+            seen: wishes.seen,
+            ..args.place.wishes()
+        },
         ..situation
     });
-    Ok(inputs.in_order(draft.write(args.write, args.output.as_deref()), survey.unreadable))
+    Ok(inputs.in_order(
+        draft.write(args.write, args.output.as_deref()),
+        survey.unreadable,
+    ))
 }
 
 impl AdviseArgs {

@@ -30,9 +30,17 @@ impl AdviseArgs {
         inputs: &Inputs,
         scope: Option<&str>,
     ) -> Workload {
-        let user = subject.unit.request().booking().and_then(|_| history::user_name());
+        let user = subject
+            .unit
+            .request()
+            .booking()
+            .and_then(|_| history::user_name());
         let scope = scope.or(user.as_deref());
-        if let Some(name) = self.workload.as_ref().or(subject.unit.request().workload.as_ref()) {
+        if let Some(name) = self
+            .workload
+            .as_ref()
+            .or(subject.unit.request().workload.as_ref())
+        {
             return Workload::named(scope, name);
         }
         let path = inputs.path(subject.file);
@@ -75,7 +83,11 @@ impl AdviseArgs {
                 sizings.push(Sizing::of(&runs, &request.measures(), goal));
             }
             let lacks_runs = sizings.iter().any(|sizing| sizing.runs == 0);
-            let known = if lacks_runs { history::workloads(store)? } else { Vec::new() };
+            let known = if lacks_runs {
+                history::workloads(store)?
+            } else {
+                Vec::new()
+            };
             Ok(Recalled {
                 sizings,
                 known,
@@ -100,7 +112,11 @@ pub(super) fn workload_of_job(
     scope: Option<&str>,
     history: &History,
 ) -> Result<Workload, Failure> {
-    let id = job.rsplit('/').next().and_then(|id| id.split([':', '#']).next()).unwrap_or(job);
+    let id = job
+        .rsplit('/')
+        .next()
+        .and_then(|id| id.split([':', '#']).next())
+        .unwrap_or(job);
     let mut found = history.read(|store| history::workloads_of_job(store, id))?;
     found.retain(|workload| scope.is_none_or(|scope| workload.scope.as_str() == scope));
     match &Vec::from_iter(found)[..] {

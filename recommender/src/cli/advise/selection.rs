@@ -53,15 +53,23 @@ impl AdviseArgs {
         situation: Situation<'_>,
     ) -> Result<Survey, Failure> {
         let mut survey = inputs.survey(situation);
-        let Survey { subjects, unreadable, .. } = &mut survey;
+        let Survey {
+            subjects,
+            unreadable,
+            ..
+        } = &mut survey;
         let is_one = self.is_about_one_unit();
         // The file that could not be read may be the job's environment.
         if (is_one || self.output.is_some()) && !unreadable.is_empty() {
             subjects.clear();
         }
-        let Some(first) = subjects.first().map(|subject| subject.file) else { return Ok(survey) };
-        let names: Vec<_> =
-            subjects.iter().map(|subject| subject.unit.request().unit.clone()).collect();
+        let Some(first) = subjects.first().map(|subject| subject.file) else {
+            return Ok(survey);
+        };
+        let names: Vec<_> = subjects
+            .iter()
+            .map(|subject| subject.unit.request().unit.clone())
+            .collect();
         match &self.unit {
             Some(name) if names.contains(name) => {
                 subjects.retain(|subject| subject.unit.request().unit == *name)

@@ -72,7 +72,10 @@ wrong usage or an unreadable file.")]
     #[command(after_help = "Example:\n  recommend report jobs/ --output report.html")]
     Report(ReportArgs),
     /// Write man pages and shell completions, laid out as in /usr/share
-    #[command(hide = true, after_help = "Example:\n  recommend manuals ~/.local/share")]
+    #[command(
+        hide = true,
+        after_help = "Example:\n  recommend manuals ~/.local/share"
+    )]
     Manuals {
         /// Where to put them
         folder: PathBuf,
@@ -164,8 +167,11 @@ fn first_operand(words: &[OsString]) -> Option<String> {
         let mut options = cli.get_subcommands().flat_map(clap::Command::get_arguments);
         options.any(|option| option.get_long() == Some(flag) && option.get_action().takes_values())
     };
-    let mut words =
-        words.iter().skip(1).map(|word| word.to_string_lossy()).take_while(|word| word != "--");
+    let mut words = words
+        .iter()
+        .skip(1)
+        .map(|word| word.to_string_lossy())
+        .take_while(|word| word != "--");
     while let Some(word) = words.next() {
         if !word.starts_with('-') {
             return Some(word.into_owned());

@@ -24,7 +24,11 @@ impl<'a> Target<'a> {
     pub(super) fn find(root: &'a Node, edit: &'a Edit) -> Result<Self, Problem> {
         let path = &edit.path;
         let refuse = |node: &Node, why| Problem::at(node.line, format!("cannot set {path}: {why}"));
-        let mut target = Self { node: root, missing: path.steps(), model: None };
+        let mut target = Self {
+            node: root,
+            missing: path.steps(),
+            model: None,
+        };
         loop {
             let Self { node, missing, .. } = target;
             match node.indirection {
@@ -39,7 +43,10 @@ impl<'a> Target<'a> {
             let [step, rest @ ..] = missing else { break };
             let Some(child) = node.child(step) else { break };
             if let Step::Key(key) = step {
-                let mut own = node.own_entries().iter().filter(|e| e.key.text() == Some(key));
+                let mut own = node
+                    .own_entries()
+                    .iter()
+                    .filter(|e| e.key.text() == Some(key));
                 match (own.next(), own.next()) {
                     (None, _) => return Err(refuse(child, "it is merged in with <<")),
                     (_, Some(second)) => return Err(refuse(&second.key, "a key is given twice")),
@@ -55,16 +62,20 @@ impl<'a> Target<'a> {
             }
             (Some(Step::Key(_)), Kind::Mapping { .. }) => true,
             (Some(Step::Index(index)), Kind::Sequence { items }) => *index == items.len(),
-            (None, Kind::Sequence { items }) if matches!(edit.action, Action::Prepend(_)) => {
-                items.first().is_some_and(|first| first.indirection.is_none())
-            }
+            (None, Kind::Sequence { items }) if matches!(edit.action, Action::Prepend(_)) => items
+                .first()
+                .is_some_and(|first| first.indirection.is_none()),
             (None, Kind::Sequence { items }) => {
                 matches!(edit.action, Action::KeepOnly(_))
                     && items.iter().all(|item| item.indirection.is_none())
             }
             _ => target.node.is_null(),
         };
-        if has_room { Ok(target) } else { Err(refuse(target.node, "something else stands there")) }
+        if has_room {
+            Ok(target)
+        } else {
+            Err(refuse(target.node, "something else stands there"))
+        }
     }
 
     pub(super) fn line(&self) -> usize {
@@ -77,13 +88,16 @@ impl<'a> Target<'a> {
         let (replaced, text) = match &edit.action {
             Action::InLine(..) | Action::LineAfter(_) => return None,
             Action::Set | Action::Include => self.set(source, &style, &edit.to),
-            Action::Reword { old } => {
-                (span.clone(), reworded(&source[span], old, &edit.to.to_string())?)
-            }
+            Action::Reword { old } => (
+                span.clone(),
+                reworded(&source[span], old, &edit.to.to_string())?,
+            ),
             Action::Prepend(items) => self.prepend(source, &style, items)?,
             Action::KeepOnly(item) => {
-                let (first, last) =
-                    self.node.items().and_then(|items| items.first().zip(items.last()))?;
+                let (first, last) = self
+                    .node
+                    .items()
+                    .and_then(|items| items.first().zip(items.last()))?;
                 (
                     first.span.start..last.span.end,
                     self.spelt_like(first, &style, &Content::Text(item.clone())),
@@ -108,7 +122,10 @@ impl<'a> Target<'a> {
                 let inside = self.node.span.start + 1;
                 (inside..inside, style.flow_entry(self.missing, value, None))
             }
-            _ => (self.node.span.clone(), self.spelt_like(self.node, style, value)),
+            _ => (
+                self.node.span.clone(),
+                self.spelt_like(self.node, style, value),
+            ),
         }
     }
 
@@ -134,7 +151,10 @@ impl<'a> Target<'a> {
                 return Some((first.span.clone(), format!("[{}, {own}]", spelt.join(", "))));
             }
             _ if !source[self.node.span.clone()].starts_with('[') => {
-                format!("{newline}{}- ", " ".repeat(lines.column(source[..start].rfind("- ")?)))
+                format!(
+                    "{newline}{}- ",
+                    " ".repeat(lines.column(source[..start].rfind("- ")?))
+                )
             }
             Some(indent) => format!(",{newline}{indent}"),
             None => style.comma().into(),
@@ -172,8 +192,10 @@ impl<'a> Target<'a> {
         }
         let dash = source[..last.span.start].rfind("- ").unwrap_or_default();
         let indent = " ".repeat(lines.column(dash));
-        let item = quoted
-            .map_or_else(|| style.block(self.missing, value, &indent), |text| format!("- {text}"));
+        let item = quoted.map_or_else(
+            || style.block(self.missing, value, &indent),
+            |text| format!("- {text}"),
+        );
         let end = last.span.end + lines.rest_of_line(last.span.end).len();
         (end..end, format!("{newline}{indent}{item}"))
     }
@@ -189,9 +211,10 @@ impl<'a> Target<'a> {
         let entry = style.block(self.missing, value, &indent);
         let end = last.value.span.end;
         let (position, text) = match (ends_in_block_scalar(&last.value), lines.indent_before(end)) {
-            (false, _) => {
-                (end + lines.rest_of_line(end).len(), format!("{newline}{indent}{entry}"))
-            }
+            (false, _) => (
+                end + lines.rest_of_line(end).len(),
+                format!("{newline}{indent}{entry}"),
+            ),
             (true, Some(blank)) => (end - blank.len(), format!("{indent}{entry}{newline}")),
             // The scalar ends the file without a line break, and adding one would change it.
             (true, None) => (last.key.span.start, format!("{entry}{newline}{indent}")),
@@ -224,8 +247,14 @@ fn add_to_flow<'a>(
 }
 
 fn ends_in_block_scalar(node: &Node) -> bool {
-    let last =
-        node.own_entries().last().map(|entry| &entry.value).or(node.items().and_then(<[_]>::last));
+    let last = node
+        .own_entries()
+        .last()
+        .map(|entry| &entry.value)
+        .or(node.items().and_then(<[_]>::last));
     node.indirection != Some(Indirection::Alias)
-        && last.map_or(matches!(node.style(), Some(Quoting::Block)), ends_in_block_scalar)
+        && last.map_or(
+            matches!(node.style(), Some(Quoting::Block)),
+            ends_in_block_scalar,
+        )
 }

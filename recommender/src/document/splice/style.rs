@@ -10,7 +10,10 @@ pub(super) struct Lines<'a>(&'a str);
 
 impl<'a> Lines<'a> {
     fn line_before(self, position: usize) -> &'a str {
-        self.0[..position].rsplit(['\n', '\r']).next().unwrap_or_default()
+        self.0[..position]
+            .rsplit(['\n', '\r'])
+            .next()
+            .unwrap_or_default()
     }
 
     pub(super) fn column(self, position: usize) -> usize {
@@ -24,7 +27,10 @@ impl<'a> Lines<'a> {
 
     /// Without the line break.
     pub(super) fn rest_of_line(self, position: usize) -> &'a str {
-        self.0[position..].split(['\n', '\r']).next().unwrap_or_default()
+        self.0[position..]
+            .split(['\n', '\r'])
+            .next()
+            .unwrap_or_default()
     }
 }
 
@@ -116,9 +122,17 @@ impl<'a> Style<'a> {
         const YAML_1_1_WORDS: [&str; 9] =
             ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
         let stays_text = text.starts_with(|c: char| c.is_ascii_alphabetic())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-            && !YAML_1_1_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
-        if stays_text && !self.is_json { text.to_owned() } else { quoted(text) }
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+            && !YAML_1_1_WORDS
+                .iter()
+                .any(|word| word.eq_ignore_ascii_case(text));
+        if stays_text && !self.is_json {
+            text.to_owned()
+        } else {
+            quoted(text)
+        }
     }
 }
 

@@ -38,14 +38,24 @@ impl<'a> Parts<'a> {
     ) -> Self {
         let definition = all.definition_of(job);
         let inherited = definition.and_then(|definition| definition.counterpart(spec));
-        Self { job, spec, all, situation, definition: definition.unwrap_or(job), inherited }
+        Self {
+            job,
+            spec,
+            all,
+            situation,
+            definition: definition.unwrap_or(job),
+            inherited,
+        }
     }
 
     pub(super) fn assemble(&self) -> Container {
         let (job, spec) = (self.job, self.spec);
         let mut writer = spec.resources.writer.clone();
         let request = self.request(&mut writer);
-        let ranges = job.containers.iter().filter_map(|other| other.nodes.as_ref());
+        let ranges = job
+            .containers
+            .iter()
+            .filter_map(|other| other.nodes.as_ref());
         let mut unit = Container {
             home: job.home.clone(),
             request,
@@ -61,9 +71,17 @@ impl<'a> Parts<'a> {
             faults: spec.resources.faults.clone(),
         };
         let line = unit.request.memory.line;
-        let has_fraction = unit.request.cpu.get().is_some_and(|cpu| cpu < MilliCpu::cpus(1));
+        let has_fraction = unit
+            .request
+            .cpu
+            .get()
+            .is_some_and(|cpu| cpu < MilliCpu::cpus(1));
         let only_fargate = !self.all.environments.is_empty()
-            && self.all.environments.iter().all(|found| found.is_fargate == Some(true));
+            && self
+                .all
+                .environments
+                .iter()
+                .all(|found| found.is_fargate == Some(true));
         match self.definition.capacity {
             _ if self.shape().is_pod => {
                 unit.request.rules.cpu_step = Some(eks::CPU_STEP);
@@ -94,7 +112,11 @@ impl<'a> Parts<'a> {
     /// The other containers of its task, as a submission leaves them.
     pub(super) fn siblings(&self) -> impl Iterator<Item = Demand> {
         let own = self.shape();
-        let task = if self.inherited.is_some() { self.definition } else { self.job };
+        let task = if self.inherited.is_some() {
+            self.definition
+        } else {
+            self.job
+        };
         let others = task
             .containers
             .iter()
@@ -108,40 +130,73 @@ impl<'a> Parts<'a> {
                     .chain([other])
             };
             Demand {
-                memory: layers().find_map(|spec| spec.resources.memory.get()).unwrap_or_default(),
-                cpu: layers().find_map(|spec| spec.resources.cpu.get()).unwrap_or_default(),
+                memory: layers()
+                    .find_map(|spec| spec.resources.memory.get())
+                    .unwrap_or_default(),
+                cpu: layers()
+                    .find_map(|spec| spec.resources.cpu.get())
+                    .unwrap_or_default(),
             }
         })
     }
 
     pub(super) fn request(&self, writer: &mut Writer) -> Request {
         let (job, spec) = (self.job, self.spec);
-        let (mut memory, mut cpu, mut findings) =
-            (spec.resources.memory.clone(), spec.resources.cpu.clone(), Vec::new());
+        let (mut memory, mut cpu, mut findings) = (
+            spec.resources.memory.clone(),
+            spec.resources.cpu.clone(),
+            Vec::new(),
+        );
         if let Some(base) = self.inherited.map(|inherited| &inherited.resources) {
             if let (Writer::Ecs(own), Writer::Ecs(under)) = (writer, &base.writer) {
-                findings.extend(lose_to(&mut memory, &mut own.memory, &under.memory, "memory"));
+                findings.extend(lose_to(
+                    &mut memory,
+                    &mut own.memory,
+                    &under.memory,
+                    "memory",
+                ));
                 findings.extend(lose_to(&mut cpu, &mut own.cpu, &under.cpu, "vcpus"));
             }
-            (memory, cpu) = (memory.or_default(base.memory.get()), cpu.or_default(base.cpu.get()));
+            (memory, cpu) = (
+                memory.or_default(base.memory.get()),
+                cpu.or_default(base.cpu.get()),
+            );
         }
         let has_siblings = self.siblings().next().is_some();
         let container = spec.name.as_deref().filter(|_| has_siblings);
         let title = job.home.title.as_deref().or(job.name.as_deref());
         let joined = |parts: &[Option<&str>]| {
-            Some(parts.iter().flatten().copied().collect::<Vec<_>>().join("/"))
-                .filter(|name| !name.is_empty())
+            Some(
+                parts
+                    .iter()
+                    .flatten()
+                    .copied()
+                    .collect::<Vec<_>>()
+                    .join("/"),
+            )
+            .filter(|name| !name.is_empty())
         };
-        let ranges_differ = job.containers.iter().any(|other| other.range() != spec.range());
+        let ranges_differ = job
+            .containers
+            .iter()
+            .any(|other| other.range() != spec.range());
         let part = [spec.range().filter(|_| ranges_differ), container];
-        let submitted = self.all.submissions_of(job).filter_map(|other| other.counterpart(spec));
+        let submitted = self
+            .all
+            .submissions_of(job)
+            .filter_map(|other| other.counterpart(spec));
         let overriding = self
             .all
             .submissions_of(job)
             .find(|other| other.counterpart(spec).is_some_and(Spec::sets_numbers));
         Request {
-            unit: joined(&[job.is_submission.then_some("submit"), title, part[0], part[1]])
-                .unwrap_or(spec.path.clone()),
+            unit: joined(&[
+                job.is_submission.then_some("submit"),
+                title,
+                part[0],
+                part[1],
+            ])
+            .unwrap_or(spec.path.clone()),
             aliases: [
                 title,
                 job.name.as_deref(),
@@ -153,14 +208,20 @@ impl<'a> Parts<'a> {
             .flatten()
             .map(String::from)
             .collect(),
-            workload: spec.workload.clone().or(self.shape().workload.clone()).or(joined(&[
-                job.name.as_deref().or(title),
-                container.or(spec.name.as_deref().filter(|_| !spec.is_pod)),
-            ])),
+            workload: spec
+                .workload
+                .clone()
+                .or(self.shape().workload.clone())
+                .or(joined(&[
+                    job.name.as_deref().or(title),
+                    container.or(spec.name.as_deref().filter(|_| !spec.is_pod)),
+                ])),
             machine: spec
                 .nodes
                 .as_ref()
-                .map_or(Setting::unset(memory.line), |nodes| nodes.instance_type.clone()),
+                .map_or(Setting::unset(memory.line), |nodes| {
+                    nodes.instance_type.clone()
+                }),
             tasks_per_machine: Setting::unset(memory.line),
             hosting: Hosting::unknown(memory.line, "the machine is not known"),
             rules: Rules {
@@ -185,7 +246,9 @@ impl<'a> Parts<'a> {
                     .flat_map(|spec| &spec.floor)
                     .max_by_key(|floor| floor.needed())
                     .cloned(),
-                beside: self.siblings().fold(Demand::default(), |sum, other| sum + other),
+                beside: self
+                    .siblings()
+                    .fold(Demand::default(), |sum, other| sum + other),
                 may_be_overridden: !job.is_submission,
                 overridden_by: overriding.map(|other| other.home.file_name.clone()),
                 ..Rules::default()
@@ -218,9 +281,15 @@ impl<'a> Parts<'a> {
             .into_iter()
             .max_by_key(|found| found.max_vcpus.unwrap_or(u32::MAX));
         let tariff = environment.map_or(Tariff::OnDemand, |found| found.tariff);
-        let spot = if tariff == Tariff::Spot { ", with Spot at its greatest discount" } else { "" };
-        let message =
-            format!("Fargate's prices are {}'s in every region{spot}", Cloud::Aws.default_region());
+        let spot = if tariff == Tariff::Spot {
+            ", with Spot at its greatest discount"
+        } else {
+            ""
+        };
+        let message = format!(
+            "Fargate's prices are {}'s in every region{spot}",
+            Cloud::Aws.default_region()
+        );
         let is_elsewhere = self.situation.region(self.job.place.as_ref()).as_deref()
             != Some(Cloud::Aws.default_region());
         request.findings.extend(
@@ -248,7 +317,11 @@ impl<'a> Parts<'a> {
 
     /// That environments were given, and all for the other kind of capacity.
     pub(super) fn mismatch(&self, is_fargate: bool) -> Option<Finding> {
-        let [own, other] = if is_fargate { ["Fargate", "EC2"] } else { ["EC2", "Fargate"] };
+        let [own, other] = if is_fargate {
+            ["Fargate", "EC2"]
+        } else {
+            ["EC2", "Fargate"]
+        };
         let given = self
             .environments(!is_fargate)
             .into_iter()

@@ -20,12 +20,19 @@ pub(super) fn numbers(request: &Request, is_fargate: bool) -> Vec<Finding> {
     if memory.written().is_some_and(|size| size < LEAST_MEMORY) {
         let message = format!("Batch takes no less than {LEAST_MEMORY}");
         findings.push(
-            Finding::error("illegal-shape", message).at(memory.line).fix("give the memory in MiB"),
+            Finding::error("illegal-shape", message)
+                .at(memory.line)
+                .fix("give the memory in MiB"),
         );
     }
-    let Some(count) = cpu.written() else { return findings };
+    let Some(count) = cpu.written() else {
+        return findings;
+    };
     if count.0 % 1000 != 0 && !is_fargate || count == MilliCpu(0) {
-        let message = format!("on EC2, vCPUs are a whole number from 1, not {}", f64::from(count));
+        let message = format!(
+            "on EC2, vCPUs are a whole number from 1, not {}",
+            f64::from(count)
+        );
         let fix = format!(
             "ask for {}, or set platformCapabilities to FARGATE",
             count.0.div_ceil(1000).max(1)
@@ -42,7 +49,9 @@ pub(super) fn numbers(request: &Request, is_fargate: bool) -> Vec<Finding> {
         let message =
             format!("{vcpus} vCPUs looks like ECS's CPU units, in which it means {meant} vCPUs");
         findings.push(
-            Finding::warning("unit-mistake", message).at(cpu.line).fix(format!("ask for {meant}")),
+            Finding::warning("unit-mistake", message)
+                .at(cpu.line)
+                .fix(format!("ask for {meant}")),
         );
     }
     findings
@@ -70,8 +79,11 @@ pub(super) fn fargate(
     is_alone: bool,
 ) -> Vec<Finding> {
     let line = request.memory.line;
-    let pair = request.market().filter(|market| market.current.is_none()).zip(load).map(
-        |(market, load)| {
+    let pair = request
+        .market()
+        .filter(|market| market.current.is_none())
+        .zip(load)
+        .map(|(market, load)| {
             let next = market.choices.cheapest(load).map(|layout| layout.room());
             let message = format!(
                 "{load} is no pair that Fargate offers{}",
@@ -81,14 +93,18 @@ pub(super) fn fargate(
             Finding::refusal("illegal-shape", is_alone, message)
                 .at(line)
                 .fix(next.map_or("run it on EC2".into(), |next| format!("ask for {next}")))
-        },
-    );
+        });
     let gpus = (spec.resources.gpus > Some(0)).then_some((line, "GPUs"));
-    let refused = spec.not_for_fargate.iter().copied().chain(gpus).map(|(line, what)| {
-        Finding::error("illegal-shape", format!("Fargate takes no {what}"))
-            .at(line)
-            .fix("change that, or run the job on EC2")
-    });
+    let refused = spec
+        .not_for_fargate
+        .iter()
+        .copied()
+        .chain(gpus)
+        .map(|(line, what)| {
+            Finding::error("illegal-shape", format!("Fargate takes no {what}"))
+                .at(line)
+                .fix("change that, or run the job on EC2")
+        });
     pair.into_iter().chain(refused).collect()
 }
 
@@ -99,7 +115,9 @@ pub(super) fn max_vcpus(
     each: MilliCpu,
     nodes: u32,
 ) -> Option<Finding> {
-    let most = environment.max_vcpus.filter(|&most| each * nodes > MilliCpu::cpus(most))?;
+    let most = environment
+        .max_vcpus
+        .filter(|&most| each * nodes > MilliCpu::cpus(most))?;
     let message = format!(
         "the job can never start: it takes {}, and {environment} has a maxvCpus of {most}",
         each * nodes
@@ -117,7 +135,11 @@ pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Findin
     let (load, environment) = (search.load?, search.environment);
     let never = |is_certain, line, why: String, fix: String| {
         let message = format!("the job can never start: {why}");
-        Some(Finding::refusal("never-scheduled", is_certain, message).at(line).fix(fix))
+        Some(
+            Finding::refusal("never-scheduled", is_certain, message)
+                .at(line)
+                .fix(fix),
+        )
     };
     let nodes = search.nodes.map_or(1, |nodes| nodes.count);
     if let Some(too_many) = environment.and_then(|found| max_vcpus(request, found, load.cpu, nodes))
@@ -132,7 +154,12 @@ pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Findin
     let listed: Vec<&Machine> = search.prices.known().filter(is_listed).collect();
     let can_launch =
         |machine: &&&Machine| environment.is_none_or(|found| found.can_launch(machine));
-    if listed.is_empty() || listed.iter().filter(can_launch).any(|machine| search.admits(machine)) {
+    if listed.is_empty()
+        || listed
+            .iter()
+            .filter(can_launch)
+            .any(|machine| search.admits(machine))
+    {
         return None;
     }
     // That Batch adds up several containers is not documented.
@@ -163,7 +190,11 @@ pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Findin
             format!("raise maxvCpus to {}", large.vcpus()),
         );
     }
-    let gpus = if search.gpus > 0 { format!(" with {} GPUs", search.gpus) } else { String::new() };
+    let gpus = if search.gpus > 0 {
+        format!(" with {} GPUs", search.gpus)
+    } else {
+        String::new()
+    };
     let with_cpus = listed
         .iter()
         .filter(can_launch)

@@ -20,7 +20,10 @@ pub(super) struct Spots {
 }
 
 pub(super) fn read(container: &Field<'_>) -> Result<Resources, Problem> {
-    let kinds = [container.at("resources.limits")?, container.at("resources.requests")?];
+    let kinds = [
+        container.at("resources.limits")?,
+        container.at("resources.requests")?,
+    ];
     let [memory, cpu] = ["memory", "cpu"].map(|key| kinds.clone().map(|kind| kind.entry(key)));
     let size = |field: &Field<'_>| {
         field.setting(field.text().and_then(docker_size), "a size such as 2048Mi")
@@ -32,8 +35,10 @@ pub(super) fn read(container: &Field<'_>) -> Result<Resources, Problem> {
         Some(milli) => field.setting(Some(MilliCpu(milli)), "a number of CPUs"),
         None => field.cpus(),
     };
-    let (sizes, counts) =
-        ([size(&memory[0])?, size(&memory[1])?], [count(&cpu[0])?, count(&cpu[1])?]);
+    let (sizes, counts) = (
+        [size(&memory[0])?, size(&memory[1])?],
+        [count(&cpu[0])?, count(&cpu[1])?],
+    );
 
     let mut faults = Vec::new();
     let mut refuse = |line, message: &str, fix: String| {
@@ -52,19 +57,32 @@ pub(super) fn read(container: &Field<'_>) -> Result<Resources, Problem> {
             );
         }
     }
-    if sizes[0].get().zip(sizes[1].get()).is_some_and(|(limit, request)| limit != request) {
+    if sizes[0]
+        .get()
+        .zip(sizes[1].get())
+        .is_some_and(|(limit, request)| limit != request)
+    {
         refuse(
             sizes[1].line,
             "on EKS, the memory request must equal the limit",
             "make them equal".into(),
         );
     }
-    for count in
-        counts.iter().filter(|count| count.get().is_some_and(|cpu| cpu.0 % CPU_STEP.0 != 0))
+    for count in counts
+        .iter()
+        .filter(|count| count.get().is_some_and(|cpu| cpu.0 % CPU_STEP.0 != 0))
     {
-        refuse(count.line, "on EKS, CPUs go in steps of 0.25", "round it up".into());
+        refuse(
+            count.line,
+            "on EKS, CPUs go in steps of 0.25",
+            "round it up".into(),
+        );
     }
-    if counts[0].get().zip(counts[1].get()).is_some_and(|(limit, request)| limit < request) {
+    if counts[0]
+        .get()
+        .zip(counts[1].get())
+        .is_some_and(|(limit, request)| limit < request)
+    {
         refuse(
             counts[0].line,
             "on EKS, the CPU limit must be at least the request",

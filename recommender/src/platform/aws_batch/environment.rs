@@ -37,7 +37,11 @@ pub(super) struct Environment {
 
 impl fmt::Display for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "environment {} ({}:{})", self.name, self.home.file_name, self.line)
+        write!(
+            f,
+            "environment {} ({}:{})",
+            self.name, self.home.file_name, self.line
+        )
     }
 }
 
@@ -47,11 +51,19 @@ impl Environment {
         let resources = field.at("computeResources")?;
         let is_hidden = resources.is_placeholder() || resources.peek("type").is_placeholder();
         let setting = |key| {
-            if resources.is_placeholder() { Ok(resources.peek(key)) } else { resources.at(key) }
+            if resources.is_placeholder() {
+                Ok(resources.peek(key))
+            } else {
+                resources.at(key)
+            }
         };
         let (kind, list) = (setting("type")?, setting("instanceTypes")?);
         let kind = kind.literal().unwrap_or_default().to_uppercase();
-        let entries = list.items().iter().map(Field::literal).collect::<Option<Vec<_>>>();
+        let entries = list
+            .items()
+            .iter()
+            .map(Field::literal)
+            .collect::<Option<Vec<_>>>();
         // A CloudFormation parameter holds its list as one text.
         let types = entries.map(|entries| {
             entries
@@ -60,22 +72,41 @@ impl Environment {
                 .map(|entry| entry.trim().to_lowercase())
                 .collect::<Vec<_>>()
         });
-        let (name, strategy) =
-            (field.at("computeEnvironmentName")?, setting("allocationStrategy")?);
+        let (name, strategy) = (
+            field.at("computeEnvironmentName")?,
+            setting("allocationStrategy")?,
+        );
         let environment = Self {
-            name: home.title.as_deref().or(name.text()).unwrap_or("with no name").into(),
+            name: home
+                .title
+                .as_deref()
+                .or(name.text())
+                .unwrap_or("with no name")
+                .into(),
             real_name: name.literal().map(String::from),
             is_fargate: (!is_hidden).then(|| kind.starts_with("FARGATE")),
             may_be_spot: is_hidden || kind.ends_with("SPOT"),
-            tariff: if kind.ends_with("SPOT") { Tariff::Spot } else { Tariff::OnDemand },
+            tariff: if kind.ends_with("SPOT") {
+                Tariff::Spot
+            } else {
+                Tariff::OnDemand
+            },
             strategy: strategy
                 .text()
-                .unwrap_or(if strategy.is_set() { "an unknown strategy" } else { "BEST_FIT" })
+                .unwrap_or(if strategy.is_set() {
+                    "an unknown strategy"
+                } else {
+                    "BEST_FIT"
+                })
                 .to_uppercase(),
             max_vcpus: setting("maxvCpus")?.count()?.get(),
             types: types.filter(|types| !types.is_empty() && !resources.is_placeholder()),
             is_plain_list: list.is_list()
-                && list.items().iter().chain([&list]).all(|item| item.parameter.is_none()),
+                && list
+                    .items()
+                    .iter()
+                    .chain([&list])
+                    .all(|item| item.parameter.is_none()),
             list: list.list(),
             place: source::place(field, &["computeEnvironmentArn", "arn"]),
             line: list.line,
@@ -84,8 +115,10 @@ impl Environment {
         let says = |key, value| field.peek(key).text() == Some(value);
         let is_eks =
             field.peek("eksConfiguration").is_set() || says("containerOrchestrationType", "EKS");
-        Ok((!is_eks && !says("state", "DISABLED") && !says("status", "INVALID"))
-            .then_some(environment))
+        Ok(
+            (!is_eks && !says("state", "DISABLED") && !says("status", "INVALID"))
+                .then_some(environment),
+        )
     }
 
     pub(super) fn is_wished(&self, wishes: &Wishes) -> bool {
@@ -108,7 +141,9 @@ impl Environment {
     pub(super) fn can_launch(&self, machine: &Machine) -> bool {
         let is_strict = self.is_best_fit() && !self.may_be_spot;
         !machine.shared_core
-            && self.max_vcpus.is_none_or(|most| !is_strict || machine.vcpus() <= most)
+            && self
+                .max_vcpus
+                .is_none_or(|most| !is_strict || machine.vcpus() <= most)
     }
 
     pub(super) fn pool(&self, prices: &PriceList) -> Pool {
@@ -137,24 +172,37 @@ impl Environment {
 
     /// Whatever `maxvCpus` says.
     pub(super) fn lists(&self, machine: &Machine) -> bool {
-        self.types.iter().flatten().any(|entry| covers(entry, machine))
+        self.types
+            .iter()
+            .flatten()
+            .any(|entry| covers(entry, machine))
     }
 
     pub(super) fn unknown_types(&self, prices: &PriceList) -> Vec<&str> {
         let is_unknown = |entry: &&String| !prices.known().any(|machine| covers(entry, machine));
-        self.types.iter().flatten().filter(is_unknown).map(String::as_str).collect()
+        self.types
+            .iter()
+            .flatten()
+            .filter(is_unknown)
+            .map(String::as_str)
+            .collect()
     }
 
     pub(super) fn faults(&self, prices: &PriceList) -> Vec<Finding> {
-        let listed: Vec<&Machine> = prices.known().filter(|machine| self.lists(machine)).collect();
+        let listed: Vec<&Machine> = prices
+            .known()
+            .filter(|machine| self.lists(machine))
+            .collect();
         let mut faults = Vec::new();
         if let Some(burstable) = listed
             .iter()
             .filter(|machine| machine.shared_core)
             .max_by_key(|m| m.family.starts_with("t3"))
         {
-            let message =
-                format!("{self} lists {}, and Batch takes no burstable types", burstable.family);
+            let message = format!(
+                "{self} lists {}, and Batch takes no burstable types",
+                burstable.family
+            );
             faults.push(
                 Finding::refusal("illegal-shape", burstable.family.starts_with("t3"), message)
                     .fix("remove it from instanceTypes"),

@@ -15,8 +15,12 @@ use crate::{
 };
 
 const MAX_CONTAINERS: usize = 100;
-const READ_ONLY: [&str; 4] =
-    ["jobDefinitionArn", "revision", "status", "containerOrchestrationType"];
+const READ_ONLY: [&str; 4] = [
+    "jobDefinitionArn",
+    "revision",
+    "status",
+    "containerOrchestrationType",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Capacity {
@@ -105,13 +109,19 @@ fn time_limit(job: &Field<'_>) -> Option<snugfit_proto::Millis> {
 impl Job {
     pub(super) fn definition(field: &Field<'_>, home: Home, root: &Node) -> Result<Self, Problem> {
         let capability = field.at("platformCapabilities")?.first();
-        let properties =
-            [field.peek("containerProperties"), field.peek("ecsProperties.taskProperties").first()];
+        let properties = [
+            field.peek("containerProperties"),
+            field.peek("ecsProperties.taskProperties").first(),
+        ];
         let is_arm =
             |part: &Field<'_>| part.peek("runtimePlatform.cpuArchitecture").text() == Some("ARM64");
-        let read_only: Vec<_> =
-            READ_ONLY.into_iter().filter(|key| field.peek(key).is_set()).collect();
-        let first_read_only = read_only.first().filter(|_| home.format != Format::Terraform);
+        let read_only: Vec<_> = READ_ONLY
+            .into_iter()
+            .filter(|key| field.peek(key).is_set())
+            .collect();
+        let first_read_only = read_only
+            .first()
+            .filter(|_| home.format != Format::Terraform);
         Ok(Self {
             name: field.at("jobDefinitionName")?.literal().map(String::from),
             revision: field.peek("revision").whole_number(),
@@ -123,21 +133,32 @@ impl Job {
                 None if capability.is_set() => Capacity::Unstated,
                 _ => Capacity::Ec2,
             },
-            arch: if properties.iter().any(is_arm) { Arch::Arm } else { Arch::X86 },
+            arch: if properties.iter().any(is_arm) {
+                Arch::Arm
+            } else {
+                Arch::X86
+            },
             place: source::place(field, &["jobDefinitionArn", "arn"]),
             array_size: None,
             time_limit: time_limit(field),
             read_only: first_read_only.map(|key| (field.peek(key).line, read_only.join(", "))),
-            containers: Reader { keys: &DEFINITION, format: home.format, root }
-                .containers(field)?,
+            containers: Reader {
+                keys: &DEFINITION,
+                format: home.format,
+                root,
+            }
+            .containers(field)?,
             home,
         })
     }
 
     pub(super) fn submission(field: &Field<'_>, home: Home, root: &Node) -> Result<Self, Problem> {
         // A name, `name:revision`, or an ARN that ends in that.
-        let mut parts =
-            field.at("jobDefinition")?.last_segment().into_iter().flat_map(|name| name.split(':'));
+        let mut parts = field
+            .at("jobDefinition")?
+            .last_segment()
+            .into_iter()
+            .flat_map(|name| name.split(':'));
         Ok(Self {
             name: parts.next().map(String::from),
             revision: parts.next().and_then(|revision| revision.parse().ok()),
@@ -145,19 +166,34 @@ impl Job {
             place: source::place(field, &["jobDefinition", "jobQueue"]),
             time_limit: time_limit(field),
             array_size: field.at("arrayProperties.size")?.count()?.get(),
-            containers: Reader { keys: &SUBMISSION, format: home.format, root }
-                .containers(field)?,
+            containers: Reader {
+                keys: &SUBMISSION,
+                format: home.format,
+                root,
+            }
+            .containers(field)?,
             ..Self::unstated(home)
         })
     }
 
     pub(super) fn bare(field: &Field<'_>, home: Home, root: &Node) -> Result<Self, Problem> {
-        let container =
-            Reader { keys: &DEFINITION, format: home.format, root }.spec(field, false, None)?;
+        let container = Reader {
+            keys: &DEFINITION,
+            format: home.format,
+            root,
+        }
+        .spec(field, false, None)?;
         let is_fargate = field.at("fargatePlatformConfiguration")?.is_set();
         Ok(Self {
-            capacity: if is_fargate { Capacity::Fargate } else { Capacity::Unstated },
-            containers: vec![Spec { path: DEFINITION.container.into(), ..container }],
+            capacity: if is_fargate {
+                Capacity::Fargate
+            } else {
+                Capacity::Unstated
+            },
+            containers: vec![Spec {
+                path: DEFINITION.container.into(),
+                ..container
+            }],
             ..Self::unstated(home)
         })
     }
@@ -180,7 +216,9 @@ impl Job {
     }
 
     pub(super) fn asks_for_resources(&self) -> bool {
-        self.containers.iter().any(|spec| spec.sets_numbers() || spec.resources.gpus != Some(0))
+        self.containers
+            .iter()
+            .any(|spec| spec.sets_numbers() || spec.resources.gpus != Some(0))
     }
 
     pub(super) fn submits(&self, definition: &Self) -> bool {
@@ -197,8 +235,15 @@ impl Job {
 
     /// The container that `other`, of a submission or its definition, stands for.
     pub(super) fn counterpart(&self, other: &Spec) -> Option<&Spec> {
-        let only = self.containers.first().filter(|_| self.containers.len() == 1);
-        let same_name = || self.containers.iter().filter(|spec| spec.name == other.name);
+        let only = self
+            .containers
+            .first()
+            .filter(|_| self.containers.len() == 1);
+        let same_name = || {
+            self.containers
+                .iter()
+                .filter(|spec| spec.name == other.name)
+        };
         same_name()
             .find(|spec| spec.range() == other.range())
             .or(only.filter(|only| only.name.is_none() || other.name.is_none()))
@@ -263,17 +308,38 @@ impl Reader<'_> {
         lone: &Field<'_>,
         nodes: Option<&Nodes>,
     ) -> Result<Vec<Spec>, Problem> {
-        let ecs = owner.at(self.keys.ecs)?.at("taskProperties")?.first().at("containers")?.items();
+        let ecs = owner
+            .at(self.keys.ecs)?
+            .at("taskProperties")?
+            .first()
+            .at("containers")?
+            .items();
         let pod = owner.at(self.keys.eks)?.at("podProperties")?;
-        let eks = [pod.at("containers")?.items(), pod.at("initContainers")?.items()].concat();
-        let listed =
-            ecs.iter().map(|field| (field, false)).chain(eks.iter().map(|field| (field, true)));
+        let eks = [
+            pod.at("containers")?.items(),
+            pod.at("initContainers")?.items(),
+        ]
+        .concat();
+        let listed = ecs
+            .iter()
+            .map(|field| (field, false))
+            .chain(eks.iter().map(|field| (field, true)));
         let specs = listed.enumerate().map(|(position, (field, is_pod))| {
-            let name = field.at("name")?.text().map_or(position.to_string(), String::from);
-            Ok(Spec { name: Some(name), ..self.spec(field, is_pod, nodes)? })
+            let name = field
+                .at("name")?
+                .text()
+                .map_or(position.to_string(), String::from);
+            Ok(Spec {
+                name: Some(name),
+                ..self.spec(field, is_pod, nodes)?
+            })
         });
         let specs = specs.collect::<Result<Vec<_>, Problem>>()?;
-        if specs.is_empty() { Ok(vec![self.spec(lone, false, nodes)?]) } else { Ok(specs) }
+        if specs.is_empty() {
+            Ok(vec![self.spec(lone, false, nodes)?])
+        } else {
+            Ok(specs)
+        }
     }
 
     fn spec(
@@ -282,8 +348,9 @@ impl Reader<'_> {
         is_pod: bool,
         nodes: Option<&Nodes>,
     ) -> Result<Spec, Problem> {
-        let named =
-            tuning::variables(container).into_iter().rfind(|(name, _)| *name == Workload::VARIABLE);
+        let named = tuning::variables(container)
+            .into_iter()
+            .rfind(|(name, _)| *name == Workload::VARIABLE);
         Ok(Spec {
             path: container.path.to_string(),
             name: None,

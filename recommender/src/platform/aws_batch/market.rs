@@ -25,12 +25,24 @@ pub(super) fn on_fargate(
         return Hosting::refused(name, "Fargate has no instance types");
     }
     let sizes = fargate::sizes(arch, tariff);
-    let now =
-        sizes.iter().find(|size| load == Some(Demand { memory: size.usable, cpu: size.cpus }));
-    let current =
-        now.map(|size| Current::settled(Layout { machine: size.clone(), tasks_per_machine: 1 }));
+    let now = sizes.iter().find(|size| {
+        load == Some(Demand {
+            memory: size.usable,
+            cpu: size.cpus,
+        })
+    });
+    let current = now.map(|size| {
+        Current::settled(Layout {
+            machine: size.clone(),
+            tasks_per_machine: 1,
+        })
+    });
     let restriction = "Fargate has nothing larger, so run it on EC2".into();
-    Market { restriction, ..Market::new(Cloud::Aws, current, Choices::among(sizes)) }.into()
+    Market {
+        restriction,
+        ..Market::new(Cloud::Aws, current, Choices::among(sizes))
+    }
+    .into()
 }
 
 /// A task on EC2.
@@ -54,7 +66,9 @@ impl Search<'_> {
     /// Whether Batch might run the task on `machine`, margin or no margin.
     pub(super) fn admits(&self, machine: &Machine) -> bool {
         machine.gpu_count >= self.gpus
-            && self.load.is_some_and(|load| load.times_within(machine.admitted, machine.cpus) > 0)
+            && self
+                .load
+                .is_some_and(|load| load.times_within(machine.admitted, machine.cpus) > 0)
     }
 
     pub(super) fn named_type(&self) -> Option<String> {
@@ -129,7 +143,8 @@ impl Search<'_> {
         pool.members
             .iter_mut()
             .for_each(|(_, machine)| reservation::apply(&self.reservations, machine));
-        pool.members.retain(|(_, machine)| self.suits_other_ranges(machine));
+        pool.members
+            .retain(|(_, machine)| self.suits_other_ranges(machine));
         pool.is_open &= !self.is_ambiguous;
         Ok(pool)
     }
@@ -156,7 +171,10 @@ impl Search<'_> {
             Some(name) => *name == machine.name,
             None => true,
         };
-        Some(Current { may_stay, ..Current::settled(layout) })
+        Some(Current {
+            may_stay,
+            ..Current::settled(layout)
+        })
     }
 
     /// A job can count on local disks only if it cannot land without them.
@@ -165,21 +183,36 @@ impl Search<'_> {
             .prices
             .known()
             .filter(|machine| self.environment.is_some_and(|found| found.lists(machine)));
-        let slowest =
-            pool.machines().chain(listed).min_by_key(|machine| (machine.speed, machine.cpus));
+        let slowest = pool
+            .machines()
+            .chain(listed)
+            .min_by_key(|machine| (machine.speed, machine.cpus));
         let mut needs = now.or(slowest).map(Needs::of).unwrap_or_default();
-        needs.own_families.extend(pool.machines().map(|machine| machine.family.clone()));
+        needs
+            .own_families
+            .extend(pool.machines().map(|machine| machine.family.clone()));
         needs.own_families.dedup();
-        let mut possible = pool.machines().filter(|machine| now.is_none() || self.admits(machine));
+        let mut possible = pool
+            .machines()
+            .filter(|machine| now.is_none() || self.admits(machine));
         if !possible.all(|machine| machine.local_ssd_gib > 0)
             || self.environment.is_none() && self.named_type().is_none()
         {
             needs.local_ssd_gib = 0;
         }
-        needs.keeps_family &= pool.machines().all(|machine| Needs::of(machine).keeps_family);
+        needs.keeps_family &= pool
+            .machines()
+            .all(|machine| Needs::of(machine).keeps_family);
         if self.gpus > 0 {
-            (needs.gpu_count, needs.gpu_model) =
-                (self.gpus, Some(needs.gpu_model.flatten().filter(|_| self.environment.is_some())));
+            (needs.gpu_count, needs.gpu_model) = (
+                self.gpus,
+                Some(
+                    needs
+                        .gpu_model
+                        .flatten()
+                        .filter(|_| self.environment.is_some()),
+                ),
+            );
         } else if !pool.machines().all(|machine| machine.gpu_type.is_some()) {
             (needs.gpu_count, needs.gpu_model) = (0, None);
         }
@@ -191,24 +224,42 @@ impl Search<'_> {
         let among = |families: &Families, pool: Option<Pool>| {
             let mut choices = needs.choices(&self.prices, families);
             choices.machines.retain(|machine| {
-                self.environment.is_none_or(|found| found.can_launch(machine))
+                self.environment
+                    .is_none_or(|found| found.can_launch(machine))
                     && self.suits_other_ranges(machine)
             });
             self.limited(choices, pool)
         };
-        let wider = |choices, step: &str| Some(Wider { choices, step: step.into() });
+        let wider = |choices, step: &str| {
+            Some(Wider {
+                choices,
+                step: step.into(),
+            })
+        };
         let (choices, wider) = if self.named_type().is_some() {
             let own = self.limited(Choices::among(pool.machines().cloned().collect()), None);
-            (own, vec![wider(among(wished, None), "--machine and that type")])
+            (
+                own,
+                vec![wider(among(wished, None), "--machine and that type")],
+            )
         } else if self.wishes.pin {
-            (among(wished, None), vec![Wider::any_family(wished, |any| among(any, None))])
+            (
+                among(wished, None),
+                vec![Wider::any_family(wished, |any| among(any, None))],
+            )
         } else if self.environment.is_none() {
             (
                 among(wished, Some(pool)),
-                vec![wider(among(wished, None), "an environment that lands the job there")],
+                vec![wider(
+                    among(wished, None),
+                    "an environment that lands the job there",
+                )],
             )
         } else {
-            let opened = Pool { is_open: true, ..pool.clone() };
+            let opened = Pool {
+                is_open: true,
+                ..pool.clone()
+            };
             let steps = vec![
                 wider(
                     among(wished, Some(opened.clone())),
@@ -234,7 +285,10 @@ impl Search<'_> {
     }
 
     fn insisted(&self, name: &str, needs: &Needs, mut pool: Pool) -> Result<Market, String> {
-        let machine = self.prices.find(name).ok_or_else(|| self.prices.lacks(name))?;
+        let machine = self
+            .prices
+            .find(name)
+            .ok_or_else(|| self.prices.lacks(name))?;
         let bars = [
             (machine.shared_core, "Batch takes no burstable types"),
             (
@@ -242,10 +296,14 @@ impl Search<'_> {
                 "the environment has another architecture",
             ),
             (
-                self.environment.is_some_and(|found| !found.can_launch(&machine)),
+                self.environment
+                    .is_some_and(|found| !found.can_launch(&machine)),
                 "it has more vCPUs than the environment's maxvCpus",
             ),
-            (machine.gpu_count < self.gpus, "it has fewer GPUs than the job asks for"),
+            (
+                machine.gpu_count < self.gpus,
+                "it has fewer GPUs than the job asks for",
+            ),
         ];
         if let Some((_, why)) = bars.into_iter().find(|(applies, _)| *applies) {
             return Err(why.into());
@@ -258,7 +316,11 @@ impl Search<'_> {
         Ok(Market {
             picker: is_picked.then(|| self.limited(Choices::among(Vec::new()), Some(pool))),
             restriction: "--machine allows no other".into(),
-            ..Market::new(Cloud::Aws, None, self.limited(Choices::among(vec![machine]), None))
+            ..Market::new(
+                Cloud::Aws,
+                None,
+                self.limited(Choices::among(vec![machine]), None),
+            )
         })
     }
 
@@ -268,10 +330,10 @@ impl Search<'_> {
             .machines
             .iter_mut()
             .for_each(|machine| reservation::apply(&self.reservations, machine));
-        let (most, tasks) =
-            self.nodes.map_or((MAX_JOBS_PER_INSTANCE, self.array_size.unwrap_or(1)), |nodes| {
-                (1, nodes.count)
-            });
+        let (most, tasks) = self.nodes.map_or(
+            (MAX_JOBS_PER_INSTANCE, self.array_size.unwrap_or(1)),
+            |nodes| (1, nodes.count),
+        );
         Choices {
             tasks_per_machine: 1..=most,
             gpus_per_task: self.gpus,

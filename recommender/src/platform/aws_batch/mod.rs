@@ -41,7 +41,10 @@ impl Platform for AwsBatch {
         let mut all = Contents::default();
         let taken: Vec<_> = files.iter().map(|file| all.take(file)).collect();
         let units = |file: &File| -> Units {
-            let jobs = all.jobs.iter().filter(|job| job.home.file == file.id && all.has_units(job));
+            let jobs = all
+                .jobs
+                .iter()
+                .filter(|job| job.home.file == file.id && all.has_units(job));
             let containers =
                 jobs.flat_map(|job| job.containers.iter().map(move |spec| (job, spec)));
             containers
@@ -54,7 +57,9 @@ impl Platform for AwsBatch {
             .iter()
             .zip(taken)
             .map(|(file, taken)| {
-                taken.and_then(|()| all.has_environment(situation.wishes)).map(|()| units(file))
+                taken
+                    .and_then(|()| all.has_environment(situation.wishes))
+                    .map(|()| units(file))
             })
             .collect()
     }
@@ -66,7 +71,10 @@ pub(super) fn showroom(tariff: Tariff, situation: Situation<'_>) -> Showroom {
     let choices = Needs::default().choices(&prices, &situation.wishes.families);
     Showroom {
         prices,
-        choices: Choices { tasks_per_machine: 1..=MAX_JOBS_PER_INSTANCE, ..choices },
+        choices: Choices {
+            tasks_per_machine: 1..=MAX_JOBS_PER_INSTANCE,
+            ..choices
+        },
         findings,
     }
 }

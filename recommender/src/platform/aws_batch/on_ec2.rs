@@ -44,7 +44,10 @@ impl Surroundings {
         };
         let is_displaced = |other: &&Neighbour| {
             !other.needs.is_some_and(fits)
-                || other.instance_type.as_ref().is_some_and(|name| *name != pinned.name)
+                || other
+                    .instance_type
+                    .as_ref()
+                    .is_some_and(|name| *name != pinned.name)
         };
         let Neighbour { name, needs, .. } = self.neighbours.iter().find(is_displaced)?;
         let asks = needs.map_or("whose needs are not known".into(), |(load, _)| {
@@ -63,7 +66,10 @@ impl Surroundings {
     /// The job's queue is not known, so it may have only this one.
     pub(super) fn outgrown_by(&self, load: Demand) -> Option<Finding> {
         let holds = |machine: &Machine| load.times_within(machine.usable, machine.cpus) > 0;
-        let (name, _) = self.others.iter().find(|(_, machines)| !machines.iter().any(holds))?;
+        let (name, _) = self
+            .others
+            .iter()
+            .find(|(_, machines)| !machines.iter().any(holds))?;
         let message = format!("{name} can run the job now, and could not run {load}");
         Some(
             Finding::error("breaks-job", message)
@@ -72,11 +78,20 @@ impl Surroundings {
     }
 
     pub(super) fn reservation_notes(&self, machine: Option<&Machine>) -> Vec<Finding> {
-        let notes = self.reservations.iter().map(|(Reservation { id, instance_type, .. }, bar)| {
-            let unused = |why: &str| {
-                Finding::note("reservation-unused", format!("reservation {id} is not used: {why}"))
-            };
-            match (bar, machine.and_then(|machine| machine.prepaid.as_ref())) {
+        let notes = self.reservations.iter().map(
+            |(
+                Reservation {
+                    id, instance_type, ..
+                },
+                bar,
+            )| {
+                let unused = |why: &str| {
+                    Finding::note(
+                        "reservation-unused",
+                        format!("reservation {id} is not used: {why}"),
+                    )
+                };
+                match (bar, machine.and_then(|machine| machine.prepaid.as_ref())) {
                 (Some(why), _) => unused(why).fix("nothing, unless the job was meant to use it"),
                 (None, Some(paid)) if paid.reservation == *id => Finding::note(
                     "reservation-zone",
@@ -90,7 +105,8 @@ impl Surroundings {
                     "if the job fits, --machine {instance_type} with --fill or --pin lands it there"
                 )),
             }
-        });
+            },
+        );
         notes.collect()
     }
 }
@@ -105,7 +121,10 @@ impl<'a> Parts<'a> {
         }
         // What does not fit without GPUs does not fit with them either.
         let gpus = self.gpus().unwrap_or(0);
-        let mut runners = self.environments_by_fit(request, gpus).into_iter().peekable();
+        let mut runners = self
+            .environments_by_fit(request, gpus)
+            .into_iter()
+            .peekable();
         let environment = runners.peek().map(|(environment, _)| *environment);
         let is_placed = self.gpus().is_some();
         let others = runners
@@ -120,7 +139,9 @@ impl<'a> Parts<'a> {
             &mut request.findings,
         );
         request.findings.extend(
-            self.mismatch(false).or_else(|| assumption(&search)).map(|finding| finding.at(line)),
+            self.mismatch(false)
+                .or_else(|| assumption(&search))
+                .map(|finding| finding.at(line)),
         );
         if let Some(environment) = environment.filter(|_| is_opaque(&search)) {
             request.hosting = Hosting::unknown(
@@ -134,17 +155,24 @@ impl<'a> Parts<'a> {
         } else {
             Hosting::unknown(line, "a placeholder hides the GPUs")
         };
-        unit.faults.extend(
-            faults(request, &search)
-                .map(|fault| Finding { line: fault.line.or(Some(line)), ..fault }),
+        unit.faults
+            .extend(faults(request, &search).map(|fault| Finding {
+                line: fault.line.or(Some(line)),
+                ..fault
+            }));
+        let (region, tariff) = (
+            self.situation.region(self.place(environment)),
+            search.prices.origin.tariff,
         );
-        let (region, tariff) =
-            (self.situation.region(self.place(environment)), search.prices.origin.tariff);
         unit.around = Surroundings {
             environment: environment.cloned(),
             may_be_fargate: self.definition.capacity == Capacity::Unstated && gpus == 0,
             others,
-            neighbours: if unit.pins { self.neighbours(environment) } else { Vec::new() },
+            neighbours: if unit.pins {
+                self.neighbours(environment)
+            } else {
+                Vec::new()
+            },
             reservations: self
                 .all
                 .reservations
@@ -163,8 +191,11 @@ impl<'a> Parts<'a> {
         let rate = |environment: &'a Environment| {
             let search = self.search(request, Some(environment), gpus);
             let pool = environment.pool(&search.prices);
-            let machines: Vec<_> =
-                pool.machines().filter(|machine| machine.gpu_count >= gpus).cloned().collect();
+            let machines: Vec<_> = pool
+                .machines()
+                .filter(|machine| machine.gpu_count >= gpus)
+                .cloned()
+                .collect();
             let can_run = !is_opaque(&search) && check::admission(request, &search).is_none();
             let wastes_gpus =
                 gpus == 0 && machines.iter().all(|machine| machine.gpu_type.is_some());
@@ -176,19 +207,29 @@ impl<'a> Parts<'a> {
         };
         let mut rated: Vec<_> = self.environments(false).into_iter().map(rate).collect();
         rated.sort_by_key(|(rank, ..)| *rank);
-        rated.into_iter().map(|(_, environment, machines)| (environment, machines)).collect()
+        rated
+            .into_iter()
+            .map(|(_, environment, machines)| (environment, machines))
+            .collect()
     }
 
     /// Of the whole task. `None` if a placeholder hides them.
     fn gpus(&self) -> Option<u32> {
         let task = |job: &Job| {
-            let mut containers =
-                job.containers.iter().filter(|other| other.range() == self.spec.range());
-            containers
-                .try_fold(0, |sum: u32, other| Some(sum.saturating_add(other.resources.gpus?)))
+            let mut containers = job
+                .containers
+                .iter()
+                .filter(|other| other.range() == self.spec.range());
+            containers.try_fold(0, |sum: u32, other| {
+                Some(sum.saturating_add(other.resources.gpus?))
+            })
         };
         let own = task(self.job)?;
-        if own > 0 { Some(own) } else { task(self.definition) }
+        if own > 0 {
+            Some(own)
+        } else {
+            task(self.definition)
+        }
     }
 
     fn neighbours(&self, environment: Option<&'a Environment>) -> Vec<Neighbour> {
@@ -200,8 +241,10 @@ impl<'a> Parts<'a> {
         let specs = others.flat_map(|job| job.containers.iter().map(move |spec| (job, spec)));
         let neighbour = |(job, spec): (&'a Job, &'a Spec)| {
             let other = Self::new(job, spec, self.all, self.situation);
-            let is_on_ec2 = matches!(other.definition.capacity, Capacity::Ec2 | Capacity::Unstated)
-                && !spec.is_pod;
+            let is_on_ec2 = matches!(
+                other.definition.capacity,
+                Capacity::Ec2 | Capacity::Unstated
+            ) && !spec.is_pod;
             let request = other.request(&mut spec.resources.writer.clone());
             let search = other.search(&request, environment, other.gpus().unwrap_or(0));
             // A container that asks for nothing is covered by the others of its task.
@@ -218,7 +261,9 @@ impl<'a> Parts<'a> {
     }
 
     fn place(&self, environment: Option<&'a Environment>) -> Option<&'a Place> {
-        environment.and_then(|found| found.place.as_ref()).or(self.job.place.as_ref())
+        environment
+            .and_then(|found| found.place.as_ref())
+            .or(self.job.place.as_ref())
     }
 
     fn search(
@@ -240,7 +285,9 @@ impl<'a> Parts<'a> {
                 .map(|other| &other.resources)
         };
         Search {
-            prices: self.situation.prices(Cloud::Aws, place, (tariff, RESERVE), &mut Vec::new()),
+            prices: self
+                .situation
+                .prices(Cloud::Aws, place, (tariff, RESERVE), &mut Vec::new()),
             environment,
             reservations: self
                 .all
@@ -251,10 +298,11 @@ impl<'a> Parts<'a> {
             wishes: self.situation.wishes,
             load: request.demand().map(|own| own + request.rules.beside),
             gpus,
-            array_size: self
-                .job
-                .array_size
-                .or_else(|| self.all.submissions_of(self.job).find_map(|other| other.array_size)),
+            array_size: self.job.array_size.or_else(|| {
+                self.all
+                    .submissions_of(self.job)
+                    .find_map(|other| other.array_size)
+            }),
             nodes: self
                 .spec
                 .nodes
@@ -284,17 +332,23 @@ fn is_opaque(search: &Search<'_>) -> bool {
 }
 
 fn faults(request: &Request, search: &Search<'_>) -> impl Iterator<Item = Finding> {
-    let of_environment =
-        search.environment.map(|found| found.faults(&search.prices)).unwrap_or_default();
-    let named = search.named_type().and_then(|name| search.prices.find(&name));
-    let unlisted = search.environment.zip(named).filter(|(found, named)| !found.lists(named)).map(
-        |(found, named)| {
+    let of_environment = search
+        .environment
+        .map(|found| found.faults(&search.prices))
+        .unwrap_or_default();
+    let named = search
+        .named_type()
+        .and_then(|name| search.prices.find(&name));
+    let unlisted = search
+        .environment
+        .zip(named)
+        .filter(|(found, named)| !found.lists(named))
+        .map(|(found, named)| {
             let message = format!("the job names {}, which {found} does not list", named.name);
             Finding::warning("never-scheduled", message)
                 .at(request.machine.line)
                 .fix("add it to instanceTypes")
-        },
-    );
+        });
     let has_many_tasks = search.array_size.is_some() || search.nodes.is_some();
     let totals = request
         .market()

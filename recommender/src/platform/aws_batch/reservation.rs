@@ -27,9 +27,18 @@ impl Reservation {
         let flaws = [
             (text("State") != Some("active"), "it is not active"),
             (free == 0, "it has no free instance"),
-            (differs("InstancePlatform", "Linux/UNIX"), "it is for another operating system"),
-            (differs("Tenancy", "default"), "it is for dedicated instances"),
-            (differs("ReservationType", "default"), "it is a capacity block"),
+            (
+                differs("InstancePlatform", "Linux/UNIX"),
+                "it is for another operating system",
+            ),
+            (
+                differs("Tenancy", "default"),
+                "it is for dedicated instances",
+            ),
+            (
+                differs("ReservationType", "default"),
+                "it is a capacity block",
+            ),
             (
                 differs("InstanceMatchCriteria", "open"),
                 "it is targeted, so the environment's launch template has to name it",
@@ -40,7 +49,10 @@ impl Reservation {
             instance_type: text("InstanceType").unwrap_or_default().into(),
             zone: text("AvailabilityZone").unwrap_or_default().into(),
             free,
-            flaw: flaws.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why),
+            flaw: flaws
+                .into_iter()
+                .find(|(applies, _)| *applies)
+                .map(|(_, why)| why),
         }
     }
 
@@ -58,7 +70,9 @@ impl Reservation {
 
 /// Marks `machine` as paid for if any of `usable` holds its type.
 pub(super) fn apply(usable: &[&Reservation], machine: &mut Machine) {
-    let own = usable.iter().filter(|found| found.instance_type == machine.name);
+    let own = usable
+        .iter()
+        .filter(|found| found.instance_type == machine.name);
     if let Some(largest) = own.max_by_key(|found| found.free) {
         let Reservation { id, zone, free, .. } = largest;
         *machine = machine.reserved(Prepaid {

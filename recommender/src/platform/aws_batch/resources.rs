@@ -81,15 +81,22 @@ impl Parameter {
             line: field.line,
             is_shared: uses > 1,
             range: ["MinValue", "MaxValue"].map(|key| declaration.get(key)?.text()?.parse().ok()),
-            allowed: allowed
-                .map(|items| items.iter().filter_map(Node::text).map(String::from).collect()),
+            allowed: allowed.map(|items| {
+                items
+                    .iter()
+                    .filter_map(Node::text)
+                    .map(String::from)
+                    .collect()
+            }),
         })
     }
 
     pub(super) fn refuses(&self, value: &str) -> Option<&'static str> {
         let (number, [least, most]) = (value.parse::<f64>().ok(), self.range);
-        let is_listed =
-            self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|one| one == value));
+        let is_listed = self
+            .allowed
+            .as_ref()
+            .is_none_or(|allowed| allowed.iter().any(|one| one == value));
         if self.is_shared {
             Some("is used elsewhere too")
         } else {
@@ -107,24 +114,30 @@ impl Resources {
     ) -> Result<Self, Problem> {
         let list = container.at("resourceRequirements")?;
         let (items, mut faults) = (list.items(), Vec::new());
-        let is_hidden = items.iter().any(|item| item.peek("type").literal().is_none());
+        let is_hidden = items
+            .iter()
+            .any(|item| item.peek("type").literal().is_none());
         let listed = |kind: &str| {
             let is_wanted = |item: &&Field<'_>| {
-                item.peek("type").text().is_some_and(|text| text.eq_ignore_ascii_case(kind))
+                item.peek("type")
+                    .text()
+                    .is_some_and(|text| text.eq_ignore_ascii_case(kind))
             };
             let mut found = items.iter().filter(is_wanted);
             match (found.next(), found.next()) {
-                (_, Some(second)) => {
-                    Err(Problem::at(second.line, format!("{kind} is required twice; keep one")))
-                }
+                (_, Some(second)) => Err(Problem::at(
+                    second.line,
+                    format!("{kind} is required twice; keep one"),
+                )),
                 (first, None) => first.map(|item| item.at("value")).transpose(),
             }
         };
         let mut parameters = Vec::new();
         let mut read = |kind, key| {
             let (listed, legacy) = (listed(kind)?, container.at(key)?);
-            if let Some(listed) =
-                listed.as_ref().filter(|_| legacy.is_set() && format != Format::Submission)
+            if let Some(listed) = listed
+                .as_ref()
+                .filter(|_| legacy.is_set() && format != Format::Submission)
             {
                 let message = format!(
                     "{key} and the {kind} requirement are both set, and Batch may refuse that"
@@ -137,10 +150,15 @@ impl Resources {
             }
             let is_bare = |value: &Field<'_>| {
                 !value.is_quoted()
-                    && value.literal().is_some_and(|text| text.parse::<f64>().is_ok())
+                    && value
+                        .literal()
+                        .is_some_and(|text| text.parse::<f64>().is_ok())
             };
             let takes_numbers = matches!(format, Format::CloudFormation | Format::Terraform);
-            if let Some(value) = listed.as_ref().filter(|value| is_bare(value) && !takes_numbers) {
+            if let Some(value) = listed
+                .as_ref()
+                .filter(|value| is_bare(value) && !takes_numbers)
+            {
                 let message = format!(
                     "the {kind} requirement's value is a number, and the API takes only a string"
                 );
@@ -151,7 +169,10 @@ impl Resources {
                 );
             }
             parameters.extend(
-                listed.iter().chain([&legacy]).filter_map(|field| Parameter::of(field, root)),
+                listed
+                    .iter()
+                    .chain([&legacy])
+                    .filter_map(|field| Parameter::of(field, root)),
             );
             let spelling = Spelling {
                 listed: listed
@@ -166,11 +187,16 @@ impl Resources {
             (read("MEMORY", "memory")?, read("VCPU", "vcpus")?);
         fn unless_hidden<T>(setting: Setting<T>, is_hidden: bool) -> Setting<T> {
             match setting.value {
-                Value::Unset if is_hidden => Setting { value: Value::Placeholder, ..setting },
+                Value::Unset if is_hidden => Setting {
+                    value: Value::Placeholder,
+                    ..setting
+                },
                 _ => setting,
             }
         }
-        let mib = memory.whole_number().and_then(|mib| u32::try_from(mib).ok());
+        let mib = memory
+            .whole_number()
+            .and_then(|mib| u32::try_from(mib).ok());
         let gpus = listed("GPU")?.map(|value| value.count()).transpose()?;
         let addition =
             |skipped| ["type", "value"].map(|key| list.past_end(skipped).peek(key).spot());
@@ -213,20 +239,30 @@ impl Ecs {
         let is_legacy = self.memory.is_legacy() || self.cpu.is_legacy();
         let values = [
             ("VCPU", &self.cpu, cpu.map(|cpu| f64::from(cpu).to_string())),
-            ("MEMORY", &self.memory, memory.map(|size| size.whole_mib().to_string())),
+            (
+                "MEMORY",
+                &self.memory,
+                memory.map(|size| size.whole_mib().to_string()),
+            ),
         ];
         let (mut edits, mut additions) = (Vec::new(), self.additions.iter());
         for (kind, spelling, value) in values {
             let Some(value) = value else { continue };
             let number = |spot: &Spot| {
-                value.parse::<u64>().map_or_else(|_| spot.text(&value), |whole| spot.number(whole))
+                value
+                    .parse::<u64>()
+                    .map_or_else(|_| spot.text(&value), |whole| spot.number(whole))
             };
             let joins_legacy = is_legacy && !spelling.is_listed() && !spelling.must_be_listed;
             if spelling.is_legacy() || joins_legacy {
                 edits.push(number(&spelling.legacy));
             }
             if let Some((spot, is_number)) = &spelling.listed {
-                edits.push(if *is_number { number(spot) } else { spot.text(&value) });
+                edits.push(if *is_number {
+                    number(spot)
+                } else {
+                    spot.text(&value)
+                });
             } else if let Some([type_spot, value_spot]) =
                 (!joins_legacy).then(|| additions.next()).flatten()
             {

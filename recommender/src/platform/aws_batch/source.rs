@@ -44,10 +44,14 @@ pub(super) enum Format {
 
 impl Format {
     pub(super) fn of(root: &Node) -> Option<Self> {
-        let keys: Vec<&str> =
-            root.entries().into_iter().filter_map(|(key, _)| key.text()).collect();
+        let keys: Vec<&str> = root
+            .entries()
+            .into_iter()
+            .filter_map(|(key, _)| key.text())
+            .collect();
         let has = |wanted: &[&str]| {
-            keys.iter().any(|key| wanted.iter().any(|wanted| is_spelling_of(wanted, key)))
+            keys.iter()
+                .any(|key| wanted.iter().any(|wanted| is_spelling_of(wanted, key)))
         };
         let resources = root.get("Resources").map(Node::entries).unwrap_or_default();
         let is_batch = |resource: &Node| {
@@ -58,7 +62,10 @@ impl Format {
         };
         let signs = [
             (has(&["terraform_version"]), Self::Terraform),
-            (resources.iter().any(|(_, resource)| is_batch(resource)), Self::CloudFormation),
+            (
+                resources.iter().any(|(_, resource)| is_batch(resource)),
+                Self::CloudFormation,
+            ),
             (has(&["jobDefinitions"]), Self::DescribedDefinitions),
             (has(&["computeEnvironments"]), Self::DescribedEnvironments),
             (has(&["CapacityReservations"]), Self::Reservations),
@@ -70,7 +77,10 @@ impl Format {
                 Self::BareContainer,
             ),
         ];
-        signs.into_iter().find(|(applies, _)| *applies).map(|(_, format)| format)
+        signs
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map(|(_, format)| format)
     }
 }
 
@@ -96,7 +106,9 @@ pub(super) struct Contents {
 impl Contents {
     pub(super) fn take(&mut self, file: &File) -> Result<(), Problem> {
         let node = file.document.root();
-        let Some(format) = Format::of(node) else { return Ok(()) };
+        let Some(format) = Format::of(node) else {
+            return Ok(());
+        };
         let home = |title: Option<&str>| Home {
             file: file.id,
             file_name: file.name.clone(),
@@ -109,30 +121,39 @@ impl Contents {
             Format::Definition => self.jobs.push(Job::definition(&root, home(None), node)?),
             Format::Submission => self.jobs.push(Job::submission(&root, home(None), node)?),
             Format::BareContainer => self.jobs.push(Job::bare(&root, home(None), node)?),
-            Format::Environment => self.environments.extend(Environment::read(&root, home(None))?),
-            Format::Reservations => self
-                .reservations
-                .extend(root.at("CapacityReservations")?.items().iter().map(Reservation::read)),
+            Format::Environment => self
+                .environments
+                .extend(Environment::read(&root, home(None))?),
+            Format::Reservations => self.reservations.extend(
+                root.at("CapacityReservations")?
+                    .items()
+                    .iter()
+                    .map(Reservation::read),
+            ),
             Format::DescribedDefinitions => {
                 let entries = root.at("jobDefinitions")?.items().into_iter();
                 let active =
                     entries.filter(|entry| entry.peek("status").text() != Some("INACTIVE"));
                 let jobs = active.map(|entry| Job::definition(&entry, home(None), node));
-                self.jobs.extend(with_superseded_marked(jobs.collect::<Result<_, _>>()?)?);
+                self.jobs
+                    .extend(with_superseded_marked(jobs.collect::<Result<_, _>>()?)?);
             }
             Format::DescribedEnvironments => {
                 for entry in root.at("computeEnvironments")?.items() {
-                    self.environments.extend(Environment::read(&entry, home(None))?);
+                    self.environments
+                        .extend(Environment::read(&entry, home(None))?);
                 }
             }
             Format::CloudFormation => {
-                let template =
-                    root.read_as(Dialect::CloudFormation { parameters: node.get("Parameters") });
+                let template = root.read_as(Dialect::CloudFormation {
+                    parameters: node.get("Parameters"),
+                });
                 for (id, resource) in template.at("resources")?.entries() {
                     let properties = || resource.at("properties");
                     match resource.peek("type").text() {
                         Some("AWS::Batch::JobDefinition") => {
-                            self.jobs.push(Job::definition(&properties()?, home(Some(id)), node)?)
+                            self.jobs
+                                .push(Job::definition(&properties()?, home(Some(id)), node)?)
                         }
                         Some("AWS::Batch::ComputeEnvironment") => self
                             .environments
@@ -150,9 +171,11 @@ impl Contents {
                         ..problem
                     };
                     if resource.is_environment {
-                        self.environments.extend(Environment::read(&values, home).map_err(named)?);
+                        self.environments
+                            .extend(Environment::read(&values, home).map_err(named)?);
                     } else {
-                        self.jobs.push(Job::definition(&values, home, node).map_err(named)?);
+                        self.jobs
+                            .push(Job::definition(&values, home, node).map_err(named)?);
                     }
                 }
             }
@@ -163,11 +186,18 @@ impl Contents {
     /// The one that `--environment` names.
     pub(super) fn has_environment(&self, wishes: &Wishes) -> Result<(), Problem> {
         if wishes.environment.is_none()
-            || self.environments.iter().any(|found| found.is_wished(wishes))
+            || self
+                .environments
+                .iter()
+                .any(|found| found.is_wished(wishes))
         {
             return Ok(());
         }
-        let names: Vec<_> = self.environments.iter().map(|found| found.name.as_str()).collect();
+        let names: Vec<_> = self
+            .environments
+            .iter()
+            .map(|found| found.name.as_str())
+            .collect();
         Err(Problem::new(format!(
             "--environment must name one of the enabled environments given: {}",
             names.join(", ")
@@ -201,7 +231,8 @@ fn with_superseded_marked(mut jobs: Vec<Job>) -> Result<Vec<Job>, Problem> {
         let highest = newest.entry(job.name.clone()).or_default();
         *highest = job.revision.max(*highest);
     }
-    jobs.iter_mut().for_each(|job| job.is_superseded = job.revision < newest[&job.name]);
+    jobs.iter_mut()
+        .for_each(|job| job.is_superseded = job.revision < newest[&job.name]);
     if jobs.is_empty() {
         Err(Problem::at(1, "jobDefinitions has no active definition"))
     } else {
@@ -213,6 +244,9 @@ fn with_superseded_marked(mut jobs: Vec<Job>) -> Result<Vec<Job>, Problem> {
 pub(super) fn place(resource: &Field<'_>, keys: &[&str]) -> Option<Place> {
     keys.iter().map(|key| resource.peek(key)).find_map(|arn| {
         let region = arn.literal()?.strip_prefix("arn:")?.split(':').nth(2)?;
-        Some(Place { region: region.into(), line: arn.line })
+        Some(Place {
+            region: region.into(),
+            line: arn.line,
+        })
     })
 }

@@ -8,8 +8,13 @@ use crate::document::{Document, Problem, file::TERRAFORM_ADVICE};
 /// Attributes that hold JSON in a string.
 const ENCODED: [&str; 3] = ["container_properties", "ecs_properties", "node_properties"];
 /// Blocks, which Terraform prints as lists of one.
-const BLOCKS: [&str; 5] =
-    ["compute_resources", "eks_configuration", "eks_properties", "pod_properties", "resources"];
+const BLOCKS: [&str; 5] = [
+    "compute_resources",
+    "eks_configuration",
+    "eks_properties",
+    "pod_properties",
+    "resources",
+];
 
 pub(super) struct Resource {
     pub(super) address: String,
@@ -27,25 +32,40 @@ pub(super) fn resources(file: &Document) -> Result<Vec<Resource>, Problem> {
         .ok_or(Problem::at(1, TERRAFORM_ADVICE))?;
     let (mut modules, mut resources) = (vec![&values["root_module"]], Vec::new());
     while let Some(module) = modules.pop() {
-        modules.extend(module["child_modules"].as_array().into_iter().flatten().rev());
+        modules.extend(
+            module["child_modules"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .rev(),
+        );
         for resource in module["resources"].as_array().into_iter().flatten() {
             let is_environment = resource["type"] == "aws_batch_compute_environment";
             if is_environment
                 || (resource["type"] == "aws_batch_job_definition" && resource["mode"] != "data")
             {
                 // Blank lines in front give every value the line of the resource's address.
-                let position = text.find(&resource["address"].to_string()).unwrap_or_default();
+                let position = text
+                    .find(&resource["address"].to_string())
+                    .unwrap_or_default();
                 let padding = "\n".repeat(text[..position].matches('\n').count());
                 let document = Document::parse(
                     padding + &in_api_form("", &resource["values"], is_environment).to_string(),
                 )?;
                 let address = resource["address"].as_str().unwrap_or_default().into();
-                resources.push(Resource { address, is_environment, document });
+                resources.push(Resource {
+                    address,
+                    is_environment,
+                    document,
+                });
             }
         }
     }
     if resources.is_empty() {
-        return Err(Problem::at(1, "no job found; this has no aws_batch_job_definition"));
+        return Err(Problem::at(
+            1,
+            "no job found; this has no aws_batch_job_definition",
+        ));
     }
     Ok(resources)
 }
@@ -56,9 +76,9 @@ fn in_api_form(key: &str, value: &Value, is_environment: bool) -> Value {
         Value::String(text) if ENCODED.contains(&key) => {
             serde_json::from_str(text).unwrap_or_default()
         }
-        Value::Array(items) if BLOCKS.contains(&key) => {
-            items.first().map_or(Value::Null, |block| inner("block", block))
-        }
+        Value::Array(items) if BLOCKS.contains(&key) => items
+            .first()
+            .map_or(Value::Null, |block| inner("block", block)),
         Value::Array(items) => items.iter().map(|item| inner("item", item)).collect(),
         Value::Object(entries) => {
             let is_top = key.is_empty();
@@ -69,9 +89,12 @@ fn in_api_form(key: &str, value: &Value, is_environment: bool) -> Value {
                 "max_vcpus" => "maxvCpus".into(),
                 other => other.to_owned(),
             };
-            let set = entries.iter().filter(|(_, value)| !value.is_null() && **value != "");
+            let set = entries
+                .iter()
+                .filter(|(_, value)| !value.is_null() && **value != "");
             Value::Object(
-                set.map(|(key, value)| (renamed(key), inner(key, value))).collect::<Map<_, _>>(),
+                set.map(|(key, value)| (renamed(key), inner(key, value)))
+                    .collect::<Map<_, _>>(),
             )
         }
         other => other.clone(),

@@ -18,19 +18,33 @@ static SIZED: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The name and the value of each environment variable.
 pub(super) fn variables<'a>(container: &Field<'a>) -> Vec<(&'a str, Field<'a>)> {
-    let entries = ["environment", "env"].into_iter().flat_map(|key| container.peek(key).items());
-    entries.filter_map(|entry| Some((entry.peek("name").text()?, entry.peek("value")))).collect()
+    let entries = ["environment", "env"]
+        .into_iter()
+        .flat_map(|key| container.peek(key).items());
+    entries
+        .filter_map(|entry| Some((entry.peek("name").text()?, entry.peek("value"))))
+        .collect()
 }
 
 pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
     let linux = container.peek("linuxParameters");
     let in_mib = |name: &str, field: Field<'_>| {
-        field.is_set().then(|| (name.to_owned(), field.whole_number().map(Bytes::mib), field.line))
+        field.is_set().then(|| {
+            (
+                name.to_owned(),
+                field.whole_number().map(Bytes::mib),
+                field.line,
+            )
+        })
     };
 
     let shared = in_mib(
         "sharedMemorySize",
-        if linux.is_placeholder() { linux.clone() } else { linux.peek("sharedMemorySize") },
+        if linux.is_placeholder() {
+            linux.clone()
+        } else {
+            linux.peek("sharedMemorySize")
+        },
     );
     let tmpfs = linux
         .peek("tmpfs")
@@ -39,8 +53,10 @@ pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
         .filter_map(|mount| in_mib("tmpfs", mount.peek("size")));
 
     let variables = variables(container);
-    let sized =
-        variables.iter().filter(|(name, _)| SIZED.is_match(name)).filter_map(|(name, value)| {
+    let sized = variables
+        .iter()
+        .filter(|(name, _)| SIZED.is_match(name))
+        .filter_map(|(name, value)| {
             let unit = ["MB", "MIB", "GB", "GIB"]
                 .into_iter()
                 .find(|unit| name.to_uppercase().ends_with(unit));
@@ -61,11 +77,20 @@ pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
     );
     let heap = heap.map(|heap| (heap.settings, heap.size, heap.line));
 
-    let settings: Vec<_> = shared.into_iter().chain(tmpfs).chain(sized).chain(heap).collect();
+    let settings: Vec<_> = shared
+        .into_iter()
+        .chain(tmpfs)
+        .chain(sized)
+        .chain(heap)
+        .collect();
     Some(Floor {
         line: settings.first()?.2,
         size: settings.iter().map(|&(_, size, _)| size).sum(),
-        settings: settings.into_iter().map(|(name, ..)| name).collect::<Vec<_>>().join(", "),
+        settings: settings
+            .into_iter()
+            .map(|(name, ..)| name)
+            .collect::<Vec<_>>()
+            .join(", "),
     })
 }
 
@@ -77,9 +102,13 @@ pub(super) fn not_for_fargate(container: &Field<'_>) -> Vec<(usize, &'static str
         "vcpus",
         "memory",
     ];
-    let set = keys.into_iter().filter_map(|key| Some((container.peek(key).if_set()?.line, key)));
+    let set = keys
+        .into_iter()
+        .filter_map(|key| Some((container.peek(key).if_set()?.line, key)));
     let storage = container.peek("ephemeralStorage.sizeInGiB");
-    let is_out_of_range = storage.whole_number().is_some_and(|gib| !(21..=200).contains(&gib));
+    let is_out_of_range = storage
+        .whole_number()
+        .is_some_and(|gib| !(21..=200).contains(&gib));
     set.chain(is_out_of_range.then_some((storage.line, "ephemeralStorage outside 21 to 200 GiB")))
         .collect()
 }

@@ -29,8 +29,12 @@ pub(super) struct Container {
 
 impl Container {
     fn parameter(&self, edit: &Edit) -> Option<&Parameter> {
-        let Writer::Ecs(ecs) = &self.writer else { return None };
-        ecs.parameters.iter().find(|parameter| parameter.path == edit.path)
+        let Writer::Ecs(ecs) = &self.writer else {
+            return None;
+        };
+        ecs.parameters
+            .iter()
+            .find(|parameter| parameter.path == edit.path)
     }
 
     fn own_edits(&self, change: &Change) -> Vec<Edit> {
@@ -50,8 +54,10 @@ impl Container {
 
     /// The environment, if its list has to change for the job to land on the returned type.
     fn environment_to_edit<'a>(&'a self, change: &'a Change) -> Option<(&'a Environment, &'a str)> {
-        let (environment, machine) =
-            (self.around.environment.as_ref()?, &change.layout.as_ref()?.machine);
+        let (environment, machine) = (
+            self.around.environment.as_ref()?,
+            &change.layout.as_ref()?.machine,
+        );
         let is_right = if self.pins {
             environment.list.items == [machine.name.clone()]
         } else {
@@ -61,10 +67,20 @@ impl Container {
     }
 
     fn for_terraform(&self, change: &Change, own_edits: &[Edit]) -> Finding {
-        let (address, request) = (self.home.title.as_deref().unwrap_or_default(), change.request);
-        let container =
-            self.request.unit.strip_prefix(address).unwrap_or_default().replace('/', ", ");
-        let named = change.layout.as_ref().filter(|_| !self.instance_types.is_empty());
+        let (address, request) = (
+            self.home.title.as_deref().unwrap_or_default(),
+            change.request,
+        );
+        let container = self
+            .request
+            .unit
+            .strip_prefix(address)
+            .unwrap_or_default()
+            .replace('/', ", ");
+        let named = change
+            .layout
+            .as_ref()
+            .filter(|_| !self.instance_types.is_empty());
         let named = named
             .map(|layout| format!(", the instance type to {}", layout.machine.name))
             .unwrap_or_default();
@@ -77,11 +93,18 @@ impl Container {
             let verb = if self.pins { "allow only" } else { "add" };
             format!(
                 "in {}, {verb} the instance type {name}",
-                environment.home.title.clone().unwrap_or(environment.to_string())
+                environment
+                    .home
+                    .title
+                    .clone()
+                    .unwrap_or(environment.to_string())
             )
         });
-        let steps: Vec<_> =
-            (!own_edits.is_empty()).then_some(own).into_iter().chain(listed).collect();
+        let steps: Vec<_> = (!own_edits.is_empty())
+            .then_some(own)
+            .into_iter()
+            .chain(listed)
+            .collect();
         let message = format!("Terraform owns these values: {}", steps.join("; "));
         Finding::warning("terraform", message)
             .at(self.request.memory.line)
@@ -89,8 +112,9 @@ impl Container {
     }
 
     fn review_without_environment(&self, change: &Change, machine: &Machine) -> Vec<Finding> {
-        let (now, warn) =
-            (self.request.demand(), |message| Finding::warning("environment-needed", message));
+        let (now, warn) = (self.request.demand(), |message| {
+            Finding::warning("environment-needed", message)
+        });
         let rises = now.is_none_or(|now| change.request.times_within(now.memory, now.cpu) == 0);
         let is_pair = |load: Demand| fargate::is_pair(load.memory, load.cpu);
         let findings = [
@@ -110,11 +134,16 @@ impl Unit for Container {
 
     fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
         let (rewrite, findings) =
-            self.launch.instrument(self.home.file, self.request.workload.as_deref(), wish);
+            self.launch
+                .instrument(self.home.file, self.request.workload.as_deref(), wish);
         if self.home.format != Format::Terraform || rewrite.edits.is_empty() {
             return (rewrite, findings);
         }
-        let steps: Vec<_> = rewrite.edits.iter().map(|(_, edit)| edit.to_string()).collect();
+        let steps: Vec<_> = rewrite
+            .edits
+            .iter()
+            .map(|(_, edit)| edit.to_string())
+            .collect();
         let message = format!("Terraform owns {}: {}", self.request.unit, steps.join(", "));
         (
             Rewrite::default(),
@@ -123,7 +152,10 @@ impl Unit for Container {
     }
 
     fn check(&self) -> Vec<Finding> {
-        let machine = self.request.market().and_then(|market| market.machine_now());
+        let machine = self
+            .request
+            .market()
+            .and_then(|market| market.machine_now());
         [self.faults.clone(), self.around.reservation_notes(machine)].concat()
     }
 
@@ -146,23 +178,36 @@ impl Unit for Container {
             .and(change.layout.as_ref())
             .and_then(|layout| self.around.displaced_by(&layout.machine));
         let obstacle = displaced
-            .or_else(|| self.around.outgrown_by(change.request + self.request.rules.beside))
+            .or_else(|| {
+                self.around
+                    .outgrown_by(change.request + self.request.rules.beside)
+            })
             .or(obstacle);
-        let mut rewrite = Rewrite { obstacle, ..Rewrite::of(self.home.file, edits) };
+        let mut rewrite = Rewrite {
+            obstacle,
+            ..Rewrite::of(self.home.file, edits)
+        };
         if let Some((environment, name)) = listed {
-            match environment.list.path.as_ref().filter(|_| environment.is_editable()) {
-                Some(_) if self.pins => {
-                    rewrite.edits.push((environment.home.file, environment.list.only(name)))
-                }
-                Some(path) => {
-                    rewrite.edits.push((environment.home.file, Edit::include(path, name)))
-                }
+            match environment
+                .list
+                .path
+                .as_ref()
+                .filter(|_| environment.is_editable())
+            {
+                Some(_) if self.pins => rewrite
+                    .edits
+                    .push((environment.home.file, environment.list.only(name))),
+                Some(path) => rewrite
+                    .edits
+                    .push((environment.home.file, Edit::include(path, name))),
                 None => {
                     let only = if self.pins { " alone" } else { "" };
                     let message = format!(
                         "nothing is edited until {environment} lists {name}{only}, and that list cannot be edited here"
                     );
-                    rewrite.obstacle.get_or_insert(Finding::warning("environment-needed", message));
+                    rewrite
+                        .obstacle
+                        .get_or_insert(Finding::warning("environment-needed", message));
                 }
             }
         }
@@ -183,8 +228,11 @@ impl Unit for Container {
         }));
         if let Some((line, keys)) = self.read_only.as_ref().filter(|_| !edits.is_empty()) {
             findings.push(
-                Finding::note("read-only-keys", format!("remove {keys} before you register this"))
-                    .at(*line),
+                Finding::note(
+                    "read-only-keys",
+                    format!("remove {keys} before you register this"),
+                )
+                .at(*line),
             );
         }
         let listed = self.environment_to_edit(change);

@@ -16,9 +16,15 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// read several times, so each answer is kept, and a program that has hung is not asked again.
 pub(crate) fn ask(program: &str, arguments: &[&str]) -> String {
     static ANSWERS: Mutex<BTreeMap<Vec<String>, String>> = Mutex::new(BTreeMap::new());
-    let Ok(mut answers) = ANSWERS.lock() else { return String::new() };
+    let Ok(mut answers) = ANSWERS.lock() else {
+        return String::new();
+    };
     let has_hung = vec![program.to_owned()];
-    let words: Vec<String> = [program].iter().chain(arguments).map(|&word| word.into()).collect();
+    let words: Vec<String> = [program]
+        .iter()
+        .chain(arguments)
+        .map(|&word| word.into())
+        .collect();
     if let Some(answer) = answers.get(&words).or(answers.get(&has_hung)) {
         return answer.clone();
     }
@@ -31,7 +37,11 @@ pub(crate) fn ask(program: &str, arguments: &[&str]) -> String {
 
 fn run(program: &str, arguments: &[&str]) -> io::Result<String> {
     let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .args(arguments)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     let mut child = command.spawn()?;
     let (output, (sender, receiver)) = (child.stdout.take(), mpsc::channel());
     thread::Builder::new()

@@ -52,7 +52,11 @@ impl Body {
         });
         let threads = commands.iter().flat_map(|(line, text)| {
             THREADS.captures_iter(text).filter_map(move |found| {
-                Some(Threads { count: found[2].parse().ok()?, words: found[1].into(), line: *line })
+                Some(Threads {
+                    count: found[2].parse().ok()?,
+                    words: found[1].into(),
+                    line: *line,
+                })
             })
         });
         Self {
@@ -85,12 +89,20 @@ fn step_memory(command: &str, line: usize) -> Option<Floor> {
         "" => found[2].parse().ok().map(Bytes::mib),
         unit => sizes::docker_size(&[&found[2], unit].concat()),
     };
-    Some(Floor { size, settings: "srun --mem".into(), line })
+    Some(Floor {
+        size,
+        settings: "srun --mem".into(),
+        line,
+    })
 }
 
 /// It fails if the job's own limit is lower.
 fn own_limit(command: &str, line: usize) -> Option<Floor> {
     let kib = ULIMIT.captures(command)?[1].parse().ok();
     let size = kib.map(|kib: u64| Bytes(kib.saturating_mul(1024)));
-    Some(Floor { size, settings: "ulimit".into(), line })
+    Some(Floor {
+        size,
+        settings: "ulimit".into(),
+        line,
+    })
 }

@@ -32,23 +32,36 @@ impl Written {
     pub(crate) fn from(&self, start: usize) -> Self {
         let rest = self.text[start..].trim_start_matches(['"', '\'']);
         let start = self.start + self.text.len() - rest.len();
-        Self { line: self.line, start, text: rest.trim_end_matches(['"', '\'']).into() }
+        Self {
+            line: self.line,
+            start,
+            text: rest.trim_end_matches(['"', '\'']).into(),
+        }
     }
 
     /// The `NAME=VALUE` items of a list. One with no value is left out.
     pub(crate) fn pairs(&self) -> Vec<(String, Self)> {
         let mut next = self.start;
         let items = self.text.split([',', ' ', '\t']).filter_map(|item| {
-            let whole = Self { line: self.line, start: next, text: item.into() };
+            let whole = Self {
+                line: self.line,
+                start: next,
+                text: item.into(),
+            };
             next += item.len() + 1;
             let (name, _) = item.split_once('=')?;
-            Some((name.trim_matches(['"', '\'']).to_owned(), whole.from(name.len() + 1)))
+            Some((
+                name.trim_matches(['"', '\'']).to_owned(),
+                whole.from(name.len() + 1),
+            ))
         });
         items.collect()
     }
 
     pub(crate) fn is_placeholder(&self) -> bool {
-        let is_name = self.text.starts_with(|c: char| c.is_ascii_uppercase() || c == '_')
+        let is_name = self
+            .text
+            .starts_with(|c: char| c.is_ascii_uppercase() || c == '_')
             && !self.text.contains(|c: char| c.is_ascii_lowercase())
             && self.text.len() > 2
             && self.text != "INFINITY";
@@ -67,7 +80,10 @@ impl Written {
             None if self.is_placeholder() => Value::Placeholder,
             None => Value::Unset,
         };
-        Setting { value, line: self.line }
+        Setting {
+            value,
+            line: self.line,
+        }
     }
 }
 
@@ -78,8 +94,9 @@ pub(crate) fn words(
     start: usize,
     quotes_hide_comments: bool,
 ) -> Vec<Written> {
-    let masked =
-        PLACEHOLDER.replace_all(&line[start..], |found: &Captures<'_>| "$".repeat(found[0].len()));
+    let masked = PLACEHOLDER.replace_all(&line[start..], |found: &Captures<'_>| {
+        "$".repeat(found[0].len())
+    });
     let (mut words, mut quote, mut is_in_word) = (Vec::<Written>::new(), None, false);
     for (offset, c) in masked.char_indices() {
         if c == '#' && !(quote.is_some() && quotes_hide_comments) {
@@ -92,7 +109,11 @@ pub(crate) fn words(
         }
         match words.last_mut().filter(|_| is_in_word) {
             Some(word) => word.text.push(c),
-            None => words.push(Written { line: number, start: start + offset, text: c.into() }),
+            None => words.push(Written {
+                line: number,
+                start: start + offset,
+                text: c.into(),
+            }),
         }
         is_in_word = true;
     }

@@ -6,7 +6,12 @@ use super::Directives;
 
 /// Of a list such as `1-100:2,200%10`.
 pub(super) fn array_size(directives: &Directives) -> Option<u32> {
-    let list = directives.get("-t").or(directives.get("--array"))?.text.split('%').next()?;
+    let list = directives
+        .get("-t")
+        .or(directives.get("--array"))?
+        .text
+        .split('%')
+        .next()?;
     list.split(',').try_fold(0_u32, |sum, item| {
         let (range, step) = item.split_once(':').unwrap_or((item, "1"));
         let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -34,7 +39,11 @@ pub(super) fn time_limit(directives: &Directives) -> Option<Millis> {
         _ => &DAY[1..],
     };
     let part = |(count, unit): (&str, &f64)| {
-        Some(if count.is_empty() { 0.0 } else { count.parse::<f64>().ok()? * unit })
+        Some(if count.is_empty() {
+            0.0
+        } else {
+            count.parse::<f64>().ok()? * unit
+        })
     };
     let seconds: Option<f64> = parts.into_iter().zip(units).map(part).sum();
     seconds.filter(|&seconds| seconds > 0.0).map(Millis::from)

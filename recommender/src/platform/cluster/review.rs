@@ -21,7 +21,10 @@ pub(crate) struct Host {
 
 impl Host {
     fn offers(&self, amount: &Amount) -> Bytes {
-        self.capacities.get(&amount.name).copied().unwrap_or(self.memory)
+        self.capacities
+            .get(&amount.name)
+            .copied()
+            .unwrap_or(self.memory)
     }
 }
 
@@ -38,9 +41,15 @@ impl Review<'_> {
         let mut findings = Vec::new();
         for (index, amount) in self.booking.amounts.iter().enumerate() {
             let new = self.change.and_then(|change| *change.amounts.get(index)?);
-            let Some(value) = new.or(amount.value.get()) else { continue };
+            let Some(value) = new.or(amount.value.get()) else {
+                continue;
+            };
             let misfit = self.misfit(amount, value);
-            let blocked = if misfit.is_none() { self.blocked_host(amount, value) } else { None };
+            let blocked = if misfit.is_none() {
+                self.blocked_host(amount, value)
+            } else {
+                None
+            };
             let told_once = [
                 self.total(amount, value),
                 self.for_the_administrator(amount),
@@ -51,17 +60,26 @@ impl Review<'_> {
             findings.extend(own.map(|finding| finding.at(amount.value.line)));
             findings.extend(self.heap_too_large(amount, value));
         }
-        findings.extend([self.too_many_slots(), self.too_many_threads()].into_iter().flatten());
+        findings.extend(
+            [self.too_many_slots(), self.too_many_threads()]
+                .into_iter()
+                .flatten(),
+        );
         findings
     }
 
     fn slots(&self) -> Option<u32> {
-        self.change.and_then(|change| change.slots).or(self.booking.slots.count.get())
+        self.change
+            .and_then(|change| change.slots)
+            .or(self.booking.slots.count.get())
     }
 
     /// The top of a range that stays.
     fn most_slots(&self) -> Option<u32> {
-        self.booking.slots.most.filter(|_| self.change.is_none_or(|change| change.slots.is_none()))
+        self.booking
+            .slots
+            .most
+            .filter(|_| self.change.is_none_or(|change| change.slots.is_none()))
     }
 
     fn on_one_host(&self, amount: &Amount, value: Bytes) -> Option<(u32, Bytes)> {
@@ -71,7 +89,11 @@ impl Review<'_> {
 
     fn total(&self, amount: &Amount, value: Bytes) -> Option<Finding> {
         let (name, noun, slots) = (&amount.name, self.booking.slots.noun, self.slots()?);
-        let verb = if amount.is_booked == Some(true) { "book" } else { "get" };
+        let verb = if amount.is_booked == Some(true) {
+            "book"
+        } else {
+            "get"
+        };
         let note = |message| Finding::note("per-task-total", message);
         Some(match (amount.per, self.most_slots()) {
             (Per::Slot, Some(most)) => {
@@ -91,7 +113,9 @@ impl Review<'_> {
                 "{name} is per {noun}: {slots} {noun}s of {value} {verb} {}",
                 value * slots
             ))
-            .fix(format!("make sure that the job needs that much in all, and not {value}")),
+            .fix(format!(
+                "make sure that the job needs that much in all, and not {value}"
+            )),
             (Per::Job, _) if slots > 1 && amount.is_booked == Some(true) => note(format!(
                 "{name} is per job here: {value} is booked once, and limits each process"
             ))
@@ -119,8 +143,9 @@ impl Review<'_> {
         let (name, offered) = (&amount.name, largest.offers(amount));
         let known = self.on_one_host(amount, value);
         let at_worst = || self.slots().map(|slots| (slots, value * slots));
-        let (times, wanted) =
-            known.or_else(at_worst).filter(|_| amount.is_booked != Some(false))?;
+        let (times, wanted) = known
+            .or_else(at_worst)
+            .filter(|_| amount.is_booked != Some(false))?;
         let is_certain = amount.is_booked == Some(true) && (known.is_some() || value > offered);
         let sum = match times {
             1 => format!("{name} asks a host for {wanted}"),
@@ -148,13 +173,18 @@ impl Review<'_> {
 
     /// Even on the host where it does least harm.
     fn blocked_host(&self, amount: &Amount, value: Bytes) -> Option<Finding> {
-        let (_, wanted) =
-            self.on_one_host(amount, value).filter(|_| amount.is_booked == Some(true))?;
-        let slots = self.slots().filter(|_| self.booking.slots.spread == Spread::OneHost)?;
+        let (_, wanted) = self
+            .on_one_host(amount, value)
+            .filter(|_| amount.is_booked == Some(true))?;
+        let slots = self
+            .slots()
+            .filter(|_| self.booking.slots.spread == Spread::OneHost)?;
         let share = |host: &Host| wanted.0 as f64 / host.offers(amount).0 as f64;
         let excess = |host: &Host| share(host) - f64::from(slots) / f64::from(host.cpus);
-        let fitting =
-            self.hosts.iter().filter(|host| wanted <= host.offers(amount) && host.cpus > 0);
+        let fitting = self
+            .hosts
+            .iter()
+            .filter(|host| wanted <= host.offers(amount) && host.cpus > 0);
         let host = fitting.min_by(|a, b| excess(a).total_cmp(&excess(b)))?;
         let message = format!(
             "{wanted} is {:.0}% of {}'s memory, for {slots} of its {} CPUs, so about {:.0} more are blocked",
@@ -181,7 +211,10 @@ impl Review<'_> {
     }
 
     fn heap_too_large(&self, amount: &Amount, value: Bytes) -> Option<Finding> {
-        let (heap, (_, limit)) = (self.booking.heap.as_ref()?, self.on_one_host(amount, value)?);
+        let (heap, (_, limit)) = (
+            self.booking.heap.as_ref()?,
+            self.on_one_host(amount, value)?,
+        );
         let (size, needed) = (heap.size?, amount.floor_for(heap));
         let beyond = if matches!(amount.measure, Measure::AddressSpace { .. }) {
             " of address space"
@@ -198,9 +231,14 @@ impl Review<'_> {
 
     /// A queue may offer more slots than its host has CPUs, and a Slurm node never does.
     fn too_many_slots(&self) -> Option<Finding> {
-        let slots = self.slots().filter(|_| self.booking.slots.spread == Spread::OneHost)?;
-        let largest =
-            self.hosts.iter().max_by_key(|host| host.cpus).filter(|host| host.cpus < slots)?;
+        let slots = self
+            .slots()
+            .filter(|_| self.booking.slots.spread == Spread::OneHost)?;
+        let largest = self
+            .hosts
+            .iter()
+            .max_by_key(|host| host.cpus)
+            .filter(|host| host.cpus < slots)?;
         let message = format!(
             "the job asks one host for {}, and the largest, {}, has {}{}",
             counted(slots, self.booking.slots.noun),

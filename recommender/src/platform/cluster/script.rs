@@ -29,7 +29,10 @@ pub(crate) struct Dialect {
 impl Dialect {
     /// Those of `files` that are no script, and so describe the site.
     pub(crate) fn site_texts<'a>(&self, files: &[&'a File]) -> impl Iterator<Item = &'a str> {
-        files.iter().map(|file| file.document.text()).filter(|text| !(self.occurs_in)(text))
+        files
+            .iter()
+            .map(|file| file.document.text())
+            .filter(|text| !(self.occurs_in)(text))
     }
 
     /// One for each script, and none for the other files.
@@ -86,25 +89,41 @@ impl Script {
     pub(crate) const JOB_NAME: &str = "job name";
 
     fn new(file: &File, dialect: &'static Dialect, reading: Reading) -> Self {
-        let Reading { directives, booking, memory, slots, hosts, most_per_slot, assumptions } =
-            reading;
+        let Reading {
+            directives,
+            booking,
+            memory,
+            slots,
+            hosts,
+            most_per_slot,
+            assumptions,
+        } = reading;
         let (booking, line) = (Rc::new(booking), directives.last_in_header.unwrap_or(1));
         let mut findings = assumptions;
-        let name =
-            directives.get(snugfit_proto::Workload::VARIABLE).or(directives.get(Self::JOB_NAME));
+        let name = directives
+            .get(snugfit_proto::Workload::VARIABLE)
+            .or(directives.get(Self::JOB_NAME));
         findings.extend(name.filter(|name| name.literal().is_none()).map(|name| {
             let message = "the job's name is a placeholder, so the file's name stands for it; --workload gives another";
             Finding::warning("workload-unnamed", message).at(name.line)
         }));
         // Both schedulers name a job after its file.
-        let file_name = Path::new(&file.name).file_name().map(|name| name.to_string_lossy().into());
-        let whole = booking.amounts.first().map_or(Setting::unset(line), |amount| {
-            let value = match (&amount.value.value, booking.whole(amount)) {
-                (Value::Placeholder, _) => Value::Placeholder,
-                (_, whole) => whole.map_or(Value::Unset, Value::Default),
-            };
-            Setting { value, line: amount.value.line }
-        });
+        let file_name = Path::new(&file.name)
+            .file_name()
+            .map(|name| name.to_string_lossy().into());
+        let whole = booking
+            .amounts
+            .first()
+            .map_or(Setting::unset(line), |amount| {
+                let value = match (&amount.value.value, booking.whole(amount)) {
+                    (Value::Placeholder, _) => Value::Placeholder,
+                    (_, whole) => whole.map_or(Value::Unset, Value::Default),
+                };
+                Setting {
+                    value,
+                    line: amount.value.line,
+                }
+            });
         let request = Request {
             unit: dialect.unit.into(),
             aliases: vec![dialect.scheduler.platform().into()],
@@ -156,11 +175,19 @@ impl Script {
 
     /// Each new value, with where it goes.
     fn new_values(&self, change: &Change) -> Vec<(&Target, String)> {
-        let sizes = self.memory.iter().zip(&change.amounts).filter_map(|(target, size)| {
-            Some((target, self.size((*size)?, self.directives.get(&target.name))))
-        });
-        let slots =
-            change.slots.map(|slots| (&self.slots, (slots / self.booking.slots.step).to_string()));
+        let sizes = self
+            .memory
+            .iter()
+            .zip(&change.amounts)
+            .filter_map(|(target, size)| {
+                Some((
+                    target,
+                    self.size((*size)?, self.directives.get(&target.name)),
+                ))
+            });
+        let slots = change
+            .slots
+            .map(|slots| (&self.slots, (slots / self.booking.slots.step).to_string()));
         slots.into_iter().chain(sizes).collect()
     }
 
@@ -174,14 +201,23 @@ impl Script {
                 .collect()
         };
         let mut expected = texts(&self.directives);
-        expected.extend(new.iter().map(|(target, value)| (target.name.clone(), value.clone())));
+        expected.extend(
+            new.iter()
+                .map(|(target, value)| (target.name.clone(), value.clone())),
+        );
         lines::edited(&self.text, edits)
             .is_ok_and(|text| texts(&(self.dialect.read)(&text)) == expected)
     }
 
     fn review_of<'a>(&'a self, change: Option<&'a Change>) -> Review<'a> {
         let (booking, hosts, most_per_slot) = (&*self.booking, &*self.hosts, self.most_per_slot);
-        Review { scheduler: self.dialect.scheduler, booking, hosts, most_per_slot, change }
+        Review {
+            scheduler: self.dialect.scheduler,
+            booking,
+            hosts,
+            most_per_slot,
+            change,
+        }
     }
 }
 
@@ -191,7 +227,11 @@ impl Unit for Script {
     }
 
     fn check(&self) -> Vec<Finding> {
-        [self.directives.faults.clone(), self.review_of(None).findings()].concat()
+        [
+            self.directives.faults.clone(),
+            self.review_of(None).findings(),
+        ]
+        .concat()
     }
 
     fn rewrite(&self, change: &Change) -> Rewrite {

@@ -56,9 +56,20 @@ const PIECES: [&str; 40] = [
 
 fn read(text: &str, consumable: Consumable) -> Option<Box<dyn Unit>> {
     let document = Document::plain(text.into());
-    let files = [File { id: FileId(0), name: "job.sh".into(), document, is_context: false }];
-    let wishes = Wishes { consumable: Some(consumable), ..Wishes::default() };
-    let situation = Situation { wishes: &wishes, catalog: &Catalog::new(Imported::default()) };
+    let files = [File {
+        id: FileId(0),
+        name: "job.sh".into(),
+        document,
+        is_context: false,
+    }];
+    let wishes = Wishes {
+        consumable: Some(consumable),
+        ..Wishes::default()
+    };
+    let situation = Situation {
+        wishes: &wishes,
+        catalog: &Catalog::new(Imported::default()),
+    };
     Some(platform::read(&files, situation).pop()?.ok()?.pop()?.1)
 }
 

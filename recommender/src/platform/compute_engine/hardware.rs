@@ -26,7 +26,10 @@ fn gpu_limits(model: &str) -> Option<&'static [(u32, u32)]> {
 /// The numbers of local SSDs that can be attached. `None` if that is not known.
 fn ssd_counts(shape: &Shape, gpus: Option<&Gpus>) -> Option<Vec<u32>> {
     let powers = |least: u32, most: u32| {
-        [1, 2, 4, 8, 16, 24].into_iter().filter(|n| (least..=most).contains(n)).collect()
+        [1, 2, 4, 8, 16, 24]
+            .into_iter()
+            .filter(|n| (least..=most).contains(n))
+            .collect()
     };
     let has_t4 = gpus.is_some_and(|gpus| gpus.model == "nvidia-tesla-t4");
     Some(match (shape.family.as_str(), shape.vcpus()) {
@@ -53,7 +56,11 @@ fn ssd_counts(shape: &Shape, gpus: Option<&Gpus>) -> Option<Vec<u32>> {
 }
 
 fn listed(counts: impl IntoIterator<Item = u32>) -> String {
-    counts.into_iter().map(|count| count.to_string()).collect::<Vec<_>>().join(", ")
+    counts
+        .into_iter()
+        .map(|count| count.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Vm {
@@ -88,26 +95,42 @@ impl Vm {
             );
             Finding::warning("container-limit", message).fix("lower them, or name a larger type")
         });
-        let at_machine =
-            [few_cpus, custom_breach(shape), self.gpu_breach(shape), self.ssd_breach(shape)];
-        let at_machine =
-            at_machine.into_iter().flatten().map(|finding| finding.at(self.machine.line));
+        let at_machine = [
+            few_cpus,
+            custom_breach(shape),
+            self.gpu_breach(shape),
+            self.ssd_breach(shape),
+        ];
+        let at_machine = at_machine
+            .into_iter()
+            .flatten()
+            .map(|finding| finding.at(self.machine.line));
         at_machine.chain(self.disk_breaches(shape)).collect()
     }
 
     fn gpu_breach(&self, shape: &Shape) -> Option<Finding> {
         let (gpus, name) = (self.gpus.as_ref()?, &shape.name);
         if let Some(model) = &shape.gpu_type {
-            let own = Gpus { model: model.clone(), count: shape.gpu_count };
-            let breach =
-                Finding::warning("illegal-shape", format!("{name} comes with {own}, not {gpus}"));
+            let own = Gpus {
+                model: model.clone(),
+                count: shape.gpu_count,
+            };
+            let breach = Finding::warning(
+                "illegal-shape",
+                format!("{name} comes with {own}, not {gpus}"),
+            );
             return (own != *gpus)
                 .then(|| breach.fix("leave the accelerators out, or name a type that has them"));
         }
         let limits = gpu_limits(&gpus.model);
-        if ["-l4", "a100", "h100"].iter().any(|model| gpus.model.contains(model)) {
-            let message =
-                format!("{} comes only with types of its own, and {name} is none", gpus.model);
+        if ["-l4", "a100", "h100"]
+            .iter()
+            .any(|model| gpus.model.contains(model))
+        {
+            let message = format!(
+                "{} comes only with types of its own, and {name} is none",
+                gpus.model
+            );
             return Some(Finding::error("illegal-shape", message).fix("name a G2, A2 or A3 type"));
         }
         if shape.family != "n1" {
@@ -156,8 +179,10 @@ impl Vm {
 
     fn disk_breaches(&self, shape: &Shape) -> impl Iterator<Item = Finding> {
         let family = Family::named(&shape.family);
-        let refused =
-            self.disks.iter().filter(move |disk| family.takes_disk(&disk.kind) == Some(false));
+        let refused = self
+            .disks
+            .iter()
+            .filter(move |disk| family.takes_disk(&disk.kind) == Some(false));
         refused.map(move |disk| {
             let is_old = family.generation == Generation::UpToSecond;
             let is_certain = family.is_general_purpose && (disk.is_boot || !is_old);
@@ -166,8 +191,10 @@ impl Vm {
             } else {
                 "pd-balanced"
             };
-            let message =
-                format!("{} cannot use a {} disk, so its VMs fail to start", shape.name, disk.kind);
+            let message = format!(
+                "{} cannot use a {} disk, so its VMs fail to start",
+                shape.name, disk.kind
+            );
             Finding::refusal("illegal-shape", is_certain, message)
                 .at(disk.line)
                 .fix(format!("set the disk's type to {other}"))
@@ -177,12 +204,20 @@ impl Vm {
 
 pub(super) fn custom_breach(shape: &Shape) -> Option<Finding> {
     let breach = Custom::parse(&shape.name)?.breach()?;
-    let nearest = if breach.nearest.is_empty() { "none".into() } else { breach.nearest.join(", ") };
-    let message =
-        format!("{} is not legal: {}. Nearest legal names: {nearest}", shape.name, breach.rule);
+    let nearest = if breach.nearest.is_empty() {
+        "none".into()
+    } else {
+        breach.nearest.join(", ")
+    };
+    let message = format!(
+        "{} is not legal: {}. Nearest legal names: {nearest}",
+        shape.name, breach.rule
+    );
     let fix = breach
         .nearest
         .last()
-        .map_or("name a predefined type".into(), |name| format!("set the machine type to {name}"));
+        .map_or("name a predefined type".into(), |name| {
+            format!("set the machine type to {name}")
+        });
     Some(Finding::refusal("illegal-shape", breach.is_certain, message).fix(fix))
 }

@@ -30,7 +30,11 @@ impl Offer {
         if vm.machine.is_placeholder() {
             return Err(Hosting::unknown(line, "the machine type is a placeholder"));
         }
-        let mut offer = Self { prices, vm, named: None };
+        let mut offer = Self {
+            prices,
+            vm,
+            named: None,
+        };
         if let Some(name) = offer.vm.machine.get() {
             let named = offer
                 .find(&name)
@@ -61,7 +65,10 @@ impl Offer {
 
     /// Why Compute Engine would refuse the VM as it stands.
     pub(crate) fn breaches(&self) -> Vec<Finding> {
-        self.named.as_ref().map(|named| self.vm.breaches(named)).unwrap_or_default()
+        self.named
+            .as_ref()
+            .map(|named| self.vm.breaches(named))
+            .unwrap_or_default()
     }
 
     /// `limited` adds the job's own limits on tasks. `Err` if `--machine` is impossible.
@@ -75,12 +82,17 @@ impl Offer {
         };
         if let Some(name) = &wishes.machine {
             let refuse = |why: &str| Hosting::refused(name, why);
-            let machine = self.find(name).ok_or_else(|| refuse(&self.prices.lacks(name)))?;
+            let machine = self
+                .find(name)
+                .ok_or_else(|| refuse(&self.prices.lacks(name)))?;
             let is_named = self.named.as_ref().is_some_and(|named| named.name == *name);
             if let Some(why) = self.obstacle(&machine).filter(|_| !is_named) {
                 return Err(refuse(&why));
             }
-            return Ok(Market { restriction: "--machine allows no other".into(), ..only(machine) });
+            return Ok(Market {
+                restriction: "--machine allows no other".into(),
+                ..only(machine)
+            });
         }
         match (self.vm.stays, &self.named) {
             (Some(why), None) => Err(Hosting::unknown(
@@ -118,7 +130,9 @@ impl Offer {
         let open = {
             let (offer, families) = (self.clone(), families.clone());
             move |machine: Machine| {
-                offer.is_candidate(&machine, &families).then(|| offer.equipped(machine))
+                offer
+                    .is_candidate(&machine, &families)
+                    .then(|| offer.equipped(machine))
             }
         };
         let machines = self.prices.offered().cloned().filter_map(&open).collect();
@@ -130,10 +144,18 @@ impl Offer {
             priced.filter_map(&open).collect()
         };
         let speed = (*families == Families::Usual).then(|| SpeedFloor {
-            class: self.named.as_ref().map(|named| named.speed).unwrap_or_default(),
+            class: self
+                .named
+                .as_ref()
+                .map(|named| named.speed)
+                .unwrap_or_default(),
             home: self.named.as_ref().map(|named| named.family.clone()),
         });
-        Choices { tailor: Some(Rc::new(tailor)), speed, ..Choices::among(machines) }
+        Choices {
+            tailor: Some(Rc::new(tailor)),
+            speed,
+            ..Choices::among(machines)
+        }
     }
 
     fn is_candidate(&self, machine: &Machine, families: &Families) -> bool {
@@ -160,7 +182,9 @@ impl Offer {
             || (family.generation == Generation::Fourth) == (own.generation == Generation::Fourth);
         let is_in = |zone: &String| {
             let is_taken_to_be = EVERYWHERE.contains(&&*machine.family) || self.vm.gpus.is_some();
-            self.prices.zone_offers(zone, machine).unwrap_or(is_taken_to_be)
+            self.prices
+                .zone_offers(zone, machine)
+                .unwrap_or(is_taken_to_be)
         };
         family.is_general_purpose && keeps_default_disk && self.vm.zones.iter().all(is_in)
     }
@@ -207,17 +231,31 @@ impl Offer {
                 "E2 does not take onHostMaintenance: TERMINATE",
             ),
             (
-                vm.zones.iter().any(|zone| self.prices.zone_offers(zone, machine) == Some(false)),
+                vm.zones
+                    .iter()
+                    .any(|zone| self.prices.zone_offers(zone, machine) == Some(false)),
                 "the job's zones do not all offer it",
             ),
         ];
-        let loss = losses.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why.into());
-        loss.or_else(|| vm.breaches(machine).into_iter().next().map(|breach| breach.message))
+        let loss = losses
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map(|(_, why)| why.into());
+        loss.or_else(|| {
+            vm.breaches(machine)
+                .into_iter()
+                .next()
+                .map(|breach| breach.message)
+        })
     }
 
     /// A part with no rate in the region adds nothing, as it would add the same to every type.
     fn equipped(&self, mut machine: Machine) -> Machine {
-        let rate = |kind: &str| self.prices.rate(&machine.family, kind).map_or(0.0, |rate| rate.0);
+        let rate = |kind: &str| {
+            self.prices
+                .rate(&machine.family, kind)
+                .map_or(0.0, |rate| rate.0)
+        };
         let gpus = self
             .vm
             .gpus

@@ -89,7 +89,10 @@ impl Default for Vm {
 impl Vm {
     /// From Batch's `instances[0].policy`.
     pub(crate) fn of_policy(policy: &Field<'_>) -> Result<Self, Problem> {
-        let mut vm = Self { machine: policy.at("machineType")?.name()?, ..Self::default() };
+        let mut vm = Self {
+            machine: policy.at("machineType")?.name()?,
+            ..Self::default()
+        };
         vm.read_processor(&policy.at("minCpuPlatform")?);
         vm.read_gpus(&policy.at("accelerators")?, ["type", "count"]);
         vm.read_model(&policy.at("provisioningModel")?);
@@ -107,8 +110,13 @@ impl Vm {
             let new = disk.peek("newDisk");
             if new.peek("type").text() == Some("local-ssd") {
                 let size = new.peek("sizeGb");
-                let count = size.whole_number().map(|gib| gib.div_ceil(LOCAL_SSD_GIB).max(1));
-                vm.read_ssds(count.or((!size.is_set()).then_some(1)), &new.peek("diskInterface"));
+                let count = size
+                    .whole_number()
+                    .map(|gib| gib.div_ceil(LOCAL_SSD_GIB).max(1));
+                vm.read_ssds(
+                    count.or((!size.is_set()).then_some(1)),
+                    &new.peek("diskInterface"),
+                );
             } else if new.is_set() && !new.is_placeholder() {
                 vm.read_disk(&new.peek("type"), Some("pd-standard"), false);
             } else if disk.peek("existingDisk").is_set() {
@@ -123,13 +131,25 @@ impl Vm {
     /// From Compute Engine's own form: a template's or reservation's properties, or Ray's `node_config`.
     pub(crate) fn of_instance(body: &Field<'_>) -> Result<Self, Problem> {
         let machine = body.at("machineType")?;
-        let machine = match machine.last_segment().filter(|name| Some(*name) != machine.text()) {
-            Some(name) => Setting { value: Value::Written(name.into()), line: machine.line },
+        let machine = match machine
+            .last_segment()
+            .filter(|name| Some(*name) != machine.text())
+        {
+            Some(name) => Setting {
+                value: Value::Written(name.into()),
+                line: machine.line,
+            },
             None => machine.name()?,
         };
-        let mut vm = Self { machine, ..Self::default() };
+        let mut vm = Self {
+            machine,
+            ..Self::default()
+        };
         vm.read_processor(&body.at("minCpuPlatform")?);
-        vm.read_gpus(&body.at("guestAccelerators")?, ["acceleratorType", "acceleratorCount"]);
+        vm.read_gpus(
+            &body.at("guestAccelerators")?,
+            ["acceleratorType", "acceleratorCount"],
+        );
         for scheduling in body.at("scheduling")?.items() {
             vm.read_model(&scheduling.peek("provisioningModel"));
             if scheduling.peek("preemptible").may_be_true() {
@@ -142,9 +162,14 @@ impl Vm {
         vm.affinity = match affinity.peek("consumeReservationType").text() {
             Some("NO_RESERVATION") => Affinity::None,
             None | Some("ANY_RESERVATION") => Affinity::Any,
-            Some(_) => {
-                Affinity::Named(affinity.peek("values").first().text().unwrap_or_default().into())
-            }
+            Some(_) => Affinity::Named(
+                affinity
+                    .peek("values")
+                    .first()
+                    .text()
+                    .unwrap_or_default()
+                    .into(),
+            ),
         };
         for ssd in body.at("localSsds")?.items() {
             vm.read_ssds(Some(1), &ssd.peek("interface"));
@@ -161,8 +186,11 @@ impl Vm {
                 vm.read_disk(&kind, None, disk.peek("boot").may_be_true());
             }
         }
-        let features =
-            ["confidentialInstanceConfig", "advancedMachineFeatures", "networkPerformanceConfig"];
+        let features = [
+            "confidentialInstanceConfig",
+            "advancedMachineFeatures",
+            "networkPerformanceConfig",
+        ];
         if features.into_iter().any(|key| body.peek(key).is_set()) {
             vm.stay("uses features that few types offer");
         }
@@ -187,9 +215,14 @@ impl Vm {
 
     fn read_processor(&mut self, platform: &Field<'_>) {
         let is_any = |name: &&str| {
-            ["Any CPU Platform", "automatic"].iter().any(|any| any.eq_ignore_ascii_case(name))
+            ["Any CPU Platform", "automatic"]
+                .iter()
+                .any(|any| any.eq_ignore_ascii_case(name))
         };
-        self.min_cpu_platform = platform.text().filter(|name| !is_any(name)).map(String::from);
+        self.min_cpu_platform = platform
+            .text()
+            .filter(|name| !is_any(name))
+            .map(String::from);
         if platform.is_placeholder() {
             self.hide();
         }
@@ -197,11 +230,17 @@ impl Vm {
 
     fn read_gpus(&mut self, list: &Field<'_>, [model, count]: [&str; 2]) {
         for entry in list.items() {
-            let count = entry.peek(count).whole_number().and_then(|count| count.try_into().ok());
+            let count = entry
+                .peek(count)
+                .whole_number()
+                .and_then(|count| count.try_into().ok());
             match entry.peek(model).last_segment().zip(count) {
                 Some((_, 0)) => {}
                 Some((model, count)) if self.gpus.is_none() => {
-                    self.gpus = Some(Gpus { model: model.into(), count })
+                    self.gpus = Some(Gpus {
+                        model: model.into(),
+                        count,
+                    })
                 }
                 _ => self.hide(),
             }
@@ -219,8 +258,9 @@ impl Vm {
     }
 
     fn read_ssds(&mut self, count: Option<u64>, interface: &Field<'_>) {
-        self.ssds_use_scsi |=
-            interface.text().is_some_and(|name| name.eq_ignore_ascii_case("SCSI"));
+        self.ssds_use_scsi |= interface
+            .text()
+            .is_some_and(|name| name.eq_ignore_ascii_case("SCSI"));
         match count.and_then(|count| u32::try_from(count).ok()) {
             Some(count) => self.local_ssds = self.local_ssds.saturating_add(count),
             None => self.hide(),
@@ -236,6 +276,10 @@ impl Vm {
         if Family::named("n2").takes_disk(kind).is_none() {
             self.stay("has a disk that not every type can use");
         }
-        self.disks.push(Disk { kind: kind.into(), is_boot, line: field.line });
+        self.disks.push(Disk {
+            kind: kind.into(),
+            is_boot,
+            line: field.line,
+        });
     }
 }

@@ -9,16 +9,28 @@ const SYSTEM_GB: u64 = 10;
 const BOOT_DISK_GB: (u64, u64) = (30, 10_000);
 
 pub(super) fn settings(fields: &Fields<'_>) -> Result<Vec<Finding>, Problem> {
-    let Fields { group, instance, policy, .. } = fields;
+    let Fields {
+        group,
+        instance,
+        policy,
+        ..
+    } = fields;
     let count = |key| group.at(key)?.count();
-    let (tasks, parallelism, per_node) =
-        (count("taskCount")?, count("parallelism")?, count("taskCountPerNode")?);
+    let (tasks, parallelism, per_node) = (
+        count("taskCount")?,
+        count("parallelism")?,
+        count("taskCountPerNode")?,
+    );
     let in_order = group.at("schedulingPolicy")?.text() == Some("IN_ORDER");
     let illegal =
         |message: String, line, fix| Finding::error("illegal-shape", message).at(line).fix(fix);
     let findings = [
         (tasks.get() > Some(MAX_TASKS)).then(|| {
-            illegal(format!("a job has at most {MAX_TASKS} tasks"), tasks.line, "split the job")
+            illegal(
+                format!("a job has at most {MAX_TASKS} tasks"),
+                tasks.line,
+                "split the job",
+            )
         }),
         (in_order && parallelism.get() > Some(1)).then(|| {
             illegal(
@@ -38,7 +50,9 @@ pub(super) fn settings(fields: &Fields<'_>) -> Result<Vec<Finding>, Problem> {
             && !policy.at("reservation")?.is_set())
         .then(|| {
             let message = "RESERVATION_BOUND needs a reservation, and the job names none";
-            Finding::warning("reservation-mismatch", message).at(policy.line).fix("set reservation")
+            Finding::warning("reservation-mismatch", message)
+                .at(policy.line)
+                .fix("set reservation")
         }),
         (per_node.get() > Some(MAX_TASKS_PER_VM)).then(|| {
             let message = format!("Batch puts at most {MAX_TASKS_PER_VM} tasks on a VM");
@@ -54,7 +68,11 @@ pub(super) fn settings(fields: &Fields<'_>) -> Result<Vec<Finding>, Problem> {
 pub(super) fn admission(request: &Request) -> Option<Finding> {
     let (demand, machine) = (request.demand()?, request.market()?.machine_now()?);
     let (lacks_memory, lacks_cpu) = (demand.memory > machine.admitted, demand.cpu > machine.cpus);
-    let line = if lacks_memory { request.memory.line } else { request.cpu.line };
+    let line = if lacks_memory {
+        request.memory.line
+    } else {
+        request.cpu.line
+    };
     let message = format!(
         "a task asks for {demand}, and {} has {} and {}",
         machine.name,
@@ -62,8 +80,12 @@ pub(super) fn admission(request: &Request) -> Option<Finding> {
         machine.cpus
     );
     // How Batch counts a shared core is not known.
-    let refusal =
-        Finding::refusal("never-scheduled", lacks_memory || !machine.shared_core, message).at(line);
+    let refusal = Finding::refusal(
+        "never-scheduled",
+        lacks_memory || !machine.shared_core,
+        message,
+    )
+    .at(line);
     let fix = format!(
         "ask for less, or let `recommend FILE --memory {}MiB` choose a type",
         demand.memory.whole_mib()
@@ -74,9 +96,15 @@ pub(super) fn admission(request: &Request) -> Option<Finding> {
 pub(super) fn totals(request: &Request, fields: &Fields<'_>) -> Option<Finding> {
     let market = request.market()?;
     let layout = &market.current.as_ref()?.layout;
-    let per_task_mib = fields.resource.peek("bootDiskMib").whole_number().unwrap_or(0);
-    let default_gb =
-        SYSTEM_GB + per_task_mib.saturating_mul(layout.tasks_per_machine.into()).div_ceil(1024);
+    let per_task_mib = fields
+        .resource
+        .peek("bootDiskMib")
+        .whole_number()
+        .unwrap_or(0);
+    let default_gb = SYSTEM_GB
+        + per_task_mib
+            .saturating_mul(layout.tasks_per_machine.into())
+            .div_ceil(1024);
     let each_gb = fields
         .policy
         .peek("bootDisk.sizeGb")
@@ -87,7 +115,14 @@ pub(super) fn totals(request: &Request, fields: &Fields<'_>) -> Option<Finding> 
             gb @ ..1000 => format!("{gb} GB"),
             gb => format!("{gb} GB (about {:.0} TB)", gb as f64 / 1000.0),
         };
-    let message = format!("{} and {disk} of boot disk", market.totals(request.demand()?)?);
+    let message = format!(
+        "{} and {disk} of boot disk",
+        market.totals(request.demand()?)?
+    );
     let fix = "if you meant the request for the whole job, divide it by the tasks";
-    Some(Finding::note("per-task-total", message).at(request.memory.line).fix(fix))
+    Some(
+        Finding::note("per-task-total", message)
+            .at(request.memory.line)
+            .fix(fix),
+    )
 }

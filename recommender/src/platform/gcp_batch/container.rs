@@ -32,7 +32,10 @@ static HOST_PORT: LazyLock<Regex> = LazyLock::new(|| {
 /// Only one task on a machine can have a given port of the host.
 pub(super) fn binds_ports(runnables: &Field<'_>) -> bool {
     let binds = |runnable: &Field<'_>| {
-        runnable.peek("container.options").text().is_some_and(|options| HOST_PORT.is_match(options))
+        runnable
+            .peek("container.options")
+            .text()
+            .is_some_and(|options| HOST_PORT.is_match(options))
     };
     runnables.items().iter().any(binds)
 }
@@ -44,8 +47,9 @@ static CPU_NEED: LazyLock<Regex> = LazyLock::new(|| {
 /// Docker refuses CPUs that the machine lacks. This counts the options that are never edited.
 pub(super) fn fewest_vcpus(runnables: &Field<'_>) -> u32 {
     let of_runnable = |runnable: &Field<'_>| {
-        let needs = CPU_NEED.captures_iter(runnable.peek("container.options").text()?).filter_map(
-            |found| match &found[1] {
+        let needs = CPU_NEED
+            .captures_iter(runnable.peek("container.options").text()?)
+            .filter_map(|found| match &found[1] {
                 "cpus" => found[2]
                     .parse::<f64>()
                     .ok()
@@ -55,11 +59,15 @@ pub(super) fn fewest_vcpus(runnables: &Field<'_>) -> u32 {
                     .filter_map(|index| index.parse::<u16>().ok())
                     .max()
                     .map(|last| f64::from(last) + 1.0),
-            },
-        );
+            });
         needs.map(|count| count.ceil() as u32).max()
     };
-    runnables.items().iter().filter_map(of_runnable).max().unwrap_or(0)
+    runnables
+        .items()
+        .iter()
+        .filter_map(of_runnable)
+        .max()
+        .unwrap_or(0)
 }
 
 /// Only a lone container can be wrapped, since the request has to hold all of a task's steps.
@@ -75,16 +83,22 @@ pub(super) fn launch(spec: &Field<'_>) -> Launch {
         {
             Err("its options set the entry point")
         }
-        [only] if only.peek("container").is_set() => {
-            Command::read(Some(only.peek("container.entrypoint")), &only.peek("container.commands"))
-        }
+        [only] if only.peek("container").is_set() => Command::read(
+            Some(only.peek("container.entrypoint")),
+            &only.peek("container.commands"),
+        ),
         [_] => Err("it is a script, which runs outside any image"),
         _ => Err("it has not exactly one runnable in the foreground"),
     };
-    let maps: Vec<_> =
-        steps.iter().chain([spec]).map(|owner| owner.peek("environment.variables")).collect();
+    let maps: Vec<_> = steps
+        .iter()
+        .chain([spec])
+        .map(|owner| owner.peek("environment.variables"))
+        .collect();
     // A container that lists volumes gets none of the task's by itself.
-    let mounts_all = steps.iter().all(|step| !step.peek("container.volumes").is_set());
+    let mounts_all = steps
+        .iter()
+        .all(|step| !step.peek("container.volumes").is_set());
     let is_read_only = |volume: &Field<'_>| {
         volume
             .peek("mountOptions")
@@ -143,7 +157,10 @@ impl Limits {
         fn last<T>(text: &str, flags: &[&str], parse: fn(&str) -> Option<T>) -> Option<Written<T>> {
             let is_wanted =
                 |flag: &str| flags.contains(&flag.trim_end_matches(['=', ' ', '\t', '\n']));
-            let found = OPTION.captures_iter(text).filter(|found| is_wanted(&found[2])).last()?;
+            let found = OPTION
+                .captures_iter(text)
+                .filter(|found| is_wanted(&found[2]))
+                .last()?;
             Some(Written {
                 lead: found[1].into(),
                 whole: [&found[1], &found[3]].concat(),
@@ -159,7 +176,9 @@ impl Limits {
             with_swap: size(&["--memory-swap"]),
             soft: size(&["--memory-reservation"]),
             shared: size(&["--shm-size"]),
-            cpu: last(text, &["--cpus"], |count| count.parse::<f64>().ok().map(MilliCpu::from)),
+            cpu: last(text, &["--cpus"], |count| {
+                count.parse::<f64>().ok().map(MilliCpu::from)
+            }),
             path: options.path,
             line: options.line,
         }
@@ -170,41 +189,62 @@ impl Limits {
     }
 
     pub(super) fn check(&self, machine: &Machine) -> Option<Finding> {
-        let limit = self.cpu.as_ref()?.value.filter(|&limit| limit > machine.cpus)?;
+        let limit = self
+            .cpu
+            .as_ref()?
+            .value
+            .filter(|&limit| limit > machine.cpus)?;
         let message = format!(
             "--cpus asks for {limit}, and Docker refuses more than {}'s {}",
             machine.name, machine.cpus
         );
-        Some(Finding::warning("container-limit", message).at(self.line).fix("lower --cpus"))
+        Some(
+            Finding::warning("container-limit", message)
+                .at(self.line)
+                .fix("lower --cpus"),
+        )
     }
 
     /// What is written to `/dev/shm` counts against the container's limit.
     pub(super) fn floor(&self) -> Option<Floor> {
         let size = self.memory().and(self.shared.as_ref())?.value;
-        Some(Floor { size, settings: "--shm-size".into(), line: self.line })
+        Some(Floor {
+            size,
+            settings: "--shm-size".into(),
+            line: self.line,
+        })
     }
 
     /// A limit comes down only to memory that is known to be enough.
     fn new_memory(&self, before: Option<Demand>, change: &Change) -> Option<Bytes> {
         let (limit, request) = (self.memory()?, change.request.memory);
         let moves = before.is_none_or(|before| before.memory != request);
-        let follows =
-            if limit < request { moves || change.memory_is_known } else { change.memory_is_known };
+        let follows = if limit < request {
+            moves || change.memory_is_known
+        } else {
+            change.memory_is_known
+        };
         (follows && limit != request).then_some(request)
     }
 
     /// Docker refuses more CPUs than the machine has.
     fn new_cpu(&self, before: Option<Demand>, change: &Change) -> Option<MilliCpu> {
         let limit = self.cpu.as_ref()?.value?;
-        let exceeds_machine =
-            change.layout.as_ref().is_some_and(|layout| limit > layout.machine.cpus);
+        let exceeds_machine = change
+            .layout
+            .as_ref()
+            .is_some_and(|layout| limit > layout.machine.cpus);
         let follows = exceeds_machine || before.is_some_and(|before| before.cpu == limit);
         Some(change.request.cpu).filter(|&cpu| follows && cpu != limit)
     }
 
     pub(super) fn edits(&self, before: Option<Demand>, change: &Change) -> Vec<Edit> {
         let resize = |option: &Written<Bytes>, size: Bytes| {
-            Edit::reword(&self.path, &option.whole, format!("{}{}m", option.lead, size.whole_mib()))
+            Edit::reword(
+                &self.path,
+                &option.whole,
+                format!("{}{}m", option.lead, size.whole_mib()),
+            )
         };
         let mut edits = Vec::new();
         if let Some((option, size)) = self.memory.as_ref().zip(self.new_memory(before, change)) {
@@ -224,7 +264,11 @@ impl Limits {
         }
         let cpu = self.cpu.as_ref().zip(self.new_cpu(before, change));
         edits.extend(cpu.map(|(option, cpu)| {
-            Edit::reword(&self.path, &option.whole, format!("{}{}", option.lead, f64::from(cpu)))
+            Edit::reword(
+                &self.path,
+                &option.whole,
+                format!("{}{}", option.lead, f64::from(cpu)),
+            )
         }));
         edits
     }
@@ -232,17 +276,25 @@ impl Limits {
     pub(super) fn review(&self, before: Option<Demand>, change: &Change) -> Vec<Finding> {
         let Demand { memory, cpu } = change.request;
         let warn = |message: String, fix: String| {
-            Finding::warning("container-limit", message).at(self.line).fix(fix)
+            Finding::warning("container-limit", message)
+                .at(self.line)
+                .fix(fix)
         };
         let below = |option, limit: String| {
             format!("{option} holds this container to {limit}, less than the task's request")
         };
-        let set_memory =
-            || format!("if it does the task's main work, set --memory to {}m", memory.whole_mib());
+        let set_memory = || {
+            format!(
+                "if it does the task's main work, set --memory to {}m",
+                memory.whole_mib()
+            )
+        };
         let mut findings = Vec::new();
         match self.memory.as_ref().map(|option| option.value) {
-            Some(None) => findings
-                .push(warn("--memory is a placeholder, and is not edited".into(), set_memory())),
+            Some(None) => findings.push(warn(
+                "--memory is a placeholder, and is not edited".into(),
+                set_memory(),
+            )),
             Some(Some(limit)) if limit < memory && self.new_memory(before, change).is_none() => {
                 findings.push(warn(below("--memory", limit.to_string()), set_memory()));
             }
@@ -252,11 +304,17 @@ impl Limits {
         if let Some(limit) =
             cpu_limit.filter(|&limit| limit < cpu && self.new_cpu(before, change).is_none())
         {
-            let fix = format!("if it does the task's main work, set --cpus to {}", f64::from(cpu));
+            let fix = format!(
+                "if it does the task's main work, set --cpus to {}",
+                f64::from(cpu)
+            );
             findings.push(warn(below("--cpus", limit.to_string()), fix));
         }
-        if let Some(shared) =
-            self.shared.as_ref().and_then(|option| option.value).filter(|&size| size > memory)
+        if let Some(shared) = self
+            .shared
+            .as_ref()
+            .and_then(|option| option.value)
+            .filter(|&size| size > memory)
         {
             let message = format!(
                 "--shm-size allows {shared}, more than the task's request, and what is written there counts"

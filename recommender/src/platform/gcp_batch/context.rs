@@ -27,7 +27,9 @@ impl Context {
     /// One entry is what `describe` prints, and a list of them what `list` does.
     pub(super) fn claims(root: &Node) -> bool {
         let entries = Field::root(root, Dialect::Exact).items();
-        entries.iter().all(|entry| is_reservation(entry) || is_template(entry))
+        entries
+            .iter()
+            .all(|entry| is_reservation(entry) || is_template(entry))
     }
 
     pub(super) fn take(&mut self, root: &Node) -> Result<(), Problem> {
@@ -36,13 +38,17 @@ impl Context {
                 self.reservations.push(Reservation::read(&entry)?);
             } else if is_template(&entry) {
                 let name = entry.at("name")?.text().unwrap_or_default().into();
-                self.templates.push((name, Vm::of_instance(&entry.at("properties")?)?));
+                self.templates
+                    .push((name, Vm::of_instance(&entry.at("properties")?)?));
             }
         }
         Ok(())
     }
 
     pub(super) fn template(&self, name: &str) -> Option<&Vm> {
-        self.templates.iter().find(|(other, _)| other == name).map(|(_, vm)| vm)
+        self.templates
+            .iter()
+            .find(|(other, _)| other == name)
+            .map(|(_, vm)| vm)
     }
 }

@@ -51,12 +51,21 @@ impl TaskGroup {
         context: &Context,
         situation: Situation<'_>,
     ) -> Result<Self, Problem> {
-        let Fields { job, group, spec, resource, policy, .. } = fields;
+        let Fields {
+            job,
+            group,
+            spec,
+            resource,
+            policy,
+            ..
+        } = fields;
         let (memory_field, cpu_field) = (resource.at("memoryMib")?, resource.at("cpuMilli")?);
         let (machine_field, tasks_field) =
             (policy.at("machineType")?, group.at("taskCountPerNode")?);
-        let memory =
-            memory_field.count()?.map(|mib| Bytes::mib(mib.into())).or_default(DEFAULT_MEMORY);
+        let memory = memory_field
+            .count()?
+            .map(|mib| Bytes::mib(mib.into()))
+            .or_default(DEFAULT_MEMORY);
         let cpu = cpu_field.count()?.map(MilliCpu).or_default(DEFAULT_CPU);
         let tasks_per_machine = tasks_field.count()?;
         let runnables = spec.at("runnables")?;
@@ -65,11 +74,17 @@ impl TaskGroup {
             fields,
             binds_ports: container::binds_ports(&runnables),
             fewest_vcpus: container::fewest_vcpus(&runnables),
-            demand: memory.get().zip(cpu.get()).map(|(memory, cpu)| Demand { memory, cpu }),
+            demand: memory
+                .get()
+                .zip(cpu.get())
+                .map(|(memory, cpu)| Demand { memory, cpu }),
             tasks_per_machine: &tasks_per_machine,
             is_one_group: group.at("requireHostsFile")?.may_be_true()
                 || group.at("permissiveSsh")?.may_be_true()
-                || runnables.items().iter().any(|runnable| runnable.peek("barrier").is_set()),
+                || runnables
+                    .items()
+                    .iter()
+                    .any(|runnable| runnable.peek("barrier").is_set()),
         };
         let mut survey = Survey::default();
         let hosting = asked.hosting(context, situation, &mut survey)?;
@@ -89,10 +104,15 @@ impl TaskGroup {
                 .max_by_key(Floor::needed),
             ..Rules::default()
         };
-        let mut findings =
-            [std::mem::take(&mut survey.assumptions), failure::explain(job)].concat();
-        let in_template =
-            survey.template.as_ref().and_then(|name| context.template(name)?.machine.get());
+        let mut findings = [
+            std::mem::take(&mut survey.assumptions),
+            failure::explain(job),
+        ]
+        .concat();
+        let in_template = survey
+            .template
+            .as_ref()
+            .and_then(|name| context.template(name)?.machine.get());
         let request = Request {
             unit: "taskGroups[0]".into(),
             aliases: Vec::new(),
@@ -106,9 +126,11 @@ impl TaskGroup {
             findings,
         };
         survey.faults.extend(check::settings(fields)?);
-        survey
-            .faults
-            .extend(check::admission(&request).into_iter().chain(check::totals(&request, fields)));
+        survey.faults.extend(
+            check::admission(&request)
+                .into_iter()
+                .chain(check::totals(&request, fields)),
+        );
         Ok(Self {
             file,
             request,
@@ -131,7 +153,11 @@ impl TaskGroup {
     }
 
     fn move_onto(&self, prepaid: &Prepaid) -> Vec<Edit> {
-        let mut usable = self.survey.reservations.iter().filter(|(_, why_not)| why_not.is_none());
+        let mut usable = self
+            .survey
+            .reservations
+            .iter()
+            .filter(|(_, why_not)| why_not.is_none());
         let target = usable
             .find(|(found, _)| found.name == prepaid.reservation && found.zone == prepaid.zone);
         let platform = target.and_then(|(found, _)| found.vm.min_cpu_platform.as_ref());
@@ -168,13 +194,17 @@ impl TaskGroup {
     }
 
     fn review_layout(&self, layout: &Layout, change: &Change) -> Vec<Finding> {
-        let Some(market) = self.request.market() else { return Vec::new() };
+        let Some(market) = self.request.market() else {
+            return Vec::new();
+        };
         let (machine, named) = (&layout.machine, self.request.machine.get());
         let note =
             |applies: bool, code, message: String| applies.then(|| Finding::note(code, message));
         let was_e2 = named.as_ref().is_some_and(|name| name.starts_with("e2-"));
-        let is_denser =
-            market.current.as_ref().is_some_and(|now| layout.tasks_per_machine > now.densest);
+        let is_denser = market
+            .current
+            .as_ref()
+            .is_some_and(|now| layout.tasks_per_machine > now.densest);
         let findings = [
             note(machine.family == "e2" && !was_e2, "slow-processor",
                 "E2 is the slowest class of processor; for CPU-bound work, --families n2,n2d may cost less per run".into()),
@@ -191,22 +221,37 @@ impl TaskGroup {
 
 /// Scripts, commands and environment variables.
 fn commands<'a>(spec: &Field<'a>) -> impl Iterator<Item = Field<'a>> {
-    spec.peek("runnables").items().into_iter().chain([spec.clone()]).flat_map(|owner| {
-        let variables =
-            owner.peek("environment.variables").entries().into_iter().map(|(_, value)| value);
-        let texts =
-            ["script.text", "container.entrypoint", "container.commands", "container.options"]
-                .map(|keys| owner.peek(keys).items());
-        variables.chain(texts.into_iter().flatten())
-    })
+    spec.peek("runnables")
+        .items()
+        .into_iter()
+        .chain([spec.clone()])
+        .flat_map(|owner| {
+            let variables = owner
+                .peek("environment.variables")
+                .entries()
+                .into_iter()
+                .map(|(_, value)| value);
+            let texts = [
+                "script.text",
+                "container.entrypoint",
+                "container.commands",
+                "container.options",
+            ]
+            .map(|keys| owner.peek(keys).items());
+            variables.chain(texts.into_iter().flatten())
+        })
 }
 
 /// A job that was submitted has a name, as `projects/P/locations/L/jobs/ID`. A file usually has none.
 fn workload(fields: &Fields<'_>, findings: &mut Vec<Finding>) -> Result<Option<String>, Problem> {
     let runnables = fields.spec.at("runnables")?.items();
-    let environments =
-        runnables.iter().chain([&fields.spec]).map(|owner| owner.at("environment.variables"));
-    let variables = environments.flatten().map(|variables| variables.entry(Workload::VARIABLE));
+    let environments = runnables
+        .iter()
+        .chain([&fields.spec])
+        .map(|owner| owner.at("environment.variables"));
+    let variables = environments
+        .flatten()
+        .map(|variables| variables.entry(Workload::VARIABLE));
     let names: Vec<_> = variables.filter(Field::is_set).collect();
     let job_name = fields.job.at("name")?;
     let name = names.first().unwrap_or(&job_name);
@@ -229,25 +274,47 @@ impl Unit for TaskGroup {
     }
 
     fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
-        self.launch.instrument(self.file, self.request.workload.as_deref(), wish)
+        self.launch
+            .instrument(self.file, self.request.workload.as_deref(), wish)
     }
 
     fn check(&self) -> Vec<Finding> {
         let as_it_is = self.request.demand().map(Change::none);
         let limits = as_it_is.iter().flat_map(|same| {
-            self.limits.iter().flat_map(|limits| limits.review(Some(same.request), same))
+            self.limits
+                .iter()
+                .flat_map(|limits| limits.review(Some(same.request), same))
         });
         let unused = self.unused_reservations(
             self.reserved_now(),
             "the job is not aimed at its machine type and zone",
         );
-        let machine = self.request.market().and_then(|market| market.machine_now());
-        let limits = limits.chain(self.limits.iter().filter_map(|limits| limits.check(machine?)));
-        self.survey.faults.iter().cloned().chain(limits).chain(unused).collect()
+        let machine = self
+            .request
+            .market()
+            .and_then(|market| market.machine_now());
+        let limits = limits.chain(
+            self.limits
+                .iter()
+                .filter_map(|limits| limits.check(machine?)),
+        );
+        self.survey
+            .faults
+            .iter()
+            .cloned()
+            .chain(limits)
+            .chain(unused)
+            .collect()
     }
 
     fn rewrite(&self, change: &Change) -> Rewrite {
-        let Request { memory, cpu, machine, tasks_per_machine, .. } = &self.request;
+        let Request {
+            memory,
+            cpu,
+            machine,
+            tasks_per_machine,
+            ..
+        } = &self.request;
         let mut edits = Vec::new();
         if cpu.get() != Some(change.request.cpu) {
             edits.push(self.cpu.number(change.request.cpu.0));
@@ -256,7 +323,9 @@ impl Unit for TaskGroup {
             edits.push(self.memory.number(change.request.memory.whole_mib()));
         }
         edits.extend(
-            self.limits.iter().flat_map(|limits| limits.edits(self.request.demand(), change)),
+            self.limits
+                .iter()
+                .flat_map(|limits| limits.edits(self.request.demand(), change)),
         );
         let Some(layout) = &change.layout else {
             return Rewrite::of(self.file, edits)
@@ -288,18 +357,32 @@ impl Unit for TaskGroup {
                 .into_iter()
                 .flat_map(|paid| self.move_onto(paid)),
         );
-        let placeholder = self.request.placeholder_line().or(tasks_per_machine.placeholder_line());
-        Rewrite { obstacle, ..Rewrite::of(self.file, edits) }.blocked_by_placeholder(placeholder)
+        let placeholder = self
+            .request
+            .placeholder_line()
+            .or(tasks_per_machine.placeholder_line());
+        Rewrite {
+            obstacle,
+            ..Rewrite::of(self.file, edits)
+        }
+        .blocked_by_placeholder(placeholder)
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {
-        let limits =
-            self.limits.iter().flat_map(|limits| limits.review(self.request.demand(), change));
-        let layout = change.layout.iter().flat_map(|layout| self.review_layout(layout, change));
+        let limits = self
+            .limits
+            .iter()
+            .flat_map(|limits| limits.review(self.request.demand(), change));
+        let layout = change
+            .layout
+            .iter()
+            .flat_map(|layout| self.review_layout(layout, change));
         let chosen = change
             .layout
             .as_ref()
-            .map_or(self.reserved_now(), |layout| layout.machine.prepaid.as_deref());
+            .map_or(self.reserved_now(), |layout| {
+                layout.machine.prepaid.as_deref()
+            });
         limits
             .chain(layout)
             .chain(self.unused_reservations(

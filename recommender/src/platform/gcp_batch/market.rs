@@ -85,7 +85,10 @@ impl Asked<'_> {
         survey: &mut Survey,
     ) -> Result<Market, Stop> {
         let (wishes, locations) = (situation.wishes, Locations::read(self.fields)?);
-        let vm = Vm { zones: locations.zones.clone(), ..self.vm(context, survey)? };
+        let vm = Vm {
+            zones: locations.zones.clone(),
+            ..self.vm(context, survey)?
+        };
         survey.faults.extend(vm.name_breach());
         let prices = situation.prices(
             Cloud::Gcp,
@@ -99,29 +102,50 @@ impl Asked<'_> {
 
         let concurrency = concurrency(&self.fields.group, &mut survey.assumptions)?;
         let current = self.current(&offer, concurrency, wishes);
-        survey.faults.extend(self.homeless(&offer).filter(|_| current.is_none()));
-        let machines_now =
-            current.as_ref().map_or(1, |now| now.layout.machines_at_once(concurrency));
+        survey
+            .faults
+            .extend(self.homeless(&offer).filter(|_| current.is_none()));
+        let machines_now = current
+            .as_ref()
+            .map_or(1, |now| now.layout.machines_at_once(concurrency));
         let seeker = Seeker::new(&offer, self.fields, &locations, context, wishes);
         survey.faults.extend(seeker.check(machines_now));
         if self.is_one_group
-            && current.as_ref().is_some_and(|now| now.densest != now.layout.tasks_per_machine)
+            && current
+                .as_ref()
+                .is_some_and(|now| now.densest != now.layout.tasks_per_machine)
         {
             let reason = "the job's tasks run as one group, and only taskCountPerNode would say how many share a VM";
             return Err(Hosting::unknown(self.tasks_per_machine.line, reason).into());
         }
 
-        let tasks =
-            self.tasks_allowed(&offer, current.as_ref(), concurrency, seeker.has_unknown_cap())?;
-        let limited =
-            |choices| Choices { tasks_per_machine: tasks.clone(), concurrency, ..choices };
-        let mut market = Market { current, ..offer.market(wishes, limited)? };
-        if let Some((template, named)) =
-            survey.template.as_ref().zip(offer.named.clone()).filter(|_| wishes.machine.is_none())
+        let tasks = self.tasks_allowed(
+            &offer,
+            current.as_ref(),
+            concurrency,
+            seeker.has_unknown_cap(),
+        )?;
+        let limited = |choices| Choices {
+            tasks_per_machine: tasks.clone(),
+            concurrency,
+            ..choices
+        };
+        let mut market = Market {
+            current,
+            ..offer.market(wishes, limited)?
+        };
+        if let Some((template, named)) = survey
+            .template
+            .as_ref()
+            .zip(offer.named.clone())
+            .filter(|_| wishes.machine.is_none())
         {
             let step = format!("a copy of instance template {template} that has that machineType");
             let open = std::mem::replace(&mut market.choices, limited(Choices::among(vec![named])));
-            market.wider = vec![Wider { choices: open, step }];
+            market.wider = vec![Wider {
+                choices: open,
+                step,
+            }];
             market.restriction = "the template decides the machine".into();
         }
         survey.reservations = seeker.add_to(&mut market, machines_now);
@@ -129,8 +153,16 @@ impl Asked<'_> {
     }
 
     fn vm(&self, context: &Context, survey: &mut Survey) -> Result<Vm, Stop> {
-        let Fields { job, instance, policy, .. } = self.fields;
-        if let Some(flexibility) = job.at("allocationPolicy.instanceFlexibilityPolicy")?.if_set() {
+        let Fields {
+            job,
+            instance,
+            policy,
+            ..
+        } = self.fields;
+        if let Some(flexibility) = job
+            .at("allocationPolicy.instanceFlexibilityPolicy")?
+            .if_set()
+        {
             return Err(Hosting::unknown(
                 flexibility.line,
                 "instanceFlexibilityPolicy decides the machine",
@@ -140,8 +172,9 @@ impl Asked<'_> {
         let mut vm = match instance.at("instanceTemplate")?.if_set() {
             None => Vm::of_policy(policy)?,
             Some(template) => {
-                let name =
-                    survey.template.insert(template.last_segment().unwrap_or_default().into());
+                let name = survey
+                    .template
+                    .insert(template.last_segment().unwrap_or_default().into());
                 let reason = "an instance template decides the machine (--context takes the output of \
                               `gcloud compute instance-templates describe`)";
                 context
@@ -156,7 +189,10 @@ impl Asked<'_> {
         } else if job.at("allocationPolicy.placement")?.is_set() {
             vm.stay("has a placement policy");
         }
-        Ok(Vm { fewest_vcpus: self.fewest_vcpus, ..vm })
+        Ok(Vm {
+            fewest_vcpus: self.fewest_vcpus,
+            ..vm
+        })
     }
 
     /// Batch's documents disagree on whether it packs by CPU alone or by memory too. The cost
@@ -176,9 +212,17 @@ impl Asked<'_> {
             _ => (nominal_fit, machine.cpus.0 / request.cpu.0),
         };
         let may_stay = offer.may_stay(&machine, wishes);
-        let layout = Layout { machine, tasks_per_machine: tasks.clamp(1, most) };
+        let layout = Layout {
+            machine,
+            tasks_per_machine: tasks.clamp(1, most),
+        };
         let is_admitted = nominal_fit >= layout.tasks_per_machine;
-        Some(Current { layout, densest: densest.clamp(1, most), is_admitted, may_stay })
+        Some(Current {
+            layout,
+            densest: densest.clamp(1, most),
+            is_admitted,
+            may_stay,
+        })
     }
 
     /// A guess, since Batch's own choice is not documented: it has been seen to pick E2, by nominal size.
@@ -189,13 +233,20 @@ impl Asked<'_> {
             let fitting = fitting
                 .filter(|machine| request.times_within(machine.admitted, machine.cpus) >= tasks);
             let rank = |machine: &Machine| (machine.family != "e2", machine.hourly());
-            fitting
-                .min_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
+            fitting.min_by(|a, b| {
+                rank(a)
+                    .partial_cmp(&rank(b))
+                    .unwrap_or(std::cmp::Ordering::Equal)
+            })
         };
         let tasks = self.tasks_per_machine.get().unwrap_or(1).min(most);
-        [(Families::Usual, tasks), (Families::Any, tasks), (Families::Any, 1)]
-            .into_iter()
-            .find_map(cheapest)
+        [
+            (Families::Usual, tasks),
+            (Families::Any, tasks),
+            (Families::Any, 1),
+        ]
+        .into_iter()
+        .find_map(cheapest)
     }
 
     fn homeless(&self, offer: &Offer) -> Option<Finding> {
@@ -204,7 +255,11 @@ impl Asked<'_> {
             .filter(|_| offer.vm.stays.is_none() && !self.tasks_per_machine.is_placeholder())?;
         let fits = |machine: &Machine| demand.times_within(machine.admitted, machine.cpus) > 0;
         let is_beyond_all = !offer.prices.known().any(fits);
-        let which = if is_beyond_all { "" } else { " with the job's GPUs and disks" };
+        let which = if is_beyond_all {
+            ""
+        } else {
+            " with the job's GPUs and disks"
+        };
         let message = format!("no machine type{which} holds one task of {demand}");
         let line = self.fields.resource.line;
         let refusal = Finding::refusal("never-scheduled", is_beyond_all, message).at(line);
@@ -219,12 +274,23 @@ impl Asked<'_> {
         concurrency: Concurrency,
         has_unknown_cap: bool,
     ) -> Result<RangeInclusive<u32>, Problem> {
-        let disk_per_task = self.fields.resource.at("bootDiskMib")?.count()?.get().unwrap_or(1);
+        let disk_per_task = self
+            .fields
+            .resource
+            .at("bootDiskMib")?
+            .count()?
+            .get()
+            .unwrap_or(1);
         let most = concurrency.cap(MAX_TASKS_PER_VM);
         let written = self.tasks_per_machine.get().unwrap_or(1).min(most);
         let now = current.map_or(written, |now| now.layout.tasks_per_machine);
         let is_equipped = |named: &Machine| named.gpu_type.is_some() || named.local_ssd_gib > 0;
-        let Vm { gpus, has_fixed_disk, is_partly_hidden, .. } = &offer.vm;
+        let Vm {
+            gpus,
+            has_fixed_disk,
+            is_partly_hidden,
+            ..
+        } = &offer.vm;
         let tasks = if self.is_one_group {
             now..=now
         } else if gpus.is_some()
@@ -238,6 +304,10 @@ impl Asked<'_> {
             1..=most.min(MAX_TASK_DISK_MIB / disk_per_task).max(1)
         };
         // More VMs than a named reservation has would fail the job.
-        Ok(if has_unknown_cap { now..=now.max(*tasks.end()) } else { tasks })
+        Ok(if has_unknown_cap {
+            now..=now.max(*tasks.end())
+        } else {
+            tasks
+        })
     }
 }

@@ -41,18 +41,29 @@ impl Platform for GcpBatch {
 
     fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>> {
         let mut context = Context::default();
-        let taken: Vec<_> = files.iter().map(|file| context.take(file.document.root())).collect();
+        let taken: Vec<_> = files
+            .iter()
+            .map(|file| context.take(file.document.root()))
+            .collect();
         let units = |file: &File| -> Result<Units, Problem> {
             let root = file.document.root();
-            let Some(key) = task_groups(root) else { return Ok(Vec::new()) };
+            let Some(key) = task_groups(root) else {
+                return Ok(Vec::new());
+            };
             if key.text().and_then(|key| root.get(key)).is_none() {
                 let message = "this job is embedded in another file; put it in a file of its own";
                 return Err(Problem::at(key.line, message));
             }
             let fields = Fields::of(Field::root(root, Dialect::Gcloud { snake_case: false }))?;
-            Ok(vec![Box::new(TaskGroup::read(file.id, &fields, &context, situation)?)])
+            Ok(vec![Box::new(TaskGroup::read(
+                file.id, &fields, &context, situation,
+            )?)])
         };
-        files.iter().zip(taken).map(|(file, taken)| taken.and_then(|()| units(file))).collect()
+        files
+            .iter()
+            .zip(taken)
+            .map(|(file, taken)| taken.and_then(|()| units(file)))
+            .collect()
     }
 }
 
@@ -63,11 +74,18 @@ fn task_groups(root: &Node) -> Option<&Node> {
 pub(super) fn showroom(tariff: Tariff, situation: Situation<'_>) -> Showroom {
     let mut findings = Vec::new();
     let prices = situation.prices(Cloud::Gcp, None, (tariff, RESERVE), &mut findings);
-    let offer = Offer { prices: prices.clone(), vm: Vm::default(), named: None };
+    let offer = Offer {
+        prices: prices.clone(),
+        vm: Vm::default(),
+        named: None,
+    };
     let choices = offer.choices(&situation.wishes.families);
     Showroom {
         prices,
-        choices: Choices { tasks_per_machine: 1..=MAX_TASKS_PER_VM, ..choices },
+        choices: Choices {
+            tasks_per_machine: 1..=MAX_TASKS_PER_VM,
+            ..choices
+        },
         findings,
     }
 }
@@ -95,7 +113,10 @@ impl<'a> Fields<'a> {
         let group = groups.first();
         let spec = group.at("taskSpec")?;
         if !spec.is_set() {
-            return Err(Problem::at(group.line, "taskGroups needs a task group with a taskSpec"));
+            return Err(Problem::at(
+                group.line,
+                "taskGroups needs a task group with a taskSpec",
+            ));
         }
         let instance = job.at("allocationPolicy.instances")?.first();
         let allocation = job.at("allocationPolicy")?;
@@ -104,7 +125,11 @@ impl<'a> Fields<'a> {
             ("memoryMib", "computeResource", [&spec, &group]),
             ("cpuMilli", "computeResource", [&spec, &group]),
             ("taskCountPerNode", "the task group", [&spec, &job]),
-            ("machineType", "instances[0].policy", [&instance, &allocation]),
+            (
+                "machineType",
+                "instances[0].policy",
+                [&instance, &allocation],
+            ),
         ];
         for (key, home, wrong_places) in strays {
             for place in wrong_places {

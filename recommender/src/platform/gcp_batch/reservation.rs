@@ -22,7 +22,9 @@ pub(super) struct Reservation {
 
 /// The segment of a resource's path that follows `kind`.
 pub(super) fn segment_after<'a>(path: &'a str, kind: &str) -> Option<&'a str> {
-    path.split('/').skip_while(|&segment| segment != kind).nth(1)
+    path.split('/')
+        .skip_while(|&segment| segment != kind)
+        .nth(1)
 }
 
 impl Reservation {
@@ -36,15 +38,25 @@ impl Reservation {
             )
         };
         Ok(Self {
-            name: entry.at("name")?.text().ok_or_else(|| lacks("name"))?.into(),
+            name: entry
+                .at("name")?
+                .text()
+                .ok_or_else(|| lacks("name"))?
+                .into(),
             vm: Vm::of_instance(&specific.at("instanceProperties")?)?,
             zone: zone.last_segment().ok_or_else(|| lacks("zone"))?.into(),
-            owner: zone.text().and_then(|url| segment_after(url, "projects")).map(String::from),
+            owner: zone
+                .text()
+                .and_then(|url| segment_after(url, "projects"))
+                .map(String::from),
             is_shared: entry
                 .at("shareSettings.shareType")?
                 .text()
                 .is_some_and(|kind| kind != "LOCAL"),
-            is_ready: entry.at("status")?.text().is_none_or(|status| status == "READY"),
+            is_ready: entry
+                .at("status")?
+                .text()
+                .is_none_or(|status| status == "READY"),
             must_be_named: entry.at("specificReservationRequired")?.may_be_true(),
             has_placement: !entry.at("resourcePolicies")?.entries().is_empty(),
             ends: entry.at("deleteAtTime")?.is_set(),

@@ -43,8 +43,16 @@ impl<'a> Seeker<'a> {
         context: &'a Context,
         wishes: &'a Wishes,
     ) -> Self {
-        let Fields { job, instance, policy, .. } = fields;
-        let project = job.peek("name").text().and_then(|name| segment_after(name, "projects"));
+        let Fields {
+            job,
+            instance,
+            policy,
+            ..
+        } = fields;
+        let project = job
+            .peek("name")
+            .text()
+            .and_then(|name| segment_after(name, "projects"));
         Self {
             offer,
             reservations: &context.reservations,
@@ -82,7 +90,10 @@ impl<'a> Seeker<'a> {
             machines.retain(|_| !self.names_one());
             let may_stay = self.offer.may_stay(&reserved, self.wishes);
             machines.extend(Some(reserved.clone()).filter(|_| may_stay));
-            market.current.iter_mut().for_each(|now| now.layout.machine = reserved.clone());
+            market
+                .current
+                .iter_mut()
+                .for_each(|now| now.layout.machine = reserved.clone());
         }
         if self.has_unknown_cap() {
             market.restriction = "the job names a reservation, so its type stays, and more VMs need --context with the reservations".into();
@@ -92,7 +103,11 @@ impl<'a> Seeker<'a> {
             market.choices.machines.extend(machine.clone().ok());
             (reservation.clone(), machine.err())
         };
-        self.reservations.iter().filter(|_| !self.names_one()).map(consider).collect()
+        self.reservations
+            .iter()
+            .filter(|_| !self.names_one())
+            .map(consider)
+            .collect()
     }
 
     fn names_one(&self) -> bool {
@@ -101,12 +116,18 @@ impl<'a> Seeker<'a> {
 
     /// The reservation that the job names, if it was given. Names are unique only in a zone.
     fn named(&self) -> Option<&'a Reservation> {
-        let Affinity::Named(path) = &self.offer.vm.affinity else { return None };
-        let namesakes =
-            self.reservations.iter().filter(|found| path.rsplit('/').next() == Some(&found.name));
+        let Affinity::Named(path) = &self.offer.vm.affinity else {
+            return None;
+        };
+        let namesakes = self
+            .reservations
+            .iter()
+            .filter(|found| path.rsplit('/').next() == Some(&found.name));
         let owner = segment_after(path, "projects");
         let namesakes = namesakes.filter(|found| {
-            owner.zip(found.owner.as_deref()).is_none_or(|(named, own)| named == own)
+            owner
+                .zip(found.owner.as_deref())
+                .is_none_or(|(named, own)| named == own)
         });
         namesakes.min_by_key(|found| self.differences(found, &self.offer.vm).len())
     }
@@ -116,17 +137,31 @@ impl<'a> Seeker<'a> {
         let (machine, vm) = (self.offer.named.as_ref()?, &self.offer.vm);
         let matches = |found: &&Reservation| self.differences(found, vm).is_empty();
         // The VMs in use may be this job's own, so it can keep as many as it has.
-        let named = self.named().filter(matches).map(|r| r.prepaid(r.free.max(machines_now)));
+        let named = self
+            .named()
+            .filter(matches)
+            .map(|r| r.prepaid(r.free.max(machines_now)));
         let aimed_at = |found: &&Reservation| vm.zones == [found.zone.clone()] && found.free > 0;
-        let automatic =
-            || self.reservations.iter().filter(aimed_at).find(matches).map(|r| r.prepaid(r.free));
-        named.or_else(automatic).map(|prepaid| machine.reserved(prepaid))
+        let automatic = || {
+            self.reservations
+                .iter()
+                .filter(aimed_at)
+                .find(matches)
+                .map(|r| r.prepaid(r.free))
+        };
+        named
+            .or_else(automatic)
+            .map(|prepaid| machine.reserved(prepaid))
     }
 
     /// The reserved machine, or why the job cannot be moved onto it.
     fn move_to(&self, target: &Reservation, choices: &Choices) -> Result<Machine, String> {
         let (offer, own, wishes) = (self.offer, &self.offer.vm, self.wishes);
-        let name = target.vm.machine.get().ok_or("it is not for one machine type")?;
+        let name = target
+            .vm
+            .machine
+            .get()
+            .ok_or("it is not for one machine type")?;
         let machine = offer.find(&name).ok_or_else(|| offer.prices.lacks(&name))?;
         let is_same_type = own.machine.get() == Some(name);
         let has_gpus = |vm: &Vm, machine: Option<&Machine>| {
@@ -138,21 +173,38 @@ impl<'a> Seeker<'a> {
                 has_gpus(&target.vm, Some(&machine)) && !has_gpus(own, offer.named.as_ref()),
                 "it holds GPUs that this job does not use",
             ),
-            (own.affinity == Affinity::None, "the job says NO_RESERVATION"),
-            (self.region.is_none(), "the job's region is not known; --region gives it"),
+            (
+                own.affinity == Affinity::None,
+                "the job says NO_RESERVATION",
+            ),
+            (
+                self.region.is_none(),
+                "the job's region is not known; --region gives it",
+            ),
             (target.ends, "it is due to be deleted"),
             (
                 own.has_existing_disk && own.zones.is_empty(),
                 "the zone of the job's disk is not known",
             ),
-            (self.is_frozen, "the job's VM or zone is decided outside this file"),
-            (!is_same_type && own.stays.is_some(), "the job's machine type has to stay"),
+            (
+                self.is_frozen,
+                "the job's VM or zone is decided outside this file",
+            ),
+            (
+                !is_same_type && own.stays.is_some(),
+                "the job's machine type has to stay",
+            ),
             (
                 !wishes.accept(&machine.name, &machine.family),
                 "--machine or --families rules it out",
             ),
             (
-                machine.arch != offer.named.as_ref().map(|named| named.arch).unwrap_or_default(),
+                machine.arch
+                    != offer
+                        .named
+                        .as_ref()
+                        .map(|named| named.arch)
+                        .unwrap_or_default(),
                 "it has another architecture",
             ),
             (
@@ -169,7 +221,10 @@ impl<'a> Seeker<'a> {
         }
         let moved = Vm {
             machine: target.vm.machine.clone(),
-            min_cpu_platform: own.min_cpu_platform.clone().or(target.vm.min_cpu_platform.clone()),
+            min_cpu_platform: own
+                .min_cpu_platform
+                .clone()
+                .or(target.vm.min_cpu_platform.clone()),
             affinity: if target.must_be_named {
                 Affinity::Named(target.name.clone())
             } else {
@@ -178,7 +233,12 @@ impl<'a> Seeker<'a> {
             ..own.clone()
         };
         let obstacle = || offer.obstacle(&machine).filter(|_| !is_same_type);
-        match self.differences(target, &moved).into_iter().next().or_else(obstacle) {
+        match self
+            .differences(target, &moved)
+            .into_iter()
+            .next()
+            .or_else(obstacle)
+        {
             Some(why) => Err(why),
             None => Ok(machine.reserved(target.prepaid(target.free))),
         }
@@ -187,12 +247,18 @@ impl<'a> Seeker<'a> {
     /// What keeps the job from the reservation that it names.
     pub(super) fn check(&self, machines_now: u32) -> Vec<Finding> {
         let vm = &self.offer.vm;
-        let Affinity::Named(path) = &vm.affinity else { return Vec::new() };
+        let Affinity::Named(path) = &vm.affinity else {
+            return Vec::new();
+        };
         let mismatch = |is_certain, why: String, fix| {
             let message = format!("the job cannot use reservation {path}: {why}");
-            Finding::refusal("reservation-mismatch", is_certain && !vm.is_partly_hidden, message)
-                .at(self.line)
-                .fix(fix)
+            Finding::refusal(
+                "reservation-mismatch",
+                is_certain && !vm.is_partly_hidden,
+                message,
+            )
+            .at(self.line)
+            .fix(fix)
         };
         let Some(target) = self.named() else {
             let message =
@@ -202,7 +268,9 @@ impl<'a> Seeker<'a> {
                 .then(|| mismatch(false, SPOT.into(), "use STANDARD provisioning"));
             return is_spot
                 .into_iter()
-                .chain([Finding::note("reservation-unknown", message).at(self.line).fix(fix)])
+                .chain([Finding::note("reservation-unknown", message)
+                    .at(self.line)
+                    .fix(fix)])
                 .collect();
         };
         let differences = self.differences(target, vm).into_iter();
@@ -210,7 +278,10 @@ impl<'a> Seeker<'a> {
             .map(|why| mismatch(true, why, "make the two equal, or name no reservation"))
             .collect();
         if target.free < machines_now {
-            let why = format!("it has {} free, and the job takes {machines_now} VMs", target.free);
+            let why = format!(
+                "it has {} free, and the job takes {machines_now} VMs",
+                target.free
+            );
             findings.push(mismatch(
                 target.free == 0 && !self.was_submitted,
                 why,
@@ -228,22 +299,38 @@ impl<'a> Seeker<'a> {
         ) -> Option<String> {
             let shown = |value: &Option<T>| value.as_ref().map_or("none".into(), T::to_string);
             (reserved != own).then(|| {
-                format!("its {what} is {}, and the job's is {}", shown(&reserved), shown(&own))
+                format!(
+                    "its {what} is {}, and the job's is {}",
+                    shown(&reserved),
+                    shown(&own)
+                )
             })
         }
         // A job leaves out what comes with its type, and a reservation lists it.
-        let shape = target.vm.machine.get().and_then(|name| self.offer.find(&name));
+        let shape = target
+            .vm
+            .machine
+            .get()
+            .and_then(|name| self.offer.find(&name));
         let attaches_gpus = shape.as_ref().is_none_or(|shape| shape.gpu_type.is_none());
         let attaches_ssds = shape.as_ref().is_none_or(|shape| shape.local_ssd_gib == 0);
         let interface = |vm: &Vm| Some(if vm.ssds_use_scsi { "SCSI" } else { "NVME" });
         let (zone, is_named) = (&target.zone, matches!(vm.affinity, Affinity::Named(_)));
-        let is_reachable = self.region.is_none_or(|region| region == Cloud::region_of(zone))
+        let is_reachable = self
+            .region
+            .is_none_or(|region| region == Cloud::region_of(zone))
             && (vm.zones.is_empty() || vm.zones.contains(zone));
         let flaws = [
-            (!is_reachable, format!("it is in {zone}, where the job may not run")),
+            (
+                !is_reachable,
+                format!("it is in {zone}, where the job may not run"),
+            ),
             (!target.is_ready, "it is not READY".into()),
             (vm.tariff == Tariff::Spot, SPOT.into()),
-            (is_named && !target.must_be_named, "it is automatic, and so must not be named".into()),
+            (
+                is_named && !target.must_be_named,
+                "it is automatic, and so must not be named".into(),
+            ),
             (
                 !is_named && (target.must_be_named || vm.affinity == Affinity::None),
                 "the job does not ask for it".into(),
@@ -263,8 +350,12 @@ impl<'a> Seeker<'a> {
                 vm.min_cpu_platform.as_ref(),
             ),
             compare("GPU", reserved.gpus.as_ref(), vm.gpus.as_ref()).filter(|_| attaches_gpus),
-            compare("number of local SSDs", Some(reserved.local_ssds), Some(vm.local_ssds))
-                .filter(|_| attaches_ssds),
+            compare(
+                "number of local SSDs",
+                Some(reserved.local_ssds),
+                Some(vm.local_ssds),
+            )
+            .filter(|_| attaches_ssds),
             compare("local SSD interface", interface(reserved), interface(vm))
                 .filter(|_| vm.local_ssds.min(reserved.local_ssds) > 0),
             compare("project", target.owner.as_deref(), self.project)
@@ -273,7 +364,12 @@ impl<'a> Seeker<'a> {
         unequal
             .into_iter()
             .flatten()
-            .chain(flaws.into_iter().filter(|(applies, _)| *applies).map(|(_, why)| why))
+            .chain(
+                flaws
+                    .into_iter()
+                    .filter(|(applies, _)| *applies)
+                    .map(|(_, why)| why),
+            )
             .collect()
     }
 }

@@ -12,14 +12,18 @@ use crate::{
 };
 
 const PREFIX: &str = "#$";
-const SHORTCUTS: [(&str, &str); 3] =
-    [("mf", "mem_free"), ("vf", "virtual_free"), ("mfree", "m_mem_free")];
+const SHORTCUTS: [(&str, &str); 3] = [
+    ("mf", "mem_free"),
+    ("vf", "virtual_free"),
+    ("mfree", "m_mem_free"),
+];
 /// No program starts in less.
 const IMPLAUSIBLE: Bytes = Bytes::mib(1);
 
 pub(super) fn occur_in(text: &str) -> bool {
     numbered(text).any(|(_, line)| {
-        line.strip_prefix(PREFIX).is_some_and(|rest| rest.trim_start().starts_with('-'))
+        line.strip_prefix(PREFIX)
+            .is_some_and(|rest| rest.trim_start().starts_with('-'))
     })
 }
 
@@ -27,24 +31,37 @@ pub(super) fn read(text: &str) -> Directives {
     let (mut directives, first_command) = (Directives::default(), first_command(text));
     for (number, line) in numbered(text) {
         if line.starts_with(PREFIX) {
-            directives.last_in_header =
-                (number < first_command).then_some(number).or(directives.last_in_header);
+            directives.last_in_header = (number < first_command)
+                .then_some(number)
+                .or(directives.last_in_header);
             take_options(&words(number, line, PREFIX.len(), false), &mut directives);
         } else if line.trim_start().starts_with("#$ -") {
-            let fault =
-                Finding::warning("directive-ignored", "qsub ignores a directive that is indented");
+            let fault = Finding::warning(
+                "directive-ignored",
+                "qsub ignores a directive that is indented",
+            );
             directives.report(fault.at(number).fix("start the line with #$"));
         }
     }
-    let winners =
-        memory_resources().chain(["slots"]).filter_map(|name| Some((name, directives.get(name)?)));
+    let winners = memory_resources()
+        .chain(["slots"])
+        .filter_map(|name| Some((name, directives.get(name)?)));
     let faults = winners
         .flat_map(|(name, value)| [misspelt(name, value), buried(name, value, first_command)]);
     let faults: Vec<_> = faults.flatten().collect();
     directives.faults.extend(faults);
-    if text.starts_with("#!") && text.split('\n').next().is_some_and(|line| line.ends_with('\r')) {
+    if text.starts_with("#!")
+        && text
+            .split('\n')
+            .next()
+            .is_some_and(|line| line.ends_with('\r'))
+    {
         let message = "qsub takes Windows line ends, and the shell will not";
-        directives.report(Finding::warning("line-ends", message).at(1).fix("run dos2unix on it"));
+        directives.report(
+            Finding::warning("line-ends", message)
+                .at(1)
+                .fix("run dos2unix on it"),
+        );
     }
     directives
 }
@@ -65,18 +82,28 @@ fn take_options(words: &[Written], directives: &mut Directives) {
             "-clear" => values.clear(),
             "-v" => {
                 let variables = words.next().map(Written::pairs).unwrap_or_default();
-                values.extend(variables.into_iter().filter(|(name, _)| name == Workload::VARIABLE));
+                values.extend(
+                    variables
+                        .into_iter()
+                        .filter(|(name, _)| name == Workload::VARIABLE),
+                );
             }
             "-l" => {
-                let resources =
-                    words.next().filter(|_| !is_soft).map(Written::pairs).unwrap_or_default();
+                let resources = words
+                    .next()
+                    .filter(|_| !is_soft)
+                    .map(Written::pairs)
+                    .unwrap_or_default();
                 values.extend(resources.into_iter().filter_map(|(name, value)| {
                     let name = SHORTCUTS
                         .iter()
                         .find(|(short, _)| *short == name)
                         .map_or(&*name, |(_, long)| long);
                     Some((
-                        memory_resources().chain(["h_rt"]).find(|known| *known == name)?.to_owned(),
+                        memory_resources()
+                            .chain(["h_rt"])
+                            .find(|known| *known == name)?
+                            .to_owned(),
                         value,
                     ))
                 }));
@@ -104,7 +131,11 @@ pub(super) fn slot_range(text: &str) -> Option<RangeInclusive<u32>> {
     let ranges = text.split(',').map(|item| {
         let (low, high) = item.split_once('-').unwrap_or((item, item));
         let end = |text: &str, open| {
-            if text.is_empty() && item.len() > 1 { Some(open) } else { text.parse().ok() }
+            if text.is_empty() && item.len() > 1 {
+                Some(open)
+            } else {
+                text.parse().ok()
+            }
         };
         let (low, high) = (end(low, 1)?, end(high, u32::MAX)?);
         Some((low.min(high), low.max(high))).filter(|&(low, _)| low > 0)
@@ -123,8 +154,11 @@ fn misspelt(name: &str, value: &Written) -> Option<Finding> {
                 Finding::error("bad-directive", message).fix("write a number, such as 6")
             })?
         }
-        None => Finding::error("bad-directive", format!("Grid Engine refuses {name}={text}"))
-            .fix("end the size with one of K, M, G and T, as in 8G"),
+        None => Finding::error(
+            "bad-directive",
+            format!("Grid Engine refuses {name}={text}"),
+        )
+        .fix("end the size with one of K, M, G and T, as in 8G"),
         Some(size) if size < IMPLAUSIBLE => {
             Finding::warning("unit-mistake", format!("{name}={text} is {} bytes", size.0))
                 .fix("end the size with M or G")
@@ -132,8 +166,11 @@ fn misspelt(name: &str, value: &Written) -> Option<Finding> {
         Some(size)
             if text.starts_with('0') && text[1..].starts_with(|c: char| c.is_ascii_digit()) =>
         {
-            Finding::warning("unit-mistake", format!("{name}={text} is octal, and so {size}"))
-                .fix("drop the leading zero")
+            Finding::warning(
+                "unit-mistake",
+                format!("{name}={text} is octal, and so {size}"),
+            )
+            .fix("drop the leading zero")
         }
         Some(size) if text.ends_with(['m', 'g', 't']) => Finding::note(
             "unit-mistake",

@@ -67,39 +67,59 @@ impl Platform for GridEngine {
 }
 
 fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
-    let (directives, body) =
-        (directives::read(file.document.text()), Body::read(file.document.text()));
+    let (directives, body) = (
+        directives::read(file.document.text()),
+        Body::read(file.document.text()),
+    );
     let (line, mut assumptions) = (directives.last_in_header.unwrap_or(1), Vec::new());
-    let environment = directives.get("pe").map(|name| site.environment(&name.text));
-    let range = directives.get("slots").map(|slots| slots.setting(directives::slot_range));
-    let range = range.unwrap_or(Setting { value: Value::Default(1..=1), line });
-    let spread =
-        match (environment.as_ref().map(|known| known.as_ref().map(|own| own.spread)), range.get())
+    let environment = directives
+        .get("pe")
+        .map(|name| site.environment(&name.text));
+    let range = directives
+        .get("slots")
+        .map(|slots| slots.setting(directives::slot_range));
+    let range = range.unwrap_or(Setting {
+        value: Value::Default(1..=1),
+        line,
+    });
+    let spread = match (
+        environment
+            .as_ref()
+            .map(|known| known.as_ref().map(|own| own.spread)),
+        range.get(),
+    ) {
+        (None, _) => Spread::OneHost,
+        (Some(Some(Spread::Anywhere { at_least })), Some(range))
+            if at_least > 1 && at_least >= *range.end() =>
         {
-            (None, _) => Spread::OneHost,
-            (Some(Some(Spread::Anywhere { at_least })), Some(range))
-                if at_least > 1 && at_least >= *range.end() =>
-            {
-                Spread::OneHost
-            }
-            (Some(Some(spread)), _) => spread,
-            (Some(None), _)
-                if !body.uses_mpi
-                    && matches!(wishes.consumable, Some(Consumable::Yes | Consumable::No)) =>
-            {
-                let message = "--consumable is taken to mean that all the slots are on one host";
-                assumptions.push(
-                    Finding::note("one-host-assumed", message)
-                        .fix("give `qconf -sp NAME` as --context"),
-                );
-                Spread::OneHost
-            }
-            (Some(None), _) => Spread::Unknown,
-        };
-    let sums_resident = environment.flatten().is_some_and(|own| own.is_son_of_grid_engine)
+            Spread::OneHost
+        }
+        (Some(Some(spread)), _) => spread,
+        (Some(None), _)
+            if !body.uses_mpi
+                && matches!(wishes.consumable, Some(Consumable::Yes | Consumable::No)) =>
+        {
+            let message = "--consumable is taken to mean that all the slots are on one host";
+            assumptions.push(
+                Finding::note("one-host-assumed", message)
+                    .fix("give `qconf -sp NAME` as --context"),
+            );
+            Spread::OneHost
+        }
+        (Some(None), _) => Spread::Unknown,
+    };
+    let sums_resident = environment
+        .flatten()
+        .is_some_and(|own| own.is_son_of_grid_engine)
         || site.is_son_of_grid_engine();
-    let amounts =
-        amounts(&directives, site, wishes, Measure::AddressSpace { is_summed: !sums_resident });
+    let amounts = amounts(
+        &directives,
+        site,
+        wishes,
+        Measure::AddressSpace {
+            is_summed: !sums_resident,
+        },
+    );
     let memory = amounts.iter().map(|amount| Target {
         name: amount.name.clone(),
         new: Ok(format!("#$ -l {}=", amount.name)),
@@ -148,22 +168,43 @@ fn amounts(
     let written = RESOURCES.into_iter().filter_map(|(name, kind)| {
         Some((name, kind, directives.get(name)?.setting(grid_engine_size)))
     });
-    let unwritten = || RESOURCES.into_iter().filter(|(name, _)| directives.get(name).is_none());
-    let defaults =
-        unwritten().filter(|(_, kind)| *kind != Kind::Reservation).filter_map(|(name, kind)| {
-            let size = site.complex(name)?.default.filter(|&size| size > Bytes(0))?;
-            Some((name, kind, Setting { value: Value::Default(size), line }))
+    let unwritten = || {
+        RESOURCES
+            .into_iter()
+            .filter(|(name, _)| directives.get(name).is_none())
+    };
+    let defaults = unwritten()
+        .filter(|(_, kind)| *kind != Kind::Reservation)
+        .filter_map(|(name, kind)| {
+            let size = site
+                .complex(name)?
+                .default
+                .filter(|&size| size > Bytes(0))?;
+            Some((
+                name,
+                kind,
+                Setting {
+                    value: Value::Default(size),
+                    line,
+                },
+            ))
         });
     let mut found: Vec<_> = written.chain(defaults).collect();
     if found.is_empty() {
-        let is_booked =
-            |name| site.complex(name).is_some_and(|own| own.consumable != Consumable::No);
-        let (name, kind) = unwritten().find(|(name, _)| is_booked(name)).unwrap_or(RESOURCES[0]);
+        let is_booked = |name| {
+            site.complex(name)
+                .is_some_and(|own| own.consumable != Consumable::No)
+        };
+        let (name, kind) = unwritten()
+            .find(|(name, _)| is_booked(name))
+            .unwrap_or(RESOURCES[0]);
         found.push((name, kind, Setting::unset(line)));
     }
     let amount = |(index, (name, kind, value)): (usize, (&str, Kind, _))| {
-        let (stated, configured) =
-            (wishes.consumable, site.complex(name).map(|own| own.consumable));
+        let (stated, configured) = (
+            wishes.consumable,
+            site.complex(name).map(|own| own.consumable),
+        );
         let consumable = match (index, name) {
             (0, _) => stated.or(configured),
             // It is seldom booked, and its limit is then not multiplied.
@@ -178,10 +219,21 @@ fn amounts(
             (None, Booked::PerJob) if name == "h_vmem" => Per::Job,
             (None, _) => Per::Unknown,
         };
-        let measure = if kind == Kind::AddressLimit { address_space } else { Measure::SummedRss };
-        let is_booked =
-            consumable.map(|own| own != Consumable::No).or((per == Per::Job).then_some(true));
-        Amount { name: name.into(), value, per, measure, is_booked }
+        let measure = if kind == Kind::AddressLimit {
+            address_space
+        } else {
+            Measure::SummedRss
+        };
+        let is_booked = consumable
+            .map(|own| own != Consumable::No)
+            .or((per == Per::Job).then_some(true));
+        Amount {
+            name: name.into(),
+            value,
+            per,
+            measure,
+            is_booked,
+        }
     };
     found.into_iter().enumerate().map(amount).collect()
 }

@@ -61,10 +61,14 @@ impl Site {
             let hosts = ask("qconf", &["-sel"]);
             texts.push(ask_for_each("-se", &hosts));
         }
-        let mut site = Self { may_ask, ..Self::default() };
+        let mut site = Self {
+            may_ask,
+            ..Self::default()
+        };
         let mut hosts = BTreeMap::new();
         for text in &texts {
-            site.complexes.extend(numbered(text).filter_map(|(_, line)| complex(line)));
+            site.complexes
+                .extend(numbered(text).filter_map(|(_, line)| complex(line)));
             site.environments.extend(environments(text));
             for host in listed_hosts(text) {
                 hosts.entry(host.name.clone()).or_insert(host);
@@ -72,9 +76,13 @@ impl Site {
             hosts.extend(described_hosts(text).map(|host| (host.name.clone(), host)));
         }
         if may_ask && site.complexes.is_empty() {
-            site.complexes.extend(ask("qconf", &["-sc"]).lines().filter_map(complex));
+            site.complexes
+                .extend(ask("qconf", &["-sc"]).lines().filter_map(complex));
         }
-        Self { hosts: hosts.into_values().collect(), ..site }
+        Self {
+            hosts: hosts.into_values().collect(),
+            ..site
+        }
     }
 
     pub(super) fn complex(&self, name: &str) -> Option<Complex> {
@@ -84,12 +92,21 @@ impl Site {
     /// A name with a wildcard may match several, and so is not known.
     pub(super) fn environment(&self, name: &str) -> Option<Environment> {
         let may_ask = self.may_ask && name.starts_with(char::is_alphanumeric);
-        let asked = || environments(&ask("qconf", &["-sp", name])).pop().map(|(_, found)| found);
-        self.environments.get(name).cloned().or_else(|| may_ask.then(asked)?)
+        let asked = || {
+            environments(&ask("qconf", &["-sp", name]))
+                .pop()
+                .map(|(_, found)| found)
+        };
+        self.environments
+            .get(name)
+            .cloned()
+            .or_else(|| may_ask.then(asked)?)
     }
 
     pub(super) fn is_son_of_grid_engine(&self) -> bool {
-        self.environments.values().any(|own| own.is_son_of_grid_engine)
+        self.environments
+            .values()
+            .any(|own| own.is_son_of_grid_engine)
             || (self.may_ask
                 && self.environments.is_empty()
                 && ask("qconf", &["-help"]).starts_with("SGE 8.1."))
@@ -98,12 +115,22 @@ impl Site {
 
 /// The resources and every parallel environment, as `qconf` on the PATH gives them.
 pub(crate) fn all_settings() -> Vec<String> {
-    vec![ask("qconf", &["-sc"]), ask_for_each("-sp", &ask("qconf", &["-spl"]))]
+    vec![
+        ask("qconf", &["-sc"]),
+        ask_for_each("-sp", &ask("qconf", &["-spl"])),
+    ]
 }
 
 fn ask_for_each(option: &str, names: &str) -> String {
-    let arguments: Vec<_> = names.split_whitespace().flat_map(|name| [option, name]).collect();
-    if arguments.is_empty() { String::new() } else { ask("qconf", &arguments) }
+    let arguments: Vec<_> = names
+        .split_whitespace()
+        .flat_map(|name| [option, name])
+        .collect();
+    if arguments.is_empty() {
+        String::new()
+    } else {
+        ask("qconf", &arguments)
+    }
 }
 
 fn complex(line: &str) -> Option<(String, Complex)> {
@@ -118,8 +145,15 @@ fn complex(line: &str) -> Option<(String, Complex)> {
         "NO" => Consumable::No,
         _ => return None,
     };
-    (kind.eq_ignore_ascii_case("MEMORY") && !name.starts_with('#'))
-        .then(|| (name.into(), Complex { consumable, default: grid_engine_size(default) }))
+    (kind.eq_ignore_ascii_case("MEMORY") && !name.starts_with('#')).then(|| {
+        (
+            name.into(),
+            Complex {
+                consumable,
+                default: grid_engine_size(default),
+            },
+        )
+    })
 }
 
 /// The `key value` listings that each start with `first_key`.
@@ -144,32 +178,48 @@ fn environments(text: &str) -> Vec<(String, Environment)> {
     let read = |listing: BTreeMap<String, String>| {
         let spread = match &**listing.get("allocation_rule")? {
             "$pe_slots" => Spread::OneHost,
-            rule => Spread::Anywhere { at_least: rule.parse().unwrap_or(1).max(1) },
+            rule => Spread::Anywhere {
+                at_least: rule.parse().unwrap_or(1).max(1),
+            },
         };
         // No other make has this key.
         let is_son_of_grid_engine = listing.contains_key("qsort_args");
-        Some((listing.get("pe_name")?.clone(), Environment { spread, is_son_of_grid_engine }))
+        Some((
+            listing.get("pe_name")?.clone(),
+            Environment {
+                spread,
+                is_son_of_grid_engine,
+            },
+        ))
     };
-    listings(text, "pe_name").into_iter().filter_map(read).collect()
+    listings(text, "pe_name")
+        .into_iter()
+        .filter_map(read)
+        .collect()
 }
 
 /// From `qconf -se`.
 fn described_hosts(text: &str) -> impl Iterator<Item = Host> {
-    listings(text, "hostname").into_iter().filter_map(|listing| {
-        let values = |key: &str| -> BTreeMap<String, Bytes> {
-            let items = listing.get(key).into_iter().flat_map(|list| list.split([',', ' ']));
-            let pairs = items.filter_map(|item| item.split_once('='));
-            pairs
-                .filter_map(|(name, value)| Some((name.into(), grid_engine_size(value)?)))
-                .collect()
-        };
-        Some(Host {
-            name: listing.get("hostname")?.clone(),
-            cpus: listing.get("processors")?.parse().ok()?,
-            memory: *values("load_values").get("mem_total")?,
-            capacities: values("complex_values"),
+    listings(text, "hostname")
+        .into_iter()
+        .filter_map(|listing| {
+            let values = |key: &str| -> BTreeMap<String, Bytes> {
+                let items = listing
+                    .get(key)
+                    .into_iter()
+                    .flat_map(|list| list.split([',', ' ']));
+                let pairs = items.filter_map(|item| item.split_once('='));
+                pairs
+                    .filter_map(|(name, value)| Some((name.into(), grid_engine_size(value)?)))
+                    .collect()
+            };
+            Some(Host {
+                name: listing.get("hostname")?.clone(),
+                cpus: listing.get("processors")?.parse().ok()?,
+                memory: *values("load_values").get("mem_total")?,
+                capacities: values("complex_values"),
+            })
         })
-    })
 }
 
 /// From `qhost`. What its `-F` shows is what is left at the moment, and so no capacity.

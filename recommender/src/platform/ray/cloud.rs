@@ -26,7 +26,11 @@ pub(super) struct Host {
 }
 
 pub(super) fn machine_key(cloud: Option<Cloud>) -> &'static str {
-    if cloud == Some(Cloud::Aws) { "InstanceType" } else { "machineType" }
+    if cloud == Some(Cloud::Aws) {
+        "InstanceType"
+    } else {
+        "machineType"
+    }
 }
 
 impl Host {
@@ -47,7 +51,9 @@ impl Host {
             unknown("the node type names no machine type, as a TPU or a template does not");
         match cluster.cloud {
             None => {
-                return Ok(unknown("the catalog has machines only for the providers gcp and aws"));
+                return Ok(unknown(
+                    "the catalog has machines only for the providers gcp and aws",
+                ));
             }
             Some(cloud) if !config.at(machine_key(Some(cloud)))?.is_set() => {}
             Some(Cloud::Gcp) => host.on_gcp(config, cluster, situation)?,
@@ -89,7 +95,10 @@ impl Host {
             let current = named
                 .as_ref()
                 .map(|named| alone_on(named, offer.may_stay(named, situation.wishes)));
-            Ok(Market { current, ..offer.market(situation.wishes, |choices| choices)? })
+            Ok(Market {
+                current,
+                ..offer.market(situation.wishes, |choices| choices)?
+            })
         });
         self.hosting = market.map_or_else(|other| other, Hosting::from);
         Ok(())
@@ -104,7 +113,11 @@ impl Host {
         self.machine = config.at("InstanceType")?.name()?;
         let (wishes, line) = (situation.wishes, self.machine.line);
         let is_spot = config.peek("InstanceMarketOptions.MarketType").text() == Some("spot");
-        let tariff = if is_spot { Tariff::Spot } else { Tariff::OnDemand };
+        let tariff = if is_spot {
+            Tariff::Spot
+        } else {
+            Tariff::OnDemand
+        };
         let prices = situation.prices(
             Cloud::Aws,
             cluster.place.as_ref(),
@@ -116,7 +129,9 @@ impl Host {
             let reason = self
                 .machine
                 .get()
-                .map_or("the instance type is a placeholder".into(), |name| prices.lacks(&name));
+                .map_or("the instance type is a placeholder".into(), |name| {
+                    prices.lacks(&name)
+                });
             self.hosting = Hosting::unknown(line, reason);
             return Ok(());
         };
@@ -134,10 +149,15 @@ impl Host {
         // More GPUs would be paid for, and would change what the node's tasks can take.
         let choices = |families: &Families| {
             let mut choices = needs.choices(&prices, families);
-            choices.machines.retain(|machine| machine.gpu_count == now.gpu_count);
+            choices
+                .machines
+                .retain(|machine| machine.gpu_count == now.gpu_count);
             choices
         };
-        let current = Some(alone_on(now, wishes.accept(&now.name, &now.family) || tied.is_some()));
+        let current = Some(alone_on(
+            now,
+            wishes.accept(&now.name, &now.family) || tied.is_some(),
+        ));
         let only = |machine, restriction| Market {
             restriction,
             ..Market::new(Cloud::Aws, None, Choices::among(vec![machine]))
@@ -146,9 +166,12 @@ impl Host {
             (Some(name), _) => {
                 let loss = |machine: &Machine| match tied.filter(|_| machine.name != now.name) {
                     Some(key) => Some(format!("{key} is tied to the present type")),
-                    None => Needs { local_ssd_gib: 0, ..needs.clone() }
-                        .loss_on(machine)
-                        .map(String::from),
+                    None => Needs {
+                        local_ssd_gib: 0,
+                        ..needs.clone()
+                    }
+                    .loss_on(machine)
+                    .map(String::from),
                 };
                 let machine = prices.find(name).ok_or_else(|| prices.lacks(name));
                 let machine = machine.and_then(|machine| loss(&machine).map_or(Ok(machine), Err));
@@ -156,9 +179,10 @@ impl Host {
                     .map(|machine| only(machine, "--machine allows no other".into()))
                     .map_err(|why| Hosting::refused(name, &why))
             }
-            (None, Some(key)) => {
-                Ok(only(now.clone(), format!("{key} is tied to the present type")))
-            }
+            (None, Some(key)) => Ok(only(
+                now.clone(),
+                format!("{key} is tied to the present type"),
+            )),
             (None, None) => Ok(Market {
                 wider: Vec::from_iter(Wider::any_family(&wishes.families, choices)),
                 ..Market::new(Cloud::Aws, None, choices(&wishes.families))
@@ -167,7 +191,14 @@ impl Host {
         let local_ssd_gib = now.local_ssd_gib;
         self.hosting = market.map_or_else(
             |refused| refused,
-            |market| Market { current, local_ssd_gib, ..market }.into(),
+            |market| {
+                Market {
+                    current,
+                    local_ssd_gib,
+                    ..market
+                }
+                .into()
+            },
         );
         Ok(())
     }
@@ -176,6 +207,9 @@ impl Host {
 fn alone_on(machine: &Machine, may_stay: bool) -> Current {
     Current {
         may_stay,
-        ..Current::settled(Layout { machine: machine.clone(), tasks_per_machine: 1 })
+        ..Current::settled(Layout {
+            machine: machine.clone(),
+            tasks_per_machine: 1,
+        })
     }
 }

@@ -49,7 +49,11 @@ impl Entry<'_> {
     pub(super) fn start_command(&self) -> Option<(Path, String, bool)> {
         self.start_commands.items().iter().find_map(|command| {
             let words = RAY_START.captures(command.text()?)?[1].to_owned();
-            Some((command.path.clone(), words, command.text()?.contains(Workload::VARIABLE)))
+            Some((
+                command.path.clone(),
+                words,
+                command.text()?.contains(Workload::VARIABLE),
+            ))
         })
     }
 
@@ -57,7 +61,9 @@ impl Entry<'_> {
     pub(super) fn start_flag(&self, name: &str) -> Setting<u64> {
         let in_command = |command: &Field<'_>| {
             let (_, options) = command.text()?.split_once("ray start")?;
-            let number = START_FLAG.captures_iter(options).find(|found| &found[1] == name)?[2]
+            let number = START_FLAG
+                .captures_iter(options)
+                .find(|found| &found[1] == name)?[2]
                 .replace('_', "")
                 .parse();
             Some(Setting {
@@ -65,21 +71,36 @@ impl Entry<'_> {
                 line: command.line,
             })
         };
-        self.start_commands.items().iter().find_map(in_command).unwrap_or(Setting::unset(self.line))
+        self.start_commands
+            .items()
+            .iter()
+            .find_map(in_command)
+            .unwrap_or(Setting::unset(self.line))
     }
 }
 
 impl<'a> Cluster<'a> {
     pub(super) fn read(root: &Field<'a>) -> Result<Self, Problem> {
-        let (provider, types, head) =
-            (root.at("provider")?, root.at("available_node_types")?, root.at("head_node_type")?);
-        let cloud = match provider.at("type")?.text().map(str::to_lowercase).as_deref() {
+        let (provider, types, head) = (
+            root.at("provider")?,
+            root.at("available_node_types")?,
+            root.at("head_node_type")?,
+        );
+        let cloud = match provider
+            .at("type")?
+            .text()
+            .map(str::to_lowercase)
+            .as_deref()
+        {
             Some("gcp") => Some(Cloud::Gcp),
             Some("aws") => Some(Cloud::Aws),
             _ => None,
         };
-        let default_head =
-            if cloud == Some(Cloud::Gcp) { "ray_head_default" } else { "ray.head.default" };
+        let default_head = if cloud == Some(Cloud::Gcp) {
+            "ray_head_default"
+        } else {
+            "ray.head.default"
+        };
         let head_name = head.text().unwrap_or(default_head);
         let entry = |name, owner: &Field<'a>, config, resources, is_head| {
             let role = if is_head { "head" } else { "worker" };
@@ -90,11 +111,16 @@ impl<'a> Cluster<'a> {
             ];
             let sets_size = |option: &Field<'_>| {
                 option.text().is_some_and(|text| {
-                    ["--memory", "--cpus", "--shm-size"].iter().any(|flag| text.contains(flag))
+                    ["--memory", "--cpus", "--shm-size"]
+                        .iter()
+                        .any(|flag| text.contains(flag))
                 })
             };
-            let docker_limit =
-                options.iter().flat_map(Field::items).find(sets_size).map(|option| option.line);
+            let docker_limit = options
+                .iter()
+                .flat_map(Field::items)
+                .find(sets_size)
+                .map(|option| option.line);
             let start_commands = root.peek(&format!("{role}_start_ray_commands"));
             Entry {
                 name,
@@ -151,16 +177,19 @@ impl<'a> Cluster<'a> {
             let message =
                 format!("the node types' min_workers add up to {least}, more than max_workers");
             faults.push(
-                Finding::error("illegal-shape", message).at(most.line).fix("raise max_workers"),
+                Finding::error("illegal-shape", message)
+                    .at(most.line)
+                    .fix("raise max_workers"),
             );
         }
         let (region, zones) = (provider.at("region")?, provider.at("availability_zone")?);
         Ok(Self {
             name: root.at("cluster_name")?.literal(),
             cloud,
-            place: region
-                .literal()
-                .map(|name| Place { region: name.to_lowercase(), line: region.line }),
+            place: region.literal().map(|name| Place {
+                region: name.to_lowercase(),
+                line: region.line,
+            }),
             zones: Vec::from_iter(zones.text().map(String::from)),
             node_types,
             max_workers: most.whole_number().unwrap_or(0),

@@ -41,16 +41,27 @@ impl NodeType {
         cluster: &Cluster<'_>,
         situation: Situation<'_>,
     ) -> Result<Self, Problem> {
-        let Host { machine, hosting, now, gpus, assumptions, mut faults } =
-            Host::read(&entry.config, cluster, situation)?;
+        let Host {
+            machine,
+            hosting,
+            now,
+            gpus,
+            assumptions,
+            mut faults,
+        } = Host::read(&entry.config, cluster, situation)?;
         let declared = Declared::read(entry);
         faults.extend(declared.check(now.as_ref(), gpus));
-        if cluster.node_types.first().is_some_and(|first| first.name == entry.name) {
+        if cluster
+            .node_types
+            .first()
+            .is_some_and(|first| first.name == entry.name)
+        {
             faults.extend(cluster.faults.iter().cloned());
         }
         let is_large = entry.is_head && cluster.max_workers >= LARGE_CLUSTER;
-        if let Some(small) =
-            now.as_ref().filter(|machine| is_large && machine.memory() < SMALL_HEAD)
+        if let Some(small) = now
+            .as_ref()
+            .filter(|machine| is_large && machine.memory() < SMALL_HEAD)
         {
             let message = format!(
                 "{} has {} for the head of up to {} workers, and a cluster dies with its head",
@@ -66,7 +77,11 @@ impl NodeType {
         }
         let slots = now.as_ref().map_or(0, |machine| declared.slots(machine));
         let store = &declared.object_store;
-        let floor = |size, settings: &str, line| Floor { size, settings: settings.into(), line };
+        let floor = |size, settings: &str, line| Floor {
+            size,
+            settings: settings.into(),
+            line,
+        };
         let floors = [
             (store.value != Value::Unset)
                 .then(|| floor(store.get(), "the object store", store.line)),
@@ -75,7 +90,11 @@ impl NodeType {
         let request = Request {
             unit: entry.name.into(),
             aliases: Vec::new(),
-            workload: Some(format!("{}/{}", cluster.name.unwrap_or("default"), entry.name)),
+            workload: Some(format!(
+                "{}/{}",
+                cluster.name.unwrap_or("default"),
+                entry.name
+            )),
             memory: Setting::unset(machine.line)
                 .or_default(now.as_ref().map(|machine| machine.usable)),
             cpu: Setting::unset(machine.line).or_default(now.as_ref().map(|machine| machine.cpus)),
@@ -111,7 +130,10 @@ impl NodeType {
 
     /// A machine that was chosen for its memory may have more CPUs, which must not run more tasks.
     fn slots_after(&self, old: &Machine, change: &Change) -> u32 {
-        let (now, wanted) = (self.declared.slots(old), change.request.cpu.0.div_ceil(1000));
+        let (now, wanted) = (
+            self.declared.slots(old),
+            change.request.cpu.0.div_ceil(1000),
+        );
         match wanted {
             _ if wanted == old.vcpus() && !change.cpu_is_stated => now,
             _ if self.declared.follows(old) => wanted,
@@ -120,9 +142,15 @@ impl NodeType {
     }
 
     fn memory_note(&self, machine: &Machine, slots: u32) -> Finding {
-        let (store, heaps) = (self.declared.store_on(machine), self.declared.heaps_on(machine));
+        let (store, heaps) = (
+            self.declared.store_on(machine),
+            self.declared.heaps_on(machine),
+        );
         let each = heaps.0.checked_div(slots.into()).map(|each| {
-            format!(", or {} for each of {slots} tasks at once", Bytes(each).floored_to_mib())
+            format!(
+                ", or {} for each of {slots} tasks at once",
+                Bytes(each).floored_to_mib()
+            )
         });
         let kind = if self.declared.object_store.is_placeholder() {
             "the object store's size is a variable; a full default one"
@@ -143,17 +171,36 @@ impl NodeType {
 
 /// All workers share their start command, so the first type's edit serves for the rest.
 fn unnamed_start(entry: &Entry<'_>, cluster: &Cluster<'_>) -> Result<Option<Edit>, &'static str> {
-    let (path, words, is_named) =
-        entry.start_command().ok_or("the file has no plain `ray start` command for it")?;
-    let alike: Vec<_> =
-        cluster.node_types.iter().filter(|other| other.is_head == entry.is_head).collect();
-    let is_plain =
-        |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    let names = cluster.name.filter(is_plain).zip(Some(entry.name).filter(is_plain));
+    let (path, words, is_named) = entry
+        .start_command()
+        .ok_or("the file has no plain `ray start` command for it")?;
+    let alike: Vec<_> = cluster
+        .node_types
+        .iter()
+        .filter(|other| other.is_head == entry.is_head)
+        .collect();
+    let is_plain = |name: &&str| {
+        name.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    let names = cluster
+        .name
+        .filter(is_plain)
+        .zip(Some(entry.name).filter(is_plain));
     let (cluster_name, own) = names.ok_or("its name or the cluster's is not safe in a command")?;
-    let name =
-        format!("{cluster_name}/{}", if alike.len() == 1 { own } else { "$RAY_NODE_TYPE_NAME" });
-    let edit = Edit::reword(&path, &words, format!("env {}={name} {words}", Workload::VARIABLE));
+    let name = format!(
+        "{cluster_name}/{}",
+        if alike.len() == 1 {
+            own
+        } else {
+            "$RAY_NODE_TYPE_NAME"
+        }
+    );
+    let edit = Edit::reword(
+        &path,
+        &words,
+        format!("env {}={name} {words}", Workload::VARIABLE),
+    );
     Ok((!is_named && alike[0].name == entry.name).then_some(edit))
 }
 
@@ -165,7 +212,11 @@ impl Unit for NodeType {
     fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
         let is_plain = wish.name.is_none() && wish.wrap.is_none();
         match self.unnamed_start.clone().and_then(|start| {
-            if is_plain { Ok(start) } else { Err("a node takes neither --workload nor --wrap") }
+            if is_plain {
+                Ok(start)
+            } else {
+                Err("a node takes neither --workload nor --wrap")
+            }
         }) {
             Ok(edit) => (Rewrite::of(self.file, edit), Vec::new()),
             Err(why) => {
@@ -186,8 +237,10 @@ impl Unit for NodeType {
     }
 
     fn check(&self) -> Vec<Finding> {
-        let note =
-            self.now.iter().map(|machine| self.memory_note(machine, self.declared.slots(machine)));
+        let note = self
+            .now
+            .iter()
+            .map(|machine| self.memory_note(machine, self.declared.slots(machine)));
         self.faults.iter().cloned().chain(note).collect()
     }
 
@@ -197,26 +250,41 @@ impl Unit for NodeType {
         };
         // The name may end a URL, which stays.
         let machine = Edit::reword(&self.machine_path, &old.name, layout.machine.name.clone());
-        let resources = self.declared.edits(old, &layout.machine, self.slots_after(old, change));
-        let placeholder =
-            self.declared.cpu.placeholder_line().or(self.declared.memory.placeholder_line());
+        let resources = self
+            .declared
+            .edits(old, &layout.machine, self.slots_after(old, change));
+        let placeholder = self
+            .declared
+            .cpu
+            .placeholder_line()
+            .or(self.declared.memory.placeholder_line());
         Rewrite::of(self.file, resources.into_iter().chain([machine]))
             .blocked_by_placeholder(placeholder)
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {
-        let Some(old) = &self.now else { return Vec::new() };
+        let Some(old) = &self.now else {
+            return Vec::new();
+        };
         let new = change.layout.as_ref().map_or(old, |layout| &layout.machine);
         let (before, after) = (self.declared.slots(old), self.slots_after(old, change));
-        let mut findings = vec![Finding { fix: None, ..self.memory_note(new, after) }];
-        findings.extend(self.request.market().and_then(|market| market.review_move(change)));
+        let mut findings = vec![Finding {
+            fix: None,
+            ..self.memory_note(new, after)
+        }];
+        findings.extend(
+            self.request
+                .market()
+                .and_then(|market| market.review_move(change)),
+        );
         if new.name != old.name {
             let message = format!(
                 "this Docker option sets a size, and is not edited; make it suit {}",
                 new.name
             );
             findings.extend(
-                self.docker_limit.map(|line| Finding::warning("container-limit", message).at(line)),
+                self.docker_limit
+                    .map(|line| Finding::warning("container-limit", message).at(line)),
             );
             findings.push(match self.is_head {
                 true => Finding::warning(

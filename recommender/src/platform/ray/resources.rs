@@ -28,12 +28,19 @@ pub(super) struct Declared {
 
 impl Declared {
     pub(super) fn read(entry: &Entry<'_>) -> Self {
-        let field = |key| entry.resources.as_ref().map(|resources| resources.entry(key));
+        let field = |key| {
+            entry
+                .resources
+                .as_ref()
+                .map(|resources| resources.entry(key))
+        };
         // Anything but a whole number is left alone, like a placeholder.
         // `resources` beats the options of `ray start`.
         let number = |key, flag| match field(key).and_then(Field::if_set) {
             Some(field) => Setting {
-                value: field.whole_number().map_or(Value::Placeholder, Value::Written),
+                value: field
+                    .whole_number()
+                    .map_or(Value::Placeholder, Value::Written),
                 line: field.line,
             },
             None => entry.start_flag(flag),
@@ -64,7 +71,9 @@ impl Declared {
 
     /// How many tasks of one CPU run at once.
     pub(super) fn slots(&self, machine: &Machine) -> u32 {
-        self.cpu.get().map_or(machine.vcpus(), |count| count.try_into().unwrap_or(u32::MAX))
+        self.cpu.get().map_or(machine.vcpus(), |count| {
+            count.try_into().unwrap_or(u32::MAX)
+        })
     }
 
     /// Fewer CPUs than the machine has, and so also `CPU: 0`, are taken as meant.
@@ -73,9 +82,12 @@ impl Declared {
     }
 
     pub(super) fn store_on(&self, machine: &Machine) -> Bytes {
-        self.object_store
-            .get()
-            .unwrap_or(machine.memory_total.scaled(STORE_SHARE).min(MAX_DEFAULT_STORE))
+        self.object_store.get().unwrap_or(
+            machine
+                .memory_total
+                .scaled(STORE_SHARE)
+                .min(MAX_DEFAULT_STORE),
+        )
     }
 
     pub(super) fn heaps_on(&self, machine: &Machine) -> Bytes {
@@ -83,11 +95,15 @@ impl Declared {
     }
 
     pub(super) fn edits(&self, old: &Machine, new: &Machine, slots: u32) -> Vec<Edit> {
-        let Some([cpu, gpu, memory]) = &self.spots else { return Vec::new() };
+        let Some([cpu, gpu, memory]) = &self.spots else {
+            return Vec::new();
+        };
         let is_detected = self.cpu.written().is_none() && slots == self.slots(new);
         let growth = self.heaps_on(new).0 as f64 / self.heaps_on(old).0.max(1) as f64;
-        let logical =
-            self.memory.get().filter(|&size| size >= LEAST_PLAUSIBLE && old.name != new.name);
+        let logical = self
+            .memory
+            .get()
+            .filter(|&size| size >= LEAST_PLAUSIBLE && old.name != new.name);
         let logical =
             logical.map(|size| size.scaled(growth).min(self.heaps_on(new)).floored_to_mib());
         let gpus_follow = old.gpu_count > 0 && self.gpu.get() == Some(old.gpu_count.into());
@@ -102,17 +118,25 @@ impl Declared {
     /// `machine` and `gpus` are what the node really has, where that is known.
     pub(super) fn check(&self, machine: Option<&Machine>, gpus: Option<u32>) -> Vec<Finding> {
         let mut findings = self.faults.clone();
-        for (key, size) in [("memory", &self.memory), ("the object store", &self.object_store)] {
-            if let Some(Bytes(bytes)) =
-                size.get().filter(|&size| size < LEAST_PLAUSIBLE && size > Bytes(0))
+        for (key, size) in [
+            ("memory", &self.memory),
+            ("the object store", &self.object_store),
+        ] {
+            if let Some(Bytes(bytes)) = size
+                .get()
+                .filter(|&size| size < LEAST_PLAUSIBLE && size > Bytes(0))
             {
                 let message = format!("{key} is in bytes, and {bytes} looks like another unit");
                 findings.push(
-                    Finding::warning("unit-mistake", message).at(size.line).fix("multiply it out"),
+                    Finding::warning("unit-mistake", message)
+                        .at(size.line)
+                        .fix("multiply it out"),
                 );
             }
         }
-        let Some(machine) = machine else { return findings };
+        let Some(machine) = machine else {
+            return findings;
+        };
         let mut mismatch = |line, key: &str, declared: String, real: String| {
             let message = format!(
                 "{key} is declared as {declared}, and {} has {real}; Ray believes the file",
@@ -132,8 +156,11 @@ impl Declared {
                 machine.vcpus().to_string(),
             );
         }
-        if let Some((declared, real)) =
-            self.gpu.get().zip(gpus).filter(|&(declared, real)| declared > real.into())
+        if let Some((declared, real)) = self
+            .gpu
+            .get()
+            .zip(gpus)
+            .filter(|&(declared, real)| declared > real.into())
         {
             mismatch(self.gpu.line, "GPU", declared.to_string(), real.to_string());
         }
@@ -145,7 +172,11 @@ impl Declared {
                 format!("{} before Ray kills workers", machine.usable),
             );
         }
-        if let Some(store) = self.object_store.get().filter(|&size| size > machine.usable) {
+        if let Some(store) = self
+            .object_store
+            .get()
+            .filter(|&size| size > machine.usable)
+        {
             let message = format!(
                 "an object store of {store} does not fit {}, which has {} usable",
                 machine.name, machine.usable

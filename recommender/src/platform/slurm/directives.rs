@@ -52,8 +52,10 @@ pub(super) fn read(text: &str) -> Directives {
         } else {
             continue;
         };
-        let fault =
-            Finding::warning("directive-ignored", format!("sbatch ignores a directive {why}"));
+        let fault = Finding::warning(
+            "directive-ignored",
+            format!("sbatch ignores a directive {why}"),
+        );
         directives.report(
             fault
                 .at(number)
@@ -63,11 +65,15 @@ pub(super) fn read(text: &str) -> Directives {
     for (number, line) in numbered(text).filter(|(_, line)| line.starts_with("#PBS")) {
         take_pbs_options(&words(number, line, "#PBS".len(), true), &mut directives);
     }
-    let forms: Vec<_> =
-        MEMORY.into_iter().filter_map(|name| Some((name, directives.get(name)?.line))).collect();
+    let forms: Vec<_> = MEMORY
+        .into_iter()
+        .filter_map(|name| Some((name, directives.get(name)?.line)))
+        .collect();
     if let [(first, _), (second, line), ..] = forms[..] {
-        let fault =
-            Finding::error("bad-directive", format!("sbatch refuses {first} beside {second}"));
+        let fault = Finding::error(
+            "bad-directive",
+            format!("sbatch refuses {first} beside {second}"),
+        );
         directives.report(fault.at(line).fix("keep one of them"));
     }
     directives.faults.extend(unsubmittable(text));
@@ -83,21 +89,33 @@ fn take_options(words: &[Written], directives: &mut Directives) {
         } else if option.starts_with("--exclusive") {
             directives.values.insert("--exclusive".into(), word.clone());
         }
-        let Some((name, attached)) = known_option(option) else { continue };
-        let Some(value) =
-            attached.map(|start| word.from(start)).or_else(|| Some(words.next()?.from(0)))
+        let Some((name, attached)) = known_option(option) else {
+            continue;
+        };
+        let Some(value) = attached
+            .map(|start| word.from(start))
+            .or_else(|| Some(words.next()?.from(0)))
         else {
             continue;
         };
         // Even a value that a later one replaces has to be valid.
-        misspelt(name, &value).into_iter().for_each(|fault| directives.report(fault));
+        misspelt(name, &value)
+            .into_iter()
+            .for_each(|fault| directives.report(fault));
         if name == "--export" {
             directives.values.remove(Workload::VARIABLE);
-            directives
-                .values
-                .extend(value.pairs().into_iter().filter(|(name, _)| name == Workload::VARIABLE));
+            directives.values.extend(
+                value
+                    .pairs()
+                    .into_iter()
+                    .filter(|(name, _)| name == Workload::VARIABLE),
+            );
         }
-        let name = if name == "--job-name" { Script::JOB_NAME } else { name };
+        let name = if name == "--job-name" {
+            Script::JOB_NAME
+        } else {
+            name
+        };
         directives.values.insert(name.into(), value);
     }
 }
@@ -111,19 +129,30 @@ fn known_option(word: &str) -> Option<(&'static str, Option<usize>)> {
             .find(|(name, start, _)| name.starts_with(given) && given.starts_with(start))?;
         return Some((name, (given.len() < word.len()).then_some(given.len() + 1)));
     }
-    let mut letters = word.strip_prefix('-')?.trim_start_matches(|c| SWITCHES.contains(c)).chars();
+    let mut letters = word
+        .strip_prefix('-')?
+        .trim_start_matches(|c| SWITCHES.contains(c))
+        .chars();
     let letter = letters.next()?;
     let (name, ..) = OPTIONS.iter().find(|(.., own)| *own == Some(letter))?;
     let value = letters.as_str();
-    Some((name, (!value.is_empty()).then_some(word.len() - value.len())))
+    Some((
+        name,
+        (!value.is_empty()).then_some(word.len() - value.len()),
+    ))
 }
 
 fn take_pbs_options(words: &[Written], directives: &mut Directives) {
     for [option, value] in words.array_windows() {
         if option.text == "-N" {
-            directives.values.insert(Script::JOB_NAME.into(), value.from(0));
+            directives
+                .values
+                .insert(Script::JOB_NAME.into(), value.from(0));
         } else if option.text == "-l" {
-            let resources = Written { text: value.text.replace(':', ","), ..value.clone() };
+            let resources = Written {
+                text: value.text.replace(':', ","),
+                ..value.clone()
+            };
             for (name, value) in resources.pairs() {
                 let names: &[&str] = match &*name {
                     "mem" => &["--mem"],
@@ -131,7 +160,9 @@ fn take_pbs_options(words: &[Written], directives: &mut Directives) {
                     "ppn" => &["--ntasks-per-node", "ppn"],
                     _ => &[],
                 };
-                directives.values.extend(names.iter().map(|&name| (name.into(), value.clone())));
+                directives
+                    .values
+                    .extend(names.iter().map(|&name| (name.into(), value.clone())));
             }
         }
     }
@@ -139,16 +170,24 @@ fn take_pbs_options(words: &[Written], directives: &mut Directives) {
 
 /// A whole number of MiB, or of K, M, G or T in either case, with or without a B.
 pub(super) fn size(text: &str) -> Option<Bytes> {
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit()).to_ascii_lowercase();
+    let unit = text
+        .trim_start_matches(|c: char| c.is_ascii_digit())
+        .to_ascii_lowercase();
     let count: u64 = text[..text.len() - unit.len()].parse().ok()?;
-    let power = match unit.strip_suffix('b').filter(|letter| !letter.is_empty()).unwrap_or(&unit) {
+    let power = match unit
+        .strip_suffix('b')
+        .filter(|letter| !letter.is_empty())
+        .unwrap_or(&unit)
+    {
         "k" => 1,
         "" | "m" => 2,
         "g" => 3,
         "t" => 4,
         _ => return None,
     };
-    Some(Bytes::mib(Bytes(count.saturating_mul(1 << (10 * power))).whole_mib()))
+    Some(Bytes::mib(
+        Bytes(count.saturating_mul(1 << (10 * power))).whole_mib(),
+    ))
 }
 
 pub(super) fn count(text: &str) -> Option<u32> {
@@ -159,7 +198,11 @@ fn misspelt(name: &str, value: &Written) -> Option<Finding> {
     let (text, is_size) = (&value.text, MEMORY.contains(&name));
     let is_count = ["--cpus-per-task", "--ntasks", "--ntasks-per-node"].contains(&name);
     let refused = |fix| {
-        Finding::error("bad-directive", format!("sbatch refuses {text:?} for {name}")).fix(fix)
+        Finding::error(
+            "bad-directive",
+            format!("sbatch refuses {text:?} for {name}"),
+        )
+        .fix(fix)
     };
     let fault = match size(text) {
         _ if value.is_placeholder() => return None,
@@ -182,11 +225,23 @@ fn unsubmittable(text: &str) -> Option<Finding> {
     let (code, what, fix) = if text.contains("\r\n") {
         ("line-ends", "Windows line ends", "run dos2unix on it")
     } else if text.starts_with('\u{feff}') {
-        ("no-shebang", "a byte order mark", "save it as UTF-8 with no BOM")
+        (
+            "no-shebang",
+            "a byte order mark",
+            "save it as UTF-8 with no BOM",
+        )
     } else if !text.starts_with("#!") {
-        ("no-shebang", "no #! on its first line", "start it with #!/bin/bash")
+        (
+            "no-shebang",
+            "no #! on its first line",
+            "start it with #!/bin/bash",
+        )
     } else {
         return None;
     };
-    Some(Finding::error(code, format!("sbatch refuses a script with {what}")).at(1).fix(fix))
+    Some(
+        Finding::error(code, format!("sbatch refuses a script with {what}"))
+            .at(1)
+            .fix(fix),
+    )
 }

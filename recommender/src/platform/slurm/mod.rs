@@ -50,9 +50,16 @@ struct Shape {
 
 impl Shape {
     fn of(directives: &Directives) -> Self {
-        let count = |name| directives.get(name).map(|value| directives::count(&value.text));
+        let count = |name| {
+            directives
+                .get(name)
+                .map(|value| directives::count(&value.text))
+        };
         let nodes = directives.get("--nodes").map(|nodes| {
-            let (low, high) = nodes.text.split_once('-').unwrap_or((&nodes.text, &nodes.text));
+            let (low, high) = nodes
+                .text
+                .split_once('-')
+                .unwrap_or((&nodes.text, &nodes.text));
             (directives::count(low), directives::count(high))
         });
         let fewest = nodes.map_or(Some(1), |(low, _)| low);
@@ -64,18 +71,28 @@ impl Shape {
             None => tasks.is_some_and(|tasks| tasks <= per_node.flatten().unwrap_or(1)),
         };
         // With --ntasks beside it, --ntasks-per-node is only the most.
-        let tasks_per_node =
-            per_node.flatten().filter(|_| directives.get("--ntasks").is_none()).unwrap_or(1);
-        Self { tasks, tasks_per_node, nodes: fewest.unwrap_or(1), is_one_node }
+        let tasks_per_node = per_node
+            .flatten()
+            .filter(|_| directives.get("--ntasks").is_none())
+            .unwrap_or(1);
+        Self {
+            tasks,
+            tasks_per_node,
+            nodes: fewest.unwrap_or(1),
+            is_one_node,
+        }
     }
 }
 
 fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
-    let (directives, body) =
-        (directives::read(file.document.text()), Body::read(file.document.text()));
-    for (name, what) in
-        [("hetjob", "a heterogeneous job"), ("--mem-per-gpu", "memory for each GPU")]
-    {
+    let (directives, body) = (
+        directives::read(file.document.text()),
+        Body::read(file.document.text()),
+    );
+    for (name, what) in [
+        ("hetjob", "a heterogeneous job"),
+        ("--mem-per-gpu", "memory for each GPU"),
+    ] {
         if let Some(found) = directives.get(name) {
             return Err(Problem::at(
                 found.line,
@@ -83,13 +100,30 @@ fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
             ));
         }
     }
-    let (line, shape) = (directives.last_in_header.unwrap_or(1), Shape::of(&directives));
-    let per_task = directives.get("--cpus-per-task").map(|cpus| cpus.setting(directives::count));
-    let per_task = per_task.unwrap_or(Setting { value: Value::Default(1), line });
-    let at_least = per_task.get().unwrap_or(1).saturating_mul(shape.tasks_per_node);
-    let count = match shape.tasks.filter(|_| directives.get("--cpus-per-gpu").is_none()) {
+    let (line, shape) = (
+        directives.last_in_header.unwrap_or(1),
+        Shape::of(&directives),
+    );
+    let per_task = directives
+        .get("--cpus-per-task")
+        .map(|cpus| cpus.setting(directives::count));
+    let per_task = per_task.unwrap_or(Setting {
+        value: Value::Default(1),
+        line,
+    });
+    let at_least = per_task
+        .get()
+        .unwrap_or(1)
+        .saturating_mul(shape.tasks_per_node);
+    let count = match shape
+        .tasks
+        .filter(|_| directives.get("--cpus-per-gpu").is_none())
+    {
         Some(tasks) => per_task.map(|cpus| cpus.saturating_mul(tasks)),
-        None => Setting { value: Value::Placeholder, line: per_task.line },
+        None => Setting {
+            value: Value::Placeholder,
+            line: per_task.line,
+        },
     };
 
     let written = ["--mem", "--mem-per-cpu"].into_iter().find_map(|name| {
@@ -99,21 +133,33 @@ fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
         }
         Some((name, value))
     });
-    let assumptions =
-        written.iter().filter(|(name, _)| directives.get(name).is_some_and(|own| own.text == "0"));
+    let assumptions = written
+        .iter()
+        .filter(|(name, _)| directives.get(name).is_some_and(|own| own.text == "0"));
     let assumptions = assumptions.map(|(name, value)| {
-        Finding::note("per-task-total", format!("{name}=0 books all of a node's memory"))
-            .at(value.line)
-            .fix("ask for what the job needs")
+        Finding::note(
+            "per-task-total",
+            format!("{name}=0 books all of a node's memory"),
+        )
+        .at(value.line)
+        .fix("ask for what the job needs")
     });
     let assumptions = assumptions.collect();
     let (name, value) = written.unwrap_or_else(|| {
-        let (name, default) =
-            site.default_memory.map_or(("--mem", None), |(name, size)| (name, Some(size)));
+        let (name, default) = site
+            .default_memory
+            .map_or(("--mem", None), |(name, size)| (name, Some(size)));
         (name, Setting::unset(line).or_default(default))
     });
-    let per = if name == "--mem" { Per::Host { hosts: shape.nodes } } else { Per::Slot };
-    let target = |name: &str| Target { name: name.into(), new: Ok(format!("#SBATCH {name}=")) };
+    let per = if name == "--mem" {
+        Per::Host { hosts: shape.nodes }
+    } else {
+        Per::Slot
+    };
+    let target = |name: &str| Target {
+        name: name.into(),
+        new: Ok(format!("#SBATCH {name}=")),
+    };
     let step = shape.tasks.unwrap_or(1);
     Ok(Reading {
         memory: vec![target(name)],
@@ -138,7 +184,9 @@ fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
                 are_fixed: step > 1
                     || body.uses_mpi
                     || body.has_sized_steps
-                    || ["--exclusive", "ppn"].iter().any(|name| directives.get(name).is_some()),
+                    || ["--exclusive", "ppn"]
+                        .iter()
+                        .any(|name| directives.get(name).is_some()),
                 noun: "CPU",
             },
             heap: body.heap,

@@ -31,10 +31,19 @@ impl Site {
         }
         let settings: BTreeMap<_, _> = texts.iter().flat_map(|text| settings(text)).collect();
         let has = |key, word: &str| {
-            settings.get(key).is_some_and(|value| value.to_ascii_lowercase().contains(word))
+            settings
+                .get(key)
+                .is_some_and(|value| value.to_ascii_lowercase().contains(word))
         };
-        let number =
-            |key| settings.get(key)?.split(' ').next()?.parse().ok().filter(|&number| number > 0);
+        let number = |key| {
+            settings
+                .get(key)?
+                .split(' ')
+                .next()?
+                .parse()
+                .ok()
+                .filter(|&number| number > 0)
+        };
         let polls = has("JobAcctGatherParams", "overmemorykill");
         let measure = if number("VSizeFactor").is_some() {
             Measure::AddressSpace { is_summed: true }
@@ -43,7 +52,10 @@ impl Site {
         } else {
             Measure::SummedRss
         };
-        let defaults = [("--mem-per-cpu", "DefMemPerCPU"), ("--mem", "DefMemPerNode")];
+        let defaults = [
+            ("--mem-per-cpu", "DefMemPerCPU"),
+            ("--mem", "DefMemPerNode"),
+        ];
         Self {
             measure,
             default_memory: defaults
@@ -64,7 +76,11 @@ fn settings(text: &str) -> impl Iterator<Item = (&str, &str)> {
 fn hosts(text: &str) -> impl Iterator<Item = Host> {
     text.split("NodeName=").skip(1).filter_map(|record| {
         let number = |key| {
-            record.split_whitespace().find_map(|word| word.strip_prefix(key))?.parse::<u32>().ok()
+            record
+                .split_whitespace()
+                .find_map(|word| word.strip_prefix(key))?
+                .parse::<u32>()
+                .ok()
         };
         Some(Host {
             name: record.split_whitespace().next()?.into(),

@@ -34,7 +34,10 @@ impl Plot {
     /// Those that fall on one spot are drawn once.
     pub(super) fn dots(&mut self, class: &'static str, points: impl Iterator<Item = (f64, f64)>) {
         let spots: BTreeSet<_> = points.map(|point| self.place(point)).collect();
-        self.paths.push((class, spots.iter().map(|(x, y)| format!("M{x} {y}h.01")).collect()));
+        self.paths.push((
+            class,
+            spots.iter().map(|(x, y)| format!("M{x} {y}h.01")).collect(),
+        ));
     }
 
     pub(super) fn line(
@@ -47,14 +50,21 @@ impl Plot {
         let spots: Vec<_> = spots.iter().map(|(x, y)| format!("{x} {y}")).collect();
         self.paths.push((
             class,
-            if spots.is_empty() { String::new() } else { format!("M{}", spots.join(" ")) },
+            if spots.is_empty() {
+                String::new()
+            } else {
+                format!("M{}", spots.join(" "))
+            },
         ));
     }
 
     pub(super) fn level(&mut self, class: &'static str, level: Option<f64>) {
         self.line(
             class,
-            level.into_iter().flat_map(|y| [(0.0, y), (self.right, y)]).collect::<Vec<_>>(),
+            level
+                .into_iter()
+                .flat_map(|y| [(0.0, y), (self.right, y)])
+                .collect::<Vec<_>>(),
         );
     }
 
@@ -74,7 +84,11 @@ impl Plot {
 /// A block for each task, with what it asks for and what it uses as shares of the whole.
 pub(super) fn filled_bar(tasks: u32, asked: f64, used: f64) -> Markup {
     const MOST_BLOCKS: u32 = 64;
-    let (blocks, each) = if tasks > MOST_BLOCKS { (1, f64::from(tasks)) } else { (tasks, 1.0) };
+    let (blocks, each) = if tasks > MOST_BLOCKS {
+        (1, f64::from(tasks))
+    } else {
+        (tasks, 1.0)
+    };
     let width = |share: f64| (share * each).min(1.0 / f64::from(blocks)) * WIDTH;
     html! {
         svg.bar viewBox={ "0 0 " (WIDTH) " 1" } preserveAspectRatio="none" aria-hidden="true" {

@@ -56,14 +56,27 @@ impl Page<'_> {
     }
 
     fn spendings(&self) -> impl Iterator<Item = (usize, &Spending<'_>)> {
-        self.workloads.iter().map(|(spending, _)| spending).enumerate()
+        self.workloads
+            .iter()
+            .map(|(spending, _)| spending)
+            .enumerate()
     }
 
     fn totals(&self) -> Markup {
-        let total = self.spendings().fold(Ledger::default(), |sum, (_, own)| sum + own.ledger);
+        let total = self
+            .spendings()
+            .fold(Ledger::default(), |sum, (_, own)| sum + own.ledger);
         let runs: usize = self.spendings().map(|(_, own)| own.sizing.runs).sum();
-        let amounts = |Holding { gib_hours, cpu_hours, .. }| {
-            format!("{} GiB-hours, {} CPU-hours", grouped(gib_hours), grouped(cpu_hours))
+        let amounts = |Holding {
+                           gib_hours,
+                           cpu_hours,
+                           ..
+                       }| {
+            format!(
+                "{} GiB-hours, {} CPU-hours",
+                grouped(gib_hours),
+                grouped(cpu_hours)
+            )
         };
         let plans = self
             .spendings()
@@ -95,8 +108,10 @@ impl Page<'_> {
     }
 
     fn risks(&self) -> Markup {
-        let at_risk: Vec<_> =
-            self.spendings().filter_map(|(index, own)| Some((index, own, own.risk()?))).collect();
+        let at_risk: Vec<_> = self
+            .spendings()
+            .filter_map(|(index, own)| Some((index, own, own.risk()?)))
+            .collect();
         html! {
             h2 { "At risk of a kill" }
             @if at_risk.is_empty() { p.faint { "No recorded run is near a known request." } }

@@ -36,7 +36,10 @@ pub(crate) fn details(
 fn peaks(spending: &Spending<'_>, runs: &[Profile]) -> Markup {
     // A kill with no peak reached its request.
     let height = |run: &Profile| {
-        run.memory.peak.or(run.allowance.requested_memory.filter(|_| run.ran_out_of_memory()))
+        run.memory.peak.or(run
+            .allowance
+            .requested_memory
+            .filter(|_| run.ran_out_of_memory()))
     };
     let top = runs
         .iter()
@@ -47,8 +50,11 @@ fn peaks(spending: &Spending<'_>, runs: &[Profile]) -> Markup {
         .unwrap_or_default();
     let mut plot = Plot::reaching(runs.len() as f64, top.gib());
     let points = |killed: bool| {
-        let wanted =
-            runs.iter().rev().enumerate().filter(move |(_, run)| run.ran_out_of_memory() == killed);
+        let wanted = runs
+            .iter()
+            .rev()
+            .enumerate()
+            .filter(move |(_, run)| run.ran_out_of_memory() == killed);
         wanted.filter_map(move |(index, run)| Some((index as f64 + 0.5, height(run)?.gib())))
     };
     plot.dots("dots used", points(false));
@@ -68,11 +74,15 @@ fn peaks(spending: &Spending<'_>, runs: &[Profile]) -> Markup {
 
 fn against_input(runs: &[Profile]) -> Markup {
     let pairs = || runs.iter().filter_map(|run| run.input.zip(run.memory.peak));
-    let (right, top) = pairs().fold(Default::default(), |(x, y): (Bytes, Bytes), (input, peak)| {
-        (x.max(input), y.max(peak))
-    });
+    let (right, top) = pairs().fold(
+        Default::default(),
+        |(x, y): (Bytes, Bytes), (input, peak)| (x.max(input), y.max(peak)),
+    );
     let mut plot = Plot::reaching(right.gib(), top.gib());
-    plot.dots("dots used", pairs().map(|(input, peak)| (input.gib(), peak.gib())));
+    plot.dots(
+        "dots used",
+        pairs().map(|(input, peak)| (input.gib(), peak.gib())),
+    );
     plot.figure(
         "Peak against input",
         &html! { "up to " (size(Some(top))) },
@@ -103,7 +113,10 @@ fn over_time(title: &str, timeline: &Timeline) -> Markup {
 }
 
 fn job_file(file: &Report, spending: &Spending<'_>) -> Markup {
-    let after = file.recommended.as_ref().filter(|_| file.status == Status::Change);
+    let after = file
+        .recommended
+        .as_ref()
+        .filter(|_| file.status == Status::Change);
     html! {
         p { b { (file.file) } " " (file.unit.as_deref().unwrap_or_default()) ": " (advice_text::verdict(file)) }
         .charts {
@@ -127,9 +140,15 @@ fn job_file(file: &Report, spending: &Spending<'_>) -> Markup {
 fn machine(title: &str, plan: &Plan, spending: &Spending<'_>) -> Option<Markup> {
     let layout = &plan.pricing.as_ref()?.layout;
     let (machine, tasks, sizing) = (&layout.machine, layout.tasks_per_machine, &spending.sizing);
-    let peak = sizing.memory.as_ref().map(|memory| memory.peak).unwrap_or_default();
-    let (mean, cpus) =
-        (sizing.cpu.map(|cpu| cpu.mean).unwrap_or_default(), f64::from(machine.cpus));
+    let peak = sizing
+        .memory
+        .as_ref()
+        .map(|memory| memory.peak)
+        .unwrap_or_default();
+    let (mean, cpus) = (
+        sizing.cpu.map(|cpu| cpu.mean).unwrap_or_default(),
+        f64::from(machine.cpus),
+    );
     Some(html! {
         figure {
             figcaption { b { (title) } " " (counted(tasks, "task")) " on " (machine.name) @if let Some(cost) = plan.cost { ", " (cost) " a task-hour" } }
