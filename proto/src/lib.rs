@@ -11,6 +11,8 @@ mod json;
 mod merge;
 mod profile;
 mod store;
+#[doc(hidden)]
+pub mod text;
 mod unique;
 mod units;
 mod wire;
