@@ -9,15 +9,13 @@ use nix::{
 };
 use snugfit_agent::{Delivery, Destination, Removal, Spool};
 use snugfit_collector::SledStore;
+use snugfit_engine::sizing::RUNS_CONSIDERED;
 use snugfit_proto::{
     Client, Connection, Home, MAX_BATCH, Name, Profile, Receipt, Selector, Store, StoreError,
     Timelines, Workload, WorkloadSummary, create_durable_folder, read_all,
 };
 
-use crate::{
-    render,
-    sizing::{RUNS_CONSIDERED, is_complete},
-};
+use crate::terminal;
 
 const TURN_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -196,32 +194,6 @@ pub(crate) fn runs(
     })
 }
 
-/// The newest thousand, unless the workload's summary shows that older ones have more to tell.
-pub(crate) fn runs_for_sizing(
-    store: &dyn Store,
-    workload: &Workload,
-) -> Result<Vec<Profile>, StoreError> {
-    const USUALLY_ENOUGH: usize = 1000;
-    /// Well within the margin that every request has.
-    const NEGLIGIBLY_HIGHER: f64 = 1.01;
-    let newest = runs(store, workload, USUALLY_ENOUGH)?;
-    let highest = newest
-        .iter()
-        .filter(|run| is_complete(run))
-        .filter_map(|run| run.memory.peak)
-        .max();
-    let kills = newest.iter().filter(|run| run.ran_out_of_memory()).count() as u64;
-    let adds_nothing = |all: &WorkloadSummary| {
-        all.workload == *workload
-            && all.out_of_memory_runs <= kills
-            && all.peak_memory <= highest.map(|peak| peak.scaled(NEGLIGIBLY_HIGHER))
-    };
-    if newest.len() < USUALLY_ENOUGH || workloads(store)?.iter().any(adds_nothing) {
-        return Ok(newest);
-    }
-    runs(store, workload, RUNS_CONSIDERED)
-}
-
 /// Those that a job's tasks were recorded under.
 pub(crate) fn workloads_of_job(
     store: &dyn Store,
@@ -286,7 +258,7 @@ fn tell(delivery: Delivery) {
     delivery
         .problems
         .iter()
-        .for_each(|problem| render::say(format_args!("warning: {problem}")));
+        .for_each(|problem| terminal::warn(format_args!("warning: {problem}")));
 }
 
 fn is_on_network(folder: &Path) -> bool {

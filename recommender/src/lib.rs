@@ -1,29 +1,20 @@
-//! `recommend`: reads a job file, sizes it from history, places it, and corrects the file.
-//! `docs/architecture.md` shows how the modules fit together.
+//! The `recommend` program. It reads a job file, sizes the job from its recorded runs, chooses its
+//! machine, and corrects the file. `docs/architecture.md` shows how the modules fit together.
 
-mod advice;
-mod backtest;
-mod catalog;
-mod check;
 mod cli;
 mod document;
-mod finding;
-#[cfg(test)]
-mod fuzz;
 mod history;
 mod import;
-mod jsv;
-mod nextflow;
-mod placement;
+mod pipeline;
 mod platform;
+mod prices;
 mod render;
 mod report;
-mod sizing;
-mod spending;
+mod terminal;
 
 pub use cli::main;
 
-/// The same cases on every run, so that a failure can be repeated.
+/// Returns a configuration that runs the same cases every time, so that a failure can be repeated.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

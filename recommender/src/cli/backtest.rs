@@ -1,18 +1,18 @@
 //! `recommend backtest`.
 
-use std::{collections::BTreeMap, io, path::Path};
+use std::{convert::Infallible, io, path::Path};
 
-use snugfit_proto::Workload;
+use snugfit_engine::{evaluate::Backtest, sizing::Policy};
 
 use super::{
     Exit, Failure,
     args::{BacktestArgs, Format},
-    histories,
 };
 use crate::{
-    backtest::{Backtest, Task},
-    history::{self, History},
+    history::History,
+    pipeline::{self, backtest::PastTasks},
     render::{self, backtest::Decisions},
+    terminal,
 };
 
 pub(super) fn run(
@@ -20,65 +20,43 @@ pub(super) fn run(
     scope: Option<&str>,
     history: &History,
 ) -> Result<Exit, Failure> {
-    histories::refuse_overwriting(&args.traces, args.decisions.as_deref())?;
-    let (mut workloads, name) = (
-        BTreeMap::<Workload, Vec<Task>>::new(),
-        args.workload.as_deref(),
-    );
-    let exit = histories::from_files(&args.traces, scope, |run| {
-        if history::is_meant(&run.workload, scope, name) {
-            let task = Task::from(&run);
-            workloads.entry(run.workload).or_default().push(task);
-        }
-    })?;
-    if args.traces.is_empty() {
-        let stored = histories::stored_workloads(history, scope, name)?;
-        workloads = history.read(|store| {
-            let tasks = |workload| {
-                let runs = history::runs(store, &workload, usize::MAX)?;
-                Ok((workload, runs.iter().rev().map(Task::from).collect()))
-            };
-            stored.into_iter().map(tasks).collect()
-        })?;
+    if let Some(decisions) = &args.decisions {
+        pipeline::refuse_overwriting(&args.traces, decisions)?;
     }
-    let mut backtest = Backtest::new(args.policy.unwrap_or_default());
-    replay(&mut backtest, workloads, args).map_err(|error| {
-        let path = args.decisions.as_deref().unwrap_or(Path::new(""));
-        Failure::Usage(format!("cannot write {}: {error}", path.display()))
-    })?;
+    let tasks = PastTasks::load(&args.traces, scope, args.workload.as_deref(), history)?;
+    let exit = Exit::for_bad_lines(tasks.bad_lines);
+    let policy = args.policy.unwrap_or_default();
+    let backtest = match &args.decisions {
+        Some(path) => {
+            replay_into(path, tasks, policy).map_err(|source| pipeline::Error::CannotWrite {
+                path: path.clone(),
+                source,
+            })?
+        }
+        None => {
+            let Ok(backtest) = tasks.replay(policy, |_, _, _| Ok::<_, Infallible>(()));
+            backtest
+        }
+    };
     if backtest.ours.tasks == 0 {
-        render::say(
+        terminal::warn(
             "nothing to score: no task that succeeded follows an ended one of its workload",
         );
         return Ok(exit.max(Exit::NoAdvice));
     }
-    render::print(&match args.format {
+    terminal::print(&match args.format {
         Format::Text => render::backtest::text(&backtest),
         Format::Json => render::backtest::json(&backtest),
     })?;
     Ok(exit)
 }
 
-fn replay(
-    backtest: &mut Backtest,
-    workloads: BTreeMap<Workload, Vec<Task>>,
-    args: &BacktestArgs,
-) -> io::Result<()> {
-    let mut decisions = args
-        .decisions
-        .as_deref()
-        .map(Decisions::create)
-        .transpose()?;
-    let progress =
-        indicatif::ProgressBar::new(workloads.values().map(|tasks| tasks.len() as u64).sum());
-    for (workload, tasks) in workloads {
-        backtest.replay(tasks, |task, attempts| {
-            progress.inc(1);
-            decisions
-                .as_mut()
-                .map_or(Ok(()), |file| file.add(&workload, task, attempts))
-        })?;
-    }
-    progress.finish_and_clear();
-    decisions.map_or(Ok(()), Decisions::finish)
+/// Replays the tasks, and writes each one's attempts to a CSV file.
+fn replay_into(path: &Path, tasks: PastTasks, policy: Policy) -> io::Result<Backtest> {
+    let mut decisions = Decisions::create(path)?;
+    let backtest = tasks.replay(policy, |workload, task, attempts| {
+        decisions.add(workload, task, attempts)
+    })?;
+    decisions.finish()?;
+    Ok(backtest)
 }

@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, path::Path};
 
 use jiff::Timestamp;
+use snugfit_engine::wording::counted;
 use snugfit_proto::{Cursor, Profile, Selector, Timelines, Workload, WorkloadSummary};
 
 use super::{
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::{
     history::{self, History},
-    render,
+    render, terminal,
 };
 
 const RUNS_SHOWN: usize = 20;
@@ -48,20 +49,20 @@ pub(super) fn list(
     });
     summaries.truncate(args.limit.unwrap_or(usize::MAX));
     match args.format {
-        Format::Json => render::print(&render::history::list_json(&summaries))?,
+        Format::Json => terminal::print(&render::history::list_json(&summaries))?,
         Format::Text if summaries.is_empty() && has_any => {
-            render::say("no workload matches; leave out a filter")
+            terminal::warn("no workload matches; leave out a filter")
         }
         Format::Text if summaries.is_empty() => {
             let place = match history {
                 History::Collector(_) => "at the collector".into(),
                 History::Local(home) => format!("in {}", home.path().display()),
             };
-            render::say(format_args!(
+            terminal::warn(format_args!(
                 "no runs are recorded {place}; try `snugfit-agent run --workload NAME -- COMMAND`"
             ));
         }
-        Format::Text => render::print(&render::history::list_text(&summaries))?,
+        Format::Text => terminal::print(&render::history::list_text(&summaries))?,
     }
     Ok(Exit::Done)
 }
@@ -90,7 +91,7 @@ pub(super) fn show(
     let Some((summary, newest, latest)) = found else {
         return Ok(missing(scope, name, &known));
     };
-    render::print(&match format {
+    terminal::print(&match format {
         Format::Text => render::history::show_text(&summary, &newest, latest.as_ref()),
         Format::Json => render::history::show_json(&summary, &newest),
     })?;
@@ -127,10 +128,10 @@ pub(super) fn forget(
     }
     let dropped = history.forget(&summary.workload, before)?;
     let (runs, left) = (
-        render::counted(dropped, "run"),
+        counted(dropped, "run"),
         summary.runs.saturating_sub(dropped),
     );
-    render::print(&format!(
+    terminal::print(&format!(
         "Forgot {runs} of {}, and kept {left}.\n",
         summary.workload
     ))?;
@@ -178,7 +179,7 @@ pub(super) fn export(
         }
     }
     if format == ExportFormat::Csv {
-        render::print(render::trace::HEADER)?;
+        terminal::print(render::trace::HEADER)?;
     }
     for selector in &selectors {
         let mut next = Some(Cursor::default());
@@ -190,7 +191,7 @@ pub(super) fn export(
                     .map(Some)
             })?;
             let Some(page) = page else { break };
-            render::print(&match format {
+            terminal::print(&match format {
                 ExportFormat::Jsonl => page.items.iter().map(Profile::to_json_line).collect(),
                 ExportFormat::Csv => render::trace::rows(&page.items)?,
             })?;
@@ -202,7 +203,7 @@ pub(super) fn export(
 
 fn missing(scope: Option<&str>, name: &str, known: &[WorkloadSummary]) -> Exit {
     let problem = history::not_found(&Workload::named(scope, name), known);
-    render::say(format_args!(
+    terminal::warn(format_args!(
         "{problem}; `recommend list` gives the names, and --scope picks a scope"
     ));
     Exit::NoAdvice

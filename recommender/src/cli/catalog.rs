@@ -7,6 +7,7 @@ use std::{
 };
 
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
+use snugfit_engine::catalog::PriceOrigin;
 use snugfit_proto::{Home, create_durable_folder};
 
 use super::{
@@ -14,25 +15,25 @@ use super::{
     args::{CatalogArgs, CatalogCommand, Format},
 };
 use crate::{
-    catalog::{
-        Catalog, Imported, Origin,
+    document::file,
+    prices::{
+        Catalog, Imported,
         import::{self, Label},
     },
-    document::file,
-    render,
+    render, terminal,
 };
 
 pub(super) fn run(args: &CatalogArgs) -> Result<Exit, Failure> {
     match &args.command {
         None => {
-            let (sources, today) = (load()?.sources(), today());
+            let (sources, today) = (Catalog::load()?.sources(), today());
             warn_of_age(sources.iter().map(|source| &source.origin));
             let render = if args.format == Format::Json {
                 render::catalog::json
             } else {
                 render::catalog::text
             };
-            render::print(&render(&sources, today))?;
+            terminal::print(&render(&sources, today))?;
         }
         Some(CatalogCommand::Import {
             paths,
@@ -45,28 +46,20 @@ pub(super) fn run(args: &CatalogArgs) -> Result<Exit, Failure> {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     return Err(unusable(&path, &error));
                 }
-                _ => render::print("Only the built-in catalog is left.\n")?,
+                _ => terminal::print("Only the built-in catalog is left.\n")?,
             }
         }
     }
     Ok(Exit::Done)
 }
 
-/// With no home folder, nothing can have been imported.
-pub(super) fn load() -> Result<Catalog, Failure> {
-    let imported = Home::from_env().map_or(Ok(Imported::default()), |home| {
-        Imported::load(&home.catalog())
-    });
-    imported.map(Catalog::new).map_err(Failure::Usage)
-}
-
-pub(super) fn warn_of_age<'a>(origins: impl Iterator<Item = &'a Origin>) {
+pub(super) fn warn_of_age<'a>(origins: impl Iterator<Item = &'a PriceOrigin>) {
     let today = today();
     if let Some(oldest) = origins
         .filter(|origin| origin.is_old(today))
         .min_by_key(|origin| origin.date)
     {
-        render::say(format_args!(
+        terminal::warn(format_args!(
             "warning: the {oldest} is over six months old; `recommend catalog import --help` shows how to renew it"
         ));
     }
@@ -82,10 +75,7 @@ fn import(paths: &[PathBuf], region: Option<&str>, date: Date) -> Result<(), Fai
     let _lock = lock
         .and_then(|lock| lock.lock().map(|()| lock))
         .map_err(|error| unusable(&stored, &error))?;
-    let (mut all, mut said) = (
-        Imported::load(&stored).map_err(Failure::Usage)?,
-        String::new(),
-    );
+    let (mut all, mut said) = (Imported::load(&stored)?, String::new());
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let read = |text: String| {
@@ -116,11 +106,11 @@ fn import(paths: &[PathBuf], region: Option<&str>, date: Date) -> Result<(), Fai
     }
     file::write(&stored, &all.to_json()).map_err(|error| unusable(&stored, &error))?;
     if let Some(example) = all.shapeless().first() {
-        render::say(format_args!(
+        terminal::warn(format_args!(
             "warning: types such as {example} have a price and no shape; import the list of types too"
         ));
     }
-    Ok(render::print(&said)?)
+    Ok(terminal::print(&said)?)
 }
 
 fn home() -> Result<Home, Failure> {

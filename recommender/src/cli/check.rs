@@ -1,44 +1,19 @@
-//! `recommend check`: what is wrong with each unit as it stands. It opens no store.
+//! `recommend check`.
 
-use super::{Exit, Failure, args::CheckArgs, catalog, folders, inputs::Inputs, results};
-use crate::{
-    check,
-    finding::{Finding, Severity},
-    platform::Situation,
-    report::{Report, Status},
-};
+use snugfit_engine::finding::{Code, Finding};
 
-pub(super) fn run(args: &CheckArgs) -> Result<Exit, Failure> {
-    let (wishes, catalog) = (args.place.wishes(), catalog::load()?);
-    let reports = folders::reports(&args.paths, |paths| {
-        let inputs = Inputs::open(paths, &args.place.context);
-        let survey = inputs.survey(Situation {
-            wishes: &wishes,
-            catalog: &catalog,
-        });
-        let reports = survey.subjects.iter().map(|subject| {
-            let findings = check::findings(subject.unit.as_ref());
-            let has_error = findings
-                .iter()
-                .any(|finding| finding.severity == Severity::Error);
-            let status = if has_error {
-                Status::NoAdvice
-            } else {
-                Status::Keep
-            };
-            (
-                subject.file,
-                Report {
-                    findings,
-                    ..subject.report(&inputs, status)
-                },
-            )
-        });
-        Ok(inputs.in_order(reports.collect(), survey.unreadable))
-    })?;
-    let fails = |finding: &Finding| {
-        finding.severity <= args.fail_on && !args.allow.iter().any(|code| code == finding.code)
-    };
+use super::{Exit, Failure, args::CheckArgs, results};
+use crate::{pipeline, prices::Catalog, report::Report, terminal};
+
+pub(super) fn run(args: CheckArgs) -> Result<Exit, Failure> {
+    let allowed = allowed_codes(&args.allow);
+    let reports = pipeline::check(
+        &args.place.files(args.paths),
+        &args.place.options(),
+        &Catalog::load()?,
+    )?;
+    let fails =
+        |finding: &Finding| finding.severity <= args.fail_on && !allowed.contains(&finding.code);
     let exit_for = |report: &Report| {
         if report.findings.iter().any(fails) {
             Exit::NoAdvice
@@ -47,4 +22,20 @@ pub(super) fn run(args: &CheckArgs) -> Result<Exit, Failure> {
         }
     };
     results::finish(reports, args.format, &results::CHECK, exit_for)
+}
+
+/// An unknown name is only a warning, so that one command line can serve several releases.
+fn allowed_codes(names: &[String]) -> Vec<Code> {
+    let mut codes = Vec::new();
+    for name in names {
+        match Code::from_name(name) {
+            Some(code) => codes.push(code),
+            None => terminal::warn(format_args!(
+                "warning: --allow {name:?} has no effect, because no finding has that code; the \
+                 nearest is \"{}\"",
+                Code::nearest(name)
+            )),
+        }
+    }
+    codes
 }

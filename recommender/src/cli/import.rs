@@ -1,7 +1,6 @@
 //! `recommend import`: histories from files, and from folders such as a bucket that tasks wrote to.
 
 use std::{
-    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
@@ -13,8 +12,9 @@ use walkdir::WalkDir;
 use super::{Exit, Failure};
 use crate::{
     history::{self, History},
-    import::{Defaults, FORMATS, Format, Row, Source},
-    render,
+    import::{Defaults, Row, Source, describe_formats},
+    pipeline::runs,
+    platform, terminal,
 };
 
 const PROBLEMS_SHOWN: u64 = 20;
@@ -60,31 +60,32 @@ pub(super) fn run(
         problems,
     } = import.tally;
     if amended > 0 {
-        render::say(format_args!(
+        terminal::warn(format_args!(
             "known runs that gained a figure or an outcome: {amended}"
         ));
     }
     if strangers > 0 {
-        render::say(format_args!(
+        terminal::warn(format_args!(
             "JSON files left out because they hold no profile: {strangers}"
         ));
     }
     if unfinished > 0 {
-        render::say(format_args!(
+        terminal::warn(format_args!(
             "jobs left out because they never started or have not ended: {unfinished}"
         ));
     }
     if problems > PROBLEMS_SHOWN {
-        render::say(format_args!(
+        terminal::warn(format_args!(
             "only the first {PROBLEMS_SHOWN} problems are shown"
         ));
     }
     if stored + known + unfinished + problems == 0 {
         return Err(Failure::Usage(format!(
-            "no profiles found; give a SNUGFIT_HOME folder, {FORMATS}"
+            "no profiles found; give a SNUGFIT_HOME folder, {}",
+            describe_formats(&platform::history_formats())
         )));
     }
-    render::print(&format!(
+    terminal::print(&format!(
         "Profiles imported: {stored}. Known already: {known}. Problems: {problems}.\n"
     ))?;
     Ok(if problems == 0 {
@@ -141,16 +142,18 @@ impl Import<'_> {
                 return Ok(());
             }
             failed => {
-                let why = failed
-                    .err()
-                    .map_or(format!("it is not {FORMATS}"), |error| {
-                        format!("cannot read it: {error}")
-                    });
+                let why = failed.err().map_or(
+                    format!(
+                        "it is not {}",
+                        describe_formats(&platform::history_formats())
+                    ),
+                    |error| format!("cannot read it: {error}"),
+                );
                 self.complain(&format!("{name}: {why}"));
                 return Ok(());
             }
         };
-        if source.format == Format::Profiles && self.defaults.scope.is_some() {
+        if source.holds_profiles() && self.defaults.scope.is_some() {
             return Err(Failure::Usage(format!(
                 "--scope has no effect on {name}; a profile has the scope that its agent was given"
             )));
@@ -162,7 +165,7 @@ impl Import<'_> {
                 Row::Bad { line, why } => self.complain(&format!("{name}:{line}: {why}")),
                 Row::Remark(remark) => self
                     .progress
-                    .suspend(|| render::say(format_args!("{name}: {remark}"))),
+                    .suspend(|| terminal::warn(format_args!("{name}: {remark}"))),
             }
             if self.batch.len() == AT_ONCE {
                 self.history.refuse_bulk()?;
@@ -173,18 +176,17 @@ impl Import<'_> {
     }
 
     fn open(&mut self, path: &Path, origin: Origin) -> io::Result<Option<Source<'static>>> {
-        let mut file = File::open(if path == "-" {
-            Path::new("/dev/stdin")
-        } else {
-            path
-        })?;
+        let mut file = runs::open(path)?;
         if origin == Origin::Found {
             let mut start = Vec::new();
             file.by_ref().take(64).read_to_end(&mut start)?;
             let text = String::from_utf8_lossy(&start).replace(char::is_whitespace, "");
             let is_ours = text.contains(r#""schema":"#) && text.contains(r#","id""#);
             return if is_ours {
-                Source::open(io::Cursor::new(start).chain(file))
+                Source::open(
+                    io::Cursor::new(start).chain(file),
+                    &platform::history_formats(),
+                )
             } else {
                 Ok(None)
             };
@@ -200,13 +202,13 @@ impl Import<'_> {
         self.progress.finish_and_clear();
         self.progress =
             bar.with_style(ProgressStyle::with_template(form).map_err(io::Error::other)?);
-        Source::open(self.progress.wrap_read(file))
+        Source::open(self.progress.wrap_read(file), &platform::history_formats())
     }
 
     fn complain(&mut self, problem: &str) {
         self.tally.problems += 1;
         if self.tally.problems <= PROBLEMS_SHOWN {
-            self.progress.suspend(|| render::say(problem));
+            self.progress.suspend(|| terminal::warn(problem));
         }
     }
 

@@ -1,99 +1,41 @@
-//! `recommend instrument`: names a job's tasks, and can put them under the agent.
+//! `recommend instrument`.
 
 use super::{
     Exit, Failure,
-    args::{InstrumentArgs, ResultFormat},
-    catalog,
-    draft::Draft,
-    inputs::Inputs,
+    args::{Format, InstrumentArgs, ResultFormat, destination},
     results,
 };
 use crate::{
-    finding::Severity,
-    platform::{Instrumenting, Situation, Wishes, Wrap},
+    pipeline,
+    platform::{InstrumentOptions, Wrap},
     report::{Report, Status},
 };
 
-pub(super) fn run(args: &InstrumentArgs, collector: Option<&str>) -> Result<Exit, Failure> {
-    let inputs = Inputs::open(std::slice::from_ref(&args.path), &[]);
-    let mut survey = inputs.survey(Situation {
-        wishes: &Wishes::default(),
-        catalog: &catalog::load()?,
-    });
-    let names: Vec<_> = survey
-        .subjects
-        .iter()
-        .map(|subject| subject.unit.request().unit.clone())
-        .collect();
-    survey.subjects.retain(|subject| {
-        args.unit
-            .as_ref()
-            .is_none_or(|name| subject.unit.request().is_called(name))
-    });
-    if !names.is_empty()
-        && (survey.subjects.is_empty() || (survey.subjects.len() > 1 && args.workload.is_some()))
-    {
-        return Err(Failure::Usage(format!(
-            "--unit must name one of: {}",
-            names.join(", ")
-        )));
-    }
-    let wish = Instrumenting {
-        name: args.workload.clone(),
+pub(super) fn run(args: InstrumentArgs, collector: Option<&str>) -> Result<Exit, Failure> {
+    let wrap = Wrap {
+        agent: args.agent,
+        home: args.home,
+        collector: collector.map(String::from),
+    };
+    let options = InstrumentOptions {
+        name: args.workload,
         default_name: args
             .path
             .file_stem()
             .unwrap_or_default()
             .to_string_lossy()
             .into(),
-        wrap: args.wrap.then(|| Wrap {
-            agent: args.agent.clone(),
-            home: args.home.clone(),
-            collector: collector.map(String::from),
-        }),
+        wrap: args.wrap.then_some(wrap),
     };
-    let mut draft = Draft::of(&inputs);
-    for subject in &survey.subjects {
-        let (rewrite, findings) = subject.unit.instrument(&wish);
-        let is_refused = findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Error);
-        let status = if is_refused {
-            Status::NoAdvice
-        } else if rewrite.edits.is_empty() {
-            Status::Keep
-        } else {
-            Status::Change
-        };
-        draft.add(
-            subject.file,
-            Report {
-                findings,
-                current: None,
-                ..subject.report(&inputs, status)
-            },
-            rewrite,
-        );
-    }
-    let reports = inputs.in_order(
-        draft.write(args.write, args.output.as_deref()),
-        survey.unreadable,
-    );
-    let exit_for = |report: &Report| {
-        if report.status == Status::NoAdvice {
-            Exit::NoAdvice
-        } else {
-            Exit::Done
-        }
+    let destination = destination(args.write, args.output);
+    let reports = pipeline::instrument(&args.path, args.unit.as_deref(), &options, &destination)?;
+    let format = match args.format {
+        Format::Text => ResultFormat::Text,
+        Format::Json => ResultFormat::Json,
     };
-    results::finish(
-        reports,
-        if args.format == super::args::Format::Json {
-            ResultFormat::Json
-        } else {
-            ResultFormat::Text
-        },
-        &results::EDITS,
-        exit_for,
-    )
+    let exit_for = |report: &Report| match report.status {
+        Status::NoAdvice => Exit::NoAdvice,
+        _ => Exit::Done,
+    };
+    results::finish(reports, format, &results::EDITS, exit_for)
 }

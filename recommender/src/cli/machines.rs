@@ -1,5 +1,10 @@
 //! `recommend machines`: the cheapest homes for a task that has no file.
 
+use snugfit_engine::{
+    catalog::Tariff,
+    placement::{Candidates, Concurrency, Placement},
+    resource::Allocation,
+};
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::{
@@ -8,38 +13,36 @@ use super::{
     catalog,
 };
 use crate::{
-    catalog::{Cloud, Tariff},
-    placement::{Choices, Concurrency, Demand, Layout},
-    platform::{Showroom, Situation, Wishes},
-    render::{self, machines::Listing},
+    platform::{Context, MachineList, PlacementOptions, SiteCommands},
+    prices::{Catalog, Cloud},
+    render::machines::Listing,
+    terminal,
 };
 
 const SHOWN: usize = 10;
 
 pub(super) fn run(args: &MachinesArgs) -> Result<Exit, Failure> {
-    let wishes = Wishes {
+    let options = PlacementOptions {
         region: args.region.clone(),
-        usual_region: args.usual_region.clone(),
+        default_region: args.default_region.clone(),
         families: args.families.clone().unwrap_or_default(),
-        ..Wishes::default()
+        ..PlacementOptions::default()
     };
     let tariff = if args.spot {
         Tariff::Spot
     } else {
         Tariff::OnDemand
     };
-    let situation = Situation {
-        wishes: &wishes,
-        catalog: &catalog::load()?,
-    };
-    let Showroom {
+    let (catalog, site) = (Catalog::load()?, SiteCommands::disabled());
+    let context = Context::new(&options, &catalog, &site);
+    let MachineList {
         prices,
-        choices,
+        candidates,
         findings,
-    } = args.platform.showroom(tariff, situation);
+    } = (args.platform)(tariff, context);
     findings
         .iter()
-        .for_each(|finding| render::say(&finding.message));
+        .for_each(|finding| terminal::warn(&finding.message));
 
     // With no task to place, each machine is priced whole.
     let is_sized = args.memory.is_some() || args.cpus.is_some();
@@ -49,60 +52,60 @@ pub(super) fn run(args: &MachinesArgs) -> Result<Exit, Failure> {
     } else {
         cpu
     };
-    let demand = Demand {
+    let demand = Allocation {
         memory: args.memory.unwrap_or(Bytes(0)),
         cpu,
     };
     let tasks = args.tasks.or((!is_sized).then_some(1));
-    let choices = Choices {
+    let candidates = Candidates {
         concurrency: tasks.map_or(Concurrency::Unknown, Concurrency::all_at_once),
-        ..choices
+        ..candidates
     };
-    let mut layouts = if args.all {
-        let misfit = |machine| Layout {
+    let mut placements = if args.all {
+        let misfit = |machine| Placement {
             machine,
             tasks_per_machine: 0,
         };
         let wished = prices
             .offered()
-            .filter(|machine| wishes.families.allow(&machine.family));
+            .filter(|machine| options.families.allow(&machine.family));
         wished
             .map(|machine| {
-                choices
-                    .layout_on(machine, demand)
+                candidates
+                    .placement_on(machine, demand)
                     .unwrap_or_else(|| misfit(machine.clone()))
             })
             .collect()
     } else {
-        choices.ranked(demand, SHOWN)
+        candidates.ranked(demand, SHOWN)
     };
-    let cost = |layout: &Layout| {
-        Listing::cost(layout, choices.concurrency).map_or(f64::INFINITY, |cost| cost.0)
+    let cost = |placement: &Placement| {
+        Listing::cost(placement, candidates.concurrency).map_or(f64::INFINITY, |cost| cost.0)
     };
-    layouts.sort_by(|a, b| {
+    placements.sort_by(|a, b| {
         cost(a)
             .total_cmp(&cost(b))
             .then(a.machine.cpus.cmp(&b.machine.cpus))
     });
 
-    let single = Choices {
+    let single = Candidates {
         concurrency: Concurrency::all_at_once(1),
-        ..choices.clone()
+        ..candidates.clone()
     }
     .cheapest(demand);
     let listing = Listing {
-        layouts,
-        concurrency: choices.concurrency,
+        placements,
+        concurrency: candidates.concurrency,
         single: single.filter(|_| tasks.is_none()),
     };
     catalog::warn_of_age(listing.origins());
-    render::print(&if args.format == Format::Json {
+    terminal::print(&if args.format == Format::Json {
         listing.json()
     } else {
         listing.text()
     })?;
-    if listing.layouts.is_empty() {
-        render::say(format_args!(
+    if listing.placements.is_empty() {
+        terminal::warn(format_args!(
             "no machine holds {demand}; --families any considers more, and --all lists every type"
         ));
         return Ok(Exit::NoAdvice);

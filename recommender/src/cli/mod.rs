@@ -6,21 +6,15 @@ mod backtest;
 mod browse;
 mod catalog;
 mod check;
-mod draft;
-mod folders;
-mod histories;
+mod config;
 mod import;
-mod inputs;
 mod instrument;
 mod jsv;
 mod machines;
 mod manuals;
-mod measure;
 mod nextflow;
 mod report;
 mod results;
-mod team;
-mod unit;
 mod values;
 
 use std::{env, io, process::ExitCode};
@@ -28,7 +22,7 @@ use std::{env, io, process::ExitCode};
 use snugfit_proto::StoreError;
 
 use self::args::{Cli, Command};
-use crate::{history::History, render};
+use crate::{history::History, pipeline, prices::LoadError, terminal};
 
 /// Of several, the highest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,13 +33,26 @@ enum Exit {
     StoreFailed = 3,
 }
 
+impl Exit {
+    /// A history with bad lines is still used, but the exit status shows that some of it was left out.
+    fn for_bad_lines(count: usize) -> Self {
+        if count == 0 {
+            Self::Done
+        } else {
+            Self::BadInput
+        }
+    }
+}
+
 /// What ends a whole command.
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error("{0}")]
     Usage(String),
-    #[error("{0}")]
-    NotRecorded(String),
+    #[error(transparent)]
+    Pipeline(#[from] pipeline::Error),
+    #[error(transparent)]
+    Catalog(#[from] LoadError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("cannot write the results: {0}")]
@@ -58,10 +65,14 @@ pub fn main() -> ExitCode {
         Ok(exit) => exit,
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Exit::Done,
         Err(failure) => {
-            render::say(&failure);
+            terminal::warn(&failure);
             match failure {
-                Failure::NotRecorded(_) => Exit::NoAdvice,
-                Failure::Usage(_) | Failure::Output(_) => Exit::BadInput,
+                Failure::Pipeline(pipeline::Error::JobNotRecorded(_)) => Exit::NoAdvice,
+                Failure::Pipeline(pipeline::Error::Store(_)) => Exit::StoreFailed,
+                Failure::Usage(_)
+                | Failure::Output(_)
+                | Failure::Pipeline(_)
+                | Failure::Catalog(_) => Exit::BadInput,
                 Failure::Store(_) => Exit::StoreFailed,
             }
         }
@@ -70,19 +81,19 @@ pub fn main() -> ExitCode {
 }
 
 fn run(mut cli: Cli) -> Result<Exit, Failure> {
-    team::apply(&mut cli)?;
+    config::apply(&mut cli)?;
     let Cli { command, common } = cli;
     let history = || History::new(common.connection()).map_err(|error| Failure::Usage(error.0));
     let scope = common.scope();
     match command {
-        Command::Advise(args) => advise::run(&args, scope, &history()?),
-        Command::Check(args) => check::run(&args),
+        Command::Advise(args) => advise::run(*args, scope, &history()?),
+        Command::Check(args) => check::run(args),
         Command::Machines(args) => machines::run(&args),
         Command::Catalog(args) => catalog::run(&args),
         Command::Instrument(_) if scope.is_some() => Err(Failure::Usage(
             "--scope has no effect here; a profile has the scope that its agent was given".into(),
         )),
-        Command::Instrument(args) => instrument::run(&args, common.collector()),
+        Command::Instrument(args) => instrument::run(args, common.collector()),
         Command::Import { paths } => import::run(&paths, scope, &history()?),
         Command::Jsv(args) if args.refresh => jsv::refresh(&args, &history()?),
         Command::Jsv(args) => jsv::verify(&args, scope),

@@ -6,6 +6,7 @@ use super::{Exit, Failure, args::ResultFormat, catalog};
 use crate::{
     render,
     report::{Report, Status},
+    terminal,
 };
 
 pub(super) struct Wording {
@@ -30,13 +31,13 @@ pub(super) const CHECK: Wording = Wording {
     summary: render::summary::check,
 };
 
-pub(super) fn tell_fault(report: &Report) {
-    if let Some(fault) = &report.fault {
+pub(super) fn warn_of_failure(report: &Report) {
+    if let Some(fault) = &report.failure {
         let line = fault
             .line
             .map(|line| format!(":{line}"))
             .unwrap_or_default();
-        render::say(format_args!("{}{line}: {}", report.file, fault.message));
+        terminal::warn(format_args!("{}{line}: {}", report.file, fault.message));
     }
 }
 
@@ -50,8 +51,8 @@ pub(super) fn finish(
     let mut exit = Exit::Done;
     for report in &mut reports {
         report.findings.sort_by_key(|finding| finding.severity);
-        tell_fault(report);
-        exit = exit.max(if report.fault.is_some() {
+        warn_of_failure(report);
+        exit = exit.max(if report.failure.is_some() {
             Exit::BadInput
         } else {
             exit_for(report)
@@ -60,19 +61,26 @@ pub(super) fn finish(
     let plans = reports
         .iter()
         .flat_map(|report| report.current.iter().chain(&report.recommended));
-    catalog::warn_of_age(
-        plans.filter_map(|plan| {
-            Some(&*plan.pricing.as_ref()?.layout.machine.price.as_ref()?.origin)
-        }),
-    );
+    catalog::warn_of_age(plans.filter_map(|plan| {
+        Some(
+            &*plan
+                .pricing
+                .as_ref()?
+                .placement
+                .machine
+                .price
+                .as_ref()?
+                .origin,
+        )
+    }));
     let sections = |render: fn(&Report) -> String, is_shown: fn(&&Report) -> bool| {
         let summary = (reports.len() > 1).then(|| (wording.summary)(&reports));
         Vec::from_iter(reports.iter().filter(is_shown).map(render).chain(summary)).join("\n")
     };
     let printed = match format {
-        ResultFormat::Json => render::print(&render::advice_json::render(&reports)),
-        ResultFormat::Markdown => render::print(&sections(wording.markdown, |_| true)),
-        ResultFormat::Text => render::print_in_colour(&sections(wording.text, |report| {
+        ResultFormat::Json => terminal::print(&render::advice_json::render(&reports)),
+        ResultFormat::Markdown => terminal::print(&sections(wording.markdown, |_| true)),
+        ResultFormat::Text => terminal::print_in_colour(&sections(wording.text, |report| {
             report.status != Status::Unreadable
         })),
     };

@@ -1,9 +1,22 @@
 //! Values on our own command line. Job files have their own syntax, which their platform parses.
 
+use std::ffi::OsStr;
+
+use clap::{
+    Arg, Command,
+    builder::{PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser},
+};
 use jiff::{Timestamp, tz::TimeZone};
+use snugfit_engine::{
+    finding::{Code, Severity},
+    sizing::Policy,
+};
 use snugfit_proto::{Bytes, MilliCpu};
 
-use crate::platform::Families;
+use crate::{
+    platform::{self, Families, MachineLister, PLATFORMS},
+    prices::Catalog,
+};
 
 /// Beyond any machine, so a larger value is a slip.
 const MAX_MEMORY: Bytes = Bytes::mib(64 << 20);
@@ -64,6 +77,61 @@ pub(super) fn cpus(text: &str) -> Result<MilliCpu, String> {
     ))
 }
 
+/// Accepts the name of a policy.
+pub(super) fn policy() -> impl TypedValueParser<Value = Policy> {
+    let values = [
+        PossibleValue::new(Policy::Safe.name())
+            .help("One size, for platforms whose retry gets no more memory"),
+        PossibleValue::new(Policy::Thrifty.name())
+            .help("A series of attempts, for engines that retry with more"),
+    ];
+    PossibleValuesParser::new(values).map(|name| Policy::from_name(&name).unwrap_or_default())
+}
+
+/// Accepts the name of a severity.
+pub(super) fn severity() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(Severity::ALL.map(Severity::name)).try_map(|name| {
+        Severity::ALL
+            .into_iter()
+            .find(|severity| severity.name() == name)
+            .ok_or("it is no severity")
+    })
+}
+
+/// Accepts the name of a platform that can list its machines, and gives the function that lists them.
+pub(super) fn machine_lister() -> impl TypedValueParser<Value = MachineLister> {
+    let platforms = PLATFORMS
+        .iter()
+        .filter(|platform| platform.machine_lister().is_some());
+    PossibleValuesParser::new(platforms.map(|platform| platform.name())).try_map(|name| {
+        let lister = platform::named(&name).and_then(|platform| platform.machine_lister());
+        lister.ok_or("it has no machines")
+    })
+}
+
+/// Accepts any text as a finding code, and offers the registry's codes to shell completion.
+#[derive(Clone)]
+pub(super) struct CodeName;
+
+impl TypedValueParser for CodeName {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        argument: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<String, clap::Error> {
+        StringValueParser::new().parse_ref(command, argument, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(
+            Code::ALL.iter().map(|code| PossibleValue::new(code.name())),
+        ))
+    }
+}
+
 pub(super) fn families(text: &str) -> Result<Families, String> {
     let names: Vec<String> = text
         .split(',')
@@ -72,7 +140,7 @@ pub(super) fn families(text: &str) -> Result<Families, String> {
     if names == ["any"] {
         return Ok(Families::Any);
     }
-    let catalog = super::catalog::load().map_err(|failure| failure.to_string())?;
+    let catalog = Catalog::load().map_err(|failure| failure.to_string())?;
     match names.iter().find(|name| !catalog.has_family(name)) {
         None => Ok(Families::Only(names)),
         Some(name) => Err(format!(

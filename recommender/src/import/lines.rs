@@ -9,13 +9,13 @@ use super::{LineReader, Row, Rows};
 /// Several times the longest valid profile.
 const MAX_LINE: Bytes = Bytes::mib(1);
 
-pub(super) struct Line {
-    pub(super) number: u64,
+pub(crate) struct Line {
+    pub(crate) number: u64,
     /// Not blank, and trimmed of all but tabs, which may separate cells.
-    pub(super) text: String,
+    pub(crate) text: String,
 }
 
-pub(super) struct Lines<R> {
+pub(crate) struct Lines<R> {
     /// `None` once it has ended or failed.
     reader: Option<R>,
     number: u64,
@@ -23,7 +23,7 @@ pub(super) struct Lines<R> {
 }
 
 impl<'a, R: BufRead + 'a> Lines<R> {
-    pub(super) fn new(reader: R) -> Self {
+    pub(crate) fn new(reader: R) -> Self {
         Self {
             reader: Some(reader),
             number: 0,
@@ -31,11 +31,11 @@ impl<'a, R: BufRead + 'a> Lines<R> {
         }
     }
 
-    pub(super) fn skip_lines(&mut self, count: usize) {
+    pub(crate) fn skip_lines(&mut self, count: usize) {
         (0..count).for_each(|_| drop(self.read()));
     }
 
-    pub(super) fn without_comments(self) -> Self {
+    pub(crate) fn without_comments(self) -> Self {
         Self {
             has_comments: true,
             ..self
@@ -43,7 +43,7 @@ impl<'a, R: BufRead + 'a> Lines<R> {
     }
 
     /// For a format with one record on each line.
-    pub(super) fn each(
+    pub(crate) fn each(
         self,
         read: impl Fn(&str) -> Result<Option<Profile>, String> + 'a,
     ) -> Rows<'a> {
@@ -52,7 +52,7 @@ impl<'a, R: BufRead + 'a> Lines<R> {
         }))
     }
 
-    pub(super) fn through(self, mut reader: impl LineReader + 'a) -> Rows<'a> {
+    pub(crate) fn through(self, mut reader: impl LineReader + 'a) -> Rows<'a> {
         Box::new(
             self.map(Some)
                 .chain([None])

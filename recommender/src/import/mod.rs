@@ -1,30 +1,18 @@
-//! Histories that others have written, as profiles. Each is recognised by its content, and read in
-//! bounded memory.
+//! Reading histories that other programs have written. Each format is recognised by its content, and
+//! is read in bounded memory. The formats of the platforms live in the platforms' own folders.
 
-mod accounting;
-mod grid_engine;
 mod lines;
-mod nextflow;
-mod qacct;
-mod sacct;
-mod slurm_job;
-mod table;
+pub(crate) mod table;
 mod trace;
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs_io::DecodeReaderBytes;
-use snugfit_proto::Profile;
+use snugfit_proto::{Profile, text};
 
-use self::lines::{Line, Lines};
-pub(crate) use self::nextflow::PLATFORM as NEXTFLOW;
+pub(crate) use self::lines::{Line, Lines};
 
-/// A smaller figure was in some other unit, or no measurement.
-pub(crate) const LEAST_PLAUSIBLE_PEAK: snugfit_proto::Bytes = snugfit_proto::Bytes(64 << 10);
-/// A title or a banner may take up this much above the first record.
+/// A title or a banner may take up this many bytes above the first record.
 const HEAD_BYTES: u64 = 64 * 1024;
-
-pub(crate) const FORMATS: &str = "the output of `recommend export`, a trace CSV, a Nextflow trace, Grid Engine's accounting file, `qacct -j` or `sacct --parsable2`";
 
 pub(crate) enum Row {
     Run {
@@ -42,7 +30,7 @@ pub(crate) enum Row {
 }
 
 impl Row {
-    fn of(line: u64, read: Result<Option<Profile>, String>) -> Self {
+    pub(crate) fn of(line: u64, read: Result<Option<Profile>, String>) -> Self {
         match read {
             Ok(Some(profile)) => Self::Run {
                 line,
@@ -56,32 +44,40 @@ impl Row {
 
 pub(crate) type Rows<'a> = Box<dyn Iterator<Item = Row> + 'a>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Format {
-    Profiles,
-    Accounting,
-    Qacct,
-    Sacct,
-    Trace,
-    Nextflow,
+/// A format in which some program keeps a history of tasks.
+pub(crate) struct HistoryFormat {
+    /// The format's name in messages.
+    pub(crate) description: &'static str,
+    /// Returns whether a line is the format's header or, if it has none, one of its records.
+    pub(crate) starts_here: fn(&str) -> bool,
+    /// Whether the format has a header. Lines above a header are a title, and are skipped. Without a
+    /// header, they are bad records.
+    pub(crate) has_header: bool,
+    pub(crate) rows: for<'a> fn(Lines<Box<dyn BufRead + 'a>>, Defaults<'a>) -> Rows<'a>,
 }
 
-impl Format {
-    fn of(line: &str) -> Option<Self> {
-        type Test = fn(&str) -> bool;
-        let tests: [(Test, _); 6] = [
-            (|line| line.starts_with('{'), Self::Profiles),
-            (accounting::starts_here, Self::Accounting),
-            (qacct::starts_here, Self::Qacct),
-            (sacct::is_header, Self::Sacct),
-            (trace::is_header, Self::Trace),
-            (nextflow::is_header, Self::Nextflow),
-        ];
-        tests
-            .into_iter()
-            .find(|(test, _)| test(line.trim()))
-            .map(|(_, format)| format)
-    }
+const PROFILES: HistoryFormat = HistoryFormat {
+    description: "the output of `recommend export`",
+    starts_here: |line| line.starts_with('{'),
+    has_header: false,
+    rows: |lines, _| {
+        lines.without_comments().each(|text| {
+            Profile::from_json(text.as_bytes())
+                .map(Some)
+                .map_err(|error| format!("{error}; each line holds one profile"))
+        })
+    },
+};
+
+/// The formats that snugfit itself defines.
+const OWN_FORMATS: [&HistoryFormat; 2] = [&PROFILES, &trace::FORMAT];
+
+/// Names snugfit's own formats and those of the platforms, as a list that ends with "or".
+pub(crate) fn describe_formats(platform_formats: &[&'static HistoryFormat]) -> String {
+    let formats = OWN_FORMATS.iter().chain(platform_formats);
+    let mut descriptions: Vec<_> = formats.map(|format| format.description).collect();
+    let last = descriptions.pop().unwrap_or_default();
+    format!("{} or {last}", descriptions.join(", "))
 }
 
 /// What a history's own records leave open.
@@ -93,65 +89,62 @@ pub(crate) struct Defaults<'a> {
     pub(crate) user: &'a str,
 }
 
+/// A history whose format has been recognised.
 pub(crate) struct Source<'a> {
-    pub(crate) format: Format,
-    lines: Lines<Box<dyn io::BufRead + 'a>>,
+    format: &'static HistoryFormat,
+    lines: Lines<Box<dyn BufRead + 'a>>,
 }
 
 impl<'a> Source<'a> {
-    /// `None` if it is no history that we know.
-    pub(crate) fn open(bytes: impl Read + 'a) -> io::Result<Option<Self>> {
-        let (mut text, mut head) = (DecodeReaderBytes::new(bytes), Vec::new());
-        text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-        let found = String::from_utf8_lossy(&head)
-            .lines()
-            .enumerate()
-            .find_map(|(above, line)| Some((above, Format::of(line)?)));
-        Ok(found.map(|(above, format)| {
-            let mut lines =
-                Lines::new(Box::new(BufReader::new(io::Cursor::new(head).chain(text))) as _);
-            // Where there is no header, a line above the first record is a bad record.
-            let has_header = !matches!(format, Format::Profiles | Format::Accounting);
-            lines.skip_lines(if has_header { above } else { 0 });
-            Self { format, lines }
-        }))
+    /// Returns `None` if the stream is in none of snugfit's own formats and none of `platform_formats`.
+    pub(crate) fn open(
+        bytes: impl Read + 'a,
+        platform_formats: &[&'static HistoryFormat],
+    ) -> io::Result<Option<Self>> {
+        let mut stream = text::decode(bytes);
+        let mut head = Vec::new();
+        stream.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+        let format_of = |line: &[u8]| {
+            let line = text::validate(line.to_vec()).ok()?;
+            let mut formats = OWN_FORMATS.iter().chain(platform_formats);
+            formats.find(|format| (format.starts_here)(line.trim()))
+        };
+        let mut head_lines = head.split(|&byte| byte == b'\n').enumerate();
+        let Some((lines_above, &format)) =
+            head_lines.find_map(|(index, line)| Some((index, format_of(line)?)))
+        else {
+            return Ok(None);
+        };
+        let mut lines =
+            Lines::new(Box::new(BufReader::new(io::Cursor::new(head).chain(stream))) as _);
+        if format.has_header {
+            lines.skip_lines(lines_above);
+        }
+        Ok(Some(Self { format, lines }))
+    }
+
+    /// Returns whether the history holds whole profiles, which already have their scopes.
+    pub(crate) fn holds_profiles(&self) -> bool {
+        self.format.description == PROFILES.description
     }
 
     pub(crate) fn rows(self, defaults: Defaults<'a>) -> Rows<'a> {
-        match self.format {
-            Format::Profiles => self.lines.without_comments().each(|text| {
-                Profile::from_json(text.as_bytes())
-                    .map(Some)
-                    .map_err(|error| format!("{error}; each line holds one profile"))
-            }),
-            Format::Accounting => self
-                .lines
-                .without_comments()
-                .each(move |text| accounting::read(text, defaults.scope)),
-            Format::Qacct => self.lines.through(qacct::Reader::new(defaults)),
-            Format::Sacct => self.lines.through(sacct::Reader::new(defaults)),
-            Format::Trace => self
-                .lines
-                .through(table::Reader::new(&trace::KIND, defaults.scope)),
-            Format::Nextflow => self
-                .lines
-                .through(table::Reader::new(&nextflow::KIND, defaults.scope)),
-        }
+        (self.format.rows)(self.lines, defaults)
     }
 }
 
 /// For a format whose records take several lines.
-trait LineReader {
+pub(crate) trait LineReader {
     fn take(&mut self, line: Line) -> Vec<Row>;
 
     fn finish(&mut self) -> Vec<Row>;
 }
 
-fn number<T: std::str::FromStr>(field: &str, text: &str) -> Result<T, String> {
+pub(crate) fn number<T: std::str::FromStr>(field: &str, text: &str) -> Result<T, String> {
     text.parse().map_err(|_| unreadable(field, text))
 }
 
-fn unreadable(field: &str, text: &str) -> String {
+pub(crate) fn unreadable(field: &str, text: &str) -> String {
     format!(
         "cannot read {:?} as {field}",
         text.chars().take(40).collect::<String>()
@@ -159,7 +152,11 @@ fn unreadable(field: &str, text: &str) -> String {
 }
 
 /// Schedulers print the local time, with no zone.
-fn local_time(field: &str, text: &str, forms: &[&str]) -> Result<jiff::Timestamp, String> {
+pub(crate) fn local_time(
+    field: &str,
+    text: &str,
+    forms: &[&str],
+) -> Result<jiff::Timestamp, String> {
     let time = forms
         .iter()
         .find_map(|form| jiff::civil::DateTime::strptime(form, text).ok());

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use snugfit_engine::sizing::LEAST_PLAUSIBLE_PEAK;
 use snugfit_proto::{Bytes, Profile, ProfileId};
 use uuid::Uuid;
 
-use super::{LEAST_PLAUSIBLE_PEAK, Line, LineReader, Row, unreadable};
+use super::{Line, LineReader, Row, unreadable};
 
 const SEPARATORS: [u8; 4] = *b"\t;,|";
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
@@ -16,13 +17,13 @@ const DAYS: [&str; 7] = [
 ];
 
 /// What one kind of table holds.
-pub(super) struct Kind {
+pub(crate) struct Kind {
     /// One of each group has to be there.
-    pub(super) needs: &'static [&'static [&'static str]],
+    pub(crate) needs: &'static [&'static [&'static str]],
     /// How to get those.
-    pub(super) remedy: &'static str,
+    pub(crate) remedy: &'static str,
     /// With an empty id if the row has none.
-    pub(super) read: fn(&Cells<'_>, Option<&str>) -> Result<Option<Profile>, String>,
+    pub(crate) read: fn(&Cells<'_>, Option<&str>) -> Result<Option<Profile>, String>,
 }
 
 struct Header {
@@ -52,12 +53,12 @@ impl Header {
 }
 
 /// Whether at least two of these are among the line's cells.
-pub(super) fn is_header_with(line: &str, titles: &[&str]) -> bool {
+pub(crate) fn is_header_with(line: &str, titles: &[&str]) -> bool {
     let header = Header::of(line);
     titles.iter().filter(|title| header.has(title)).count() >= 2
 }
 
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     kind: &'static Kind,
     scope: Option<&'a str>,
     header: Option<(Header, csv_core::Reader)>,
@@ -68,7 +69,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(kind: &'static Kind, scope: Option<&'a str>) -> Self {
+    pub(crate) fn new(kind: &'static Kind, scope: Option<&'a str>) -> Self {
         Self {
             kind,
             scope,
@@ -198,7 +199,7 @@ impl LineReader for Reader<'_> {
     }
 }
 
-pub(super) fn digest(content: &str) -> Uuid {
+pub(crate) fn digest(content: &str) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, content.as_bytes())
 }
 
@@ -214,18 +215,18 @@ fn split(parser: &mut csv_core::Reader, line: &str) -> Option<Vec<String>> {
     (result == ReadRecordResult::Record).then(|| cells.collect())
 }
 
-pub(super) struct Cells<'a> {
+pub(crate) struct Cells<'a> {
     header: &'a Header,
     cells: Vec<String>,
 }
 
 impl Cells<'_> {
-    pub(super) fn text(&self, title: &str) -> Option<&str> {
+    pub(crate) fn text(&self, title: &str) -> Option<&str> {
         let cell = &self.cells[self.header.titles.iter().position(|own| own == title)?];
         Some(cell.as_str()).filter(|cell| !cell.is_empty() && *cell != "-")
     }
 
-    pub(super) fn parsed<T>(
+    pub(crate) fn parsed<T>(
         &self,
         title: &str,
         parse: impl Fn(&str) -> Option<T>,
@@ -240,12 +241,12 @@ impl Cells<'_> {
             .transpose()
     }
 
-    pub(super) fn number(&self, title: &str) -> Result<Option<f64>, String> {
+    pub(crate) fn number(&self, title: &str) -> Result<Option<f64>, String> {
         self.parsed(title, |text| self.decimal(text))
     }
 
     /// A lone comma is a decimal one, unless three digits follow it and the separator is no `;`.
-    pub(super) fn decimal(&self, text: &str) -> Option<f64> {
+    pub(crate) fn decimal(&self, text: &str) -> Option<f64> {
         let count = |mark| text.matches(mark).count();
         let grouping = match (count(','), count('.')) {
             (0, 2..) => '.',
@@ -269,7 +270,7 @@ impl Cells<'_> {
     }
 
     /// With no offset, it is local. A bare number counts from 1970.
-    pub(super) fn time(&self, title: &str) -> Result<Option<Timestamp>, String> {
+    pub(crate) fn time(&self, title: &str) -> Result<Option<Timestamp>, String> {
         let Some(text) = self.text(title) else {
             return Ok(None);
         };

@@ -3,15 +3,25 @@
 use serde::de::DeserializeOwned;
 use snugfit_proto::{Bytes, MemoryUse, Name, Outcome, PeakBasis, Profile, Source, Workload};
 
-use super::table::{Cells, Kind, is_header_with};
+use super::{
+    HistoryFormat,
+    table::{Cells, Kind, Reader, is_header_with},
+};
 
-pub(super) const KIND: Kind = Kind {
+pub(super) const FORMAT: HistoryFormat = HistoryFormat {
+    description: "a trace CSV",
+    starts_here: is_header,
+    has_header: true,
+    rows: |lines, defaults| lines.through(Reader::new(&KIND, defaults.scope)),
+};
+
+const KIND: Kind = Kind {
     needs: &[&["workload"], &["duration_s"], &["peak_memory_bytes"]],
     remedy: "a trace needs workload, duration_s and peak_memory_bytes",
     read,
 };
 
-pub(super) fn is_header(line: &str) -> bool {
+fn is_header(line: &str) -> bool {
     is_header_with(line, &KIND.needs.concat())
 }
 

@@ -1,10 +1,12 @@
 //! The EC2 types that could take another's place, for AWS Batch and Ray alike.
 
-use super::Families;
-use crate::{
-    catalog::{Arch, Machine, PriceList, SpeedClass, aws},
-    placement::{Choices, SpeedFloor},
+use snugfit_engine::{
+    catalog::{Arch, Machine, SpeedClass},
+    placement::{Candidates, SpeedFloor},
 };
+
+use super::Families;
+use crate::prices::{PriceList, ShapeTraits, aws};
 
 /// What a job has where it runs now, and may depend on.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +38,7 @@ impl Needs {
         }
     }
 
-    pub(super) fn choices(&self, prices: &PriceList, families: &Families) -> Choices {
+    pub(super) fn candidates(&self, prices: &PriceList, families: &Families) -> Candidates {
         let is_candidate = |machine: &&Machine| {
             let is_own = self.own_families.contains(&machine.family);
             let is_usual =
@@ -52,11 +54,11 @@ impl Needs {
         };
         let speed = (*families == Families::Usual).then_some(SpeedFloor {
             class: self.speed,
-            home: None,
+            current_family: None,
         });
-        Choices {
+        Candidates {
             speed,
-            ..Choices::among(prices.offered().filter(is_candidate).cloned().collect())
+            ..Candidates::among(prices.offered().filter(is_candidate).cloned().collect())
         }
     }
 

@@ -3,12 +3,10 @@
 
 use std::collections::HashSet;
 
+use snugfit_engine::resource::{Setting, Value};
 use snugfit_proto::MilliCpu;
 
-use super::{
-    Setting, Value,
-    spot::{List, Spot},
-};
+use super::edit_target::{EditTarget, List};
 use crate::document::{Content, Node, Path, Problem, Step};
 
 /// How a file spells the keys that are asked for.
@@ -283,12 +281,12 @@ impl<'a> Field<'a> {
             .collect();
         List {
             path: self.is_list().then(|| self.path.clone()),
-            first: self.first().spot(),
+            first: self.first().edit_target(),
             items,
         }
     }
 
-    pub(super) fn spot(&self) -> Spot {
+    pub(super) fn edit_target(&self) -> EditTarget {
         let now = self
             .text()
             .filter(|_| !self.stands_in())
@@ -296,7 +294,7 @@ impl<'a> Field<'a> {
                 Some(number) => Content::Number(number),
                 None => Content::Text(text.into()),
             });
-        Spot {
+        EditTarget {
             path: self.path.clone(),
             now,
             is_set: self.is_set(),

@@ -1,15 +1,13 @@
 //! How a task is started, and the edits that name it and put it under the agent.
 
+use snugfit_engine::finding::{Code, Finding};
 use snugfit_proto::Workload;
 
-use super::{FileId, Rewrite, field::Field, spot::Spot};
-use crate::{
-    document::{Edit, Path},
-    finding::Finding,
-};
+use super::{FileId, Rewrite, edit_target::EditTarget, field::Field};
+use crate::document::{Edit, Path};
 
 /// What `recommend instrument` was asked for.
-pub(crate) struct Instrumenting {
+pub(crate) struct InstrumentOptions {
     /// From `--workload`, so it replaces a name in the file.
     pub(crate) name: Option<String>,
     /// For a job that has no name of its own.
@@ -33,9 +31,9 @@ const VARIABLES: [&str; 3] = [Workload::VARIABLE, "SNUGFIT_HOME", "SNUGFIT_COLLE
 #[derive(Clone)]
 pub(super) struct Launch {
     /// Each of [`VARIABLES`] where it is set, or can be set in a map.
-    variables: [Option<Spot>; 3],
+    variables: [Option<EditTarget>; 3],
     /// The name and the value of the next items of a list.
-    additions: Vec<[Spot; 2]>,
+    additions: Vec<[EditTarget; 2]>,
     /// Or why there is none to wrap.
     command: Result<Command, &'static str>,
     /// The first folder that outlives the task.
@@ -45,7 +43,7 @@ pub(super) struct Launch {
 
 #[derive(Clone)]
 pub(super) struct Command {
-    entry_point: Option<Spot>,
+    entry_point: Option<EditTarget>,
     words: Path,
     first_word: Option<String>,
     is_empty: bool,
@@ -81,7 +79,7 @@ impl Command {
             .map(String::from);
         let is_empty = words.items().is_empty();
         Ok(Self {
-            entry_point: entry_point.map(|field| field.spot()),
+            entry_point: entry_point.map(|field| field.edit_target()),
             words: words.path.clone(),
             first_word,
             is_empty,
@@ -113,7 +111,7 @@ impl Launch {
             entries()
                 .find(Field::is_set)
                 .or(entries().next_back())
-                .map(|field| field.spot())
+                .map(|field| field.edit_target())
         };
         Self {
             variables: VARIABLES.map(spot),
@@ -136,11 +134,11 @@ impl Launch {
                     .iter()
                     .rfind(|item| item.peek("name").text() == Some(name))?
                     .peek("value")
-                    .spot(),
+                    .edit_target(),
             )
         };
         let addition =
-            |skipped| ["name", "value"].map(|key| list.past_end(skipped).peek(key).spot());
+            |skipped| ["name", "value"].map(|key| list.past_end(skipped).peek(key).edit_target());
         let additions = (0..VARIABLES.len())
             .filter(|_| !list.is_placeholder())
             .map(addition)
@@ -159,15 +157,15 @@ impl Launch {
         &self,
         file: FileId,
         own_name: Option<&str>,
-        wish: &Instrumenting,
+        wish: &InstrumentOptions,
     ) -> (Rewrite, Vec<Finding>) {
         let [is_named, has_home, has_collector] = self
             .variables
             .each_ref()
             .map(|spot| spot.as_ref().is_some_and(|spot| spot.is_set));
         if self.additions.is_empty() && self.variables.iter().any(Option::is_none) {
-            let refusal = Finding::error(
-                "cannot-instrument",
+            let refusal = Finding::new(
+                Code::CannotInstrument,
                 "a function or a placeholder makes this list of variables",
             )
             .at(self.line);
@@ -186,14 +184,17 @@ impl Launch {
             collector,
         }) = &wish.wrap
         else {
-            return (Rewrite::of(file, self.set([name, None, None])), Vec::new());
+            return (
+                Rewrite::in_file(file, self.set([name, None, None])),
+                Vec::new(),
+            );
         };
         let agent = agent.as_deref().unwrap_or(Wrap::USUAL_AGENT);
         let command = match &self.command {
             Ok(command) => command,
             Err(why) => {
-                let refusal = Finding::error(
-                    "cannot-wrap",
+                let refusal = Finding::new(
+                    Code::CannotWrap,
                     format!("this task cannot be wrapped, since {why}"),
                 )
                 .at(self.line);
@@ -214,7 +215,7 @@ impl Launch {
             let message =
                 "no writable bucket or share was found, so the task's profiles will vanish with it";
             findings.push(
-                Finding::warning("profiles-vanish", message)
+                Finding::new(Code::ProfilesVanish, message)
                     .at(self.line)
                     .fix("give --home with a folder in one, or give --collector"),
             );
@@ -231,12 +232,12 @@ impl Launch {
             } else {
                 ", and any ENTRYPOINT in it must run its arguments"
             };
-            findings.push(Finding::warning(
-                "agent-needed",
+            findings.push(Finding::new(
+                Code::AgentNeeded,
                 format!("the image must hold the agent at {agent}{entry_point}"),
             ));
         }
-        (Rewrite::of(file, edits), findings)
+        (Rewrite::in_file(file, edits), findings)
     }
 
     fn set(&self, values: [Option<String>; 3]) -> Vec<Edit> {

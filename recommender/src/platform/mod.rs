@@ -1,244 +1,180 @@
-//! What each kind of job file asks for, what it may run on, and how advice is written into it.
-//! A platform is one folder and one line in [`PLATFORMS`].
+//! The platforms: what each kind of job file asks for, what it may run on, and how advice is written
+//! into it. A platform is one folder here and one line in [`PLATFORMS`].
 
 mod aws_batch;
 mod cluster;
 mod compute_engine;
+mod context;
 mod ec2;
+mod edit_target;
 mod field;
+mod file;
 mod gcp_batch;
-mod grid_engine;
+pub(crate) mod grid_engine;
+mod interface;
 mod launch;
-mod market;
+mod legacy;
+pub(crate) mod nextflow;
+mod options;
 mod ray;
-mod request;
+mod rewrite;
+mod site_commands;
 mod sizes;
 mod slurm;
-mod spot;
-mod wishes;
 
-use std::rc::Rc;
+use snugfit_engine::resource::Measure;
+use snugfit_proto::Profile;
 
-use snugfit_proto::Bytes;
-
+use self::interface::{Markers, Units};
 pub(crate) use self::{
-    cluster::{Amount, Booking, Per, Spread},
-    grid_engine::{Consumable, all_settings as grid_engine_settings, memory_resources},
-    launch::{Instrumenting, Wrap},
-    market::{Current, Hosting, Market, Wider},
-    request::{Floor, Form, Request, Rules, Setting, Value},
-    wishes::{Families, Wishes},
+    context::Context,
+    file::{File, FileId},
+    interface::{MachineList, MachineLister, Platform, ResolvedUnit, Unit, UnitInfo},
+    launch::{InstrumentOptions, Wrap},
+    options::{Consumable, Families, PlacementOptions},
+    rewrite::Rewrite,
+    site_commands::SiteCommands,
 };
 use crate::{
-    catalog::{Catalog, PriceList, Tariff},
-    document::{Document, Edit, Node, Problem},
-    finding::Finding,
-    placement::{Choices, Demand, Layout},
+    document::{Document, Node, Problem},
+    import::HistoryFormat,
 };
 
-const PLATFORMS: &[&dyn Platform] = &[
+/// Every platform. If two of them claim the same YAML or JSON file, the earlier one gets it.
+pub(crate) const PLATFORMS: &[&dyn Platform] = &[
     &aws_batch::AwsBatch,
     &gcp_batch::GcpBatch,
     &ray::Ray,
+    &nextflow::Nextflow,
     &grid_engine::GridEngine,
     &slurm::Slurm,
 ];
 
-trait Platform {
-    /// As in JSON output and in profiles.
-    fn name(&self) -> &'static str;
-
-    /// Whether this is one of its jobs, or something that its jobs depend on.
-    fn claims(&self, _root: &Node) -> bool {
-        false
-    }
-
-    /// The same, for what is not YAML or JSON.
-    fn claims_text(&self, _text: &str) -> bool {
-        false
-    }
-
-    /// The units of each of `files`, in their order. They are read together, since a job's machine
-    /// may be decided in another file.
-    fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>>;
+/// Returns the platform that has this name in profiles and in JSON output.
+pub(crate) fn named(name: &str) -> Option<&'static dyn Platform> {
+    PLATFORMS
+        .iter()
+        .copied()
+        .find(|platform| platform.name() == name)
 }
 
-type Units = Vec<Box<dyn Unit>>;
-
-/// The thing in a file that holds a request.
-pub(crate) trait Unit {
-    fn request(&self) -> &Request;
-
-    /// What only this platform knows to be wrong with the unit as it stands.
-    fn check(&self) -> Vec<Finding>;
-
-    fn rewrite(&self, change: &Change) -> Rewrite;
-
-    /// What the user should know about the unit with `change` made, which may change nothing.
-    fn review(&self, change: &Change) -> Vec<Finding>;
-
-    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>);
-}
-
-/// A position among the files of one call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct FileId(pub(crate) usize);
-
-#[derive(Clone)]
-pub(crate) struct File {
-    pub(crate) id: FileId,
-    pub(crate) name: String,
-    pub(crate) document: Document,
-    /// Given with `--context`, so never edited.
-    pub(crate) is_context: bool,
-}
-
-/// What reading depends on, besides the files.
-#[derive(Clone, Copy)]
-pub(crate) struct Situation<'a> {
-    pub(crate) wishes: &'a Wishes,
-    pub(crate) catalog: &'a Catalog,
-}
-
-/// One file's units, each with its platform. An environment or a list of reservations has none.
-type Job = Vec<(&'static str, Box<dyn Unit>)>;
-
-/// What a unit should become.
-#[derive(Clone, Debug)]
-pub(crate) struct Change {
-    pub(crate) request: Demand,
-    /// `None` leaves the machine alone.
-    pub(crate) layout: Option<Layout>,
-    /// The memory is all that a task needs, so a limit inside the job may come down to it.
-    pub(crate) memory_is_known: bool,
-    pub(crate) cpu_is_stated: bool,
-    /// For a cluster's script: the new value of each of its amounts, and its new number of slots.
-    pub(crate) amounts: Vec<Option<Bytes>>,
-    pub(crate) slots: Option<u32>,
-}
-
-impl Change {
-    pub(crate) fn none(request: Demand) -> Self {
-        Self {
-            request,
-            layout: None,
-            memory_is_known: false,
-            cpu_is_stated: false,
-            amounts: Vec::new(),
-            slots: None,
-        }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Rewrite {
-    pub(crate) edits: Vec<(FileId, Edit)>,
-    /// Why they have to be made by hand. They fit only together, so then none is written.
-    pub(crate) obstacle: Option<Finding>,
-}
-
-impl Rewrite {
-    fn of(file: FileId, edits: impl IntoIterator<Item = Edit>) -> Self {
-        let edits = edits.into_iter().filter(Edit::changes_something);
-        Self {
-            edits: edits.map(|edit| (file, edit)).collect(),
-            obstacle: None,
-        }
-    }
-
-    fn blocked_by_placeholder(mut self, line: Option<usize>) -> Self {
-        let message = "this is a placeholder, so nothing is edited";
-        self.obstacle = self
-            .obstacle
-            .or(line.map(|line| Finding::warning("placeholder", message).at(line)));
-        self
-    }
-}
-
-/// A script of comments is valid YAML too, and a YAML file may have a comment like a directive.
-pub(crate) fn parse(text: String) -> Result<Document, Problem> {
-    let tree = Document::parse(text.clone());
-    let is_claimed =
-        |root: &Node| root.is_mapping() && PLATFORMS.iter().any(|platform| platform.claims(root));
-    if tree.as_ref().is_ok_and(|tree| is_claimed(tree.root())) {
-        tree
-    } else if PLATFORMS.iter().any(|platform| platform.claims_text(&text)) {
-        Ok(Document::plain(text))
-    } else if text.starts_with("#!") {
-        Err(Problem::at(
-            1,
-            "no job found; this script has no line that starts with #$ or #SBATCH",
-        ))
-    } else {
-        tree
-    }
-}
-
-/// Whether it is a job, or goes with one.
-pub(crate) fn is_claimed(document: &Document) -> bool {
-    document.is_plain()
-        || PLATFORMS
-            .iter()
-            .any(|platform| platform.claims(document.root()))
-}
-
-/// The job in each of `files`, in their order. A script may be written for two schedulers.
-pub(crate) fn read(files: &[File], situation: Situation<'_>) -> Vec<Result<Job, Problem>> {
-    let mut jobs: Vec<Option<Result<Job, Problem>>> = files.iter().map(|_| None).collect();
-    for platform in PLATFORMS {
-        let claimed = files
-            .iter()
-            .enumerate()
-            .filter(|(position, File { document, .. })| {
-                if document.is_plain() {
-                    platform.claims_text(document.text())
-                } else {
-                    jobs[*position].is_none() && platform.claims(document.root())
-                }
-            });
-        let (positions, own): (Vec<_>, Vec<_>) = claimed.unzip();
-        let read = if own.is_empty() {
-            Vec::new()
-        } else {
-            platform.read(&own, situation)
-        };
-        for (position, units) in positions.into_iter().zip(read) {
-            let earlier = jobs[position].take().unwrap_or(Ok(Vec::new()));
-            jobs[position] = Some(earlier.and_then(|mut job| {
-                job.extend(units?.into_iter().map(|unit| (platform.name(), unit)));
-                Ok(job)
-            }));
-        }
-    }
-    let unknown = |file: &File| {
-        let message = "no job found; this is no GCP Batch job, AWS Batch job definition or submission, \
-                       Ray cluster, Grid Engine or Slurm script, or output that goes with one";
-        Err(Problem::at(file.document.root().line, message))
-    };
-    jobs.into_iter()
-        .zip(files)
-        .map(|(job, file)| job.unwrap_or_else(|| unknown(file)))
+/// Returns the formats in which the platforms keep their own histories.
+pub(crate) fn history_formats() -> Vec<&'static HistoryFormat> {
+    PLATFORMS
+        .iter()
+        .flat_map(|platform| platform.history_formats())
         .collect()
 }
 
-/// A platform's machines, for a task that has no file.
-pub(crate) struct Showroom {
-    pub(crate) prices: Rc<PriceList>,
-    pub(crate) choices: Choices,
-    pub(crate) findings: Vec<Finding>,
+/// Returns the signs by which each platform's job files are recognised.
+pub(crate) fn markers() -> impl Iterator<Item = &'static Markers> {
+    PLATFORMS.iter().filter_map(|platform| platform.markers())
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum BatchService {
-    GcpBatch,
-    AwsBatch,
+/// Names the platforms that have job files, as a list that ends with "or".
+pub(crate) fn titles() -> String {
+    let titles: Vec<_> = markers().map(|markers| markers.title).collect();
+    match titles.split_last() {
+        Some((last, others)) => format!("{} or {last}", others.join(", ")),
+        None => String::new(),
+    }
 }
 
-impl BatchService {
-    pub(crate) fn showroom(self, tariff: Tariff, situation: Situation<'_>) -> Showroom {
-        match self {
-            Self::GcpBatch => gcp_batch::showroom(tariff, situation),
-            Self::AwsBatch => aws_batch::showroom(tariff, situation),
+/// Returns the measure by which a workload is sized when no job file tells which one is enforced.
+pub(crate) fn safest_measure(runs: &[Profile]) -> Measure {
+    let platform = runs
+        .first()
+        .and_then(|newest| named(newest.platform.as_str()));
+    platform.map_or(Measure::Need, |platform| platform.safest_measure())
+}
+
+/// Gives a job id to a run that has none, if its platform can tell which tasks belong together.
+pub(crate) fn infer_job(run: &mut Profile) {
+    if run.job_id.is_none()
+        && let Some(platform) = named(run.platform.as_str())
+    {
+        run.job_id = platform.infer_job(run);
+    }
+}
+
+/// Parses text as YAML or JSON, or else keeps it as the lines of a script or a listing.
+///
+/// A script that has only comments is valid YAML too, and a YAML file can have a comment that looks
+/// like a directive. A mapping that some platform claims therefore counts before anything else.
+pub(crate) fn parse_document(text: String) -> Result<Document, Problem> {
+    let tree = Document::parse(text.clone());
+    if let Ok(document) = &tree
+        && document.root().is_mapping()
+        && is_claimed_tree(document.root())
+    {
+        return tree;
+    }
+    if PLATFORMS.iter().any(|platform| platform.claims_text(&text)) {
+        return Ok(Document::plain(text));
+    }
+    if text.starts_with("#!") {
+        let directives: Vec<_> = markers().filter_map(|markers| markers.directive).collect();
+        let message = format!(
+            "no job found; this script has no line that starts with {}",
+            directives.join(" or ")
+        );
+        return Err(Problem::at(1, message));
+    }
+    tree
+}
+
+/// Returns whether the document is a job, or something that goes with a job.
+pub(crate) fn is_claimed(document: &Document) -> bool {
+    document.is_plain() || is_claimed_tree(document.root())
+}
+
+fn is_claimed_tree(root: &Node) -> bool {
+    PLATFORMS.iter().any(|platform| platform.claims(root))
+}
+
+/// A unit, together with the platform that parsed it.
+pub(crate) type PlatformUnit = (&'static dyn Platform, Box<dyn Unit>);
+
+/// Returns the units of each of `files`, in the same order. A file that only describes where jobs
+/// run has none, and a script that is written for two schedulers has one for each.
+pub(crate) fn parse_units(
+    files: &[File],
+    options: &PlacementOptions,
+) -> Vec<Result<Vec<PlatformUnit>, Problem>> {
+    let mut results: Vec<Option<Result<Vec<PlatformUnit>, Problem>>> =
+        files.iter().map(|_| None).collect();
+    for &platform in PLATFORMS {
+        let is_claimed = |&(position, file): &(usize, &File)| {
+            if file.document.is_plain() {
+                platform.claims_text(file.document.text())
+            } else {
+                results[position].is_none() && platform.claims(file.document.root())
+            }
+        };
+        let (positions, claimed): (Vec<_>, Vec<_>) =
+            files.iter().enumerate().filter(is_claimed).unzip();
+        if claimed.is_empty() {
+            continue;
+        }
+        for (position, parsed) in positions.into_iter().zip(platform.parse(&claimed, options)) {
+            let result = results[position].get_or_insert(Ok(Vec::new()));
+            match (&mut *result, parsed) {
+                (Ok(units), Ok(new)) => units.extend(new.into_iter().map(|unit| (platform, unit))),
+                (Ok(_), Err(problem)) => *result = Err(problem),
+                (Err(_), _) => {}
+            }
         }
     }
+    let unclaimed = |file: &File| {
+        let message = format!(
+            "no job found; this is no {} job, and no output that goes with one",
+            titles()
+        );
+        Err(Problem::at(file.document.root().line, message))
+    };
+    results
+        .into_iter()
+        .zip(files)
+        .map(|(result, file)| result.unwrap_or_else(|| unclaimed(file)))
+        .collect()
 }

@@ -3,15 +3,16 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use snugfit_engine::resource::MemoryFloor;
 use snugfit_proto::Bytes;
 
-use super::{Floor, field::Field};
+use super::field::Field;
 
 static HEAP: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"-Xm[xs](\d+[kKmMgGtT]?\b)?").expect("the pattern is valid"));
 
 /// The largest that any of these texts sets.
-pub(super) fn java_heap<'a>(texts: impl Iterator<Item = Field<'a>>) -> Option<Floor> {
+pub(super) fn java_heap<'a>(texts: impl Iterator<Item = Field<'a>>) -> Option<MemoryFloor> {
     let in_field = |field: Field<'a>| {
         let lines = field
             .texts()
@@ -20,14 +21,16 @@ pub(super) fn java_heap<'a>(texts: impl Iterator<Item = Field<'a>>) -> Option<Fl
             .filter(|line| !line.trim_start().starts_with('#'));
         lines.flat_map(move |line| java_heaps(line, field.line))
     };
-    texts.flat_map(in_field).max_by_key(Floor::needed)
+    texts
+        .flat_map(in_field)
+        .max_by_key(|floor| (floor.size.is_none(), floor.needed()))
 }
 
-pub(super) fn java_heaps(command: &str, line: usize) -> impl Iterator<Item = Floor> {
+pub(super) fn java_heaps(command: &str, line: usize) -> impl Iterator<Item = MemoryFloor> {
     let sizes = HEAP
         .captures_iter(command)
         .map(|found| docker_size(found.get(1)?.as_str()));
-    sizes.map(move |size| Floor {
+    sizes.map(move |size| MemoryFloor {
         size,
         settings: "-Xmx".into(),
         line,

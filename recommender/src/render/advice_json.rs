@@ -1,14 +1,18 @@
-//! Advice for a program.
+//! Results as JSON. This form is a promise to other programs, and `docs/reference.md` describes it.
 
 use serde::Serialize;
-use snugfit_proto::{Bytes, Name};
+use snugfit_engine::{
+    advice::Plan,
+    catalog::UsdPerHour,
+    finding::Finding,
+    resource::{Quantity, Resource, Resources},
+    sizing::{Confidence, Sizing},
+};
+use snugfit_proto::Name;
 
 use crate::{
-    catalog::UsdPerHour,
     document::Edit,
-    finding::Finding,
-    report::{Plan, Report, Status},
-    sizing::{Confidence, MemorySizing},
+    report::{Report, Status},
 };
 
 #[derive(Serialize)]
@@ -26,11 +30,11 @@ struct Entry<'a> {
     workload: Option<&'a Name>,
     status: Status,
     evidence: Evidence,
-    current: Option<&'a Plan>,
-    recommended: Option<&'a Plan>,
-    /// Under `thrifty`.
+    current: Option<PlanEntry<'a>>,
+    recommended: Option<PlanEntry<'a>>,
+    /// The memory of each attempt. Only the `thrifty` policy plans several.
     #[serde(skip_serializing_if = "Option::is_none")]
-    attempts_mib: Option<Vec<u64>>,
+    attempts_mib: Option<Vec<Quantity>>,
     alternatives: Vec<Alternative<'a>>,
     edits: Vec<FileEdit<'a>>,
     written: bool,
@@ -45,6 +49,17 @@ struct Evidence {
     peak_memory_mib: Option<u64>,
     confidence: Option<Confidence>,
     predicted_slowdown: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct PlanEntry<'a> {
+    #[serde(flatten)]
+    resources: Resources<Quantity>,
+    machine: Option<&'a str>,
+    tasks_per_machine: Option<u32>,
+    usd_per_task_hour: Option<UsdPerHour>,
+    reservation: Option<&'a str>,
+    extra_usd_per_task_hour: Option<UsdPerHour>,
 }
 
 #[derive(Serialize)]
@@ -69,56 +84,62 @@ pub(crate) fn render(reports: &[Report]) -> String {
 }
 
 fn entry(report: &Report) -> Entry<'_> {
-    let Report {
-        file,
-        sizing,
-        workload,
-        ..
-    } = report;
+    let workload = report.workload.as_ref();
     Entry {
-        file,
+        file: &report.file,
         platform: report.platform,
         unit: report.unit.as_deref(),
-        scope: workload.as_ref().map(|workload| &workload.scope),
-        workload: workload.as_ref().map(|workload| &workload.name),
+        scope: workload.map(|workload| &workload.scope),
+        workload: workload.map(|workload| &workload.name),
         status: report.status,
-        evidence: Evidence {
-            runs: sizing.runs,
-            succeeded: sizing.succeeded,
-            out_of_memory: sizing.out_of_memory,
-            peak_memory_mib: sizing
-                .memory
-                .as_ref()
-                .map(|memory| memory.peak)
-                .map(Bytes::whole_mib),
-            confidence: sizing.memory.as_ref().map(MemorySizing::confidence),
-            predicted_slowdown: report
-                .recommended
-                .as_ref()
-                .and_then(|plan| sizing.slowdown_on(plan.cpu?))
-                .map(|share| (share * 1e4).round() / 1e4),
-        },
-        current: report.current.as_ref(),
-        recommended: report.recommended.as_ref(),
-        attempts_mib: sizing
-            .memory
-            .as_ref()
-            .filter(|memory| memory.attempts.len() > 1)
-            .map(|memory| {
-                memory
-                    .attempts
-                    .iter()
-                    .map(|size| size.whole_mib())
-                    .collect()
-            }),
+        evidence: evidence(report),
+        current: report.current.as_ref().map(plan_entry),
+        recommended: report.recommended.as_ref().map(plan_entry),
+        attempts_mib: attempts(&report.sizing),
         alternatives: report.alternatives.iter().map(alternative).collect(),
         edits: report
             .edits
             .iter()
             .map(|(file, edit)| FileEdit { file, edit })
             .collect(),
-        written: !report.written_to.is_empty() && report.fault.is_none(),
+        written: !report.written_to.is_empty() && report.failure.is_none(),
         findings: &report.findings,
+    }
+}
+
+fn evidence(report: &Report) -> Evidence {
+    let sizing = &report.sizing;
+    let recommended_cpus = report
+        .recommended
+        .as_ref()
+        .and_then(|plan| plan.resources.cpu());
+    let slowdown = recommended_cpus.and_then(|cpus| sizing.slowdown_on(cpus));
+    Evidence {
+        runs: sizing.summary.runs,
+        succeeded: sizing.summary.succeeded,
+        out_of_memory: sizing.summary.out_of_memory,
+        peak_memory_mib: sizing.memory().map(|memory| memory.peak.whole_mib()),
+        confidence: sizing.confidence(),
+        predicted_slowdown: slowdown.map(|share| (share * 1e4).round() / 1e4),
+    }
+}
+
+fn attempts(sizing: &Sizing) -> Option<Vec<Quantity>> {
+    let memory = sizing.resources.get(Resource::Memory)?;
+    if memory.retries.is_empty() {
+        return None;
+    }
+    Some([&[memory.estimate.recommended], &memory.retries[..]].concat())
+}
+
+fn plan_entry(plan: &Plan) -> PlanEntry<'_> {
+    PlanEntry {
+        resources: plan.resources,
+        machine: plan.machine.as_deref(),
+        tasks_per_machine: plan.tasks_per_machine,
+        usd_per_task_hour: plan.cost().map(UsdPerHour::to_micro_dollars),
+        reservation: plan.reservation(),
+        extra_usd_per_task_hour: plan.extra_cost().map(UsdPerHour::to_micro_dollars),
     }
 }
 
@@ -126,6 +147,6 @@ fn alternative(plan: &Plan) -> Alternative<'_> {
     Alternative {
         machine: plan.machine.as_deref(),
         tasks_per_machine: plan.tasks_per_machine,
-        usd_per_task_hour: plan.cost.map(UsdPerHour::to_micro_dollars),
+        usd_per_task_hour: plan.cost().map(UsdPerHour::to_micro_dollars),
     }
 }

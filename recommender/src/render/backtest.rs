@@ -3,10 +3,10 @@
 use std::{fs::File, io, path::Path};
 
 use serde_json::json;
+use snugfit_engine::evaluate::{Backtest, Score, Task};
 use snugfit_proto::{Bytes, Workload, open_own_stream};
 
 use super::{columns, json_document, paragraph, trace::cell};
-use crate::backtest::{Backtest, Score, Task};
 
 pub(crate) fn text(backtest: &Backtest) -> String {
     let row = |score: &Score| {
@@ -53,7 +53,7 @@ impl Decisions {
         attempts: &[Bytes],
     ) -> io::Result<()> {
         let sizes: Vec<_> = attempts.iter().map(|size| size.0.to_string()).collect();
-        let id = task.id.as_ref().map(cell).unwrap_or_default();
+        let id = task.id().map(cell).unwrap_or_default();
         Ok(self
             .0
             .write_record([cell(&workload.name), id, sizes.join(" ")])?)

@@ -2,9 +2,10 @@
 
 use jiff::civil::Date;
 use serde_json::json;
+use snugfit_engine::{catalog::PriceOrigin, wording::counted};
 
-use super::{columns, counted, json_document, word};
-use crate::catalog::{Imported, Origin, Source};
+use super::{columns, json_document, word};
+use crate::prices::{Imported, Source};
 
 pub(crate) fn text(sources: &[Source], today: Date) -> String {
     let row = |Source {
@@ -40,7 +41,7 @@ pub(crate) fn json(sources: &[Source], today: Date) -> String {
                      credit,
                      types,
                  }: &Source| {
-        let Origin {
+        let PriceOrigin {
             region,
             tariff,
             date,

@@ -1,10 +1,13 @@
 //! What `check` found in one unit: where it runs, then each finding with its code and fix.
 
-use super::{advice_text::heading, counted, joined, or_blank, paragraph, word};
-use crate::{
+use snugfit_engine::{
+    advice::Plan,
     finding::{Finding, Severity},
-    report::{Plan, Report},
+    wording::counted,
 };
+
+use super::{advice_text::heading, joined, or_blank, paragraph, word};
+use crate::report::Report;
 
 pub(crate) fn render(report: &Report) -> String {
     let count = |severity| {
@@ -30,10 +33,14 @@ pub(crate) fn render(report: &Report) -> String {
 fn placement(plan: &Plan) -> String {
     let asked = format!(
         "Per task: {} and {}",
-        or_blank(plan.memory),
-        or_blank(plan.cpu)
+        or_blank(plan.resources.memory()),
+        or_blank(plan.resources.cpu())
     );
-    let Some(machine) = plan.pricing.as_ref().map(|pricing| &pricing.layout.machine) else {
+    let Some(machine) = plan
+        .pricing
+        .as_ref()
+        .map(|pricing| &pricing.placement.machine)
+    else {
         return paragraph("  ", "  ", &format!("{asked}."));
     };
     let likely = if plan.machine_is_guessed {

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use serde_json::json;
+use snugfit_engine::wording::counted;
 use snugfit_proto::{MilliCpu, Millis, Profile, WorkloadSummary};
 
-use super::{columns, counted, json_document, or_blank};
+use super::{columns, json_document, or_blank};
 
 pub(crate) fn list_text(summaries: &[WorkloadSummary]) -> String {
     let titles = [

@@ -1,10 +1,9 @@
 //! Results as a pull request's comment.
 
+use snugfit_engine::finding::Finding;
+
 use super::{advice_text, joined, or_blank, word};
-use crate::{
-    finding::Finding,
-    report::{Report, Status},
-};
+use crate::report::{Report, Status};
 
 pub(crate) fn advice(report: &Report) -> String {
     let rows = advice_text::comparison_rows(report);

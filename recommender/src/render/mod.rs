@@ -5,34 +5,23 @@ pub(crate) mod advice_text;
 pub(crate) mod backtest;
 pub(crate) mod catalog;
 pub(crate) mod check_text;
-mod colour;
+
 pub(crate) mod history;
 pub(crate) mod machines;
 pub(crate) mod markdown;
-pub(crate) mod nextflow;
+
 pub(crate) mod page;
 pub(crate) mod summary;
-mod terminal;
+
 pub(crate) mod trace;
 
 use std::fmt::Display;
 
 use comfy_table::{ContentArrangement, Table, presets};
-use similar::TextDiff;
-
-pub(crate) use self::terminal::{print, print_in_colour, say};
 
 const WIDTH: usize = 80;
 /// Stands for a value that is unknown.
 const BLANK: &str = "-";
-
-pub(crate) fn diff(file: &str, before: &str, after: &str) -> String {
-    TextDiff::from_lines(before, after)
-        .unified_diff()
-        .context_radius(2)
-        .header(file, file)
-        .to_string()
-}
 
 fn paragraph(first: &str, rest: &str, text: &str) -> String {
     let options = textwrap::Options::new(WIDTH)
@@ -55,13 +44,6 @@ fn joined(sections: impl IntoIterator<Item = String>) -> String {
 
 fn or_blank(value: Option<impl Display>) -> String {
     value.map_or(BLANK.into(), |value| value.to_string())
-}
-
-pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
-    match count.into() {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
 }
 
 /// Aligned columns with no rules, each line starting with `indent`.

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{counted, paragraph};
-use crate::{
-    finding::Severity,
-    report::{Report, Status},
-};
+use snugfit_engine::{finding::Severity, wording::counted};
+
+use super::paragraph;
+use crate::report::{Report, Status};
 
 pub(crate) fn advice(reports: &[Report]) -> String {
     let count = |status| {

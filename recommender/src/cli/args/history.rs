@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
+use snugfit_engine::sizing::Policy;
 
 use super::Format;
-use crate::{cli::values, platform::Consumable, sizing::Policy};
+use crate::{cli::values, platform::Consumable};
 
 #[derive(Args)]
 pub(crate) struct ListArgs {
@@ -50,7 +51,7 @@ pub(crate) struct BacktestArgs {
     #[arg(long, value_name = "NAME")]
     pub(crate) workload: Option<String>,
     /// How to size memory from runs [default: safe]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = values::policy())]
     pub(crate) policy: Option<Policy>,
     /// Also write each task's attempts here, as CSV
     #[arg(long, value_name = "PATH")]
@@ -66,7 +67,7 @@ pub(crate) struct NextflowArgs {
     #[arg(value_name = "TRACE")]
     pub(crate) traces: Vec<PathBuf>,
     /// How to size the first attempt
-    #[arg(long, value_enum, default_value = "thrifty")]
+    #[arg(long, value_parser = values::policy(), default_value = "thrifty")]
     pub(crate) policy: Policy,
     /// Write the config here, instead of printing it
     #[arg(long, value_name = "PATH")]

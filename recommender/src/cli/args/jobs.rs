@@ -3,17 +3,17 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, ValueEnum, builder::NonEmptyStringValueParser};
+use snugfit_engine::{finding::Severity, sizing::Policy};
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::Format;
 use crate::{
     cli::values,
-    finding::Severity,
-    platform::{Consumable, Families, Wishes},
-    sizing::Policy,
+    pipeline::{Destination, JobFiles},
+    platform::{Consumable, Families, PlacementOptions},
 };
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub(crate) struct AdviseArgs {
     /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or folders
     #[arg(required = true, value_name = "PATH")]
@@ -28,7 +28,7 @@ pub(crate) struct AdviseArgs {
     #[arg(long, value_name = "NAME")]
     pub(crate) unit: Option<String>,
     /// How to size memory from runs [default: safe]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = values::policy())]
     pub(crate) policy: Option<Policy>,
     /// The size of each task's input in the next run, as bytes or as in 20GiB
     #[arg(long, value_name = "N", value_parser = values::input)]
@@ -71,7 +71,7 @@ pub(crate) struct AdviseArgs {
     pub(crate) command: Vec<OsString>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub(crate) struct PlaceArgs {
     /// Read and never edited: reservations, templates, environments, other jobs, or what qconf, qhost or scontrol prints
     #[arg(long, value_name = "FILE")]
@@ -80,7 +80,7 @@ pub(crate) struct PlaceArgs {
     #[arg(long, value_parser = values::region)]
     region: Option<String>,
     #[arg(skip)]
-    pub(crate) usual_region: Option<String>,
+    pub(crate) default_region: Option<String>,
     /// The AWS compute environment that the jobs run in, if the files hold several
     #[arg(long, value_name = "NAME")]
     environment: Option<String>,
@@ -89,15 +89,31 @@ pub(crate) struct PlaceArgs {
     consumable: Option<Consumable>,
 }
 
+/// Combines the flags `--write` and `--output`, of which clap allows at most one.
+pub(crate) fn destination(write: bool, output: Option<PathBuf>) -> Destination {
+    match output {
+        Some(path) => Destination::Output(path),
+        None if write => Destination::InPlace,
+        None => Destination::Nowhere,
+    }
+}
+
 impl PlaceArgs {
-    pub(crate) fn wishes(&self) -> Wishes {
-        Wishes {
+    pub(crate) fn files(&self, paths: Vec<PathBuf>) -> JobFiles {
+        JobFiles {
+            paths,
+            context: self.context.clone(),
+        }
+    }
+
+    pub(crate) fn options(&self) -> PlacementOptions {
+        PlacementOptions {
             region: self.region.clone(),
-            usual_region: self.usual_region.clone(),
+            default_region: self.default_region.clone(),
             environment: self.environment.clone(),
             consumable: self.consumable,
-            may_ask: true,
-            ..Wishes::default()
+
+            ..PlacementOptions::default()
         }
     }
 }
@@ -110,10 +126,10 @@ pub(crate) struct CheckArgs {
     #[command(flatten)]
     pub(crate) place: PlaceArgs,
     /// Exit with 1 for a finding this grave, or graver
-    #[arg(long, value_enum, value_name = "SEVERITY", default_value = "error")]
+    #[arg(long, value_parser = values::severity(), value_name = "SEVERITY", default_value = "error")]
     pub(crate) fail_on: Severity,
     /// Findings with these codes are shown, and never fail
-    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = values::CodeName, hide_possible_values = true)]
     pub(crate) allow: Vec<String>,
     /// How to print the findings
     #[arg(long, value_enum, default_value_t)]
@@ -162,7 +178,7 @@ pub(crate) struct ReportArgs {
     #[arg(long, value_name = "PATH")]
     pub(crate) output: PathBuf,
     /// How to size memory from runs [default: safe]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = values::policy())]
     pub(crate) policy: Option<Policy>,
     /// Machine families to choose from, such as n2,n2d, or `any`
     #[arg(long, value_name = "LIST", value_parser = values::families)]

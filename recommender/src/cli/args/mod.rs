@@ -10,8 +10,9 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use jiff::Timestamp;
 use snugfit_agent::CommonOptions;
 
-pub(super) use self::{history::*, jobs::*, prices::*};
 use super::values;
+
+pub(super) use self::{history::*, jobs::*, prices::*};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]

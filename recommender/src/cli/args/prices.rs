@@ -9,14 +9,14 @@ use snugfit_proto::{Bytes, MilliCpu};
 use super::Format;
 use crate::{
     cli::values,
-    platform::{BatchService, Families},
+    platform::{Families, MachineLister},
 };
 
 #[derive(Args)]
 pub(crate) struct MachinesArgs {
     /// Whose machines
-    #[arg(long, value_enum)]
-    pub(crate) platform: BatchService,
+    #[arg(long, value_parser = values::machine_lister())]
+    pub(crate) platform: MachineLister,
     /// One task's memory, such as 60GiB
     #[arg(long, value_name = "SIZE", value_parser = values::memory)]
     pub(crate) memory: Option<Bytes>,
@@ -33,7 +33,7 @@ pub(crate) struct MachinesArgs {
     #[arg(long, value_parser = values::region)]
     pub(crate) region: Option<String>,
     #[arg(skip)]
-    pub(crate) usual_region: Option<String>,
+    pub(crate) default_region: Option<String>,
     /// Use Spot prices
     #[arg(long)]
     pub(crate) spot: bool,

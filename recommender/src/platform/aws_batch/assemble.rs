@@ -1,29 +1,32 @@
 //! Makes a unit of one container, with what the other files say of it.
 
+use snugfit_engine::{
+    catalog::Tariff,
+    finding::{Code, Finding, Severity},
+    request::{Capacity, Constraints, Form, Request},
+    resource::{Allocation, Resource, Resources, Setting, Value},
+};
 use snugfit_proto::MilliCpu;
 
 use super::{
-    check, eks,
+    capacity, check, eks,
     environment::Environment,
-    job::{Capacity, Job, Spec},
-    market,
+    job::{ComputeKind, Job, Spec},
     on_ec2::Surroundings,
     resources::{Spelling, Writer},
     source::Contents,
     unit::Container,
 };
 use crate::{
-    catalog::{Cloud, Tariff},
-    finding::Finding,
-    placement::Demand,
-    platform::{Form, Hosting, Request, Rules, Setting, Situation, Value},
+    platform::{Context, UnitInfo},
+    prices::Cloud,
 };
 
 pub(super) struct Parts<'a> {
     pub(super) job: &'a Job,
     pub(super) spec: &'a Spec,
     pub(super) all: &'a Contents,
-    pub(super) situation: Situation<'a>,
+    pub(super) context: Context<'a>,
     /// For a submission, if its definition was given; otherwise the job itself.
     pub(super) definition: &'a Job,
     inherited: Option<&'a Spec>,
@@ -34,7 +37,7 @@ impl<'a> Parts<'a> {
         job: &'a Job,
         spec: &'a Spec,
         all: &'a Contents,
-        situation: Situation<'a>,
+        context: Context<'a>,
     ) -> Self {
         let definition = all.definition_of(job);
         let inherited = definition.and_then(|definition| definition.counterpart(spec));
@@ -42,7 +45,7 @@ impl<'a> Parts<'a> {
             job,
             spec,
             all,
-            situation,
+            context,
             definition: definition.unwrap_or(job),
             inherited,
         }
@@ -51,29 +54,30 @@ impl<'a> Parts<'a> {
     pub(super) fn assemble(&self) -> Container {
         let (job, spec) = (self.job, self.spec);
         let mut writer = spec.resources.writer.clone();
-        let request = self.request(&mut writer);
+        let (info, request) = self.request(&mut writer);
         let ranges = job
             .containers
             .iter()
             .filter_map(|other| other.nodes.as_ref());
         let mut unit = Container {
             home: job.home.clone(),
+            info,
             request,
             writer,
             instance_types: ranges
                 .filter(|nodes| nodes.instance_type.get().is_some())
                 .map(|nodes| nodes.instance_type_spot.clone())
                 .collect(),
-            pins: self.situation.wishes.pin,
+            pins: self.context.options.pin,
             read_only: job.read_only.clone(),
             launch: spec.launch.clone(),
             around: Surroundings::default(),
             faults: spec.resources.faults.clone(),
         };
-        let line = unit.request.memory.line;
+        let line = unit.request.memory().line;
         let has_fraction = unit
             .request
-            .cpu
+            .cpu()
             .get()
             .is_some_and(|cpu| cpu < MilliCpu::cpus(1));
         let only_fargate = !self.all.environments.is_empty()
@@ -82,21 +86,23 @@ impl<'a> Parts<'a> {
                 .environments
                 .iter()
                 .all(|found| found.is_fargate == Some(true));
-        match self.definition.capacity {
+        match self.definition.compute_kind {
             _ if self.shape().is_pod => {
-                unit.request.rules.cpu_step = Some(eks::CPU_STEP);
-                unit.request.hosting = Hosting::unknown(
+                unit.request.constraints.cpu_step = Some(eks::CPU_STEP);
+                unit.request.capacity = Capacity::unknown(
                     line,
                     "what an EKS node leaves for pods depends on the cluster",
                 );
             }
-            Capacity::ManagedInstances => {
-                unit.request.hosting =
-                    Hosting::unknown(line, "ECS chooses managed instances by rules of its own")
+            ComputeKind::ManagedInstances => {
+                unit.request.capacity =
+                    Capacity::unknown(line, "ECS chooses managed instances by rules of its own")
             }
-            Capacity::Fargate => self.place_on_fargate(&mut unit),
-            Capacity::Unstated if has_fraction || only_fargate => self.place_on_fargate(&mut unit),
-            Capacity::Ec2 | Capacity::Unstated => self.place_on_ec2(&mut unit),
+            ComputeKind::Fargate => self.place_on_fargate(&mut unit),
+            ComputeKind::Unstated if has_fraction || only_fargate => {
+                self.place_on_fargate(&mut unit)
+            }
+            ComputeKind::Ec2 | ComputeKind::Unstated => self.place_on_ec2(&mut unit),
         }
         unit.faults.extend(
             check::completeness(&unit.request).filter(|_| self.siblings().next().is_none()),
@@ -110,7 +116,7 @@ impl<'a> Parts<'a> {
     }
 
     /// The other containers of its task, as a submission leaves them.
-    pub(super) fn siblings(&self) -> impl Iterator<Item = Demand> {
+    pub(super) fn siblings(&self) -> impl Iterator<Item = Allocation> {
         let own = self.shape();
         let task = if self.inherited.is_some() {
             self.definition
@@ -129,7 +135,7 @@ impl<'a> Parts<'a> {
                     .filter(|spec| spec.name == other.name && spec.range() == other.range())
                     .chain([other])
             };
-            Demand {
+            Allocation {
                 memory: layers()
                     .find_map(|spec| spec.resources.memory.get())
                     .unwrap_or_default(),
@@ -140,7 +146,7 @@ impl<'a> Parts<'a> {
         })
     }
 
-    pub(super) fn request(&self, writer: &mut Writer) -> Request {
+    pub(super) fn request(&self, writer: &mut Writer) -> (UnitInfo, Request) {
         let (job, spec) = (self.job, self.spec);
         let (mut memory, mut cpu, mut findings) = (
             spec.resources.memory.clone(),
@@ -189,8 +195,8 @@ impl<'a> Parts<'a> {
             .all
             .submissions_of(job)
             .find(|other| other.counterpart(spec).is_some_and(Spec::sets_numbers));
-        Request {
-            unit: joined(&[
+        let info = UnitInfo {
+            name: joined(&[
                 job.is_submission.then_some("submit"),
                 title,
                 part[0],
@@ -216,6 +222,20 @@ impl<'a> Parts<'a> {
                     job.name.as_deref().or(title),
                     container.or(spec.name.as_deref().filter(|_| !spec.is_pod)),
                 ])),
+            tasks: self
+                .all
+                .submissions_of(job)
+                .chain([job])
+                .filter_map(|own| own.array_size)
+                .max(),
+            is_overridden: overriding.is_some(),
+            ..UnitInfo::default()
+        };
+        let request = Request {
+            platform: "aws-batch",
+            resources: Resources::default()
+                .with_setting(Resource::Memory, memory)
+                .with_setting(Resource::Cpu, cpu),
             machine: spec
                 .nodes
                 .as_ref()
@@ -223,14 +243,8 @@ impl<'a> Parts<'a> {
                     nodes.instance_type.clone()
                 }),
             tasks_per_machine: Setting::unset(memory.line),
-            hosting: Hosting::unknown(memory.line, "the machine is not known"),
-            rules: Rules {
-                tasks: self
-                    .all
-                    .submissions_of(job)
-                    .chain([job])
-                    .filter_map(|own| own.array_size)
-                    .max(),
+            capacity: Capacity::unknown(memory.line, "the machine is not known"),
+            constraints: Constraints {
                 time_limit: self
                     .all
                     .submissions_of(job)
@@ -244,19 +258,18 @@ impl<'a> Parts<'a> {
                     .into_iter()
                     .chain(submitted)
                     .flat_map(|spec| &spec.floor)
-                    .max_by_key(|floor| floor.needed())
+                    .max_by_key(|floor| (floor.size.is_none(), floor.needed()))
                     .cloned(),
-                beside: self
+                sidecars: self
                     .siblings()
-                    .fold(Demand::default(), |sum, other| sum + other),
+                    .fold(Allocation::default(), |sum, other| sum + other),
                 may_be_overridden: !job.is_submission,
                 overridden_by: overriding.map(|other| other.home.file_name.clone()),
-                ..Rules::default()
+                ..Constraints::default()
             },
-            memory,
-            cpu,
-            findings,
-        }
+            assumptions: findings,
+        };
+        (info, request)
     }
 
     /// Those of the job's own file first.
@@ -266,7 +279,7 @@ impl<'a> Parts<'a> {
             .environments
             .iter()
             .filter(|found| {
-                found.is_fargate != Some(!is_fargate) && found.is_wished(self.situation.wishes)
+                found.is_fargate != Some(!is_fargate) && found.is_wished(self.context.options)
             })
             .collect();
         found.sort_by_key(|found| found.home.file != self.job.home.file);
@@ -275,7 +288,9 @@ impl<'a> Parts<'a> {
 
     fn place_on_fargate(&self, unit: &mut Container) {
         let request = &mut unit.request;
-        let load = request.demand().map(|own| own + request.rules.beside);
+        let load = request
+            .allocation()
+            .map(|own| own + request.constraints.sidecars);
         let environment = self
             .environments(true)
             .into_iter()
@@ -290,17 +305,17 @@ impl<'a> Parts<'a> {
             "Fargate's prices are {}'s in every region{spot}",
             Cloud::Aws.default_region()
         );
-        let is_elsewhere = self.situation.region(self.job.place.as_ref()).as_deref()
+        let is_elsewhere = self.context.region(self.job.place.as_ref()).as_deref()
             != Some(Cloud::Aws.default_region());
-        request.findings.extend(
-            (is_elsewhere || tariff == Tariff::Spot).then(|| {
-                Finding::note("region-assumed", message).fix("compare them with your bill")
-            }),
-        );
-        request.hosting =
-            market::on_fargate(load, self.definition.arch, tariff, self.situation.wishes);
-        (request.rules.form, request.rules.cpu_step) = (Form::WholeSize, None);
-        request.findings.extend(self.mismatch(true));
+        request
+            .assumptions
+            .extend((is_elsewhere || tariff == Tariff::Spot).then(|| {
+                Finding::new(Code::RegionAssumed, message).fix("compare them with your bill")
+            }));
+        request.capacity =
+            capacity::on_fargate(load, self.definition.arch, tariff, self.context.options);
+        (request.constraints.form, request.constraints.cpu_step) = (Form::WholeSize, None);
+        request.assumptions.extend(self.mismatch(true));
         unit.faults.extend(
             environment
                 .zip(load)
@@ -330,7 +345,7 @@ impl<'a> Parts<'a> {
         let message =
             format!("this job is for {own} and cannot run in {given}, which is for {other}");
         Some(
-            Finding::warning("environment-assumed", message)
+            Finding::with_severity(Code::EnvironmentAssumed, Severity::Warning, message)
                 .fix("give the environment that it does run in"),
         )
     }
@@ -349,7 +364,7 @@ fn lose_to<T: Clone>(
         let message = format!(
             "Batch ignores this {key} override, because the definition uses resourceRequirements"
         );
-        Finding::warning("override-ignored", message)
+        Finding::new(Code::OverrideIgnored, message)
             .at(setting.line)
             .fix("override it in resourceRequirements")
     })

@@ -1,26 +1,27 @@
 //! What Batch would refuse in a container, or accept and never run.
 
+use snugfit_engine::{
+    catalog::Machine,
+    finding::{Code, Finding, Severity},
+    request::Request,
+    resource::{Allocation, Value},
+};
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::{environment::Environment, job::Spec, market::Search};
-use crate::{
-    catalog::Machine,
-    finding::Finding,
-    placement::Demand,
-    platform::{Request, Value},
-};
+use super::{capacity::Search, environment::Environment, job::Spec};
 
 const LEAST_MEMORY: Bytes = Bytes::mib(4);
 /// ECS counts CPU in these units, and Batch does not.
 const ECS_UNITS_PER_VCPU: u32 = 1024;
 
 pub(super) fn numbers(request: &Request, is_fargate: bool) -> Vec<Finding> {
-    let Request { memory, cpu, .. } = request;
+    let (memory, cpu) = (request.memory(), request.cpu());
+    let Request { .. } = request;
     let mut findings = Vec::new();
     if memory.written().is_some_and(|size| size < LEAST_MEMORY) {
         let message = format!("Batch takes no less than {LEAST_MEMORY}");
         findings.push(
-            Finding::error("illegal-shape", message)
+            Finding::new(Code::IllegalShape, message)
                 .at(memory.line)
                 .fix("give the memory in MiB"),
         );
@@ -38,7 +39,7 @@ pub(super) fn numbers(request: &Request, is_fargate: bool) -> Vec<Finding> {
             count.0.div_ceil(1000).max(1)
         );
         findings.push(
-            Finding::refusal("illegal-shape", count < MilliCpu::cpus(1), message)
+            Finding::refusal(Code::IllegalShape, count < MilliCpu::cpus(1), message)
                 .at(cpu.line)
                 .fix(fix),
         );
@@ -49,7 +50,7 @@ pub(super) fn numbers(request: &Request, is_fargate: bool) -> Vec<Finding> {
         let message =
             format!("{vcpus} vCPUs looks like ECS's CPU units, in which it means {meant} vCPUs");
         findings.push(
-            Finding::warning("unit-mistake", message)
+            Finding::new(Code::UnitMistake, message)
                 .at(cpu.line)
                 .fix(format!("ask for {meant}")),
         );
@@ -59,15 +60,15 @@ pub(super) fn numbers(request: &Request, is_fargate: bool) -> Vec<Finding> {
 
 /// A definition's lone container must have both.
 pub(super) fn completeness(request: &Request) -> Option<Finding> {
-    let missing = match (&request.memory.value, &request.cpu.value) {
+    let missing = match (&request.memory().value, &request.cpu().value) {
         (Value::Unset, _) => "MEMORY",
         (_, Value::Unset) => "VCPU",
         _ => return None,
     };
     let message = format!("no {missing} is given here, so the fit is not checked");
     Some(
-        Finding::warning("request-unknown", message)
-            .at(request.memory.line)
+        Finding::with_severity(Code::RequestUnknown, Severity::Warning, message)
+            .at(request.memory().line)
             .fix("add it, or give the job definition too"),
     )
 }
@@ -75,22 +76,25 @@ pub(super) fn completeness(request: &Request) -> Option<Finding> {
 pub(super) fn fargate(
     request: &Request,
     spec: &Spec,
-    load: Option<Demand>,
+    load: Option<Allocation>,
     is_alone: bool,
 ) -> Vec<Finding> {
-    let line = request.memory.line;
+    let line = request.memory().line;
     let pair = request
-        .market()
-        .filter(|market| market.current.is_none())
+        .machine_options()
+        .filter(|machine_options| machine_options.current.is_none())
         .zip(load)
-        .map(|(market, load)| {
-            let next = market.choices.cheapest(load).map(|layout| layout.room());
+        .map(|(machine_options, load)| {
+            let next = machine_options
+                .candidates
+                .cheapest(load)
+                .map(|placement| placement.room());
             let message = format!(
                 "{load} is no pair that Fargate offers{}",
                 next.map_or(String::new(), |next| format!("; the next is {next}"))
             );
             // That Batch adds up several containers is not documented.
-            Finding::refusal("illegal-shape", is_alone, message)
+            Finding::refusal(Code::IllegalShape, is_alone, message)
                 .at(line)
                 .fix(next.map_or("run it on EC2".into(), |next| format!("ask for {next}")))
         });
@@ -101,7 +105,7 @@ pub(super) fn fargate(
         .copied()
         .chain(gpus)
         .map(|(line, what)| {
-            Finding::error("illegal-shape", format!("Fargate takes no {what}"))
+            Finding::new(Code::IllegalShape, format!("Fargate takes no {what}"))
                 .at(line)
                 .fix("change that, or run the job on EC2")
         });
@@ -122,10 +126,10 @@ pub(super) fn max_vcpus(
         "the job can never start: it takes {}, and {environment} has a maxvCpus of {most}",
         each * nodes
     );
-    let is_certain = request.cpu.get() > Some(MilliCpu::cpus(most));
+    let is_certain = request.cpu().get() > Some(MilliCpu::cpus(most));
     Some(
-        Finding::refusal("never-scheduled", is_certain, message)
-            .at(request.cpu.line)
+        Finding::refusal(Code::NeverScheduled, is_certain, message)
+            .at(request.cpu().line)
             .fix("raise maxvCpus, or ask for fewer"),
     )
 }
@@ -136,7 +140,7 @@ pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Findin
     let never = |is_certain, line, why: String, fix: String| {
         let message = format!("the job can never start: {why}");
         Some(
-            Finding::refusal("never-scheduled", is_certain, message)
+            Finding::refusal(Code::NeverScheduled, is_certain, message)
                 .at(line)
                 .fix(fix),
         )
@@ -165,7 +169,7 @@ pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Findin
     // That Batch adds up several containers is not documented.
     let fits_alone = |machine: &&Machine| {
         request
-            .demand()
+            .allocation()
             .is_some_and(|own| own != load && own.times_within(machine.admitted, machine.cpus) > 0)
     };
     let is_certain = !listed.iter().any(fits_alone)
@@ -185,7 +189,7 @@ pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Findin
         );
         return never(
             is_certain,
-            request.cpu.line,
+            request.cpu().line,
             why,
             format!("raise maxvCpus to {}", large.vcpus()),
         );
@@ -201,7 +205,7 @@ pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Findin
         .filter(|machine| machine.cpus >= load.cpu && machine.gpu_count >= search.gpus);
     match with_cpus.max_by_key(|machine| machine.usable) {
         Some(largest) => {
-            let most = largest.usable - request.rules.beside.memory;
+            let most = largest.usable - request.constraints.sidecars.memory;
             let why = format!(
                 "{load}{gpus} does not fit {place}. {} has {}, of which a job can count on {}",
                 largest.name,
@@ -210,14 +214,14 @@ pub(super) fn admission(request: &Request, search: &Search<'_>) -> Option<Findin
             );
             never(
                 is_certain,
-                request.memory.line,
+                request.memory().line,
                 why,
                 format!("ask for at most {most}, or allow a larger type"),
             )
         }
         None => never(
             is_certain,
-            request.cpu.line,
+            request.cpu().line,
             format!("{load}{gpus} does not fit {place}"),
             "ask for less, or allow a larger type".into(),
         ),

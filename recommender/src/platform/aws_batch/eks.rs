@@ -1,12 +1,15 @@
 //! A Kubernetes container's limits and requests, under Batch's rules for them.
 
+use snugfit_engine::{
+    finding::{Code, Finding},
+    resource::Setting,
+};
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::resources::{Resources, Writer};
 use crate::{
     document::{Edit, Problem},
-    finding::Finding,
-    platform::{Setting, field::Field, sizes::docker_size, spot::Spot},
+    platform::{edit_target::EditTarget, field::Field, sizes::docker_size},
 };
 
 pub(super) const CPU_STEP: MilliCpu = MilliCpu(250);
@@ -14,8 +17,8 @@ pub(super) const CPU_STEP: MilliCpu = MilliCpu(250);
 /// Each pair is the limit, then the request.
 #[derive(Clone)]
 pub(super) struct Spots {
-    memory: [Spot; 2],
-    cpu: [Spot; 2],
+    memory: [EditTarget; 2],
+    cpu: [EditTarget; 2],
     cpu_now: [Option<MilliCpu>; 2],
 }
 
@@ -42,7 +45,7 @@ pub(super) fn read(container: &Field<'_>) -> Result<Resources, Problem> {
 
     let mut faults = Vec::new();
     let mut refuse = |line, message: &str, fix: String| {
-        faults.push(Finding::error("illegal-shape", message).at(line).fix(fix))
+        faults.push(Finding::new(Code::IllegalShape, message).at(line).fix(fix))
     };
     for (field, size) in memory.iter().zip(&sizes) {
         let is_in_mi = field
@@ -90,8 +93,8 @@ pub(super) fn read(container: &Field<'_>) -> Result<Resources, Problem> {
         );
     }
     let spots = Spots {
-        memory: memory.map(|field| field.spot()),
-        cpu: cpu.map(|field| field.spot()),
+        memory: memory.map(|field| field.edit_target()),
+        cpu: cpu.map(|field| field.edit_target()),
         cpu_now: [counts[0].get(), counts[1].get()],
     };
     let ([size_limit, size_request], [cpu_limit, cpu_request]) = (sizes, counts);

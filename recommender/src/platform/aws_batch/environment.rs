@@ -2,13 +2,17 @@
 
 use std::fmt;
 
+use snugfit_engine::{
+    catalog::{Machine, Tariff},
+    finding::{Code, Finding},
+    placement::{Pool, Strategy},
+};
+
 use super::source::{self, Format, Home};
 use crate::{
-    catalog::{Machine, PriceList, Tariff},
     document::Problem,
-    finding::Finding,
-    placement::{Pool, Strategy},
-    platform::{Wishes, field::Field, spot::List, wishes::Place},
+    platform::{PlacementOptions, context::Place, edit_target::List, field::Field},
+    prices::{PriceList, ShapeTraits},
 };
 
 /// AWS changes the bundles without notice.
@@ -121,8 +125,8 @@ impl Environment {
         )
     }
 
-    pub(super) fn is_wished(&self, wishes: &Wishes) -> bool {
-        wishes
+    pub(super) fn is_wished(&self, options: &PlacementOptions) -> bool {
+        options
             .environment
             .as_ref()
             .is_none_or(|name| *name == self.name || Some(name) == self.real_name.as_ref())
@@ -204,14 +208,18 @@ impl Environment {
                 burstable.family
             );
             faults.push(
-                Finding::refusal("illegal-shape", burstable.family.starts_with("t3"), message)
-                    .fix("remove it from instanceTypes"),
+                Finding::refusal(
+                    Code::IllegalShape,
+                    burstable.family.starts_with("t3"),
+                    message,
+                )
+                .fix("remove it from instanceTypes"),
             );
         }
         if listed.iter().any(|machine| machine.arch != listed[0].arch) {
             let message = format!("{self} mixes x86 and Arm types, which Batch refuses");
             faults.push(
-                Finding::error("illegal-shape", message)
+                Finding::new(Code::IllegalShape, message)
                     .fix("give each architecture an environment of its own"),
             );
         }

@@ -1,5 +1,9 @@
 //! A job definition or a submission, and the containers in it.
 
+use snugfit_engine::{
+    catalog::Arch,
+    resource::{MemoryFloor, Setting},
+};
 use snugfit_proto::Workload;
 
 use super::{
@@ -9,9 +13,8 @@ use super::{
     tuning,
 };
 use crate::{
-    catalog::Arch,
     document::{Node, Problem},
-    platform::{Floor, Setting, field::Field, launch::Launch, spot::Spot, wishes::Place},
+    platform::{context::Place, edit_target::EditTarget, field::Field, launch::Launch},
 };
 
 const MAX_CONTAINERS: usize = 100;
@@ -23,7 +26,7 @@ const READ_ONLY: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Capacity {
+pub(super) enum ComputeKind {
     Ec2,
     Fargate,
     ManagedInstances,
@@ -39,7 +42,7 @@ pub(super) struct Job {
     /// A newer revision was given too, so this one matters only to submissions that name it.
     pub(super) is_superseded: bool,
     pub(super) is_submission: bool,
-    pub(super) capacity: Capacity,
+    pub(super) compute_kind: ComputeKind,
     /// Fargate's. On EC2 the environment decides.
     pub(super) arch: Arch,
     pub(super) place: Option<Place>,
@@ -59,7 +62,7 @@ pub(super) struct Spec {
     pub(super) is_pod: bool,
     pub(super) workload: Option<String>,
     pub(super) resources: Resources,
-    pub(super) floor: Option<Floor>,
+    pub(super) floor: Option<MemoryFloor>,
     pub(super) launch: Launch,
     /// What it sets that Fargate refuses, with the line.
     pub(super) not_for_fargate: Vec<(usize, &'static str)>,
@@ -72,7 +75,7 @@ pub(super) struct Nodes {
     /// In the whole job.
     pub(super) count: u32,
     pub(super) instance_type: Setting<String>,
-    pub(super) instance_type_spot: Spot,
+    pub(super) instance_type_spot: EditTarget,
 }
 
 /// A definition and a submission have the same parts under different keys.
@@ -127,11 +130,11 @@ impl Job {
             revision: field.peek("revision").whole_number(),
             is_superseded: false,
             is_submission: false,
-            capacity: match capability.literal().map(str::to_uppercase).as_deref() {
-                Some("FARGATE") => Capacity::Fargate,
-                Some("MANAGED_INSTANCES") => Capacity::ManagedInstances,
-                None if capability.is_set() => Capacity::Unstated,
-                _ => Capacity::Ec2,
+            compute_kind: match capability.literal().map(str::to_uppercase).as_deref() {
+                Some("FARGATE") => ComputeKind::Fargate,
+                Some("MANAGED_INSTANCES") => ComputeKind::ManagedInstances,
+                None if capability.is_set() => ComputeKind::Unstated,
+                _ => ComputeKind::Ec2,
             },
             arch: if properties.iter().any(is_arm) {
                 Arch::Arm
@@ -185,10 +188,10 @@ impl Job {
         .spec(field, false, None)?;
         let is_fargate = field.at("fargatePlatformConfiguration")?.is_set();
         Ok(Self {
-            capacity: if is_fargate {
-                Capacity::Fargate
+            compute_kind: if is_fargate {
+                ComputeKind::Fargate
             } else {
-                Capacity::Unstated
+                ComputeKind::Unstated
             },
             containers: vec![Spec {
                 path: DEFINITION.container.into(),
@@ -205,7 +208,7 @@ impl Job {
             revision: None,
             is_superseded: false,
             is_submission: false,
-            capacity: Capacity::Unstated,
+            compute_kind: ComputeKind::Unstated,
             arch: Arch::X86,
             place: None,
             array_size: None,
@@ -285,7 +288,7 @@ impl Reader<'_> {
                 range: range.at("targetNodes")?.text().unwrap_or("0:").into(),
                 count: nodes.at("numNodes")?.count()?.get().unwrap_or(1),
                 instance_type: instance_type.name()?,
-                instance_type_spot: instance_type.spot(),
+                instance_type_spot: instance_type.edit_target(),
             };
             specs.extend(self.task(&range, &container, Some(&nodes))?);
         }

@@ -1,21 +1,24 @@
 //! Finds the environment that a container runs in on EC2, and what else a change there affects.
 
+use snugfit_engine::{
+    catalog::{Machine, Tariff},
+    finding::{Code, Finding, Severity},
+    placement::Strategy,
+    request::{Capacity, Request},
+    resource::Allocation,
+};
+
 use super::{
     RESERVE,
     assemble::Parts,
+    capacity::Search,
     check,
     environment::Environment,
-    job::{Capacity, Job, Spec},
-    market::Search,
+    job::{ComputeKind, Job, Spec},
     reservation::Reservation,
     unit::Container,
 };
-use crate::{
-    catalog::{Cloud, Machine, Tariff},
-    finding::Finding,
-    placement::{Demand, Strategy},
-    platform::{Hosting, Request, wishes::Place},
-};
+use crate::{platform::context::Place, prices::Cloud};
 
 #[derive(Default)]
 pub(super) struct Surroundings {
@@ -33,13 +36,13 @@ pub(super) struct Surroundings {
 struct Neighbour {
     name: String,
     /// With its GPUs. `None` if a placeholder hides any of it.
-    needs: Option<(Demand, u32)>,
+    needs: Option<(Allocation, u32)>,
     instance_type: Option<String>,
 }
 
 impl Surroundings {
     pub(super) fn displaced_by(&self, pinned: &Machine) -> Option<Finding> {
-        let fits = |(load, gpus): (Demand, u32)| {
+        let fits = |(load, gpus): (Allocation, u32)| {
             load.times_within(pinned.usable, pinned.cpus) > 0 && gpus <= pinned.gpu_count
         };
         let is_displaced = |other: &&Neighbour| {
@@ -58,13 +61,13 @@ impl Surroundings {
             pinned.name
         );
         Some(
-            Finding::error("breaks-job", message)
+            Finding::new(Code::BreaksJob, message)
                 .fix("leave --pin out, or give this job an environment of its own"),
         )
     }
 
     /// The job's queue is not known, so it may have only this one.
-    pub(super) fn outgrown_by(&self, load: Demand) -> Option<Finding> {
+    pub(super) fn outgrown_by(&self, load: Allocation) -> Option<Finding> {
         let holds = |machine: &Machine| load.times_within(machine.usable, machine.cpus) > 0;
         let (name, _) = self
             .others
@@ -72,7 +75,7 @@ impl Surroundings {
             .find(|(_, machines)| !machines.iter().any(holds))?;
         let message = format!("{name} can run the job now, and could not run {load}");
         Some(
-            Finding::error("breaks-job", message)
+            Finding::new(Code::BreaksJob, message)
                 .fix("add a larger type to it, or say with --environment where the job runs"),
         )
     }
@@ -86,15 +89,14 @@ impl Surroundings {
                 bar,
             )| {
                 let unused = |why: &str| {
-                    Finding::note(
-                        "reservation-unused",
+                    Finding::new(
+                        Code::ReservationUnused,
                         format!("reservation {id} is not used: {why}"),
                     )
                 };
                 match (bar, machine.and_then(|machine| machine.prepaid.as_ref())) {
                 (Some(why), _) => unused(why).fix("nothing, unless the job was meant to use it"),
-                (None, Some(paid)) if paid.reservation == *id => Finding::note(
-                    "reservation-zone",
+                (None, Some(paid)) if paid.reservation == *id => Finding::new(Code::ReservationZone,
                     format!("reservation {id} is used only by instances in {}", paid.zone),
                 )
                 .fix("give the environment only subnets of that zone"),
@@ -113,10 +115,10 @@ impl Surroundings {
 
 impl<'a> Parts<'a> {
     pub(super) fn place_on_ec2(&self, unit: &mut Container) {
-        let (line, request) = (unit.request.memory.line, &mut unit.request);
+        let (line, request) = (unit.request.memory().line, &mut unit.request);
         unit.faults.extend(check::numbers(request, false));
         if request.machine.is_placeholder() {
-            request.hosting = Hosting::unknown(line, "the instance type is a placeholder");
+            request.capacity = Capacity::unknown(line, "the instance type is a placeholder");
             return;
         }
         // What does not fit without GPUs does not fit with them either.
@@ -132,28 +134,28 @@ impl<'a> Parts<'a> {
             .filter_map(|(other, machines)| Some((other.to_string(), machines?)))
             .collect();
         let search = self.search(request, environment, gpus);
-        self.situation.prices(
+        self.context.prices(
             Cloud::Aws,
             self.place(environment),
             (search.prices.origin.tariff, RESERVE),
-            &mut request.findings,
+            &mut request.assumptions,
         );
-        request.findings.extend(
+        request.assumptions.extend(
             self.mismatch(false)
                 .or_else(|| assumption(&search))
                 .map(|finding| finding.at(line)),
         );
         if let Some(environment) = environment.filter(|_| is_opaque(&search)) {
-            request.hosting = Hosting::unknown(
+            request.capacity = Capacity::unknown(
                 line,
                 format!("the instance types of {environment} are not known, or not in the catalog"),
             );
             return;
         }
-        request.hosting = if is_placed {
-            search.hosting()
+        request.capacity = if is_placed {
+            search.capacity()
         } else {
-            Hosting::unknown(line, "a placeholder hides the GPUs")
+            Capacity::unknown(line, "a placeholder hides the GPUs")
         };
         unit.faults
             .extend(faults(request, &search).map(|fault| Finding {
@@ -161,12 +163,12 @@ impl<'a> Parts<'a> {
                 ..fault
             }));
         let (region, tariff) = (
-            self.situation.region(self.place(environment)),
+            self.context.region(self.place(environment)),
             search.prices.origin.tariff,
         );
         unit.around = Surroundings {
             environment: environment.cloned(),
-            may_be_fargate: self.definition.capacity == Capacity::Unstated && gpus == 0,
+            may_be_fargate: self.definition.compute_kind == ComputeKind::Unstated && gpus == 0,
             others,
             neighbours: if unit.pins {
                 self.neighbours(environment)
@@ -240,18 +242,18 @@ impl<'a> Parts<'a> {
             .filter(|job| !std::ptr::eq(*job, self.job) && self.all.has_units(job));
         let specs = others.flat_map(|job| job.containers.iter().map(move |spec| (job, spec)));
         let neighbour = |(job, spec): (&'a Job, &'a Spec)| {
-            let other = Self::new(job, spec, self.all, self.situation);
+            let other = Self::new(job, spec, self.all, self.context);
             let is_on_ec2 = matches!(
-                other.definition.capacity,
-                Capacity::Ec2 | Capacity::Unstated
+                other.definition.compute_kind,
+                ComputeKind::Ec2 | ComputeKind::Unstated
             ) && !spec.is_pod;
-            let request = other.request(&mut spec.resources.writer.clone());
+            let (info, request) = other.request(&mut spec.resources.writer.clone());
             let search = other.search(&request, environment, other.gpus().unwrap_or(0));
             // A container that asks for nothing is covered by the others of its task.
             let is_covered = !spec.sets_numbers() && other.siblings().next().is_some();
             (is_on_ec2 && !is_covered && check::admission(&request, &search).is_none()).then(|| {
                 Neighbour {
-                    name: format!("{} in {}", request.unit, job.home.file_name),
+                    name: format!("{} in {}", info.name, job.home.file_name),
                     needs: search.load.zip(other.gpus()),
                     instance_type: search.named_type(),
                 }
@@ -274,7 +276,7 @@ impl<'a> Parts<'a> {
     ) -> Search<'a> {
         let place = self.place(environment);
         let (region, tariff) = (
-            self.situation.region(place),
+            self.context.region(place),
             environment.map_or(Tariff::OnDemand, |found| found.tariff),
         );
         let in_other_ranges = || {
@@ -286,7 +288,7 @@ impl<'a> Parts<'a> {
         };
         Search {
             prices: self
-                .situation
+                .context
                 .prices(Cloud::Aws, place, (tariff, RESERVE), &mut Vec::new()),
             environment,
             reservations: self
@@ -295,8 +297,10 @@ impl<'a> Parts<'a> {
                 .iter()
                 .filter(|found| found.bar(region.as_deref(), tariff).is_none())
                 .collect(),
-            wishes: self.situation.wishes,
-            load: request.demand().map(|own| own + request.rules.beside),
+            options: self.context.options,
+            load: request
+                .allocation()
+                .map(|own| own + request.constraints.sidecars),
             gpus,
             array_size: self.job.array_size.or_else(|| {
                 self.all
@@ -309,7 +313,7 @@ impl<'a> Parts<'a> {
                 .iter()
                 .chain(&self.shape().nodes)
                 .max_by_key(|nodes| (nodes.instance_type.get().is_some(), nodes.count)),
-            other_ranges: Demand {
+            other_ranges: Allocation {
                 memory: in_other_ranges()
                     .filter_map(|other| other.memory.get())
                     .max()
@@ -345,18 +349,18 @@ fn faults(request: &Request, search: &Search<'_>) -> impl Iterator<Item = Findin
         .filter(|(found, named)| !found.lists(named))
         .map(|(found, named)| {
             let message = format!("the job names {}, which {found} does not list", named.name);
-            Finding::warning("never-scheduled", message)
+            Finding::with_severity(Code::NeverScheduled, Severity::Warning, message)
                 .at(request.machine.line)
                 .fix("add it to instanceTypes")
         });
     let has_many_tasks = search.array_size.is_some() || search.nodes.is_some();
     let totals = request
-        .market()
+        .machine_options()
         .zip(search.load)
         .filter(|_| has_many_tasks)
-        .and_then(|(market, load)| market.totals(load));
+        .and_then(|(machine_options, load)| machine_options.describe_totals(load));
     let totals = totals.map(|message| {
-        Finding::note("per-task-total", message).fix("hold that against maxvCpus and your quota")
+        Finding::new(Code::PerTaskTotal, message).fix("hold that against maxvCpus and your quota")
     });
     [check::admission(request, search), unlisted, totals]
         .into_iter()
@@ -365,7 +369,8 @@ fn faults(request: &Request, search: &Search<'_>) -> impl Iterator<Item = Findin
 }
 
 fn assumption(search: &Search<'_>) -> Option<Finding> {
-    let note = |message: String, fix| Some(Finding::note("environment-assumed", message).fix(fix));
+    let note =
+        |message: String, fix| Some(Finding::new(Code::EnvironmentAssumed, message).fix(fix));
     let Some(environment) = search.environment else {
         let message = "no usable compute environment was given, so the machine is a guess from Batch's default families";
         return note(message.into(), "give the environment's file too")

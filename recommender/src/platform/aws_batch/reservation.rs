@@ -1,10 +1,9 @@
 //! EC2 capacity reservations. An open one is used by any instance of its type and zone, but Batch
 //! does not seek it out.
 
-use crate::{
-    catalog::{Cloud, Machine, Prepaid, Tariff},
-    platform::field::Field,
-};
+use snugfit_engine::catalog::{Machine, Prepaid, Tariff};
+
+use crate::{platform::field::Field, prices::Cloud};
 
 #[derive(Clone)]
 pub(super) struct Reservation {

@@ -1,12 +1,15 @@
 //! One ECS container's memory, vCPUs and GPUs, in whichever spelling they are found.
 
+use snugfit_engine::{
+    finding::{Code, Finding, Severity},
+    resource::{Setting, Value},
+};
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::{eks, source::Format};
 use crate::{
     document::{Edit, Node, Path, Problem},
-    finding::Finding,
-    platform::{Setting, Value, field::Field, spot::Spot},
+    platform::{edit_target::EditTarget, field::Field},
 };
 
 pub(super) struct Resources {
@@ -29,7 +32,7 @@ pub(super) struct Ecs {
     pub(super) memory: Spelling,
     pub(super) cpu: Spelling,
     /// The type and the value of the next two requirements, should they have to be added.
-    additions: [[Spot; 2]; 2],
+    additions: [[EditTarget; 2]; 2],
     pub(super) parameters: Vec<Parameter>,
 }
 
@@ -37,8 +40,8 @@ pub(super) struct Ecs {
 #[derive(Clone)]
 pub(super) struct Spelling {
     /// In `resourceRequirements`, with whether it is written as a number.
-    listed: Option<(Spot, bool)>,
-    legacy: Spot,
+    listed: Option<(EditTarget, bool)>,
+    legacy: EditTarget,
     /// This is an override, and the definition's requirement beats a legacy one.
     pub(super) must_be_listed: bool,
 }
@@ -143,7 +146,7 @@ impl Resources {
                     "{key} and the {kind} requirement are both set, and Batch may refuse that"
                 );
                 faults.push(
-                    Finding::warning("illegal-shape", message)
+                    Finding::with_severity(Code::IllegalShape, Severity::Warning, message)
                         .at(listed.line)
                         .fix(format!("remove {key}")),
                 );
@@ -163,7 +166,7 @@ impl Resources {
                     "the {kind} requirement's value is a number, and the API takes only a string"
                 );
                 faults.push(
-                    Finding::warning("illegal-shape", message)
+                    Finding::with_severity(Code::IllegalShape, Severity::Warning, message)
                         .at(value.line)
                         .fix("put it in quotes"),
                 );
@@ -177,8 +180,8 @@ impl Resources {
             let spelling = Spelling {
                 listed: listed
                     .as_ref()
-                    .map(|value| (value.spot(), takes_numbers && is_bare(value))),
-                legacy: legacy.spot(),
+                    .map(|value| (value.edit_target(), takes_numbers && is_bare(value))),
+                legacy: legacy.edit_target(),
                 must_be_listed: false,
             };
             Ok::<_, Problem>((listed.unwrap_or(legacy), spelling))
@@ -199,7 +202,7 @@ impl Resources {
             .and_then(|mib| u32::try_from(mib).ok());
         let gpus = listed("GPU")?.map(|value| value.count()).transpose()?;
         let addition =
-            |skipped| ["type", "value"].map(|key| list.past_end(skipped).peek(key).spot());
+            |skipped| ["type", "value"].map(|key| list.past_end(skipped).peek(key).edit_target());
         Ok(Self {
             memory: unless_hidden(
                 memory
@@ -248,7 +251,7 @@ impl Ecs {
         let (mut edits, mut additions) = (Vec::new(), self.additions.iter());
         for (kind, spelling, value) in values {
             let Some(value) = value else { continue };
-            let number = |spot: &Spot| {
+            let number = |spot: &EditTarget| {
                 value
                     .parse::<u64>()
                     .map_or_else(|_| spot.text(&value), |whole| spot.number(whole))

@@ -6,9 +6,9 @@ use super::{environment::Environment, job::Job, reservation::Reservation, terraf
 use crate::{
     document::{Node, Problem},
     platform::{
-        File, FileId, Wishes,
+        File, FileId, PlacementOptions,
+        context::Place,
         field::{Dialect, Field, is_spelling_of},
-        wishes::Place,
     },
 };
 
@@ -184,12 +184,12 @@ impl Contents {
     }
 
     /// The one that `--environment` names.
-    pub(super) fn has_environment(&self, wishes: &Wishes) -> Result<(), Problem> {
-        if wishes.environment.is_none()
+    pub(super) fn has_environment(&self, options: &PlacementOptions) -> Result<(), Problem> {
+        if options.environment.is_none()
             || self
                 .environments
                 .iter()
-                .any(|found| found.is_wished(wishes))
+                .any(|found| found.is_wished(options))
         {
             return Ok(());
         }

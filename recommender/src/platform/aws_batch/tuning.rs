@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use snugfit_engine::resource::MemoryFloor;
 use snugfit_proto::Bytes;
 
 use crate::platform::{
-    Floor,
     field::Field,
     launch::{Command, Launch},
     sizes::{docker_size, java_heap},
@@ -26,7 +26,7 @@ pub(super) fn variables<'a>(container: &Field<'a>) -> Vec<(&'a str, Field<'a>)> 
         .collect()
 }
 
-pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
+pub(super) fn floor(container: &Field<'_>) -> Option<MemoryFloor> {
     let linux = container.peek("linuxParameters");
     let in_mib = |name: &str, field: Field<'_>| {
         field.is_set().then(|| {
@@ -83,7 +83,7 @@ pub(super) fn floor(container: &Field<'_>) -> Option<Floor> {
         .chain(sized)
         .chain(heap)
         .collect();
-    Some(Floor {
+    Some(MemoryFloor {
         line: settings.first()?.2,
         size: settings.iter().map(|&(_, size, _)| size).sum(),
         settings: settings

@@ -1,5 +1,12 @@
 //! One container as a unit, and how a change is written into it and its environment.
 
+use snugfit_engine::{
+    catalog::Machine,
+    finding::{Code, Finding, Severity},
+    request::{Change, Form, Request},
+    resource::Allocation,
+};
+
 use super::{
     environment::Environment,
     on_ec2::Surroundings,
@@ -7,19 +14,20 @@ use super::{
     source::{Format, Home},
 };
 use crate::{
-    catalog::{Machine, fargate},
     document::Edit,
-    finding::Finding,
-    placement::Demand,
-    platform::{Change, Form, Instrumenting, Request, Rewrite, Unit, launch::Launch, spot::Spot},
+    platform::{
+        InstrumentOptions, Rewrite, UnitInfo, edit_target::EditTarget, launch::Launch, legacy::Unit,
+    },
+    prices::fargate,
 };
 
 pub(super) struct Container {
     pub(super) home: Home,
     pub(super) request: Request,
+    pub(super) info: UnitInfo,
     pub(super) writer: Writer,
     /// Of every node range, since all have one type.
-    pub(super) instance_types: Vec<Spot>,
+    pub(super) instance_types: Vec<EditTarget>,
     pub(super) pins: bool,
     pub(super) launch: Launch,
     pub(super) read_only: Option<(usize, String)>,
@@ -38,11 +46,15 @@ impl Container {
     }
 
     fn own_edits(&self, change: &Change) -> Vec<Edit> {
-        let memory =
-            Some(change.request.memory).filter(|&size| self.request.memory.get() != Some(size));
-        let cpu = Some(change.request.cpu).filter(|&cpu| self.request.cpu.get() != Some(cpu));
+        let memory = Some(change.allocation().unwrap_or_default().memory)
+            .filter(|&size| self.request.memory().get() != Some(size));
+        let cpu = Some(change.allocation().unwrap_or_default().cpu)
+            .filter(|&cpu| self.request.cpu().get() != Some(cpu));
         let mut edits = self.writer.edits(memory, cpu);
-        let machine = change.layout.iter().map(|layout| &layout.machine.name);
+        let machine = change
+            .placement
+            .iter()
+            .map(|placement| &placement.machine.name);
         edits.extend(
             machine.flat_map(|name| self.instance_types.iter().map(|spot| spot.text(name))),
         );
@@ -56,7 +68,7 @@ impl Container {
     fn environment_to_edit<'a>(&'a self, change: &'a Change) -> Option<(&'a Environment, &'a str)> {
         let (environment, machine) = (
             self.around.environment.as_ref()?,
-            &change.layout.as_ref()?.machine,
+            &change.placement.as_ref()?.machine,
         );
         let is_right = if self.pins {
             environment.list.items == [machine.name.clone()]
@@ -69,20 +81,20 @@ impl Container {
     fn for_terraform(&self, change: &Change, own_edits: &[Edit]) -> Finding {
         let (address, request) = (
             self.home.title.as_deref().unwrap_or_default(),
-            change.request,
+            change.allocation().unwrap_or_default(),
         );
         let container = self
-            .request
-            .unit
+            .info
+            .name
             .strip_prefix(address)
             .unwrap_or_default()
             .replace('/', ", ");
         let named = change
-            .layout
+            .placement
             .as_ref()
             .filter(|_| !self.instance_types.is_empty());
         let named = named
-            .map(|layout| format!(", the instance type to {}", layout.machine.name))
+            .map(|placement| format!(", the instance type to {}", placement.machine.name))
             .unwrap_or_default();
         let own = format!(
             "in {address}{container}, set vCPUs to {}{named} and memory to {}",
@@ -106,20 +118,26 @@ impl Container {
             .chain(listed)
             .collect();
         let message = format!("Terraform owns these values: {}", steps.join("; "));
-        Finding::warning("terraform", message)
-            .at(self.request.memory.line)
+        Finding::new(Code::Terraform, message)
+            .at(self.request.memory().line)
             .fix("make that change in the .tf files")
     }
 
     fn review_without_environment(&self, change: &Change, machine: &Machine) -> Vec<Finding> {
-        let (now, warn) = (self.request.demand(), |message| {
-            Finding::warning("environment-needed", message)
+        let (now, warn) = (self.request.allocation(), |message| {
+            Finding::new(Code::EnvironmentNeeded, message)
         });
-        let rises = now.is_none_or(|now| change.request.times_within(now.memory, now.cpu) == 0);
-        let is_pair = |load: Demand| fargate::is_pair(load.memory, load.cpu);
+        let rises = now.is_none_or(|now| {
+            change
+                .allocation()
+                .unwrap_or_default()
+                .times_within(now.memory, now.cpu)
+                == 0
+        });
+        let is_pair = |load: Allocation| fargate::is_pair(load.memory, load.cpu);
         let findings = [
             rises.then(|| warn(format!("the job will wait for ever unless its environment allows a type as large as {}", machine.name))),
-            (self.around.may_be_fargate && now.is_some_and(is_pair) && !is_pair(change.request)).then(|| {
+            (self.around.may_be_fargate && now.is_some_and(is_pair) && !is_pair(change.allocation().unwrap_or_default())).then(|| {
                 warn("the job is taken to run on EC2, and Fargate would refuse the new pair".into()).fix("if it does, give its definition too")
             }),
         ];
@@ -128,14 +146,18 @@ impl Container {
 }
 
 impl Unit for Container {
+    fn info(&self) -> &UnitInfo {
+        &self.info
+    }
+
     fn request(&self) -> &Request {
         &self.request
     }
 
-    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
+    fn instrument(&self, wish: &InstrumentOptions) -> (Rewrite, Vec<Finding>) {
         let (rewrite, findings) =
             self.launch
-                .instrument(self.home.file, self.request.workload.as_deref(), wish);
+                .instrument(self.home.file, self.info.workload.as_deref(), wish);
         if self.home.format != Format::Terraform || rewrite.edits.is_empty() {
             return (rewrite, findings);
         }
@@ -144,18 +166,21 @@ impl Unit for Container {
             .iter()
             .map(|(_, edit)| edit.to_string())
             .collect();
-        let message = format!("Terraform owns {}: {}", self.request.unit, steps.join(", "));
+        let message = format!("Terraform owns {}: {}", self.info.name, steps.join(", "));
         (
             Rewrite::default(),
-            vec![Finding::error("terraform", message).fix("make that change in the .tf files")],
+            vec![
+                Finding::with_severity(Code::Terraform, Severity::Error, message)
+                    .fix("make that change in the .tf files"),
+            ],
         )
     }
 
     fn check(&self) -> Vec<Finding> {
         let machine = self
             .request
-            .market()
-            .and_then(|market| market.machine_now());
+            .machine_options()
+            .and_then(|machine_options| machine_options.current_machine());
         [self.faults.clone(), self.around.reservation_notes(machine)].concat()
     }
 
@@ -168,24 +193,25 @@ impl Unit for Container {
                 parameter.name,
                 parameter.refuses(&edit.to.to_string())?
             );
-            Some(Finding::warning("placeholder", message).at(parameter.line))
+            Some(Finding::new(Code::Placeholder, message).at(parameter.line))
         });
         let listed = self.environment_to_edit(change);
         if self.home.format == Format::Terraform && (listed.is_some() || !edits.is_empty()) {
             obstacle = Some(self.for_terraform(change, &edits));
         }
         let displaced = listed
-            .and(change.layout.as_ref())
-            .and_then(|layout| self.around.displaced_by(&layout.machine));
+            .and(change.placement.as_ref())
+            .and_then(|placement| self.around.displaced_by(&placement.machine));
         let obstacle = displaced
             .or_else(|| {
-                self.around
-                    .outgrown_by(change.request + self.request.rules.beside)
+                self.around.outgrown_by(
+                    change.allocation().unwrap_or_default() + self.request.constraints.sidecars,
+                )
             })
             .or(obstacle);
         let mut rewrite = Rewrite {
             obstacle,
-            ..Rewrite::of(self.home.file, edits)
+            ..Rewrite::in_file(self.home.file, edits)
         };
         if let Some((environment, name)) = listed {
             match environment
@@ -207,7 +233,7 @@ impl Unit for Container {
                     );
                     rewrite
                         .obstacle
-                        .get_or_insert(Finding::warning("environment-needed", message));
+                        .get_or_insert(Finding::new(Code::EnvironmentNeeded, message));
                 }
             }
         }
@@ -215,21 +241,21 @@ impl Unit for Container {
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {
-        let (market, edits) = (self.request.market(), self.own_edits(change));
+        let (machine_options, edits) = (self.request.machine_options(), self.own_edits(change));
         let machine = change
-            .layout
+            .placement
             .as_ref()
-            .map(|layout| &layout.machine)
-            .or(market.and_then(|market| market.machine_now()));
+            .map(|placement| &placement.machine)
+            .or(machine_options.and_then(|machine_options| machine_options.current_machine()));
         let mut findings = self.around.reservation_notes(machine);
         findings.extend(edits.iter().filter_map(|edit| self.parameter(edit)).map(|Parameter { name, line, .. }| {
             let message = format!("this is the default of {name}; a stack that exists, or passes {name}, keeps its own value");
-            Finding::note("parameter-default", message).at(*line)
+            Finding::new(Code::ParameterDefault, message).at(*line)
         }));
         if let Some((line, keys)) = self.read_only.as_ref().filter(|_| !edits.is_empty()) {
             findings.push(
-                Finding::note(
-                    "read-only-keys",
+                Finding::new(
+                    Code::ReadOnlyKeys,
                     format!("remove {keys} before you register this"),
                 )
                 .at(*line),
@@ -237,21 +263,24 @@ impl Unit for Container {
         }
         let listed = self.environment_to_edit(change);
         if listed.is_some() || !self.instance_types.is_empty() {
-            findings.extend(market.and_then(|market| market.review_move(change)));
+            findings.extend(machine_options.and_then(|machine_options| {
+                machine_options.review_move(&change.placement.as_ref()?.machine)
+            }));
         }
         if let Some((environment, _)) = listed {
             findings.push(if environment.is_best_fit() {
                 let message = format!("Batch cannot update a BEST_FIT environment, so {environment} has to be replaced. Its other jobs may land elsewhere too");
-                Finding::warning("environment-replaced", message)
+                Finding::new(Code::EnvironmentReplaced, message)
             } else {
-                Finding::note("environment-changes", format!("update {environment} first. Its other jobs may land elsewhere too"))
+                Finding::new(Code::EnvironmentChanges, format!("update {environment} first. Its other jobs may land elsewhere too"))
             });
         }
         let is_unchecked =
-            self.around.environment.is_none() && self.request.rules.form == Form::Share;
-        let layout = change.layout.iter().filter(|_| is_unchecked);
+            self.around.environment.is_none() && self.request.constraints.form == Form::Share;
+        let placement = change.placement.iter().filter(|_| is_unchecked);
         findings.extend(
-            layout.flat_map(|layout| self.review_without_environment(change, &layout.machine)),
+            placement
+                .flat_map(|placement| self.review_without_environment(change, &placement.machine)),
         );
         findings
     }

@@ -3,13 +3,10 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use snugfit_engine::{placement::Threads, resource::MemoryFloor};
 use snugfit_proto::Bytes;
 
-use super::Threads;
-use crate::{
-    document::lines::numbered,
-    platform::{Floor, sizes},
-};
+use crate::{document::lines::numbered, platform::sizes};
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -34,9 +31,9 @@ static SLOT_COUNT: LazyLock<Regex> = LazyLock::new(|| {
 static MPI: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(mpirun|mpiexec|PE_HOSTFILE)\b"));
 
 pub(crate) struct Body {
-    pub(crate) heap: Option<Floor>,
+    pub(crate) heap: Option<MemoryFloor>,
     pub(crate) threads: Option<Threads>,
-    pub(crate) follows_slots: bool,
+    pub(crate) workers_follow_slots: bool,
     pub(crate) uses_mpi: bool,
     /// An `srun` asks for its own number of tasks or CPUs.
     pub(crate) has_sized_steps: bool,
@@ -60,9 +57,9 @@ impl Body {
             })
         });
         Self {
-            heap: floors.max_by_key(Floor::needed),
+            heap: floors.max_by_key(|floor| (floor.size.is_none(), floor.needed())),
             threads: threads.max_by_key(|threads| threads.count),
-            follows_slots: any(&SLOT_COUNT) || any(&MPI),
+            workers_follow_slots: any(&SLOT_COUNT) || any(&MPI),
             uses_mpi: any(&MPI),
             has_sized_steps: any(&SIZED_STEP),
         }
@@ -82,14 +79,14 @@ fn commands(text: &str) -> Vec<(usize, String)> {
 }
 
 /// What a size for each CPU comes to is not known.
-fn step_memory(command: &str, line: usize) -> Option<Floor> {
+fn step_memory(command: &str, line: usize) -> Option<MemoryFloor> {
     let found = STEP_MEMORY.captures(command)?;
     let size = match &found[3] {
         _ if found.get(1).is_some() => None,
         "" => found[2].parse().ok().map(Bytes::mib),
         unit => sizes::docker_size(&[&found[2], unit].concat()),
     };
-    Some(Floor {
+    Some(MemoryFloor {
         size,
         settings: "srun --mem".into(),
         line,
@@ -97,10 +94,10 @@ fn step_memory(command: &str, line: usize) -> Option<Floor> {
 }
 
 /// It fails if the job's own limit is lower.
-fn own_limit(command: &str, line: usize) -> Option<Floor> {
+fn own_limit(command: &str, line: usize) -> Option<MemoryFloor> {
     let kib = ULIMIT.captures(command)?[1].parse().ok();
     let size = kib.map(|kib: u64| Bytes(kib.saturating_mul(1024)));
-    Some(Floor {
+    Some(MemoryFloor {
         size,
         settings: "ulimit".into(),
         line,

@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
 
 use regex_lite::{Captures, Regex};
-
-use crate::{
-    document::lines::numbered,
+use snugfit_engine::{
     finding::Finding,
-    platform::{Setting, Value},
+    resource::{Setting, Value},
 };
+
+use crate::document::lines::numbered;
 
 /// Those of Ruby, the shell, Jinja, ERB, Python and plain documentation.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {

@@ -2,16 +2,16 @@
 
 mod ask;
 mod body;
-mod booking;
 mod directive;
 mod limits;
 mod review;
 mod script;
 #[cfg(test)]
 mod tests;
+mod wording;
 mod wrap;
 
-pub(crate) use self::booking::{Amount, Booking, Per, Slots, Spread, Threads};
+pub(super) use self::wording::Wording;
 pub(super) use self::{
     ask::ask,
     body::Body,

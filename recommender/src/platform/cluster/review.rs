@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use snugfit_engine::{
+    finding::{Code, Finding, Severity},
+    placement::{Per, RequestField, SchedulerRequest, Spread},
+    request::Change,
+    resource::Measure,
+    wording::counted,
+};
 use snugfit_proto::{Bytes, Scheduler};
-
-use super::{Amount, Booking, Per, Spread};
-use crate::{finding::Finding, platform::Change, render::counted, sizing::Measure};
 
 /// A job that takes this much more of a host's memory than of its CPUs leaves CPUs idle.
 const BLOCKING_SHARE: f64 = 0.25;
@@ -20,7 +24,7 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    fn offers(&self, amount: &Amount) -> Bytes {
+    fn offers(&self, amount: &RequestField) -> Bytes {
         self.capacities
             .get(&amount.name)
             .copied()
@@ -30,7 +34,7 @@ impl Host {
 
 pub(super) struct Review<'a> {
     pub(super) scheduler: Scheduler,
-    pub(super) booking: &'a Booking,
+    pub(super) booking: &'a SchedulerRequest,
     pub(super) hosts: &'a [Host],
     pub(super) most_per_slot: Option<Bytes>,
     pub(super) change: Option<&'a Change>,
@@ -39,8 +43,10 @@ pub(super) struct Review<'a> {
 impl Review<'_> {
     pub(super) fn findings(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for (index, amount) in self.booking.amounts.iter().enumerate() {
-            let new = self.change.and_then(|change| *change.amounts.get(index)?);
+        for (index, amount) in self.booking.fields.iter().enumerate() {
+            let new = self
+                .change
+                .and_then(|change| *change.field_values.get(index)?);
             let Some(value) = new.or(amount.value.get()) else {
                 continue;
             };
@@ -78,23 +84,23 @@ impl Review<'_> {
     fn most_slots(&self) -> Option<u32> {
         self.booking
             .slots
-            .most
+            .range_end
             .filter(|_| self.change.is_none_or(|change| change.slots.is_none()))
     }
 
-    fn on_one_host(&self, amount: &Amount, value: Bytes) -> Option<(u32, Bytes)> {
-        let times = self.booking.times_on_host(amount, self.slots())?;
+    fn on_one_host(&self, amount: &RequestField, value: Bytes) -> Option<(u32, Bytes)> {
+        let times = self.booking.multiplier_on_host(amount, self.slots())?;
         Some((times, value * times))
     }
 
-    fn total(&self, amount: &Amount, value: Bytes) -> Option<Finding> {
+    fn total(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
         let (name, noun, slots) = (&amount.name, self.booking.slots.noun, self.slots()?);
-        let verb = if amount.is_booked == Some(true) {
+        let verb = if amount.is_reserved == Some(true) {
             "book"
         } else {
             "get"
         };
-        let note = |message| Finding::note("per-task-total", message);
+        let note = |message| Finding::new(Code::PerTaskTotal, message);
         Some(match (amount.per, self.most_slots()) {
             (Per::Slot, Some(most)) => {
                 let top = match most {
@@ -106,7 +112,7 @@ impl Review<'_> {
                     counted(slots, noun),
                     value * slots
                 );
-                Finding::warning("slot-range", message)
+                Finding::new(Code::SlotRange, message)
                     .fix("ask for one number of slots, as --cpus does")
             }
             (Per::Slot, None) if slots > 1 => note(format!(
@@ -116,7 +122,7 @@ impl Review<'_> {
             .fix(format!(
                 "make sure that the job needs that much in all, and not {value}"
             )),
-            (Per::Job, _) if slots > 1 && amount.is_booked == Some(true) => note(format!(
+            (Per::Job, _) if slots > 1 && amount.is_reserved == Some(true) => note(format!(
                 "{name} is per job here: {value} is booked once, and limits each process"
             ))
             .fix("do not divide it by the slots"),
@@ -125,28 +131,28 @@ impl Review<'_> {
                     "{name} books {} if the site counts it per slot, and {value} if per job",
                     value * slots
                 );
-                Finding::warning("site-unknown", message)
+                Finding::with_severity(Code::SiteUnknown, Severity::Warning, message)
                     .fix("give --consumable, or `qconf -sc` as --context")
             }
             _ => return None,
         })
     }
 
-    fn for_the_administrator(&self, amount: &Amount) -> Option<Finding> {
-        let is_multiplied = matches!(amount.per, Per::Slot) && amount.is_booked == Some(true);
+    fn for_the_administrator(&self, amount: &RequestField) -> Option<Finding> {
+        let is_multiplied = matches!(amount.per, Per::Slot) && amount.is_reserved == Some(true);
         (self.scheduler == Scheduler::GridEngine && is_multiplied && self.slots()? > 1)
-            .then(|| amount.consumable_job_note())
+            .then(|| super::wording::consumable_job_note(amount))
     }
 
-    fn misfit(&self, amount: &Amount, value: Bytes) -> Option<Finding> {
+    fn misfit(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
         let largest = self.hosts.iter().max_by_key(|host| host.offers(amount))?;
         let (name, offered) = (&amount.name, largest.offers(amount));
         let known = self.on_one_host(amount, value);
         let at_worst = || self.slots().map(|slots| (slots, value * slots));
         let (times, wanted) = known
             .or_else(at_worst)
-            .filter(|_| amount.is_booked != Some(false))?;
-        let is_certain = amount.is_booked == Some(true) && (known.is_some() || value > offered);
+            .filter(|_| amount.is_reserved != Some(false))?;
+        let is_certain = amount.is_reserved == Some(true) && (known.is_some() || value > offered);
         let sum = match times {
             1 => format!("{name} asks a host for {wanted}"),
             _ => format!("{name} is multiplied: {times} × {value} = {wanted} on one host"),
@@ -165,17 +171,17 @@ impl Review<'_> {
         );
         let most = Bytes(offered.0 / u64::from(times.max(1))).floored_to_mib();
         (wanted > offered).then(|| {
-            Finding::refusal("no-host-fits", is_certain, message).fix(format!(
+            Finding::refusal(Code::NoHostFits, is_certain, message).fix(format!(
                 "ask for at most {most}; `recommend FILE --memory SIZE` divides a whole size"
             ))
         })
     }
 
     /// Even on the host where it does least harm.
-    fn blocked_host(&self, amount: &Amount, value: Bytes) -> Option<Finding> {
+    fn blocked_host(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
         let (_, wanted) = self
             .on_one_host(amount, value)
-            .filter(|_| amount.is_booked == Some(true))?;
+            .filter(|_| amount.is_reserved == Some(true))?;
         let slots = self
             .slots()
             .filter(|_| self.booking.slots.spread == Spread::OneHost)?;
@@ -194,28 +200,27 @@ impl Review<'_> {
             (excess(host) * f64::from(host.cpus)).ceil()
         );
         (excess(host) >= BLOCKING_SHARE).then(|| {
-            Finding::warning("blocks-host", message)
+            Finding::new(Code::BlocksHost, message)
                 .fix("expect to wait until a host has that much free")
         })
     }
 
-    fn over_the_slots_share(&self, amount: &Amount, value: Bytes) -> Option<Finding> {
+    fn over_the_slots_share(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
         let (most, slots) = (self.most_per_slot?, self.slots()?);
-        let whole = value * self.booking.times(amount, Some(slots))?;
+        let whole = value * self.booking.multiplier(amount, Some(slots))?;
         let message = format!(
             "the site gives at most {most} for each CPU, so Slurm may add CPUs to cover {whole}"
         );
-        (whole > most * slots).then(|| {
-            Finding::warning("cpus-raised", message).fix("count on being charged for them")
-        })
+        (whole > most * slots)
+            .then(|| Finding::new(Code::CpusRaised, message).fix("count on being charged for them"))
     }
 
-    fn heap_too_large(&self, amount: &Amount, value: Bytes) -> Option<Finding> {
+    fn heap_too_large(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
         let (heap, (_, limit)) = (
             self.booking.heap.as_ref()?,
             self.on_one_host(amount, value)?,
         );
-        let (size, needed) = (heap.size?, amount.floor_for(heap));
+        let (size, needed) = (heap.size?, amount.needed_for(heap)?);
         let beyond = if matches!(amount.measure, Measure::AddressSpace { .. }) {
             " of address space"
         } else {
@@ -225,7 +230,7 @@ impl Review<'_> {
             "{} of {size} takes about {needed}{beyond}, and {} gives {limit}",
             heap.settings, amount.name
         );
-        let finding = Finding::warning("memory-floor", message).at(heap.line);
+        let finding = Finding::new(Code::MemoryFloor, message).at(heap.line);
         (limit < needed).then(|| finding.fix("lower that setting, or raise the request"))
     }
 
@@ -250,7 +255,11 @@ impl Review<'_> {
                 ", so it starts only if a queue has more slots than CPUs"
             }
         );
-        let finding = Finding::refusal("no-host-fits", self.scheduler == Scheduler::Slurm, message);
+        let finding = Finding::refusal(
+            Code::NoHostFits,
+            self.scheduler == Scheduler::Slurm,
+            message,
+        );
         Some(
             finding
                 .at(self.booking.slots.count.line)
@@ -270,7 +279,7 @@ impl Review<'_> {
             Scheduler::Slurm => "$SLURM_CPUS_PER_TASK",
         };
         (threads.count > slots).then(|| {
-            Finding::warning("thread-floor", message)
+            Finding::new(Code::ThreadFloor, message)
                 .at(threads.line)
                 .fix(format!("if so, write {variable} there"))
         })

@@ -2,15 +2,20 @@
 
 use std::{collections::BTreeMap, path::Path, rc::Rc};
 
+use snugfit_engine::{
+    finding::{Code, Finding, Severity},
+    placement::SchedulerRequest,
+    request::{Capacity, Change, Constraints, Request},
+    resource::{Resource, Resources, Setting, Value},
+};
 use snugfit_proto::{Bytes, MilliCpu, Scheduler};
 
-use super::{Booking, Directives, Host, Written, limits, review::Review, wrap};
+use super::{Directives, Host, Written, limits, review::Review, wrap};
 use crate::{
     document::{Edit, Problem, lines},
-    finding::Finding,
     platform::{
-        Change, File, FileId, Hosting, Instrumenting, Request, Rewrite, Rules, Setting, Unit,
-        Units, Value,
+        File, FileId, InstrumentOptions, Rewrite, UnitInfo,
+        legacy::{Unit, Units},
     },
 };
 
@@ -62,7 +67,7 @@ pub(crate) struct Target {
 /// What a scheduler's own reader makes of a script.
 pub(crate) struct Reading {
     pub(crate) directives: Directives,
-    pub(crate) booking: Booking,
+    pub(crate) booking: SchedulerRequest,
     /// One for each amount.
     pub(crate) memory: Vec<Target>,
     pub(crate) slots: Target,
@@ -77,12 +82,13 @@ pub(crate) struct Script {
     pub(super) text: String,
     pub(super) dialect: &'static Dialect,
     pub(super) directives: Directives,
-    booking: Rc<Booking>,
+    booking: Rc<SchedulerRequest>,
     memory: Vec<Target>,
     slots: Target,
     hosts: Rc<[Host]>,
     most_per_slot: Option<Bytes>,
     request: Request,
+    info: UnitInfo,
 }
 
 impl Script {
@@ -105,17 +111,17 @@ impl Script {
             .or(directives.get(Self::JOB_NAME));
         findings.extend(name.filter(|name| name.literal().is_none()).map(|name| {
             let message = "the job's name is a placeholder, so the file's name stands for it; --workload gives another";
-            Finding::warning("workload-unnamed", message).at(name.line)
+            Finding::new(Code::WorkloadUnnamed, message).at(name.line)
         }));
         // Both schedulers name a job after its file.
         let file_name = Path::new(&file.name)
             .file_name()
             .map(|name| name.to_string_lossy().into());
         let whole = booking
-            .amounts
+            .fields
             .first()
             .map_or(Setting::unset(line), |amount| {
-                let value = match (&amount.value.value, booking.whole(amount)) {
+                let value = match (&amount.value.value, booking.total(amount)) {
                     (Value::Placeholder, _) => Value::Placeholder,
                     (_, whole) => whole.map_or(Value::Unset, Value::Default),
                 };
@@ -124,22 +130,28 @@ impl Script {
                     line: amount.value.line,
                 }
             });
-        let request = Request {
-            unit: dialect.unit.into(),
+        let info = UnitInfo {
+            name: dialect.unit.into(),
             aliases: vec![dialect.scheduler.platform().into()],
             workload: name.and_then(Written::literal).or(file_name),
-            memory: whole,
-            cpu: booking.slots.count.clone().map(MilliCpu::cpus),
+            tasks: limits::array_size(&directives),
+            is_on_cluster: true,
+            ..UnitInfo::default()
+        };
+        let request = Request {
+            platform: dialect.scheduler.platform(),
+            resources: Resources::default()
+                .with_setting(Resource::Memory, whole)
+                .with_setting(Resource::Cpu, booking.slots.count.map(MilliCpu::cpus)),
             machine: Setting::unset(line),
             tasks_per_machine: Setting::unset(line),
-            hosting: Hosting::Cluster(booking.clone()),
-            rules: Rules {
-                tasks: limits::array_size(&directives),
+            capacity: Capacity::Cluster(booking.clone()),
+            constraints: Constraints {
                 time_limit: limits::time_limit(&directives),
                 cpu_step: Some(MilliCpu::cpus(1)),
-                ..Rules::default()
+                ..Constraints::default()
             },
-            findings,
+            assumptions: findings,
         };
         let text = file.document.text().into();
         Self {
@@ -153,6 +165,7 @@ impl Script {
             hosts,
             most_per_slot,
             request,
+            info,
         }
     }
 
@@ -178,7 +191,7 @@ impl Script {
         let sizes = self
             .memory
             .iter()
-            .zip(&change.amounts)
+            .zip(&change.field_values)
             .filter_map(|(target, size)| {
                 Some((
                     target,
@@ -222,6 +235,10 @@ impl Script {
 }
 
 impl Unit for Script {
+    fn info(&self) -> &UnitInfo {
+        &self.info
+    }
+
     fn request(&self) -> &Request {
         &self.request
     }
@@ -237,7 +254,7 @@ impl Unit for Script {
     fn rewrite(&self, change: &Change) -> Rewrite {
         let refused = |why: &str| Rewrite {
             edits: Vec::new(),
-            obstacle: Some(Finding::error("uneditable", why).at(self.request.memory.line)),
+            obstacle: Some(Finding::new(Code::Uneditable, why).at(self.request.memory().line)),
         };
         let (new, mut edits, mut placeholder) = (self.new_values(change), Vec::new(), None);
         for (Target { name, new }, value) in &new {
@@ -262,26 +279,25 @@ impl Unit for Script {
                 steps.join(", ")
             ));
         }
-        Rewrite::of(self.file, edits).blocked_by_placeholder(placeholder)
+        Rewrite::in_file(self.file, edits).blocked_by_placeholder(placeholder)
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {
-        let traps = self
-            .directives
-            .faults
-            .iter()
-            .filter(|fault| ["directive-ignored", "directive-below"].contains(&fault.code));
+        let traps =
+            self.directives.faults.iter().filter(|fault| {
+                [Code::DirectiveIgnored, Code::DirectiveBelow].contains(&fault.code)
+            });
         let findings = self.review_of(Some(change)).findings().into_iter();
         // Errors reach the user through `check`.
         findings
-            .filter(|found| found.severity != crate::finding::Severity::Error)
+            .filter(|found| found.severity != Severity::Error)
             .chain(traps.cloned())
             .collect()
     }
 
-    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
+    fn instrument(&self, wish: &InstrumentOptions) -> (Rewrite, Vec<Finding>) {
         match wrap::edits(self, wish) {
-            Ok(edits) => (Rewrite::of(self.file, edits), Vec::new()),
+            Ok(edits) => (Rewrite::in_file(self.file, edits), Vec::new()),
             Err(refusal) => (Rewrite::default(), vec![refusal]),
         }
     }

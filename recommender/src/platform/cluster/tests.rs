@@ -1,14 +1,16 @@
 use proptest::{prelude::*, sample::select};
+use snugfit_engine::{
+    advice::{Overrides, Verdict, advise},
+    request::Request,
+    resource::{Resource, Resources},
+    sizing::Sizing,
+};
 use snugfit_proto::Bytes;
 
 use crate::{
-    advice::{
-        Decision, Stated,
-        booking::{Needs, decide},
-    },
-    catalog::{Catalog, Imported},
     document::Document,
-    platform::{self, Consumable, File, FileId, Situation, Unit, Wishes},
+    platform::{self, Consumable, Context, File, FileId, PlacementOptions, SiteCommands, Unit},
+    prices::Catalog,
 };
 
 const PIECES: [&str; 40] = [
@@ -54,23 +56,21 @@ const PIECES: [&str; 40] = [
     "\t",
 ];
 
-fn read(text: &str, consumable: Consumable) -> Option<Box<dyn Unit>> {
-    let document = Document::plain(text.into());
+fn options(consumable: Consumable) -> PlacementOptions {
+    PlacementOptions {
+        consumable: Some(consumable),
+        ..PlacementOptions::default()
+    }
+}
+
+fn parse(text: &str, options: &PlacementOptions) -> Option<Box<dyn Unit>> {
     let files = [File {
         id: FileId(0),
         name: "job.sh".into(),
-        document,
+        document: Document::plain(text.into()).into(),
         is_context: false,
     }];
-    let wishes = Wishes {
-        consumable: Some(consumable),
-        ..Wishes::default()
-    };
-    let situation = Situation {
-        wishes: &wishes,
-        catalog: &Catalog::new(Imported::default()),
-    };
-    Some(platform::read(&files, situation).pop()?.ok()?.pop()?.1)
+    Some(platform::parse_units(&files, options).pop()?.ok()?.pop()?.1)
 }
 
 proptest! {
@@ -83,19 +83,24 @@ proptest! {
         wanted in (1..100_000_u64).prop_map(Bytes::mib),
     ) {
         let text = format!("#!/bin/sh{}", pieces.concat());
-        let Some(unit) = read(&text, consumable) else { return Ok(()) };
+        let (options, catalog, site) = (options(consumable), Catalog::default(), SiteCommands::disabled());
+        let context = Context::new(&options, &catalog, &site);
+        let Some(parsed) = parse(&text, &options) else { return Ok(()) };
+        let unit = parsed.resolve(context);
         unit.check();
-        let stated = Stated { memory: Some(wanted), ..Stated::default() };
-        let advice = decide(unit.request().booking().unwrap(), stated, &Needs::default());
-        let Decision::Change(change) = advice.decision else { return Ok(()) };
+        let resources = Resources::default().with(Resource::Memory, Some(wanted));
+        let overrides = Overrides { resources, ..Overrides::default() };
+        let verdict = |request: &Request| advise(request, &overrides, &Sizing::default()).verdict;
+        let Verdict::Change(change) = verdict(unit.request()) else { return Ok(()) };
         let rewrite = unit.rewrite(&change);
         if rewrite.obstacle.is_none() {
             let edits: Vec<_> = rewrite.edits.into_iter().map(|(_, edit)| edit).collect();
             let edited = Document::plain(text).edited(&edits).unwrap();
-            let after = read(edited.text(), consumable).unwrap();
-            let booking = after.request().booking().unwrap();
-            prop_assert!(booking.whole(&booking.amounts[0]) >= Some(wanted), "{:?}", edited.text());
-            prop_assert!(matches!(decide(booking, stated, &Needs::default()).decision, Decision::Keep));
+            let parsed = parse(edited.text(), &options).unwrap();
+            let after = parsed.resolve(context);
+            let total = after.request().memory().get().unwrap();
+            prop_assert!(total >= wanted, "{:?}", edited.text());
+            prop_assert!(matches!(verdict(after.request()), Verdict::Keep));
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::{borrow::Cow, env, path::Path};
 
+use snugfit_engine::finding::{Code, Finding};
 use snugfit_proto::Workload;
 
 use super::{Script, first_command};
 use crate::{
     document::{Edit, lines::numbered},
-    finding::Finding,
-    platform::{Instrumenting, Wrap},
+    platform::{InstrumentOptions, Wrap},
 };
 
 /// Holds the path of the script that is under the agent. Each job has its own copy of its script, so
@@ -16,7 +16,7 @@ use crate::{
 const GUARD: &str = "SNUGFIT_WRAPPED";
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
 
-pub(super) fn edits(script: &Script, wish: &Instrumenting) -> Result<Vec<Edit>, Finding> {
+pub(super) fn edits(script: &Script, wish: &InstrumentOptions) -> Result<Vec<Edit>, Finding> {
     let name = wish.name.as_deref().map(|name| naming(script, name));
     let wrap = wish.wrap.as_ref().map(|wrap| wrapping(script, wrap));
     name.into_iter().chain(wrap).collect()
@@ -24,7 +24,7 @@ pub(super) fn edits(script: &Script, wish: &Instrumenting) -> Result<Vec<Edit>, 
 
 fn naming(script: &Script, name: &str) -> Result<Edit, Finding> {
     let refusal =
-        |why: &str| Finding::error("cannot-instrument", why).fix("give the job that name instead");
+        |why: &str| Finding::new(Code::CannotInstrument, why).fix("give the job that name instead");
     let (text, variable) = (&script.text, Workload::VARIABLE);
     if !name
         .chars()
@@ -59,8 +59,8 @@ fn naming(script: &Script, name: &str) -> Result<Edit, Finding> {
 
 fn wrapping(script: &Script, wrap: &Wrap) -> Result<Edit, Finding> {
     let refusal = |why: String| {
-        Finding::error(
-            "cannot-wrap",
+        Finding::new(
+            Code::CannotWrap,
             format!("this script cannot be wrapped, since {why}"),
         )
         .at(1)

@@ -1,15 +1,15 @@
 //! Which machine types Compute Engine lets a VM have, given its GPUs and disks.
 
+use snugfit_engine::{
+    catalog::Shape,
+    finding::{Code, Finding, Severity},
+};
 use snugfit_proto::Bytes;
 
 use super::{Vm, vm::Gpus};
-use crate::{
-    catalog::{
-        Shape,
-        custom::Custom,
-        gcp::{Family, Generation, LOCAL_SSD_GIB},
-    },
-    finding::Finding,
+use crate::prices::{
+    custom::Custom,
+    gcp::{Family, Generation, LOCAL_SSD_GIB},
 };
 
 /// For each number of GPUs, the most vCPUs of an N1. Each allows 6.5 GiB.
@@ -80,7 +80,7 @@ impl Vm {
             .filter(|name| name.contains("-custom-") && name.starts_with(['c', 't']))?;
         let message = format!("{name} is not legal: the C and T families have no custom types");
         Some(
-            Finding::error("illegal-shape", message)
+            Finding::new(Code::IllegalShape, message)
                 .at(self.machine.line)
                 .fix("name a predefined type, or a custom N2 or N4"),
         )
@@ -93,7 +93,7 @@ impl Vm {
                 "a container's options name {} CPUs, more than {} has",
                 self.fewest_vcpus, shape.name
             );
-            Finding::warning("container-limit", message).fix("lower them, or name a larger type")
+            Finding::new(Code::ContainerLimit, message).fix("lower them, or name a larger type")
         });
         let at_machine = [
             few_cpus,
@@ -115,8 +115,9 @@ impl Vm {
                 model: model.clone(),
                 count: shape.gpu_count,
             };
-            let breach = Finding::warning(
-                "illegal-shape",
+            let breach = Finding::with_severity(
+                Code::IllegalShape,
+                Severity::Warning,
                 format!("{name} comes with {own}, not {gpus}"),
             );
             return (own != *gpus)
@@ -131,19 +132,20 @@ impl Vm {
                 "{} comes only with types of its own, and {name} is none",
                 gpus.model
             );
-            return Some(Finding::error("illegal-shape", message).fix("name a G2, A2 or A3 type"));
+            return Some(Finding::new(Code::IllegalShape, message).fix("name a G2, A2 or A3 type"));
         }
         if shape.family != "n1" {
             let message =
                 format!("GPUs can be attached only to N1 types, and {name} has none of its own");
             return Some(
-                Finding::error("illegal-shape", message)
+                Finding::new(Code::IllegalShape, message)
                     .fix("name an N1 type, or one that comes with this GPU"),
             );
         }
         // The other models' limits are not confirmed by Google's own tables.
         let is_certain = gpus.model.ends_with("t4") || gpus.model.ends_with("v100");
-        let refuse = |message, fix| Finding::refusal("illegal-shape", is_certain, message).fix(fix);
+        let refuse =
+            |message, fix| Finding::refusal(Code::IllegalShape, is_certain, message).fix(fix);
         let Some(&(_, vcpus)) = limits?.iter().find(|(count, _)| *count == gpus.count) else {
             let counts = listed(limits?.iter().map(|&(count, _)| count));
             return Some(refuse(
@@ -174,7 +176,7 @@ impl Vm {
             ),
         };
         // Some bundled disks are larger than the attachable ones, so their number is not sure.
-        Some(Finding::refusal("illegal-shape", shape.local_ssd_gib == 0, message).fix(fix))
+        Some(Finding::refusal(Code::IllegalShape, shape.local_ssd_gib == 0, message).fix(fix))
     }
 
     fn disk_breaches(&self, shape: &Shape) -> impl Iterator<Item = Finding> {
@@ -195,7 +197,7 @@ impl Vm {
                 "{} cannot use a {} disk, so its VMs fail to start",
                 shape.name, disk.kind
             );
-            Finding::refusal("illegal-shape", is_certain, message)
+            Finding::refusal(Code::IllegalShape, is_certain, message)
                 .at(disk.line)
                 .fix(format!("set the disk's type to {other}"))
         })
@@ -219,5 +221,5 @@ pub(super) fn custom_breach(shape: &Shape) -> Option<Finding> {
         .map_or("name a predefined type".into(), |name| {
             format!("set the machine type to {name}")
         });
-    Some(Finding::refusal("illegal-shape", breach.is_certain, message).fix(fix))
+    Some(Finding::refusal(Code::IllegalShape, breach.is_certain, message).fix(fix))
 }

@@ -2,15 +2,21 @@
 
 use std::rc::Rc;
 
+use snugfit_engine::{
+    catalog::{Machine, Tariff, UsdPerHour},
+    finding::{Code, Finding},
+    placement::{Candidates, MachineOptions, SpeedFloor},
+    request::Capacity,
+    resource::Allocation,
+};
+
 use super::{Affinity, Vm, hardware::custom_breach};
 use crate::{
-    catalog::{
-        Cloud, Machine, PriceList, Tariff, UsdPerHour, custom,
+    platform::{Families, PlacementOptions, context::any_family},
+    prices::{
+        Cloud, PriceList, ShapeTraits, custom,
         gcp::{Family, Generation, LOCAL_SSD_GIB},
     },
-    finding::Finding,
-    placement::{Choices, Demand, SpeedFloor},
-    platform::{Families, Hosting, Market, Wider, Wishes},
 };
 
 /// Taken to be in every zone, unless the zones' own lists were imported.
@@ -25,10 +31,10 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
-    pub(crate) fn new(prices: Rc<PriceList>, vm: Vm) -> Result<Self, Hosting> {
+    pub(crate) fn new(prices: Rc<PriceList>, vm: Vm) -> Result<Self, Capacity> {
         let line = vm.machine.line;
         if vm.machine.is_placeholder() {
-            return Err(Hosting::unknown(line, "the machine type is a placeholder"));
+            return Err(Capacity::unknown(line, "the machine type is a placeholder"));
         }
         let mut offer = Self {
             prices,
@@ -38,7 +44,7 @@ impl Offer {
         if let Some(name) = offer.vm.machine.get() {
             let named = offer
                 .find(&name)
-                .ok_or_else(|| Hosting::unknown(line, offer.prices.lacks(&name)))?;
+                .ok_or_else(|| Capacity::unknown(line, offer.prices.lacks(&name)))?;
             if named.is_metal() || !offer.vm.has_known_rules(&named) {
                 offer.vm.stay("has hardware whose rules are not known");
             }
@@ -72,16 +78,20 @@ impl Offer {
     }
 
     /// `limited` adds the job's own limits on tasks. `Err` if `--machine` is impossible.
-    pub(crate) fn market(
+    pub(crate) fn machine_options(
         &self,
-        wishes: &Wishes,
-        limited: impl Fn(Choices) -> Choices,
-    ) -> Result<Market, Hosting> {
+        options: &PlacementOptions,
+        limited: impl Fn(Candidates) -> Candidates,
+    ) -> Result<MachineOptions, Capacity> {
         let only = |machine: Machine| {
-            Market::new(Cloud::Gcp, None, limited(Choices::among(vec![machine])))
+            MachineOptions::new(
+                None,
+                limited(Candidates::among(vec![machine])),
+                Cloud::Gcp.speed_of_type(),
+            )
         };
-        if let Some(name) = &wishes.machine {
-            let refuse = |why: &str| Hosting::refused(name, why);
+        if let Some(name) = &options.machine {
+            let refuse = |why: &str| Capacity::refused(name, why);
             let machine = self
                 .find(name)
                 .ok_or_else(|| refuse(&self.prices.lacks(name)))?;
@@ -89,44 +99,48 @@ impl Offer {
             if let Some(why) = self.obstacle(&machine).filter(|_| !is_named) {
                 return Err(refuse(&why));
             }
-            return Ok(Market {
+            return Ok(MachineOptions {
                 restriction: "--machine allows no other".into(),
                 ..only(machine)
             });
         }
         match (self.vm.stays, &self.named) {
-            (Some(why), None) => Err(Hosting::unknown(
+            (Some(why), None) => Err(Capacity::unknown(
                 self.vm.machine.line,
                 format!("the job {why}, and names no machine type"),
             )),
-            (Some(why), Some(named)) => Ok(Market {
+            (Some(why), Some(named)) => Ok(MachineOptions {
                 restriction: format!("the job {why}, so choose a larger type yourself"),
                 ..only(named.clone())
             }),
-            (None, _) => Ok(Market {
-                wider: Vec::from_iter(Wider::any_family(&wishes.families, |any| {
-                    limited(self.choices(any))
+            (None, _) => Ok(MachineOptions {
+                wider: Vec::from_iter(any_family(&options.families, |any| {
+                    limited(self.candidates(any))
                 })),
-                ..Market::new(Cloud::Gcp, None, limited(self.choices(&wishes.families)))
+                ..MachineOptions::new(
+                    None,
+                    limited(self.candidates(&options.families)),
+                    Cloud::Gcp.speed_of_type(),
+                )
             }),
         }
     }
 
-    pub(crate) fn may_stay(&self, machine: &Machine, wishes: &Wishes) -> bool {
-        let is_held = self.vm.stays.is_some() && wishes.machine.is_none();
+    pub(crate) fn may_stay(&self, machine: &Machine, options: &PlacementOptions) -> bool {
+        let is_held = self.vm.stays.is_some() && options.machine.is_none();
         is_held
-            || (wishes.accept(&machine.name, &machine.family)
+            || (options.accept(&machine.name, &machine.family)
                 && custom_breach(machine).is_none()
                 && machine.vcpus() >= self.vm.fewest_vcpus)
     }
 
-    pub(crate) fn kept_note(&self, wishes: &Wishes) -> Option<Finding> {
-        let why = self.vm.stays.filter(|_| wishes.machine.is_none())?;
+    pub(crate) fn kept_note(&self, options: &PlacementOptions) -> Option<Finding> {
+        let why = self.vm.stays.filter(|_| options.machine.is_none())?;
         let message = format!("the machine type stays, because the job {why}");
-        Some(Finding::note("machine-kept", message).at(self.vm.machine.line))
+        Some(Finding::new(Code::MachineKept, message).at(self.vm.machine.line))
     }
 
-    pub(crate) fn choices(&self, families: &Families) -> Choices {
+    pub(crate) fn candidates(&self, families: &Families) -> Candidates {
         let open = {
             let (offer, families) = (self.clone(), families.clone());
             move |machine: Machine| {
@@ -137,7 +151,7 @@ impl Offer {
         };
         let machines = self.prices.offered().cloned().filter_map(&open).collect();
         let prices = self.prices.clone();
-        let tailor = move |load: Demand| {
+        let custom_types = move |load: Allocation| {
             let priced = custom::holding(&prices, load.memory, load.cpu)
                 .into_iter()
                 .filter(|m| m.price.is_some());
@@ -149,12 +163,12 @@ impl Offer {
                 .as_ref()
                 .map(|named| named.speed)
                 .unwrap_or_default(),
-            home: self.named.as_ref().map(|named| named.family.clone()),
+            current_family: self.named.as_ref().map(|named| named.family.clone()),
         });
-        Choices {
-            tailor: Some(Rc::new(tailor)),
+        Candidates {
+            custom_types: Some(Rc::new(custom_types)),
             speed,
-            ..Choices::among(machines)
+            ..Candidates::among(machines)
         }
     }
 

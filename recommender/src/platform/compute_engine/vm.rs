@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use snugfit_engine::{
+    catalog::Tariff,
+    resource::{Setting, Value},
+};
+
 use crate::{
-    catalog::{
-        Tariff,
-        gcp::{Family, LOCAL_SSD_GIB},
-    },
     document::Problem,
-    platform::{Setting, Value, field::Field},
+    platform::field::Field,
+    prices::gcp::{Family, LOCAL_SSD_GIB},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,15 +3,17 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use snugfit_engine::{
+    catalog::Machine,
+    finding::{Code, Finding},
+    request::Change,
+    resource::{Allocation, MemoryFloor},
+};
 use snugfit_proto::{Bytes, MilliCpu};
 
 use crate::{
-    catalog::Machine,
     document::{Edit, Path},
-    finding::Finding,
-    placement::Demand,
     platform::{
-        Change, Floor,
         field::Field,
         launch::{Command, Launch},
         sizes::docker_size,
@@ -199,16 +201,16 @@ impl Limits {
             machine.name, machine.cpus
         );
         Some(
-            Finding::warning("container-limit", message)
+            Finding::new(Code::ContainerLimit, message)
                 .at(self.line)
                 .fix("lower --cpus"),
         )
     }
 
     /// What is written to `/dev/shm` counts against the container's limit.
-    pub(super) fn floor(&self) -> Option<Floor> {
+    pub(super) fn floor(&self) -> Option<MemoryFloor> {
         let size = self.memory().and(self.shared.as_ref())?.value;
-        Some(Floor {
+        Some(MemoryFloor {
             size,
             settings: "--shm-size".into(),
             line: self.line,
@@ -216,8 +218,11 @@ impl Limits {
     }
 
     /// A limit comes down only to memory that is known to be enough.
-    fn new_memory(&self, before: Option<Demand>, change: &Change) -> Option<Bytes> {
-        let (limit, request) = (self.memory()?, change.request.memory);
+    fn new_memory(&self, before: Option<Allocation>, change: &Change) -> Option<Bytes> {
+        let (limit, request) = (
+            self.memory()?,
+            change.allocation().unwrap_or_default().memory,
+        );
         let moves = before.is_none_or(|before| before.memory != request);
         let follows = if limit < request {
             moves || change.memory_is_known
@@ -228,17 +233,17 @@ impl Limits {
     }
 
     /// Docker refuses more CPUs than the machine has.
-    fn new_cpu(&self, before: Option<Demand>, change: &Change) -> Option<MilliCpu> {
+    fn new_cpu(&self, before: Option<Allocation>, change: &Change) -> Option<MilliCpu> {
         let limit = self.cpu.as_ref()?.value?;
         let exceeds_machine = change
-            .layout
+            .placement
             .as_ref()
-            .is_some_and(|layout| limit > layout.machine.cpus);
+            .is_some_and(|placement| limit > placement.machine.cpus);
         let follows = exceeds_machine || before.is_some_and(|before| before.cpu == limit);
-        Some(change.request.cpu).filter(|&cpu| follows && cpu != limit)
+        Some(change.allocation().unwrap_or_default().cpu).filter(|&cpu| follows && cpu != limit)
     }
 
-    pub(super) fn edits(&self, before: Option<Demand>, change: &Change) -> Vec<Edit> {
+    pub(super) fn edits(&self, before: Option<Allocation>, change: &Change) -> Vec<Edit> {
         let resize = |option: &Written<Bytes>, size: Bytes| {
             Edit::reword(
                 &self.path,
@@ -273,10 +278,10 @@ impl Limits {
         edits
     }
 
-    pub(super) fn review(&self, before: Option<Demand>, change: &Change) -> Vec<Finding> {
-        let Demand { memory, cpu } = change.request;
+    pub(super) fn review(&self, before: Option<Allocation>, change: &Change) -> Vec<Finding> {
+        let Allocation { memory, cpu } = change.allocation().unwrap_or_default();
         let warn = |message: String, fix: String| {
-            Finding::warning("container-limit", message)
+            Finding::new(Code::ContainerLimit, message)
                 .at(self.line)
                 .fix(fix)
         };

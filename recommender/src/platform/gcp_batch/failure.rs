@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use snugfit_engine::finding::{Code, Finding};
 
-use crate::{finding::Finding, platform::field::Field};
+use crate::platform::field::Field;
 
 static EXIT_CODE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)exit code:? (\d+)").expect("the pattern is valid"));
@@ -107,7 +108,7 @@ pub(super) fn explain(job: &Field<'_>) -> Vec<Finding> {
         );
         let fix = "`gcloud batch tasks list --job JOB --format=json` has each task's exit code";
         findings.push(
-            Finding::warning("job-failed", message)
+            Finding::new(Code::JobFailed, message)
                 .at(state.line)
                 .fix(fix),
         );
@@ -144,7 +145,7 @@ fn explain_event(event: &Field<'_>) -> Option<Finding> {
         ),
     };
     Some(
-        Finding::warning("job-failed", message)
+        Finding::new(Code::JobFailed, message)
             .at(description.line)
             .fix(fix),
     )

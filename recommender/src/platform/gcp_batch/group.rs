@@ -1,25 +1,31 @@
 //! A job's one task group: its request, and how a change is written into it.
 
+use snugfit_engine::{
+    catalog::Prepaid,
+    finding::{Code, Finding},
+    placement::Placement,
+    request::{Change, Constraints, Request},
+    resource::{Allocation, Resource, Resources},
+};
 use snugfit_proto::{Bytes, MilliCpu, Workload};
 
 use super::{
-    Fields, check, container,
-    context::Context,
+    Fields,
+    capacity::{Asked, Survey},
+    check, container,
+    context_files::ContextFiles,
     failure,
-    market::{Asked, Survey},
     reservation::Reservation,
 };
 use crate::{
-    catalog::Prepaid,
     document::{Edit, Problem},
-    finding::Finding,
-    placement::{Demand, Layout},
     platform::{
-        Change, FileId, Floor, Instrumenting, Request, Rewrite, Rules, Situation, Unit,
+        Context, FileId, InstrumentOptions, Rewrite, UnitInfo,
+        edit_target::{EditTarget, List},
         field::Field,
         launch::Launch,
+        legacy::Unit,
         sizes::java_heap,
-        spot::{List, Spot},
     },
 };
 
@@ -31,15 +37,16 @@ const SKIP_QUOTA_LABEL: &str = "goog-batch-skip-quota-check";
 pub(super) struct TaskGroup {
     file: FileId,
     request: Request,
+    info: UnitInfo,
     survey: Survey,
     limits: Vec<container::Limits>,
-    memory: Spot,
-    cpu: Spot,
-    machine: Spot,
-    tasks: Spot,
-    reservation: Spot,
-    min_cpu_platform: Spot,
-    quota_label: Spot,
+    memory: EditTarget,
+    cpu: EditTarget,
+    machine: EditTarget,
+    tasks: EditTarget,
+    reservation: EditTarget,
+    min_cpu_platform: EditTarget,
+    quota_label: EditTarget,
     locations: List,
     launch: Launch,
 }
@@ -48,8 +55,8 @@ impl TaskGroup {
     pub(super) fn read(
         file: FileId,
         fields: &Fields<'_>,
-        context: &Context,
-        situation: Situation<'_>,
+        context_files: &ContextFiles,
+        context: Context<'_>,
     ) -> Result<Self, Problem> {
         let Fields {
             job,
@@ -74,10 +81,10 @@ impl TaskGroup {
             fields,
             binds_ports: container::binds_ports(&runnables),
             fewest_vcpus: container::fewest_vcpus(&runnables),
-            demand: memory
+            allocation: memory
                 .get()
                 .zip(cpu.get())
-                .map(|(memory, cpu)| Demand { memory, cpu }),
+                .map(|(memory, cpu)| Allocation { memory, cpu }),
             tasks_per_machine: &tasks_per_machine,
             is_one_group: group.at("requireHostsFile")?.may_be_true()
                 || group.at("permissiveSsh")?.may_be_true()
@@ -87,10 +94,9 @@ impl TaskGroup {
                     .any(|runnable| runnable.peek("barrier").is_set()),
         };
         let mut survey = Survey::default();
-        let hosting = asked.hosting(context, situation, &mut survey)?;
+        let capacity = asked.capacity(context_files, context, &mut survey)?;
         let sizes = || limits.iter().filter_map(container::Limits::memory);
-        let rules = Rules {
-            tasks: super::schedule::task_count(group)?.get(),
+        let constraints = Constraints {
             time_limit: super::schedule::time_limit(spec),
             cpu_is_fixed: asked.is_one_group,
             inner_limits: sizes()
@@ -101,8 +107,8 @@ impl TaskGroup {
                 .iter()
                 .filter_map(container::Limits::floor)
                 .chain(java_heap(commands(spec)))
-                .max_by_key(Floor::needed),
-            ..Rules::default()
+                .max_by_key(|floor| (floor.size.is_none(), floor.needed())),
+            ..Constraints::default()
         };
         let mut findings = [
             std::mem::take(&mut survey.assumptions),
@@ -112,18 +118,24 @@ impl TaskGroup {
         let in_template = survey
             .template
             .as_ref()
-            .and_then(|name| context.template(name)?.machine.get());
-        let request = Request {
-            unit: "taskGroups[0]".into(),
+            .and_then(|name| context_files.template(name)?.machine.get());
+        let info = UnitInfo {
+            name: "taskGroups[0]".into(),
             aliases: Vec::new(),
             workload: workload(fields, &mut findings)?,
+            tasks: super::schedule::task_count(group)?.get(),
+            ..UnitInfo::default()
+        };
+        let request = Request {
+            platform: "gcp-batch",
+            resources: Resources::default()
+                .with_setting(Resource::Memory, memory)
+                .with_setting(Resource::Cpu, cpu),
             machine: machine_field.name()?.or_default(in_template),
-            memory,
-            cpu,
             tasks_per_machine,
-            hosting,
-            rules,
-            findings,
+            capacity,
+            constraints,
+            assumptions: findings,
         };
         survey.faults.extend(check::settings(fields)?);
         survey.faults.extend(
@@ -133,23 +145,28 @@ impl TaskGroup {
         );
         Ok(Self {
             file,
+            info,
             request,
             survey,
             limits,
-            memory: memory_field.spot(),
-            cpu: cpu_field.spot(),
-            machine: machine_field.spot(),
-            tasks: tasks_field.spot(),
+            memory: memory_field.edit_target(),
+            cpu: cpu_field.edit_target(),
+            machine: machine_field.edit_target(),
+            tasks: tasks_field.edit_target(),
             launch: container::launch(spec),
-            reservation: policy.at("reservation")?.spot(),
-            min_cpu_platform: policy.at("minCpuPlatform")?.spot(),
-            quota_label: job.at("labels")?.entry(SKIP_QUOTA_LABEL).spot(),
+            reservation: policy.at("reservation")?.edit_target(),
+            min_cpu_platform: policy.at("minCpuPlatform")?.edit_target(),
+            quota_label: job.at("labels")?.entry(SKIP_QUOTA_LABEL).edit_target(),
             locations: job.at("allocationPolicy.location.allowedLocations")?.list(),
         })
     }
 
     fn reserved_now(&self) -> Option<&Prepaid> {
-        self.request.market()?.machine_now()?.prepaid.as_deref()
+        self.request
+            .machine_options()?
+            .current_machine()?
+            .prepaid
+            .as_deref()
     }
 
     fn move_onto(&self, prepaid: &Prepaid) -> Vec<Edit> {
@@ -183,7 +200,7 @@ impl TaskGroup {
                 found.name,
                 why_not.as_deref().unwrap_or(otherwise)
             );
-            let note = Finding::note("reservation-unused", message).at(self.request.machine.line);
+            let note = Finding::new(Code::ReservationUnused, message).at(self.request.machine.line);
             note.fix(if why_not.is_some() {
                 "nothing, unless the job was meant to use it"
             } else {
@@ -193,26 +210,26 @@ impl TaskGroup {
         others.map(note).collect()
     }
 
-    fn review_layout(&self, layout: &Layout, change: &Change) -> Vec<Finding> {
-        let Some(market) = self.request.market() else {
+    fn review_layout(&self, placement: &Placement) -> Vec<Finding> {
+        let Some(machine_options) = self.request.machine_options() else {
             return Vec::new();
         };
-        let (machine, named) = (&layout.machine, self.request.machine.get());
+        let (machine, named) = (&placement.machine, self.request.machine.get());
         let note =
-            |applies: bool, code, message: String| applies.then(|| Finding::note(code, message));
+            |applies: bool, code, message: String| applies.then(|| Finding::new(code, message));
         let was_e2 = named.as_ref().is_some_and(|name| name.starts_with("e2-"));
-        let is_denser = market
+        let is_denser = machine_options
             .current
             .as_ref()
-            .is_some_and(|now| layout.tasks_per_machine > now.densest);
+            .is_some_and(|now| placement.tasks_per_machine > now.max_tasks_per_machine);
         let findings = [
-            note(machine.family == "e2" && !was_e2, "slow-processor",
+            note(machine.family == "e2" && !was_e2, Code::SlowProcessor,
                 "E2 is the slowest class of processor; for CPU-bound work, --families n2,n2d may cost less per run".into()),
-            market.review_move(change).filter(|finding| named.is_some() || finding.code != "family-changes"),
-            note(is_denser, "denser-packing", format!("{} tasks will share each machine's disk, ports and /tmp", layout.tasks_per_machine)),
-            note(machine.name.ends_with("-ext") && named.as_ref() != Some(&machine.name), "extended-memory",
+            machine_options.review_move(machine).filter(|finding| named.is_some() || finding.code != Code::FamilyChanges),
+            note(is_denser, Code::DenserPacking, format!("{} tasks will share each machine's disk, ports and /tmp", placement.tasks_per_machine)),
+            note(machine.name.ends_with("-ext") && named.as_ref() != Some(&machine.name), Code::ExtendedMemory,
                 "Batch takes custom types, but is not known to take extended memory; submit a short job first".into()),
-            note(self.quota_label.now.is_some() && self.reserved_now().is_some() && machine.prepaid.is_none(), "reservation-left",
+            note(self.quota_label.now.is_some() && self.reserved_now().is_some() && machine.prepaid.is_none(), Code::ReservationLeft,
                 format!("the job no longer uses a reservation, so remove the label {SKIP_QUOTA_LABEL}")),
         ];
         findings.into_iter().flatten().collect()
@@ -264,26 +281,33 @@ fn workload(fields: &Fields<'_>, findings: &mut Vec<Finding>) -> Result<Option<S
         let job_id = job_name.text().and_then(|path| path.rsplit('/').next());
         return Ok(names.first().map_or(job_id, Field::text).map(String::from));
     };
-    findings.push(Finding::warning("workload-unnamed", doubt).at(name.line));
+    findings.push(Finding::new(Code::WorkloadUnnamed, doubt).at(name.line));
     Ok(None)
 }
 
 impl Unit for TaskGroup {
+    fn info(&self) -> &UnitInfo {
+        &self.info
+    }
+
     fn request(&self) -> &Request {
         &self.request
     }
 
-    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
+    fn instrument(&self, wish: &InstrumentOptions) -> (Rewrite, Vec<Finding>) {
         self.launch
-            .instrument(self.file, self.request.workload.as_deref(), wish)
+            .instrument(self.file, self.info.workload.as_deref(), wish)
     }
 
     fn check(&self) -> Vec<Finding> {
-        let as_it_is = self.request.demand().map(Change::none);
+        let as_it_is = self
+            .request
+            .allocation()
+            .map(|_| Change::none(&self.request));
         let limits = as_it_is.iter().flat_map(|same| {
             self.limits
                 .iter()
-                .flat_map(|limits| limits.review(Some(same.request), same))
+                .flat_map(|limits| limits.review(Some(same.allocation().unwrap_or_default()), same))
         });
         let unused = self.unused_reservations(
             self.reserved_now(),
@@ -291,8 +315,8 @@ impl Unit for TaskGroup {
         );
         let machine = self
             .request
-            .market()
-            .and_then(|market| market.machine_now());
+            .machine_options()
+            .and_then(|machine_options| machine_options.current_machine());
         let limits = limits.chain(
             self.limits
                 .iter()
@@ -308,32 +332,37 @@ impl Unit for TaskGroup {
     }
 
     fn rewrite(&self, change: &Change) -> Rewrite {
+        let (memory, cpu) = (self.request.memory(), self.request.cpu());
         let Request {
-            memory,
-            cpu,
             machine,
             tasks_per_machine,
             ..
         } = &self.request;
         let mut edits = Vec::new();
-        if cpu.get() != Some(change.request.cpu) {
-            edits.push(self.cpu.number(change.request.cpu.0));
+        if cpu.get() != Some(change.allocation().unwrap_or_default().cpu) {
+            edits.push(
+                self.cpu
+                    .number(change.allocation().unwrap_or_default().cpu.0),
+            );
         }
-        if memory.get() != Some(change.request.memory) {
-            edits.push(self.memory.number(change.request.memory.whole_mib()));
+        if memory.get() != Some(change.allocation().unwrap_or_default().memory) {
+            edits.push(
+                self.memory
+                    .number(change.allocation().unwrap_or_default().memory.whole_mib()),
+            );
         }
         edits.extend(
             self.limits
                 .iter()
-                .flat_map(|limits| limits.edits(self.request.demand(), change)),
+                .flat_map(|limits| limits.edits(self.request.allocation(), change)),
         );
-        let Some(layout) = &change.layout else {
-            return Rewrite::of(self.file, edits)
+        let Some(placement) = &change.placement else {
+            return Rewrite::in_file(self.file, edits)
                 .blocked_by_placeholder(self.request.placeholder_line());
         };
         // Both are always spelt out: left to itself, Batch may pack by CPU alone and overfill memory.
-        edits.push(self.tasks.number(layout.tasks_per_machine));
-        let (name, mut obstacle) = (&layout.machine.name, None);
+        edits.push(self.tasks.number(placement.tasks_per_machine));
+        let (name, mut obstacle) = (&placement.machine.name, None);
         match &self.survey.template {
             None => edits.push(self.machine.text(name)),
             Some(_) if machine.get().as_ref() == Some(name) => {}
@@ -341,7 +370,7 @@ impl Unit for TaskGroup {
                 let message = format!(
                     "nothing is edited until instanceTemplate names a copy of {template} with machineType {name}"
                 );
-                obstacle = Some(Finding::warning("template-needed", message).at(machine.line));
+                obstacle = Some(Finding::new(Code::TemplateNeeded, message).at(machine.line));
             }
         }
         let moves = |paid: &&Prepaid| {
@@ -349,7 +378,7 @@ impl Unit for TaskGroup {
                 .is_none_or(|now| (&now.reservation, &now.zone) != (&paid.reservation, &paid.zone))
         };
         edits.extend(
-            layout
+            placement
                 .machine
                 .prepaid
                 .as_deref()
@@ -363,7 +392,7 @@ impl Unit for TaskGroup {
             .or(tasks_per_machine.placeholder_line());
         Rewrite {
             obstacle,
-            ..Rewrite::of(self.file, edits)
+            ..Rewrite::in_file(self.file, edits)
         }
         .blocked_by_placeholder(placeholder)
     }
@@ -372,19 +401,19 @@ impl Unit for TaskGroup {
         let limits = self
             .limits
             .iter()
-            .flat_map(|limits| limits.review(self.request.demand(), change));
-        let layout = change
-            .layout
+            .flat_map(|limits| limits.review(self.request.allocation(), change));
+        let placement = change
+            .placement
             .iter()
-            .flat_map(|layout| self.review_layout(layout, change));
+            .flat_map(|placement| self.review_layout(placement));
         let chosen = change
-            .layout
+            .placement
             .as_ref()
-            .map_or(self.reserved_now(), |layout| {
-                layout.machine.prepaid.as_deref()
+            .map_or(self.reserved_now(), |placement| {
+                placement.machine.prepaid.as_deref()
             });
         limits
-            .chain(layout)
+            .chain(placement)
             .chain(self.unused_reservations(
                 chosen,
                 "its free VMs are too small or too few for the tasks, or save nothing",

@@ -1,32 +1,36 @@
 //! Google Cloud Batch jobs, as `gcloud batch jobs submit --config` reads them.
 
+mod capacity;
 mod check;
 mod container;
-mod context;
+mod context_files;
 mod failure;
 mod group;
-mod market;
 mod reservation;
+mod reservation_matcher;
 mod schedule;
-mod seeker;
 
+use snugfit_engine::{catalog::Tariff, placement::Candidates};
 use snugfit_proto::Bytes;
 
-use self::{context::Context, group::TaskGroup};
+use self::{context_files::ContextFiles, group::TaskGroup};
 use super::{
-    File, Platform, Showroom, Situation, Units,
+    Context, File, MachineList, MachineLister, PlacementOptions, Platform,
     compute_engine::{Offer, Vm},
     field::{self, Dialect, Field},
+    interface::Markers,
 };
 use crate::{
-    catalog::{Cloud, Reserve, Tariff},
     document::{Node, Problem},
-    placement::Choices,
+    platform::legacy::Units,
+    prices::{Cloud, Reserve},
 };
 
 const MAX_TASKS_PER_VM: u32 = 20;
 /// For the operating system, Docker and Batch's own agent. An estimate: no measurement is known.
 const RESERVE: Reserve = Reserve::Fixed(Bytes::mib(512));
+
+const MARKERS: Markers = Markers::of_data("GCP Batch", &["taskGroups", "task_groups"]);
 
 pub(super) struct GcpBatch;
 
@@ -36,55 +40,74 @@ impl Platform for GcpBatch {
     }
 
     fn claims(&self, root: &Node) -> bool {
-        task_groups(root).is_some() || Context::claims(root)
+        task_groups(root).is_some() || ContextFiles::claims(root)
     }
 
-    fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>> {
-        let mut context = Context::default();
-        let taken: Vec<_> = files
-            .iter()
-            .map(|file| context.take(file.document.root()))
-            .collect();
-        let units = |file: &File| -> Result<Units, Problem> {
-            let root = file.document.root();
-            let Some(key) = task_groups(root) else {
-                return Ok(Vec::new());
-            };
-            if key.text().and_then(|key| root.get(key)).is_none() {
-                let message = "this job is embedded in another file; put it in a file of its own";
-                return Err(Problem::at(key.line, message));
-            }
-            let fields = Fields::of(Field::root(root, Dialect::Gcloud { snake_case: false }))?;
-            Ok(vec![Box::new(TaskGroup::read(
-                file.id, &fields, &context, situation,
-            )?)])
-        };
-        files
-            .iter()
-            .zip(taken)
-            .map(|(file, taken)| taken.and_then(|()| units(file)))
-            .collect()
+    fn markers(&self) -> Option<&'static Markers> {
+        Some(&MARKERS)
     }
+
+    fn parse(
+        &self,
+        files: &[&File],
+        options: &PlacementOptions,
+    ) -> Vec<Result<super::Units, Problem>> {
+        super::legacy::parse(read_all, files, options)
+    }
+
+    fn machine_lister(&self) -> Option<MachineLister> {
+        Some(machine_list)
+    }
+}
+
+fn read_all(files: &[&File], context: Context<'_>) -> Vec<Result<Units, Problem>> {
+    let mut context_files = ContextFiles::default();
+    let taken: Vec<_> = files
+        .iter()
+        .map(|file| context_files.take(file.document.root()))
+        .collect();
+    let units = |file: &File| -> Result<Units, Problem> {
+        let root = file.document.root();
+        let Some(key) = task_groups(root) else {
+            return Ok(Vec::new());
+        };
+        if key.text().and_then(|key| root.get(key)).is_none() {
+            let message = "this job is embedded in another file; put it in a file of its own";
+            return Err(Problem::at(key.line, message));
+        }
+        let fields = Fields::of(Field::root(root, Dialect::Gcloud { snake_case: false }))?;
+        Ok(vec![Box::new(TaskGroup::read(
+            file.id,
+            &fields,
+            &context_files,
+            context,
+        )?)])
+    };
+    files
+        .iter()
+        .zip(taken)
+        .map(|(file, taken)| taken.and_then(|()| units(file)))
+        .collect()
 }
 
 fn task_groups(root: &Node) -> Option<&Node> {
     root.find_key(&|key| field::is_spelling_of("taskGroups", key))
 }
 
-pub(super) fn showroom(tariff: Tariff, situation: Situation<'_>) -> Showroom {
+pub(super) fn machine_list(tariff: Tariff, context: Context<'_>) -> MachineList {
     let mut findings = Vec::new();
-    let prices = situation.prices(Cloud::Gcp, None, (tariff, RESERVE), &mut findings);
+    let prices = context.prices(Cloud::Gcp, None, (tariff, RESERVE), &mut findings);
     let offer = Offer {
         prices: prices.clone(),
         vm: Vm::default(),
         named: None,
     };
-    let choices = offer.choices(&situation.wishes.families);
-    Showroom {
+    let candidates = offer.candidates(&context.options.families);
+    MachineList {
         prices,
-        choices: Choices {
+        candidates: Candidates {
             tasks_per_machine: 1..=MAX_TASKS_PER_VM,
-            ..choices
+            ..candidates
         },
         findings,
     }

@@ -1,7 +1,8 @@
 //! One entry of `gcloud compute reservations list`.
 
+use snugfit_engine::catalog::Prepaid;
+
 use crate::{
-    catalog::Prepaid,
     document::Problem,
     platform::{compute_engine::Vm, field::Field},
 };

@@ -1,14 +1,17 @@
 //! Where a job may run, and how many of its tasks at once.
 
+use snugfit_engine::{
+    finding::{Code, Finding},
+    placement::Concurrency,
+    resource::{Setting, Value},
+};
 use snugfit_proto::Millis;
 
 use super::{Fields, reservation::segment_after};
 use crate::{
-    catalog::Cloud,
     document::Problem,
-    finding::Finding,
-    placement::Concurrency,
-    platform::{Setting, Value, field::Field, wishes::Place},
+    platform::{context::Place, field::Field},
+    prices::Cloud,
 };
 
 const MAX_TASKS_AT_ONCE: u32 = 5000;
@@ -109,7 +112,7 @@ pub(super) fn concurrency(
         });
         let message = format!("the number of tasks is a placeholder; assuming {assumed}");
         findings.push(
-            Finding::note("task-count-assumed", message)
+            Finding::new(Code::TaskCountAssumed, message)
                 .at(open.line)
                 .fix("check the file once it is filled in"),
         );

@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
+use snugfit_engine::finding::{Code, Finding, Severity};
 use snugfit_proto::{Bytes, Workload, grid_engine_size};
 
 use super::memory_resources;
 use crate::{
     document::lines::numbered,
-    finding::Finding,
     platform::cluster::{Directives, Script, Written, first_command, words},
 };
 
@@ -36,8 +36,8 @@ pub(super) fn read(text: &str) -> Directives {
                 .or(directives.last_in_header);
             take_options(&words(number, line, PREFIX.len(), false), &mut directives);
         } else if line.trim_start().starts_with("#$ -") {
-            let fault = Finding::warning(
-                "directive-ignored",
+            let fault = Finding::new(
+                Code::DirectiveIgnored,
                 "qsub ignores a directive that is indented",
             );
             directives.report(fault.at(number).fix("start the line with #$"));
@@ -58,7 +58,7 @@ pub(super) fn read(text: &str) -> Directives {
     {
         let message = "qsub takes Windows line ends, and the shell will not";
         directives.report(
-            Finding::warning("line-ends", message)
+            Finding::with_severity(Code::LineEnds, Severity::Warning, message)
                 .at(1)
                 .fix("run dos2unix on it"),
         );
@@ -119,7 +119,7 @@ fn take_options(words: &[Written], directives: &mut Directives) {
             stray.text
         );
         directives.report(
-            Finding::error("bad-directive", message)
+            Finding::new(Code::BadDirective, message)
                 .at(stray.line)
                 .fix("write NAME=VALUE,NAME=VALUE with no spaces"),
         );
@@ -151,29 +151,31 @@ fn misspelt(name: &str, value: &Written) -> Option<Finding> {
         _ if name == "slots" => {
             let message = format!("{text:?} is no number or range of slots");
             slot_range(text).is_none().then(|| {
-                Finding::error("bad-directive", message).fix("write a number, such as 6")
+                Finding::new(Code::BadDirective, message).fix("write a number, such as 6")
             })?
         }
-        None => Finding::error(
-            "bad-directive",
+        None => Finding::new(
+            Code::BadDirective,
             format!("Grid Engine refuses {name}={text}"),
         )
         .fix("end the size with one of K, M, G and T, as in 8G"),
-        Some(size) if size < IMPLAUSIBLE => {
-            Finding::warning("unit-mistake", format!("{name}={text} is {} bytes", size.0))
-                .fix("end the size with M or G")
-        }
+        Some(size) if size < IMPLAUSIBLE => Finding::new(
+            Code::UnitMistake,
+            format!("{name}={text} is {} bytes", size.0),
+        )
+        .fix("end the size with M or G"),
         Some(size)
             if text.starts_with('0') && text[1..].starts_with(|c: char| c.is_ascii_digit()) =>
         {
-            Finding::warning(
-                "unit-mistake",
+            Finding::new(
+                Code::UnitMistake,
                 format!("{name}={text} is octal, and so {size}"),
             )
             .fix("drop the leading zero")
         }
-        Some(size) if text.ends_with(['m', 'g', 't']) => Finding::note(
-            "unit-mistake",
+        Some(size) if text.ends_with(['m', 'g', 't']) => Finding::with_severity(
+            Code::UnitMistake,
+            Severity::Note,
             format!("small letters are powers of 1000, so {name}={text} is {size}"),
         )
         .fix("write a capital for powers of 1024"),
@@ -186,7 +188,7 @@ fn buried(name: &str, value: &Written, first_command: usize) -> Option<Finding> 
     let message = format!(
         "this sets the job's {name}, since qsub reads directives anywhere, even in a here-document"
     );
-    let fault = Finding::warning("directive-below", message).at(value.line);
+    let fault = Finding::new(Code::DirectiveBelow, message).at(value.line);
     (value.line > first_command).then(|| {
         fault.fix("if it is meant for another script, write that one from a file of its own")
     })

@@ -1,17 +1,26 @@
 //! Scripts for Grid Engine's `qsub`.
 
 mod directives;
+mod import;
+pub(crate) mod jsv;
 mod site;
 
+use snugfit_engine::{
+    finding::{Code, Finding},
+    placement::{Per, RequestField, SchedulerRequest, Slots, Spread},
+    resource::{Measure, Setting, Value},
+};
 use snugfit_proto::{Booked, Bytes, Scheduler, grid_engine_size};
 
 use self::site::Site;
-pub(crate) use self::site::{Consumable, all_settings};
 use super::{
-    File, Platform, Setting, Situation, Units, Value, Wishes,
-    cluster::{Amount, Body, Booking, Dialect, Directives, Per, Reading, Slots, Spread, Target},
+    Consumable, Context, File, PlacementOptions, Platform,
+    cluster::{Body, Dialect, Directives, Reading, Target, Wording},
+    interface::Markers,
 };
-use crate::{document::Problem, finding::Finding, sizing::Measure};
+use crate::{document::Problem, import::HistoryFormat, platform::legacy::Units};
+
+pub(crate) use self::site::all_settings;
 
 const DIALECT: Dialect = Dialect {
     scheduler: Scheduler::GridEngine,
@@ -49,6 +58,9 @@ pub(crate) fn memory_resources() -> impl Iterator<Item = &'static str> {
     RESOURCES.into_iter().map(|(name, _)| name)
 }
 
+const MARKERS: Markers =
+    Markers::of_scripts("Grid Engine", "#$", &["sh", "bash", "sge", "qsub", "job"]);
+
 pub(super) struct GridEngine;
 
 impl Platform for GridEngine {
@@ -60,13 +72,34 @@ impl Platform for GridEngine {
         directives::occur_in(text) || Site::claims(text)
     }
 
-    fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>> {
-        let site = Site::of(DIALECT.site_texts(files), situation.wishes.may_ask);
-        DIALECT.units(files, |file| Ok(read(file, &site, situation.wishes)))
+    fn markers(&self) -> Option<&'static Markers> {
+        Some(&MARKERS)
+    }
+
+    fn parse(
+        &self,
+        files: &[&File],
+        options: &PlacementOptions,
+    ) -> Vec<Result<super::Units, Problem>> {
+        super::legacy::parse(read_all, files, options)
+    }
+
+    fn history_formats(&self) -> &'static [HistoryFormat] {
+        &import::FORMATS
+    }
+
+    fn safest_measure(&self) -> Measure {
+        Measure::AddressSpace { is_summed: true }
     }
 }
 
-fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
+fn read_all(files: &[&File], context: Context<'_>) -> Vec<Result<Units, Problem>> {
+    let site = Site::of(DIALECT.site_texts(files), context.site.is_enabled());
+    DIALECT.units(files, |file| Ok(read(file, &site, context)))
+}
+
+fn read(file: &File, site: &Site, context: Context<'_>) -> Reading {
+    let options = context.options;
     let (directives, body) = (
         directives::read(file.document.text()),
         Body::read(file.document.text()),
@@ -97,11 +130,11 @@ fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
         (Some(Some(spread)), _) => spread,
         (Some(None), _)
             if !body.uses_mpi
-                && matches!(wishes.consumable, Some(Consumable::Yes | Consumable::No)) =>
+                && matches!(options.consumable, Some(Consumable::Yes | Consumable::No)) =>
         {
             let message = "--consumable is taken to mean that all the slots are on one host";
             assumptions.push(
-                Finding::note("one-host-assumed", message)
+                Finding::new(Code::OneHostAssumed, message)
                     .fix("give `qconf -sp NAME` as --context"),
             );
             Spread::OneHost
@@ -115,7 +148,7 @@ fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
     let amounts = amounts(
         &directives,
         site,
-        wishes,
+        context,
         Measure::AddressSpace {
             is_summed: !sums_resident,
         },
@@ -130,10 +163,11 @@ fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
             name: "slots".into(),
             new: Err("the script names no parallel environment; add `#$ -pe NAME 1`"),
         },
-        booking: Booking {
-            amounts,
+        booking: SchedulerRequest {
+            wording: &Wording,
+            fields: amounts,
             slots: Slots {
-                most: range
+                range_end: range
                     .get()
                     .filter(|range| range.start() < range.end())
                     .map(|range| *range.end()),
@@ -147,7 +181,7 @@ fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
             },
             heap: body.heap,
             threads: body.threads,
-            follows_slots: body.follows_slots,
+            workers_follow_slots: body.workers_follow_slots,
             has_sized_steps: false,
         },
         directives,
@@ -161,9 +195,10 @@ fn read(file: &File, site: &Site, wishes: &Wishes) -> Reading {
 fn amounts(
     directives: &Directives,
     site: &Site,
-    wishes: &Wishes,
+    context: Context<'_>,
     address_space: Measure,
-) -> Vec<Amount> {
+) -> Vec<RequestField> {
+    let options = context.options;
     let line = directives.last_in_header.unwrap_or(1);
     let written = RESOURCES.into_iter().filter_map(|(name, kind)| {
         Some((name, kind, directives.get(name)?.setting(grid_engine_size)))
@@ -191,18 +226,18 @@ fn amounts(
         });
     let mut found: Vec<_> = written.chain(defaults).collect();
     if found.is_empty() {
-        let is_booked = |name| {
+        let is_reserved = |name| {
             site.complex(name)
                 .is_some_and(|own| own.consumable != Consumable::No)
         };
         let (name, kind) = unwritten()
-            .find(|(name, _)| is_booked(name))
+            .find(|(name, _)| is_reserved(name))
             .unwrap_or(RESOURCES[0]);
         found.push((name, kind, Setting::unset(line)));
     }
     let amount = |(index, (name, kind, value)): (usize, (&str, Kind, _))| {
         let (stated, configured) = (
-            wishes.consumable,
+            options.consumable,
             site.complex(name).map(|own| own.consumable),
         );
         let consumable = match (index, name) {
@@ -211,7 +246,7 @@ fn amounts(
             (_, "h_rss") => configured,
             _ => configured.or(stated),
         };
-        let per = match (consumable, wishes.seen) {
+        let per = match (consumable, context.booked) {
             (Some(Consumable::Yes), _) => Per::Slot,
             (Some(Consumable::No), _) if kind == Kind::AddressLimit => Per::Slot,
             (Some(Consumable::No | Consumable::Job), _) => Per::Job,
@@ -224,15 +259,15 @@ fn amounts(
         } else {
             Measure::SummedRss
         };
-        let is_booked = consumable
+        let is_reserved = consumable
             .map(|own| own != Consumable::No)
             .or((per == Per::Job).then_some(true));
-        Amount {
+        RequestField {
             name: name.into(),
             value,
             per,
             measure,
-            is_booked,
+            is_reserved,
         }
     };
     found.into_iter().enumerate().map(amount).collect()

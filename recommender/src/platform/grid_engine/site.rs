@@ -2,25 +2,16 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use serde::{Deserialize, Serialize};
+use snugfit_engine::placement::Spread;
 use snugfit_proto::{Bytes, grid_engine_size};
 
 use crate::{
     document::lines::numbered,
-    platform::cluster::{Host, Spread, ask},
+    platform::{
+        Consumable,
+        cluster::{Host, ask},
+    },
 };
-
-/// How a site books a resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Consumable {
-    /// For each slot
-    Yes,
-    /// Once for the job
-    Job,
-    /// Not at all, though limits are still multiplied by the slots
-    No,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Complex {
@@ -114,7 +105,7 @@ impl Site {
 }
 
 /// The resources and every parallel environment, as `qconf` on the PATH gives them.
-pub(crate) fn all_settings() -> Vec<String> {
+pub(crate) fn all_settings(_: &crate::platform::SiteCommands) -> Vec<String> {
     vec![
         ask("qconf", &["-sc"]),
         ask_for_each("-sp", &ask("qconf", &["-spl"])),

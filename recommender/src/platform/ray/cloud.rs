@@ -1,22 +1,29 @@
 //! A node type's machine, on either cloud.
 
+use snugfit_engine::{
+    catalog::{Machine, Tariff},
+    finding::Finding,
+    placement::{Candidates, CurrentPlacement, MachineOptions, Placement},
+    request::Capacity,
+    resource::Setting,
+};
+
 use super::{RESERVE, cluster::Cluster};
 use crate::{
-    catalog::{Cloud, Machine, Tariff},
     document::Problem,
-    finding::Finding,
-    placement::{Choices, Layout},
     platform::{
-        Current, Families, Hosting, Market, Setting, Situation, Wider,
+        Context, Families,
         compute_engine::{Offer, Vm},
+        context::any_family,
         ec2::Needs,
         field::Field,
     },
+    prices::Cloud,
 };
 
 pub(super) struct Host {
     pub(super) machine: Setting<String>,
-    pub(super) hosting: Hosting,
+    pub(super) capacity: Capacity,
     /// The machine that the file names, if the catalog has it.
     pub(super) now: Option<Machine>,
     /// `None` if that is not known.
@@ -37,11 +44,11 @@ impl Host {
     pub(super) fn read(
         config: &Field<'_>,
         cluster: &Cluster<'_>,
-        situation: Situation<'_>,
+        context: Context<'_>,
     ) -> Result<Self, Problem> {
         let unknown = |reason| Self {
             machine: Setting::unset(config.line),
-            hosting: Hosting::unknown(config.line, reason),
+            capacity: Capacity::unknown(config.line, reason),
             now: None,
             gpus: None,
             assumptions: Vec::new(),
@@ -56,8 +63,8 @@ impl Host {
                 ));
             }
             Some(cloud) if !config.at(machine_key(Some(cloud)))?.is_set() => {}
-            Some(Cloud::Gcp) => host.on_gcp(config, cluster, situation)?,
-            Some(Cloud::Aws) => host.on_aws(config, cluster, situation)?,
+            Some(Cloud::Gcp) => host.on_gcp(config, cluster, context)?,
+            Some(Cloud::Aws) => host.on_aws(config, cluster, context)?,
         }
         Ok(host)
     }
@@ -66,7 +73,7 @@ impl Host {
         &mut self,
         config: &Field<'_>,
         cluster: &Cluster<'_>,
-        situation: Situation<'_>,
+        context: Context<'_>,
     ) -> Result<(), Problem> {
         let mut vm = Vm::of_instance(config)?;
         vm.zones.clone_from(&cluster.zones);
@@ -75,16 +82,16 @@ impl Host {
             vm.is_partly_hidden = true;
         }
         (self.machine, self.faults) = (vm.machine.clone(), Vec::from_iter(vm.name_breach()));
-        let prices = situation.prices(
+        let prices = context.prices(
             Cloud::Gcp,
             cluster.place.as_ref(),
             (vm.tariff, RESERVE),
             &mut self.assumptions,
         );
-        let market = Offer::new(prices, vm).and_then(|offer| {
+        let machine_options = Offer::new(prices, vm).and_then(|offer| {
             let Offer { vm, named, .. } = &offer;
             self.faults = offer.breaches();
-            self.assumptions.extend(offer.kept_note(situation.wishes));
+            self.assumptions.extend(offer.kept_note(context.options));
             self.now.clone_from(named);
             let gpus = vm
                 .gpus
@@ -94,13 +101,13 @@ impl Host {
             self.gpus = gpus.filter(|_| !vm.is_partly_hidden);
             let current = named
                 .as_ref()
-                .map(|named| alone_on(named, offer.may_stay(named, situation.wishes)));
-            Ok(Market {
+                .map(|named| alone_on(named, offer.may_stay(named, context.options)));
+            Ok(MachineOptions {
                 current,
-                ..offer.market(situation.wishes, |choices| choices)?
+                ..offer.machine_options(context.options, |candidates| candidates)?
             })
         });
-        self.hosting = market.map_or_else(|other| other, Hosting::from);
+        self.capacity = machine_options.map_or_else(|other| other, Capacity::from);
         Ok(())
     }
 
@@ -108,17 +115,17 @@ impl Host {
         &mut self,
         config: &Field<'_>,
         cluster: &Cluster<'_>,
-        situation: Situation<'_>,
+        context: Context<'_>,
     ) -> Result<(), Problem> {
         self.machine = config.at("InstanceType")?.name()?;
-        let (wishes, line) = (situation.wishes, self.machine.line);
+        let (options, line) = (context.options, self.machine.line);
         let is_spot = config.peek("InstanceMarketOptions.MarketType").text() == Some("spot");
         let tariff = if is_spot {
             Tariff::Spot
         } else {
             Tariff::OnDemand
         };
-        let prices = situation.prices(
+        let prices = context.prices(
             Cloud::Aws,
             cluster.place.as_ref(),
             (tariff, RESERVE),
@@ -132,7 +139,7 @@ impl Host {
                 .map_or("the instance type is a placeholder".into(), |name| {
                     prices.lacks(&name)
                 });
-            self.hosting = Hosting::unknown(line, reason);
+            self.capacity = Capacity::unknown(line, reason);
             return Ok(());
         };
         self.gpus = Some(now.gpu_count).filter(|&count| count > 0 || now.gpu_type.is_none());
@@ -147,22 +154,26 @@ impl Host {
         let tied = tied.or(has_efa.then_some("InterfaceType"));
         let needs = Needs::of(now);
         // More GPUs would be paid for, and would change what the node's tasks can take.
-        let choices = |families: &Families| {
-            let mut choices = needs.choices(&prices, families);
-            choices
+        let candidates = |families: &Families| {
+            let mut candidates = needs.candidates(&prices, families);
+            candidates
                 .machines
                 .retain(|machine| machine.gpu_count == now.gpu_count);
-            choices
+            candidates
         };
         let current = Some(alone_on(
             now,
-            wishes.accept(&now.name, &now.family) || tied.is_some(),
+            options.accept(&now.name, &now.family) || tied.is_some(),
         ));
-        let only = |machine, restriction| Market {
+        let only = |machine, restriction| MachineOptions {
             restriction,
-            ..Market::new(Cloud::Aws, None, Choices::among(vec![machine]))
+            ..MachineOptions::new(
+                None,
+                Candidates::among(vec![machine]),
+                Cloud::Aws.speed_of_type(),
+            )
         };
-        let market = match (&wishes.machine, tied) {
+        let machine_options = match (&options.machine, tied) {
             (Some(name), _) => {
                 let loss = |machine: &Machine| match tied.filter(|_| machine.name != now.name) {
                     Some(key) => Some(format!("{key} is tied to the present type")),
@@ -177,25 +188,29 @@ impl Host {
                 let machine = machine.and_then(|machine| loss(&machine).map_or(Ok(machine), Err));
                 machine
                     .map(|machine| only(machine, "--machine allows no other".into()))
-                    .map_err(|why| Hosting::refused(name, &why))
+                    .map_err(|why| Capacity::refused(name, &why))
             }
             (None, Some(key)) => Ok(only(
                 now.clone(),
                 format!("{key} is tied to the present type"),
             )),
-            (None, None) => Ok(Market {
-                wider: Vec::from_iter(Wider::any_family(&wishes.families, choices)),
-                ..Market::new(Cloud::Aws, None, choices(&wishes.families))
+            (None, None) => Ok(MachineOptions {
+                wider: Vec::from_iter(any_family(&options.families, candidates)),
+                ..MachineOptions::new(
+                    None,
+                    candidates(&options.families),
+                    Cloud::Aws.speed_of_type(),
+                )
             }),
         };
         let local_ssd_gib = now.local_ssd_gib;
-        self.hosting = market.map_or_else(
+        self.capacity = machine_options.map_or_else(
             |refused| refused,
-            |market| {
-                Market {
+            |machine_options| {
+                MachineOptions {
                     current,
                     local_ssd_gib,
-                    ..market
+                    ..machine_options
                 }
                 .into()
             },
@@ -204,10 +219,10 @@ impl Host {
     }
 }
 
-fn alone_on(machine: &Machine, may_stay: bool) -> Current {
-    Current {
+fn alone_on(machine: &Machine, may_stay: bool) -> CurrentPlacement {
+    CurrentPlacement {
         may_stay,
-        ..Current::settled(Layout {
+        ..CurrentPlacement::exact(Placement {
             machine: machine.clone(),
             tasks_per_machine: 1,
         })

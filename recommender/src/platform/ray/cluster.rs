@@ -3,13 +3,16 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use snugfit_engine::{
+    finding::{Code, Finding},
+    resource::{Setting, Value},
+};
 use snugfit_proto::Workload;
 
 use crate::{
-    catalog::Cloud,
     document::{Path, Problem},
-    finding::Finding,
-    platform::{Setting, Value, field::Field, wishes::Place},
+    platform::{context::Place, field::Field},
+    prices::Cloud,
 };
 
 static START_FLAG: LazyLock<Regex> = LazyLock::new(|| {
@@ -162,7 +165,7 @@ impl<'a> Cluster<'a> {
             let message =
                 format!("the head's node type is {head_name}, and available_node_types lacks it");
             faults.push(
-                Finding::error("illegal-shape", message)
+                Finding::new(Code::IllegalShape, message)
                     .at(head.line)
                     .fix("set head_node_type to one of them"),
             );
@@ -177,7 +180,7 @@ impl<'a> Cluster<'a> {
             let message =
                 format!("the node types' min_workers add up to {least}, more than max_workers");
             faults.push(
-                Finding::error("illegal-shape", message)
+                Finding::new(Code::IllegalShape, message)
                     .at(most.line)
                     .fix("raise max_workers"),
             );

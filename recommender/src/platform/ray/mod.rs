@@ -7,16 +7,20 @@ mod resources;
 
 use self::{cluster::Cluster, node::NodeType};
 use super::{
-    File, Platform, Situation, Unit, Units,
+    Context, File, PlacementOptions, Platform,
     field::{Dialect, Field},
+    interface::Markers,
 };
 use crate::{
-    catalog::Reserve,
     document::{Node, Problem},
+    platform::legacy::{Unit, Units},
+    prices::Reserve,
 };
 
 /// Ray kills workers once a node has used 95% of its memory.
 const RESERVE: Reserve = Reserve::Share(0.05);
+
+const MARKERS: Markers = Markers::of_data("Ray", &["available_node_types"]);
 
 pub(super) struct Ray;
 
@@ -30,14 +34,26 @@ impl Platform for Ray {
             || (root.get("cluster_name").is_some() && root.get("provider").is_some())
     }
 
-    fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>> {
-        let units = |file: &&File| {
-            let cluster = Cluster::read(&Field::root(file.document.root(), Dialect::Exact))?;
-            let unit = |entry| {
-                Ok(Box::new(NodeType::read(file.id, entry, &cluster, situation)?) as Box<dyn Unit>)
-            };
-            cluster.node_types.iter().map(unit).collect()
-        };
-        files.iter().map(units).collect()
+    fn markers(&self) -> Option<&'static Markers> {
+        Some(&MARKERS)
     }
+
+    fn parse(
+        &self,
+        files: &[&File],
+        options: &PlacementOptions,
+    ) -> Vec<Result<super::Units, Problem>> {
+        super::legacy::parse(read_all, files, options)
+    }
+}
+
+fn read_all(files: &[&File], context: Context<'_>) -> Vec<Result<Units, Problem>> {
+    let units = |file: &&File| {
+        let cluster = Cluster::read(&Field::root(file.document.root(), Dialect::Exact))?;
+        let unit = |entry| {
+            Ok(Box::new(NodeType::read(file.id, entry, &cluster, context)?) as Box<dyn Unit>)
+        };
+        cluster.node_types.iter().map(unit).collect()
+    };
+    files.iter().map(units).collect()
 }

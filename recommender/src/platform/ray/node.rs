@@ -1,5 +1,11 @@
 //! A node type as a unit. Its request is the whole node: heaps, object store and Ray itself.
 
+use snugfit_engine::{
+    catalog::Machine,
+    finding::{Code, Finding, Severity},
+    request::{Change, Constraints, Form, Request},
+    resource::{MemoryFloor, Resource, Resources, Setting, Value},
+};
 use snugfit_proto::{Bytes, MilliCpu, Workload};
 
 use super::{
@@ -8,13 +14,8 @@ use super::{
     resources::Declared,
 };
 use crate::{
-    catalog::Machine,
     document::{Edit, Path, Problem},
-    finding::Finding,
-    platform::{
-        Change, FileId, Floor, Form, Instrumenting, Request, Rewrite, Rules, Setting, Situation,
-        Unit, Value,
-    },
+    platform::{Context, FileId, InstrumentOptions, Rewrite, UnitInfo, legacy::Unit},
 };
 
 /// Ray's guide starts the head of a large cluster at 32 GB, and heads of 8 GB have died there.
@@ -24,6 +25,7 @@ const SMALL_HEAD: Bytes = Bytes::mib(16 * 1024);
 pub(super) struct NodeType {
     file: FileId,
     request: Request,
+    info: UnitInfo,
     declared: Declared,
     now: Option<Machine>,
     machine_path: Path,
@@ -39,16 +41,16 @@ impl NodeType {
         file: FileId,
         entry: &Entry<'_>,
         cluster: &Cluster<'_>,
-        situation: Situation<'_>,
+        context: Context<'_>,
     ) -> Result<Self, Problem> {
         let Host {
             machine,
-            hosting,
+            capacity,
             now,
             gpus,
             assumptions,
             mut faults,
-        } = Host::read(&entry.config, cluster, situation)?;
+        } = Host::read(&entry.config, cluster, context)?;
         let declared = Declared::read(entry);
         faults.extend(declared.check(now.as_ref(), gpus));
         if cluster
@@ -70,14 +72,14 @@ impl NodeType {
                 cluster.max_workers
             );
             faults.push(
-                Finding::warning("head-too-small", message)
+                Finding::new(Code::HeadTooSmall, message)
                     .at(machine.line)
                     .fix("start from 8 CPUs and 32 GiB, with CPU: 0"),
             );
         }
         let slots = now.as_ref().map_or(0, |machine| declared.slots(machine));
         let store = &declared.object_store;
-        let floor = |size, settings: &str, line| Floor {
+        let floor = |size, settings: &str, line| MemoryFloor {
             size,
             settings: settings.into(),
             line,
@@ -87,21 +89,33 @@ impl NodeType {
                 .then(|| floor(store.get(), "the object store", store.line)),
             is_large.then(|| floor(Some(SMALL_HEAD), "max_workers", machine.line)),
         ];
-        let request = Request {
-            unit: entry.name.into(),
+        let info = UnitInfo {
+            name: entry.name.into(),
             aliases: Vec::new(),
             workload: Some(format!(
                 "{}/{}",
                 cluster.name.unwrap_or("default"),
                 entry.name
             )),
-            memory: Setting::unset(machine.line)
-                .or_default(now.as_ref().map(|machine| machine.usable)),
-            cpu: Setting::unset(machine.line).or_default(now.as_ref().map(|machine| machine.cpus)),
+            ..UnitInfo::default()
+        };
+        let request = Request {
+            platform: "ray",
+            resources: Resources::default()
+                .with_setting(
+                    Resource::Memory,
+                    Setting::<Bytes>::unset(machine.line)
+                        .or_default(now.as_ref().map(|machine| machine.usable)),
+                )
+                .with_setting(
+                    Resource::Cpu,
+                    Setting::<MilliCpu>::unset(machine.line)
+                        .or_default(now.as_ref().map(|machine| machine.cpus)),
+                ),
             tasks_per_machine: Setting::unset(machine.line),
             machine,
-            hosting,
-            rules: Rules {
+            capacity,
+            constraints: Constraints {
                 form: Form::Node {
                     slots,
                     slots_follow_cpus: now.as_ref().is_some_and(|now| declared.follows(now)),
@@ -109,14 +123,18 @@ impl NodeType {
                 // Another number of CPUs would run another number of tasks than was measured.
                 cpu_is_fixed: slots > 0 || is_large,
                 cpu_step: Some(MilliCpu::cpus(1)),
-                memory_floor: floors.into_iter().flatten().max_by_key(Floor::needed),
-                ..Rules::default()
+                memory_floor: floors
+                    .into_iter()
+                    .flatten()
+                    .max_by_key(|floor| (floor.size.is_none(), floor.needed())),
+                ..Constraints::default()
             },
-            findings: assumptions,
+            assumptions,
         };
         let machine_path = entry.config.at(machine_key(cluster.cloud))?.path;
         Ok(Self {
             file,
+            info,
             request,
             declared,
             now,
@@ -132,7 +150,7 @@ impl NodeType {
     fn slots_after(&self, old: &Machine, change: &Change) -> u32 {
         let (now, wanted) = (
             self.declared.slots(old),
-            change.request.cpu.0.div_ceil(1000),
+            change.allocation().unwrap_or_default().cpu.0.div_ceil(1000),
         );
         match wanted {
             _ if wanted == old.vcpus() && !change.cpu_is_stated => now,
@@ -163,7 +181,7 @@ impl NodeType {
             machine.name,
             each.unwrap_or_default()
         );
-        Finding::note("per-task-total", message)
+        Finding::new(Code::PerTaskTotal, message)
             .at(self.request.machine.line)
             .fix("if tasks need more, declare fewer CPUs or name a larger machine")
     }
@@ -205,11 +223,15 @@ fn unnamed_start(entry: &Entry<'_>, cluster: &Cluster<'_>) -> Result<Option<Edit
 }
 
 impl Unit for NodeType {
+    fn info(&self) -> &UnitInfo {
+        &self.info
+    }
+
     fn request(&self) -> &Request {
         &self.request
     }
 
-    fn instrument(&self, wish: &Instrumenting) -> (Rewrite, Vec<Finding>) {
+    fn instrument(&self, wish: &InstrumentOptions) -> (Rewrite, Vec<Finding>) {
         let is_plain = wish.name.is_none() && wish.wrap.is_none();
         match self.unnamed_start.clone().and_then(|start| {
             if is_plain {
@@ -218,10 +240,10 @@ impl Unit for NodeType {
                 Err("a node takes neither --workload nor --wrap")
             }
         }) {
-            Ok(edit) => (Rewrite::of(self.file, edit), Vec::new()),
+            Ok(edit) => (Rewrite::in_file(self.file, edit), Vec::new()),
             Err(why) => {
-                let refusal = Finding::error(
-                    "cannot-instrument",
+                let refusal = Finding::new(
+                    Code::CannotInstrument,
                     format!("this node type is left as it is, since {why}"),
                 );
                 (
@@ -245,20 +267,24 @@ impl Unit for NodeType {
     }
 
     fn rewrite(&self, change: &Change) -> Rewrite {
-        let Some((old, layout)) = self.now.as_ref().zip(change.layout.as_ref()) else {
+        let Some((old, placement)) = self.now.as_ref().zip(change.placement.as_ref()) else {
             return Rewrite::default();
         };
         // The name may end a URL, which stays.
-        let machine = Edit::reword(&self.machine_path, &old.name, layout.machine.name.clone());
+        let machine = Edit::reword(
+            &self.machine_path,
+            &old.name,
+            placement.machine.name.clone(),
+        );
         let resources = self
             .declared
-            .edits(old, &layout.machine, self.slots_after(old, change));
+            .edits(old, &placement.machine, self.slots_after(old, change));
         let placeholder = self
             .declared
             .cpu
             .placeholder_line()
             .or(self.declared.memory.placeholder_line());
-        Rewrite::of(self.file, resources.into_iter().chain([machine]))
+        Rewrite::in_file(self.file, resources.into_iter().chain([machine]))
             .blocked_by_placeholder(placeholder)
     }
 
@@ -266,17 +292,18 @@ impl Unit for NodeType {
         let Some(old) = &self.now else {
             return Vec::new();
         };
-        let new = change.layout.as_ref().map_or(old, |layout| &layout.machine);
+        let new = change
+            .placement
+            .as_ref()
+            .map_or(old, |placement| &placement.machine);
         let (before, after) = (self.declared.slots(old), self.slots_after(old, change));
         let mut findings = vec![Finding {
             fix: None,
             ..self.memory_note(new, after)
         }];
-        findings.extend(
-            self.request
-                .market()
-                .and_then(|market| market.review_move(change)),
-        );
+        findings.extend(self.request.machine_options().and_then(|machine_options| {
+            machine_options.review_move(&change.placement.as_ref()?.machine)
+        }));
         if new.name != old.name {
             let message = format!(
                 "this Docker option sets a size, and is not edited; make it suit {}",
@@ -284,15 +311,16 @@ impl Unit for NodeType {
             );
             findings.extend(
                 self.docker_limit
-                    .map(|line| Finding::warning("container-limit", message).at(line)),
+                    .map(|line| Finding::new(Code::ContainerLimit, message).at(line)),
             );
             findings.push(match self.is_head {
-                true => Finding::warning(
-                    "nodes-replaced",
+                true => Finding::new(
+                    Code::NodesReplaced,
                     "`ray up` will replace the head, which ends all that runs on the cluster",
                 ),
-                false => Finding::note(
-                    "nodes-replaced",
+                false => Finding::with_severity(
+                    Code::NodesReplaced,
+                    Severity::Note,
                     "`ray up` will replace the workers of this type",
                 ),
             });
@@ -303,19 +331,18 @@ impl Unit for NodeType {
             let message = format!(
                 "the node will run {after} tasks at once instead of {before}, with less memory for each"
             );
-            findings
-                .push(Finding::warning("more-tasks-at-once", message).at(self.declared.cpu.line));
+            findings.push(Finding::new(Code::MoreTasksAtOnce, message).at(self.declared.cpu.line));
         } else if after < before {
             let message = format!(
                 "the node will run {after} tasks at once instead of {before}, and none that asks for more CPUs"
             );
-            findings.push(Finding::note("fewer-tasks-at-once", message).at(self.declared.cpu.line));
+            findings.push(Finding::new(Code::FewerTasksAtOnce, message).at(self.declared.cpu.line));
         } else if after != new.vcpus() && new.vcpus() != old.vcpus() {
             let message = format!(
                 "CPU stays at {after} on {} vCPUs, so that as many tasks run at once as before",
                 new.vcpus()
             );
-            findings.push(Finding::note("resources-kept", message).at(self.declared.cpu.line));
+            findings.push(Finding::new(Code::ResourcesKept, message).at(self.declared.cpu.line));
         }
         findings
     }

@@ -1,13 +1,16 @@
 //! What a node type declares to Ray's scheduler. Nothing in Ray compares it with the machine.
 
+use snugfit_engine::{
+    catalog::Machine,
+    finding::{Code, Finding},
+    resource::{Setting, Value},
+};
 use snugfit_proto::Bytes;
 
 use super::cluster::Entry;
 use crate::{
-    catalog::Machine,
     document::Edit,
-    finding::Finding,
-    platform::{Setting, Value, field::Field, spot::Spot},
+    platform::{edit_target::EditTarget, field::Field},
 };
 
 /// The default object store: this share of a node's memory, up to this much.
@@ -22,7 +25,7 @@ pub(super) struct Declared {
     pub(super) memory: Setting<Bytes>,
     pub(super) object_store: Setting<Bytes>,
     /// Of `CPU`, `GPU` and `memory`. `None` in a file from before Ray 2.0.
-    spots: Option<[Spot; 3]>,
+    spots: Option<[EditTarget; 3]>,
     faults: Vec<Finding>,
 }
 
@@ -51,7 +54,7 @@ impl Declared {
         });
         let faults = malformed.map(|(key, value)| {
             let message = format!("Ray takes only whole numbers in resources, and {key} is none");
-            Finding::error("illegal-shape", message)
+            Finding::new(Code::IllegalShape, message)
                 .at(value.line)
                 .fix("write a whole number with no quotes; memory is in bytes")
         });
@@ -61,10 +64,9 @@ impl Declared {
             gpu: number("GPU", "num-gpus"),
             memory: number("memory", "memory").map(Bytes),
             object_store: number("object_store_memory", "object-store-memory").map(Bytes),
-            spots: entry
-                .resources
-                .as_ref()
-                .map(|resources| ["CPU", "GPU", "memory"].map(|key| resources.entry(key).spot())),
+            spots: entry.resources.as_ref().map(|resources| {
+                ["CPU", "GPU", "memory"].map(|key| resources.entry(key).edit_target())
+            }),
             faults: faults.collect(),
         }
     }
@@ -128,7 +130,7 @@ impl Declared {
             {
                 let message = format!("{key} is in bytes, and {bytes} looks like another unit");
                 findings.push(
-                    Finding::warning("unit-mistake", message)
+                    Finding::new(Code::UnitMistake, message)
                         .at(size.line)
                         .fix("multiply it out"),
                 );
@@ -143,7 +145,7 @@ impl Declared {
                 machine.name
             );
             findings.push(
-                Finding::warning("resources-mismatch", message)
+                Finding::new(Code::ResourcesMismatch, message)
                     .at(line)
                     .fix(format!("lower {key}, or name a larger machine")),
             );
@@ -181,7 +183,7 @@ impl Declared {
                 "an object store of {store} does not fit {}, which has {} usable",
                 machine.name, machine.usable
             );
-            let refusal = Finding::refusal("never-scheduled", store > machine.memory(), message);
+            let refusal = Finding::refusal(Code::NeverScheduled, store > machine.memory(), message);
             findings.push(
                 refusal
                     .at(self.object_store.line)

@@ -1,11 +1,11 @@
 //! `#SBATCH` lines, as `sbatch` reads them: up to the first command, with the last value winning.
 //! It reads `#PBS` lines too, wherever they are, and they beat its own.
 
+use snugfit_engine::finding::{Code, Finding};
 use snugfit_proto::{Bytes, Workload};
 
 use crate::{
     document::lines::numbered,
-    finding::Finding,
     platform::cluster::{Directives, Script, Written, first_command, words},
 };
 
@@ -52,8 +52,8 @@ pub(super) fn read(text: &str) -> Directives {
         } else {
             continue;
         };
-        let fault = Finding::warning(
-            "directive-ignored",
+        let fault = Finding::new(
+            Code::DirectiveIgnored,
             format!("sbatch ignores a directive {why}"),
         );
         directives.report(
@@ -70,8 +70,8 @@ pub(super) fn read(text: &str) -> Directives {
         .filter_map(|name| Some((name, directives.get(name)?.line)))
         .collect();
     if let [(first, _), (second, line), ..] = forms[..] {
-        let fault = Finding::error(
-            "bad-directive",
+        let fault = Finding::new(
+            Code::BadDirective,
             format!("sbatch refuses {first} beside {second}"),
         );
         directives.report(fault.at(line).fix("keep one of them"));
@@ -198,8 +198,8 @@ fn misspelt(name: &str, value: &Written) -> Option<Finding> {
     let (text, is_size) = (&value.text, MEMORY.contains(&name));
     let is_count = ["--cpus-per-task", "--ntasks", "--ntasks-per-node"].contains(&name);
     let refused = |fix| {
-        Finding::error(
-            "bad-directive",
+        Finding::new(
+            Code::BadDirective,
             format!("sbatch refuses {text:?} for {name}"),
         )
         .fix(fix)
@@ -213,7 +213,7 @@ fn misspelt(name: &str, value: &Written) -> Option<Finding> {
             refused("write a whole number, as in --cpus-per-task=4 or -c 4")
         }
         Some(size) if is_size && (1..=64).contains(&size.whole_mib()) && count(text).is_some() => {
-            Finding::warning("unit-mistake", format!("with no unit, {name} is {size}"))
+            Finding::new(Code::UnitMistake, format!("with no unit, {name} is {size}"))
                 .fix("end it with G if GiB were meant")
         }
         _ => return None,
@@ -223,16 +223,16 @@ fn misspelt(name: &str, value: &Written) -> Option<Finding> {
 
 fn unsubmittable(text: &str) -> Option<Finding> {
     let (code, what, fix) = if text.contains("\r\n") {
-        ("line-ends", "Windows line ends", "run dos2unix on it")
+        (Code::LineEnds, "Windows line ends", "run dos2unix on it")
     } else if text.starts_with('\u{feff}') {
         (
-            "no-shebang",
+            Code::NoShebang,
             "a byte order mark",
             "save it as UTF-8 with no BOM",
         )
     } else if !text.starts_with("#!") {
         (
-            "no-shebang",
+            Code::NoShebang,
             "no #! on its first line",
             "start it with #!/bin/bash",
         )
@@ -240,7 +240,7 @@ fn unsubmittable(text: &str) -> Option<Finding> {
         return None;
     };
     Some(
-        Finding::error(code, format!("sbatch refuses a script with {what}"))
+        Finding::new(code, format!("sbatch refuses a script with {what}"))
             .at(1)
             .fix(fix),
     )

@@ -1,16 +1,23 @@
 //! Scripts for Slurm's `sbatch`.
 
 mod directives;
+mod import;
 mod site;
 
+use snugfit_engine::{
+    finding::{Code, Finding},
+    placement::{Per, RequestField, SchedulerRequest, Slots, Spread},
+    resource::{Measure, Setting, Value},
+};
 use snugfit_proto::{Bytes, Scheduler};
 
 use self::site::Site;
 use super::{
-    File, Platform, Setting, Situation, Units, Value,
-    cluster::{Amount, Body, Booking, Dialect, Directives, Per, Reading, Slots, Spread, Target},
+    Context, File, PlacementOptions, Platform,
+    cluster::{Body, Dialect, Directives, Reading, Target, Wording},
+    interface::Markers,
 };
-use crate::{document::Problem, finding::Finding};
+use crate::{document::Problem, import::HistoryFormat, platform::legacy::Units};
 
 const DIALECT: Dialect = Dialect {
     scheduler: Scheduler::Slurm,
@@ -20,6 +27,12 @@ const DIALECT: Dialect = Dialect {
     export: "#SBATCH --export=ALL,",
     has_bare_mib: true,
 };
+
+const MARKERS: Markers = Markers::of_scripts(
+    "Slurm",
+    "#SBATCH",
+    &["sh", "bash", "sl", "sbatch", "slurm", "job"],
+);
 
 pub(super) struct Slurm;
 
@@ -32,10 +45,30 @@ impl Platform for Slurm {
         directives::occur_in(text) || Site::claims(text)
     }
 
-    fn read(&self, files: &[&File], situation: Situation<'_>) -> Vec<Result<Units, Problem>> {
-        let site = Site::of(DIALECT.site_texts(files), situation.wishes.may_ask);
-        DIALECT.units(files, |file| read(file, &site))
+    fn markers(&self) -> Option<&'static Markers> {
+        Some(&MARKERS)
     }
+
+    fn parse(
+        &self,
+        files: &[&File],
+        options: &PlacementOptions,
+    ) -> Vec<Result<super::Units, Problem>> {
+        super::legacy::parse(read_all, files, options)
+    }
+
+    fn history_formats(&self) -> &'static [HistoryFormat] {
+        &import::FORMATS
+    }
+
+    fn safest_measure(&self) -> Measure {
+        Measure::SummedRss
+    }
+}
+
+fn read_all(files: &[&File], context: Context<'_>) -> Vec<Result<Units, Problem>> {
+    let site = Site::of(DIALECT.site_texts(files), context.site.is_enabled());
+    DIALECT.units(files, |file| read(file, &site))
 }
 
 /// How a script lays out its tasks. A count is `None` where a placeholder hides it.
@@ -137,8 +170,8 @@ fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
         .iter()
         .filter(|(name, _)| directives.get(name).is_some_and(|own| own.text == "0"));
     let assumptions = assumptions.map(|(name, value)| {
-        Finding::note(
-            "per-task-total",
+        Finding::new(
+            Code::PerTaskTotal,
             format!("{name}=0 books all of a node's memory"),
         )
         .at(value.line)
@@ -164,17 +197,18 @@ fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
     Ok(Reading {
         memory: vec![target(name)],
         slots: target("--cpus-per-task"),
-        booking: Booking {
-            amounts: vec![Amount {
+        booking: SchedulerRequest {
+            wording: &Wording,
+            fields: vec![RequestField {
                 name: name.into(),
                 value,
                 per,
                 measure: site.measure,
-                is_booked: Some(true),
+                is_reserved: Some(true),
             }],
             slots: Slots {
                 count,
-                most: None,
+                range_end: None,
                 step,
                 spread: if shape.is_one_node {
                     Spread::OneHost
@@ -191,7 +225,7 @@ fn read(file: &File, site: &Site) -> Result<Reading, Problem> {
             },
             heap: body.heap,
             threads: body.threads,
-            follows_slots: body.follows_slots || step > 1,
+            workers_follow_slots: body.workers_follow_slots || step > 1,
             has_sized_steps: body.has_sized_steps,
         },
         directives,

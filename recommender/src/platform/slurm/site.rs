@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
+use snugfit_engine::resource::Measure;
 use snugfit_proto::Bytes;
 
 use crate::{
     document::lines::numbered,
     platform::cluster::{Host, ask},
-    sizing::Measure,
 };
 
 pub(super) struct Site {

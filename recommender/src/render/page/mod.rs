@@ -7,14 +7,15 @@ use std::collections::BTreeSet;
 
 use jiff::civil::Date;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use snugfit_engine::{
+    evaluate::{Rate, Totals, Usage},
+    wording::counted,
+};
 use snugfit_proto::Bytes;
 
+use crate::report::{Report, WorkloadReport};
+
 pub(crate) use self::workload::details;
-use super::{counted, word};
-use crate::{
-    report::Report,
-    spending::{Holding, Ledger, Rate, Spending},
-};
 
 /// The rest are folded, and so left out of print.
 const OPEN_AT_FIRST: usize = 10;
@@ -23,7 +24,7 @@ pub(crate) struct Page<'a> {
     pub(crate) today: Date,
     pub(crate) rate: &'a Rate,
     /// Each with its [`details`], the most wasteful first.
-    pub(crate) workloads: Vec<(Spending<'a>, Markup)>,
+    pub(crate) workloads: Vec<(WorkloadReport<'a>, Markup)>,
     pub(crate) unreadable: Vec<&'a Report>,
 }
 
@@ -47,15 +48,15 @@ impl Page<'_> {
                         (self.totals()) (self.risks()) (self.ranking()) (self.sections())
                     }
                     @for file in &self.unreadable {
-                        p.danger { (file.file) " was left out: " (file.fault.as_ref().map_or("", |fault| &fault.message)) }
+                        p.danger { (file.file) " was left out: " (file.failure.as_ref().map_or("", |fault| &fault.message)) }
                     }
                 }
             }
         };
-        super::terminal::defused(&page.into_string())
+        crate::terminal::escape_controls(&page.into_string())
     }
 
-    fn spendings(&self) -> impl Iterator<Item = (usize, &Spending<'_>)> {
+    fn spendings(&self) -> impl Iterator<Item = (usize, &WorkloadReport<'_>)> {
         self.workloads
             .iter()
             .map(|(spending, _)| spending)
@@ -65,9 +66,12 @@ impl Page<'_> {
     fn totals(&self) -> Markup {
         let total = self
             .spendings()
-            .fold(Ledger::default(), |sum, (_, own)| sum + own.ledger);
-        let runs: usize = self.spendings().map(|(_, own)| own.sizing.runs).sum();
-        let amounts = |Holding {
+            .fold(Totals::default(), |sum, (_, own)| sum + own.spending.totals);
+        let runs: usize = self
+            .spendings()
+            .map(|(_, own)| own.spending.sizing.summary.runs)
+            .sum();
+        let amounts = |Usage {
                            gib_hours,
                            cpu_hours,
                            ..
@@ -80,10 +84,10 @@ impl Page<'_> {
         };
         let plans = self
             .spendings()
-            .flat_map(|(_, own)| &own.files)
+            .flat_map(|(_, own)| &own.jobs)
             .filter_map(|file| file.current.as_ref()?.pricing.as_ref());
         let origins: BTreeSet<_> = plans
-            .filter_map(|on| Some(on.layout.machine.price.as_ref()?.origin.to_string()))
+            .filter_map(|on| Some(on.placement.machine.price.as_ref()?.origin.to_string()))
             .collect();
         html! {
             p.faint { (counted(runs as u64, "run")) " of " (counted(self.workloads.len() as u64, "workload")) ". Made by snugfit on " (self.today) "." }
@@ -110,14 +114,14 @@ impl Page<'_> {
     fn risks(&self) -> Markup {
         let at_risk: Vec<_> = self
             .spendings()
-            .filter_map(|(index, own)| Some((index, own, own.risk()?)))
+            .filter_map(|(index, own)| Some((index, own, own.spending.risk()?)))
             .collect();
         html! {
             h2 { "At risk of a kill" }
             @if at_risk.is_empty() { p.faint { "No recorded run is near a known request." } }
             ul {
                 @for (index, own, why) in at_risk {
-                    li { a href={ "#w" (index) } { (name(own)) } ": " span.danger { (why) } ". Ask for " (size(own.advised)) "." }
+                    li { a href={ "#w" (index) } { (name(own)) } ": " span.danger { (why) } ". Ask for " (size(own.spending.advised)) "." }
                 }
             }
         }
@@ -129,15 +133,15 @@ impl Page<'_> {
             table {
                 thead { tr { th { "Workload" } th.wide { "Runs" } th.wide { "Request" } th.wide { "Peak" } th.wide { "Advice" } th { "Waste" } th { "Saving" } } }
                 @for (index, own) in self.spendings() {
-                    @let known = |amount| if own.ledger.runs > 0 { usd(amount) } else { "–".into() };
+                    @let known = |amount| if own.spending.totals.runs > 0 { usd(amount) } else { "–".into() };
                     tr {
                         td { a href={ "#w" (index) } { (name(own)) } }
-                        td.wide { (own.sizing.runs) }
-                        td.wide { (size(own.request)) }
-                        td.wide { (size(own.sizing.memory.as_ref().map(|memory| memory.peak))) }
-                        td.wide { (size(own.advised)) }
-                        td { (known(own.ledger.waste())) }
-                        td { (known(own.ledger.saving())) }
+                        td.wide { (own.spending.sizing.summary.runs) }
+                        td.wide { (size(own.spending.request)) }
+                        td.wide { (size(own.spending.sizing.memory().map(|memory| memory.peak))) }
+                        td.wide { (size(own.spending.advised)) }
+                        td { (known(own.spending.totals.waste())) }
+                        td { (known(own.spending.totals.saving())) }
                     }
                 }
             }
@@ -148,10 +152,10 @@ impl Page<'_> {
         html! {
             h2 { "Each workload" }
             @for (index, (own, details)) in self.workloads.iter().enumerate() {
-                details open[index < OPEN_AT_FIRST || !own.files.is_empty()] {
+                details open[index < OPEN_AT_FIRST || !own.jobs.is_empty()] {
                     summary {
                         b { (name(own)) }
-                        @if let Some(memory) = &own.sizing.memory { " " small { (word(memory.confidence())) " confidence" } }
+                        @if let Some(confidence) = own.spending.sizing.confidence() { " " small { (confidence) " confidence" } }
                     }
                     // A browser unfolds a section when a link leads inside it.
                     div id={ "w" (index) } { (details) }
@@ -162,7 +166,7 @@ impl Page<'_> {
 }
 
 /// Isolated, so that a name cannot turn the text around it.
-fn name(spending: &Spending<'_>) -> Markup {
+fn name(spending: &WorkloadReport<'_>) -> Markup {
     let workload = &spending.workload;
     html! { bdi { (workload.name) } @if !workload.scope.is_empty() { " " small { bdi { (workload.scope) } } } }
 }

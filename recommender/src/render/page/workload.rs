@@ -1,6 +1,12 @@
 //! One workload's charts, and its job files' advice.
 
 use maud::{Markup, html};
+use snugfit_engine::{
+    advice::Plan,
+    finding::{Code, Severity},
+    sizing::input_predicts_peak,
+    wording::counted,
+};
 use snugfit_proto::{Bytes, Millis, Profile, Timeline};
 
 use super::{
@@ -8,16 +14,13 @@ use super::{
     size,
 };
 use crate::{
-    finding::Severity,
-    render::{advice_text, counted, history::day, word},
-    report::{Plan, Report, Status},
-    sizing::input_predicts_peak,
-    spending::Spending,
+    render::{advice_text, history::day, word},
+    report::{Report, Status, WorkloadReport},
 };
 
 /// `runs` are newest first, and `examples` are the typical run and the worst, with their timelines.
 pub(crate) fn details(
-    spending: &Spending<'_>,
+    spending: &WorkloadReport<'_>,
     runs: &[Profile],
     examples: &[Option<Profile>; 2],
 ) -> Markup {
@@ -29,11 +32,11 @@ pub(crate) fn details(
                 @if let Some(timeline) = run.as_ref().and_then(|run| run.timeline.as_ref()) { (over_time(title, timeline)) }
             }
         }
-        @for file in &spending.files { (job_file(file, spending)) }
+        @for file in &spending.jobs { (job_file(file, spending)) }
     }
 }
 
-fn peaks(spending: &Spending<'_>, runs: &[Profile]) -> Markup {
+fn peaks(spending: &WorkloadReport<'_>, runs: &[Profile]) -> Markup {
     // A kill with no peak reached its request.
     let height = |run: &Profile| {
         run.memory.peak.or(run
@@ -44,7 +47,7 @@ fn peaks(spending: &Spending<'_>, runs: &[Profile]) -> Markup {
     let top = runs
         .iter()
         .map(height)
-        .chain([spending.request, spending.advised])
+        .chain([spending.spending.request, spending.spending.advised])
         .flatten()
         .max()
         .unwrap_or_default();
@@ -58,14 +61,14 @@ fn peaks(spending: &Spending<'_>, runs: &[Profile]) -> Markup {
         wanted.filter_map(move |(index, run)| Some((index as f64 + 0.5, height(run)?.gib())))
     };
     plot.dots("dots used", points(false));
-    plot.level("asked", spending.request.map(Bytes::gib));
-    plot.level("advised", spending.advised.map(Bytes::gib));
+    plot.level("asked", spending.spending.request.map(Bytes::gib));
+    plot.level("advised", spending.spending.advised.map(Bytes::gib));
     plot.dots("kills danger", points(true));
     let legend = html! {
-        span.used { "● up to " (size(spending.sizing.memory.as_ref().map(|memory| memory.peak))) }
-        @if spending.request.is_some() { " " span.asked { "╍ request " (size(spending.request)) } }
-        @if spending.advised.is_some() { " " span.advised { "━ advice " (size(spending.advised)) } }
-        @if spending.sizing.out_of_memory > 0 { " " span.danger { "■ " (spending.sizing.out_of_memory) " killed" } }
+        span.used { "● up to " (size(spending.spending.sizing.memory().map(|memory| memory.peak))) }
+        @if spending.spending.request.is_some() { " " span.asked { "╍ request " (size(spending.spending.request)) } }
+        @if spending.spending.advised.is_some() { " " span.advised { "━ advice " (size(spending.spending.advised)) } }
+        @if spending.spending.sizing.summary.out_of_memory > 0 { " " span.danger { "■ " (spending.spending.sizing.summary.out_of_memory) " killed" } }
     };
     let [first, last] = [runs.last(), runs.first()]
         .map(|run| run.and_then(|run| day(run.started_at)).unwrap_or_default());
@@ -112,7 +115,7 @@ fn over_time(title: &str, timeline: &Timeline) -> Markup {
     }
 }
 
-fn job_file(file: &Report, spending: &Spending<'_>) -> Markup {
+fn job_file(file: &Report, spending: &WorkloadReport<'_>) -> Markup {
     let after = file
         .recommended
         .as_ref()
@@ -124,7 +127,7 @@ fn job_file(file: &Report, spending: &Spending<'_>) -> Markup {
                 @if let Some(figure) = plan.and_then(|plan| machine(title, plan, spending)) { (figure) }
             }
         }
-        @for finding in file.findings.iter().filter(|finding| finding.severity != Severity::Note && finding.code != "no-history") {
+        @for finding in file.findings.iter().filter(|finding| finding.severity != Severity::Note && finding.code != Code::NoHistory) {
             p { span.danger { (word(finding.severity)) ": " } (finding.message) }
         }
         @if !file.diff.is_empty() {
@@ -137,24 +140,27 @@ fn job_file(file: &Report, spending: &Spending<'_>) -> Markup {
     }
 }
 
-fn machine(title: &str, plan: &Plan, spending: &Spending<'_>) -> Option<Markup> {
-    let layout = &plan.pricing.as_ref()?.layout;
-    let (machine, tasks, sizing) = (&layout.machine, layout.tasks_per_machine, &spending.sizing);
+fn machine(title: &str, plan: &Plan, spending: &WorkloadReport<'_>) -> Option<Markup> {
+    let placement = &plan.pricing.as_ref()?.placement;
+    let (machine, tasks, sizing) = (
+        &placement.machine,
+        placement.tasks_per_machine,
+        &spending.spending.sizing,
+    );
     let peak = sizing
-        .memory
-        .as_ref()
+        .memory()
         .map(|memory| memory.peak)
         .unwrap_or_default();
     let (mean, cpus) = (
-        sizing.cpu.map(|cpu| cpu.mean).unwrap_or_default(),
+        sizing.cpu().map(|cpu| cpu.mean).unwrap_or_default(),
         f64::from(machine.cpus),
     );
     Some(html! {
         figure {
-            figcaption { b { (title) } " " (counted(tasks, "task")) " on " (machine.name) @if let Some(cost) = plan.cost { ", " (cost) " a task-hour" } }
-            (filled_bar(tasks, plan.memory?.gib() / machine.usable.gib(), peak.gib() / machine.usable.gib()))
+            figcaption { b { (title) } " " (counted(tasks, "task")) " on " (machine.name) @if let Some(cost) = plan.cost() { ", " (cost) " a task-hour" } }
+            (filled_bar(tasks, plan.resources.memory()?.gib() / machine.usable.gib(), peak.gib() / machine.usable.gib()))
             .axis { span { "memory: " span.used { "used" } " and asked for" } span { (size(Some(machine.usable))) } }
-            (filled_bar(tasks, f64::from(plan.cpu?) / cpus, f64::from(mean) / cpus))
+            (filled_bar(tasks, f64::from(plan.resources.cpu()?) / cpus, f64::from(mean) / cpus))
             .axis { span { "CPUs" } span { (cpus) } }
         }
     })

@@ -1,0 +1,91 @@
+//! A request together with its machine and its cost, before or after a change.
+
+use crate::{
+    catalog::UsdPerHour,
+    placement::{Concurrency, Placement},
+    request::{Change, Form, Request},
+    resource::{Quantity, Resources},
+};
+
+/// What one task requests, where it runs, and what that costs.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub resources: Resources<Quantity>,
+    pub machine: Option<String>,
+    /// Whether the job names no machine, so that this is only the platform's likely choice.
+    pub machine_is_guessed: bool,
+    pub tasks_per_machine: Option<u32>,
+    pub is_on_cluster: bool,
+    /// The basis of the costs, if the machine is known.
+    pub pricing: Option<Pricing>,
+}
+
+/// What a cost is computed from.
+#[derive(Clone, Debug)]
+pub struct Pricing {
+    pub placement: Placement,
+    pub concurrency: Concurrency,
+    /// Whether the placement rests on a compute environment that was not given.
+    pub is_assumed: bool,
+}
+
+impl Plan {
+    /// Describes the request as it stands.
+    pub fn current(request: &Request) -> Self {
+        let placement = request.current_placement();
+        let is_chosen =
+            request.machine.get().is_some() || request.constraints.form == Form::WholeSize;
+        Self {
+            machine_is_guessed: placement.is_some() && !is_chosen,
+            ..Self::with_placement(request, placement)
+        }
+    }
+
+    /// Describes the request once `change` is made.
+    pub fn after(request: &Request, change: &Change) -> Self {
+        Self {
+            resources: change.resources,
+            ..Self::with_placement(request, change.placement.as_ref())
+        }
+    }
+
+    /// Describes the present request on `placement`, or on the machine that its file names.
+    pub fn with_placement(request: &Request, placement: Option<&Placement>) -> Self {
+        let mut plan = Self {
+            resources: request.amounts(),
+            machine: request.machine.get(),
+            machine_is_guessed: false,
+            tasks_per_machine: request.tasks_per_machine.get(),
+            is_on_cluster: request.scheduler_request().is_some(),
+            pricing: None,
+        };
+        if let Some(placement) = placement {
+            plan.machine = Some(placement.machine.name.clone());
+            plan.tasks_per_machine = Some(placement.tasks_per_machine);
+            plan.pricing = request.machine_options().map(|options| Pricing {
+                placement: placement.clone(),
+                concurrency: options.candidates.concurrency,
+                is_assumed: options.is_assumed,
+            });
+        }
+        plan
+    }
+
+    /// Returns the list price of one task for an hour.
+    pub fn cost(&self) -> Option<UsdPerHour> {
+        let pricing = self.pricing.as_ref()?;
+        pricing.placement.cost_per_task(pricing.concurrency)
+    }
+
+    /// Returns the part of the cost that no reservation has paid for.
+    pub fn extra_cost(&self) -> Option<UsdPerHour> {
+        let pricing = self.pricing.as_ref()?;
+        pricing.placement.extra_cost_per_task(pricing.concurrency)
+    }
+
+    /// Returns the name of the reservation that the tasks run on.
+    pub fn reservation(&self) -> Option<&str> {
+        let machine = &self.pricing.as_ref()?.placement.machine;
+        Some(&machine.prepaid.as_ref()?.reservation)
+    }
+}

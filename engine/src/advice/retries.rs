@@ -1,0 +1,175 @@
+//! Advice for a step of a workflow engine, which can retry a failed task with more memory.
+
+use std::ops::RangeInclusive;
+
+use snugfit_proto::{Bytes, Profile};
+
+use super::{ResourceRequest, decide};
+use crate::{
+    resource::Resource,
+    sizing::{MemoryExplanation, Policy, ResourceSizing, Sizing, estimate_from_means},
+};
+
+/// A container and an engine's wrapper script do not start in much less memory than this.
+const LEAST_MEMORY: Bytes = Bytes::mib(128);
+const MIN_ATTEMPTS: usize = 3;
+/// A size that is more than this multiple of a machine's advertised memory no longer just misses it.
+const NEAR_MISS: f64 = 1.05;
+/// Under `thrifty`, a first attempt may be lowered onto a machine as far as this multiple of the
+/// expected peak.
+const THRIFTY_MIN_MARGIN: f64 = 1.02;
+
+/// Returns the memory of each attempt at a task that requests `current` now, in rising order. The
+/// first attempt is the decision of [`decide`]. Returns `None` if that gives no decision.
+pub(crate) fn memory_attempts(
+    current: Option<Bytes>,
+    sizing: Option<&ResourceSizing>,
+) -> Option<Vec<Bytes>> {
+    let estimate = sizing.map(|sizing| sizing.estimate);
+    let first = decide(ResourceRequest::from_amount(current), None, estimate)?.value;
+    let retries = sizing.iter().flat_map(|sizing| &sizing.retries);
+    let attempts = [&first]
+        .into_iter()
+        .chain(retries.filter(|&&size| size > first));
+    attempts.map(|size| size.bytes()).collect()
+}
+
+/// What each task of a workflow step should request.
+pub struct RetryPlan {
+    /// The memory of each attempt, in rising order.
+    pub attempts: Vec<Bytes>,
+    /// The number of CPUs, or `None` to leave the step's own.
+    pub cpus: Option<u32>,
+}
+
+impl RetryPlan {
+    /// Plans a step from its `runs`, which are ordered newest first, and from their sizing. Returns
+    /// `None` if they do not show enough to replace the step's own request.
+    pub fn new(runs: &[Profile], sizing: &Sizing, near_misses: &NearMisses) -> Option<Self> {
+        let memory = sizing.resources.get(Resource::Memory)?;
+        let explanation = memory.explanation.memory()?;
+        let first_attempts = runs
+            .iter()
+            .filter(|run| run.attempt.is_none_or(|attempt| attempt <= 1));
+        let requests: Vec<_> = first_attempts
+            .filter_map(|run| run.allowance.requested_memory)
+            .collect();
+        // A task that was killed had requested the size at which that happened.
+        let current = requests.first().copied().or(explanation.killed_at);
+
+        let mut wanted = memory_attempts(current, Some(memory))?;
+        if memory.estimate.may_lower() {
+            wanted[0] = wanted[0].max(LEAST_MEMORY);
+        }
+        let first = whole_mib(wanted[0]);
+        let least_first = least_first_attempt(first, memory, explanation, sizing.goal.policy);
+        let mut last = near_misses.avoid(first, least_first);
+        let mut attempts = vec![last];
+        let mut retries = wanted.into_iter().skip(1);
+        loop {
+            let size = match retries.find(|&size| size > last) {
+                Some(size) => size,
+                None if attempts.len() < MIN_ATTEMPTS => last * 2,
+                None => break,
+            };
+            last = near_misses.avoid(whole_mib(size), last.scaled(NEAR_MISS));
+            attempts.push(last);
+        }
+
+        // The last attempt gets at least as much as the pipeline ever gave a first attempt.
+        let largest = whole_mib(requests.into_iter().fold(last, Bytes::max));
+        attempts.pop();
+        attempts.push(near_misses.avoid(largest, largest));
+        Some(Self {
+            attempts,
+            cpus: cpus(runs, sizing),
+        })
+    }
+}
+
+/// Returns how far the `first` attempt may be lowered in order to fit a machine that it just misses.
+fn least_first_attempt(
+    first: Bytes,
+    memory: &ResourceSizing,
+    explanation: &MemoryExplanation,
+    policy: Policy,
+) -> Bytes {
+    if !memory.estimate.may_lower() {
+        return first;
+    }
+    match policy {
+        Policy::Safe => explanation.safe_size.with_base_margin(),
+        Policy::Thrifty => explanation.expected.scaled(THRIFTY_MIN_MARGIN).min(first),
+    }
+}
+
+/// Returns the CPUs of a step. They are never raised, because a step's CPUs set its tool's threads,
+/// and more threads take memory that no run has shown.
+fn cpus(runs: &[Profile], sizing: &Sizing) -> Option<u32> {
+    /// A mean of 1.25 CPUs or more shows that a task had a second CPU, and so on.
+    const ROUND_UP_MILLI: u32 = 750;
+    let estimate = sizing
+        .estimate(Resource::Cpu)
+        .or_else(|| estimate_from_means(runs))?;
+    let most_requested = runs
+        .iter()
+        .filter_map(|run| run.allowance.requested_cpus)
+        .max();
+    let decision = decide(
+        ResourceRequest::from_amount(most_requested),
+        None,
+        Some(estimate),
+    )?;
+    if !decision.basis.shows_whole_need() {
+        return None;
+    }
+    let had_at_most = match most_requested {
+        Some(cpus) => cpus.0.div_ceil(1000),
+        None => {
+            let highest_mean = runs.iter().filter_map(|run| run.cpu.mean).max();
+            highest_mean.map_or(1, |mean| mean.0.saturating_add(ROUND_UP_MILLI) / 1000)
+        }
+    };
+    Some(
+        decision
+            .value
+            .cpus()?
+            .0
+            .div_ceil(1000)
+            .min(had_at_most)
+            .max(1),
+    )
+}
+
+/// The ranges of sizes that just miss a common machine, and so would land on one twice as large.
+#[derive(Default)]
+pub struct NearMisses(Vec<RangeInclusive<Bytes>>);
+
+impl NearMisses {
+    /// Takes the advertised memory of each common machine, together with the memory that tasks can
+    /// use on it.
+    pub fn new(machines: impl IntoIterator<Item = (Bytes, Bytes)>) -> Self {
+        let range = |(advertised, usable): (Bytes, Bytes)| {
+            usable.floored_to_mib()..=whole_mib(advertised.scaled(NEAR_MISS))
+        };
+        Self(machines.into_iter().map(range).collect())
+    }
+
+    /// Moves a size that just misses a machine. It goes down onto the machine if that is no less than
+    /// `least`, and otherwise up until it is clear of the machine.
+    fn avoid(&self, size: Bytes, least: Bytes) -> Bytes {
+        let missed = self
+            .0
+            .iter()
+            .find(|range| range.contains(&size) && size > *range.start());
+        match missed {
+            Some(range) if *range.start() >= least => *range.start(),
+            Some(range) => *range.end(),
+            None => size,
+        }
+    }
+}
+
+fn whole_mib(size: Bytes) -> Bytes {
+    Bytes::mib(size.whole_mib())
+}

@@ -1,0 +1,34 @@
+//! The result of advising on one request.
+
+use crate::{finding::Finding, placement::Placement, request::Change};
+
+/// What should happen to a request.
+#[derive(Debug)]
+pub enum Verdict {
+    Change(Change),
+    Keep,
+    /// No advice can be given. The first finding says why.
+    NoAdvice,
+}
+
+#[derive(Debug)]
+pub struct Advice {
+    pub verdict: Verdict,
+    pub findings: Vec<Finding>,
+    /// The next best placements, best first.
+    pub alternatives: Vec<Placement>,
+}
+
+impl Advice {
+    pub(super) fn new(verdict: Verdict, findings: Vec<Finding>) -> Self {
+        Self {
+            verdict,
+            findings,
+            alternatives: Vec::new(),
+        }
+    }
+
+    pub(super) fn declined(reason: Finding) -> Self {
+        Self::new(Verdict::NoAdvice, vec![reason])
+    }
+}

@@ -1,0 +1,200 @@
+//! The backtest. It replays a workload's runs through the code that gives advice, and scores the
+//! result beside the rules of other tools.
+
+mod rules;
+
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use snugfit_proto::{Bytes, Profile, ShortName};
+
+use self::rules::{PUBLISHED, PastPeaks};
+use crate::{
+    advice::memory_attempts,
+    resource::{Measure, Resources},
+    sizing::{Goal, JobSizes, MEMORY_PRICED_AS_ONE_CPU, MemoryModel, Model, Observation, Policy},
+};
+
+/// One past task, reduced to what a replay needs, so that a million of them fit in memory.
+pub struct Task {
+    job_id: Option<ShortName>,
+    task_id: Option<ShortName>,
+    observation: Observation,
+}
+
+impl Task {
+    /// Returns the id of the task, or that of its job if the job has only one task.
+    pub fn id(&self) -> Option<&ShortName> {
+        self.task_id.as_ref().or(self.job_id.as_ref())
+    }
+}
+
+impl From<&Profile> for Task {
+    fn from(run: &Profile) -> Self {
+        Self {
+            job_id: run.job_id.clone(),
+            task_id: run.task_id.clone(),
+            observation: Observation::from_run(run, Measure::Need, Bytes(0)),
+        }
+    }
+}
+
+/// How well one rule has sized the replayed tasks.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Score {
+    pub rule: &'static str,
+    pub description: &'static str,
+    pub tasks: u64,
+    pub waste_gib_hours: f64,
+    pub failed_first_attempts: u64,
+}
+
+impl Score {
+    fn new(rule: &'static str, description: &'static str) -> Self {
+        Self {
+            rule,
+            description,
+            ..Self::default()
+        }
+    }
+
+    /// Adds a task that needs `peak` and is given `attempts`. An attempt below the peak fails at its
+    /// very end, and wastes its memory and its CPUs. After the last attempt, the size is doubled.
+    fn add(&mut self, task: &Observation, peak: Bytes, attempts: impl IntoIterator<Item = Bytes>) {
+        let mut attempts = attempts.into_iter();
+        let mut size = Bytes(0);
+        let mut failed_gib = 0.0;
+        while size < peak {
+            if size > Bytes(0) {
+                failed_gib += size.gib() + f64::from(task.cpus) * MEMORY_PRICED_AS_ONE_CPU.gib();
+            }
+            let next = attempts.find(|&next| next > size).unwrap_or(size * 2);
+            size = Bytes::mib(next.whole_mib().max(1));
+        }
+        let wasted_gib = failed_gib + (size - peak).gib();
+        self.tasks += 1;
+        self.waste_gib_hours += wasted_gib * f64::from(task.duration) / 3600.0;
+        self.failed_first_attempts += u64::from(failed_gib > 0.0);
+    }
+}
+
+pub struct Backtest {
+    policy: Policy,
+    /// The number of tasks that were replayed, including those that could not be scored.
+    pub tasks: usize,
+    /// The score of snugfit's own advice.
+    pub ours: Score,
+    /// The score of the tasks' own requests.
+    pub request: Score,
+    pub published: Vec<Score>,
+}
+
+impl Backtest {
+    pub fn new(policy: Policy) -> Self {
+        Self {
+            policy,
+            tasks: 0,
+            ours: Score::new("snugfit", policy.name()),
+            request: Score::new("request", "what the tasks asked for"),
+            published: PUBLISHED
+                .iter()
+                .map(|rule| Score::new(rule.name, rule.description))
+                .collect(),
+        }
+    }
+
+    /// Iterates over the scores that can be compared. The tasks' own requests are among them only if
+    /// every scored task had one.
+    pub fn scores(&self) -> impl Iterator<Item = &Score> {
+        let request = (self.request.tasks == self.ours.tasks).then_some(&self.request);
+        [&self.ours]
+            .into_iter()
+            .chain(request)
+            .chain(&self.published)
+    }
+
+    /// Replays the tasks of one workload, and gives each task's attempts to `on_decision`.
+    ///
+    /// A task is sized from the tasks that had ended when it started. If any task lacks a start time,
+    /// each task is sized from those before it in `tasks`.
+    pub fn replay<E>(
+        &mut self,
+        mut tasks: Vec<Task>,
+        mut on_decision: impl FnMut(&Task, &[Bytes]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let is_dated = tasks
+            .iter()
+            .all(|task| task.observation.started_at != Timestamp::UNIX_EPOCH);
+        if is_dated {
+            tasks.sort_by_key(|task| task.observation.started_at);
+        }
+        self.tasks += tasks.len();
+        let mut job_sizes = JobSizes::default();
+        for task in &tasks {
+            job_sizes.add(task.job_id.as_ref(), task.task_id.as_ref());
+        }
+
+        let mut model = MemoryModel::default();
+        let mut past = PastPeaks::default();
+        // Each running task is held as its end time in nanoseconds and its index, earliest end first.
+        let mut running = BinaryHeap::<Reverse<(i128, usize)>>::new();
+        for (index, task) in tasks.iter().enumerate() {
+            let run = &task.observation;
+            let now = run.started_at.as_nanosecond();
+            while let Some(&Reverse((end, ended))) = running.peek()
+                && (end <= now || !is_dated)
+            {
+                running.pop();
+                model.add(&tasks[ended].observation);
+                past.add(&tasks[ended].observation);
+            }
+            let goal = Goal {
+                policy: self.policy,
+                input: run.input,
+                tasks: job_sizes.tasks_in(task.job_id.as_ref()),
+                running_tasks: running.len(),
+                ..Goal::default()
+            };
+            let attempts = advised_attempts(&model, &goal, run.request);
+            on_decision(task, &attempts)?;
+            self.score(run, attempts, &past);
+            running.push(Reverse((
+                now + i128::from(run.duration.0) * 1_000_000,
+                index,
+            )));
+        }
+        Ok(())
+    }
+
+    /// A task is scored only if its true need is known, and only once the other rules have a past
+    /// success to work from.
+    fn score(&mut self, task: &Observation, attempts: Vec<Bytes>, past: &PastPeaks) {
+        let Some(peak) = task.peak else { return };
+        if !task.is_complete || past.is_empty() {
+            return;
+        }
+        self.ours.add(task, peak, attempts);
+        if let Some(request) = task.request {
+            self.request.add(task, peak, [request]);
+        }
+        for (score, rule) in self.published.iter_mut().zip(&PUBLISHED) {
+            let attempts = (rule.attempts)(past, task.input);
+            score.add(
+                task,
+                peak,
+                attempts.into_iter().map(|size| Bytes(size.ceil() as u64)),
+            );
+        }
+    }
+}
+
+/// Returns the attempts that the advice gives a task. A task with no known request has to start at
+/// some size, so it is taken to request the estimate, even if that is only a lower bound.
+fn advised_attempts(model: &MemoryModel, goal: &Goal, request: Option<Bytes>) -> Vec<Bytes> {
+    let sizing = model.estimate(goal, &Resources::default());
+    let estimated = sizing
+        .as_ref()
+        .and_then(|sizing| sizing.estimate.recommended.bytes());
+    memory_attempts(request.or(estimated), sizing.as_ref()).unwrap_or_default()
+}

@@ -1,0 +1,254 @@
+//! What a workload's runs requested, what they used, and what the advice would have given them.
+
+use std::ops::Add;
+
+use snugfit_proto::{Bytes, MilliCpu, Profile};
+
+use crate::{
+    advice::{Plan, ResourceRequest, decide},
+    catalog::{Machine, PriceOrigin},
+    resource::{Quantity, Resource},
+    sizing::{MEMORY_PRICED_AS_ONE_CPU, Sizing, is_complete},
+};
+
+/// A request below this multiple of the expected peak puts the next run at risk.
+const RISKY_MARGIN: f64 = 1.05;
+
+/// The price of memory and CPUs for runs whose machine no job file names.
+pub struct Rate {
+    usd_per_gib_hour: f64,
+    /// The machine whose price was split between its memory and its CPUs.
+    pub machine: String,
+    pub origin: PriceOrigin,
+}
+
+impl Rate {
+    /// Returns `None` if the machine has no price.
+    pub fn from_machine(machine: &Machine) -> Option<Self> {
+        let price = machine.price.as_ref()?;
+        let size_in_gib =
+            machine.memory().gib() + f64::from(machine.cpus) * MEMORY_PRICED_AS_ONE_CPU.gib();
+        Some(Self {
+            usd_per_gib_hour: price.hourly.0 / size_in_gib,
+            machine: machine.name.clone(),
+            origin: (*price.origin).clone(),
+        })
+    }
+
+    /// CPUs that are not known are left out of the price.
+    fn usage(&self, memory: Bytes, cpus: Option<MilliCpu>, hours: f64) -> Usage {
+        let gib_hours = memory.gib() * hours;
+        let cpu_hours = cpus.map_or(0.0, |cpus| f64::from(cpus) * hours);
+        Usage {
+            gib_hours,
+            cpu_hours,
+            usd: (gib_hours + cpu_hours * MEMORY_PRICED_AS_ONE_CPU.gib()) * self.usd_per_gib_hour,
+        }
+    }
+}
+
+/// Memory and CPUs that were held for some time, and their cost.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub gib_hours: f64,
+    pub cpu_hours: f64,
+    pub usd: f64,
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            gib_hours: self.gib_hours + other.gib_hours,
+            cpu_hours: self.cpu_hours + other.cpu_hours,
+            usd: self.usd + other.usd,
+        }
+    }
+}
+
+/// Sums over the runs whose request is known.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub runs: usize,
+    pub requested: Usage,
+    pub used: Usage,
+    pub advised: Usage,
+}
+
+impl Totals {
+    /// Returns the dollars that the advice would have saved. This is negative if it would cost more.
+    pub fn saving(&self) -> f64 {
+        self.requested.usd - self.advised.usd
+    }
+
+    /// Returns the dollars that were paid for what was requested and not used.
+    pub fn waste(&self) -> f64 {
+        (self.requested.usd - self.used.usd).max(0.0)
+    }
+}
+
+impl Add for Totals {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            runs: self.runs + other.runs,
+            requested: self.requested + other.requested,
+            used: self.used + other.used,
+            advised: self.advised + other.advised,
+        }
+    }
+}
+
+/// A job file's request as it stands, and as the advice leaves it.
+#[derive(Clone, Copy)]
+pub struct JobPlans<'a> {
+    pub current: &'a Plan,
+    pub advised: &'a Plan,
+}
+
+/// The requests, the use and the advice of one workload.
+pub struct Spending {
+    pub sizing: Sizing,
+    /// The memory that the job file requests, or else that the newest run requested.
+    pub request: Option<Bytes>,
+    /// The memory that is advised in place of that request.
+    pub advised: Option<Bytes>,
+    pub totals: Totals,
+}
+
+impl Spending {
+    /// Adds up `runs`, which are ordered newest first. A run that recorded no request of its own is
+    /// taken to have had that of the `job` file.
+    pub fn new(runs: &[Profile], sizing: Sizing, job: Option<JobPlans<'_>>, rate: &Rate) -> Self {
+        let accounts = Accounts {
+            sizing: &sizing,
+            job,
+            rate,
+        };
+        let totals = runs
+            .iter()
+            .filter_map(|run| accounts.totals_of(run))
+            .fold(Totals::default(), Totals::add);
+        let request = accounts
+            .memory_in_file()
+            .or_else(|| runs.iter().find_map(|run| accounts.requested_memory(run)));
+        let advised = match sizing.estimate(Resource::Memory) {
+            // With no request to compare it with, even a lower bound is the best that can be advised.
+            Some(estimate) => {
+                let current = request.map_or(estimate.recommended, Quantity::from);
+                accounts.advised(Resource::Memory, current).bytes()
+            }
+            None => None,
+        };
+        Self {
+            sizing,
+            request,
+            advised,
+            totals,
+        }
+    }
+
+    /// Returns why the workload's next run may be killed for memory, if there is a reason.
+    pub fn risk(&self) -> Option<String> {
+        let memory = self.sizing.memory()?;
+        let recommended = self.sizing.estimate(Resource::Memory)?.recommended;
+        if let Some(size) = memory.killed_at
+            && self
+                .request
+                .is_none_or(|request| Quantity::from(request) < recommended)
+        {
+            return Some(format!(
+                "a run was killed at {size}, and none has got further"
+            ));
+        }
+        let request = self.request?;
+        (request < memory.expected.scaled(RISKY_MARGIN))
+            .then(|| format!("it has reached {}, of a request of {request}", memory.peak))
+    }
+}
+
+/// What is needed to price the runs of one workload.
+struct Accounts<'a> {
+    sizing: &'a Sizing,
+    job: Option<JobPlans<'a>>,
+    rate: &'a Rate,
+}
+
+impl Accounts<'_> {
+    fn memory_in_file(&self) -> Option<Bytes> {
+        self.job?.current.resources.memory()
+    }
+
+    fn requested_memory(&self, run: &Profile) -> Option<Bytes> {
+        run.allowance
+            .requested_memory
+            .or(self.memory_in_file())
+            .or(run.allowance.limit_memory)
+    }
+
+    fn requested_cpus(&self, run: &Profile) -> Option<MilliCpu> {
+        let in_file = self.job.and_then(|job| job.current.resources.cpu());
+        run.allowance
+            .requested_cpus
+            .or(in_file)
+            .filter(|&cpus| cpus > MilliCpu(0))
+    }
+
+    /// Returns what a task that requests `current` is advised to request. The advice for the job file
+    /// comes first, because it also accounts for the machine and for the job's own settings.
+    fn advised(&self, resource: Resource, current: Quantity) -> Quantity {
+        if let Some(&for_file) = self.job.and_then(|job| job.advised.resources.get(resource)) {
+            return for_file;
+        }
+        let request = ResourceRequest::from_amount(Some(current));
+        decide(request, None, self.sizing.estimate(resource))
+            .map_or(current, |decision| decision.value)
+    }
+
+    /// Prices one run, or returns `None` if its request is not known.
+    fn totals_of(&self, run: &Profile) -> Option<Totals> {
+        let memory = self.requested_memory(run)?;
+        let cpus = self.requested_cpus(run);
+        let hours = f64::from(run.duration) / 3600.0;
+
+        // What was not measured counts as used, so that the waste is never overstated.
+        let used_memory = run.memory.peak.unwrap_or(memory);
+        let used_cpus = cpus.map(|cpus| run.cpu.mean.map_or(cpus, |mean| mean.min(cpus)));
+        let advised_memory = self.advised(Resource::Memory, memory.into()).bytes()?;
+        let advised_cpus = cpus.and_then(|cpus| self.advised(Resource::Cpu, cpus.into()).cpus());
+        let mut totals = Totals {
+            runs: 1,
+            requested: self.rate.usage(memory, cpus, hours),
+            used: self.rate.usage(used_memory, used_cpus, hours),
+            advised: self.rate.usage(advised_memory, advised_cpus, hours),
+        };
+
+        // A run that had the job file's request is priced on that file's own machines.
+        if let Some(job) = self.job
+            && self.memory_in_file() == Some(memory)
+            && let (Some(current), Some(advised)) = (job.current.cost(), job.advised.cost())
+        {
+            let requested_usd = current.0 * hours;
+            totals.used.usd *= requested_usd / totals.requested.usd.max(f64::MIN_POSITIVE);
+            totals.requested.usd = requested_usd;
+            totals.advised.usd = advised.0 * hours;
+        }
+        Some(totals)
+    }
+}
+
+/// Returns the success with the median peak, and then the run with the highest peak if that is another.
+pub fn typical_and_worst(runs: &[Profile]) -> [Option<&Profile>; 2] {
+    let mut successes: Vec<_> = runs.iter().filter(|run| is_complete(run)).collect();
+    successes.sort_by_key(|run| run.memory.peak);
+    let typical = successes
+        .get(successes.len().saturating_sub(1) / 2)
+        .copied();
+    let worst = runs.iter().max_by_key(|run| run.memory.peak);
+    match (typical, worst) {
+        (Some(typical), Some(worst)) if typical.id == worst.id => [Some(typical), None],
+        _ => [typical, worst],
+    }
+}

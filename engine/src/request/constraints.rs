@@ -1,0 +1,51 @@
+//! The limits that a platform and a job put on a new request.
+
+use std::ops::RangeInclusive;
+
+use snugfit_proto::{Bytes, MilliCpu, Millis};
+
+use crate::resource::{Allocation, MemoryFloor};
+
+/// The limits on what a request may become.
+#[derive(Default)]
+pub struct Constraints {
+    pub form: Form,
+    /// The time after which the platform ends a task.
+    pub time_limit: Option<Millis>,
+    /// Whether the number of CPUs is part of the job's shape, so that history must not change it.
+    pub cpu_is_fixed: bool,
+    /// The number of CPUs has to be a multiple of this.
+    pub cpu_step: Option<MilliCpu>,
+    /// Whether the platform kills a task that exceeds its request. If it does not, a task may be
+    /// using more memory than it requests.
+    pub memory_is_limit: bool,
+    pub memory_floor: Option<MemoryFloor>,
+    /// The lowest and the highest memory limit inside the job, such as a container's `--memory`.
+    /// These limits have to move with the request.
+    pub inner_limits: Option<RangeInclusive<Bytes>>,
+    /// What the task's other containers take of the same machine.
+    pub sidecars: Allocation,
+    /// Whether a submission can replace the numbers in this file.
+    pub may_be_overridden: bool,
+    /// The name of a given file that does replace them.
+    pub overridden_by: Option<String>,
+}
+
+/// How a request relates to the machine that it runs on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// The request is for any part of a machine.
+    #[default]
+    Share,
+    /// The request has to be exactly one of the sizes on offer.
+    WholeSize,
+    /// The request is for a whole node, which runs one task in each of its `slots`. If
+    /// `slots_follow_cpus` is set, a node with more CPUs has more slots.
+    Node { slots: u32, slots_follow_cpus: bool },
+}
+
+impl Form {
+    pub fn is_node(self) -> bool {
+        matches!(self, Self::Node { .. })
+    }
+}

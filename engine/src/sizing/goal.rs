@@ -1,0 +1,57 @@
+//! What is being sized.
+
+use snugfit_proto::Bytes;
+
+/// How much risk of a failed first attempt a request accepts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Policy {
+    /// Choose one size that almost every task fits in. This suits platforms whose retry gets no more
+    /// memory.
+    #[default]
+    Safe,
+    /// Choose the series of attempts that costs least. This suits workflow engines, which retry a
+    /// task with more memory.
+    Thrifty,
+}
+
+impl Policy {
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Safe, Self::Thrifty]
+            .into_iter()
+            .find(|policy| policy.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Safe => "safe",
+            Self::Thrifty => "thrifty",
+        }
+    }
+}
+
+/// The job that an estimate is for, and what the user accepts.
+#[derive(Clone, Copy, Debug)]
+pub struct Goal {
+    pub policy: Policy,
+    /// The size of each task's input in the next job.
+    pub input: Option<Bytes>,
+    /// The number of tasks in the next job. More tasks make it likelier that one is unusually large.
+    pub tasks: u32,
+    /// The share by which fewer CPUs may lengthen a task.
+    pub max_slowdown: f64,
+    /// The number of the workload's tasks that have started and not yet ended.
+    /// [`Sizing::from_runs`](super::Sizing::from_runs) counts them itself.
+    pub running_tasks: usize,
+}
+
+impl Default for Goal {
+    fn default() -> Self {
+        Self {
+            policy: Policy::Safe,
+            input: None,
+            tasks: 1,
+            max_slowdown: 0.05,
+            running_tasks: 0,
+        }
+    }
+}

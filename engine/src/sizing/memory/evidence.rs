@@ -1,0 +1,265 @@
+//! What the memory model remembers of a workload's runs. Its size is bounded, however many runs it
+//! has seen.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use snugfit_proto::Bytes;
+
+use super::observation::{Kill, Observation};
+use crate::sizing::RUNS_CONSIDERED;
+
+/// This many of the newest successes are kept in full. Of older ones, only the highest peak counts.
+const RECENT_SUCCESSES: usize = 400;
+/// A new level of peaks has to last for this many runs before it counts as a change of the workload.
+const CHANGE_MIN_RUNS: usize = 20;
+/// A new level also has to span this many jobs, because one job's tasks may come sorted by size.
+const CHANGE_MIN_JOBS: usize = 3;
+/// A change needs this many earlier runs to be compared with.
+const CHANGE_MIN_EARLIER_RUNS: usize = 5;
+/// After a change, the new peaks all differ by this factor from nine in ten of the earlier ones.
+const CHANGE_FACTOR: f64 = 1.25;
+
+/// The peak of one run, in the forms that the forecast uses.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sample {
+    /// The run's position among all the runs that were seen, counted from one.
+    position: usize,
+    job: u64,
+    pub(super) peak: Bytes,
+    pub(super) log_peak: f64,
+    pub(super) input: Option<Bytes>,
+    pub(super) log_input: Option<f64>,
+    /// A long task weighs more, because it costs more whether it fits or fails.
+    pub(super) weight: f64,
+    pub(super) cpus: f64,
+}
+
+/// The highest sample within a sliding window of runs.
+#[derive(Default)]
+struct SlidingMaximum(VecDeque<Sample>);
+
+impl SlidingMaximum {
+    fn push(&mut self, sample: Sample) {
+        // An older sample that is no higher than the new one can never be the maximum again.
+        while self
+            .0
+            .pop_back_if(|last| last.peak <= sample.peak)
+            .is_some()
+        {}
+        self.0.push_back(sample);
+    }
+
+    fn forget_before(&mut self, position: usize) {
+        while self
+            .0
+            .pop_front_if(|first| first.position < position)
+            .is_some()
+        {}
+    }
+
+    fn get(&self) -> Option<&Sample> {
+        self.0.front()
+    }
+}
+
+/// Runs that have no job id count as one job if they overlap in time. This is the newest such group.
+#[derive(Default)]
+struct OverlappingRuns {
+    /// The number that stands for the group's job id.
+    job: u64,
+    /// When the first run of the group ended, in milliseconds since 1970.
+    first_ends_at: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Evidence {
+    runs_seen: usize,
+    /// The newest runs that show all that their task needed, oldest first.
+    pub(super) recent_successes: VecDeque<Sample>,
+    older_successes: SlidingMaximum,
+    /// The runs that were cut short, whose peaks are lower bounds.
+    incomplete_runs: SlidingMaximum,
+    /// The number of successes since the workload last changed.
+    pub(super) complete_runs: usize,
+    pub(super) has_changed: bool,
+    /// The kills that no later success has got past.
+    unresolved_kills: Vec<Kill>,
+    /// The tasks that were killed at an unknown size and have not succeeded since.
+    tasks_killed_at_unknown_size: BTreeSet<Option<u64>>,
+    overlapping: OverlappingRuns,
+    /// Whether a run was killed for memory after the newest success.
+    pub(super) ends_with_kill: bool,
+    pub(super) peak_may_be_missed: bool,
+    pub(super) newest_successful_request: Option<Bytes>,
+}
+
+impl Evidence {
+    /// Takes in the next run. Runs must arrive oldest first.
+    pub(super) fn add(&mut self, run: &Observation) {
+        self.runs_seen += 1;
+        self.peak_may_be_missed |= run.peak_may_be_missed;
+        let start = run.started_at.as_millisecond();
+        let is_undated = start == 0;
+        if is_undated || start >= self.overlapping.first_ends_at {
+            self.overlapping = OverlappingRuns {
+                job: self.runs_seen as u64,
+                first_ends_at: start.saturating_add_unsigned(run.duration.0),
+            };
+        }
+        if run.is_kill_at_unknown_size {
+            self.tasks_killed_at_unknown_size.insert(run.task);
+        }
+        if let Some(kill) = run.kill {
+            self.add_kill(kill);
+        }
+        match run.peak {
+            Some(peak) if run.is_complete => self.add_success(run, peak),
+            Some(peak) => self.incomplete_runs.push(self.sample(run, peak)),
+            None => {}
+        }
+        self.forget_before(self.runs_seen.saturating_sub(RUNS_CONSIDERED - 1));
+    }
+
+    pub(super) fn highest_older_success(&self) -> Option<&Sample> {
+        self.older_successes.get()
+    }
+
+    pub(super) fn highest_incomplete_run(&self) -> Option<&Sample> {
+        self.incomplete_runs.get()
+    }
+
+    /// Returns the highest peak among the runs that show all that their task needed.
+    pub(super) fn highest_complete_peak(&self) -> Option<Bytes> {
+        let successes = self
+            .recent_successes
+            .iter()
+            .chain(self.highest_older_success());
+        successes.map(|sample| sample.peak).max()
+    }
+
+    /// Returns the highest peak of any run, complete or not.
+    pub(super) fn highest_peak(&self) -> Option<Bytes> {
+        let incomplete = self.highest_incomplete_run().map(|sample| sample.peak);
+        self.highest_complete_peak()
+            .into_iter()
+            .chain(incomplete)
+            .max()
+    }
+
+    /// Returns the most memory at which a run was killed, unless a later success has got further.
+    pub(super) fn killed_at(&self) -> Option<Bytes> {
+        self.unresolved_kills
+            .iter()
+            .filter_map(|kill| kill.killed_at)
+            .max()
+    }
+
+    pub(super) fn has_unresolved_kill(&self) -> bool {
+        !self.unresolved_kills.is_empty()
+    }
+
+    pub(super) fn has_kill_at_unknown_size(&self) -> bool {
+        !self.tasks_killed_at_unknown_size.is_empty()
+    }
+
+    fn sample(&self, run: &Observation, peak: Bytes) -> Sample {
+        Sample {
+            position: self.runs_seen,
+            job: run.job.unwrap_or(self.overlapping.job),
+            peak,
+            log_peak: logarithm(peak),
+            input: run.input,
+            log_input: run.input.map(logarithm),
+            weight: (f64::from(run.duration) + 1.0).sqrt(),
+            cpus: run.cpus.into(),
+        }
+    }
+
+    fn add_kill(&mut self, kill: Kill) {
+        self.ends_with_kill |= kill.killed_at.is_some();
+        if !self
+            .unresolved_kills
+            .iter()
+            .any(|known| known.covers(&kill))
+        {
+            self.unresolved_kills.retain(|known| !kill.covers(known));
+            self.unresolved_kills.push(kill);
+        }
+    }
+
+    fn add_success(&mut self, run: &Observation, peak: Bytes) {
+        self.unresolved_kills
+            .retain(|kill| !kill.is_resolved_by(peak));
+        self.tasks_killed_at_unknown_size.remove(&run.task);
+        self.newest_successful_request = run.request;
+        self.ends_with_kill = false;
+        self.complete_runs = RUNS_CONSIDERED.min(self.complete_runs + 1);
+        self.recent_successes.push_back(self.sample(run, peak));
+        if self.recent_successes.len() > RECENT_SUCCESSES
+            && let Some(oldest) = self.recent_successes.pop_front()
+        {
+            self.older_successes.push(oldest);
+        }
+        if let Some(start) = self.start_of_change() {
+            self.recent_successes.drain(..start);
+            self.forget_before(self.recent_successes[0].position);
+            self.complete_runs = self.recent_successes.len();
+            self.has_changed = true;
+        }
+    }
+
+    fn forget_before(&mut self, position: usize) {
+        self.older_successes.forget_before(position);
+        self.incomplete_runs.forget_before(position);
+    }
+
+    /// Returns the index among the recent successes from which the peaks are at another level.
+    fn start_of_change(&self) -> Option<usize> {
+        let start = self.start_of_newest_jobs()?;
+        if start < CHANGE_MIN_EARLIER_RUNS {
+            return None;
+        }
+        let earlier = self.recent_successes.range(..start);
+        let newest = self.recent_successes.range(start..);
+        let lowest_new = newest.clone().map(|sample| sample.peak).min()?;
+        let highest_new = newest.clone().map(|sample| sample.peak).max()?;
+        let near_low = lowest_new.scaled(1.0 / CHANGE_FACTOR);
+        let near_high = highest_new.scaled(CHANGE_FACTOR);
+
+        let is_under_a_tenth = |count: usize| count * 10 < start;
+        let has_risen =
+            is_under_a_tenth(earlier.clone().filter(|old| old.peak >= near_low).count());
+        let has_fallen =
+            is_under_a_tenth(earlier.clone().filter(|old| old.peak <= near_high).count());
+        if !has_risen && !has_fallen {
+            return None;
+        }
+        // If the inputs have changed too, the program has not, and the old inputs may come back.
+        let largest_old_input = earlier.filter_map(|sample| sample.input).max();
+        let largest_new_input = newest.filter_map(|sample| sample.input).max();
+        match (largest_old_input, largest_new_input) {
+            (Some(old), Some(new)) if old.max(new) > old.min(new).scaled(CHANGE_FACTOR) => None,
+            _ => Some(start),
+        }
+    }
+
+    /// Returns where the shortest stretch of newest successes starts that has enough runs and enough
+    /// jobs to show a change.
+    fn start_of_newest_jobs(&self) -> Option<usize> {
+        let mut jobs = BTreeSet::new();
+        for (index, sample) in self.recent_successes.iter().enumerate().rev() {
+            if jobs.len() < CHANGE_MIN_JOBS {
+                jobs.insert(sample.job);
+            }
+            let runs = self.recent_successes.len() - index;
+            if runs >= CHANGE_MIN_RUNS && jobs.len() == CHANGE_MIN_JOBS {
+                return Some(index);
+            }
+        }
+        None
+    }
+}
+
+pub(super) fn logarithm(size: Bytes) -> f64 {
+    (size.0.max(1) as f64).ln()
+}

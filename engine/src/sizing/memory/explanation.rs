@@ -1,0 +1,147 @@
+//! The figures behind a memory estimate, and the sentences that show them.
+
+use serde::Serialize;
+use snugfit_proto::Bytes;
+
+use super::{
+    SafeSize,
+    safe_size::{ACCEPTED_RISK, FIXED_HEADROOM},
+};
+use crate::{
+    resource::{Measure, Quantity},
+    sizing::{Estimate, Goal, ResourceSizing},
+    wording::counted,
+};
+
+const RUNS_FOR_MEDIUM_CONFIDENCE: usize = 3;
+const RUNS_FOR_HIGH_CONFIDENCE: usize = 20;
+/// Confidence is low if the risk is more than this.
+const MAX_RISK_FOR_CONFIDENCE: f64 = 5.0 * ACCEPTED_RISK;
+
+/// The figures behind a memory estimate.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MemoryExplanation {
+    pub measure: Measure,
+    /// The highest peak since the workload last changed.
+    pub peak: Bytes,
+    /// The peak predicted for the next task's input size, including any upward trend.
+    pub expected: Bytes,
+    /// Whether the peaks show an upward trend.
+    pub is_growing: bool,
+    /// Whether the next input is more than twice the largest so far.
+    pub is_input_novel: bool,
+    /// Whether the peaks have moved to another level, so that older runs no longer count.
+    pub has_changed: bool,
+    /// The number of runs that show all that their task needed.
+    pub complete_runs: usize,
+    /// Whether sampling may have missed a higher peak in some run.
+    pub peak_may_be_missed: bool,
+    /// The most memory at which a run was killed, unless a later success has got further.
+    pub killed_at: Option<Bytes>,
+    /// The probability that a task needs more than the recommended request. It is known only under
+    /// the `safe` policy, and only if the estimate may lower a request.
+    pub risk: Option<f64>,
+    pub safe_size: SafeSize,
+}
+
+/// How far a memory estimate can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Confidence {
+    Low,
+    Medium,
+    High,
+}
+
+impl std::fmt::Display for Confidence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        })
+    }
+}
+
+impl MemoryExplanation {
+    /// Rates the estimate that these figures explain.
+    pub fn confidence(&self, estimate: Estimate) -> Confidence {
+        let is_risky = self.risk.is_some_and(|risk| risk > MAX_RISK_FOR_CONFIDENCE);
+        if !estimate.may_lower() || self.is_input_novel || is_risky {
+            return Confidence::Low;
+        }
+        match self.complete_runs {
+            RUNS_FOR_HIGH_CONFIDENCE.. => Confidence::High,
+            RUNS_FOR_MEDIUM_CONFIDENCE.. => Confidence::Medium,
+            _ => Confidence::Low,
+        }
+    }
+
+    /// Says how far the estimate can be trusted, and how likely a task is to need more.
+    pub fn describe_confidence(&self, estimate: Estimate) -> String {
+        let confidence = self.confidence(estimate);
+        let odds = match self.risk {
+            _ if !estimate.may_lower() => "; the true need may be higher".into(),
+            Some(risk)
+                if risk > ACCEPTED_RISK && self.complete_runs >= RUNS_FOR_MEDIUM_CONFIDENCE =>
+            {
+                format!("; about 1 task in {:.0} may need more", risk.recip())
+            }
+            Some(_) if confidence == Confidence::High => {
+                "; at most about 1 task in 100 should need more".into()
+            }
+            Some(_) => ", which may not include the largest task".into(),
+            None => String::new(),
+        };
+        let runs = counted(self.complete_runs as u64, "whole run");
+        format!("{confidence} confidence, from {runs}{odds}")
+    }
+
+    /// Shows the arithmetic that leads from the peak to the estimate.
+    pub(in crate::sizing) fn describe(&self, sizing: &ResourceSizing, goal: &Goal) -> String {
+        let Self { peak, expected, .. } = *self;
+        let recommended = sizing.estimate.recommended;
+        let figure = match self.measure {
+            Measure::AddressSpace { .. } if self.complete_runs > 0 => "address space",
+            Measure::Need => "peak",
+            _ => "summed resident peak",
+        };
+        if !sizing.retries.is_empty() {
+            let retries: String = sizing
+                .retries
+                .iter()
+                .map(|size| format!(", then {size}"))
+                .collect();
+            return format!("{figure} {peak}; the cheapest attempts are {recommended}{retries}");
+        }
+
+        let at_least = if sizing.estimate.may_lower() {
+            ""
+        } else {
+            "at least "
+        };
+        let with_margin = Quantity::from(self.safe_size.with_full_margin(goal.tasks));
+        if let Some(killed_at) = self.killed_at
+            && recommended > with_margin
+        {
+            return format!("killed at {killed_at}, doubled = {at_least}{recommended}");
+        }
+        let mut text = if expected == peak {
+            format!("{figure} {peak}")
+        } else if self.is_growing {
+            format!("{figure} {peak} and growing, so {expected}")
+        } else {
+            format!("{figure} {peak}; at this input {expected}")
+        };
+        text += &format!(" + {}%", self.safe_size.margin_percent(goal.tasks));
+        if goal.tasks > 1 {
+            text += &format!(" for {} tasks", goal.tasks);
+        }
+        text += &format!(" + {FIXED_HEADROOM} = {at_least}{with_margin}");
+        if recommended < with_margin {
+            text +=
+                &format!("; {recommended} will do, since the past request has always been enough");
+        }
+        text
+    }
+}

@@ -1,0 +1,125 @@
+//! One run, reduced to what the memory model needs.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use jiff::Timestamp;
+use snugfit_proto::{
+    Bytes, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile, ShortName, Source,
+};
+
+use crate::{resource::Measure, sizing::is_complete};
+
+/// An imported peak below this size was written in some other unit, or is no measurement at all.
+pub const LEAST_PLAUSIBLE_PEAK: Bytes = Bytes(64 << 10);
+/// A shell reports this exit code for a process that got SIGKILL.
+const EXIT_CODE_OF_SIGKILL: i32 = 128 + 9;
+
+/// What one run shows about its task's memory, by one measure.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Observation {
+    pub(crate) peak: Option<Bytes>,
+    /// Whether the peak is all that the task needed. If not, the peak is a lower bound.
+    pub(crate) is_complete: bool,
+    pub(super) peak_may_be_missed: bool,
+    pub(super) kill: Option<Kill>,
+    /// Whether the run was killed for memory, and nothing tells at what size.
+    pub(super) is_kill_at_unknown_size: bool,
+    pub(crate) input: Option<Bytes>,
+    pub(crate) request: Option<Bytes>,
+    pub(crate) started_at: Timestamp,
+    pub(crate) duration: Millis,
+    /// The CPUs that the run was charged for.
+    pub(crate) cpus: MilliCpu,
+    /// A hash of the job's id, which is equal for tasks that were submitted together.
+    pub(super) job: Option<u64>,
+    /// A hash of the task's id, which is equal for the attempts at one piece of work.
+    pub(super) task: Option<u64>,
+}
+
+/// The end of a run that was killed or lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Kill {
+    /// The size at which the run was killed, if the kill is known to have been for memory. A kill from
+    /// outside the kernel shows only as SIGKILL, and a machine that ran out shows only as silence.
+    pub(super) killed_at: Option<Bytes>,
+    /// A later success has to peak above this size to show that the task can finish.
+    pub(super) reached: Option<Bytes>,
+}
+
+impl Observation {
+    /// If the run did not record `measure`, its peak is its resident memory plus `unmeasured_extra`,
+    /// and counts only as a lower bound.
+    pub(crate) fn from_run(run: &Profile, measure: Measure, unmeasured_extra: Bytes) -> Self {
+        let measured = measure.peak_of(run);
+        let inferred = Measure::SummedRss
+            .peak_of(run)
+            .map(|resident| resident + unmeasured_extra);
+        let peak = measured.or(inferred);
+        let is_plausible = measured
+            .is_some_and(|peak| peak >= LEAST_PLAUSIBLE_PEAK || run.source != Source::Import);
+        let covers_every_process = matches!(
+            run.memory.peak_basis,
+            PeakBasis::Need | PeakBasis::SummedRss | PeakBasis::WithCache
+        );
+        let kill = Kill::from_run(run, peak);
+        Self {
+            peak,
+            is_complete: is_plausible && covers_every_process && is_complete(run),
+            peak_may_be_missed: run.memory.peak_may_be_missed,
+            kill,
+            is_kill_at_unknown_size: run.ran_out_of_memory()
+                && kill.is_some_and(|kill| kill.killed_at.is_none()),
+            input: run.input.filter(|&size| size > Bytes(0)),
+            request: run.allowance.requested_memory,
+            started_at: run.started_at,
+            duration: run.duration,
+            cpus: run
+                .allowance
+                .requested_cpus
+                .or(run.cpu.mean)
+                .unwrap_or(MilliCpu::cpus(1)),
+            job: run.job_id.as_ref().map(hash),
+            task: run.task_id.as_ref().map(hash),
+        }
+    }
+}
+
+impl Kill {
+    fn from_run(run: &Profile, peak: Option<Bytes>) -> Option<Self> {
+        if run.ran_out_of_memory() {
+            let known_sizes = [
+                peak,
+                run.allowance.limit_memory,
+                run.allowance.requested_memory,
+            ];
+            let killed_at = known_sizes.into_iter().flatten().max();
+            // Sampling can miss the last leap before a kill. The run then got as far as its limit.
+            let is_peak_reliable =
+                peak.is_some() && !run.memory.peak_may_be_missed && run.method != Method::Proc;
+            let reached = if is_peak_reliable { peak } else { killed_at };
+            Some(Self { killed_at, reached })
+        } else if run.outcome == Outcome::Lost || run.exit_code == Some(EXIT_CODE_OF_SIGKILL) {
+            Some(Self {
+                killed_at: None,
+                reached: peak,
+            })
+        } else {
+            None
+        }
+    }
+
+    /// Returns whether this kill says at least as much as `other`, which then need not be kept. An
+    /// unknown size says less than any known one.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.reached >= other.reached && self.killed_at >= other.killed_at
+    }
+
+    /// A success that peaked no higher than the killed run may simply have had a smaller input.
+    pub(super) fn is_resolved_by(&self, successful_peak: Bytes) -> bool {
+        self.reached.is_none_or(|reached| successful_peak > reached)
+    }
+}
+
+fn hash(id: &ShortName) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(id.as_str())
+}

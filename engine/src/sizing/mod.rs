@@ -1,0 +1,147 @@
+//! From the runs of a workload to an estimate of what one task should request.
+//!
+//! Each resource has its own [`Model`]. Sizing never sees the request in the job file, so the same
+//! runs always give the same estimate.
+
+mod conditions;
+mod cpu;
+mod goal;
+mod memory;
+mod model;
+mod run_time;
+mod runs;
+#[cfg(test)]
+mod tests;
+
+use snugfit_proto::{Bytes, MilliCpu, Millis, Outcome, Profile};
+
+pub use self::{
+    conditions::{Grant, RunConditions},
+    cpu::CpuExplanation,
+    goal::{Goal, Policy},
+    memory::{Confidence, LEAST_PLAUSIBLE_PEAK, MemoryExplanation, SafeSize, input_predicts_peak},
+    model::{Estimate, Explanation, LowerBoundReason, Model, ResourceSizing},
+    runs::{RunSummary, is_complete, tasks_in_largest_job},
+};
+use self::{cpu::CpuModel, run_time::SlowestRuns};
+pub(crate) use self::{
+    cpu::estimate_from_means,
+    memory::{MemoryModel, Observation},
+    runs::JobSizes,
+};
+use crate::resource::{Measure, Resource, Resources};
+
+/// Advice rests on at most this many of a workload's newest runs.
+pub const RUNS_CONSIDERED: usize = 10_000;
+/// At the large clouds, one CPU costs about as much as this amount of memory.
+pub(crate) const MEMORY_PRICED_AS_ONE_CPU: Bytes = Bytes::mib(7680);
+
+/// All that the runs of a workload say about its next task.
+#[derive(Clone, Debug, Default)]
+pub struct Sizing {
+    pub goal: Goal,
+    pub summary: RunSummary,
+    pub conditions: RunConditions,
+    /// The result of each resource's model. Memory is sized by the first measure that was asked for.
+    pub resources: Resources<ResourceSizing>,
+    /// Memory as it is sized by each further measure.
+    pub other_measures: Vec<ResourceSizing>,
+    /// Whether a run has failed under a limit on address space, with no later job that succeeded.
+    pub has_failure_under_limit: bool,
+    slowest_runs: SlowestRuns,
+}
+
+impl Sizing {
+    /// Sizes every resource from `runs`, which are ordered newest first. Memory is sized once for
+    /// each of `measures`.
+    pub fn from_runs(runs: &[Profile], measures: &[Measure], goal: Goal) -> Self {
+        let running = runs.iter().filter(|run| run.outcome == Outcome::Running);
+        let goal = Goal {
+            running_tasks: running.count(),
+            ..goal
+        };
+        let has_failure_under_limit = runs::has_failure_under_limit(runs, measures);
+        let size = |mut model: Box<dyn Model>, earlier: &Resources<ResourceSizing>| {
+            for run in runs.iter().rev() {
+                model.observe(run);
+            }
+            let mut sizing = model.estimate(&goal, earlier)?;
+            if has_failure_under_limit {
+                let reason = &mut sizing.estimate.lower_bound_only;
+                reason.get_or_insert(LowerBoundReason::FailedUnderLimit);
+            }
+            Some(sizing)
+        };
+
+        let mut resources = Resources::default();
+        let mut other_measures = Vec::new();
+        for resource in Resource::ALL {
+            for model in models(resource, measures, runs) {
+                let Some(sizing) = size(model, &resources) else {
+                    continue;
+                };
+                if resources.contains(resource) {
+                    other_measures.push(sizing);
+                } else {
+                    resources.set(resource, Some(sizing));
+                }
+            }
+        }
+        Self {
+            goal,
+            summary: RunSummary::from_runs(runs),
+            conditions: RunConditions::from_runs(runs),
+            resources,
+            other_measures,
+            has_failure_under_limit,
+            slowest_runs: SlowestRuns::from_runs(runs),
+        }
+    }
+
+    pub fn estimate(&self, resource: Resource) -> Option<Estimate> {
+        self.resources.get(resource).map(|sizing| sizing.estimate)
+    }
+
+    pub fn memory(&self) -> Option<&MemoryExplanation> {
+        self.resources.get(Resource::Memory)?.explanation.memory()
+    }
+
+    pub fn cpu(&self) -> Option<&CpuExplanation> {
+        self.resources.get(Resource::Cpu)?.explanation.cpu()
+    }
+
+    /// Returns how far the memory estimate can be trusted.
+    pub fn confidence(&self) -> Option<Confidence> {
+        Some(self.memory()?.confidence(self.estimate(Resource::Memory)?))
+    }
+
+    /// Iterates over the memory estimate of each measure, with its explanation.
+    pub fn memory_by_measure(&self) -> impl Iterator<Item = (Estimate, &MemoryExplanation)> {
+        let first = self.resources.get(Resource::Memory);
+        let all = first.into_iter().chain(&self.other_measures);
+        all.filter_map(|sizing| Some((sizing.estimate, sizing.explanation.memory()?)))
+    }
+
+    /// Returns the share by which all the runs together are predicted to take longer on `cpus`.
+    pub fn slowdown_on(&self, cpus: MilliCpu) -> Option<f64> {
+        self.cpu()?.slowdown_on(cpus)
+    }
+
+    /// Returns how long the slowest task is predicted to take on `cpus`, if that is longer than any
+    /// run has taken so far.
+    pub fn slowest_time_on(&self, cpus: MilliCpu) -> Option<Millis> {
+        let time = self.slowest_runs.duration_on(cpus)?;
+        (time > self.summary.longest).then_some(time)
+    }
+}
+
+/// Returns the models that size a resource. Memory has one model for each measure.
+fn models(resource: Resource, measures: &[Measure], runs: &[Profile]) -> Vec<Box<dyn Model>> {
+    match resource {
+        Resource::Memory => measures
+            .iter()
+            .map(|&measure| Box::new(MemoryModel::new(measure, runs)) as _)
+            .collect(),
+        Resource::Cpu => vec![Box::new(CpuModel::default())],
+    }
+}

@@ -1,0 +1,116 @@
+//! Facts about a workload's runs that belong to no single resource.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use snugfit_proto::{Bytes, Method, Millis, Outcome, Profile, ShortName};
+
+use crate::resource::Measure;
+
+/// Returns whether the run shows all that its task needed. Any other run was cut short, and might
+/// have gone on to need more.
+pub fn is_complete(run: &Profile) -> bool {
+    run.outcome == Outcome::Succeeded && !run.ran_out_of_memory() && !run.memory.peak_is_lower_bound
+}
+
+/// Counts and extremes over a workload's runs.
+#[derive(Clone, Debug, Default)]
+pub struct RunSummary {
+    pub runs: usize,
+    pub succeeded: usize,
+    pub out_of_memory: usize,
+    pub measured_without_cgroup: usize,
+    pub longest: Millis,
+    /// The highest peak by [`Measure::Need`], whichever measure the request is sized by.
+    pub highest_need: Option<Bytes>,
+    /// Whether any run recorded the size of its input.
+    pub has_inputs: bool,
+    /// Whether the newest run is still running or was lost.
+    pub newest_is_unfinished: bool,
+}
+
+impl RunSummary {
+    /// Summarises `runs`, which are ordered newest first.
+    pub(super) fn from_runs(runs: &[Profile]) -> Self {
+        let count =
+            |is_counted: fn(&Profile) -> bool| runs.iter().filter(|run| is_counted(run)).count();
+        let newest_outcome = runs.first().map(|run| run.outcome);
+        Self {
+            runs: runs.len(),
+            succeeded: count(is_complete),
+            out_of_memory: count(Profile::ran_out_of_memory),
+            measured_without_cgroup: count(|run| run.method == Method::Proc),
+            longest: runs
+                .iter()
+                .map(|run| run.duration)
+                .max()
+                .unwrap_or_default(),
+            highest_need: runs.iter().filter_map(|run| run.memory.peak).max(),
+            has_inputs: runs.iter().any(|run| run.input.is_some()),
+            newest_is_unfinished: matches!(newest_outcome, Some(Outcome::Running | Outcome::Lost)),
+        }
+    }
+}
+
+/// The number of tasks in each job of a workload. Several attempts at one task count once.
+#[derive(Default)]
+pub(crate) struct JobSizes(BTreeMap<ShortName, BTreeSet<ShortName>>);
+
+impl JobSizes {
+    pub(crate) fn add(&mut self, job: Option<&ShortName>, task: Option<&ShortName>) {
+        if let (Some(job), Some(task)) = (job, task) {
+            self.0.entry(job.clone()).or_default().insert(task.clone());
+        }
+    }
+
+    /// Returns the number of tasks in the job. A job that is not known has one task.
+    pub(crate) fn tasks_in(&self, job: Option<&ShortName>) -> u32 {
+        let tasks = job.and_then(|job| self.0.get(job));
+        tasks.map_or(1, |tasks| tasks.len() as u32)
+    }
+}
+
+/// Returns the most tasks that any one job among the runs had. This stands for the size of the next
+/// job when no job file gives it.
+pub fn tasks_in_largest_job(runs: &[Profile]) -> u32 {
+    let mut sizes = JobSizes::default();
+    for run in runs {
+        sizes.add(run.job_id.as_ref(), run.task_id.as_ref());
+    }
+    let each_job = sizes.0.keys().map(|job| sizes.tasks_in(Some(job)));
+    each_job.max().unwrap_or(1)
+}
+
+/// Returns whether a run may have failed because a limit on address space refused an allocation.
+///
+/// Such a run leaves no trace but its failure, and its peak may be far below its need. Only the
+/// measured success of another job that started afterwards clears the suspicion, because tasks that
+/// run side by side have different inputs.
+pub(super) fn has_failure_under_limit(runs: &[Profile], measures: &[Measure]) -> bool {
+    let request_limits_address_space = measures.iter().any(|measure| measure.is_address_space());
+    let is_polled_by_scheduler = measures.iter().any(|&measure| measure != Measure::Need);
+    let failed_under_limit = |run: &&Profile| {
+        let has_failed = matches!(
+            run.outcome,
+            Outcome::Failed | Outcome::OutOfMemory | Outcome::Lost | Outcome::Unknown
+        );
+        let had_own_limit = is_polled_by_scheduler && run.allowance.limit_address_space.is_some();
+        has_failed && (request_limits_address_space || had_own_limit)
+    };
+    let failures = runs.iter().rev().filter(failed_under_limit);
+    let Some(last_failure) = failures.max_by_key(|run| end_ms(run)) else {
+        return false;
+    };
+    let clears_failure = |run: &Profile| {
+        let is_measured = run.memory.address_space.is_some() || !request_limits_address_space;
+        let started_afterwards = run.started_at.as_millisecond() >= end_ms(last_failure);
+        let is_other_job = run.job_id != last_failure.job_id || last_failure.job_id.is_none();
+        is_complete(run) && is_measured && started_afterwards && is_other_job
+    };
+    !runs.iter().any(clears_failure)
+}
+
+fn end_ms(run: &Profile) -> i64 {
+    run.started_at
+        .as_millisecond()
+        .saturating_add_unsigned(run.duration.0)
+}

@@ -1,0 +1,104 @@
+//! The use case of `recommend advise`: advise on each unit, and write the edits that are safe.
+
+use snugfit_engine::finding::{Code, Finding};
+
+use super::{
+    AdviseOptions, Error,
+    discover::{self, Group},
+    inputs::Inputs,
+    load_history::{load_history, workload_of_unit},
+    measure,
+    proposal::{Proposal, propose},
+    safety, selection,
+    staged_edits::StagedEdits,
+    write,
+};
+use crate::{
+    history::History,
+    platform::{Context, FileId, ResolvedUnit, SiteCommands},
+    prices::Catalog,
+    report::Report,
+};
+
+/// Returns a report for each unit, and for each file that could not be read.
+pub(crate) fn advise(
+    options: &AdviseOptions,
+    catalog: &mut Catalog,
+    history: &History,
+) -> Result<Vec<Report>, Error> {
+    selection::validate_paths(options)?;
+    let site = SiteCommands::from_path();
+    let mut reports = Vec::new();
+    for group in discover::groups(&options.files, &options.placement)? {
+        reports.extend(advise_group(group, options, catalog, &site, history)?);
+    }
+    Ok(reports)
+}
+
+fn advise_group(
+    Group { mut inputs, parsed }: Group,
+    options: &AdviseOptions,
+    catalog: &mut Catalog,
+    site: &SiteCommands,
+    history: &History,
+) -> Result<Vec<Report>, Error> {
+    let mut parsed = selection::select(parsed, options)?;
+    if let (Some(found), Some((program, arguments))) =
+        (parsed.units.first(), options.command.split_first())
+    {
+        let workload = workload_of_unit(found, &inputs, options);
+        measure::run_and_record(program, arguments, workload, history)?;
+        // The command may have run for hours, and the files may have been edited in the meantime.
+        inputs.reread();
+        parsed = selection::select(inputs.parse(&options.placement).require_job(), options)?;
+    }
+
+    let loaded = load_history(&parsed.units, &inputs, options, site, history)?;
+    catalog.learn(&loaded.machines);
+    let mut context = Context::new(&options.placement, catalog, site);
+    context.booked = loaded.booked();
+    if options.destination.is_output() {
+        context.only_writable = parsed.units.first().map(|found| found.file);
+    }
+
+    let mut proposals = Vec::new();
+    for (found, unit_history) in parsed.units.iter().zip(loaded.units) {
+        let unit = found.unit.resolve(context);
+        let known = &loaded.known_workloads;
+        let mut proposal = propose(
+            found,
+            &*unit,
+            &inputs,
+            options.overrides,
+            unit_history,
+            known,
+        );
+        if let Some(&(unreadable, _)) = parsed.unreadable.first() {
+            block_if_environment_is_missing(&mut proposal, &*unit, &inputs, unreadable);
+        }
+        proposals.push(proposal);
+    }
+
+    safety::withhold_harmful_edits(&mut proposals, &inputs, context);
+    let staged = StagedEdits::new(&inputs, &proposals);
+    let reports = write::write(staged, proposals, &inputs, &options.destination);
+    Ok(inputs.in_file_order(reports, parsed.unreadable))
+}
+
+/// Blocks the edits of a job whose compute environment was not given, because the file that could not
+/// be read may be that environment.
+fn block_if_environment_is_missing(
+    proposal: &mut Proposal,
+    unit: &dyn ResolvedUnit,
+    inputs: &Inputs,
+    unreadable: FileId,
+) {
+    let options = unit.request().machine_options();
+    if options.is_some_and(|options| options.is_assumed) && !proposal.rewrite.edits.is_empty() {
+        let message = format!(
+            "nothing is edited, since {} may be this job's environment",
+            inputs.name(unreadable)
+        );
+        proposal.rewrite.obstacle = Some(Finding::new(Code::EnvironmentNeeded, message));
+    }
+}

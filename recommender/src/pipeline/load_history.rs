@@ -1,0 +1,210 @@
+//! Which runs go with each unit, and what they say.
+
+use std::path::Path;
+
+use snugfit_engine::{
+    resource::Measure,
+    sizing::{Goal, Sizing},
+};
+use snugfit_proto::{
+    Booked, MachineSummary, Store, StoreError, Workload, WorkloadSummary, read_all,
+};
+
+use super::{
+    AdviseOptions, Error,
+    inputs::{FoundUnit, Inputs},
+    runs,
+};
+use crate::{
+    history::{self, History},
+    platform::SiteCommands,
+    terminal,
+};
+
+/// A unit's workload, and the sizing of that workload's runs.
+pub(super) struct UnitHistory {
+    pub(super) workload: Workload,
+    pub(super) sizing: Sizing,
+}
+
+/// All that the store says about a group of units.
+pub(super) struct LoadedHistory {
+    /// The history of each unit, in the order of the units.
+    pub(super) units: Vec<UnitHistory>,
+    /// Every recorded workload, so that a near miss can be suggested. It is loaded only if some unit has
+    /// no runs.
+    pub(super) known_workloads: Vec<WorkloadSummary>,
+    /// The memory that agents have really seen on each machine type.
+    pub(super) machines: Vec<MachineSummary>,
+}
+
+impl LoadedHistory {
+    /// Returns how the scheduler was seen to count memory. If the workloads disagree, the answer is
+    /// that it counts for the job, because a request that is sized for that cannot kill the job.
+    pub(super) fn booked(&self) -> Booked {
+        let seen = self.units.iter().map(|unit| unit.sizing.conditions.booked);
+        seen.min().unwrap_or_default()
+    }
+}
+
+/// What has to be asked of the store for one unit.
+struct Query {
+    workload: Workload,
+    /// The workload to use if the first has no runs.
+    fallback: Option<Workload>,
+    measures: Vec<Measure>,
+    goal: Goal,
+}
+
+/// Loads and sizes the runs of each unit.
+pub(super) fn load_history(
+    units: &[FoundUnit],
+    inputs: &Inputs,
+    options: &AdviseOptions,
+    site: &SiteCommands,
+    history: &History,
+) -> Result<LoadedHistory, Error> {
+    let mut loaded = LoadedHistory {
+        units: Vec::new(),
+        known_workloads: Vec::new(),
+        machines: Vec::new(),
+    };
+    if units.is_empty() {
+        return Ok(loaded);
+    }
+    let of_job = match &options.job {
+        Some(job) => Some(workload_of_job(job, options.scope.as_deref(), history)?),
+        None => None,
+    };
+    // The queries are made first, because finding the measures may run a slow command, and a local
+    // store is locked while it is read.
+    let queries: Vec<_> = units
+        .iter()
+        .map(|found| Query::new(found, inputs, options, site, of_job.clone()))
+        .collect();
+    loaded.units.extend(queries.iter().map(|query| UnitHistory {
+        workload: query.workload.clone(),
+        sizing: Sizing::default(),
+    }));
+
+    // A request that is stated in full needs no runs, so it is answered even if the store fails.
+    let needs_runs = options.names_runs() || options.overrides.resources.allocation().is_none();
+    let result = history.read(|store| {
+        if needs_runs {
+            loaded.units = queries
+                .iter()
+                .map(|query| query.run(store))
+                .collect::<Result<_, _>>()?;
+            if loaded
+                .units
+                .iter()
+                .any(|unit| unit.sizing.summary.runs == 0)
+            {
+                loaded.known_workloads = history::workloads(store)?;
+            }
+        }
+        loaded.machines = read_all(usize::MAX, |cursor| store.machines(cursor))?;
+        Ok(())
+    });
+    match result {
+        Ok(()) => {}
+        Err(error) if needs_runs => return Err(error.into()),
+        Err(error) => {
+            terminal::warn(format_args!(
+                "warning: {error}; going on without the memory that agents saw"
+            ));
+        }
+    }
+    Ok(loaded)
+}
+
+impl Query {
+    fn new(
+        found: &FoundUnit,
+        inputs: &Inputs,
+        options: &AdviseOptions,
+        site: &SiteCommands,
+        of_job: Option<Workload>,
+    ) -> Self {
+        let info = found.unit.info();
+        let is_scope_assumed = info.is_on_cluster && options.scope.is_none() && of_job.is_none();
+        let workload = of_job.unwrap_or_else(|| workload_of_unit(found, inputs, options));
+        Self {
+            // A script's workload belongs to its owner, but runs that were measured by hand have no scope.
+            fallback: is_scope_assumed.then(|| Workload::named(None, workload.name.as_str())),
+            workload,
+            measures: found.unit.measures(site),
+            goal: Goal {
+                tasks: info.tasks.unwrap_or(1),
+                ..options.goal
+            },
+        }
+    }
+
+    fn run(&self, store: &dyn Store) -> Result<UnitHistory, StoreError> {
+        let mut workload = &self.workload;
+        let mut runs = runs::for_sizing(store, workload)?;
+        if runs.is_empty()
+            && let Some(fallback) = &self.fallback
+        {
+            runs = runs::for_sizing(store, fallback)?;
+            if !runs.is_empty() {
+                workload = fallback;
+            }
+        }
+        Ok(UnitHistory {
+            workload: workload.clone(),
+            sizing: Sizing::from_runs(&runs, &self.measures, self.goal),
+        })
+    }
+}
+
+/// Returns the workload that the options name, or else the one that the job file names. With neither,
+/// the workload is named after the file.
+pub(super) fn workload_of_unit(
+    found: &FoundUnit,
+    inputs: &Inputs,
+    options: &AdviseOptions,
+) -> Workload {
+    let info = found.unit.info();
+    let owner = if info.is_on_cluster {
+        history::user_name()
+    } else {
+        None
+    };
+    let scope = options.scope.as_deref().or(owner.as_deref());
+    if let Some(name) = options.workload.as_ref().or(info.workload.as_ref()) {
+        return Workload::named(scope, name);
+    }
+    let path = inputs.path(found.file);
+    let folder = match path.parent() {
+        Some(folder) if folder != Path::new("") => folder,
+        _ => Path::new("."),
+    };
+    Workload::guessed(
+        scope,
+        &path.file_stem().unwrap_or_default().to_string_lossy(),
+        folder,
+    )
+}
+
+/// Returns the workload that a job's tasks were recorded under. `job` may be a full name that ends in
+/// the job's id, or the id of one task of an array.
+fn workload_of_job(job: &str, scope: Option<&str>, history: &History) -> Result<Workload, Error> {
+    let last_segment = job.rsplit('/').next().unwrap_or(job);
+    let id = last_segment
+        .split([':', '#'])
+        .next()
+        .unwrap_or(last_segment);
+    let mut workloads = history.read(|store| history::workloads_of_job(store, id))?;
+    workloads.retain(|workload| scope.is_none_or(|scope| workload.scope.as_str() == scope));
+    if workloads.len() > 1 {
+        return Err(Error::JobHasSeveralWorkloads {
+            job: id.into(),
+            workloads: workloads.iter().map(Workload::to_string).collect(),
+        });
+    }
+    workloads
+        .pop_first()
+        .ok_or_else(|| Error::JobNotRecorded(id.into()))
+}

@@ -1,0 +1,46 @@
+//! The use cases of `recommend`. Each takes plain options and returns a result to print.
+//!
+//! Advice passes through these stages, in this order:
+//!
+//! 1. `discover` finds the job files and reads each of them once.
+//! 2. `inputs` parses them into units, and `selection` keeps the units that the options mean.
+//! 3. `measure` runs the user's command, if there is one.
+//! 4. `load_history` reads each unit's runs and sizes them.
+//! 5. `proposal` asks the engine for advice on each unit, and asks its platform for the edits.
+//! 6. `staged_edits` makes the edits in memory, and `safety` checks the edited files again.
+//! 7. `write` replaces the files.
+//!
+//! [`advise`] drives the stages.
+
+mod advise;
+#[cfg(test)]
+mod agreement;
+pub(crate) mod backtest;
+mod check;
+mod discover;
+mod error;
+#[cfg(test)]
+mod fuzz;
+mod inputs;
+mod instrument;
+pub(crate) mod jsv;
+mod load_history;
+mod measure;
+pub(crate) mod nextflow;
+mod options;
+mod proposal;
+pub(crate) mod runs;
+mod safety;
+mod selection;
+pub(crate) mod spending;
+mod staged_edits;
+mod write;
+
+pub(crate) use self::{
+    advise::advise,
+    check::check,
+    error::Error,
+    instrument::instrument,
+    options::{AdviseOptions, Destination, JobFiles},
+    write::{refuse_overwriting, write_file},
+};

@@ -1,0 +1,123 @@
+//! From one unit's history, through the engine's advice, to the edits that are proposed for it.
+
+use snugfit_engine::{
+    advice::{self, Overrides, Plan, Verdict},
+    finding::{Code, Finding},
+    request::Change,
+};
+use snugfit_proto::{Workload, WorkloadSummary};
+
+use super::{
+    inputs::{FoundUnit, Inputs},
+    load_history::UnitHistory,
+};
+use crate::{
+    history,
+    platform::{FileId, ResolvedUnit, Rewrite},
+    report::{Report, Status},
+};
+
+/// A unit's report, and the edits that would carry out its advice.
+pub(super) struct Proposal {
+    /// The file that holds the unit.
+    pub(super) file: FileId,
+    pub(super) report: Report,
+    pub(super) rewrite: Rewrite,
+}
+
+/// Advises on one unit. `known_workloads` are suggested if the unit's own workload has no runs.
+pub(super) fn propose(
+    found: &FoundUnit,
+    unit: &dyn ResolvedUnit,
+    inputs: &Inputs,
+    overrides: Overrides,
+    UnitHistory { workload, sizing }: UnitHistory,
+    known_workloads: &[WorkloadSummary],
+) -> Proposal {
+    let request = unit.request();
+    let mut report = Report {
+        overrides,
+        sizing,
+        findings: request.assumptions.clone(),
+        ..found.report(inputs, Status::NoAdvice, Some(request))
+    };
+    let rewrite = if report.sizing.summary.runs == 0 && overrides.is_empty() {
+        report
+            .findings
+            .push(no_history(found, &workload, known_workloads));
+        None
+    } else {
+        add_advice(unit, &mut report)
+    };
+    report.workload = Some(workload);
+    Proposal {
+        file: found.file,
+        report,
+        rewrite: rewrite.unwrap_or_default(),
+    }
+}
+
+fn no_history(found: &FoundUnit, workload: &Workload, known: &[WorkloadSummary]) -> Finding {
+    let how_to_measure = if found.unit.info().is_on_cluster {
+        "measure some with `recommend instrument --wrap`, import the accounting"
+    } else {
+        "add `-- COMMAND` to measure one"
+    };
+    let message = format!(
+        "{}; {how_to_measure}, name others with --workload and --scope, or give --memory",
+        history::not_found(workload, known)
+    );
+    Finding::new(Code::NoHistory, message)
+}
+
+/// Puts the engine's advice into the report. Returns the edits if the advice is to change the unit.
+fn add_advice(unit: &dyn ResolvedUnit, report: &mut Report) -> Option<Rewrite> {
+    let request = unit.request();
+    let advice = advice::advise(request, &report.overrides, &report.sizing);
+    report.findings.extend(advice.findings);
+    report.alternatives = advice
+        .alternatives
+        .iter()
+        .map(|placement| Plan::with_placement(request, Some(placement)))
+        .collect();
+    let change = match advice.verdict {
+        Verdict::Change(change) => change,
+        Verdict::Keep => {
+            mark_as_kept(unit, report);
+            return None;
+        }
+        Verdict::NoAdvice => return None,
+    };
+
+    let rewrite = unit.rewrite(&change);
+    match &rewrite.obstacle {
+        Some(refusal) if refusal.is_error() => {
+            report.findings.push(refusal.clone());
+            report.alternatives.clear();
+            None
+        }
+        // What the user stated may come to the very values that the file already has.
+        None if rewrite.edits.is_empty() => {
+            mark_as_kept(unit, report);
+            None
+        }
+        _ => {
+            report.status = Status::Change;
+            report.recommended = Some(Plan::after(request, &change));
+            report.findings.extend(unit.review(&change));
+            Some(rewrite)
+        }
+    }
+}
+
+/// A job that keeps its size may still be unable to run for some other reason, so the report says so.
+fn mark_as_kept(unit: &dyn ResolvedUnit, report: &mut Report) {
+    report.status = Status::Keep;
+    report.recommended = report.current.clone();
+    let errors = unit.check().into_iter().filter(Finding::is_error);
+    report.findings.extend(errors.map(Finding::into_reminder));
+    let request = unit.request();
+    if request.allocation().is_some() || request.scheduler_request().is_some() {
+        report.findings.extend(unit.review(&Change::none(request)));
+    }
+}

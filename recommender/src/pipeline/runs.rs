@@ -1,0 +1,105 @@
+//! Loading the runs that a command sizes from, out of the store or out of history files. Every command
+//! loads them here, so that all of them see the same history.
+
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
+
+use snugfit_engine::sizing::RUNS_CONSIDERED;
+use snugfit_proto::{Profile, Store, StoreError, Workload};
+
+use super::Error;
+use crate::{
+    history::{self, History},
+    import::{self, Defaults, Row, Source},
+    platform, terminal,
+};
+
+/// At most this many bad lines are shown. The rest are only counted.
+const BAD_LINES_SHOWN: usize = 20;
+
+/// Returns the runs that a workload is sized from, newest first.
+pub(super) fn for_sizing(
+    store: &dyn Store,
+    workload: &Workload,
+) -> Result<Vec<Profile>, StoreError> {
+    newest(store, workload, RUNS_CONSIDERED)
+}
+
+/// Returns at most `limit` of a workload's runs, newest first.
+pub(super) fn newest(
+    store: &dyn Store,
+    workload: &Workload,
+    limit: usize,
+) -> Result<Vec<Profile>, StoreError> {
+    let mut runs = history::runs(store, workload, limit)?;
+    runs.iter_mut().for_each(platform::infer_job);
+    Ok(runs)
+}
+
+/// Returns the stored workloads that have the given scope and name. `None` matches any.
+pub(super) fn stored_workloads(
+    history: &History,
+    scope: Option<&str>,
+    name: Option<&str>,
+) -> Result<Vec<Workload>, Error> {
+    let summaries = history.read(history::workloads)?;
+    let workloads = summaries.into_iter().map(|summary| summary.workload);
+    Ok(workloads
+        .filter(|workload| history::is_meant(workload, scope, name))
+        .collect())
+}
+
+/// Gives each run in the history files to `take`, in the order of the files. Bad lines are reported
+/// and left out. Returns how many there were.
+pub(super) fn read_files(
+    paths: &[PathBuf],
+    scope: Option<&str>,
+    mut take: impl FnMut(Profile),
+) -> Result<usize, Error> {
+    let user = history::user_name().unwrap_or_default();
+    let formats = platform::history_formats();
+    let mut bad_lines = 0;
+    for path in paths {
+        let source = open(path)
+            .and_then(|file| Source::open(file, &formats))
+            .map_err(|source| Error::CannotRead {
+                path: path.clone(),
+                source,
+            })?
+            .ok_or_else(|| Error::UnknownHistoryFormat {
+                path: path.clone(),
+                formats: import::describe_formats(&formats),
+            })?;
+        for row in source.rows(Defaults { scope, user: &user }) {
+            match row {
+                Row::Run { mut profile, .. } => {
+                    platform::infer_job(&mut profile);
+                    take(*profile);
+                }
+                Row::Bad { line, why } => {
+                    bad_lines += 1;
+                    if bad_lines <= BAD_LINES_SHOWN {
+                        terminal::warn(format_args!("{}:{line}: {why}", path.display()));
+                    }
+                }
+                Row::NoRun | Row::Remark(_) => {}
+            }
+        }
+    }
+    if bad_lines > 0 {
+        terminal::warn(format_args!("lines left out: {bad_lines}"));
+    }
+    Ok(bad_lines)
+}
+
+/// Opens a history file. The path `-` stands for stdin.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    File::open(if path == "-" {
+        Path::new("/dev/stdin")
+    } else {
+        path
+    })
+}

@@ -1,0 +1,127 @@
+//! Writing results to files.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use snugfit_engine::finding::{Code, Finding};
+
+use super::{Destination, Error, inputs::Inputs, proposal::Proposal, staged_edits::StagedEdits};
+use crate::{
+    document::file,
+    platform::FileId,
+    report::{Report, Status},
+};
+
+/// A unit's report, and the files that have to be written for its advice to hold.
+struct Entry {
+    file: FileId,
+    report: Report,
+    files_to_write: BTreeSet<FileId>,
+}
+
+/// Writes the staged files to `destination`. Returns the proposals' reports, which then also show their
+/// edits and say what was written.
+pub(super) fn write(
+    staged: StagedEdits,
+    proposals: Vec<Proposal>,
+    inputs: &Inputs,
+    destination: &Destination,
+) -> Vec<(FileId, Report)> {
+    let mut entries = Vec::new();
+    for (
+        Proposal {
+            file, mut report, ..
+        },
+        outcome,
+    ) in proposals.into_iter().zip(staged.outcomes)
+    {
+        let files_to_write = outcome.files();
+        outcome.add_to(&mut report);
+        entries.push(Entry {
+            file,
+            report,
+            files_to_write,
+        });
+    }
+    // `--output` also gets a file that needs no change, so that a script can rely on the file being there.
+    if destination.is_output()
+        && entries
+            .iter()
+            .all(|entry| entry.report.status == Status::Keep)
+    {
+        for entry in &mut entries {
+            entry.files_to_write.insert(entry.file);
+        }
+    }
+
+    let mut failures = BTreeMap::<FileId, String>::new();
+    for id in write_order(&entries) {
+        let target = match destination {
+            Destination::Nowhere => break,
+            Destination::InPlace => inputs.path(id),
+            Destination::Output(path) => path,
+        };
+        let mut concerned: Vec<_> = entries
+            .iter_mut()
+            .filter(|entry| entry.files_to_write.contains(&id))
+            .collect();
+        // A file is not written if one that its edits depend on could not be.
+        let mut needed_files = concerned.iter().flat_map(|entry| &entry.files_to_write);
+        let result = match needed_files.find_map(|needed| failures.get(needed)) {
+            Some(earlier_failure) => Err(earlier_failure.clone()),
+            None => write_file(target, staged.edited.document(id).text())
+                .map_err(|error| error.to_string()),
+        };
+        concerned.retain(|entry| entry.report.failure.is_none());
+        for Entry { report, .. } in concerned {
+            match &result {
+                Ok(()) => report.written_to.push(target.display().to_string()),
+                Err(reason) => report.fail(Finding::new(Code::WriteFailed, reason)),
+            }
+        }
+        if let Err(reason) = result {
+            failures.insert(id, reason);
+        }
+    }
+    entries
+        .into_iter()
+        .map(|entry| (entry.file, entry.report))
+        .collect()
+}
+
+/// Files that hold no unit, such as a compute environment, come first. A job that needs a new machine
+/// type would never start if its environment did not have that type yet.
+fn write_order(entries: &[Entry]) -> Vec<FileId> {
+    let files: BTreeSet<_> = entries
+        .iter()
+        .flat_map(|entry| &entry.files_to_write)
+        .copied()
+        .collect();
+    let mut files = Vec::from_iter(files);
+    files.sort_by_key(|&file| entries.iter().any(|entry| entry.file == file));
+    files
+}
+
+/// Replaces a file as a whole, or leaves it as it is.
+pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
+    file::write(path, text).map_err(|source| Error::CannotWrite {
+        path: path.into(),
+        source,
+    })
+}
+
+/// Refuses an `output` that is the same file as one of the `inputs`.
+pub(crate) fn refuse_overwriting(inputs: &[PathBuf], output: &Path) -> Result<(), Error> {
+    let Ok(output) = output.canonicalize() else {
+        return Ok(());
+    };
+    match inputs
+        .iter()
+        .find(|input| input.canonicalize().is_ok_and(|input| input == output))
+    {
+        Some(input) => Err(Error::OutputIsInput(input.clone())),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,145 @@
+//! Grid Engine's Job Submission Verifier (JSV) protocol. Whatever goes wrong in the verifier, the job
+//! is accepted as it was submitted.
+
+mod correction;
+mod snapshot;
+mod submission;
+
+use std::{
+    io::{self, BufRead, Read, Write},
+    mem,
+    path::PathBuf,
+    sync::mpsc,
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use snugfit_proto::{Workload, text};
+
+pub(crate) use self::snapshot::{Entry, Header, render_snapshot};
+use self::{
+    correction::{Correction, correction},
+    submission::{Submission, USED_PARAMETERS},
+};
+
+/// A longer line is skipped, and its job is accepted as it is.
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+pub(crate) struct Verifier {
+    /// The snapshot to answer from. Without one, every job is accepted as it is.
+    pub(crate) snapshot: Option<PathBuf>,
+    pub(crate) scope: Option<String>,
+    /// Whether lower values are applied to the job. If not, they are only suggested.
+    pub(crate) applies: bool,
+    /// The time after which a job is accepted without an answer.
+    pub(crate) timeout: Duration,
+}
+
+impl Verifier {
+    /// Answers submissions until `QUIT` or the end of the input. A server keeps one verifier running for
+    /// many jobs.
+    pub(crate) fn serve(&self, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
+        let mut job = Submission::default();
+        let mut stuck_worker = None;
+        loop {
+            let mut line = Vec::new();
+            let length = input
+                .by_ref()
+                .take(MAX_LINE_BYTES)
+                .read_until(b'\n', &mut line)?;
+            if length == 0 {
+                return Ok(());
+            }
+            if length as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
+                input.skip_until(b'\n')?;
+                job.is_garbled = true;
+                continue;
+            }
+            // The line stays as bytes, because a job's other parameters and variables may be in any encoding.
+            let words: Vec<_> = line
+                .trim_ascii_end()
+                .splitn(3, |&byte| byte == b' ')
+                .collect();
+            match words[..] {
+                [b"START"] => {
+                    job = Submission::default();
+                    output.write_all(b"SEND ENV\nSTARTED\n")?;
+                }
+                [b"PARAM", name, value] => {
+                    if let Some(name) = USED_PARAMETERS
+                        .into_iter()
+                        .find(|used| used.as_bytes() == name)
+                    {
+                        match text::validate(value.to_vec()) {
+                            Ok(value) => drop(job.parameters.insert(name, value)),
+                            Err(_) => job.is_garbled = true,
+                        }
+                    }
+                }
+                [b"ENV", b"ADD", variable] => {
+                    if let Some([b' ', value @ ..]) =
+                        variable.strip_prefix(Workload::VARIABLE.as_bytes())
+                    {
+                        match text::validate(value.to_vec()) {
+                            Ok(name) => job.workload_variable = Some(name),
+                            Err(_) => job.is_garbled = true,
+                        }
+                    }
+                }
+                [b"BEGIN"] => {
+                    let correction = self.correct(mem::take(&mut job), &mut stuck_worker);
+                    output.write_all(self.answer(correction).as_bytes())?;
+                }
+                [b"QUIT"] => return Ok(()),
+                _ => {}
+            }
+            output.flush()?;
+        }
+    }
+
+    /// Works out the correction on another thread, because even reading a file can hang, and because a
+    /// panic must not take the verifier down.
+    fn correct(
+        &self,
+        job: Submission,
+        stuck_worker: &mut Option<JoinHandle<()>>,
+    ) -> Option<Correction> {
+        stuck_worker.take_if(|worker| worker.is_finished());
+        // No second worker is started while one is stuck, so that threads cannot pile up.
+        if job.is_garbled || stuck_worker.is_some() {
+            return None;
+        }
+        let (snapshot, scope) = (self.snapshot.clone()?, self.scope.clone());
+        let (sender, receiver) = mpsc::channel();
+        let work = move || {
+            // Nobody receives the answer if it comes too late.
+            let _ = sender.send(correction(&job, &snapshot, scope.as_deref()));
+        };
+        let worker = thread::Builder::new().spawn(work).ok()?;
+        match receiver.recv_timeout(self.timeout) {
+            Ok(correction) => correction,
+            Err(_) => {
+                *stuck_worker = Some(worker);
+                None
+            }
+        }
+    }
+
+    fn answer(&self, correction: Option<Correction>) -> String {
+        match correction {
+            Some(Correction {
+                resources,
+                summary,
+                only_lowers: true,
+            }) if self.applies => {
+                format!(
+                    "PARAM l_hard {resources}\nLOG INFO snugfit has set {summary}\nRESULT STATE CORRECT\n"
+                )
+            }
+            Some(Correction { summary, .. }) => {
+                format!("LOG INFO snugfit suggests {summary}\nRESULT STATE ACCEPT\n")
+            }
+            None => "RESULT STATE ACCEPT\n".into(),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The verifier's snapshot, which holds the sizing of every workload so that a submission can be
+//! answered without the store.
+//!
+//! Format 1 has one line of JSON for the site, and then one for each workload. Those lines are sorted
+//! and start with their key, so that a binary search finds one in a few reads.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read, Seek, SeekFrom},
+    path::Path,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use snugfit_engine::{
+    resource::Measure,
+    sizing::{Estimate, Goal, SafeSize, Sizing, is_complete},
+};
+use snugfit_proto::{Booked, Bytes, Profile, Scheduler, Workload};
+
+use crate::platform::Consumable;
+
+const SCHEMA: u32 = 1;
+/// Workloads and sites change, so a snapshot that nobody renews stops counting after this time.
+const MAX_AGE: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// Fewer runs than this are too little evidence for changing someone else's job.
+const MIN_RUNS: usize = 3;
+const MAX_LINE_BYTES: u64 = 4 << 20;
+/// Which of these measures applies depends on the resources that a submission requests.
+const MEASURES: [Measure; 3] = [
+    Measure::SummedRss,
+    Measure::AddressSpace { is_summed: false },
+    Measure::AddressSpace { is_summed: true },
+];
+
+/// The first line of a snapshot.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Header {
+    schema: u32,
+    made_at: Timestamp,
+    pub(super) consumable: Option<Consumable>,
+    /// The site's settings, as `qconf` printed them.
+    pub(super) site: Vec<String>,
+}
+
+impl Header {
+    pub(crate) fn new(consumable: Option<Consumable>, site: Vec<String>) -> Self {
+        Self {
+            schema: SCHEMA,
+            made_at: Timestamp::now(),
+            consumable,
+            site,
+        }
+    }
+}
+
+/// What a snapshot holds for one workload.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Entry {
+    /// The number of runs that succeeded.
+    pub(super) runs: usize,
+    /// The total memory for a job of one task, by each measure whose estimate may lower a request.
+    memory: Vec<(Measure, Bytes)>,
+    /// The same for an array of any number of tasks. Some snapshots of format 1 lack it.
+    #[serde(default)]
+    array_memory: Vec<(Measure, SafeSize)>,
+    pub(super) booked: Booked,
+    /// The most slots that a successful run requested.
+    pub(super) most_slots: u32,
+    /// The most memory that a successful run requested.
+    pub(super) most_memory: Option<Bytes>,
+}
+
+impl Entry {
+    /// Sizes a workload from `runs`, which are ordered newest first. Returns `None` unless the workload
+    /// has run on Grid Engine and its runs leave no doubt.
+    pub(crate) fn from_runs(runs: &[Profile]) -> Option<Self> {
+        if !runs
+            .iter()
+            .any(|run| run.platform.as_str() == Scheduler::GridEngine.platform())
+        {
+            return None;
+        }
+        let sizing = Sizing::from_runs(runs, &MEASURES, Goal::default());
+        let successes = runs.iter().filter(|run| is_complete(run));
+        let mut entry = Self {
+            runs: sizing.summary.succeeded,
+            memory: Vec::new(),
+            array_memory: Vec::new(),
+            booked: sizing.conditions.booked,
+            most_slots: sizing.conditions.most_cpus_requested?.0 / 1000,
+            most_memory: successes
+                .filter_map(|run| run.allowance.requested_memory)
+                .max(),
+        };
+        for (estimate, memory) in sizing.memory_by_measure() {
+            if estimate.may_lower() && memory.complete_runs >= MIN_RUNS {
+                entry
+                    .memory
+                    .push((memory.measure, estimate.recommended.bytes()?));
+                entry.array_memory.push((memory.measure, memory.safe_size));
+            }
+        }
+        (!entry.memory.is_empty()).then_some(entry)
+    }
+
+    /// Returns the memory estimates for each task of a job that has `tasks` tasks. There are none for
+    /// an array if the snapshot holds only the size for a single task, which would be too small.
+    pub(super) fn estimates(&self, tasks: u32) -> Vec<(Measure, Estimate)> {
+        let sizes = if tasks == 1 {
+            self.memory.clone()
+        } else {
+            let for_array =
+                |(measure, size): &(Measure, SafeSize)| (*measure, size.for_tasks(tasks));
+            self.array_memory.iter().map(for_array).collect()
+        };
+        sizes
+            .into_iter()
+            .map(|(measure, size)| (measure, Estimate::exactly(size, None)))
+            .collect()
+    }
+}
+
+/// Returns the start of a workload's line.
+fn key(workload: &Workload) -> String {
+    format!("[{},{},", json!(workload.scope), json!(workload.name))
+}
+
+pub(crate) fn render_snapshot(header: &Header, entries: &[(Workload, Entry)]) -> String {
+    let mut lines: Vec<_> = entries
+        .iter()
+        .map(|(workload, entry)| format!("{}{}]\n", key(workload), json!(entry)))
+        .collect();
+    lines.sort();
+    format!("{}\n{}", json!(header), lines.concat())
+}
+
+/// Finds a workload in the snapshot. Returns `None` if it is not there, and also if the snapshot is
+/// missing, damaged, too old or of a later format, because the verifier then leaves the job alone.
+pub(super) fn look_up(path: &Path, workload: &Workload) -> Option<(Header, Entry)> {
+    let mut file = BufReader::new(File::open(path).ok()?);
+    let first_line = read_line(&mut file)?;
+    let header: Header = serde_json::from_slice(&first_line).ok()?;
+    if header.schema != SCHEMA || Timestamp::now().duration_since(header.made_at) > MAX_AGE {
+        return None;
+    }
+
+    let key = key(workload).into_bytes();
+    let mut low = first_line.len() as u64;
+    let mut high = file.get_ref().metadata().ok()?.len();
+    while low < high {
+        let middle = low.midpoint(high);
+        let line = first_line_from(&mut file, middle)?;
+        if line.is_empty() || line >= key {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    let line = first_line_from(&mut file, low)?;
+    let entry = line.strip_prefix(&key[..])?.strip_suffix(b"]\n")?;
+    Some((header, serde_json::from_slice(entry).ok()?))
+}
+
+/// Returns the first line that starts at `offset` or later. It is empty at the end of the file.
+fn first_line_from(file: &mut BufReader<File>, offset: u64) -> Option<Vec<u8>> {
+    file.seek(SeekFrom::Start(offset.checked_sub(1)?)).ok()?;
+    let _rest_of_previous_line = read_line(file)?;
+    read_line(file)
+}
+
+fn read_line(file: &mut impl BufRead) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    file.take(MAX_LINE_BYTES)
+        .read_until(b'\n', &mut line)
+        .ok()?;
+    Some(line)
+}

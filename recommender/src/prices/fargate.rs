@@ -1,0 +1,88 @@
+//! Fargate's legal pairs of vCPUs and memory, each as a machine that one task has to itself.
+
+use std::sync::Arc;
+
+use jiff::civil::date;
+use snugfit_engine::catalog::{
+    Arch, Machine, Price, PriceOrigin, Shape, SpeedClass, Tariff, UsdPerHour,
+};
+use snugfit_proto::{Bytes, MilliCpu};
+
+use super::Cloud;
+
+pub(crate) const FAMILY: &str = "fargate";
+/// AWS says "up to 70% off", and publishes no fixed rate.
+const SPOT_SHARE: f64 = 0.3;
+
+fn memory_sizes_mib(milli_cpu: u32) -> Vec<u64> {
+    match milli_cpu {
+        250 => vec![512, 1024, 2048],
+        500 => (1024..=4096).step_by(1024).collect(),
+        1000 => (2048..=8192).step_by(1024).collect(),
+        2000 => (4096..=16384).step_by(1024).collect(),
+        4000 => (8192..=30720).step_by(1024).collect(),
+        8000 => (16384..=61440).step_by(4096).collect(),
+        16000 => (32768..=122_880).step_by(8192).collect(),
+        32000 => vec![61440, 122_880, 249_856],
+        _ => Vec::new(),
+    }
+}
+
+pub(crate) fn is_pair(memory: Bytes, cpu: MilliCpu) -> bool {
+    memory_sizes_mib(cpu.0).contains(&memory.whole_mib())
+}
+
+pub(crate) fn sizes(arch: Arch, tariff: Tariff) -> Vec<Machine> {
+    let (per_vcpu, per_gib) = match arch {
+        Arch::X86 => (0.04048, 0.004445),
+        Arch::Arm => (0.03238, 0.00356),
+    };
+    let share = if tariff == Tariff::Spot {
+        SPOT_SHARE
+    } else {
+        1.0
+    };
+    let region = Cloud::Aws.default_region().into();
+    let origin = Arc::new(PriceOrigin {
+        region,
+        tariff,
+        date: date(2026, 3, 31),
+        file: None,
+    });
+    let size = |cpus: MilliCpu, memory_mib: u64| {
+        let (vcpus, memory) = (f64::from(cpus), Bytes::mib(memory_mib));
+        let hourly =
+            UsdPerHour(vcpus * per_vcpu + memory_mib as f64 / 1024.0 * per_gib).times(share);
+        let (name, family) = (format!("{FAMILY}-{vcpus}-{memory_mib}"), FAMILY.into());
+        Machine {
+            shape: Arc::new(Shape {
+                name,
+                family,
+                arch,
+                cpus,
+                memory_mib,
+                ..Shape::default()
+            }),
+            memory_total: memory,
+            usable: memory,
+            admitted: memory,
+            speed: SpeedClass::default(),
+            price: Some(Price {
+                hourly,
+                origin: origin.clone(),
+            }),
+            prepaid: None,
+            is_custom: false,
+            sustained_cpu: None,
+        }
+    };
+    let counts = [250, 500, 1000, 2000, 4000, 8000, 16000, 32000].into_iter();
+    let pairs = counts.flat_map(|milli| {
+        memory_sizes_mib(milli)
+            .into_iter()
+            .map(move |mib| (milli, mib))
+    });
+    pairs
+        .map(|(milli, mib)| size(MilliCpu(milli), mib))
+        .collect()
+}

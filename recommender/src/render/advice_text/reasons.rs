@@ -1,0 +1,117 @@
+//! The labelled lines that show how the advice came about.
+
+use snugfit_engine::{
+    advice::{Plan, Pricing},
+    resource::{Quantity, Resource},
+    sizing::{RunSummary, Sizing},
+    wording::counted,
+};
+
+use crate::{render::or_blank, report::Report};
+
+/// Returns each line's label and text.
+pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, String)> {
+    let sizing = &report.sizing;
+    let mut lines = Vec::new();
+    if sizing.summary.runs > 0 {
+        lines.push(("Runs", runs(&sizing.summary)));
+    }
+    for resource in Resource::ALL {
+        let label = resource.names().label;
+        if let Some(&amount) = report.overrides.resources.get(resource) {
+            lines.push((label, stated(amount, sizing)));
+        } else if let Some(measured) = sizing.resources.get(resource) {
+            lines.push((label, measured.describe(&sizing.goal)));
+            if let Some(memory) = measured.explanation.memory() {
+                lines.push(("Trust", memory.describe_confidence(measured.estimate)));
+            }
+        }
+    }
+    if let Some(pricing) = report
+        .recommended
+        .as_ref()
+        .and_then(|plan| plan.pricing.as_ref())
+    {
+        lines.push(("Machine", machine(pricing)));
+        if let Some(price) = price(pricing) {
+            lines.push(("Price", price));
+        }
+    }
+    if !report.alternatives.is_empty() {
+        let alternatives: Vec<_> = report.alternatives.iter().map(alternative).collect();
+        lines.push(("Next", alternatives.join(", ")));
+    }
+    lines
+}
+
+fn runs(summary: &RunSummary) -> String {
+    let others = summary.runs - summary.succeeded - summary.out_of_memory;
+    let counts = [
+        (summary.succeeded, "succeeded"),
+        (summary.out_of_memory, "ran out of memory"),
+        (others, "failed or did not finish"),
+    ];
+    let outcomes: Vec<_> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, outcome)| format!("{count} {outcome}"))
+        .collect();
+    format!(
+        "{}; the longest took {}",
+        outcomes.join(", "),
+        summary.longest
+    )
+}
+
+fn stated(amount: Quantity, sizing: &Sizing) -> String {
+    match amount.cpus().and_then(|cpus| sizing.slowdown_on(cpus)) {
+        Some(share) => format!(
+            "{amount}, as stated; predicted slow-down is {:.1}%",
+            share * 100.0
+        ),
+        None => format!("{amount}, as stated"),
+    }
+}
+
+fn machine(pricing: &Pricing) -> String {
+    let machine = &pricing.placement.machine;
+    let tasks = counted(pricing.placement.tasks_per_machine, "task");
+    format!(
+        "{} and {} usable of {}, for {tasks}",
+        machine.cpus,
+        machine.usable,
+        machine.memory()
+    )
+}
+
+fn price(pricing: &Pricing) -> Option<String> {
+    let placement = &pricing.placement;
+    let price = placement.machine.price.as_ref()?;
+    let (at_once, total) = placement.tasks(pricing.concurrency);
+    let machines = counted(placement.machines_at_once(pricing.concurrency), "machine");
+    let last_wave = match total % at_once {
+        0 => String::new(),
+        left => format!(
+            ", and {} for the last {left}",
+            left.div_ceil(placement.tasks_per_machine)
+        ),
+    };
+    Some(format!(
+        "{machines} at {} an hour for {} at once{last_wave}; {}, without persistent disks",
+        price.hourly,
+        counted(at_once, "task"),
+        price.origin
+    ))
+}
+
+fn alternative(plan: &Plan) -> String {
+    let tasks = match plan.tasks_per_machine {
+        Some(tasks) if tasks > 1 => format!(" for {tasks} tasks"),
+        _ => String::new(),
+    };
+    format!(
+        "{}{tasks} ({})",
+        or_blank(plan.machine.as_ref()),
+        or_blank(plan.cost())
+    )
+}

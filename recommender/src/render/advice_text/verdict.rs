@@ -1,0 +1,92 @@
+//! The one sentence that says what the advice saves or costs.
+
+use snugfit_engine::{
+    advice::{Plan, WORTHWHILE_SAVING},
+    resource::{Quantity, Resource},
+};
+
+use crate::report::{Report, Status};
+
+/// A rounded saving is never shown as 100%, because the job still costs something.
+const MAX_PERCENT_SHOWN: f64 = 99.0;
+
+/// Returns the sentence with its line end, or nothing if there is nothing to say.
+pub(in crate::render) fn verdict(report: &Report) -> String {
+    match (report.status, &report.current, &report.recommended) {
+        (Status::Change, Some(current), Some(new)) if current.is_on_cluster => {
+            memory_change(current, new)
+        }
+        (Status::Change, Some(current), Some(new)) => cost_change(report, current, new),
+        (Status::Keep, Some(current), _) if current.is_on_cluster => {
+            "Keep it: nothing shows that another request would be safe and better.\n".into()
+        }
+        (Status::Keep, Some(current), _) if current.extra_cost().is_some() => format!(
+            "Keep it: what a task needs fits, and no safe change saves {}%.\n",
+            WORTHWHILE_SAVING * 100.0
+        ),
+        (Status::Keep, ..) => "Keep it: the request is large enough.\n".into(),
+        _ => "No advice.\n".into(),
+    }
+}
+
+/// A cluster job has no price, so its change is given in memory.
+fn memory_change(current: &Plan, new: &Plan) -> String {
+    let (Some(before), Some(after)) = (current.resources.memory(), new.resources.memory()) else {
+        return String::new();
+    };
+    let percent = (after.0 as f64 / before.0 as f64 * 100.0 - 100.0).round();
+    if percent <= -1.0 {
+        format!(
+            "Asks for {}% less memory.\n",
+            (-percent).min(MAX_PERCENT_SHOWN)
+        )
+    } else if percent >= 1.0 {
+        "Asks for more memory, to fit.\n".into()
+    } else {
+        String::new()
+    }
+}
+
+fn cost_change(report: &Report, current: &Plan, new: &Plan) -> String {
+    if new.extra_cost().is_some_and(|extra| extra.0 == 0.0) {
+        return "Adds nothing to the bill: the reservation is paid for.\n".into();
+    }
+    if new
+        .pricing
+        .as_ref()
+        .is_some_and(|pricing| pricing.is_assumed)
+    {
+        return "The change in cost depends on the compute environment.\n".into();
+    }
+    let (Some(before), Some(after)) = (current.extra_cost(), new.extra_cost()) else {
+        return "The change in cost is unknown.\n".into();
+    };
+    if before.0 == 0.0 {
+        return "Leaves its reservation, and so adds to the bill.\n".into();
+    }
+    let percent_saved = (before.saved_by(after) * 100.0).round();
+    if percent_saved >= 1.0 {
+        format!("Saves {}%.\n", percent_saved.min(MAX_PERCENT_SHOWN))
+    } else if percent_saved > -1.0 {
+        "Costs the same.\n".into()
+    } else if runs_call_for_more_cpus(report, current, new) {
+        format!(
+            "Costs {}% more an hour, for CPUs that shorten the run; --cpus overrides that.\n",
+            -percent_saved
+        )
+    } else {
+        format!("Costs {}% more, to fit.\n", -percent_saved)
+    }
+}
+
+fn runs_call_for_more_cpus(report: &Report, current: &Plan, new: &Plan) -> bool {
+    let (Some(before), Some(after), Some(estimate)) = (
+        current.resources.cpu(),
+        new.resources.cpu(),
+        report.sizing.estimate(Resource::Cpu),
+    ) else {
+        return false;
+    };
+    let is_stated = report.overrides.resources.contains(Resource::Cpu);
+    !is_stated && after > before && estimate.minimum > Quantity::from(before)
+}
