@@ -1,69 +1,49 @@
-//! Reads YAML, JSON and plain text, and edits them without disturbing any other byte. It knows no platform.
+//! This module reads YAML, JSON and plain text, and edits them without disturbing any other byte.
+//! It knows no platform.
 //!
-//! One parser reads both, as gcloud's does, so JSON may have trailing commas and `#` comments.
+//! A [`Document`] holds the text of one file, and an [`Edit`] describes a change to one value in
+//! it. The `yaml` module applies edits to YAML and JSON, and [`lines`] applies them to plain text.
 
 mod edit;
 pub(crate) mod file;
+mod line_anchor;
 pub(crate) mod lines;
-mod node;
-mod parse;
 mod path;
-mod placeholder;
-mod splice;
+mod problem;
 #[cfg(test)]
 mod tests;
-mod verify;
+mod text;
+mod yaml;
 
-use self::edit::Action;
+use self::{edit::Action, text::without_bom};
 pub(crate) use self::{
     edit::{Content, Edit},
-    node::Node,
     path::{Path, Step},
+    problem::Problem,
+    yaml::Node,
 };
 
-const BOM: &str = "\u{feff}";
-
-/// Why a file cannot be read or edited, and what to do.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub(crate) struct Problem {
-    pub(crate) line: Option<usize>,
-    pub(crate) message: String,
-}
-
-impl Problem {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self {
-            line: None,
-            message: message.into(),
-        }
-    }
-
-    pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
-        Self {
-            line: Some(line),
-            message: message.into(),
-        }
-    }
-}
-
+/// The text of one file, together with its parsed tree if the file is YAML or JSON.
 #[derive(Clone)]
 pub(crate) struct Document {
     text: String,
     root: Node,
-    /// It is a script or a listing, and `root` is empty.
+    /// Whether the file is plain text, such as a script or a command's output. Plain text has no
+    /// tree, so its `root` is an empty node.
     is_plain: bool,
 }
 
 impl Document {
+    /// Parses `text` as YAML or JSON.
     pub(crate) fn parse(text: String) -> Result<Self, Problem> {
         Ok(Self {
-            root: parse::parse(without_bom(&text))?,
+            root: yaml::parse(&text)?,
             text,
             is_plain: false,
         })
     }
 
+    /// Wraps `text` without parsing it, so that it can only be edited line by line.
     pub(crate) fn plain(text: String) -> Self {
         Self {
             root: Node::empty(),
@@ -84,64 +64,60 @@ impl Document {
         &self.text
     }
 
-    /// `edit` as [`Self::edited`] takes it, or `None` if the document has that already.
+    /// Returns `edit` in the form that [`Self::edited`] accepts. An edit made by [`Edit::include`]
+    /// gets the index at the end of its list, or gives `None` if the list already holds the item.
+    /// Any other edit is returned unchanged.
     pub(crate) fn resolve(&self, edit: &Edit) -> Option<Edit> {
         if edit.action != Action::Include {
             return Some(edit.clone());
         }
-        let items = self
-            .root
-            .at(&edit.path)
-            .and_then(Node::items)
-            .unwrap_or_default();
-        let is_there = items
-            .iter()
-            .any(|item| item.text() == Some(&edit.to.to_string()));
-        (!is_there).then(|| edit.at_index(items.len()))
+        let list = self.root.at(&edit.path);
+        let items = list.and_then(Node::items).unwrap_or_default();
+        let new_item = edit.to.to_string();
+        if items.iter().any(|item| item.text() == Some(&new_item)) {
+            return None;
+        }
+        Some(edit.at_index(items.len()))
     }
 
-    /// The document with all of `edits` made. Each result is parsed again, and refused unless the
-    /// intended value is all that changed.
+    /// Returns a copy of the document with all of `edits` applied. YAML and JSON are parsed again
+    /// after each edit, and the edit is refused unless the intended value is all that changed.
     pub(crate) fn edited(&self, edits: &[Edit]) -> Result<Self, Problem> {
         if self.is_plain {
             return lines::edited(&self.text, edits).map(Self::plain);
         }
-        edits.iter().try_fold(self.clone(), |document, edit| {
-            // The line in a refusal has to be that of the user's file.
-            document
-                .with(edit)
-                .map_err(|problem| self.with(edit).err().unwrap_or(problem))
+        let mut document = self.clone();
+        for edit in edits {
+            document = match document.with_tree_edit(edit) {
+                Ok(edited) => edited,
+                Err(problem) => {
+                    // Earlier edits may have moved lines. If the original document refuses this
+                    // edit too, report that refusal, because its line is the one the user sees.
+                    self.with_tree_edit(edit)?;
+                    return Err(problem);
+                }
+            };
+        }
+        Ok(document)
+    }
+
+    fn with_tree_edit(&self, edit: &Edit) -> Result<Self, Problem> {
+        let (text, root) = yaml::apply(&self.text, &self.root, edit)?;
+        Ok(Self {
+            text,
+            root,
+            is_plain: false,
         })
     }
 
-    fn with(&self, edit: &Edit) -> Result<Self, Problem> {
-        let source = without_bom(&self.text);
-        let bom = &self.text[..self.text.len() - source.len()];
-        let target = splice::Target::find(&self.root, edit)?;
-        target
-            .edited(source, edit)
-            .and_then(|text| Self::parse(format!("{bom}{text}")).ok())
-            .filter(|edited| verify::differs_only_by(&self.root, &edited.root, edit))
-            .ok_or_else(|| {
-                let message = format!("cannot set {} without changing something else", edit.path);
-                Problem::at(target.line(), message)
-            })
-    }
-
-    /// The line of the edited value, if a comment follows it there.
+    /// Returns the line number of the value that `edit` changes, if a comment follows the value on
+    /// that line. Such a comment may describe the old value, so the user should check it.
     pub(crate) fn commented_line(&self, edit: &Edit) -> Option<usize> {
-        if let Action::InLine(anchor, range) = &edit.action {
-            return anchor.number_if_commented(range.end);
+        if let Action::ReplaceInLine(anchor, range) = &edit.action {
+            return anchor.has_comment_after(range.end).then_some(anchor.number);
         }
         let node = self.root.at(&edit.path)?;
-        let rest_of_line = without_bom(&self.text)[node.span.end..].lines().next()?;
-        rest_of_line
-            .trim_start_matches([' ', '\t', ',', '}', ']'])
-            .starts_with('#')
-            .then_some(node.line)
+        let has_comment = node.is_followed_by_comment(without_bom(&self.text));
+        has_comment.then_some(node.line)
     }
-}
-
-fn without_bom(text: &str) -> &str {
-    text.strip_prefix(BOM).unwrap_or(text)
 }

@@ -3,18 +3,20 @@ use serde_json::{Value, json};
 
 use super::*;
 
-/// `a.0.b` is key, index, key.
-fn edit(path: &str, to: Content) -> Edit {
-    let step = |word: &str| {
-        word.parse()
-            .map_or_else(|_| Step::Key(word.into()), Step::Index)
-    };
-    let path = path
-        .split('.')
-        .fold(Path::default(), |path, word| path.then(step(word)));
+/// Returns an edit that sets the value at `dotted_path`, in which numbers are list indices and all
+/// other words are keys, as in `a.0.b`.
+fn edit(dotted_path: &str, to: Content) -> Edit {
+    let mut path = Path::default();
+    for word in dotted_path.split('.') {
+        path = path.then(match word.parse() {
+            Ok(index) => Step::Index(index),
+            Err(_) => Step::Key(word.into()),
+        });
+    }
     Edit::set(&path, None, to)
 }
 
+/// Returns `text` with the value at `path` set to 7.
 fn set(text: &str, path: &str) -> Result<String, Problem> {
     Ok(Document::parse(text.into())?
         .edited(&[edit(path, Content::Number(7))])?
@@ -42,7 +44,7 @@ fn assert_refusals(cases: &[(&str, usize, &str)]) {
 }
 
 #[test]
-fn a_value_is_replaced_in_its_own_spelling() {
+fn a_value_is_replaced_with_the_same_quoting() {
     assert_edits(&[
         ("# é\nm: 1  # ü\nz: 2", "m", "# é\nm: 7  # ü\nz: 2"),
         ("\u{feff}m: '1'\r\n", "m", "\u{feff}m: '7'\r\n"),
@@ -131,7 +133,7 @@ fn an_entry_is_added_between_braces_in_their_layout() {
 }
 
 #[test]
-fn a_value_whose_text_means_more_than_it_shows_is_refused() {
+fn a_shared_tagged_or_ambiguous_value_is_refused() {
     assert_refusals(&[
         ("a:\n  m: &size 1\nb: *size\n", 2, "anchor"),
         ("b: &spec {m: 1}\na: *spec\n", 2, "alias"),
@@ -210,7 +212,7 @@ fn any_json() -> impl Strategy<Value = Value> {
     prop::collection::btree_map("[a-c]", value, 0..3).prop_map(|map| json!(map))
 }
 
-/// Lines of YAML that mostly don't add up to a valid file.
+/// Generates a few random lines of YAML, which usually do not form a valid file.
 fn any_lines() -> impl Strategy<Value = String> {
     let line = r#" {0,4}(- )?([abm]:|\? a|<<:)? ?(1|é|\|\+?|>-|&x|\*x|!t|\{\}|\[\]|\{a: 1,?\}|\{m\}|\[a: 1\]|'q'|\$\{v\}|~|\{|\})?( # c)?\r?\n"#;
     let lines = prop::collection::vec(prop::string::string_regex(line).unwrap(), 1..5);
@@ -248,18 +250,20 @@ proptest! {
             }
             Step::Index(index) => {
                 let items = value.as_array_mut()?;
-                items.extend((*index == items.len()).then_some(Value::Null));
+                if *index == items.len() {
+                    items.push(Value::Null);
+                }
                 items.get_mut(*index)
             }
             Step::Key(_) => None,
         });
         let edited = Document::parse(source).unwrap().edited(&[edit]);
-        match slot.filter(|slot| !slot.is_object() && !slot.is_array()) {
-            Some(slot) => {
+        match slot {
+            Some(slot) if !slot.is_object() && !slot.is_array() => {
                 *slot = text.into();
                 prop_assert_eq!(serde_json::from_str::<Value>(&edited.unwrap().text).unwrap(), expected);
             }
-            None => prop_assert!(edited.is_err()),
+            _ => prop_assert!(edited.is_err()),
         }
     }
 
