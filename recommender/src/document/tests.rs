@@ -214,7 +214,11 @@ fn any_json() -> impl Strategy<Value = Value> {
 
 /// Generates a few random lines of YAML, which usually do not form a valid file.
 fn any_lines() -> impl Strategy<Value = String> {
-    let line = r#" {0,4}(- )?([abm]:|\? a|<<:)? ?(1|é|\|\+?|>-|&x|\*x|!t|\{\}|\[\]|\{a: 1,?\}|\{m\}|\[a: 1\]|'q'|\$\{v\}|~|\{|\})?( # c)?\r?\n"#;
+    let line = concat!(
+        r" {0,4}(- )?([abm]:|\? a|<<:)? ?",
+        r"(1|é|\|\+?|>-|&x|\*x|!t|\{\}|\[\]|\{a: 1,?\}|\{m\}|\[a: 1\]|'q'|\$\{v\}|~|\{|\})?",
+        r"( # c)?\r?\n",
+    );
     let lines = prop::collection::vec(prop::string::string_regex(line).unwrap(), 1..5);
     (lines, any::<bool>()).prop_map(|(lines, trim)| {
         if trim {
@@ -261,14 +265,18 @@ proptest! {
         match slot {
             Some(slot) if !slot.is_object() && !slot.is_array() => {
                 *slot = text.into();
-                prop_assert_eq!(serde_json::from_str::<Value>(&edited.unwrap().text).unwrap(), expected);
+                let actual: Value = serde_json::from_str(&edited.unwrap().text).unwrap();
+                prop_assert_eq!(actual, expected);
             }
             _ => prop_assert!(edited.is_err()),
         }
     }
 
     #[test]
-    fn any_text_is_edited_or_refused_and_keeps_its_comments(source in any_lines(), path in "[abm](\\.[am01]){0,2}") {
+    fn any_text_is_edited_or_refused_and_keeps_its_comments(
+        source in any_lines(),
+        path in "[abm](\\.[am01]){0,2}",
+    ) {
         if let Ok(edited) = set(&source, &path) {
             prop_assert_eq!(edited.matches("# c").count(), source.matches("# c").count());
             prop_assert_eq!(set(&edited, &path).unwrap(), edited);
