@@ -9,6 +9,7 @@ pub(crate) mod docker;
 pub(crate) mod jobs;
 pub(crate) mod load;
 pub(crate) mod shapes;
+mod signals;
 pub(crate) mod specimens;
 mod watching;
 
@@ -47,11 +48,12 @@ pub(crate) struct Sandbox(TempDir);
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
-        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+        Self::in_folder(env!("CARGO_TARGET_TMPDIR"))
     }
 
     /// Outside the checkout, where another user can be let in.
     pub(crate) fn in_folder(parent: &str) -> Self {
+        signals::stop_passing_on_ignored_signals();
         Self(tempfile::tempdir_in(parent).unwrap())
     }
 
