@@ -5,7 +5,7 @@ use snugfit_proto::{Bytes, MilliCpu, Outcome, Profile};
 
 use crate::support::{
     Sandbox,
-    jobs::{finding, gcp_job as job, plan, runs},
+    jobs::{finding, gcp_job as job, peak_sized_at, plan, runs, sized_mib},
     run_of,
 };
 
@@ -19,9 +19,19 @@ fn advise(job: &str, runs: Vec<Profile>, flags: &str) -> Value {
 
 const LARGE: &str = "cpuMilli: 16000, memoryMib: 60000";
 
+/// Returns runs whose cheapest machine is e2-custom-2-6144, which saves less than 5% on
+/// e2-standard-2.
+fn runs_just_below_e2_standard_2() -> Vec<Profile> {
+    runs(peak_sized_at(5100), 2)
+}
+
 #[test]
-fn history_sizes_the_task_and_packs_the_machine() {
-    let result = advise(&job(LARGE, "taskCount: 30", ""), runs(7000, 1), "");
+fn smaller_tasks_are_packed_onto_one_machine() {
+    let result = advise(
+        &job(LARGE, "taskCount: 30", ""),
+        vec![],
+        "--memory 11194M --cpus 1",
+    );
     assert_eq!(
         plan(&result),
         json!([11194, 1000, "e2-custom-16-114944", 10])
@@ -31,7 +41,17 @@ fn history_sizes_the_task_and_packs_the_machine() {
 
 #[test]
 fn defaults_that_are_too_small_are_raised() {
-    let result = advise("taskGroups: [{taskSpec: {}}]", runs(64000, 8), "");
+    let defaults = "taskGroups: [{taskSpec: {}}]";
+    let stated = |mib| {
+        plan(&advise(
+            defaults,
+            vec![],
+            &format!("--memory {mib}M --cpus 8"),
+        ))
+    };
+    assert_eq!(stated(80064), json!([80064, 8000, "e2-custom-12-82432", 1]));
+
+    let result = advise(defaults, runs(64000, 8), "");
     assert_eq!(
         (
             &result["current"]["memory_mib"],
@@ -39,7 +59,7 @@ fn defaults_that_are_too_small_are_raised() {
         ),
         (&json!(2000), &json!("e2-highcpu-2"))
     );
-    assert_eq!(plan(&result), json!([80064, 8000, "e2-custom-12-82432", 1]));
+    assert_eq!(plan(&result), stated(sized_mib(64000)));
 }
 
 #[test]
@@ -49,9 +69,12 @@ fn a_saving_under_five_percent_is_left_alone_but_a_raise_is_not() {
         "",
         "machineType: e2-standard-2",
     );
-    assert_eq!(advise(&tight, runs(4000, 2), "")["status"], "keep");
     assert_eq!(
-        plan(&advise(&tight, runs(5600, 2), "")),
+        advise(&tight, runs_just_below_e2_standard_2(), "")["status"],
+        "keep"
+    );
+    assert_eq!(
+        plan(&advise(&tight, runs(peak_sized_at(7100), 2), "")),
         json!([7276, 2000, "e2-standard-2", 1])
     );
 }
@@ -60,7 +83,7 @@ fn a_saving_under_five_percent_is_left_alone_but_a_raise_is_not() {
 fn a_machine_that_is_or_may_be_overfilled_is_repaired() {
     let refused = advise(
         &job(LARGE, "", "machineType: e2-standard-2"),
-        runs(4000, 2),
+        runs_just_below_e2_standard_2(),
         "",
     );
     assert_eq!(plan(&refused), json!([7276, 2000, "e2-standard-2", 1]));
@@ -130,7 +153,8 @@ fn a_task_keeps_its_part_of_the_machine_while_its_need_is_unknown() {
 #[test]
 fn a_new_machine_keeps_what_the_job_depends_on() {
     let machine = |policy, flags| {
-        advise(&job(LARGE, "", policy), runs(4000, 2), flags)["recommended"]["machine"].clone()
+        let flags = format!("--memory 5064M --cpus 2 {flags}");
+        advise(&job(LARGE, "", policy), vec![], &flags)["recommended"]["machine"].clone()
     };
     assert_eq!(
         machine("machineType: n2-standard-16", ""),
@@ -168,7 +192,7 @@ fn gpus_and_mpi_ranks_are_not_shared_out_further() {
         "machineType: g2-standard-8",
     );
     assert_eq!(
-        plan(&advise(&gpu, runs(4000, 1), "")),
+        plan(&advise(&gpu, vec![], "--memory 5744M --cpus 1")),
         json!([5744, 1000, "g2-standard-4", 1])
     );
     let mpi = job(
@@ -224,11 +248,11 @@ fn with_a_template_only_raises_and_stated_values_are_written() {
     let templated = job(LARGE, "", "").replace("policy: {}", "instanceTemplate: t1");
     assert!(
         finding(&advise(&templated, runs(4000, 2), ""), "machine-unknown")
-            .contains("5064 MiB and 2 CPUs")
+            .contains(&format!("{} MiB and 2 CPUs", sized_mib(4000)))
     );
     assert_eq!(
         plan(&advise(&templated, runs(64000, 2), "")),
-        json!([80064, 16000, null, null])
+        json!([sized_mib(64000), 16000, null, null])
     );
 }
 
@@ -257,7 +281,7 @@ fn a_container_limit_follows_the_request_but_comes_down_only_on_evidence() {
         (sandbox.read("job.yaml"), result)
     };
     assert!(
-        options("--memory=2g", runs(4000, 2), "")
+        options("--memory=2g", runs_just_below_e2_standard_2(), "")
             .0
             .contains("--rm --memory=7276m")
     );
@@ -301,7 +325,7 @@ fn a_shared_core_is_kept_only_for_what_it_can_sustain() {
 }
 
 #[test]
-fn a_wish_for_more_cpus_blocks_no_raise_and_changes_no_mpi_job() {
+fn a_need_for_more_cpus_blocks_no_raise_and_changes_no_mpi_job() {
     let gpu = advise(
         &job("memoryMib: 4000", "", "machineType: g2-standard-4"),
         runs(8000, 40),
@@ -314,5 +338,5 @@ fn a_wish_for_more_cpus_blocks_no_raise_and_changes_no_mpi_job() {
         runs(8000, 6),
         "",
     );
-    assert_eq!(plan(&mpi), json!([10064, 1000, null, null]));
+    assert_eq!(plan(&mpi), json!([sized_mib(8000), 1000, null, null]));
 }

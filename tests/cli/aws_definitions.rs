@@ -7,7 +7,7 @@ use snugfit_proto::{Bytes, Name};
 
 use crate::support::{
     Sandbox, in_repository,
-    jobs::{assert_finding, definition, environment, faults, plan, runs},
+    jobs::{assert_finding, definition, environment, faults, plan, runs, sized_mib},
     run_of,
 };
 
@@ -54,9 +54,7 @@ fn fargate_takes_only_its_own_pairs() {
             "{vcpus} {mib}"
         );
     }
-    let result = job(on_fargate(4.0, 30720))
-        .with_runs(runs(7000, 1))
-        .advise("job.json");
+    let result = job(on_fargate(4.0, 30720)).advise("job.json --memory 8800M --cpus 1");
     assert_eq!(plan(&result), json!([9216, 2000, "fargate-2-9216", 1]));
     assert_eq!(result["recommended"]["usd_per_task_hour"], 0.120_965);
     assert_finding(
@@ -118,7 +116,7 @@ fn eks_has_rules_of_its_own() {
     let lowered = job(fixture("aws-eks.json"))
         .with_runs(runs(500, 0))
         .advise("job.json --workload w");
-    assert_eq!(plan(&lowered), json!([689, 500, null, null]));
+    assert_eq!(plan(&lowered), json!([sized_mib(500), 500, null, null]));
 }
 
 #[test]
@@ -210,10 +208,11 @@ fn runs_do_not_lower_memory_below_what_the_containers_settings_count_on() {
 
 #[test]
 fn containers_share_a_machine_and_are_not_raised_past_it_together() {
+    // The machine can hold the raise of either container, but not of both.
     let both = (0..4).flat_map(|_| {
         [
-            run_of("simulate/main", 10_080, 3),
-            run_of("simulate/logs", 2240, 1),
+            run_of("simulate/main", 11_200, 3),
+            run_of("simulate/logs", 2000, 1),
         ]
     });
     let sandbox = job(fixture("aws-containers.json"))
@@ -236,8 +235,8 @@ fn containers_share_a_machine_and_are_not_raised_past_it_together() {
 
 #[test]
 fn a_multi_node_job_keeps_its_shape() {
-    let sandbox = job(fixture("aws-nodes.json")).with_runs(runs(20000, 1));
-    let result = sandbox.advise("job.json --unit 0:0 --workload w");
+    let sandbox = job(fixture("aws-nodes.json"));
+    let result = sandbox.advise("job.json --unit 0:0 --memory 25000M --cpus 8");
     assert_finding(
         &result,
         "no-machine-fits",

@@ -5,7 +5,7 @@ use snugfit_proto::{Bytes, Name};
 
 use crate::support::{
     Sandbox,
-    jobs::{assert_finding, definition, environment, faults, finding, plan, runs},
+    jobs::{assert_finding, definition, environment, faults, finding, plan, runs, sized_mib},
 };
 
 const FILES: &str = "job.json env.json --region us-east-1";
@@ -121,7 +121,7 @@ fn history_changes_the_request_only_if_the_landing_changes() {
     );
     assert_eq!(
         plan(&alone.advise("job.json")),
-        json!([2564, 4000, "c6i.xlarge", 1])
+        json!([sized_mib(2000), 4000, "c6i.xlarge", 1])
     );
 }
 

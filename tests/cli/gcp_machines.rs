@@ -178,7 +178,7 @@ fn a_job_is_not_moved_to_a_slower_class_than_it_was_measured_on() {
     measured[0].machine.machine_type = Some(Name::fit("n2-standard-8"));
     let result = with_policy("")
         .with_runs(measured)
-        .advise("job.yaml --workload w");
+        .advise("job.yaml --workload w --memory 6300M --cpus 2");
     assert_eq!(result["recommended"]["machine"], "n2d-standard-2");
     assert_finding(
         &result,

@@ -1,14 +1,40 @@
 //! What a job file and the flags tell the sizing.
 
+use serde_json::json;
 use snugfit_proto::{Bytes, CpuLevel, MilliCpu, Millis, Profile};
 
 use crate::support::{
     Sandbox,
-    jobs::{assert_finding, cluster_runs, definition, finding, memory_mib, runs},
+    jobs::{
+        assert_finding, cluster_runs, definition, finding, gcp_job, memory_mib, plan, runs,
+        sized_mib,
+    },
     load::full_profile,
 };
 
 const SCRIPT: &str = "#!/bin/sh\n#SBATCH -J w -c8 --mem=48G @\n";
+
+#[test]
+fn four_equal_runs_get_a_margin_of_a_quarter_and_64_mib() {
+    assert_eq!(
+        [500, 2000, 4000, 8000, 64000].map(sized_mib),
+        [689, 2564, 5064, 10064, 80064]
+    );
+}
+
+#[test]
+fn history_sizes_the_task_and_packs_the_machine() {
+    let job = gcp_job("cpuMilli: 16000, memoryMib: 60000", "taskCount: 30", "");
+    let result = Sandbox::new()
+        .with("job.yaml", job)
+        .with_runs(runs(7000, 1))
+        .advise("job.yaml --workload w");
+    assert_eq!(
+        plan(&result),
+        json!([11194, 1000, "e2-custom-16-114944", 10])
+    );
+    finding(&result, "denser-packing");
+}
 
 #[test]
 fn an_array_gets_more_headroom_than_one_task() {

@@ -5,7 +5,7 @@ use snugfit_proto::MilliCpu;
 
 use crate::support::{
     Sandbox,
-    jobs::{assert_finding, faults, plan, runs},
+    jobs::{assert_finding, faults, plan, runs, sized_mib},
 };
 
 fn cluster(resources: &str, config: &str) -> Sandbox {
@@ -107,18 +107,24 @@ fn declared_memory_moves_with_the_machine_and_more_tasks_are_pointed_out() {
 
 #[test]
 fn history_is_scaled_to_the_tasks_that_will_run_at_once() {
+    let node = || cluster("resources: {CPU: 4}", "machineType: n2-highmem-4");
+    let stated =
+        |mib| plan(&node().advise(&format!("c.yaml --families n2 --memory {mib}M --cpus 4")));
+    assert_eq!(stated(10064), json!([10064, 4000, "n2-custom-4-11264", 1]));
+
     let mut on_four = runs(8000, 1);
-    on_four
-        .iter_mut()
-        .for_each(|run| run.allowance.limit_cpus = Some(MilliCpu::cpus(4)));
-    let sandbox = cluster("resources: {CPU: 4}", "machineType: n2-highmem-4").with_runs(on_four);
+    for run in &mut on_four {
+        run.allowance.limit_cpus = Some(MilliCpu::cpus(4));
+    }
+    let sandbox = node().with_runs(on_four);
+    let sized = sized_mib(8000);
     assert_eq!(
         plan(&sandbox.advise("c.yaml --workload w --families n2")),
-        json!([10064, 4000, "n2-custom-4-11264", 1])
+        stated(sized)
     );
     assert_eq!(
         sandbox.advise("c.yaml --workload w --families n2 --cpus 8")["recommended"]["memory_mib"],
-        20128
+        2 * sized
     );
 }
 

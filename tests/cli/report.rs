@@ -2,7 +2,10 @@
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use crate::support::{Sandbox, jobs::runs};
+use crate::support::{
+    Sandbox,
+    jobs::{runs, sized_mib},
+};
 
 fn text_of(page: &str) -> String {
     let body = page.split_once("<body>").unwrap().1;
@@ -24,10 +27,13 @@ fn the_sums_are_those_of_the_runs() {
     let sandbox = Sandbox::new().with_runs(asked);
     sandbox.recommend("report --output out.html").exits(0);
     let text = text_of(&sandbox.read("out.html"));
+    // The advice drops six CPUs and some memory. The report prices a CPU like 7.5 GiB.
+    let saved_gib = 6.0 * 7.5 + (32_768 - sized_mib(8192)) as f64 / 1024.0;
+    let saved_usd = 4.0 * 0.388_472 * saved_gib / (8.0 * 7.5 + 32.0);
     for words in [
         "Requested$1.55128 GiB-hours, 32 CPU-hours",
         "Used$0.3932 GiB-hours, 8.0 CPU-hours",
-        "would save$1.13",
+        &format!("would save${saved_usd:.2}"),
         "as of 2026-",
     ] {
         assert!(text.contains(words), "no {words} in {text}");

@@ -37,6 +37,28 @@ pub(crate) fn runs(peak_mib: u64, cpus: u32) -> Vec<Profile> {
     (0..4).map(|_| run_of("w", peak_mib, cpus)).collect()
 }
 
+/// Returns the memory in MiB that the sizing model recommends for one task, given
+/// `runs(peak_mib, _)` and no platform rule that changes the answer.
+///
+/// A test of a platform derives its expected values from this, so that it holds no number that
+/// depends on the model's safety margin. `tests/cli/policies.rs` checks the numbers themselves.
+#[track_caller]
+pub(crate) fn sized_mib(peak_mib: u64) -> u64 {
+    let sandbox = Sandbox::new()
+        .with("job.json", definition(1.0, peak_mib * 4))
+        .with_runs(runs(peak_mib, 1));
+    let advice = sandbox.recommend("job.json --format json");
+    memory_mib(&advice.exits(0).result())
+}
+
+/// Returns the peak in MiB for which the sizing model recommends about `recommended_mib`. A test
+/// uses it to place the recommendation near a threshold, whatever the safety margin is.
+#[track_caller]
+pub(crate) fn peak_sized_at(recommended_mib: u64) -> u64 {
+    let guess = recommended_mib * 4 / 5;
+    guess * recommended_mib / sized_mib(guess)
+}
+
 impl Sandbox {
     pub(crate) fn with(self, name: &str, contents: impl ToString) -> Self {
         self.write(name, contents.to_string());
