@@ -1,4 +1,5 @@
-//! `recommend backtest` on one large workload, its slowest case. Prints a table of `docs/sizing.md`.
+//! This benchmark times `recommend backtest` on one large workload, which is its slowest case. It
+//! prints a table of `docs/sizing.md`.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 #[path = "../tests/support/mod.rs"]

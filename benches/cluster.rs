@@ -1,4 +1,5 @@
-//! A large accounting file, and the verifier on what it holds. Prints a table of `docs/figures.md`.
+//! This benchmark times the import of a large accounting file, and the job submission verifier on a
+//! large history. It prints a table of `docs/figures.md`.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 #[path = "../tests/support/mod.rs"]
@@ -20,7 +21,8 @@ const WORKLOADS: u64 = 2000;
 const CALLS: usize = 200;
 
 fn import(lines: u64) {
-    let (sandbox, sample) = (Sandbox::new(), cluster_sample("ge-accounting-seed-YES.txt"));
+    let sandbox = Sandbox::new();
+    let sample = cluster_sample("ge-accounting-seed-YES.txt");
     let record = sample
         .lines()
         .find(|line| line.contains(":pe6_850M:"))
@@ -28,7 +30,8 @@ fn import(lines: u64) {
     let mut fields: Vec<String> = record.split(':').map(String::from).collect();
     let mut file = BufWriter::new(File::create(sandbox.path("accounting")).unwrap());
     for job in 1..=lines {
-        (fields[4], fields[5]) = (format!("job{}", job % WORKLOADS), job.to_string());
+        fields[4] = format!("job{}", job % WORKLOADS);
+        fields[5] = job.to_string();
         for (position, delay) in [(8, 0), (9, 5), (10, 9)] {
             fields[position] = (1_790_000_000 + job + delay).to_string();
         }
@@ -61,11 +64,13 @@ fn verify() {
     sandbox
         .recommend("jsv --refresh --context qconf-sc.txt --context qconf-sp.txt")
         .exits(0);
-    let job = "START\nPARAM CONTEXT client\nPARAM USER alice\nPARAM CMDNAME pipeline.sh\nPARAM N job777\n\
-        PARAM l_hard h_vmem=8G\nPARAM pe_name threaded\nPARAM pe_min 6\nPARAM pe_max 6\nBEGIN\nQUIT\n";
+    let job = "START\nPARAM CONTEXT client\nPARAM USER alice\nPARAM CMDNAME pipeline.sh\n\
+        PARAM N job777\nPARAM l_hard h_vmem=8G\nPARAM pe_name threaded\nPARAM pe_min 6\n\
+        PARAM pe_max 6\nBEGIN\nQUIT\n";
     sandbox.write("job", job);
     let time = || {
-        let (start, job) = (Instant::now(), File::open(sandbox.path("job")).unwrap());
+        let start = Instant::now();
+        let job = File::open(sandbox.path("job")).unwrap();
         assert!(
             sandbox
                 .recommend_command("jsv --apply")
@@ -78,7 +83,8 @@ fn verify() {
     };
     let mut times: Vec<f64> = std::iter::repeat_with(time).take(CALLS).collect();
     times.sort_by(f64::total_cmp);
-    let (median, slowest) = (times[CALLS / 2], times[CALLS - 1]);
+    let median = times[CALLS / 2];
+    let slowest = times[CALLS - 1];
     println!(
         "| The verifier, from start to exit | median {median:.1} ms, slowest {slowest:.1} ms |"
     );
@@ -87,5 +93,7 @@ fn verify() {
 fn main() {
     println!("| work | takes |\n| --- | --- |");
     verify();
-    [100_000, 1_000_000].into_iter().for_each(import);
+    for lines in [100_000, 1_000_000] {
+        import(lines);
+    }
 }

@@ -1,5 +1,5 @@
-//! The collector on sled, through real gRPC. Prints a table of `docs/figures.md`. An argument sets
-//! how many profiles to store, in place of a million.
+//! This benchmark times the collector on sled, through real gRPC. It prints a table of
+//! `docs/figures.md`. An argument sets how many profiles to store; the default is a million.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 #[path = "../tests/support/mod.rs"]
@@ -27,9 +27,11 @@ const AGENTS: usize = 1000;
 const TIMED: u64 = 100_000;
 const CALLS: usize = 40;
 
-/// A hundred jobs run at once, of a thousand tasks each. A tenth are `large`, and a hundredth `medium`.
+/// Returns one profile of a fleet in which a hundred jobs run at once, with a thousand tasks each.
+/// A tenth of the profiles belong to the workload `large`, and a hundredth to `medium`.
 fn profile(number: u64) -> Profile {
-    let (lane, task) = (number % 100, number / 100);
+    let lane = number % 100;
+    let task = number / 100;
     let workload = match lane {
         0..10 => "large".into(),
         10 => "medium".into(),
@@ -38,7 +40,8 @@ fn profile(number: u64) -> Profile {
     full_profile(&workload, task / 1000 * 100 + lane, task)
 }
 
-/// Profiles a second, with the collector's keys, values and syncs, all made ready beforehand.
+/// Returns how many profiles a second sled alone stores, with the collector's keys, values and
+/// syncs. The batches are built before the timing starts.
 fn bare_rate(sandbox: &Sandbox) -> f64 {
     let numbers = Vec::from_iter(0..TIMED);
     let batches = numbers.chunks(MAX_BATCH).map(|numbers| {
@@ -49,8 +52,10 @@ fn bare_rate(sandbox: &Sandbox) -> f64 {
                 run.id.as_str().as_bytes(),
             ]
             .concat();
-            let (name, job) = (&run.workload.name, run.job_id.as_ref().unwrap());
-            let (mut summary, whole) = (WorkloadSummary::default(), v1::Profile::from(run.clone()));
+            let name = &run.workload.name;
+            let job = run.job_id.as_ref().unwrap();
+            let mut summary = WorkloadSummary::default();
+            let whole = v1::Profile::from(run.clone());
             summary.add(&run);
             batch.insert(format!("p{}", run.id).as_str(), whole.encode_to_vec());
             batch.insert(
@@ -78,7 +83,8 @@ fn bare_rate(sandbox: &Sandbox) -> f64 {
         .cache_capacity(16 << 20)
         .open()
         .unwrap();
-    let (log, start) = (File::open(sandbox.path("bare/db")).unwrap(), Instant::now());
+    let log = File::open(sandbox.path("bare/db")).unwrap();
+    let start = Instant::now();
     for batch in batches {
         tree.apply_batch(batch).unwrap();
         tree.flush().unwrap();
@@ -87,7 +93,8 @@ fn bare_rate(sandbox: &Sandbox) -> f64 {
     TIMED as f64 / start.elapsed().as_secs_f64()
 }
 
-/// Each agent has a connection of its own, and sends one report at a time. Gives profiles a second.
+/// Sends the reports, and returns how many profiles were stored a second. Each agent has its own
+/// connection, and sends one report at a time.
 #[tokio::main(flavor = "current_thread")]
 async fn ingest(
     url: &str,
@@ -97,11 +104,13 @@ async fn ingest(
     for _ in 0..AGENTS {
         clients.push(CollectorClient::connect(url.to_owned()).await.unwrap());
     }
-    let (reports, start) = (Arc::new(Mutex::new(reports)), Instant::now());
+    let reports = Arc::new(Mutex::new(reports));
+    let start = Instant::now();
     let agent = |mut client: CollectorClient<_>| {
         let reports = reports.clone();
         async move {
-            let (next, mut sent) = (|| reports.lock().unwrap().next(), 0);
+            let next = || reports.lock().unwrap().next();
+            let mut sent = 0;
             while let Some(profiles) = next() {
                 let answer = client.report(v1::ReportRequest { profiles }).await;
                 let receipts = answer.unwrap().into_inner().receipts;
@@ -158,7 +167,8 @@ fn main() {
     let bare = bare_rate(&sandbox);
     println!("| A bare sled loop | {bare:.0} a second |");
     let filled = |store, each: usize| {
-        let (collector, numbers) = (sandbox.collector(store), Vec::from_iter(0..TIMED));
+        let collector = sandbox.collector(store);
+        let numbers = Vec::from_iter(0..TIMED);
         let report = |numbers: &[u64]| numbers.iter().map(|&n| profile(n).into()).collect();
         let reports = Vec::from_iter(numbers.chunks(each).map(report));
         let rate = ingest(&collector.url, reports.into_iter());
@@ -171,7 +181,8 @@ fn main() {
     drop(filled("batched", 10));
     let collector = filled("store", 1);
 
-    let (client, start) = (collector.client(), Instant::now());
+    let client = collector.client();
+    let start = Instant::now();
     for numbers in Vec::from_iter(TIMED..total).chunks(MAX_BATCH) {
         client
             .report(numbers.iter().copied().map(profile).collect())

@@ -1,4 +1,5 @@
-//! Whole `recommend` calls on the full catalog. Prints the last table of `docs/figures.md`.
+//! This benchmark times whole `recommend` calls on the full catalog. It prints the last table of
+//! `docs/figures.md`.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 #[path = "../tests/support/mod.rs"]

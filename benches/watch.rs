@@ -1,5 +1,5 @@
-//! `snugfit-agent watch` with real containers, beside prometheus-process-exporter and psrecord.
-//! Prints its tables of `docs/figures.md`.
+//! This benchmark measures `snugfit-agent watch` with real containers, beside
+//! prometheus-process-exporter and psrecord. It prints its tables of `docs/figures.md`.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 #[path = "../tests/support/mod.rs"]
@@ -37,10 +37,11 @@ fn main() {
         ("cost", cost),
         ("growth", growth),
     ];
-    parts
-        .iter()
-        .filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
-        .for_each(|(_, part)| part(&image));
+    for (name, part) in parts {
+        if words.is_empty() || words.iter().any(|word| word == name) {
+            part(&image);
+        }
+    }
 }
 
 fn accuracy(image: &Image) {
@@ -89,13 +90,11 @@ fn succeeded(sandbox: &Sandbox, workload: &str) -> usize {
 fn brief(image: &Image) {
     let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
-    (0..BRIEF_CONTAINERS).for_each(|_| {
-        drop(
-            image
-                .run("-e SNUGFIT_WORKLOAD=brief", "/sleep 0.2")
-                .exits(0),
-        )
-    });
+    for _ in 0..BRIEF_CONTAINERS {
+        image
+            .run("-e SNUGFIT_WORKLOAD=brief", "/sleep 0.2")
+            .exits(0);
+    }
     sleep(Duration::from_secs(3));
     println!(
         "Of {BRIEF_CONTAINERS} containers of 200 ms, recorded as succeeded: {}.",
@@ -113,13 +112,11 @@ fn cpu_time(process: &Running) -> Duration {
 
 /// Prints each watcher's share of a core over a period, and its peak resident memory.
 fn time(title: &str, watchers: &[(&str, &Running)], scrape: impl Fn()) {
-    let (start, before) = (
-        Instant::now(),
-        watchers
-            .iter()
-            .map(|(_, process)| cpu_time(process))
-            .collect::<Vec<_>>(),
-    );
+    let start = Instant::now();
+    let before = watchers
+        .iter()
+        .map(|(_, process)| cpu_time(process))
+        .collect::<Vec<_>>();
     for _ in 0..SCRAPES {
         scrape();
         sleep(PERIOD / SCRAPES);
@@ -152,15 +149,13 @@ fn cost(image: &Image) {
     let agent = sandbox.watch(&collector.flag());
     let bystanders: Vec<_> = (0..BYSTANDERS).map(|_| quietly("sleep", "600")).collect();
     let start = |count, options: &str, command| {
-        (0..count).for_each(|_| {
-            drop(
-                image
-                    .run(&format!("-d -e SNUGFIT_WORKLOAD=w {options}"), command)
-                    .exits(0),
-            )
-        });
+        for _ in 0..count {
+            image
+                .run(&format!("-d -e SNUGFIT_WORKLOAD=w {options}"), command)
+                .exits(0);
+        }
     };
-    // Each runs all the time, so that none can be skipped as idle.
+    // Each container is always busy, so that the agent can skip none as idle.
     start(
         CONTAINERS,
         "--cpus 0.02",
@@ -228,12 +223,14 @@ fn cost(image: &Image) {
         .exits(0);
 }
 
-/// Docker would take an hour over so many, so each task is a cgroup that is named as Docker's are.
+/// Prints how the agent's memory and descriptors grow over thousands of tasks. Docker would take an
+/// hour to start so many, so each task is a bare cgroup with a name like Docker's.
 fn growth(_: &Image) {
-    const ROUND: &str = r#"parent=/sys/fs/cgroup/memory$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup)
+    const ROUND: &str = r#"
+        parent=/sys/fs/cgroup/memory$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup)
         for task in $(seq $FIRST $LAST); do (
-            own=$parent/$(printf %064x $task); mkdir $own
-            SNUGFIT_WORKLOAD=many sh -c "echo 0 >$own/tasks; exec sleep 0.6"; rmdir $own
+            group=$parent/$(printf %064x $task); mkdir $group
+            SNUGFIT_WORKLOAD=many sh -c "echo 0 >$group/tasks; exec sleep 0.6"; rmdir $group
         ) & done; wait"#;
     let sandbox = Sandbox::new();
     let agent = sandbox.watch("");

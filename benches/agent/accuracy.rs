@@ -1,4 +1,5 @@
-//! Each tool's peak in MiB for each shape, from one run. Bold is outside 3% + 2 MiB.
+//! This part prints each tool's peak in MiB for each shape, from one run. A peak is bold if it
+//! misses the true need by more than 3% plus 2 MiB.
 
 use std::env;
 

@@ -1,4 +1,5 @@
-//! What each watcher costs: CPU and memory beside an idle task, and time added to `true`.
+//! This part prints what each measuring tool costs: its CPU and memory beside an idle task, and the
+//! time that it adds to `true`.
 
 use std::{
     env,
@@ -16,7 +17,8 @@ use crate::{
 };
 
 const IDLE_TASK: &str = "for i in 1 2 3 4; do sleep 25 & done; wait";
-/// Cache makes the cgroup's counter blind, which calls for the fastest tick.
+/// Page cache hides a task's need from the cgroup's peak counter, so the agent samples at its
+/// fastest rate.
 const FILL_CACHE: &str = "head -c 64M /dev/zero >cached;";
 const SETTLE: Duration = Duration::from_secs(3);
 const WATCH: Duration = Duration::from_secs(20);
@@ -25,7 +27,7 @@ const LAUNCHES: usize = 200;
 pub(crate) fn print() {
     let sandbox = Sandbox::new();
     let collector = sandbox.collector("store");
-    let own_path = env::current_exe().unwrap();
+    let benchmark_path = env::current_exe().unwrap();
     let agent = |method| vec![AGENT, "run", "--method", method, "--"];
     let reporting = vec![
         AGENT,
@@ -41,7 +43,10 @@ pub(crate) fn print() {
         ("agent, cgroup, with a collector", reporting),
         ("agent, process tree", agent("proc")),
         ("GNU time", vec!["/usr/bin/time"]),
-        ("1 s poller", vec![own_path.to_str().unwrap(), poller::MODE]),
+        (
+            "1 s poller",
+            vec![benchmark_path.to_str().unwrap(), poller::MODE],
+        ),
     ];
 
     print_header(&[
@@ -89,7 +94,8 @@ fn command(sandbox: &Sandbox, words: &[&str]) -> Command {
     command
 }
 
-/// In milliseconds. The pause keeps one launch from warming the kernel's locks for the next.
+/// Runs a command, and returns its time in milliseconds. The pause keeps one launch from warming
+/// the kernel's locks for the next.
 fn launch(sandbox: &Sandbox, words: &[&str]) -> f64 {
     let mut command = command(sandbox, words);
     thread::sleep(Duration::from_millis(30));
@@ -107,7 +113,8 @@ fn added_to_true(sandbox: &Sandbox, watcher: &[&str]) -> [f64; 2] {
     [added[LAUNCHES / 2], added[LAUNCHES * 95 / 100]]
 }
 
-/// The percentage of a core, and the resident MiB of the watcher with any helper of its own.
+/// Returns the percentage of a core that the watcher uses beside an idle task, and the resident MiB
+/// of the watcher and its helper processes.
 fn beside_idle_task(sandbox: &Sandbox, watcher: &[&str], task: &str) -> (f64, f64) {
     let mut running = Running::start(command(sandbox, watcher).args(["sh", "-c", task]));
     let clock = clock_getcpuclockid(running.pid()).unwrap();
@@ -118,15 +125,15 @@ fn beside_idle_task(sandbox: &Sandbox, watcher: &[&str], task: &str) -> (f64, f6
     let share = (cpu_time() - before).div_duration_f64(WATCH);
 
     let pid = running.0.id();
-    let own_processes = poller::children(pid).into_iter().skip(1).chain([pid]);
-    let resident_kib: u64 = own_processes
+    let watcher_processes = poller::children(pid).into_iter().skip(1).chain([pid]);
+    let resident_kib: u64 = watcher_processes
         .filter_map(|pid| poller::status_kib(pid, "VmHWM:"))
         .sum();
     assert!(running.wait().success());
     (share * 100.0, resident_kib as f64 / 1024.0)
 }
 
-/// Over a whole life, which includes reporting.
+/// Returns the watcher's peak resident MiB over its whole life, which includes reporting.
 fn peak_resident(sandbox: &Sandbox, watcher: &[&str]) -> f64 {
     let ran = sandbox
         .command("/usr/bin/time")

@@ -1,5 +1,6 @@
-//! The agent's accuracy and cost beside GNU time and a plain poller. Prints the tables of
-//! `docs/figures.md`. Run `cargo bench --bench agent`, or add `-- accuracy` or `-- cost` for one.
+//! This benchmark compares the agent's accuracy and cost with GNU time and a plain poller. It
+//! prints the tables of `docs/figures.md`. Run `cargo bench --bench agent`, and add `-- accuracy`
+//! or `-- cost` for one part.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 mod accuracy;

@@ -1,4 +1,5 @@
-//! What most monitoring scripts do: add up the resident memory of a process tree once a second.
+//! This poller does what most monitoring scripts do: it adds up the resident memory of a process
+//! tree once a second.
 
 use std::{
     fs,
@@ -13,13 +14,14 @@ use std::{
 
 pub(crate) const MODE: &str = "poll";
 
-/// Prints the peak in KiB as its last line.
+/// Runs the command, and prints its peak in KiB as the last line.
 pub(crate) fn watch(command: &[String]) {
     let mut child = Command::new(&command[0])
         .args(&command[1..])
         .spawn()
         .unwrap();
-    let (pid, peak) = (child.id(), Arc::new(AtomicU64::new(0)));
+    let pid = child.id();
+    let peak = Arc::new(AtomicU64::new(0));
     let seen = peak.clone();
     thread::spawn(move || {
         loop {

@@ -1,4 +1,5 @@
-//! Who gets into a collector, how much they may send, and what it tells its operator.
+//! These tests cover the collector's authentication and limits, and what it reports to its
+//! operator.
 
 use std::{net::TcpStream, os::unix::net::UnixDatagram};
 
@@ -11,7 +12,8 @@ use tonic::Code;
 
 use crate::support::{CommandExt, Sandbox, eventually, json_lines, run_of};
 
-const TOKENS: &str = "\u{feff}# the fleet\r\nwrite w-secret\r\n\r\nWRITE\tw2-secret # next\r\nread r-secret\r\nadmin a-secret\r\n";
+const TOKENS: &str = "\u{feff}# the fleet\r\nwrite w-secret\r\n\r\nWRITE\tw2-secret # next\r\n\
+    read r-secret\r\nadmin a-secret\r\n";
 const TLS: &str = "--tls-cert server.pem --tls-key server.key";
 
 #[test]
@@ -38,7 +40,7 @@ fn each_role_may_do_only_its_part() {
                 .ran(),
             sandbox.recommend(&format!("list {flags}")),
             sandbox.recommend(&format!("import run.jsonl {flags}")),
-            sandbox.upkeep(&format!("backup copy {flags}")),
+            sandbox.run_collector(&format!("backup copy {flags}")),
             sandbox.recommend(&format!("forget w {flags}")),
         ];
         let allowed: String = calls
@@ -92,7 +94,7 @@ fn tokens_are_read_again_on_sighup_unless_the_file_is_broken() {
     }
     assert!(!collector.log().contains("secret"));
     sandbox
-        .upkeep("serve --listen 127.0.0.1:0 --tokens tokens")
+        .run_collector("serve --listen 127.0.0.1:0 --tokens tokens")
         .exits(2)
         .says("line 1");
 }
@@ -102,11 +104,11 @@ fn tls_takes_a_private_ca_or_the_systems_and_can_ask_for_a_certificate() {
     let sandbox = Sandbox::new().with_certificates().with("tokens", TOKENS);
     for half in ["--tokens tokens", TLS] {
         sandbox
-            .upkeep(&format!("serve --listen 0.0.0.0:0 {half}"))
+            .run_collector(&format!("serve --listen 0.0.0.0:0 {half}"))
             .exits(2)
             .says("--insecure");
     }
-    let stranger = Sandbox::new().with_certificates();
+    let other_ca = Sandbox::new().with_certificates();
     let collector = sandbox.collector_with("store", TLS);
     let list = |flags: &str| sandbox.recommend_command(&format!("list {flags}"));
     list(&format!("{} --tls-ca ca.pem", collector.flag()))
@@ -117,7 +119,7 @@ fn tls_takes_a_private_ca_or_the_systems_and_can_ask_for_a_certificate() {
         .ran()
         .exits(0);
     list(&collector.flag())
-        .env("SSL_CERT_FILE", stranger.path("ca.pem"))
+        .env("SSL_CERT_FILE", other_ca.path("ca.pem"))
         .ran()
         .exits(3)
         .says("--tls-ca");
@@ -174,17 +176,16 @@ fn an_agent_fails_over_and_huge_profiles_do_not_wedge_its_spool() {
 
 #[test]
 fn a_short_run_gets_past_a_collector_that_hangs() {
-    let (sandbox, silent) = (
-        Sandbox::new(),
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let sandbox = Sandbox::new();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let collector = sandbox.collector("store");
     let words = format!(
         "run --collector {},{} -- true",
         silent.local_addr().unwrap(),
         collector.url
     );
-    // Each run starts at a random one, and so many in a row get through only by failing over.
+    // Each run tries a random collector first, so twelve in a row succeed only if the agent fails
+    // over.
     eventually("twelve runs in a row deliver", || {
         (0..12).all(|_| sandbox.agent(&words).ran().stderr.is_empty())
     });
@@ -236,23 +237,27 @@ async fn a_message_past_the_limit_and_more_than_there_is_room_for_are_refused() 
         .await
         .unwrap();
     let mut client = CollectorClient::new(channel.clone());
-    let of_size = |bytes| v1::ReportRequest {
+    let request_with_size = |bytes| v1::ReportRequest {
         profiles: vec![v1::Profile {
             workload: "x".repeat(bytes),
             ..run_of("w", 1, 1).into()
         }],
     };
     assert_eq!(
-        client.report(of_size(5 << 20)).await.unwrap_err().code(),
+        client
+            .report(request_with_size(5 << 20))
+            .await
+            .unwrap_err()
+            .code(),
         Code::OutOfRange
     );
 
-    // Each sends a whole message, and never ends its call.
+    // Each call sends a whole message and never ends, so the collector has to keep its memory.
     let mut held = tokio::task::JoinSet::new();
     for _ in 0..12 {
         let mut grpc = tonic::client::Grpc::new(channel.clone());
         let endless = tokio_stream::StreamExt::chain(
-            tokio_stream::once(of_size(3 << 20)),
+            tokio_stream::once(request_with_size(3 << 20)),
             tokio_stream::pending(),
         );
         held.spawn(async move {
@@ -283,16 +288,16 @@ fn it_tells_systemd_and_logs_json() {
     systemd
         .set_read_timeout(Some(std::time::Duration::from_secs(60)))
         .unwrap();
-    let heard = || {
+    let next_notification = || {
         let mut buffer = [0; 64];
         let length = systemd.recv(&mut buffer).unwrap();
         String::from_utf8_lossy(&buffer[..length]).trim().to_owned()
     };
     let mut collector = sandbox.collector_with("store", "--log-format json --metrics 127.0.0.1:0");
-    assert_eq!(heard(), "READY=1");
+    assert_eq!(next_notification(), "READY=1");
     assert!(collector.get("healthz").contains("200 OK"));
     collector.process.signal(Signal::SIGTERM);
-    assert_eq!(heard(), "STOPPING=1");
+    assert_eq!(next_notification(), "STOPPING=1");
     assert!(collector.process.wait().success());
     assert_eq!(
         json_lines(&collector.log()).pop().unwrap()["reason"],

@@ -1,4 +1,4 @@
-//! Importing what the schedulers themselves recorded.
+//! These tests cover the import of the schedulers' own accounting records.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,8 @@ fn imported(contents: impl AsRef<[u8]>) -> Sandbox {
     sandbox
 }
 
-/// Outcome, peak MiB, its basis and the MiB requested.
+/// Returns the outcome, the peak in MiB, the peak's basis and the requested MiB of the workload's
+/// newest run.
 fn summary(sandbox: &Sandbox, workload: &str) -> Value {
     let run = &sandbox.export(&format!("--workload {workload}"))[0];
     let size = |key: &str| run[key].is_u64().then(|| mib(&run[key]) as u64);
@@ -24,8 +25,9 @@ fn summary(sandbox: &Sandbox, workload: &str) -> Value {
 }
 
 #[test]
-fn the_accounting_file_and_qacct_tell_one_story() {
-    let (file, qacct) = ("ge-accounting-seed-YES.txt", "ge-qacct-j-seed-YES.txt");
+fn the_accounting_file_and_qacct_agree() {
+    let file = "ge-accounting-seed-YES.txt";
+    let qacct = "ge-qacct-j-seed-YES.txt";
     for (first, second) in [(file, qacct), (qacct, file)] {
         let sandbox = imported(cluster_sample(first)).with("again", cluster_sample(second));
         assert_eq!(
@@ -40,9 +42,9 @@ fn the_accounting_file_and_qacct_tell_one_story() {
             summary(&sandbox, "sum_touched"),
             json!(["out_of_memory", 399, "summed_rss", 300])
         );
-        let said = sandbox.recommend("import history again").exits(0).stdout;
+        let output = sandbox.recommend("import history again").exits(0).stdout;
         assert_eq!(
-            said,
+            output,
             "Profiles imported: 0. Known already: 24. Problems: 0.\n"
         );
     }
@@ -80,7 +82,8 @@ fn sacct_is_read_with_its_steps_and_units() {
     assert_eq!(summary(&bare_bytes, "percpu142")[1], 807);
     let unsampled = imported(cluster_sample("slurm-sacct-poll30-nokill.txt"));
     assert_eq!(summary(&unsampled, "sum_touched")[1], Value::Null);
-    let old = "JobID|State|AllocCPUS|ReqMem|MaxRSS|JobName\n1|COMPLETED|6|142Mc||w\n1.batch|COMPLETED|6|142Mc|1G|batch\n";
+    let old = "JobID|State|AllocCPUS|ReqMem|MaxRSS|JobName\n1|COMPLETED|6|142Mc||w\n\
+        1.batch|COMPLETED|6|142Mc|1G|batch\n";
     assert_eq!(
         summary(&imported(old), "w"),
         json!(["succeeded", 1024, "summed_rss", 852])

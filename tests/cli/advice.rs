@@ -1,4 +1,4 @@
-//! What `recommend` decides for a GCP Batch job.
+//! These tests cover what `recommend` decides for a GCP Batch job.
 
 use serde_json::{Value, json};
 use snugfit_proto::{Bytes, MilliCpu, Outcome, Profile};
@@ -119,9 +119,9 @@ fn a_kill_raises_a_request_and_never_lowers_one() {
 #[test]
 fn a_task_that_sat_at_its_limit_keeps_its_cpus() {
     let mut capped = runs(1000, 2);
-    capped
-        .iter_mut()
-        .for_each(|run| run.allowance.limit_cpus = Some(MilliCpu::cpus(2)));
+    for run in &mut capped {
+        run.allowance.limit_cpus = Some(MilliCpu::cpus(2));
+    }
     let result = advise(&job(LARGE, "", ""), capped, "");
     assert_eq!(plan(&result), json!([7276, 16000, "e2-custom-16-8192", 1]));
     finding(&result, "cpu-at-limit");
@@ -210,7 +210,8 @@ fn gpus_and_mpi_ranks_are_not_shared_out_further() {
 #[test]
 fn tasks_at_once_follow_every_setting_that_limits_them() {
     let per_machine = |group| {
-        advise(&job("", group, ""), vec![], "--memory 100M --cpus 0.05")["recommended"]["tasks_per_machine"].clone()
+        let result = advise(&job("", group, ""), vec![], "--memory 100M --cpus 0.05");
+        result["recommended"]["tasks_per_machine"].clone()
     };
     assert_eq!(per_machine(""), 1);
     assert_eq!(per_machine("taskCount: 9, parallelism: 3"), 3);
@@ -232,7 +233,8 @@ fn prices_follow_the_region_and_spot() {
         cost(&job("", "", "provisioningModel: SPOT"), "").0,
         0.216_976
     );
-    let dutch = "taskGroups: {taskSpec: {}}\nallocationPolicy: {location: {allowedLocations: zones/europe-west4-a}}";
+    let dutch = "taskGroups: {taskSpec: {}}\n\
+        allocationPolicy: {location: {allowedLocations: zones/europe-west4-a}}";
     assert_eq!(
         cost(dutch, "").0,
         cost(&job("", "", ""), "--region europe-west4").0
@@ -274,7 +276,8 @@ fn what_cannot_be_advised_says_what_to_do() {
 fn a_container_limit_follows_the_request_but_comes_down_only_on_evidence() {
     let options = |limit: &str, runs, flags: &str| {
         let job = format!(
-            "taskGroups: {{taskSpec: {{computeResource: {{memoryMib: 7000}}, runnables: [{{container: {{options: --rm {limit}}}}}]}}}}"
+            "taskGroups: {{taskSpec: {{computeResource: {{memoryMib: 7000}}, runnables: \
+             [{{container: {{options: --rm {limit}}}}}]}}}}"
         );
         let sandbox = Sandbox::new().with("job.yaml", job).with_runs(runs);
         let result = sandbox.advise(&format!("job.yaml --workload w {flags}"));

@@ -1,4 +1,5 @@
-//! AWS Batch job definitions and submissions, wherever they are written.
+//! These tests cover AWS Batch job definitions and submissions, in every kind of file that holds
+//! them.
 
 use std::fs;
 
@@ -63,7 +64,10 @@ fn fargate_takes_only_its_own_pairs() {
         "EC2",
     );
 
-    let serverless = json!({"computeEnvironmentName": "f", "computeResources": {"type": "FARGATE", "maxvCpus": 4}});
+    let serverless = json!({
+        "computeEnvironmentName": "f",
+        "computeResources": {"type": "FARGATE", "maxvCpus": 4},
+    });
     let bare = job(&definition(1.0, 1024)["containerProperties"]).with("env.json", serverless);
     assert_eq!(
         faults(&bare.check("job.json env.json")),
@@ -124,8 +128,8 @@ fn a_definition_whose_runs_overrode_it_is_not_resized() {
     let granted = |sizes: [u64; 4]| {
         let mut runs = runs(6000, 2);
         for (age, (run, mib)) in runs.iter_mut().zip(sizes).enumerate() {
-            (run.platform, run.allowance.limit_memory) =
-                (Name::fit("aws-batch"), Some(Bytes::mib(mib)));
+            run.platform = Name::fit("aws-batch");
+            run.allowance.limit_memory = Some(Bytes::mib(mib));
             run.started_at = format!("2026-01-0{}T00:00:00Z", 9 - age).parse().unwrap();
         }
         runs
@@ -190,7 +194,10 @@ fn runs_do_not_lower_memory_below_what_the_containers_settings_count_on() {
         ("linuxParameters", json!({"sharedMemorySize": 8192})),
         (
             "environment",
-            json!([{"name": "PG_SHARED_BUFFERS", "value": "6GB"}, {"name": "WORK_MEM_MB", "value": "2048"}]),
+            json!([
+                {"name": "PG_SHARED_BUFFERS", "value": "6GB"},
+                {"name": "WORK_MEM_MB", "value": "2048"},
+            ]),
         ),
         ("command", json!(["java", "-Xmx8g", "-jar", "a.jar"])),
     ] {
@@ -276,11 +283,30 @@ fn a_parameter_that_is_shared_or_limited_is_left_alone() {
 
 #[test]
 fn terraform_users_get_each_address_with_its_values() {
-    let values = json!({"name": "w", "container_properties": definition(32.0, 131_072)["containerProperties"].to_string(), "eks_properties": []});
-    let resources = json!([{"type": "EC2", "allocation_strategy": "", "instance_type": ["m6a"], "max_vcpus": 256}]);
+    let values = json!({
+        "name": "w",
+        "container_properties": definition(32.0, 131_072)["containerProperties"].to_string(),
+        "eks_properties": [],
+    });
+    let resources = json!([{
+        "type": "EC2",
+        "allocation_strategy": "",
+        "instance_type": ["m6a"],
+        "max_vcpus": 256,
+    }]);
     let module = json!({
-        "resources": [{"address": "aws_batch_compute_environment.e", "type": "aws_batch_compute_environment", "values": {"compute_resources": resources}}],
-        "child_modules": [{"resources": [{"address": "module.m.aws_batch_job_definition.w", "type": "aws_batch_job_definition", "values": values}]}],
+        "resources": [{
+            "address": "aws_batch_compute_environment.e",
+            "type": "aws_batch_compute_environment",
+            "values": {"compute_resources": resources},
+        }],
+        "child_modules": [{
+            "resources": [{
+                "address": "module.m.aws_batch_job_definition.w",
+                "type": "aws_batch_job_definition",
+                "values": values,
+            }],
+        }],
     });
     for key in ["values", "planned_values"] {
         let sandbox = job(json!({"terraform_version": "1.9.0", key: {"root_module": module}}));
@@ -337,7 +363,7 @@ fn cloudformations_functions_hide_values_without_making_advice_unsafe() {
             .with_runs(runs(1000, 4))
             .advise("stack.yaml --unit count --workload w");
         assert!(
-            result["recommended"]["memory_mib"].as_u64() >= Some(14000),
+            result["recommended"]["memory_mib"].as_u64().unwrap() >= 14000,
             "{setting}: {result}"
         );
     }

@@ -1,4 +1,5 @@
-//! Where an AWS Batch job lands, and what may be done to its compute environment.
+//! These tests cover which instance an AWS Batch job lands on, and the edits to its compute
+//! environment.
 
 use serde_json::{Value, json};
 use snugfit_proto::{Bytes, Name};
@@ -72,7 +73,9 @@ fn a_type_is_added_only_if_the_job_would_land_on_it() {
 #[test]
 fn an_added_type_keeps_the_architecture_the_speed_and_the_gpus() {
     let added = |types, flags: &str| {
-        setup(32, 8000, "BEST_FIT", types).advise(&format!("{FILES} --memory 128G {flags}"))["recommended"]["machine"].clone()
+        let result =
+            setup(32, 8000, "BEST_FIT", types).advise(&format!("{FILES} --memory 128G {flags}"));
+        result["recommended"]["machine"].clone()
     };
     assert_eq!(added("m6g.large", ""), "r6g.8xlarge");
     assert_eq!(added("m7a.large", ""), "r7a.8xlarge");
@@ -195,7 +198,12 @@ fn an_environment_that_cannot_run_the_job_is_an_error_only_if_that_is_certain() 
         "error:illegal-shape"
     );
 
-    let both = json!({"computeEnvironments": [environment("BEST_FIT", "c6a.large"), environment("BEST_FIT", "c6i")]});
+    let both = json!({
+        "computeEnvironments": [
+            environment("BEST_FIT", "c6a.large"),
+            environment("BEST_FIT", "c6i"),
+        ],
+    });
     assert_eq!(
         setup(8, 15000, "", "").with("env.json", both).check(FILES)["current"]["machine"],
         "c6i.2xlarge"
@@ -206,11 +214,18 @@ fn an_environment_that_cannot_run_the_job_is_an_error_only_if_that_is_certain() 
 fn a_free_capacity_reservation_counts_only_where_the_job_lands() {
     let reservation = |id, criteria| {
         json!({
-            "CapacityReservationId": id, "InstanceType": "m6i.4xlarge", "InstancePlatform": "Linux/UNIX", "State": "active",
-            "AvailabilityZone": "us-east-1b", "AvailableInstanceCount": 2, "InstanceMatchCriteria": criteria,
+            "CapacityReservationId": id,
+            "InstanceType": "m6i.4xlarge",
+            "InstancePlatform": "Linux/UNIX",
+            "State": "active",
+            "AvailabilityZone": "us-east-1b",
+            "AvailableInstanceCount": 2,
+            "InstanceMatchCriteria": criteria,
         })
     };
-    let list = json!({"CapacityReservations": [reservation("cr-1", "open"), reservation("cr-2", "targeted")]});
+    let list = json!({
+        "CapacityReservations": [reservation("cr-1", "open"), reservation("cr-2", "targeted")],
+    });
     let sandbox = setup(8, 30000, "BEST_FIT", "m6i").with("reserved.json", list);
     let words = format!("{FILES} --context reserved.json");
     let result = sandbox.check(&words);
@@ -231,8 +246,8 @@ fn a_free_capacity_reservation_counts_only_where_the_job_lands() {
 fn what_agents_saw_lowers_usable_memory_and_never_raises_it() {
     for (mem_total, usable) in [(125_000, 124_968), (131_000, 125_978)] {
         let mut seen = runs(100, 1);
-        (seen[0].machine.machine_type, seen[0].machine.memory_total) =
-            (Some(Name::fit("m6a.8xlarge")), Some(Bytes::mib(mem_total)));
+        seen[0].machine.machine_type = Some(Name::fit("m6a.8xlarge"));
+        seen[0].machine.memory_total = Some(Bytes::mib(mem_total));
         let sandbox = setup(32, 1000, "BEST_FIT", "m6a").with_runs(seen);
         let result = sandbox.advise(&format!(
             "{FILES} --memory 1G --cpus 32 --machine m6a.8xlarge --fill"
@@ -267,7 +282,10 @@ fn history_does_not_shrink_a_job_onto_a_weaker_machine() {
 
 #[test]
 fn pin_refuses_when_another_jobs_needs_are_hidden_or_only_gpus() {
-    let gpus = json!({"jobDefinition": "w", "containerOverrides": {"resourceRequirements": [{"type": "GPU", "value": "4"}]}});
+    let gpus = json!({
+        "jobDefinition": "w",
+        "containerOverrides": {"resourceRequirements": [{"type": "GPU", "value": "4"}]},
+    });
     for other in [
         definition(1.0, 777).to_string().replace("777", "${MEM}"),
         gpus.to_string(),

@@ -1,4 +1,4 @@
-//! Replaying a history.
+//! These tests cover `recommend backtest`, which replays a history.
 
 use serde_json::json;
 
@@ -31,13 +31,16 @@ fn no_decision_depends_on_a_task_that_had_not_ended() {
     for (policy, last) in [("safe", 30), ("safe", 90), ("thrifty", 30), ("thrifty", 90)] {
         let altered = rows.iter().cloned().map(|mut row| {
             if number(row[2]) + number(row[3]) > number(rows[last][2]) {
-                (row[3], row[5]) = ("99999", "99999999999");
+                row[3] = "99999";
+                row[5] = "99999999999";
             }
             row.join(",") + "\n"
         });
         let altered = format!("{header}\n{}", altered.collect::<String>());
-        // Those that end later than the cut would, if they were seen, change what comes after it.
-        let (before, after) = (decisions(&original, policy), decisions(&altered, policy));
+        // The altered tasks end after the cut, so they may change only the decisions that follow
+        // it.
+        let before = decisions(&original, policy);
+        let after = decisions(&altered, policy);
         assert_eq!(before[..=last], after[..=last]);
         assert_ne!(before, after);
     }
@@ -98,13 +101,14 @@ fn waste_is_unused_memory_and_failed_attempts_from_a_file_or_the_store() {
             .recommend(&format!("backtest {source} --format json"))
             .exits(0)
             .json();
-        let of = |index: usize| {
+        let score = |index: usize| {
             ["rule", "waste_gib_hours", "failed_first_attempts"]
                 .map(|key| &scores["rules"][index][key])
         };
-        // 4 GiB and 2 CPUs are lost, and then 3 of 8 GiB are unused, for two hours each.
+        // The failed attempt loses 4 GiB and 2 CPUs, and the retry leaves 3 of 8 GiB unused. Each
+        // lasts two hours.
         assert_eq!(
-            json!([of(1), of(2)]),
+            json!([score(1), score(2)]),
             json!([["request", 22.0, 0], ["max", 44.0, 1]])
         );
     }

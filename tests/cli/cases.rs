@@ -1,4 +1,4 @@
-//! The problems in `examples/`, and files of every shape.
+//! These tests cover the problems in `examples/`, and job files of every shape.
 
 use serde_json::json;
 
@@ -98,7 +98,12 @@ fn it_can_fill_the_instance_or_have_a_cheaper_type_added() {
         sandbox.read("compute-environment.json"),
         before.replace(r#"["m6a"]"#, r#"["m6a", "r6a.8xlarge"]"#)
     );
-    let added = json!({"file": "compute-environment.json", "path": "computeResources.instanceTypes[1]", "from": null, "to": "r6a.8xlarge"});
+    let added = json!({
+        "file": "compute-environment.json",
+        "path": "computeResources.instanceTypes[1]",
+        "from": null,
+        "to": "r6a.8xlarge",
+    });
     assert_eq!(whole["edits"][1], added);
     assert_finding(&whole, "environment-replaced", "has to be replaced");
 }

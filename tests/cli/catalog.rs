@@ -1,4 +1,4 @@
-//! `recommend machines` and `recommend catalog`.
+//! These tests cover `recommend machines` and `recommend catalog`.
 
 use std::fs;
 
@@ -67,7 +67,8 @@ fn machines_fit_and_come_cheapest_first() {
 fn a_price_sheet_reads_the_same_however_it_was_saved() {
     for sheet in [
         "name,region,on_demand_usd_hour\nm6a.large,us-east-1,0.05\n",
-        "\u{feff}Our prices, 2026\r\n\r\nInstance Type;Region;On-Demand USD/hour\r\n;;\r\nM6A.large ; US-EAST-1;0,05\r\n",
+        "\u{feff}Our prices, 2026\r\n\r\nInstance Type;Region;On-Demand USD/hour\r\n;;\r\n\
+         M6A.large ; US-EAST-1;0,05\r\n",
         "sep=\t\nusd_per_hour\tnote\tname\tregion\n$0.05\t\"a, b\"\tm6a.large\tus-east-1",
         "name,usd_per_hour\rm6a.large,\"0,050\"\r",
     ] {
@@ -126,9 +127,9 @@ fn imported_prices_steer_advice_and_warn_when_old_until_reset() {
         "n2-standard-2"
     );
     let listed = sandbox.recommend("catalog --format json").exits(0).json();
-    let own = listed["prices"].as_array().unwrap().last().unwrap();
+    let imported = listed["prices"].as_array().unwrap().last().unwrap();
     assert_eq!(
-        json!([own["source"], own["date"], own["old"]]),
+        json!([imported["source"], imported["date"], imported["old"]]),
         json!(["p.csv", "2020-01-31", true])
     );
     sandbox.recommend("catalog import p.csv").exits(0);
@@ -139,23 +140,54 @@ fn imported_prices_steer_advice_and_warn_when_old_until_reset() {
 
 #[test]
 fn the_aws_command_lines_give_shapes_and_prices() {
-    let types = json!({"InstanceTypes": [{
-        "InstanceType": "m10a.large", "VCpuInfo": {"DefaultVCpus": 2}, "MemoryInfo": {"SizeInMiB": 8192},
-        "ProcessorInfo": {"SupportedArchitectures": ["i386", "x86_64"]},
-    }]});
+    let types = json!({
+        "InstanceTypes": [{
+            "InstanceType": "m10a.large",
+            "VCpuInfo": {"DefaultVCpus": 2},
+            "MemoryInfo": {"SizeInMiB": 8192},
+            "ProcessorInfo": {"SupportedArchitectures": ["i386", "x86_64"]},
+        }],
+    });
     let product = |system, usd| {
-        let attributes = json!({"instanceType": "m10a.large", "regionCode": "sa-east-1", "operatingSystem": system});
-        let terms = json!({"OnDemand": {"a": {"priceDimensions": {"b": {"unit": "Hrs", "pricePerUnit": {"USD": usd}}}}}});
+        let attributes = json!({
+            "instanceType": "m10a.large",
+            "regionCode": "sa-east-1",
+            "operatingSystem": system,
+        });
+        let terms = json!({
+            "OnDemand": {
+                "a": {"priceDimensions": {"b": {"unit": "Hrs", "pricePerUnit": {"USD": usd}}}},
+            },
+        });
         json!({"product": {"attributes": attributes}, "terms": terms}).to_string()
     };
     let spot = |zone, day, usd| {
-        json!({"InstanceType": "m10a.large", "AvailabilityZone": zone, "ProductDescription": "Linux/UNIX",
-               "SpotPrice": usd, "Timestamp": format!("2026-01-0{day}T10:00:00+00:00")})
+        json!({
+            "InstanceType": "m10a.large",
+            "AvailabilityZone": zone,
+            "ProductDescription": "Linux/UNIX",
+            "SpotPrice": usd,
+            "Timestamp": format!("2026-01-0{day}T10:00:00+00:00"),
+        })
     };
     let sandbox = Sandbox::new()
         .with("types.json", types)
-        .with("prices.json", json!({"PriceList": [product("Linux", "0.2"), product("Windows", "0.9")]}))
-        .with("spot.json", json!({"SpotPriceHistory": [spot("sa-east-1a", 2, "0.06"), spot("sa-east-1a", 1, "0.9"), spot("sa-east-1b", 1, "0.08")]}));
+        .with(
+            "prices.json",
+            json!({
+                "PriceList": [product("Linux", "0.2"), product("Windows", "0.9")],
+            }),
+        )
+        .with(
+            "spot.json",
+            json!({
+                "SpotPriceHistory": [
+                    spot("sa-east-1a", 2, "0.06"),
+                    spot("sa-east-1a", 1, "0.9"),
+                    spot("sa-east-1b", 1, "0.08"),
+                ],
+            }),
+        );
     sandbox
         .recommend("catalog import prices.json spot.json")
         .exits(0)
@@ -182,7 +214,8 @@ fn the_aws_command_lines_give_shapes_and_prices() {
 fn gcloud_tells_which_zone_offers_what() {
     let offered =
         |name| json!({"name": name, "zone": "us-central1-f", "guestCpus": 2, "memoryMb": 8192});
-    let job = "taskGroups: {taskSpec: {}}\nallocationPolicy: {location: {allowedLocations: [zones/us-central1-f]}}";
+    let job = "taskGroups: {taskSpec: {}}\n\
+        allocationPolicy: {location: {allowedLocations: [zones/us-central1-f]}}";
     let sandbox = Sandbox::new()
         .with("types.json", json!([offered("t2d-standard-2")]))
         .with("job.yaml", job);

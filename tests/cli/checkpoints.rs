@@ -1,4 +1,4 @@
-//! What is left of a task whose agent dies.
+//! These tests cover checkpoints, the profiles that remain when a task's agent dies.
 
 use std::{fs, net::TcpListener, process::Stdio};
 
@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{Running, Sandbox, eventually, jobs::gcp_job, mib, run_of};
 
-/// Holds 100 MiB until the fifo `gate` is written to.
+/// Starts a task under the agent that holds 100 MiB until the FIFO `gate` is written to.
 fn start(sandbox: &Sandbox, flags: &str) -> Running {
     sandbox.shell("mkfifo gate").exits(0);
     let script = "dd if=/dev/zero bs=100M count=1 | (read -r _ <gate; cat >/dev/null)";
@@ -36,7 +36,7 @@ fn the_final_profile_replaces_the_checkpoints() {
     let collector = sandbox.collector("store");
     let mut agent = start(&sandbox, &collector.flag());
     wait_for_the_peak(&sandbox, &collector.flag());
-    let story = || {
+    let outcome_summary = || {
         let runs = sandbox.export(&collector.flag());
         json!([
             runs.len(),
@@ -44,11 +44,11 @@ fn the_final_profile_replaces_the_checkpoints() {
             runs[0]["peak_is_lower_bound"]
         ])
     };
-    assert_eq!(story(), json!([1, "running", true]));
+    assert_eq!(outcome_summary(), json!([1, "running", true]));
     sandbox.write("gate", "\n");
     assert!(agent.wait().success());
     assert_eq!(
-        (story(), sandbox.spooled()),
+        (outcome_summary(), sandbox.spooled()),
         (json!([1, "succeeded", false]), 0)
     );
 }
@@ -89,8 +89,10 @@ fn a_killed_agent_leaves_a_lost_task_that_raises_a_request_and_never_lowers_one(
     for (before, least) in [(9000, 9000), (50, 100)] {
         later.write("job.yaml", gcp_job(&format!("memoryMib: {before}"), "", ""));
         assert!(
-            later.advise("job.yaml --workload w")["recommended"]["memory_mib"].as_u64()
-                >= Some(least)
+            later.advise("job.yaml --workload w")["recommended"]["memory_mib"]
+                .as_u64()
+                .unwrap()
+                >= least
         );
     }
 }
@@ -110,7 +112,9 @@ fn the_spool_drops_only_the_oldest_outbound_profiles_past_its_cap() {
         .map(|entry| entry.unwrap().path());
     let local = files.find(|path| path.is_file()).unwrap();
     let outbound = |age: usize| spool.join(format!("{:09}.outbound.json", 2 * CAP - age));
-    (0..CAP + 2).for_each(|age| fs::hard_link(&local, outbound(age)).unwrap());
+    for age in 0..CAP + 2 {
+        fs::hard_link(&local, outbound(age)).unwrap();
+    }
     assert!(
         !sandbox
             .agent(&format!("flush --collector {absent}"))

@@ -1,4 +1,4 @@
-//! `snugfit-collector serve`, through gRPC.
+//! These tests cover `snugfit-collector` and its gRPC API.
 
 use nix::sys::signal::Signal;
 use snugfit_proto::{
@@ -39,18 +39,20 @@ fn a_store_that_has_lost_part_of_its_log_is_refused() {
     for damage in ["truncate -s 0", "truncate -s 300", "shred -n 1"] {
         let sandbox = Sandbox::new();
         let collector = sandbox.collector("store");
-        (0..9).for_each(|_| drop(collector.client().report(vec![run_of("w", 1, 1)]).unwrap()));
+        for _ in 0..9 {
+            collector.client().report(vec![run_of("w", 1, 1)]).unwrap();
+        }
         drop(collector);
         sandbox.shell(&format!("{damage} store/db")).exits(0);
         sandbox
-            .upkeep("verify --store store")
+            .run_collector("verify --store store")
             .exits(3)
             .says("snugfit-collector restore");
     }
     Sandbox::new()
-        .upkeep("verify --store slip")
+        .run_collector("verify --store typo")
         .exits(3)
-        .says("no store in slip");
+        .says("no store in typo");
 }
 
 #[test]
@@ -63,15 +65,13 @@ fn a_backup_that_is_not_whole_is_refused_before_anything_is_restored() {
         ("1d", "no backup"),
     ];
     for (edit, why) in faults {
-        let (sandbox, sample) = (
-            Sandbox::new(),
-            in_repository("tests/fixtures/format-1/profiles.backup"),
-        );
+        let sandbox = Sandbox::new();
+        let sample = in_repository("tests/fixtures/format-1/profiles.backup");
         sandbox
             .shell(&format!("sed '{edit}' {} >bad", sample.display()))
             .exits(0);
         sandbox
-            .upkeep("restore bad --store store")
+            .run_collector("restore bad --store store")
             .exits(3)
             .says(why);
         assert!(!sandbox.path("store").exists());
@@ -79,11 +79,11 @@ fn a_backup_that_is_not_whole_is_refused_before_anything_is_restored() {
 }
 
 #[test]
-fn an_operators_slips_lose_nothing_in_silence() {
+fn an_operators_mistakes_lose_nothing_in_silence() {
     let sandbox = Sandbox::new().with("notes", "keep");
     let mut collector = sandbox.collector("store");
     sandbox
-        .upkeep(&format!("backup notes {}", collector.flag()))
+        .run_collector(&format!("backup notes {}", collector.flag()))
         .exits(3)
         .says("no backup");
     sandbox.shell("rm -r store").exits(0);
@@ -97,12 +97,13 @@ fn an_operators_slips_lose_nothing_in_silence() {
 
 #[test]
 fn a_store_of_format_2_opens_whole() {
-    let (sandbox, fixtures) = (Sandbox::new(), in_repository("tests/fixtures"));
+    let sandbox = Sandbox::new();
+    let fixtures = in_repository("tests/fixtures");
     sandbox
         .shell(&format!("cp -r {}/format-2/store .", fixtures.display()))
         .exits(0);
-    sandbox.upkeep("verify --store store").exits(0);
-    sandbox.upkeep("backup copy --store store").exits(0);
+    sandbox.run_collector("verify --store store").exits(0);
+    sandbox.run_collector("backup copy --store store").exits(0);
     assert_eq!(
         sandbox.read("copy"),
         std::fs::read_to_string(fixtures.join("format-1/profiles.backup")).unwrap()
@@ -148,7 +149,8 @@ async fn a_bad_profile_is_rejected_alone() {
         .into_inner()
         .receipts;
     let verdicts: Vec<_> = receipts.iter().map(v1::Receipt::verdict).collect();
-    let (no, yes) = (Verdict::Rejected, Verdict::Stored);
+    let no = Verdict::Rejected;
+    let yes = Verdict::Stored;
     assert_eq!(verdicts, [no, yes, no, no, no, yes]);
     assert_eq!(receipts[0].reason, "workload holds a control character");
 

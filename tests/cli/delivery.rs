@@ -1,4 +1,5 @@
-//! A profile leaves the spool only for a store that has acknowledged it, and never costs the task.
+//! These tests check that a profile leaves the spool only when a store has acknowledged it, and
+//! that a failed delivery never harms the task.
 
 use std::{fs::File, net::TcpListener, time::SystemTime};
 
@@ -43,7 +44,8 @@ fn what_a_dead_collector_missed_goes_with_the_next_run() {
 
 #[test]
 fn a_collector_that_never_answers_is_given_up_on() {
-    let (sandbox, silent) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let sandbox = Sandbox::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let words = format!("run --collector {} -- true", silent.local_addr().unwrap());
     sandbox.agent(&words).ran().exits(0).says("gave up waiting");
     assert_eq!(sandbox.spooled(), 1);

@@ -1,4 +1,5 @@
-//! Jobs that people have reported in public as wrongly sized, with the project where they did.
+//! These tests cover jobs that people have reported in public as wrongly sized. The name of each
+//! test starts with the project that had the report.
 
 use serde_json::json;
 use snugfit_proto::{Bytes, Outcome, Profile};
@@ -30,7 +31,7 @@ fn dsub_a_request_that_never_arrived_gave_a_2_gib_machine() {
     );
     let result = sandbox.advise("job.yaml --memory 80GiB --cpus 8");
     assert_eq!(plan(&result), json!([81920, 8000, "e2-custom-12-84224", 1]));
-    assert!(result["recommended"]["usd_per_task_hour"].as_f64() < Some(0.723));
+    assert!(result["recommended"]["usd_per_task_hour"].as_f64().unwrap() < 0.723);
 }
 
 #[test]
@@ -93,7 +94,8 @@ fn dsub_the_family_changed_and_the_disk_did_not() {
 #[test]
 fn cromwell_memory_dragged_the_cpus_up() {
     let machine = |flags| {
-        gcp("", "").advise(&format!("job.yaml --memory 19342M --cpus 1 {flags}"))["recommended"]["machine"].clone()
+        let result = gcp("", "").advise(&format!("job.yaml --memory 19342M --cpus 1 {flags}"));
+        result["recommended"]["machine"].clone()
     };
     assert_eq!(machine("--families n1"), "custom-1-20480-ext");
     assert_eq!(machine("--families n1,e2"), "e2-custom-4-20480");
@@ -109,9 +111,9 @@ fn theiagen_a_task_asked_for_eight_times_its_need() {
 
 #[test]
 fn ray_a_head_was_too_small_and_a_node_ran_too_many_tasks() {
-    let cluster = "cluster_name: c\nmax_workers: 25\nprovider: {type: aws}\navailable_node_types:\n  \
-        ray.head.default: {resources: {}, node_config: {InstanceType: m5.large}}\n  \
-        worker: {resources: {CPU: 12}, node_config: {InstanceType: c5.4xlarge}}\n";
+    let cluster = "cluster_name: c\nmax_workers: 25\nprovider: {type: aws}\n\
+        available_node_types:\n  ray.head.default: {resources: {}, node_config: {InstanceType: \
+        m5.large}}\n  worker: {resources: {CPU: 12}, node_config: {InstanceType: c5.4xlarge}}\n";
     let result = Sandbox::new().with("c.yaml", cluster).check("c.yaml");
     assert_finding(&result, "head-too-small", "8 CPUs and 32 GiB, with CPU: 0");
     assert_finding(

@@ -1,4 +1,5 @@
-//! What a GCP Batch job's machine has to keep: hardware, templates and reservations.
+//! These tests cover what a GCP Batch job's new machine must keep: hardware, templates and
+//! reservations.
 
 use serde_json::{Value, json};
 use snugfit_proto::Name;
@@ -220,15 +221,24 @@ fn a_template_is_told_what_its_successor_needs() {
 
 fn reservation(must_be_named: bool, free: u32, properties: Value) -> Value {
     json!([{
-        "name": "paid", "zone": "projects/p/zones/us-central1-f", "status": "READY", "specificReservationRequired": must_be_named,
-        "specificReservation": {"count": "9", "inUseCount": (9 - free).to_string(), "instanceProperties": properties},
+        "name": "paid",
+        "zone": "projects/p/zones/us-central1-f",
+        "status": "READY",
+        "specificReservationRequired": must_be_named,
+        "specificReservation": {
+            "count": "9",
+            "inUseCount": (9 - free).to_string(),
+            "instanceProperties": properties,
+        },
     }])
 }
 
 #[test]
 fn check_lists_each_property_in_which_a_job_differs_from_its_reservation() {
     let properties = json!({
-        "machineType": "n1-standard-16", "minCpuPlatform": "Intel Skylake", "localSsds": [{"interface": "NVME"}],
+        "machineType": "n1-standard-16",
+        "minCpuPlatform": "Intel Skylake",
+        "localSsds": [{"interface": "NVME"}],
         "guestAccelerators": [{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": 1}],
     });
     let sandbox =
@@ -292,7 +302,8 @@ fn a_reservation_that_must_be_named_is_used_only_if_it_holds_the_whole_job() {
 fn a_described_job_is_told_why_it_failed() {
     let plain = |code| {
         format!(
-            "Task state is updated from RUNNING to FAILED on zones/z/instances/1 with exit code {code}."
+            "Task state is updated from RUNNING to FAILED on zones/z/instances/1 with exit code \
+             {code}."
         )
     };
     for (event, words) in [
@@ -317,9 +328,17 @@ fn a_described_job_is_told_why_it_failed() {
         ),
     ] {
         let job = json!({
-            "name": "projects/p/locations/europe-west4/jobs/j", "taskGroups": [{"taskCount": "4", "taskSpec": {}}],
-            "status": {"state": "FAILED", "statusEvents": [{"description": event}],
-                       "taskGroups": {"group0": {"instances": [{"machineType": "e2-standard-4", "taskPack": "2"}]}}},
+            "name": "projects/p/locations/europe-west4/jobs/j",
+            "taskGroups": [{"taskCount": "4", "taskSpec": {}}],
+            "status": {
+                "state": "FAILED",
+                "statusEvents": [{"description": event}],
+                "taskGroups": {
+                    "group0": {
+                        "instances": [{"machineType": "e2-standard-4", "taskPack": "2"}],
+                    },
+                },
+            },
         });
         let result = Sandbox::new().with("job.json", job).check("job.json");
         assert_finding(&result, "job-failed", words);
@@ -392,7 +411,8 @@ fn a_new_machine_keeps_what_the_runnables_count_on() {
         )[2],
         "n2-highcpu-8"
     );
-    assert!(advised("script: {text: java -Xmx20g}", runs(500, 1), "")[0].as_u64() > Some(22528));
+    let heap = advised("script: {text: java -Xmx20g}", runs(500, 1), "");
+    assert!(heap[0].as_u64().unwrap() > 22528);
     assert_eq!(
         advised(
             "container: {options: -p 1:1 -e OPTS=-Xmx$HEAP}",
@@ -416,7 +436,8 @@ fn a_new_machine_keeps_what_the_runnables_count_on() {
             "--cpus 0.1"
         )[0]
         .as_u64()
-            < Some(1000)
+        .unwrap()
+            < 1000
     );
     assert!(
         advised(
@@ -425,7 +446,8 @@ fn a_new_machine_keeps_what_the_runnables_count_on() {
             ""
         )[0]
         .as_u64()
-            >= Some(9216)
+        .unwrap()
+            >= 9216
     );
 }
 

@@ -1,4 +1,4 @@
-//! Grid Engine scripts, and the arithmetic of slots.
+//! These tests cover Grid Engine scripts, and how memory is divided among slots.
 
 use serde_json::Value;
 use snugfit_proto::{Booked, Bytes, CpuLevel, MilliCpu, Outcome, Profile};
@@ -90,8 +90,9 @@ fn qconf_or_the_agents_can_tell_the_site() {
     );
 
     let mut runs = cluster_runs("grid-engine", 800, 810);
-    runs.iter_mut()
-        .for_each(|run| run.allowance.booked = Booked::PerJob);
+    for run in &mut runs {
+        run.allowance.booked = Booked::PerJob;
+    }
     let sandbox = job("-pe threaded 6 -l h_vmem=48G", "").with_runs(runs);
     assert_eq!(
         new_values(&sandbox.advise("job.sh --memory 8704M")),

@@ -1,4 +1,4 @@
-//! `list`, `show` and `export`, and the store behind them.
+//! These tests cover `recommend list`, `show` and `export`, and the local store behind them.
 
 use std::{fs, thread};
 
@@ -15,7 +15,8 @@ fn with_history() -> Sandbox {
     };
     let mut oversized = run_of("etl", 900, 1);
     oversized.allowance.requested_memory = Some(snugfit_proto::Bytes::mib(900 + 3072));
-    let (job_id, task_id) = (Some(Name::fit("nightly")), Some(Name::fit("3")));
+    let job_id = Some(Name::fit("nightly"));
+    let task_id = Some(Name::fit("3"));
     sandbox.spool([
         at("01:00", oversized),
         at(
@@ -64,7 +65,7 @@ WASTE is GiB-hours requested and not used. CPUS is the mean use.
             .as_array()
             .unwrap()
             .iter()
-            .map(|own| own["workload"].as_str().unwrap());
+            .map(|entry| entry["workload"].as_str().unwrap());
         assert_eq!(listed.collect::<Vec<_>>().join(" "), names, "{flags}");
     }
     let scoped = sandbox
@@ -138,7 +139,8 @@ fn names_stay_text_in_a_spreadsheet_and_a_terminal() {
         ..run_of("=SUM(1,2)", 1, 1)
     }]);
     let csv = sandbox.recommend("export --format csv").stdout;
-    let row = "\"'=SUM(1,2)\",,1970-01-01T00:00:00Z,3600.0,,1048576,1.0,,,succeeded,,,one,,,need,false,false";
+    let row = "\"'=SUM(1,2)\",,1970-01-01T00:00:00Z,3600.0,,1048576,1.0,,,succeeded,,,one,,,need,\
+        false,false";
     assert_eq!(csv.lines().nth(1), Some(row));
 
     let hostile = "\x1b[2Jwipe\n".repeat(100);
@@ -197,7 +199,8 @@ fn a_collector_that_is_down_is_exit_3() {
 /// The fixture was written by the release that brought format 1. It is never regenerated.
 #[test]
 fn format_1_of_the_store_and_the_spool_opens_whole() {
-    let (sandbox, fixture) = (Sandbox::new(), in_repository("tests/fixtures/format-1"));
+    let sandbox = Sandbox::new();
+    let fixture = in_repository("tests/fixtures/format-1");
     sandbox
         .command("cp")
         .arg("-r")
@@ -209,10 +212,9 @@ fn format_1_of_the_store_and_the_spool_opens_whole() {
     let exported = sandbox.export("");
     assert_eq!((exported.len(), expected.len()), (3, 3));
     for (now, then) in exported.iter().zip(&expected) {
-        then.as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(field, value)| assert_eq!(&now[field], value, "{field}"));
+        for (field, value) in then.as_object().unwrap() {
+            assert_eq!(&now[field], value, "{field}");
+        }
     }
     assert_eq!(
         sandbox.recommend("show etl --format json").json()["runs"],

@@ -1,4 +1,5 @@
-//! From a folder that tasks wrote to, to advice for their job.
+//! These tests cover the import of profiles from a folder that tasks wrote to, and the advice for
+//! their job.
 
 use crate::support::{Sandbox, jobs::gcp_job, run_of};
 

@@ -1,4 +1,4 @@
-//! `recommend instrument`.
+//! These tests cover `recommend instrument`.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{Sandbox, in_repository, jobs::definition, specimens::SPECIMENS};
 
-/// Gives the file, after checking that a second run leaves it alone.
+/// Instruments a file, checks that a second run leaves it alone, and returns its new text.
 #[track_caller]
 fn instrumented(name: &str, text: &str, flags: &str) -> String {
     let sandbox = Sandbox::new().with(name, text);
@@ -59,7 +59,8 @@ fn a_gcp_container_gets_the_agent_for_its_entry_point() {
         "    runnables:",
         "    volumes: [{gcs: {remotePath: b}, mountPath: /mnt/disks/b}]\n    runnables:",
     );
-    let variables = "\n    environment:\n      variables:\n        SNUGFIT_WORKLOAD: etl\n        SNUGFIT_HOME: \"/mnt/disks/b/snugfit\"";
+    let variables = "\n    environment:\n      variables:\n        SNUGFIT_WORKLOAD: etl\n        \
+        SNUGFIT_HOME: \"/mnt/disks/b/snugfit\"";
     let after = before
         .replace("'python3'", "'/usr/local/bin/snugfit-agent'")
         .replace(
@@ -68,7 +69,8 @@ fn a_gcp_container_gets_the_agent_for_its_entry_point() {
         );
     assert_eq!(instrumented("etl.yaml", &before, "--wrap"), after);
 
-    let listed = "taskGroups:\n- taskSpec:\n    runnables:\n    - container:\n        commands:\n        - sort\n        - ${X}\n";
+    let listed = "taskGroups:\n- taskSpec:\n    runnables:\n    - container:\n        \
+        commands:\n        - sort\n        - ${X}\n";
     assert!(
         instrumented("j.yaml", listed, "--wrap --agent agent").contains(
             "        - agent\n        - run\n        - \"--\"\n        - sort\n        - ${X}\n"
@@ -109,7 +111,10 @@ fn an_aws_command_is_wrapped_or_refused_with_the_reason() {
         "align",
         "Ref::x"
     ]);
-    job["containerProperties"]["environment"] = json!([{"name": "SNUGFIT_WORKLOAD", "value": "a\"b"}, {"name": "SNUGFIT_COLLECTOR", "value": "http://c:1"}]);
+    job["containerProperties"]["environment"] = json!([
+        {"name": "SNUGFIT_WORKLOAD", "value": "a\"b"},
+        {"name": "SNUGFIT_COLLECTOR", "value": "http://c:1"},
+    ]);
     assert_eq!(
         serde_json::from_str::<serde_json::Value>(&after).unwrap(),
         job
@@ -141,7 +146,8 @@ fn a_command_that_is_only_arguments_is_not_wrapped_nor_a_read_only_bucket_chosen
     let wrap = |container: &str| {
         let volumes = "[{gcs: {}, mountPath: /b, mountOptions: [-o ro]}]";
         let job = format!(
-            "taskGroups: {{taskSpec: {{volumes: {volumes}, runnables: [{{container: {{{container}}}}}]}}}}"
+            "taskGroups: {{taskSpec: {{volumes: {volumes}, runnables: [{{container: \
+             {{{container}}}}}]}}}}"
         );
         Sandbox::new()
             .with("j.yaml", job)

@@ -1,4 +1,4 @@
-//! Job files as people write and save them, and as they break them.
+//! These tests cover job files in the ways that people write, save and break them.
 
 use std::{
     fs::{self, Permissions},
@@ -29,8 +29,9 @@ fn assert_rewrites(before: &str, after: &str) {
 
 #[test]
 fn a_file_keeps_the_way_it_was_saved() {
-    let before = "# Größe\ntaskGroups:\n  - taskSpec:\n      computeResource:\n        memoryMib: 9\n\n\
-        allocationPolicy:\n  instances:\n    - policy: {machineType: 'e2-small'}\n";
+    let before = "# Größe\ntaskGroups:\n  - taskSpec:\n      computeResource:\n        \
+        memoryMib: 9\n\nallocationPolicy:\n  instances:\n    \
+        - policy: {machineType: 'e2-small'}\n";
     let after = before
         .replace("9\n", "61440\n    taskCountPerNode: 1\n")
         .replace("e2-small", "e2-highmem-8");
@@ -49,18 +50,22 @@ fn a_file_keeps_the_way_it_was_saved() {
 #[test]
 fn loose_json_stays_as_loose_as_it_was() {
     assert_rewrites(
-        "{\n\t\"task_groups\": [{\n\t\t\"task_count\": \"1\",\n\t\t\"task_spec\": {\"compute_resource\": {\"memoryMib\": \"9\"}},\n\t}],\n\
+        "{\n\t\"task_groups\": [{\n\t\t\"task_count\": \"1\",\n\
+         \t\t\"task_spec\": {\"compute_resource\": {\"memoryMib\": \"9\"}},\n\t}],\n\
          \t\"labels\": {\"a\": \"<YOUR BUCKET>\", \"a\": ${B}}}",
-        "{\n\t\"task_groups\": [{\n\t\t\"task_count\": \"1\",\n\t\t\"task_spec\": {\"compute_resource\": {\"memoryMib\": \"61440\"}},\n\
-         \t\t\"task_count_per_node\": 1,\n\t}],\n\t\"labels\": {\"a\": \"<YOUR BUCKET>\", \"a\": ${B}},\n\
-         \t\"allocation_policy\": {\n\t\t\"instances\": [\n\t\t\t{\n\t\t\t\t\"policy\": {\n\
+        "{\n\t\"task_groups\": [{\n\t\t\"task_count\": \"1\",\n\
+         \t\t\"task_spec\": {\"compute_resource\": {\"memoryMib\": \"61440\"}},\n\
+         \t\t\"task_count_per_node\": 1,\n\t}],\n\
+         \t\"labels\": {\"a\": \"<YOUR BUCKET>\", \"a\": ${B}},\n\t\"allocation_policy\": {\n\
+         \t\t\"instances\": [\n\t\t\t{\n\t\t\t\t\"policy\": {\n\
          \t\t\t\t\t\"machine_type\": \"e2-highmem-8\"\n\t\t\t\t}\n\t\t\t}\n\t\t]\n\t}}",
     );
 }
 
 #[test]
 fn missing_parts_go_after_a_script_and_leave_it_whole() {
-    let job = "taskGroups:\n- taskSpec:\n    runnables:\n    - script:\n        text: |\n          #!/bin/sh\n          run ${BATCH_TASK_INDEX}\n";
+    let job = "taskGroups:\n- taskSpec:\n    runnables:\n    - script:\n        text: |\n          \
+        #!/bin/sh\n          run ${BATCH_TASK_INDEX}\n";
     let added = "    computeResource:\n      memoryMib: 61440\n  taskCountPerNode: 1\n\
         allocationPolicy:\n  instances:\n    - policy:\n        machineType: e2-highmem-8\n";
     assert_rewrites(job, &format!("{job}{added}"));
@@ -204,7 +209,8 @@ fn writing_follows_links_and_keeps_the_mode() {
 
 #[test]
 fn a_write_that_fails_leaves_the_file_and_no_litter() {
-    let (sandbox, job) = (Sandbox::new(), "taskGroups: {taskSpec: {}}\n");
+    let sandbox = Sandbox::new();
+    let job = "taskGroups: {taskSpec: {}}\n";
     sandbox.write("job.yaml", job);
     let script = format!(
         "trap '' XFSZ; ulimit -f 0; '{}' job.yaml {ADVISE}",
@@ -241,7 +247,8 @@ fn each_file_finds_its_own_workload_and_a_broken_one_stops_nothing() {
     let seen: Vec<_> = results
         .map(|result| json!([result["workload"], result["evidence"]["runs"]]))
         .collect();
-    // A name guessed from a stem belongs to its folder, so the last file does not see a stranger's "etl".
+    // A workload name that is guessed from a file name is scoped to that folder, so the last file
+    // does not get the runs of the unrelated workload "etl".
     assert_eq!(
         json!(seen),
         json!([["etl", 1], [null, 0], ["nightly", 1], ["etl", 0]])

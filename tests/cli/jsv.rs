@@ -1,4 +1,4 @@
-//! The verifier, spoken to as Grid Engine does.
+//! These tests cover the job submission verifier, through the protocol that Grid Engine uses.
 
 use std::fs::File;
 
@@ -7,7 +7,8 @@ use snugfit_proto::{Outcome, Profile};
 use crate::support::{CommandExt, Sandbox, in_repository, jobs::cluster_runs};
 
 const JOB: &str = "START\nPARAM CONTEXT master\nPARAM CLIENT qsub\nPARAM USER alice\nPARAM N w\n\
-    PARAM l_hard h_vmem=8G,h_rt=0:5:0\nPARAM pe_name threaded\nPARAM pe_min 6\nPARAM pe_max 6\nBEGIN\n";
+    PARAM l_hard h_vmem=8G,h_rt=0:5:0\nPARAM pe_name threaded\nPARAM pe_min 6\nPARAM pe_max 6\n\
+    BEGIN\n";
 const UNCHANGED: &str = "SEND ENV\nSTARTED\nRESULT STATE ACCEPT\n";
 
 fn site_with(runs: Vec<Profile>) -> Sandbox {
@@ -20,7 +21,7 @@ fn site_with(runs: Vec<Profile>) -> Sandbox {
 
 fn answer(sandbox: &Sandbox, flags: &str, input: &str) -> String {
     sandbox.write("input", format!("{input}QUIT\n"));
-    // Nothing listens there, and nothing may try to.
+    // The verifier must not contact the collector, so its address has no listener.
     let words = format!("jsv --deadline-ms 60000 --collector http://127.0.0.1:1 {flags}");
     let input = File::open(sandbox.path("input")).unwrap();
     sandbox
@@ -31,7 +32,8 @@ fn answer(sandbox: &Sandbox, flags: &str, input: &str) -> String {
         .stdout
 }
 
-/// From a snapshot as its first release wrote it, but dated far ahead.
+/// The snapshot is as the first release wrote it, but with a date far ahead so that it never
+/// expires.
 #[test]
 fn it_suggests_by_default_and_corrects_when_told_to() {
     let sample =
@@ -42,7 +44,8 @@ fn it_suggests_by_default_and_corrects_when_told_to() {
         format!("SEND ENV\nSTARTED\nLOG INFO snugfit suggests {summary}\nRESULT STATE ACCEPT\n");
     assert_eq!(answer(&sandbox, "", &JOB.repeat(2)), suggested.repeat(2));
     let corrected = format!(
-        "SEND ENV\nSTARTED\nPARAM l_hard h_vmem=177M,h_rt=0:5:0\nLOG INFO snugfit has set {summary}\nRESULT STATE CORRECT\n"
+        "SEND ENV\nSTARTED\nPARAM l_hard h_vmem=177M,h_rt=0:5:0\n\
+         LOG INFO snugfit has set {summary}\nRESULT STATE CORRECT\n"
     );
     assert_eq!(answer(&sandbox, "--apply", JOB), corrected);
 }
@@ -72,7 +75,7 @@ fn any_doubt_about_the_job_leaves_it_unchanged() {
 }
 
 #[test]
-fn so_does_any_doubt_about_the_history_or_the_snapshot() {
+fn any_doubt_about_the_history_or_the_snapshot_leaves_the_job_unchanged() {
     let runs = || cluster_runs("grid-engine", 800, 810);
     let mut failed_last = runs();
     failed_last[4].outcome = Outcome::Failed;

@@ -1,4 +1,5 @@
-//! The three real binaries, end to end. Needs no privileges, and only a shell and coreutils.
+//! These tests run the three real binaries end to end. They need no privileges, and no tools but a
+//! shell and coreutils.
 #![allow(clippy::unwrap_used)]
 
 mod access;

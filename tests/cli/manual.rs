@@ -1,11 +1,12 @@
-//! The help, the guides' commands, and what a terminal gets.
+//! These tests cover the help, the commands in the guides, and the output on a terminal.
 
 use std::fs;
 
 use crate::support::{AGENT, COLLECTOR, CommandExt, RECOMMEND, Sandbox, in_repository};
 
-/// A block with one of these needs a service, a fixed port or a build.
-const NOT_HERE: [&str; 14] = [
+/// A block of commands that contains one of these needs a service, a fixed port or a build, so it
+/// is not run.
+const SKIP_MARKERS: [&str; 14] = [
     "cargo test",
     "cargo install",
     "cargo bench",
@@ -29,14 +30,15 @@ fn the_commands_in_the_readme_and_the_guides_work() {
         .map(|entry| entry.unwrap().path());
     let pages = guides
         .chain([in_repository("README.md")])
-        .filter(|path| path.extension().is_some_and(|own| own == "md"));
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     let mut blocks_run = 0;
     for page in pages {
         let sandbox = Sandbox::new().with("job.sh", "#!/bin/sh\n#SBATCH --mem=8G\n");
         sandbox
             .shell(&format!("cp -r {} .", in_repository("examples").display()))
             .exits(0);
-        // In place of submitting the job, which the page for a cluster's users asks for.
+        // The page for a cluster's users asks them to submit the job first. This run stands in for
+        // that.
         if page.ends_with("cluster-users.md") {
             sandbox
                 .agent("run --workload job.sh -- true")
@@ -48,13 +50,15 @@ fn the_commands_in_the_readme_and_the_guides_work() {
             .split("```sh\n")
             .skip(1)
             .map(|rest| rest.split("```").next().unwrap());
-        for block in blocks.filter(|block| !NOT_HERE.iter().any(|sign| block.contains(sign))) {
+        for block in
+            blocks.filter(|block| !SKIP_MARKERS.iter().any(|marker| block.contains(marker)))
+        {
             let script = block.replace("cargo run --release --", "recommend");
             let folders = [
                 std::path::Path::new(RECOMMEND).parent().unwrap(),
                 &in_repository("tests/tools/no-scheduler"),
             ]
-            .map(|own| own.display().to_string());
+            .map(|folder| folder.display().to_string());
             let ran = sandbox
                 .command("sh")
                 .args([
@@ -128,8 +132,9 @@ fn only_a_terminal_without_no_color_gets_colour() {
             .env("NO_COLOR", no_color)
             .env("PATH", sandbox.path("none"))
             .env("SNUGFIT_HOME", "home");
-        let (mut child, mut shown) = (command.spawn(device).unwrap(), Vec::new());
-        // It ends in an error, once the other side has closed.
+        let mut child = command.spawn(device).unwrap();
+        let mut shown = Vec::new();
+        // Reading a terminal ends in an error once the other side has closed.
         let _ = std::io::Read::read_to_end(&mut terminal, &mut shown);
         assert!(child.wait().unwrap().success());
         assert_eq!(shown.contains(&0x1b), is_coloured);
@@ -150,10 +155,10 @@ fn tables_fit_80_columns() {
         "machines --platform aws-batch --memory 9G",
         "machines --platform gcp-batch --all",
     ] {
-        let said = sandbox.recommend(words).exits(0).stdout;
+        let output = sandbox.recommend(words).exits(0).stdout;
         assert!(
-            said.lines().all(|line| line.chars().count() <= 80),
-            "{said}"
+            output.lines().all(|line| line.chars().count() <= 80),
+            "{output}"
         );
     }
 }

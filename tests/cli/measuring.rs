@@ -1,17 +1,20 @@
-//! What `snugfit-agent run` records. Accuracy on the 19 shapes is a system test.
+//! These tests cover what `snugfit-agent run` records. A system test checks its accuracy on 19
+//! workloads whose need is known.
 
 use serde_json::json;
 
 use crate::support::{CommandExt, Sandbox, mib};
 
-/// `dd` holds a full block until the pipe takes it.
+/// Returns a script that holds `size` of memory for a second. `dd` keeps its whole block in memory
+/// until the pipe has taken it.
 fn hold(size: &str) -> String {
     format!("dd if=/dev/zero bs={size} count=1 2>/dev/null | {{ head -c1; sleep 1; }} >/dev/null")
 }
 
 #[test]
 fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
-    let (sandbox, one) = (Sandbox::new(), hold("64M"));
+    let sandbox = Sandbox::new();
+    let one = hold("64M");
     // Each reader waits for the other's first byte, so both blocks are held at once.
     sandbox.shell("mkfifo a b").exits(0);
     let together = "dd if=/dev/zero bs=64M count=1 >a & dd if=/dev/zero bs=64M count=1 >b &
@@ -47,7 +50,7 @@ fn cpu_time_is_counted_even_in_an_orphan() {
     let sandbox = Sandbox::new();
     let orphan = "i=0; while [ $i -lt 300000 ]; do i=$((i + 1)); done; times >times";
     let profile = sandbox.measure("", &format!("( ({orphan}) & ) | cat; sleep 0.5"));
-    // The shell's own account, as `0m0.51s 0m0.01s`.
+    // The file holds the shell's own count of its CPU time, in the form `0m0.51s 0m0.01s`.
     let seconds = |word: &str| {
         word.trim_start_matches("0m")
             .trim_end_matches('s')
@@ -87,7 +90,7 @@ fn a_failed_run_is_a_lower_bound_and_no_argument_is_stored() {
     );
     assert!(!profile.to_string().contains("hunter2"));
     assert!(
-        profile["machine"]["cpus"].as_u64() >= Some(1)
+        profile["machine"]["cpus"].as_u64().unwrap() >= 1
             && mib(&profile["machine"]["memory_total_bytes"]) > 100.0
     );
 }

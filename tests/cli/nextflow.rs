@@ -1,17 +1,22 @@
-//! From Nextflow's traces to its config.
+//! These tests cover the import of Nextflow traces, and the sizes in the config that is made from
+//! them.
 
 use serde_json::json;
 
 use crate::support::{Sandbox, mib};
 
-const RAW: &str = "task_id\thash\tname\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\tcpus\tmemory
-1\t3d/6b0823\tA:ALIGN (s1)\tCOMPLETED\t0\t1774447500000\t3783000\t3723000\t222.0\t1610612736\t8\t38654705664
-2\t81/555cff\tA:ALIGN (s2 (b))\tFAILED\t1\t1774447501000\t2000\t931\t-\t-\t8\t38654705664
-";
-const WITH_UNITS: &str = "task_id\thash\tname\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\tcpus\tmemory
-1\t3d/6b0823\tA:ALIGN (s1)\tCOMPLETED\t0\t2026-03-25 14:05:00.000\t1h 3m 3s\t1h 2m 3s\t222.0%\t1.5 GB\t8\t36 GB
-2\t81/555cff\tA:ALIGN (s2 (b))\tFAILED\t1\t2026-03-25 14:05:01.000\t2s\t931ms\t-\t-\t8\t36 GB
-";
+const RAW: &str = "\
+    task_id\thash\tname\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\tcpus\tmemory\n\
+    1\t3d/6b0823\tA:ALIGN (s1)\tCOMPLETED\t0\t1774447500000\t\
+        3783000\t3723000\t222.0\t1610612736\t8\t38654705664\n\
+    2\t81/555cff\tA:ALIGN (s2 (b))\tFAILED\t1\t1774447501000\t\
+        2000\t931\t-\t-\t8\t38654705664\n";
+const WITH_UNITS: &str = "\
+    task_id\thash\tname\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\tcpus\tmemory\n\
+    1\t3d/6b0823\tA:ALIGN (s1)\tCOMPLETED\t0\t2026-03-25 14:05:00.000\t\
+        1h 3m 3s\t1h 2m 3s\t222.0%\t1.5 GB\t8\t36 GB\n\
+    2\t81/555cff\tA:ALIGN (s2 (b))\tFAILED\t1\t2026-03-25 14:05:01.000\t\
+        2s\t931ms\t-\t-\t8\t36 GB\n";
 
 fn config(rows: &str, flags: &str) -> String {
     let sandbox = Sandbox::new().with(
@@ -24,7 +29,7 @@ fn config(rows: &str, flags: &str) -> String {
         .stdout
 }
 
-fn ladder(config: &str) -> Vec<u64> {
+fn attempt_sizes(config: &str) -> Vec<u64> {
     let list = config
         .split("memory = { [")
         .nth(1)
@@ -88,7 +93,7 @@ fn no_size_just_misses_a_machine_or_the_peak() {
         .flat_map(|peak| [(peak, "safe"), (peak, "thrifty")])
     {
         let rows = format!("P\tCOMPLETED\t0\t1h\t{peak} MB\t12 GB\n").repeat(30);
-        let sizes = ladder(&config(&rows, &format!("--policy {policy}")));
+        let sizes = attempt_sizes(&config(&rows, &format!("--policy {policy}")));
         assert!(
             sizes[0] > peak && sizes.len() >= 3 && sizes.is_sorted_by(|a, b| a < b),
             "{sizes:?}"
@@ -105,7 +110,7 @@ fn no_size_just_misses_a_machine_or_the_peak() {
 #[test]
 fn a_kill_is_outgrown_and_a_name_stays_text() {
     let config = config("!a'b.*\tFAILED\t137\t1h\t-\t6 GB\n", "");
-    assert_eq!(ladder(&config)[0], 12_288);
+    assert_eq!(attempt_sizes(&config)[0], 12_288);
     assert!(
         config.contains(r"withName: '\\x{21}a\\x{27}b\\x{2e}\\x{2a}' {"),
         "{config}"
@@ -116,7 +121,8 @@ fn a_kill_is_outgrown_and_a_name_stays_text() {
 fn a_kill_of_unknown_size_stands_until_that_task_succeeds() {
     for (retried, status) in [("other", 1), ("big", 0)] {
         let trace = format!(
-            "name,status,exit,submit,realtime,peak_rss\nA (big),FAILED,137,2026-01-01,1m,-\nA ({retried}),COMPLETED,0,2026-01-02,1m,1 GB\n"
+            "name,status,exit,submit,realtime,peak_rss\nA (big),FAILED,137,2026-01-01,1m,-\n\
+             A ({retried}),COMPLETED,0,2026-01-02,1m,1 GB\n"
         );
         let sandbox = Sandbox::new().with("trace.txt", trace);
         sandbox.recommend("nextflow trace.txt").exits(status);

@@ -1,4 +1,4 @@
-//! What a job file and the flags tell the sizing.
+//! These tests cover the sizing model's numbers, and how a job file and the flags affect them.
 
 use serde_json::json;
 use snugfit_proto::{Bytes, CpuLevel, MilliCpu, Millis, Profile};
@@ -102,8 +102,9 @@ fn a_slowdown_is_weighed_against_the_time_limit() {
             duration: Millis(minutes * 60_000),
         };
         let mut runs = runs(100, 1);
-        runs.iter_mut()
-            .for_each(|run| run.cpu.levels = vec![level(1, 48), level(8, 12)]);
+        for run in &mut runs {
+            run.cpu.levels = vec![level(1, 48), level(8, 12)];
+        }
         runs
     };
     let files = |minutes: u32| {

@@ -1,4 +1,4 @@
-//! Ray node types: the machine and what is declared of it.
+//! These tests cover Ray node types: the machine, and the resources that are declared for it.
 
 use serde_json::json;
 use snugfit_proto::MilliCpu;
@@ -10,8 +10,8 @@ use crate::support::{
 
 fn cluster(resources: &str, config: &str) -> Sandbox {
     let text = format!(
-        "cluster_name: c\nprovider: {{type: gcp, region: us-central1}}\n\
-         available_node_types:\n  ray_head_default:\n    {resources}\n    node_config: {{{config}}}\n"
+        "cluster_name: c\nprovider: {{type: gcp, region: us-central1}}\navailable_node_types:\n  \
+         ray_head_default:\n    {resources}\n    node_config: {{{config}}}\n"
     );
     Sandbox::new().with("c.yaml", text)
 }
@@ -213,7 +213,7 @@ fn the_start_commands_options_count_as_declared() {
     );
     let large = advised(&format!("max_workers: 200\n{}", start("--num-cpus=0")), "").0;
     assert!(
-        large["recommended"]["memory_mib"].as_u64() > Some(16384)
+        large["recommended"]["memory_mib"].as_u64().unwrap() > 16384
             && large["recommended"]["cpu_milli"] == 8000
     );
     assert_finding(

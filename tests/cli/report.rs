@@ -1,4 +1,4 @@
-//! What the report says. The system tests look at it in a browser.
+//! These tests cover the text of the HTML report. The system tests check its layout in a browser.
 
 use snugfit_proto::{Bytes, MilliCpu};
 
@@ -18,11 +18,11 @@ fn text_of(page: &str) -> String {
 
 #[test]
 fn the_sums_are_those_of_the_runs() {
-    // Four hours of the very machine that sets the rate, at $0.388472.
+    // The runs request four hours of the machine that sets the rate, which costs $0.388472 an hour.
     let mut asked = runs(8192, 2);
     for run in &mut asked {
-        (run.allowance.requested_memory, run.allowance.requested_cpus) =
-            (Some(Bytes::mib(32_768)), Some(MilliCpu::cpus(8)));
+        run.allowance.requested_memory = Some(Bytes::mib(32_768));
+        run.allowance.requested_cpus = Some(MilliCpu::cpus(8));
     }
     let sandbox = Sandbox::new().with_runs(asked);
     sandbox.recommend("report --output out.html").exits(0);

@@ -1,4 +1,5 @@
-//! snugfit in a team's repository: folders, the gate, Markdown and `snugfit.toml`.
+//! These tests cover snugfit in a team's repository: folders, failing a CI check, Markdown and
+//! `snugfit.toml`.
 
 use crate::support::{
     CommandExt, Sandbox, in_repository,
@@ -91,16 +92,16 @@ fn advice_on_a_folder_writes_each_job_and_sums_up() {
         .with("a/w.json", definition(4.0, 16_000))
         .with("b/new.yaml", gcp_job("", "", ""))
         .with_runs(runs(1000, 1));
-    let said = sandbox.recommend(". --write").exits(1).stdout;
+    let output = sandbox.recommend(". --write").exits(1).stdout;
     assert!(
-        said.ends_with("2 jobs in 2 files: 1 to change, 0 to keep, 1 with no advice.\n"),
-        "{said}"
+        output.ends_with("2 jobs in 2 files: 1 to change, 0 to keep, 1 with no advice.\n"),
+        "{output}"
     );
     assert!(!sandbox.read("a/w.json").contains("16000"));
 }
 
 #[test]
-fn the_gate_fails_on_what_it_is_told_to() {
+fn check_fails_on_what_it_is_told_to() {
     let sandbox = Sandbox::new()
         .with("job.sh", "#!/bin/sh\n#SBATCH --mem=16\n")
         .with("bad.sh", "#!/bin/sh\n#SBATCH --mem=1.5G\n");
@@ -119,18 +120,18 @@ fn the_gate_fails_on_what_it_is_told_to() {
 #[test]
 fn markdown_keeps_a_users_text_as_text() {
     let sandbox = Sandbox::new().with("<b>@all|.sh", "#!/bin/sh\n#SBATCH --mem=8G # ```\n");
-    let said = sandbox
+    let output = sandbox
         .recommend("<b>@all|.sh --memory 2G --format markdown")
         .exits(0)
         .stdout;
     assert!(
-        said.starts_with(
+        output.starts_with(
             "### \\<b\\>\\@&#8203;all\\|.sh: slurm sbatch\n\n**Asks for 75% less memory.**\n"
         ),
-        "{said}"
+        "{output}"
     );
-    assert!(said.contains("|---|---|---|\n| Memory per task | 8192 MiB | 2048 MiB |\n"));
-    assert!(said.contains("\n````diff\n") && said.ends_with("\n````\n"));
+    assert!(output.contains("|---|---|---|\n| Memory per task | 8192 MiB | 2048 MiB |\n"));
+    assert!(output.contains("\n````diff\n") && output.ends_with("\n````\n"));
     assert!(
         sandbox
             .recommend("check . --format markdown")
@@ -145,7 +146,8 @@ fn a_teams_file_gives_defaults_that_flags_override() {
     let sandbox = repository().with("jobs/w.yaml", gcp_job("memoryMib: 16000", "", ""));
     let collector = sandbox.collector("store");
     let team = format!(
-        "\u{feff}region = 'europe-west4'\r\npolicy = 'Thrifty'\r\nfamilies = ['n2d']\r\ncollector = '{}'\r\n",
+        "\u{feff}region = 'europe-west4'\r\npolicy = 'Thrifty'\r\nfamilies = ['n2d']\r\n\
+         collector = '{}'\r\n",
         collector.url
     );
     sandbox.write("snugfit.toml", team);
@@ -160,21 +162,21 @@ fn a_teams_file_gives_defaults_that_flags_override() {
             .current_dir(sandbox.path("jobs"))
             .ran()
     };
-    let said = advise("").exits(0).stdout;
+    let output = advise("").exits(0).stdout;
     assert!(
         ["europe-west4", "cheapest attempts", " n2d-"]
             .iter()
-            .all(|words| said.contains(words)),
-        "{said}"
+            .all(|words| output.contains(words)),
+        "{output}"
     );
-    let said = advise("--region us-central1 --policy safe --families n2")
+    let output = advise("--region us-central1 --policy safe --families n2")
         .exits(0)
         .stdout;
     assert!(
         !["europe-west4", "cheapest attempts", " n2d-"]
             .iter()
-            .any(|words| said.contains(words)),
-        "{said}"
+            .any(|words| output.contains(words)),
+        "{output}"
     );
     assert!(advise("--collector=").exits(1).stdout.contains("no runs"));
     sandbox.write("snugfit.toml", "regoin = 'x'");

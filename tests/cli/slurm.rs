@@ -1,4 +1,4 @@
-//! Slurm scripts.
+//! These tests cover Slurm scripts.
 
 use snugfit_proto::{Bytes, MilliCpu, Outcome};
 
@@ -64,8 +64,9 @@ fn shared_pages_count_for_each_process_unless_the_site_is_known_not_to() {
     ];
     for (site, peak) in sites {
         let mut runs = cluster_runs("slurm", 1000, 20_000);
-        runs.iter_mut()
-            .for_each(|run| run.memory.rss_sum = Some(Bytes::mib(5000)));
+        for run in &mut runs {
+            run.memory.rss_sum = Some(Bytes::mib(5000));
+        }
         let flags = if site.is_some() {
             "--context site.txt"
         } else {
@@ -137,8 +138,8 @@ fn a_size_for_each_cpu_holds_for_a_small_step_a_smaller_grant_and_more_ranks() {
     ];
     for (shape, body, least) in cases {
         let mut runs = cluster_runs("slurm", 1000, 1000);
-        (runs[0].outcome, runs[0].allowance.requested_cpus) =
-            (Outcome::Failed, Some(MilliCpu::cpus(64)));
+        runs[0].outcome = Outcome::Failed;
+        runs[0].allowance.requested_cpus = Some(MilliCpu::cpus(64));
         let sandbox =
             job(&format!("#SBATCH -J w {shape} --mem-per-cpu=8G\n{body}\n")).with_runs(runs);
         assert!(memory_mib(&sandbox.advise("job.sh")) >= least, "{body}");

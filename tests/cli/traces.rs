@@ -1,4 +1,4 @@
-//! Importing trace CSV, and forgetting.
+//! These tests cover the import of trace CSV files, and `recommend forget`.
 
 use serde_json::{Value, json};
 use snugfit_proto::{Bytes, PeakBasis};
@@ -95,13 +95,11 @@ fn what_is_unclear_is_named_and_the_other_rows_are_kept() {
 }
 
 #[test]
-fn an_exported_csv_comes_back_with_its_names_and_its_doubts() {
-    let mut doubtful = run_of("=1+1", 100, 1);
-    (
-        doubtful.memory.peak_basis,
-        doubtful.memory.peak_is_lower_bound,
-    ) = (PeakBasis::LargestProcess, true);
-    let source = Sandbox::new().with_runs(vec![doubtful, run_of("'quoted", 5, 2)]);
+fn an_exported_csv_comes_back_with_its_names_and_its_lower_bounds() {
+    let mut lower_bound = run_of("=1+1", 100, 1);
+    lower_bound.memory.peak_basis = PeakBasis::LargestProcess;
+    lower_bound.memory.peak_is_lower_bound = true;
+    let source = Sandbox::new().with_runs(vec![lower_bound, run_of("'quoted", 5, 2)]);
     let csv = source.recommend("export --format csv").exits(0).stdout;
     let copy = Sandbox::new().with("runs.csv", &csv);
     copy.recommend("import runs.csv").exits(0);
@@ -131,7 +129,7 @@ fn forget_drops_all_of_a_workload_or_what_is_before_a_date() {
         let summary = run("show w --format json").json();
         assert!(
             summary["runs"] == 613
-                && summary["peak_memory_bytes"].as_u64() < Some(Bytes::mib(9000).0)
+                && summary["peak_memory_bytes"].as_u64().unwrap() < Bytes::mib(9000).0
         );
         run("forget w").exits(0);
         run("forget w").exits(1).says("no runs");

@@ -1,4 +1,4 @@
-//! A command under `snugfit-agent run` behaves as it does alone.
+//! These tests check that a command under `snugfit-agent run` behaves as it does alone.
 
 use std::{
     fs,
@@ -15,7 +15,8 @@ use nix::{
 
 use crate::support::{AGENT, CommandExt, Running, Sandbox, eventually};
 
-/// Notes each signal in `heard`, and ends on SIGWINCH. Traps interrupt `wait` at once in any shell.
+/// This script appends the name of each signal to the file `heard`, and exits on SIGWINCH. It idles
+/// in `wait`, which a trap interrupts at once in any shell.
 const LISTENER: &str = r#"for name in INT TERM USR1 40; do trap "echo $name >>heard" $name; done
     trap 'exit 7' WINCH; : >heard; echo $$ >pid; while :; do sleep 0.05 & wait; done 2>/dev/null"#;
 
@@ -40,12 +41,13 @@ fn wait_for_pid(sandbox: &Sandbox) -> Pid {
     Pid::from_raw(read().unwrap())
 }
 
-/// The agent leads a process group, as under a shell or a scheduler.
+/// Starts `LISTENER` under the agent, and returns the agent and the script's process id. The agent
+/// leads a process group, as it does under a shell or a scheduler.
 fn listener(sandbox: &Sandbox) -> (Running, Pid) {
     let agent = Running::start(sandbox.agent("run -- sh -c").arg(LISTENER).process_group(0));
     let command = wait_for_pid(sandbox);
     let children = format!("/proc/{0}/task/{0}/children", agent.pid());
-    eventually("the witness starts", || {
+    eventually("the agent starts its second child", || {
         fs::read_to_string(&children)
             .unwrap()
             .split_whitespace()
@@ -55,7 +57,7 @@ fn listener(sandbox: &Sandbox) -> (Running, Pid) {
     (agent, command)
 }
 
-fn heard(sandbox: &Sandbox, lines: &str) {
+fn assert_signals_received(sandbox: &Sandbox, lines: &str) {
     eventually(lines, || sandbox.read("heard").len() >= lines.len());
     assert_eq!(sandbox.read("heard"), lines);
 }
@@ -138,9 +140,9 @@ fn a_signal_to_the_agent_reaches_the_command() {
     let sandbox = Sandbox::new();
     let (mut agent, _) = listener(&sandbox);
     agent.signal(Signal::SIGTERM);
-    heard(&sandbox, "TERM\n");
+    assert_signals_received(&sandbox, "TERM\n");
     sandbox.shell(&format!("kill -40 {}", agent.pid())).exits(0);
-    heard(&sandbox, "TERM\n40\n");
+    assert_signals_received(&sandbox, "TERM\n40\n");
     agent.signal(Signal::SIGWINCH);
     assert_eq!(agent.wait().code(), Some(7));
 }
@@ -150,12 +152,12 @@ fn a_signal_to_the_whole_group_arrives_once() {
     let sandbox = Sandbox::new();
     let (mut agent, _) = listener(&sandbox);
     killpg(agent.pid(), Signal::SIGUSR1).unwrap();
-    heard(&sandbox, "USR1\n");
+    assert_signals_received(&sandbox, "USR1\n");
     // Signals are relayed in order, so a second USR1 would come before this one.
     agent.signal(Signal::SIGTERM);
-    heard(&sandbox, "USR1\nTERM\n");
+    assert_signals_received(&sandbox, "USR1\nTERM\n");
     agent.signal(Signal::SIGUSR1);
-    heard(&sandbox, "USR1\nTERM\nUSR1\n");
+    assert_signals_received(&sandbox, "USR1\nTERM\nUSR1\n");
     agent.signal(Signal::SIGWINCH);
     assert_eq!(agent.wait().code(), Some(7));
 }
@@ -186,7 +188,7 @@ fn killing_the_agent_kills_the_command() {
     eventually("the command dies", || {
         matches!(state(command), None | Some('Z'))
     });
-    // This also clears away the cgroup that the killed agent may have left.
+    // The next run also removes any cgroup that the killed agent has left.
     drop(agent);
     sandbox.agent("run -- true").ran().exits(0);
 }
@@ -211,9 +213,9 @@ fn the_command_has_the_terminal_and_one_ctrl_c() {
     wait_for_pid(&sandbox);
     assert_eq!(sandbox.read("typed"), "hello\n");
     terminal.write_all(b"\x03").unwrap();
-    heard(&sandbox, "INT\n");
+    assert_signals_received(&sandbox, "INT\n");
     agent.signal(Signal::SIGTERM);
-    heard(&sandbox, "INT\nTERM\n");
+    assert_signals_received(&sandbox, "INT\nTERM\n");
     terminal.resize(pty_process::Size::new(30, 100)).unwrap();
     assert_eq!(agent.wait().code(), Some(7));
 }
@@ -258,13 +260,15 @@ fn a_daemon_is_left_running_where_it_would_have_been() {
 
 #[test]
 fn a_signal_from_the_command_goes_to_its_would_be_parent() {
-    let script = r#"trap 'echo parent heard' USR1; "$AGENT" run -- sh -c 'kill -USR1 $PPID; sleep 1'; echo $?"#;
+    let script = r#"trap 'echo parent heard' USR1
+        "$AGENT" run -- sh -c 'kill -USR1 $PPID; sleep 1'; echo $?"#;
     assert_eq!(Sandbox::new().shell(script).stdout, "parent heard\n0\n");
 }
 
 #[test]
 fn a_signal_after_the_command_has_ended_does_not_change_the_status() {
-    let (sandbox, silent) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let sandbox = Sandbox::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let words = format!("run --collector {} -- true", silent.local_addr().unwrap());
     let mut agent = Running::start(sandbox.agent(&words).stderr(Stdio::null()));
     let _reporting = silent.accept().unwrap();

@@ -1,5 +1,5 @@
-//! What `snugfit-agent watch` finds with no privileges: scripts and Ray nodes. Outcomes need root,
-//! and are in the system tests.
+//! These tests cover what `snugfit-agent watch` finds without privileges: scripts and Ray nodes.
+//! Reading a task's outcome needs root, so the system tests cover that.
 
 use std::{
     fs,
@@ -16,12 +16,13 @@ use serde_json::{Value, json};
 
 use crate::support::{CommandExt, Running, Sandbox, eventually, mib};
 
-/// Holds that much until the fifo `gate` is written to.
+/// Returns a script that holds `mib` MiB until the FIFO `gate` is written to.
 fn holding(mib: u32, gate: &str) -> String {
     format!("dd if=/dev/zero bs={mib}M count=1 2>/dev/null | (read -r _ <{gate}; cat >/dev/null)")
 }
 
-/// What a failed test leaves running must not hold the test's own output open.
+/// Starts a command with its output discarded, so that a process left by a failed test cannot hold
+/// the test's own output open.
 fn quietly(command: &mut Command) -> Running {
     Running::start(command.stdout(Stdio::null()).stderr(Stdio::null()))
 }
@@ -154,7 +155,8 @@ fn a_stopped_agent_flushes_and_a_restarted_one_goes_on_with_the_same_profile() {
     assert!(holds(36.0)(&sandbox.finished("restart", &flag)));
 }
 
-/// Answers the paths that end in one of these, if the request has `header`. Gives its URL.
+/// Starts a mock metadata server, and returns its URL. It answers a request that has `header` and
+/// whose path ends in a key of `answers`.
 fn metadata_server(
     header: &'static str,
     answers: Arc<Mutex<Vec<(&'static str, &'static str)>>>,
@@ -225,10 +227,8 @@ fn the_cloud_gives_the_machine_type_and_a_notice_of_preemption() {
             report.contains(&format!("ok: {machine_type} on")),
             "{report}"
         );
-        let (_agent, mut task) = (
-            sandbox.watch(&flag),
-            runnable(&sandbox, job, "read -r _ <gate"),
-        );
+        let _agent = sandbox.watch(&flag);
+        let mut task = runnable(&sandbox, job, "read -r _ <gate");
         sandbox.run_where(job, "", |run| run["outcome"] == "running");
         answers.lock().unwrap().push(notice);
         let run = sandbox.run_where(job, "", |run| run["outcome"] == "preempted");
@@ -243,7 +243,8 @@ fn the_cloud_gives_the_machine_type_and_a_notice_of_preemption() {
 
 #[test]
 fn doctor_asks_no_metadata_server_off_the_clouds_and_fails_without_its_collector() {
-    let (sandbox, silent) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let sandbox = Sandbox::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let collector = sandbox.collector("store");
     let words = format!(
         "doctor --dmi dmi --metadata http://{} {}",
@@ -271,7 +272,7 @@ fn doctor_asks_no_metadata_server_off_the_clouds_and_fails_without_its_collector
     );
 }
 
-/// One test, since a machine has one Ray node.
+/// All Ray cases are in one test, because the agent assumes that a machine has one Ray node.
 #[test]
 fn a_ray_node_has_a_profile_for_each_busy_period() {
     let sandbox = Sandbox::new().with(
@@ -304,11 +305,9 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
             ("RAY_OVERRIDE_RESOURCES", r#"{"CPU": 6}"#),
             ("RAY_memory_usage_threshold", threshold),
         ]);
-        let (raylet, idle, workload) = (
-            Running::start(&mut raylet),
-            worker("ray::IDLE", "read -r _ <gate2"),
-            format!("rl/{node_type}"),
-        );
+        let raylet = Running::start(&mut raylet);
+        let idle = worker("ray::IDLE", "read -r _ <gate2");
+        let workload = format!("rl/{node_type}");
         for period in 1..=2 {
             let mut busy = worker("ray::train", &holding(40, "gate"));
             let runs = || sandbox.runs_of(&workload, "");
@@ -332,7 +331,7 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
         drop((raylet, idle));
     }
 
-    // A machine is one node, so this cannot be a test of its own that runs meanwhile.
+    // This case cannot be a separate test, which would start a second Ray node at the same time.
     let wait = ["-c", "read -r _ <gate"];
     let raylet = quietly(
         sandbox

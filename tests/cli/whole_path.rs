@@ -1,4 +1,4 @@
-//! From a real command to a corrected file.
+//! These tests cover the whole path from a real command to a corrected file.
 
 use std::{fs, os::unix::process::ExitStatusExt};
 
@@ -34,8 +34,13 @@ fn a_request_that_was_meant_for_two_tasks_is_halved() {
     let result = advise();
     let plan = |mib, machine, cost| {
         json!({
-            "memory_mib": mib, "cpu_milli": 2000, "machine": machine, "tasks_per_machine": 1, "usd_per_task_hour": cost,
-            "reservation": null, "extra_usd_per_task_hour": cost,
+            "memory_mib": mib,
+            "cpu_milli": 2000,
+            "machine": machine,
+            "tasks_per_machine": 1,
+            "usd_per_task_hour": cost,
+            "reservation": null,
+            "extra_usd_per_task_hour": cost,
         })
     };
     assert_eq!(result["current"], plan(120_000, "e2-highmem-16", 0.723_197));
@@ -48,7 +53,8 @@ fn a_request_that_was_meant_for_two_tasks_is_halved() {
         result["edits"][0],
         json!({"file": "job.yaml", "path": path, "from": 120_000, "to": 61440})
     );
-    let added = "  taskCountPerNode: 1\nallocationPolicy:\n  instances:\n    - policy:\n        machineType: e2-highmem-8\n";
+    let added = "  taskCountPerNode: 1\nallocationPolicy:\n  instances:\n    - policy:\n        \
+        machineType: e2-highmem-8\n";
     assert_eq!(
         sandbox.read("job.yaml"),
         before.replace("120000", "61440") + added

@@ -1,4 +1,4 @@
-//! A real scheduler, in which scripts run one after another.
+//! These helpers start a real scheduler, and run scripts beside it one after another.
 
 use std::{
     fs,
@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::{AGENT, CommandExt, RECOMMEND, Ran, Sandbox, eventually, in_repository, json_lines};
 
-/// Its folder is open to all, and holds the programs and `hold`.
+/// A temporary Grid Engine or Slurm cluster. Every user can write to its sandbox, which holds
+/// snugfit's programs and the test program `hold`.
 pub(crate) struct Cell {
     pub(crate) sandbox: Sandbox,
     server: Child,
@@ -20,7 +21,9 @@ pub(crate) struct Cell {
 
 impl Cell {
     const SERVER: &str = r#"PATH=$PWD:$PATH
-        while read -r user; do as-user "$user" sh -e .script </dev/null >.out 2>.err; echo $?; done"#;
+        while read -r user; do
+            as-user "$user" sh -e .script </dev/null >.out 2>.err; echo $?
+        done"#;
 
     pub(crate) fn grid_engine(consumable: &str) -> Self {
         Self::start("gridengine", consumable)
@@ -72,13 +75,13 @@ impl Cell {
         }
     }
 
-    /// What a script that has to succeed prints.
+    /// Runs a script, asserts that it succeeds, and returns its output.
     #[track_caller]
     pub(crate) fn output(&mut self, user: &str, script: &str) -> String {
         self.run(user, script).exits(0).stdout
     }
 
-    /// Submits that many at once, and waits for them all to succeed.
+    /// Runs the submit command `times` times at once, and waits for all the jobs to succeed.
     #[track_caller]
     pub(crate) fn submit(&mut self, times: usize, command: &str) {
         let each = format!("{command} & all=\"$all $!\"\n");
@@ -96,7 +99,7 @@ impl Cell {
         });
     }
 
-    /// Waits for that many to have ended. The newest is first.
+    /// Waits until `count` runs of the workload have ended, and returns them, newest first.
     #[track_caller]
     pub(crate) fn runs(&mut self, user: &str, workload: &str, count: usize) -> Vec<Value> {
         let mut runs = Vec::new();

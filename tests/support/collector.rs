@@ -1,4 +1,4 @@
-//! A running collector, and certificates for it.
+//! These helpers start a collector and make TLS certificates for it.
 
 use std::{
     fs::{self, File},
@@ -28,14 +28,14 @@ impl Sandbox {
     }
 
     pub(crate) fn collector_with(&self, store: &str, flags: &str) -> Collector {
-        let (mut command, log) = (
-            self.command(COLLECTOR),
-            self.path(&format!("{}.log", fresh_uuid())),
-        );
+        let mut command = self.command(COLLECTOR);
+        let log = self.path(&format!("{}.log", fresh_uuid()));
         command
             .args(["serve", "--store", store])
             .args(flags.split_whitespace());
-        command.args((!flags.contains("--listen")).then_some("--listen=127.0.0.1:0"));
+        if !flags.contains("--listen") {
+            command.arg("--listen=127.0.0.1:0");
+        }
         command
             .env("NOTIFY_SOCKET", self.path("notify"))
             .stderr(File::create(&log).unwrap());
@@ -56,23 +56,24 @@ impl Sandbox {
         collector
     }
 
-    /// Any other command of `snugfit-collector`.
-    pub(crate) fn upkeep(&self, words: &str) -> Ran {
+    /// Runs `snugfit-collector` to its end. Its arguments are `words`, split at spaces.
+    pub(crate) fn run_collector(&self, words: &str) -> Ran {
         self.command(COLLECTOR).args(words.split_whitespace()).ran()
     }
 
-    /// Writes `ca.pem`, and a `.pem` and a `.key` for `server` and for `client`.
+    /// Writes `ca.pem`, and a certificate (`.pem`) and a key (`.key`) for both `server` and
+    /// `client`.
     pub(crate) fn with_certificates(self) -> Self {
-        let mut own = CertificateParams::default();
-        own.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        own.distinguished_name.push(DnType::CommonName, "test CA");
-        let ca = CertifiedIssuer::self_signed(own, KeyPair::generate().unwrap()).unwrap();
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "test CA");
+        let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         self.write("ca.pem", ca.pem());
         for name in ["server", "client"] {
-            let (key, hosts) = (
-                KeyPair::generate().unwrap(),
-                ["localhost".into(), "127.0.0.1".into()],
-            );
+            let key = KeyPair::generate().unwrap();
+            let hosts = ["localhost".into(), "127.0.0.1".into()];
             let certificate = CertificateParams::new(hosts)
                 .unwrap()
                 .signed_by(&key, &ca)
@@ -108,12 +109,11 @@ impl Collector {
         )
     }
 
-    /// The whole answer of its metrics port. Empty if it has stopped.
+    /// Returns the whole HTTP response for `path` on the collector's metrics port. The response is
+    /// empty if the collector has stopped.
     pub(crate) fn get(&self, path: &str) -> String {
-        let (address, mut answer) = (
-            self.logged_after("metrics at http://").unwrap(),
-            String::new(),
-        );
+        let address = self.logged_after("metrics at http://").unwrap();
+        let mut answer = String::new();
         if let Ok(mut stream) = TcpStream::connect(address.trim_end_matches("/metrics")) {
             let _ = write!(stream, "GET /{path} HTTP/1.0\r\n\r\n")
                 .and_then(|()| stream.read_to_string(&mut answer));

@@ -1,4 +1,5 @@
-//! What every kind of store has to do, through a real collector. Each case gets an empty store.
+//! Every kind of store must pass these cases, which use it through a real collector. Each case gets
+//! an empty store.
 
 use std::{collections::BTreeSet, thread};
 
@@ -20,7 +21,7 @@ pub(crate) const CASES: [fn(&Sandbox, &str); 9] = [
     a_machine_type_is_summed_up_by_its_lowest_memory,
     every_listing_goes_on_past_a_page,
     retention_and_forget_drop_the_oldest,
-    upkeep_beside_reports_loses_nothing,
+    maintenance_beside_reports_loses_nothing,
     a_backup_moves_everything_from_sled_and_back,
 ];
 
@@ -79,7 +80,7 @@ fn a_final_profile_replaces_its_checkpoint_in_every_index(sandbox: &Sandbox, sto
         job_id: Some(Name::fit("j")),
         ..run_of("first", 300, 1)
     };
-    let of_job = || {
+    let job_profiles = || {
         client
             .profiles(
                 &Selector::Job(Name::fit("j")),
@@ -90,7 +91,7 @@ fn a_final_profile_replaces_its_checkpoint_in_every_index(sandbox: &Sandbox, sto
             .items
     };
     client.report(vec![checkpoint.clone()]).unwrap();
-    assert_eq!(of_job()[0].outcome, Outcome::Lost);
+    assert_eq!(job_profiles()[0].outcome, Outcome::Lost);
 
     let started_at = "2026-01-01T00:00:00Z".parse().unwrap();
     let last = Profile {
@@ -103,8 +104,8 @@ fn a_final_profile_replaces_its_checkpoint_in_every_index(sandbox: &Sandbox, sto
         client.report(vec![last, checkpoint]).unwrap(),
         [Receipt::Merged, Receipt::Duplicate]
     );
-    let [merged] = &of_job()[..] else {
-        panic!("{:?}", of_job())
+    let [merged] = &job_profiles()[..] else {
+        panic!("{:?}", job_profiles())
     };
     assert_eq!(
         (merged.outcome, merged.memory.peak),
@@ -134,7 +135,8 @@ fn pages_come_newest_first_and_hold_one_workload(sandbox: &Sandbox, store: &str)
     client.report(runs.collect()).unwrap();
 
     let selector = Selector::Workload(Workload::named(None, "etl"));
-    let (mut pages, mut next) = (Vec::new(), Some(Cursor::first(2)));
+    let mut pages = Vec::new();
+    let mut next = Some(Cursor::first(2));
     while let Some(cursor) = next {
         let page = client
             .profiles(&selector, Timelines::Omit, &cursor)
@@ -155,8 +157,8 @@ fn a_machine_type_is_summed_up_by_its_lowest_memory(sandbox: &Sandbox, store: &s
     let client = collector.client();
     for mib in [7950, 7939, 7960] {
         let mut run = run_of("etl", 1, 1);
-        (run.machine.machine_type, run.machine.memory_total) =
-            (Some(Name::fit("e2-standard-2")), Some(Bytes::mib(mib)));
+        run.machine.machine_type = Some(Name::fit("e2-standard-2"));
+        run.machine.memory_total = Some(Bytes::mib(mib));
         client.report(vec![run]).unwrap();
     }
     let machines = read_all(10, |cursor| client.machines(cursor)).unwrap();
@@ -171,17 +173,16 @@ fn a_machine_type_is_summed_up_by_its_lowest_memory(sandbox: &Sandbox, store: &s
 
 fn every_listing_goes_on_past_a_page(sandbox: &Sandbox, store: &str) {
     let collector = sandbox.collector(store);
-    let (client, runs) = (
-        collector.client(),
-        Vec::from_iter((0..1100).map(|task| full_profile(&format!("wé{}", task % 550), 7, task))),
-    );
+    let client = collector.client();
+    let runs =
+        Vec::from_iter((0..1100).map(|task| full_profile(&format!("wé{}", task % 550), 7, task)));
     let with_types = runs.iter().cloned().map(|mut run| {
         run.machine.machine_type = Some(Name::fit(run.workload.name.as_str()));
         run
     });
-    Vec::from_iter(with_types)
-        .chunks(500)
-        .for_each(|batch| drop(client.report(batch.to_vec()).unwrap()));
+    for batch in Vec::from_iter(with_types).chunks(500) {
+        client.report(batch.to_vec()).unwrap();
+    }
     let listed = |selector, timelines| {
         read_all(usize::MAX, |cursor| {
             client.profiles(&selector, timelines, cursor)
@@ -192,10 +193,8 @@ fn every_listing_goes_on_past_a_page(sandbox: &Sandbox, store: &str) {
         Selector::All,
         Selector::Job(runs[0].job_id.clone().unwrap()),
     ] {
-        let (whole, brief) = (
-            listed(selector.clone(), Timelines::Include),
-            listed(selector, Timelines::Omit),
-        );
+        let whole = listed(selector.clone(), Timelines::Include);
+        let brief = listed(selector, Timelines::Omit);
         assert_eq!(
             (
                 whole.len(),
@@ -244,7 +243,7 @@ fn retention_and_forget_drop_the_oldest(sandbox: &Sandbox, store: &str) {
         Vec::from_iter(
             summaries
                 .iter()
-                .map(|own| (own.runs, own.peak_memory.unwrap().whole_mib())),
+                .map(|summary| (summary.runs, summary.peak_memory.unwrap().whole_mib())),
         )
     };
     for (flags, expected) in [
@@ -265,13 +264,13 @@ fn retention_and_forget_drop_the_oldest(sandbox: &Sandbox, store: &str) {
     assert_eq!(left(&collector), [(1, 10)]);
 }
 
-fn upkeep_beside_reports_loses_nothing(sandbox: &Sandbox, store: &str) {
+fn maintenance_beside_reports_loses_nothing(sandbox: &Sandbox, store: &str) {
     let collector = sandbox.collector(store);
     let load = Load::start(&collector.url, 2);
     load.wait_for(600);
     for task in ["backup live.backup", "verify", "compact", "verify"] {
         sandbox
-            .upkeep(&format!("{task} {}", collector.flag()))
+            .run_collector(&format!("{task} {}", collector.flag()))
             .exits(0);
     }
     load.wait_for(100);
@@ -281,7 +280,7 @@ fn upkeep_beside_reports_loses_nothing(sandbox: &Sandbox, store: &str) {
     drop(collector);
     assert!(
         sandbox
-            .upkeep(&format!("verify --store {store}"))
+            .run_collector(&format!("verify --store {store}"))
             .exits(0)
             .stdout
             .contains("sound")
@@ -296,10 +295,10 @@ fn a_backup_moves_everything_from_sled_and_back(sandbox: &Sandbox, store: &str) 
         ("again", "other", "last"),
     ] {
         sandbox
-            .upkeep(&format!("restore {from} --store {to}"))
+            .run_collector(&format!("restore {from} --store {to}"))
             .exits(0);
         sandbox
-            .upkeep(&format!("backup {file} --store {to}"))
+            .run_collector(&format!("backup {file} --store {to}"))
             .exits(0);
         assert_eq!(
             sandbox.read(file),

@@ -1,4 +1,4 @@
-//! Containers on the real Docker engine, and an agent that watches them.
+//! These helpers run containers on the real Docker engine, for an agent to watch.
 
 use std::{
     process,
@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::{Ran, Sandbox, shapes::Rig};
 
-/// Holds the agent, the shapes and a few tools. Removed on drop, with its containers.
+/// A Docker image that holds the agent, the `shapes` program and a few tools. Dropping it removes
+/// the image and its containers.
 pub(crate) struct Image {
     pub(crate) rig: Rig,
     pub(crate) name: String,
@@ -18,30 +19,35 @@ pub(crate) struct Image {
 impl Image {
     pub(crate) fn build() -> Self {
         static BUILT: AtomicU32 = AtomicU32::new(0);
-        let (rig, name) = (
-            Rig::build(),
-            format!(
-                "snugfit-test-{}-{}",
-                process::id(),
-                BUILT.fetch_add(1, Relaxed)
-            ),
+        let rig = Rig::build();
+        let name = format!(
+            "snugfit-test-{}-{}",
+            process::id(),
+            BUILT.fetch_add(1, Relaxed)
         );
         let script = format!(
             r"mkdir -p root/usr/local/bin && cp shapes /bin/sh /bin/sleep /bin/dd root &&
-            ldd root/* snugfit-agent | grep -o '[[:space:]]/[^ ]*' | sort -u | xargs cp -L --parents -t root &&
-            cp snugfit-agent root/usr/local/bin && tar -C root -cf image.tar . && docker import image.tar {name}"
+            ldd root/* snugfit-agent | grep -o '[[:space:]]/[^ ]*' | sort -u |
+                xargs cp -L --parents -t root &&
+            cp snugfit-agent root/usr/local/bin && tar -C root -cf image.tar . &&
+            docker import image.tar {name}"
         );
         rig.sandbox.shell(&script).exits(0);
         Self { rig, name }
     }
 
-    /// With no network, and `/disk` on a real disk.
+    /// Runs a container that has no network, and in which `/disk` is on a real disk.
     pub(crate) fn run(&self, options: &str, command: &str) -> Ran {
-        let (name, sandbox) = (&self.name, &self.rig.sandbox);
-        sandbox.shell(&format!(r#"docker run --rm --label {name} --network none --shm-size 256m -v "$PWD:/disk" {options} {name} {command}"#))
+        let name = &self.name;
+        let sandbox = &self.rig.sandbox;
+        sandbox.shell(&format!(
+            "docker run --rm --label {name} --network none --shm-size 256m \
+             -v \"$PWD:/disk\" {options} {name} {command}"
+        ))
     }
 
-    /// Runs each shape in a container of its own, and gives the profiles that `watcher` makes.
+    /// Runs each shape in its own container, and returns the profiles that the agent in `watcher`
+    /// records.
     pub(crate) fn watch_shapes(
         &self,
         watcher: &Sandbox,

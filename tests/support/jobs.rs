@@ -1,13 +1,14 @@
-//! Small job files, and ways to ask about them.
+//! These helpers build small job files and histories, and read the advice on them.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use serde_json::{Value, json};
-use snugfit_proto::{Bytes, MilliCpu, Name, Profile, Workload};
+use snugfit_proto::{Bytes, MilliCpu, Name, Outcome, Profile, Workload};
 
-use super::{Sandbox, in_repository, run_of};
+use super::{Sandbox, in_repository, load::full_profile, run_of};
 
-/// From the insides of its `computeResource`, its task group and its instance policy.
+/// Returns a GCP Batch job in YAML. The arguments are the contents of its `computeResource`, its
+/// task group and its instance policy.
 pub(crate) fn gcp_job(resource: &str, group: &str, policy: &str) -> String {
     format!(
         "taskGroups:\n- {{taskSpec: {{computeResource: {{{resource}}}}}, {group}}}\n\
@@ -15,12 +16,20 @@ pub(crate) fn gcp_job(resource: &str, group: &str, policy: &str) -> String {
     )
 }
 
-/// Named `w`.
+/// Returns an AWS Batch job definition named `w`.
 pub(crate) fn definition(vcpus: f64, mib: u64) -> Value {
-    let requirements = json!([{"type": "VCPU", "value": vcpus.to_string()}, {"type": "MEMORY", "value": mib.to_string()}]);
-    json!({"jobDefinitionName": "w", "type": "container", "containerProperties": {"resourceRequirements": requirements}})
+    let requirements = json!([
+        {"type": "VCPU", "value": vcpus.to_string()},
+        {"type": "MEMORY", "value": mib.to_string()},
+    ]);
+    json!({
+        "jobDefinitionName": "w",
+        "type": "container",
+        "containerProperties": {"resourceRequirements": requirements},
+    })
 }
 
+/// Returns an AWS Batch compute environment named `e`. Spaces separate its instance `types`.
 pub(crate) fn environment(strategy: &str, types: &str) -> Value {
     let kind = if strategy.starts_with("SPOT") {
         "SPOT"
@@ -28,11 +37,16 @@ pub(crate) fn environment(strategy: &str, types: &str) -> Value {
         "EC2"
     };
     let types: Vec<_> = types.split_whitespace().collect();
-    let resources = json!({"type": kind, "allocationStrategy": strategy, "maxvCpus": 256, "instanceTypes": types});
+    let resources = json!({
+        "type": kind,
+        "allocationStrategy": strategy,
+        "maxvCpus": 256,
+        "instanceTypes": types,
+    });
     json!({"computeEnvironmentName": "e", "type": "MANAGED", "computeResources": resources})
 }
 
-/// Four alike of workload `w`, which gives a margin of 25%.
+/// Returns four identical runs of the workload `w`.
 pub(crate) fn runs(peak_mib: u64, cpus: u32) -> Vec<Profile> {
     (0..4).map(|_| run_of("w", peak_mib, cpus)).collect()
 }
@@ -45,7 +59,7 @@ pub(crate) fn runs(peak_mib: u64, cpus: u32) -> Vec<Profile> {
 #[track_caller]
 pub(crate) fn sized_mib(peak_mib: u64) -> u64 {
     let sandbox = Sandbox::new()
-        .with("job.json", definition(1.0, peak_mib * 4))
+        .with("job.json", definition(1.0, 16_000 + peak_mib * 4))
         .with_runs(runs(peak_mib, 1));
     let advice = sandbox.recommend("job.json --format json");
     memory_mib(&advice.exits(0).result())
@@ -59,6 +73,33 @@ pub(crate) fn peak_sized_at(recommended_mib: u64) -> u64 {
     guess * recommended_mib / sized_mib(guess)
 }
 
+/// Returns a run whose peak is `base_mib` plus noise. A run that reaches its request is killed for
+/// lack of memory.
+fn fleet_run(name: &str, job: u64, task: u64, base_mib: u64, requested_mib: u64) -> Profile {
+    let noise = (task + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57;
+    let requested = Bytes::mib(requested_mib);
+    let peak = Bytes::mib(base_mib + base_mib * noise / 230).min(requested);
+    let mut run = full_profile(name, job, task);
+    run.started_at += Duration::from_hours(task * 6);
+    run.memory.peak = Some(peak);
+    if name == "render" {
+        run.input = Some(Bytes::mib(100 + noise * 9));
+    }
+    if peak == requested {
+        run.outcome = Outcome::OutOfMemory;
+    }
+    run.allowance.requested_memory = Some(requested);
+    run.allowance.requested_cpus = Some(MilliCpu::cpus(2));
+    let timeline = run.timeline.as_mut().unwrap();
+    timeline.memory = (0..240)
+        .map(|step| peak.scaled(f64::from(step % 200 + 41).min(220.0) / 220.0))
+        .collect();
+    timeline.cpu = (0..240)
+        .map(|step| MilliCpu(if step / 30 % 3 == 0 { 600 } else { 1900 }))
+        .collect();
+    run
+}
+
 impl Sandbox {
     pub(crate) fn with(self, name: &str, contents: impl ToString) -> Self {
         self.write(name, contents.to_string());
@@ -70,55 +111,28 @@ impl Sandbox {
         self
     }
 
-    /// Made-up runs of four workloads, and the example `etl.yaml` for one of them.
+    /// Imports made-up runs of four workloads, and adds the example `etl.yaml` as the job file of
+    /// one of them.
     pub(crate) fn with_fleet(self) -> Self {
-        let kinds = [
+        let workloads = [
             ("etl", 120, 9000, 120_000),
             ("render", 200, 2000, 32_768),
             ("assemble", 40, 11_000, 16_384),
             ("index", 60, 700, 2048),
         ];
-        let runs = kinds
-            .into_iter()
-            .zip(0..)
-            .flat_map(|((name, tasks, base, asked), job)| {
-                (0..tasks).map(move |task: u64| {
-                    let (mut run, noise) = (
-                        super::load::full_profile(name, job, task),
-                        (task + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57,
-                    );
-                    let peak = Bytes::mib((base + base * noise / 230).min(asked));
-                    run.started_at += std::time::Duration::from_hours(task * 6);
-                    (run.memory.peak, run.input) = (
-                        Some(peak),
-                        (name == "render").then_some(Bytes::mib(100 + noise * 9)),
-                    );
-                    run.outcome = if peak == Bytes::mib(asked) {
-                        snugfit_proto::Outcome::OutOfMemory
-                    } else {
-                        run.outcome
-                    };
-                    (run.allowance.requested_memory, run.allowance.requested_cpus) =
-                        (Some(Bytes::mib(asked)), Some(MilliCpu::cpus(2)));
-                    let timeline = run.timeline.as_mut().unwrap();
-                    timeline.memory = (0..240)
-                        .map(|step| peak.scaled(f64::from(step % 200 + 41).min(220.0) / 220.0))
-                        .collect();
-                    timeline.cpu = (0..240)
-                        .map(|step| MilliCpu(if step / 30 % 3 == 0 { 600 } else { 1900 }))
-                        .collect();
-                    run
-                })
-            });
+        let mut lines = String::new();
+        for ((name, tasks, base_mib, requested_mib), job) in workloads.into_iter().zip(0..) {
+            for task in 0..tasks {
+                lines += &fleet_run(name, job, task, base_mib, requested_mib).to_json_line();
+            }
+        }
         let job = fs::read_to_string(in_repository("examples/gcp-batch/etl.yaml")).unwrap();
-        let sandbox = self.with(
-            "runs.jsonl",
-            runs.map(|run| run.to_json_line()).collect::<String>(),
-        );
+        let sandbox = self.with("runs.jsonl", lines);
         sandbox.recommend("import runs.jsonl").exits(0);
         sandbox.with("etl.yaml", job + "name: etl\n")
     }
 
+    /// Copies the files of one folder of `examples/` into the sandbox.
     pub(crate) fn with_examples(self, folder: &str) -> Self {
         for entry in fs::read_dir(in_repository("examples").join(folder))
             .unwrap()
@@ -132,12 +146,14 @@ impl Sandbox {
         self
     }
 
-    /// Writes the advice, and checks that it then settles. Gives the first result.
+    /// Applies the advice, checks that a second call changes nothing, and returns the result of the
+    /// first call.
     #[track_caller]
     pub(crate) fn advise(&self, words: &str) -> Value {
         let run = || self.recommend(&format!("advise {words} --write --format json"));
         let contents = || self.shell("cat ./*.json ./*.yaml ./*.sh").stdout;
-        let (before, first) = (contents(), run());
+        let before = contents();
+        let first = run();
         let result = first.result();
         let is_written = result["written"] == true;
         first.exits(i32::from(!is_written && result["status"] != "keep"));
@@ -151,11 +167,13 @@ impl Sandbox {
         result
     }
 
-    /// The findings of all units, as one result. Each has a line and a fix.
+    /// Runs `recommend check`, and returns its first result with the findings of all units. It also
+    /// asserts that every finding has a line number and a fix.
     #[track_caller]
     pub(crate) fn check(&self, words: &str) -> Value {
         let ran = self.recommend(&format!("check {words} --format json"));
-        let (output, mut result) = (ran.json(), ran.result());
+        let output = ran.json();
+        let mut result = ran.result();
         let findings = output["results"]
             .as_array()
             .unwrap()
@@ -178,7 +196,7 @@ impl Sandbox {
     }
 }
 
-/// The recommended MiB, milli-CPUs, machine and tasks per machine.
+/// Returns the recommended memory in MiB, milli-CPUs, machine type and tasks per machine.
 pub(crate) fn plan(result: &Value) -> Value {
     json!(
         ["memory_mib", "cpu_milli", "machine", "tasks_per_machine"]
@@ -186,7 +204,7 @@ pub(crate) fn plan(result: &Value) -> Value {
     )
 }
 
-/// The messages and fixes of all findings with that code.
+/// Returns the messages and fixes of all findings that have `code`. It panics if there is none.
 #[track_caller]
 pub(crate) fn finding(result: &Value, code: &str) -> String {
     let found = result["findings"]
@@ -204,11 +222,11 @@ pub(crate) fn finding(result: &Value, code: &str) -> String {
 
 #[track_caller]
 pub(crate) fn assert_finding(result: &Value, code: &str, words: &str) {
-    let said = finding(result, code);
-    assert!(said.contains(words), "no {words:?} in {code}: {said}");
+    let output = finding(result, code);
+    assert!(output.contains(words), "no {words:?} in {code}: {output}");
 }
 
-/// All but notes, as `severity:code` with spaces between.
+/// Returns the errors and warnings, each as `severity:code`, separated by spaces.
 pub(crate) fn faults(result: &Value) -> String {
     let findings = result["findings"]
         .as_array()
@@ -222,7 +240,8 @@ pub(crate) fn faults(result: &Value) -> String {
         .join(" ")
 }
 
-/// Five alike of alice's workload `w`, as an agent on a cluster measures them.
+/// Returns five identical runs of the user alice's workload `w`, as an agent on a cluster measures
+/// them.
 pub(crate) fn cluster_runs(
     platform: &str,
     resident_mib: u64,
@@ -230,9 +249,10 @@ pub(crate) fn cluster_runs(
 ) -> Vec<Profile> {
     let run = |job: u32| {
         let mut run = run_of("w", resident_mib, 6);
-        (run.workload, run.platform) = (Workload::named(Some("alice"), "w"), Name::fit(platform));
+        run.workload = Workload::named(Some("alice"), "w");
+        run.platform = Name::fit(platform);
         run.job_id = Some(Name::fit(&job.to_string()));
-        run.started_at += std::time::Duration::from_hours(job.into());
+        run.started_at += Duration::from_hours(job.into());
         run.memory.rss_sum = run.memory.peak;
         run.memory.address_space = Some(Bytes::mib(address_space_mib));
         run.memory.address_space_sum = run.memory.address_space;
@@ -247,6 +267,7 @@ pub(crate) fn cluster_sample(name: &str) -> String {
     fs::read_to_string(in_repository("tests/fixtures/cluster").join(name)).unwrap()
 }
 
+/// Returns the recommended memory in MiB.
 #[track_caller]
 pub(crate) fn memory_mib(result: &Value) -> u64 {
     result["recommended"]["memory_mib"]
@@ -254,11 +275,13 @@ pub(crate) fn memory_mib(result: &Value) -> u64 {
         .unwrap_or_else(|| panic!("{result}"))
 }
 
-/// A trace CSV of one workload, whose tasks overlap and whose peaks follow their inputs, with noise.
+/// Returns a trace CSV of one workload. Its tasks overlap in time, and their peaks follow their
+/// input sizes with some noise.
 pub(crate) fn trace(tasks: u64) -> String {
     let row = |task: u64| {
         let noise = |salt: u64| ((task + 1) * salt).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
-        let (input, start) = (100 + noise(3), 1_790_000_000 + task * 60);
+        let input = 100 + noise(3);
+        let start = 1_790_000_000 + task * 60;
         let peak = (500 + 3 * input + noise(7)) << 20;
         format!(
             "w,t{task},{start},{},{},{peak},{}\n",
@@ -267,7 +290,8 @@ pub(crate) fn trace(tasks: u64) -> String {
             16_u64 << 30
         )
     };
-    let header = "workload,task_id,started_at,duration_s,input_bytes,peak_memory_bytes,requested_memory_bytes\n";
+    let header = "workload,task_id,started_at,duration_s,input_bytes,peak_memory_bytes,\
+        requested_memory_bytes\n";
     std::iter::once(header.into())
         .chain((0..tasks).map(row))
         .collect()

@@ -1,4 +1,5 @@
-//! Agents that keep reporting, and send again whatever was not acknowledged.
+//! These helpers simulate agents that keep reporting, and that send a profile again until it is
+//! acknowledged.
 
 use std::{
     collections::BTreeSet,
@@ -17,26 +18,23 @@ use snugfit_proto::{
 
 use super::{eventually, run_of};
 
-/// As large as an agent makes them, at about 2 KB.
+/// Returns a profile with every part that an agent fills in, which takes about 2 KB.
 pub(crate) fn full_profile(workload: &str, job: u64, task: u64) -> Profile {
-    let (mut run, job, index) = (
-        run_of(workload, 3000 + task % 500, 2),
-        format!("nightly-{job:08}"),
-        task.to_string(),
-    );
+    let mut run = run_of(workload, 3000 + task % 500, 2);
+    let job = format!("nightly-{job:08}");
+    let index = task.to_string();
     run.id = ProfileId::scheduled(ScheduledTask {
         platform: "gcp-batch",
         job: &job,
         task: &index,
         ..ScheduledTask::default()
     });
-    (run.platform, run.job_id, run.task_id) = (
-        Name::fit("gcp-batch"),
-        Some(Name::fit(&job)),
-        Some(Name::fit(&index)),
-    );
+    run.platform = Name::fit("gcp-batch");
+    run.job_id = Some(Name::fit(&job));
+    run.task_id = Some(Name::fit(&index));
     run.started_at += Duration::from_secs(1_790_000_000 + task);
-    (run.updated_at, run.exit_code) = (run.started_at, Some(0));
+    run.updated_at = run.started_at;
+    run.exit_code = Some(0);
     let memory = &mut run.memory;
     [
         memory.rss,
@@ -51,12 +49,10 @@ pub(crate) fn full_profile(workload: &str, job: u64, task: u64) -> Profile {
             duration: Millis(450_000),
         })
         .collect();
-    (run.machine.machine_type, run.machine.memory_total) =
-        (Some(Name::fit("n2-standard-8")), Some(Bytes::mib(32_000)));
-    (run.machine.arch, run.machine.kernel) = (
-        Some(Name::fit("x86_64")),
-        Some(Name::fit("6.12.0-1-cloud-amd64")),
-    );
+    run.machine.machine_type = Some(Name::fit("n2-standard-8"));
+    run.machine.memory_total = Some(Bytes::mib(32_000));
+    run.machine.arch = Some(Name::fit("x86_64"));
+    run.machine.kernel = Some(Name::fit("6.12.0-1-cloud-amd64"));
     let (memory, cpu) = (0..240)
         .map(|step| {
             (
@@ -83,23 +79,19 @@ pub(crate) struct Load {
 
 impl Load {
     pub(crate) fn start(urls: &str, agents: u64) -> Self {
-        let (acknowledged, is_over) = (
-            Arc::new(AtomicU64::new(0)),
-            Arc::new(AtomicBool::new(false)),
-        );
+        let acknowledged = Arc::new(AtomicU64::new(0));
+        let is_over = Arc::new(AtomicBool::new(false));
         let agent = |job| {
-            let (client, acknowledged, is_over) = (
-                Client::new(urls).unwrap(),
-                acknowledged.clone(),
-                is_over.clone(),
-            );
+            let client = Client::new(urls).unwrap();
+            let acknowledged = acknowledged.clone();
+            let is_over = is_over.clone();
             thread::spawn(move || {
                 let mut ids = Vec::new();
                 while !is_over.load(Relaxed) {
                     let finals = Vec::from_iter(
                         (0..10).map(|task| full_profile("load", job, ids.len() as u64 + task)),
                     );
-                    // A checkpoint that comes after its final profile.
+                    // This checkpoint arrives after its final profile, and must not replace it.
                     let late = Profile {
                         outcome: Outcome::Running,
                         revision: 9,
@@ -128,7 +120,7 @@ impl Load {
         }
     }
 
-    /// Until that many more are acknowledged.
+    /// Waits until `profiles` more profiles have been acknowledged.
     pub(crate) fn wait_for(&self, profiles: u64) {
         let goal = self.acknowledged.load(Relaxed) + profiles;
         eventually("reports are acknowledged", || {
@@ -145,7 +137,7 @@ impl Load {
     }
 }
 
-/// The store has these and no others, each once and final.
+/// Asserts that the store holds exactly the acknowledged profiles, each once and in its final form.
 #[track_caller]
 pub(crate) fn assert_kept(store: &Client, acknowledged: &BTreeSet<ProfileId>) {
     let stored = read_all(usize::MAX, |cursor| store.dump(cursor)).unwrap();

@@ -1,5 +1,5 @@
-//! Runs the real binaries in a scratch folder. Shared by the tests and the benchmark, each of
-//! which uses a part of it.
+//! These helpers run the real binaries in a scratch folder. The tests and the benchmarks share
+//! them, and each uses only some.
 #![allow(dead_code, clippy::unwrap_used)]
 
 pub(crate) mod cell;
@@ -43,7 +43,7 @@ pub(crate) fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// A working folder with a `SNUGFIT_HOME` of its own, on a real disk.
+/// A temporary working folder on a real disk, with its own `SNUGFIT_HOME`.
 pub(crate) struct Sandbox(TempDir);
 
 impl Sandbox {
@@ -51,7 +51,8 @@ impl Sandbox {
         Self::in_folder(env!("CARGO_TARGET_TMPDIR"))
     }
 
-    /// Outside the checkout, where another user can be let in.
+    /// Creates a sandbox in `parent`. A test picks a folder outside the checkout when another user
+    /// needs access.
     pub(crate) fn in_folder(parent: &str) -> Self {
         signals::stop_passing_on_ignored_signals();
         Self(tempfile::tempdir_in(parent).unwrap())
@@ -74,13 +75,14 @@ impl Sandbox {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
-    /// Takes in nothing of the caller's environment that snugfit reads.
+    /// Returns a command that runs in the sandbox. It inherits none of the variables that snugfit
+    /// reads, so that the environment of the test run cannot change a result.
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
             if ["SNUGFIT_", "BATCH_", "AWS_BATCH_", "SGE_", "SLURM_"]
                 .iter()
-                .any(|own| name.to_string_lossy().starts_with(own))
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
             {
                 command.env_remove(name);
             }
@@ -92,7 +94,7 @@ impl Sandbox {
         command
     }
 
-    /// `words` are separated by spaces.
+    /// Returns a `snugfit-agent` command whose arguments are `words`, split at spaces.
     pub(crate) fn agent(&self, words: &str) -> Command {
         let mut command = self.command(AGENT);
         command.args(words.split_whitespace());
@@ -103,7 +105,9 @@ impl Sandbox {
         self.recommend_command(words).ran()
     }
 
-    /// Its PATH starts with `bin`, so that no real scheduler is asked.
+    /// Returns a `recommend` command whose arguments are `words`, split at spaces. Its PATH starts
+    /// with the sandbox's `bin` folder and then a folder of stubs, so that it queries no real
+    /// scheduler.
     pub(crate) fn recommend_command(&self, words: &str) -> Command {
         let mut command = self.command(RECOMMEND);
         let folders = [self.path("bin"), in_repository("tests/tools/no-scheduler")];
@@ -118,12 +122,12 @@ impl Sandbox {
         command
     }
 
-    /// `$AGENT` is the agent.
+    /// Runs a shell script, in which `$AGENT` is the path of `snugfit-agent`.
     pub(crate) fn shell(&self, script: &str) -> Ran {
         self.command("sh").args(["-c", script]).ran()
     }
 
-    /// The profile of a shell script.
+    /// Runs a shell script under the agent, and returns its profile.
     pub(crate) fn measure(&self, flags: &str, script: &str) -> Value {
         self.agent(&format!("run --json profile.json {flags} -- sh -c"))
             .arg(script)
@@ -131,7 +135,7 @@ impl Sandbox {
         self.json("profile.json")
     }
 
-    /// Leaves profiles in the spool, as an agent would.
+    /// Writes profiles to the spool, as an agent would.
     pub(crate) fn spool(&self, profiles: impl IntoIterator<Item = Profile>) {
         for profile in profiles {
             self.write(
@@ -141,6 +145,7 @@ impl Sandbox {
         }
     }
 
+    /// Counts the files in the spool.
     pub(crate) fn spooled(&self) -> usize {
         let entries = fs::read_dir(self.path("home/spool")).into_iter().flatten();
         entries
@@ -148,12 +153,13 @@ impl Sandbox {
             .count()
     }
 
+    /// Returns the profiles that `recommend export` prints.
     pub(crate) fn export(&self, flags: &str) -> Vec<Value> {
         json_lines(&self.recommend(&format!("export {flags}")).exits(0).stdout)
     }
 }
 
-/// Killed on drop.
+/// A child process that is killed when this value is dropped.
 pub(crate) struct Running(pub(crate) Child);
 
 impl Running {
@@ -181,6 +187,7 @@ impl Drop for Running {
     }
 }
 
+/// The exit status and the output of a command that has ended.
 #[derive(Debug)]
 pub(crate) struct Ran {
     pub(crate) status: ExitStatus,
@@ -189,6 +196,7 @@ pub(crate) struct Ran {
 }
 
 impl Ran {
+    /// Asserts that the command exited with `code`.
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Self {
         assert_eq!(
@@ -201,6 +209,7 @@ impl Ran {
         self
     }
 
+    /// Asserts that the standard error contains `words`.
     #[track_caller]
     pub(crate) fn says(self, words: &str) -> Self {
         assert!(
@@ -215,13 +224,14 @@ impl Ran {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
     }
 
-    /// The one result of `recommend advise --format json`.
+    /// Returns the first result in the output of `recommend advise --format json`.
     pub(crate) fn result(&self) -> Value {
         self.json()["results"][0].clone()
     }
 }
 
 pub(crate) trait CommandExt {
+    /// Runs the command to its end, and captures its output.
     fn ran(&mut self) -> Ran;
 }
 
@@ -239,7 +249,7 @@ impl CommandExt for Command {
     }
 }
 
-/// The limit only keeps a broken test from hanging.
+/// Polls until `holds` returns true. The time limit only keeps a broken test from hanging.
 #[track_caller]
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);
@@ -255,13 +265,15 @@ pub(crate) fn json_lines(text: &str) -> Vec<Value> {
         .collect()
 }
 
+/// Converts a JSON number of bytes to MiB.
 pub(crate) fn mib(bytes: &Value) -> f64 {
     bytes.as_f64().unwrap() / f64::from(1 << 20)
 }
 
-/// An hour's successful run on a machine with 64 CPUs.
+/// Returns the profile of a successful run that took an hour on a machine with 64 CPUs.
 pub(crate) fn run_of(workload: &str, peak_mib: u64, cpus: u32) -> Profile {
-    let (duration, cores) = (Millis(3_600_000), MilliCpu::cpus(cpus));
+    let duration = Millis(3_600_000);
+    let cores = MilliCpu::cpus(cpus);
     let mut run = Profile {
         id: ProfileId::unscheduled(),
         source: Source::Run,
@@ -270,8 +282,10 @@ pub(crate) fn run_of(workload: &str, peak_mib: u64, cpus: u32) -> Profile {
         duration,
         ..Profile::default()
     };
-    (run.memory.peak, run.memory.peak_basis) = (Some(Bytes::mib(peak_mib)), PeakBasis::Need);
-    (run.cpu.mean, run.cpu.levels) = (Some(cores), vec![CpuLevel { cores, duration }]);
+    run.memory.peak = Some(Bytes::mib(peak_mib));
+    run.memory.peak_basis = PeakBasis::Need;
+    run.cpu.mean = Some(cores);
+    run.cpu.levels = vec![CpuLevel { cores, duration }];
     run.allowance.limit_cpus = Some(MilliCpu::cpus(64));
     run
 }

@@ -1,4 +1,4 @@
-//! The workloads of `tests/tools/shapes.c`, whose true need is known.
+//! A shape is one of the workloads in `tests/tools/shapes.c`, whose true memory need is known.
 
 use std::fs;
 
@@ -12,7 +12,7 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// Within 3% + 2 MiB.
+    /// Returns whether a measurement is within 3% plus 2 MiB of the true need.
     pub(crate) fn is_matched_by(&self, measured_mib: f64) -> bool {
         (measured_mib - self.need_mib).abs() <= self.need_mib * 0.03 + 2.0
     }
@@ -25,7 +25,8 @@ pub(crate) struct Rig {
 }
 
 impl Rig {
-    /// Prints one profile a line, with `$1` as the method and `$2` as a folder on a real disk.
+    /// This script measures every shape and prints one profile on each line. `$1` is the method,
+    /// and `$2` is a folder on a real disk.
     const MEASURE_ALL: &str = r#"for shape in $(./shapes list | cut -d' ' -f1); do
         SNUGFIT_HOME=$2/home ./snugfit-agent run --method "$1" --json "$2/profile.json" \
             -- ./shapes "$shape" "$2" >/dev/null && cat "$2/profile.json" || exit
@@ -68,7 +69,7 @@ impl Rig {
         )
     }
 
-    /// As `nobody`, with the method left to the agent.
+    /// Measures every shape as the user `nobody`, and lets the agent choose the method.
     pub(crate) fn without_privileges(&self) -> Vec<Value> {
         let mut shell = self.sandbox.command("setpriv");
         shell.args([
@@ -99,7 +100,7 @@ impl Rig {
         vm.args(arguments).ran().exits(0).stdout
     }
 
-    /// The shapes whose profile is off, each with what was measured.
+    /// Returns the name and the measured MiB of each shape that was not measured accurately.
     pub(crate) fn misses(&self, profiles: &[Value]) -> Vec<(&str, f64)> {
         assert_eq!((self.shapes.len(), profiles.len()), (19, 19));
         let measured = self

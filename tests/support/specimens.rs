@@ -1,5 +1,6 @@
-//! Job files of every shape, each with a change and the only text that it may touch. The system
-//! tests give the results to the providers' own validators.
+//! A specimen is a job file with the flags of a change and the only text that the change may touch.
+//! There is one for every shape of file. The system tests give the results to the providers' own
+//! validators.
 
 use std::{fs, path::Path};
 
@@ -133,7 +134,8 @@ impl Specimen {
         fs::read_to_string(in_repository(self.path)).unwrap()
     }
 
-    /// A folder with the corrected file, from one that was `saved` so.
+    /// Converts the file with `saved`, applies the advice, and returns the sandbox that holds the
+    /// result.
     pub(crate) fn rewritten(&self, saved: fn(&str) -> String) -> Sandbox {
         let sandbox = Sandbox::new();
         sandbox.write(self.name(), saved(&self.text()));

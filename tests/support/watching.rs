@@ -1,4 +1,5 @@
-//! `snugfit-agent watch`, which sees the whole machine, and so other tests' tasks too.
+//! These helpers start `snugfit-agent watch` and wait for its profiles. It sees the whole machine,
+//! so it also records other tests' tasks.
 
 use std::fs::{self, File};
 
@@ -7,7 +8,8 @@ use serde_json::Value;
 use super::{Running, Sandbox, eventually, json_lines};
 
 impl Sandbox {
-    /// Its log is `watch.log`. It takes the folder `dmi` for the firmware, so it asks no real cloud.
+    /// Starts the watching agent, which logs to `watch.log`. It reads the firmware data from the
+    /// sandbox's folder `dmi`, so that it contacts no real cloud.
     pub(crate) fn watch(&self, flags: &str) -> Running {
         let mut command = self.agent(&format!("watch --dmi dmi {flags}"));
         let agent = Running::start(command.stderr(File::create(self.path("watch.log")).unwrap()));
@@ -25,7 +27,8 @@ impl Sandbox {
         )
     }
 
-    /// Waits for the workload's one run to be as `wanted`.
+    /// Waits until a run of the workload satisfies `wanted`, asserts that it is the only run, and
+    /// returns it.
     #[track_caller]
     pub(crate) fn run_where(
         &self,
@@ -49,7 +52,7 @@ impl Sandbox {
 }
 
 impl Running {
-    /// A number from its `/proc/PID/status`.
+    /// Returns the number on the line of the process's `/proc/PID/status` that starts with `key`.
     pub(crate) fn status(&self, key: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let line = status.lines().find(|line| line.starts_with(key)).unwrap();

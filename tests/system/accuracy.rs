@@ -1,4 +1,4 @@
-//! The measured need against the true one, on every shape and by every method.
+//! These tests compare the measured memory need with the true one, for every shape and method.
 
 use serde_json::Value;
 
@@ -22,17 +22,17 @@ fn cgroup_v1_gets_every_shape() {
     assert_all_by("cgroup_v1", &profiles);
     assert_eq!(rig.misses(&profiles), []);
 
-    let of = |name| {
+    let profile = |name| {
         &profiles[rig
             .shapes
             .iter()
             .position(|shape| shape.name == name)
             .unwrap()]
     };
-    assert!((8232.0..8250.0).contains(&mib(&of("virtual")["peak_address_space_bytes"])));
-    assert!((1240.0..1270.0).contains(&mib(&of("cow")["peak_rss_sum_bytes"])));
-    assert!(mib(&of("cache")["peak_with_cache_bytes"]) > 400.0);
-    assert_eq!(of("steady")["peak_may_be_missed"], false);
+    assert!((8232.0..8250.0).contains(&mib(&profile("virtual")["peak_address_space_bytes"])));
+    assert!((1240.0..1270.0).contains(&mib(&profile("cow")["peak_rss_sum_bytes"])));
+    assert!(mib(&profile("cache")["peak_with_cache_bytes"]) > 400.0);
+    assert_eq!(profile("steady")["peak_may_be_missed"], false);
 }
 
 #[test]

@@ -1,17 +1,20 @@
-//! The report in headless Chromium.
+//! These tests open the report in headless Chromium.
 
 use snugfit_proto::Workload;
 
 use crate::support::{CommandExt, Sandbox, load::full_profile};
 
-/// Shows the page in a frame of a phone's width, and leaves what it finds as its own text.
+/// This page shows the report in a frame as wide as a phone, and then replaces its own text with
+/// what it measured.
 const PROBE: &str = r#"<iframe src="report.html" width="360" onload="
-    const page = this.contentDocument, count = (selector) => page.querySelectorAll(selector).length;
+    const page = this.contentDocument;
+    const count = (selector) => page.querySelectorAll(selector).length;
     const overflow = page.documentElement.scrollWidth - page.documentElement.clientWidth;
-    document.body.textContent = `found ${overflow} ${count('details')} ${count('script, img, [onload], [src]')} end`;
+    const active = count('script, img, [onload], [src]');
+    document.body.textContent = `found ${overflow} ${count('details')} ${active} end`;
 "></iframe>"#;
 
-/// With no network, so a page that loads anything from elsewhere would lack it.
+/// Runs Chromium without a network, so that a page cannot load anything from elsewhere.
 fn chromium(sandbox: &Sandbox, words: &str) -> String {
     let mut command = sandbox.command("unshare");
     command.args([

@@ -1,4 +1,5 @@
-//! The whole loop on real schedulers: submit oversized, measure, rewrite, submit again.
+//! These tests run the whole loop on real schedulers: they submit an oversized job, measure it,
+//! rewrite it and submit it again.
 
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use crate::support::{
 };
 
 const TRUE_PEAK_MIB: f64 = 800.0;
-/// The example `pipeline.sh`, at a tenth of its sizes.
+/// This script is the example `pipeline.sh` at a tenth of its sizes.
 const PHASES: &str = r#"set -e
 ./hold 200 0.3
 for _ in $(seq "${NSLOTS:-$SLURM_CPUS_PER_TASK}"); do ./hold 50 0.3 & done
@@ -72,13 +73,13 @@ fn assert_snug(run: &Value) {
 fn assert_import_adds_nothing(cell: &mut Cell, user: &str, source: &str, jobs: usize) {
     let expected = format!("Profiles imported: 0. Known already: {jobs}. Problems: 0.\n");
     eventually(&expected, || {
-        let said = cell.output(user, &format!("{source} | recommend import -"));
-        assert!(said.starts_with("Profiles imported: 0."), "{said}");
-        said == expected
+        let output = cell.output(user, &format!("{source} | recommend import -"));
+        assert!(output.starts_with("Profiles imported: 0."), "{output}");
+        output == expected
     });
 }
 
-/// Side by side, since each has a cluster of its own and mostly waits for it.
+/// The cases run at the same time, because each has its own cluster and mostly waits for it.
 #[test]
 #[ignore = "system test"]
 fn the_loop_closes_on_both_schedulers() {

@@ -1,4 +1,4 @@
-//! The agent as a container's entry point, under Docker's limits.
+//! These tests run the agent as a container's entry point, under Docker's limits.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
-//! The packages and recipes in `deploy/`, made from the static programs under test.
+//! These tests cover the packages and recipes in `deploy/`, built from the static programs under
+//! test.
 
 use std::{fs, path::Path};
 
@@ -6,10 +7,8 @@ use crate::support::{AGENT, Sandbox, docker::Image, in_repository};
 
 fn packaged() -> Sandbox {
     let sandbox = Sandbox::in_folder("/var/tmp");
-    let (package, binaries) = (
-        in_repository("deploy/package"),
-        Path::new(AGENT).parent().unwrap(),
-    );
+    let package = in_repository("deploy/package");
+    let binaries = Path::new(AGENT).parent().unwrap();
     let unpack = "mkdir unpacked && tar -xzf snugfit-*.tar.gz -C unpacked --strip-components 1";
     sandbox
         .shell(&format!(
@@ -25,8 +24,9 @@ fn packaged() -> Sandbox {
 fn on_a_scratch_system(sandbox: &Sandbox, script: &str) -> String {
     let layers = r#"set -eu; mkdir layers; mount -t tmpfs none layers; mount -t tmpfs none /run
         for folder in /etc /usr /var/lib /var/log; do
-            own=$PWD/layers/$(echo $folder | tr / _); mkdir -p $own/upper $own/work
-            mount -t overlay none -o lowerdir=$folder,upperdir=$own/upper,workdir=$own/work $folder
+            layer=$PWD/layers/$(echo $folder | tr / _); mkdir -p $layer/upper $layer/work
+            mount -t overlay none -o \
+                lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work $folder
         done"#;
     sandbox.write("script", format!("{layers}\n{script}"));
     sandbox
@@ -40,14 +40,17 @@ fn on_a_scratch_system(sandbox: &Sandbox, script: &str) -> String {
 fn the_deb_installs_upgrades_and_purges_and_the_rpm_holds_the_same_files() {
     let script = r#"dpkg -i snugfit_*.deb >&2
         systemd-analyze verify snugfit-agent.service snugfit-collector.service 2>&1
-        echo SNUGFIT_COLLECTOR=mine >>/etc/snugfit/agent.env; systemctl --root / enable snugfit-agent
+        echo SNUGFIT_COLLECTOR=mine >>/etc/snugfit/agent.env
+        systemctl --root / enable snugfit-agent
         dpkg-deb -R snugfit_*.deb next; sed -i 's/^Version.*/Version: 99/' next/DEBIAN/control
         dpkg-deb -Znone -b next next.deb >&2; dpkg -i next.deb >&2
         tail -1 /etc/snugfit/agent.env; systemctl --root / is-enabled snugfit-agent
         SNUGFIT_HOME=/var/lib/snugfit-agent /usr/bin/snugfit-agent run -- true
         rpm -qlp snugfit-*.rpm | while read -r path; do test -e "$path"; done
         rpm -qlp snugfit-*.rpm | grep -c '^/usr/bin/'
-        dpkg --purge snugfit >&2; find /etc /usr/bin /usr/lib/systemd /usr/share/doc /var/lib -maxdepth 4 -xdev -name '*snugfit*'"#;
+        dpkg --purge snugfit >&2
+        find /etc /usr/bin /usr/lib/systemd /usr/share/doc /var/lib \
+            -maxdepth 4 -xdev -name '*snugfit*'"#;
     assert_eq!(
         on_a_scratch_system(&packaged(), script),
         "SNUGFIT_COLLECTOR=mine\nenabled\n3\n"
@@ -57,7 +60,10 @@ fn the_deb_installs_upgrades_and_purges_and_the_rpm_holds_the_same_files() {
 #[test]
 #[ignore = "system test"]
 fn baking_can_be_repeated_and_leaves_no_spool_or_identity() {
-    let script = r#"state() { find /etc/snugfit /etc/systemd/system/*.wants/snugfit* /usr/bin/snugfit* -xtype f | sort | xargs md5sum; }
+    let script = r#"state() {
+            find /etc/snugfit /etc/systemd/system/*.wants/snugfit* /usr/bin/snugfit* -xtype f |
+                sort | xargs md5sum
+        }
         unpacked/bake-image http://old:1; unpacked/bake-image http://collector:7733; first=$(state)
         echo 0123 >/etc/machine-id; SNUGFIT_HOME=/var/lib/snugfit-agent snugfit-agent run -- true
         unpacked/bake-image http://collector:7733; test "$first" = "$(state)"
@@ -69,7 +75,7 @@ fn baking_can_be_repeated_and_leaves_no_spool_or_identity() {
     );
 }
 
-/// A stand-in for `systemctl` notes the start, since no systemd runs here.
+/// No systemd runs here, so a stub of `systemctl` prints the request to start the agent.
 #[test]
 #[ignore = "system test"]
 fn each_start_up_recipe_installs_and_starts_the_agent() {
@@ -96,27 +102,35 @@ fn each_start_up_recipe_installs_and_starts_the_agent() {
             script.replace("https://files.example.com/snugfit.tar.gz", &tarball),
         );
     }
-    let script = r#"printf '#!/bin/sh\necho "$*" | grep restart || test "$1" = daemon-reload\n' | install /dev/stdin /usr/local/sbin/systemctl
-        for recipe in recipe?; do TMPDIR=$PWD PATH=/usr/local/sbin:$PATH sh $recipe; rm /usr/bin/snugfit-agent; done"#;
+    let script = r#"printf '#!/bin/sh\necho "$*" | grep restart || test "$1" = daemon-reload\n' |
+            install /dev/stdin /usr/local/sbin/systemctl
+        for recipe in recipe?; do
+            TMPDIR=$PWD PATH=/usr/local/sbin:$PATH sh $recipe; rm /usr/bin/snugfit-agent
+        done"#;
     assert_eq!(
         on_a_scratch_system(&sandbox, script),
         "restart snugfit-agent\n".repeat(3)
     );
 }
 
-/// The image has nothing but the agent and a name service file that asks for a module.
+/// The client's image holds only snugfit's programs and a name service file that asks for a module.
 #[test]
 #[ignore = "system test"]
 fn the_static_agent_finds_the_composed_collector_by_dns() {
-    let (sandbox, name) = (packaged(), format!("snugfit-test-{}", std::process::id()));
+    let sandbox = packaged();
+    let name = format!("snugfit-test-{}", std::process::id());
     let script = format!(
-        r#"export SNUGFIT_IMAGE={name} SNUGFIT_PUBLISH=127.0.0.1:; compose="docker-compose -p {name} -f {0}/compose.yaml"
+        r#"export SNUGFIT_IMAGE={name} SNUGFIT_PUBLISH=127.0.0.1:
+        compose="docker-compose -p {name} -f {0}/compose.yaml"
         trap '$compose down --volumes >&2; docker rmi {name} {name}-bare >&2' EXIT; set -e
-        DOCKER_BUILDKIT=0 docker build -q -t {name} -f {0}/Dockerfile unpacked >&2; $compose up -d >&2
+        DOCKER_BUILDKIT=0 docker build -q -t {name} -f {0}/Dockerfile unpacked >&2
+        $compose up -d >&2
         mkdir unpacked/etc; echo 'hosts: myhostname [!SUCCESS=return]' >unpacked/etc/nsswitch.conf
         tar -C unpacked -c bin etc | docker import - {name}-bare >&2
-        bare="docker run --rm --network {name}_default -e SNUGFIT_COLLECTOR=collector:7733 {name}-bare"
-        $bare /bin/snugfit-agent run --workload by-dns -- /bin/recommend --version >&2; $bare /bin/recommend export"#,
+        bare="docker run --rm --network {name}_default \
+            -e SNUGFIT_COLLECTOR=collector:7733 {name}-bare"
+        $bare /bin/snugfit-agent run --workload by-dns -- /bin/recommend --version >&2
+        $bare /bin/recommend export"#,
         in_repository("deploy/collector").display()
     );
     assert_eq!(sandbox.shell(&script).exits(0).json()["workload"], "by-dns");
@@ -133,10 +147,8 @@ fn a_wrapped_job_needs_no_collector_and_no_agent_on_the_host() {
         .recommend("instrument etl.json --wrap --write")
         .exits(0);
     let spec = sandbox.json("etl.json")["taskGroups"][0]["taskSpec"].clone();
-    let (container, variables) = (
-        &spec["runnables"][0]["container"],
-        spec["environment"]["variables"].as_object().unwrap(),
-    );
+    let container = &spec["runnables"][0]["container"];
+    let variables = spec["environment"]["variables"].as_object().unwrap();
     let options: String = variables
         .iter()
         .map(|(name, value)| format!("-e {name}={value} "))

@@ -1,4 +1,4 @@
-//! Kills, power cuts, full disks, network file systems and name look-ups that fail.
+//! These tests cover kills, power cuts, full disks, network file systems and failing name look-ups.
 
 use std::{sync::mpsc, thread};
 
@@ -10,7 +10,7 @@ use crate::support::{
     run_of,
 };
 
-/// Unmounted on drop.
+/// A mounted file system that is unmounted when this value is dropped.
 struct Mount<'a>(&'a Sandbox, &'a str);
 
 impl<'a> Mount<'a> {
@@ -28,9 +28,10 @@ impl Drop for Mount<'_> {
     }
 }
 
-/// Near the size limit, where sled's pages are largest.
+/// Returns a profile near the size limit, where sled's pages are largest.
 fn large_profile() -> Profile {
-    let (memory, cpu) = (vec![Bytes(1 << 40); 370], vec![MilliCpu(64_000); 370]);
+    let memory = vec![Bytes(1 << 40); 370];
+    let cpu = vec![MilliCpu(64_000); 370];
     Profile {
         timeline: Some(Timeline {
             step: Millis(250),
@@ -48,7 +49,12 @@ fn large_profile() -> Profile {
 fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
     for round in (1..=5).cycle().take(20) {
         let sandbox = Sandbox::new();
-        sandbox.shell("truncate -s 400M live.img && mkfs.ext4 -q -E lazy_itable_init=0,lazy_journal_init=0 live.img").exits(0);
+        sandbox
+            .shell(
+                "truncate -s 400M live.img && mkfs.ext4 -q -E \
+            lazy_itable_init=0,lazy_journal_init=0 live.img",
+            )
+            .exits(0);
         let live = Mount::new(&sandbox, "mount -o loop,commit=600 live.img", "live");
         let collector = sandbox.collector("live/new/store");
         let (client, (sender, receiver)) = (collector.client(), mpsc::channel());
@@ -62,14 +68,17 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
                     .into_iter()
                     .zip(receipts)
                     .filter(|(_, receipt)| *receipt == Receipt::Stored);
-                stored.for_each(|(profile, _)| sender.send(profile).unwrap());
+                for (profile, _) in stored {
+                    sender.send(profile).unwrap();
+                }
             }
         });
         let mut acknowledged: Vec<Profile> = receiver.iter().take(round * round * 15).collect();
         drop(collector);
         load.join().unwrap();
         acknowledged.extend(receiver);
-        // Only in some rounds, since the agent's syncs could cover for the collector's.
+        // The agent runs in only some rounds, because its syncs could hide a missing one in the
+        // collector.
         let spooled = usize::from(round == 4);
         for _ in 0..spooled {
             sandbox
@@ -109,7 +118,8 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
 fn fifty_kills_under_load_lose_and_double_nothing() {
     let sandbox = Sandbox::new();
     let mut collector = sandbox.collector("store");
-    let (url, load) = (collector.url.clone(), Load::start(&collector.url, 4));
+    let url = collector.url.clone();
+    let load = Load::start(&collector.url, 4);
     for round in 0..50 {
         load.wait_for(20 + round * 7 % 90);
         drop(collector);
@@ -124,10 +134,11 @@ fn a_disk_that_fills_under_load_loses_nothing() {
     let sandbox = Sandbox::new();
     let _disk = Mount::new(&sandbox, "mount -t tmpfs -o size=200m tmpfs", "disk");
     let collector = sandbox.collector_with("disk/store", "--metrics 127.0.0.1:0");
-    let (url, load) = (collector.url.clone(), Load::start(&collector.url, 4));
+    let url = collector.url.clone();
+    let load = Load::start(&collector.url, 4);
     load.wait_for(500);
     sandbox.shell("cat /dev/zero >disk/filler").exits(1);
-    eventually("it says that it is unwell", || {
+    eventually("the health check fails", || {
         !collector.get("healthz").contains("200 OK")
     });
     drop(collector);
@@ -183,12 +194,15 @@ fn on_a_network_file_system_the_spool_is_the_record() {
     sandbox.agent("run -- true").ran().exits(0);
     assert_eq!((sandbox.export("").len(), sandbox.export("").len()), (1, 1));
     sandbox.write("run.jsonl", run_of("w", 1, 1).to_json_line());
-    (0..2).for_each(|_| drop(sandbox.recommend("import run.jsonl").exits(0)));
+    for _ in 0..2 {
+        sandbox.recommend("import run.jsonl").exits(0);
+    }
     assert_eq!((sandbox.export("").len(), sandbox.spooled()), (2, 2));
     assert_eq!(sandbox.shell("ls home").stdout, "spool\n");
 }
 
-/// In namespaces with no network. A FIFO in place of /etc/hosts makes the look-up hang.
+/// The agent runs in namespaces with no network. A FIFO in place of /etc/hosts makes the look-up
+/// hang.
 #[test]
 #[ignore = "system test"]
 fn a_name_look_up_that_fails_or_hangs_costs_a_warning() {

@@ -1,4 +1,4 @@
-//! What a user installs works away from the checkout.
+//! These tests check that the installed programs work away from the checkout.
 
 use crate::support::{CommandExt, Sandbox, in_repository};
 
@@ -27,8 +27,8 @@ fn cargo_install_gives_three_working_binaries() {
         );
 
         sandbox.write("job.yaml", "taskGroups: {taskSpec: {}}\n");
-        let script = "bin/snugfit-collector --version && bin/snugfit-agent run --workload w -- true && \
-            bin/recommend job.yaml --workload w --memory 60GiB --write";
+        let script = "bin/snugfit-collector --version && bin/snugfit-agent run --workload w -- \
+            true && bin/recommend job.yaml --workload w --memory 60GiB --write";
         sandbox.shell(script).exits(0);
         assert!(sandbox.read("job.yaml").contains("e2-highmem-8"));
     }

@@ -1,11 +1,13 @@
-//! A task stays inside the limits that it was given, and a kill is seen though the command exits 0.
+//! These tests check that a task stays inside its limits, and that a kill is seen even when the
+//! command exits with 0.
 
 use serde_json::{Value, json};
 
 use crate::support::{CommandExt, json_lines, mib, shapes::Rig};
 
-/// `$1` is a new cgroup's folder, `$2` its limit's file, and `$3` a folder on a real disk. Prints
-/// a profile a line. The cgroup can be removed only if the agent left nothing below it.
+/// This script runs tasks under a memory limit and prints one profile on each line. `$1` is a new
+/// cgroup's folder, `$2` is the file of its limit, and `$3` is a folder on a real disk. The cgroup
+/// can be removed only if the agent has left nothing below it.
 const SCENARIO: &str = r#"
     group=$1; out=$3/profile.json; export SNUGFIT_HOME=$3/home
     mkdir "$group" || exit
@@ -15,10 +17,13 @@ const SCENARIO: &str = r#"
     inside() { for _ in 1 2 3; do once "$@"; [ $? = 137 ] || break; done; cat "$out" && rm "$out"; }
     echo 100M >"$group/$2"
     for method in cgroup proc; do
-        inside ./snugfit-agent run --method $method --json "$out" -- sh -c './shapes steady; exit 0'
+        inside ./snugfit-agent run --method $method --json "$out" -- \
+            sh -c './shapes steady; exit 0'
     done
-    inside sh -c '(sleep 1; ./shapes steady) & ./snugfit-agent run --method proc --json "$0" -- sleep 6; wait' "$out"
-    inside ./snugfit-agent run --json "$out" -- sh -c './snugfit-agent run -- ./shapes steady; exit 0'
+    inside sh -c '(sleep 1; ./shapes steady) &
+        ./snugfit-agent run --method proc --json "$0" -- sleep 6; wait' "$out"
+    inside ./snugfit-agent run --json "$out" -- \
+        sh -c './snugfit-agent run -- ./shapes steady; exit 0'
     echo 300M >"$group/$2"
     inside ./snugfit-agent run --method cgroup --json "$out" -- ./shapes cachespike "$3"
     inside ./snugfit-agent run --method cgroup --json "$out" -- ./shapes cachecospike "$3"
@@ -71,20 +76,20 @@ fn check(output: &str, cgroup_method: &str) {
     }
 }
 
-fn own_v1_cgroup() -> String {
+fn current_v1_cgroup() -> String {
     let cgroups = std::fs::read_to_string("/proc/self/cgroup").unwrap();
-    let own = cgroups
+    let path = cgroups
         .lines()
         .find_map(|line| line.split_once(":memory:"))
         .expect("a v1 memory cgroup")
         .1;
-    format!("/sys/fs/cgroup/memory{own}")
+    format!("/sys/fs/cgroup/memory{path}")
 }
 
 #[test]
 #[ignore = "system test"]
 fn under_a_v1_limit() {
-    let group = format!("{}/limits-test-{}", own_v1_cgroup(), std::process::id());
+    let group = format!("{}/limits-test-{}", current_v1_cgroup(), std::process::id());
     let arguments = ["-c", SCENARIO, "sh", &group, "memory.limit_in_bytes", "."];
     check(
         &Rig::build()
@@ -120,10 +125,11 @@ fn a_task_sees_its_v1_limit_and_follows_a_change_to_it() {
     let script = r#"mkdir "$0" || exit
         trap 'rmdir "$0" || exit 1' EXIT
         echo 100M >"$0/memory.limit_in_bytes"
-        sh -c 'echo $$ >"$0/cgroup.procs" && exec "$AGENT" run --method cgroup -- sh -c "$1" "$0"' "$0" '
+        sh -c 'echo $$ >"$0/cgroup.procs" &&
+            exec "$AGENT" run --method cgroup -- sh -c "$1" "$0"' "$0" '
             cat "$0"/snugfit-*/memory.limit_in_bytes
             echo 300M >"$0/memory.limit_in_bytes"; sleep 1; ./shapes steady'"#;
-    let group = format!("{}/follow-test-{}", own_v1_cgroup(), std::process::id());
+    let group = format!("{}/follow-test-{}", current_v1_cgroup(), std::process::id());
     let ran = Rig::build()
         .sandbox
         .command("sh")
@@ -140,7 +146,8 @@ fn a_shared_v2_cgroup_is_left_as_it_is() {
         ./snugfit-agent run -- sh -c 'sleep 60 >/dev/null & echo $! >/disk/daemon'
         cat "/proc/$(cat /disk/daemon)/cgroup"
         mkdir $group; echo $$ >$group/cgroup.procs
-        ./snugfit-agent run --json /disk/p.json -- cat /proc/self/cgroup; grep -o '"method":"[a-z]*"' /disk/p.json
+        ./snugfit-agent run --json /disk/p.json -- cat /proc/self/cgroup
+        grep -o '"method":"[a-z]*"' /disk/p.json
         ./snugfit-agent run --method cgroup -- true 2>/dev/null; echo $?
         find /sys/fs/cgroup -mindepth 1 -type d"#;
     let expected = "0::/\n0::/shared\n\"method\":\"proc\"\n125\n/sys/fs/cgroup/shared\n";

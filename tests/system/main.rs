@@ -1,5 +1,6 @@
-//! Against real kernels, cgroups, disks and Docker. `docs/development.md` lists what they need.
-//! They are marked `ignore` to stay out of `cargo test`; once asked for, a missing part fails.
+//! These tests use real kernels, cgroups, disks and Docker. `docs/development.md` lists what they
+//! need. They are marked `ignore` to stay out of `cargo test`. When they are run, a missing
+//! prerequisite fails them.
 #![allow(clippy::unwrap_used)]
 
 mod accuracy;

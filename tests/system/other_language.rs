@@ -1,4 +1,4 @@
-//! A client that Python's grpcio generates from the .proto files.
+//! These tests use a client that Python's grpcio generates from the .proto files.
 
 use crate::support::{CommandExt, Sandbox, in_repository};
 
@@ -31,13 +31,13 @@ fn python_reports_and_reads_over_tls() {
     client
         .arg(in_repository("tests/tools/validators/grpc_client.py"))
         .env("PYTHONPATH", ".");
-    let said = client
+    let output = client
         .arg(collector.url.trim_start_matches("https://"))
         .ran()
         .exits(0)
         .stdout;
     assert_eq!(
-        said,
+        output,
         "VERDICT_STORED\nPERMISSION_DENIED\nfrom-python 1073741824\n"
     );
 }

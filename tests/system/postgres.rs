@@ -1,4 +1,4 @@
-//! Collectors on Debian's PostgreSQL.
+//! These tests run collectors on Debian's PostgreSQL.
 
 use std::net::TcpListener;
 
@@ -7,7 +7,8 @@ use crate::support::{
     load::{Load, assert_kept},
 };
 
-/// Takes only TLS and a password over TCP. Stopped on drop.
+/// A PostgreSQL server that requires TLS and a password over TCP. It stops when this value is
+/// dropped.
 struct Server {
     sandbox: Sandbox,
     port: u16,
@@ -29,16 +30,26 @@ impl Server {
             .shell("chown -R postgres . && chmod 755 . && chmod 600 server.key")
             .exits(0);
         server.run(&format!(
-            r#"initdb --no-sync -E UTF8 -D data && cp server.pem data/server.crt && cp server.key data
-            printf 'local all all trust\nhostssl all all 127.0.0.1/32 scram-sha-256\n' >data/pg_hba.conf
-            printf "port = {port}\nssl = on\nunix_socket_directories = '$PWD'\n" >>data/postgresql.conf
+            r#"initdb --no-sync -E UTF8 -D data &&
+                cp server.pem data/server.crt && cp server.key data
+            printf 'local all all trust\nhostssl all all 127.0.0.1/32 scram-sha-256\n' \
+                >data/pg_hba.conf
+            printf "port = {port}\nssl = on\nunix_socket_directories = '$PWD'\n" \
+                >>data/postgresql.conf
             pg_ctl -D data -l log start && psql -c "CREATE USER snugfit PASSWORD 'secret'" "#
         ));
         server
     }
 
     fn run(&self, script: &str) {
-        self.sandbox.write("script", format!("PATH=$(echo /usr/lib/postgresql/*/bin):$PATH\nexport PGHOST=$PWD PGPORT={}\n{script}\n", self.port));
+        self.sandbox.write(
+            "script",
+            format!(
+                "PATH=$(echo /usr/lib/postgresql/*/bin):$PATH\n\
+            export PGHOST=$PWD PGPORT={}\n{script}\n",
+                self.port
+            ),
+        );
         self.sandbox
             .shell("setpriv --reuid postgres --regid postgres --init-groups sh -e script")
             .exits(0);
@@ -76,7 +87,8 @@ fn postgres_conforms() {
 #[test]
 #[ignore = "system test"]
 fn two_collectors_outlive_a_kill_and_a_crash_of_their_database() {
-    let (server, sandbox) = (Server::start(), Sandbox::new());
+    let server = Server::start();
+    let sandbox = Sandbox::new();
     let store = server.new_database("fleet");
     let [first, second] = [(); 2].map(|()| sandbox.collector_with(&store, "--metrics 127.0.0.1:0"));
     let load = Load::start(&format!("{},{}", first.url, second.url), 12);
@@ -84,17 +96,17 @@ fn two_collectors_outlive_a_kill_and_a_crash_of_their_database() {
     assert!(
         [&first, &second]
             .iter()
-            .all(|own| own.get("metrics").contains("verdict=\"stored\""))
+            .all(|collector| collector.get("metrics").contains("verdict=\"stored\""))
     );
     drop(first);
     load.wait_for(1000);
     server.run("pg_ctl -D data -m immediate stop");
-    eventually("it says that it is unwell", || {
+    eventually("the health check fails", || {
         second.get("healthz").contains("503")
     });
     server.run("pg_ctl -D data -l log start");
     load.wait_for(1000);
-    eventually("it says that it is well", || {
+    eventually("the health check passes", || {
         second.get("healthz").contains("200 OK")
     });
     assert_kept(&second.client(), &load.finish());
@@ -104,19 +116,20 @@ fn two_collectors_outlive_a_kill_and_a_crash_of_their_database() {
 #[test]
 #[ignore = "system test"]
 fn a_database_of_format_1_opens_whole_and_a_newer_or_unproven_one_is_refused() {
-    let (server, sandbox) = (Server::start(), Sandbox::new().with_certificates());
-    let (store, samples) = (
-        server.new_database("old"),
-        in_repository("tests/fixtures/format-1"),
-    );
+    let server = Server::start();
+    let sandbox = Sandbox::new().with_certificates();
+    let store = server.new_database("old");
+    let samples = in_repository("tests/fixtures/format-1");
     server.sandbox.write(
         "dump.sql",
         std::fs::read(samples.join("postgres.sql")).unwrap(),
     );
     server.run("psql -q -v ON_ERROR_STOP=1 -U snugfit -f dump.sql old");
-    sandbox.upkeep(&format!("verify --store {store}")).exits(0);
     sandbox
-        .upkeep(&format!("backup copy --store {store}"))
+        .run_collector(&format!("verify --store {store}"))
+        .exits(0);
+    sandbox
+        .run_collector(&format!("backup copy --store {store}"))
         .exits(0);
     assert_eq!(
         sandbox.read("copy"),
@@ -124,7 +137,7 @@ fn a_database_of_format_1_opens_whole_and_a_newer_or_unproven_one_is_refused() {
     );
 
     sandbox
-        .upkeep(&format!(
+        .run_collector(&format!(
             "backup copy --store {}",
             server.new_database("other")
         ))
@@ -132,12 +145,12 @@ fn a_database_of_format_1_opens_whole_and_a_newer_or_unproven_one_is_refused() {
         .says("no store");
     let (address, _) = store.split_once("sslrootcert").unwrap();
     sandbox
-        .upkeep(&format!("verify --store {address}sslrootcert=ca.pem"))
+        .run_collector(&format!("verify --store {address}sslrootcert=ca.pem"))
         .exits(3)
         .says("sslrootcert=FILE");
     server.run("psql -c 'UPDATE snugfit_format SET version = 2' old");
     sandbox
-        .upkeep(&format!("verify --store {store}"))
+        .run_collector(&format!("verify --store {store}"))
         .exits(3)
         .says("upgrade snugfit");
 }

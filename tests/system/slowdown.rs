@@ -1,4 +1,5 @@
-//! The predicted slow-down, beside that under a real quota. `--nocapture` shows the figures.
+//! These tests compare the predicted slow-down with the one under a real CPU quota. `--nocapture`
+//! shows the figures.
 #![allow(clippy::print_stdout)]
 
 use crate::support::{CommandExt, Sandbox, in_repository, jobs::gcp_job};
@@ -9,11 +10,14 @@ const PROGRAMS: [(&str, &str, f64); 3] = [
     ("parallel", "2 3", 1.0),
     ("phased", "1 3 2 2", 1.0),
 ];
-const UNDER_QUOTA: &str = r#"group=/sys/fs/cgroup/cpu$(sed -En 's/^[0-9]+:cpu(,cpuacct)?://p' /proc/self/cgroup)/slowdown-$$
+const UNDER_QUOTA: &str = r#"
+    parent=/sys/fs/cgroup/cpu$(sed -En 's/^[0-9]+:cpu(,cpuacct)?://p' /proc/self/cgroup)
+    group=$parent/slowdown-$$
     mkdir "$group" || exit
     trap 'rmdir "$group"' EXIT
     echo "$0" >"$group/cpu.cfs_quota_us"
-    sh -c 'echo $$ >"$0/cgroup.procs" && exec "$AGENT" run --workload held --json held.json -- ./phases $1' "$group" "$1""#;
+    sh -c 'echo $$ >"$0/cgroup.procs" &&
+        exec "$AGENT" run --workload held --json held.json -- ./phases $1' "$group" "$1""#;
 
 #[test]
 #[ignore = "system test"]

@@ -1,8 +1,10 @@
-//! Rewritten files against the providers' own validators, which check structure and not legality.
+//! These tests give rewritten files to the providers' own validators, which check a file's
+//! structure but not whether its values are allowed.
 
 use crate::support::{CommandExt, Sandbox, in_repository, specimens::SPECIMENS};
 
-/// Each must fail once this is done to a file, or it checks nothing.
+/// Each entry names a file and a replacement that makes it invalid. A validator that accepts the
+/// result checks nothing.
 const CONTROLS: [(&str, &str, &str); 6] = [
     ("job-definition.json", "\"125978\"", "125978"),
     ("compute-environment.json", "maxvCpus", "maxVcpus"),

@@ -1,4 +1,4 @@
-//! `snugfit-agent watch` beside the real Docker engine and containerd.
+//! These tests run `snugfit-agent watch` beside the real Docker engine and containerd.
 
 use std::net::TcpListener;
 
@@ -11,11 +11,12 @@ use crate::support::{
 
 fn ecs(family: &str, job: &str) -> String {
     format!(
-        "-l com.amazonaws.ecs.task-definition-family={family} -l com.amazonaws.ecs.container-name=default -e AWS_BATCH_JOB_ID={job}"
+        "-l com.amazonaws.ecs.task-definition-family={family} -l \
+         com.amazonaws.ecs.container-name=default -e AWS_BATCH_JOB_ID={job}"
     )
 }
 
-fn story(run: &Value) -> Value {
+fn outcome_summary(run: &Value) -> Value {
     json!([run["outcome"], run["exit_code"]])
 }
 
@@ -42,7 +43,11 @@ fn a_killed_job_is_raised_an_oversized_one_is_shrunk_and_both_then_finish() {
         submit("first");
         let run = sandbox.run_where("w", "", |run| !run["exit_code"].is_null());
         assert_eq!(
-            json!([story(&run), run["limit_memory_bytes"], run["platform"]]),
+            json!([
+                outcome_summary(&run),
+                run["limit_memory_bytes"],
+                run["platform"]
+            ]),
             json!([first, mib << 20, "aws-batch"])
         );
         let advised = sandbox.advise("job.json --cpus 1")["recommended"]["memory_mib"]
@@ -61,7 +66,8 @@ fn a_killed_job_is_raised_an_oversized_one_is_shrunk_and_both_then_finish() {
 #[test]
 #[ignore = "system test"]
 fn every_shape_is_measured_in_a_real_container() {
-    let (image, sandbox) = (Image::build(), Sandbox::new());
+    let image = Image::build();
+    let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
     let names: Vec<_> = image
         .rig
@@ -89,7 +95,8 @@ fn every_shape_is_measured_in_a_real_container() {
 #[test]
 #[ignore = "system test"]
 fn only_marked_containers_are_recorded_with_their_limits_and_outcomes() {
-    let (image, sandbox) = (Image::build(), Sandbox::new());
+    let image = Image::build();
+    let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
     image.run("", "/sleep 0.5").exits(0);
     image
@@ -106,11 +113,12 @@ fn only_marked_containers_are_recorded_with_their_limits_and_outcomes() {
         .exits(3);
     let slow = sandbox.finished("slow", "");
     assert_eq!(
-        json!([story(&slow), slow["limit_cpus"]]),
+        json!([outcome_summary(&slow), slow["limit_cpus"]]),
         json!([["failed", 3], 0.5])
     );
     assert!(
-        slow["cpu_throttled_s"].as_f64() > Some(0.0) && slow["cpu_cores_mean"].as_f64() > Some(0.1),
+        slow["cpu_throttled_s"].as_f64().unwrap() > 0.0
+            && slow["cpu_cores_mean"].as_f64().unwrap() > 0.1,
         "{slow}"
     );
 
@@ -121,7 +129,7 @@ fn only_marked_containers_are_recorded_with_their_limits_and_outcomes() {
         )
         .exits(0);
     assert_eq!(
-        story(&sandbox.finished("child", "")),
+        outcome_summary(&sandbox.finished("child", "")),
         json!(["out_of_memory", 0])
     );
     assert_eq!(sandbox.export("").len(), 2);
@@ -130,7 +138,8 @@ fn only_marked_containers_are_recorded_with_their_limits_and_outcomes() {
 #[test]
 #[ignore = "system test"]
 fn scripts_and_containers_of_one_task_make_one_profile() {
-    let (image, sandbox) = (Image::build(), Sandbox::new());
+    let image = Image::build();
+    let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
     let script = |text: &str| {
         Running::start(
@@ -152,12 +161,14 @@ fn scripts_and_containers_of_one_task_make_one_profile() {
     background.wait();
     let run = sandbox.finished("mixed", "");
     assert!(
-        story(&run) == json!(["succeeded", 0])
+        outcome_summary(&run) == json!(["succeeded", 0])
             && (194.0..208.0).contains(&mib(&run["peak_memory_bytes"])),
         "{run}"
     );
     script("sleep 1; exit 4").wait();
-    sandbox.run_where("mixed", "", |run| story(run) == json!(["failed", 4]));
+    sandbox.run_where("mixed", "", |run| {
+        outcome_summary(run) == json!(["failed", 4])
+    });
 
     for (job, text) in [
         ("left", "(sleep 3 &); sleep 1.5".into()),
@@ -195,8 +206,15 @@ fn scripts_and_containers_of_one_task_make_one_profile() {
     assert_eq!(sandbox.finished("late", "")["outcome"], "unknown");
 
     let wrapper = crate::support::AGENT;
-    sandbox.shell(&format!("BATCH_JOB_ID=after BATCH_TASK_INDEX=0 sh -c '\"{wrapper}\" run -- true; sleep 1; exit 5'; true")).exits(0);
-    sandbox.run_where("after", "", |run| story(run) == json!(["failed", 5]));
+    sandbox
+        .shell(&format!(
+            "BATCH_JOB_ID=after BATCH_TASK_INDEX=0 sh -c '\"{wrapper}\" run -- \
+        true; sleep 1; exit 5'; true"
+        ))
+        .exits(0);
+    sandbox.run_where("after", "", |run| {
+        outcome_summary(run) == json!(["failed", 5])
+    });
 
     let hidden = format!(
         "BATCH_JOB_ID=hidden BATCH_TASK_INDEX=0 docker run --rm --network none {} /sleep 2",
@@ -209,20 +227,22 @@ fn scripts_and_containers_of_one_task_make_one_profile() {
 #[test]
 #[ignore = "system test"]
 fn a_container_of_containerd_alone_is_found() {
-    let (image, sandbox) = (Image::build(), Sandbox::new());
+    let image = Image::build();
+    let sandbox = Sandbox::new();
     let _agent = sandbox.watch("");
     let ctr = format!(
-        r#"socket=$(ls /run/docker/containerd/containerd.sock /run/containerd/containerd.sock 2>/dev/null | head -1)
+        r#"socket=$(ls /run/docker/containerd/containerd.sock \
+            /run/containerd/containerd.sock 2>/dev/null | head -1)
         parent=$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup)
-        ctr --address "$socket" --namespace {0} run --rm --cgroup "$parent/{0}" --env SNUGFIT_WORKLOAD=streamed \
-            --rootfs "$PWD/root" {0} /shapes spike; status=$?
+        ctr --address "$socket" --namespace {0} run --rm --cgroup "$parent/{0}" \
+            --env SNUGFIT_WORKLOAD=streamed --rootfs "$PWD/root" {0} /shapes spike; status=$?
         ctr --address "$socket" namespaces rm {0}; exit $status"#,
         image.name
     );
     image.rig.sandbox.shell(&ctr).exits(0);
     let run = sandbox.finished("streamed", "");
     assert!(
-        story(&run) == json!(["succeeded", 0])
+        outcome_summary(&run) == json!(["succeeded", 0])
             && (289.0..311.0).contains(&mib(&run["peak_memory_bytes"])),
         "{run}"
     );
@@ -231,17 +251,16 @@ fn a_container_of_containerd_alone_is_found() {
 #[test]
 #[ignore = "system test"]
 fn nothing_is_lost_or_doubled_by_an_outage_or_a_restart() {
-    let (image, sandbox) = (Image::build(), Sandbox::new());
+    let image = Image::build();
+    let sandbox = Sandbox::new();
     let address = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
         .unwrap()
         .to_string();
     let flag = format!("--collector {address}");
-    let (collector, agent) = (
-        sandbox.collector_at(&address, "store"),
-        sandbox.watch(&flag),
-    );
+    let collector = sandbox.collector_at(&address, "store");
+    let agent = sandbox.watch(&flag);
     image.rig.sandbox.shell("mkfifo gate").exits(0);
     image
         .run(
@@ -252,13 +271,11 @@ fn nothing_is_lost_or_doubled_by_an_outage_or_a_restart() {
     sandbox.run_where("long", &flag, |run| mib(&run["peak_memory_bytes"]) > 250.0);
 
     drop(collector);
-    (0..5).for_each(|_| {
-        drop(
-            image
-                .run("-e SNUGFIT_WORKLOAD=brief", "/sleep 0.2")
-                .exits(0),
-        )
-    });
+    for _ in 0..5 {
+        image
+            .run("-e SNUGFIT_WORKLOAD=brief", "/sleep 0.2")
+            .exits(0);
+    }
     let succeeded = |flag: &str| {
         sandbox
             .runs_of("brief", flag)
@@ -274,7 +291,7 @@ fn nothing_is_lost_or_doubled_by_an_outage_or_a_restart() {
     image.rig.sandbox.write("gate", "\n");
     let long = sandbox.finished("long", &flag);
     assert!(
-        story(&long) == json!(["succeeded", 0])
+        outcome_summary(&long) == json!(["succeeded", 0])
             && (289.0..311.0).contains(&mib(&long["peak_memory_bytes"])),
         "{long}"
     );
@@ -284,7 +301,8 @@ fn nothing_is_lost_or_doubled_by_an_outage_or_a_restart() {
 #[test]
 #[ignore = "system test"]
 fn an_agent_that_is_killed_for_good_leaves_a_lost_profile() {
-    let (image, sandbox) = (Image::build(), Sandbox::new());
+    let image = Image::build();
+    let sandbox = Sandbox::new();
     let agent = sandbox.watch("");
     image
         .run(
@@ -309,15 +327,18 @@ fn an_agent_that_is_killed_for_good_leaves_a_lost_profile() {
 #[test]
 #[ignore = "system test"]
 fn every_v2_layout_is_found_and_measured() {
-    const SCRIPT: &str = r#"export SNUGFIT_HOME=/disk/home; ./snugfit-agent watch --dmi none 2>/disk/log &
+    const SCRIPT: &str = r#"export SNUGFIT_HOME=/disk/home
+        ./snugfit-agent watch --dmi none 2>/disk/log &
         until grep -qs watching /disk/log; do sleep 0.1; done
         contain() { # PARENT NAME LIMIT SHAPE
             parent=/sys/fs/cgroup; for step in $1; do
-                parent=$parent/$step; mkdir -p $parent; echo '+memory +cpu' >$parent/cgroup.subtree_control
+                parent=$parent/$step; mkdir -p $parent
+                echo '+memory +cpu' >$parent/cgroup.subtree_control
             done
-            own=$parent/$2; mkdir $own; echo $3 >$own/memory.max; mkfifo /tmp/go
+            group=$parent/$2; mkdir $group; echo $3 >$group/memory.max; mkfifo /tmp/go
             SNUGFIT_WORKLOAD=$4 sh -c "read -r _ </tmp/go; exec ./shapes $4 /disk" >/dev/null &
-            echo $! >$own/cgroup.procs; sleep 1; echo >/tmp/go; wait $! 2>/dev/null; sleep 0.2; rmdir $own; rm /tmp/go
+            echo $! >$group/cgroup.procs; sleep 1; echo >/tmp/go
+            wait $! 2>/dev/null; sleep 0.2; rmdir $group; rm /tmp/go
         }
         id() { printf '%064x' $1; }
         contain docker $(id 1) max cospike
