@@ -10,7 +10,7 @@ use snugfit_proto::{
 };
 use tonic::Code;
 
-use crate::support::{CommandExt, Sandbox, eventually, json_lines, run_of};
+use crate::support::{CommandExt, Sandbox, eventually, in_parallel, json_lines, run_of};
 
 const TOKENS: &str = "\u{feff}# the fleet\r\nwrite w-secret\r\n\r\nWRITE\tw2-secret # next\r\n\
     read r-secret\r\nadmin a-secret\r\n";
@@ -184,10 +184,11 @@ fn a_short_run_gets_past_a_collector_that_hangs() {
         silent.local_addr().unwrap(),
         collector.url
     );
-    // Each run tries a random collector first, so twelve in a row succeed only if the agent fails
+    // Each run tries a random collector first, so all twelve succeed only if the agent fails
     // over.
-    eventually("twelve runs in a row deliver", || {
-        (0..12).all(|_| sandbox.agent(&words).ran().stderr.is_empty())
+    eventually("twelve runs out of twelve deliver", || {
+        let warnings = in_parallel(0..12, |_| Sandbox::new().agent(&words).ran().stderr);
+        warnings.iter().all(String::is_empty)
     });
 }
 

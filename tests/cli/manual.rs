@@ -53,7 +53,10 @@ fn the_commands_in_the_readme_and_the_guides_work() {
         for block in
             blocks.filter(|block| !SKIP_MARKERS.iter().any(|marker| block.contains(marker)))
         {
-            let script = block.replace("cargo run --release --", "recommend");
+            // The examples shuffle millions of numbers only to have some memory to measure.
+            let script = block
+                .replace("cargo run --release --", "recommend")
+                .replace("00000 -o /dev/null", "000 -o /dev/null");
             let folders = [
                 std::path::Path::new(RECOMMEND).parent().unwrap(),
                 &in_repository("tests/tools/no-scheduler"),

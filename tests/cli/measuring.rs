@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use crate::support::{CommandExt, Sandbox, mib};
+use crate::support::{CommandExt, Sandbox, in_parallel, mib};
 
 /// Returns a script that holds `size` of memory for a second. `dd` keeps its whole block in memory
 /// until the pipe has taken it.
@@ -11,15 +11,16 @@ fn hold(size: &str) -> String {
     format!("dd if=/dev/zero bs={size} count=1 2>/dev/null | {{ head -c1; sleep 1; }} >/dev/null")
 }
 
+const METHODS: [&str; 2] = ["--method auto", "--method proc"];
+
 #[test]
-fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
-    let sandbox = Sandbox::new();
-    let one = hold("64M");
+fn the_peak_covers_processes_that_run_together() {
     // Each reader waits for the other's first byte, so both blocks are held at once.
-    sandbox.shell("mkfifo a b").exits(0);
     let together = "dd if=/dev/zero bs=64M count=1 >a & dd if=/dev/zero bs=64M count=1 >b &
         exec 3<a 4<b; head -c1 <&3; head -c1 <&4; sleep 1; exec 3<&- 4<&-; wait";
-    for method in ["--method auto", "--method proc"] {
+    in_parallel(METHODS, |method| {
+        let sandbox = Sandbox::new();
+        sandbox.shell("mkfifo a b").exits(0);
         let both = sandbox.measure(method, together);
         assert!(
             (127.0..150.0).contains(&mib(&both["peak_memory_bytes"])),
@@ -31,8 +32,14 @@ fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
         );
         assert!(mib(&both["peak_address_space_bytes"]) > 64.0, "{both}");
         assert!(mib(&both["peak_address_space_sum_bytes"]) > 128.0, "{both}");
+    });
+}
 
-        let in_turn = sandbox.measure(method, &format!("{one}; {one}"));
+#[test]
+fn the_peak_does_not_add_up_processes_that_run_in_turn() {
+    let one = hold("64M");
+    in_parallel(METHODS, |method| {
+        let in_turn = Sandbox::new().measure(method, &format!("{one}; {one}"));
         assert!(
             (63.0..85.0).contains(&mib(&in_turn["peak_memory_bytes"])),
             "{in_turn}"
@@ -42,7 +49,7 @@ fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
             timeline.iter().map(|step| step.as_u64()).max().unwrap(),
             in_turn["peak_memory_bytes"].as_u64()
         );
-    }
+    });
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::{
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{CommandExt, Running, Sandbox, eventually, mib};
+use crate::support::{CommandExt, Running, Sandbox, eventually, in_parallel, mib};
 
 /// Returns a script that holds `mib` MiB until the FIFO `gate` is written to.
 fn holding(mib: u32, gate: &str) -> String {
@@ -193,7 +193,7 @@ fn metadata_server(
 
 #[test]
 fn the_cloud_gives_the_machine_type_and_a_notice_of_preemption() {
-    for (job, vendor, product, header, answer, notice, machine_type) in [
+    let cases = [
         (
             "on-gcp",
             "Google",
@@ -212,33 +212,37 @@ fn the_cloud_gives_the_machine_type_and_a_notice_of_preemption() {
             ("instance-action", "{}"),
             "m6a.large",
         ),
-    ] {
-        let sandbox = Sandbox::new()
-            .with("dmi/sys_vendor", vendor)
-            .with("dmi/product_name", format!("{product}\n"));
-        let answers = Arc::new(Mutex::new(vec![answer]));
-        let flag = format!("--metadata {}", metadata_server(header, answers.clone()));
-        let report = sandbox
-            .agent(&format!("doctor --dmi dmi {flag}"))
-            .ran()
-            .exits(0)
-            .stdout;
-        assert!(
-            report.contains(&format!("ok: {machine_type} on")),
-            "{report}"
-        );
-        let _agent = sandbox.watch(&flag);
-        let mut task = runnable(&sandbox, job, "read -r _ <gate");
-        sandbox.run_where(job, "", |run| run["outcome"] == "running");
-        answers.lock().unwrap().push(notice);
-        let run = sandbox.run_where(job, "", |run| run["outcome"] == "preempted");
-        assert_eq!(
-            json!([run["machine"]["type"], run["peak_is_lower_bound"]]),
-            json!([machine_type, true])
-        );
-        sandbox.write("gate", "\n");
-        task.wait();
-    }
+    ];
+    in_parallel(
+        cases,
+        |(job, vendor, product, header, answer, notice, machine_type)| {
+            let sandbox = Sandbox::new()
+                .with("dmi/sys_vendor", vendor)
+                .with("dmi/product_name", format!("{product}\n"));
+            let answers = Arc::new(Mutex::new(vec![answer]));
+            let flag = format!("--metadata {}", metadata_server(header, answers.clone()));
+            let report = sandbox
+                .agent(&format!("doctor --dmi dmi {flag}"))
+                .ran()
+                .exits(0)
+                .stdout;
+            assert!(
+                report.contains(&format!("ok: {machine_type} on")),
+                "{report}"
+            );
+            let _agent = sandbox.watch(&flag);
+            let mut task = runnable(&sandbox, job, "read -r _ <gate");
+            sandbox.run_where(job, "", |run| run["outcome"] == "running");
+            answers.lock().unwrap().push(notice);
+            let run = sandbox.run_where(job, "", |run| run["outcome"] == "preempted");
+            assert_eq!(
+                json!([run["machine"]["type"], run["peak_is_lower_bound"]]),
+                json!([machine_type, true])
+            );
+            sandbox.write("gate", "\n");
+            task.wait();
+        },
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! These helpers build small job files and histories, and read the advice on them.
 
-use std::{fs, time::Duration};
+use std::{collections::BTreeMap, ffi::OsStr, fs, path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
 use snugfit_proto::{Bytes, MilliCpu, Name, Outcome, Profile, Workload};
@@ -146,18 +146,31 @@ impl Sandbox {
         self
     }
 
+    /// Returns the contents of the JSON, YAML and shell files at the top of the sandbox.
+    fn job_files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let mut files = BTreeMap::new();
+        for entry in fs::read_dir(self.path("")).unwrap() {
+            let path = entry.unwrap().path();
+            if let Some("json" | "yaml" | "sh") = path.extension().and_then(OsStr::to_str) {
+                let contents = fs::read(&path).unwrap();
+                files.insert(path, contents);
+            }
+        }
+        files
+    }
+
     /// Applies the advice, checks that a second call changes nothing, and returns the result of the
     /// first call.
     #[track_caller]
     pub(crate) fn advise(&self, words: &str) -> Value {
         let run = || self.recommend(&format!("advise {words} --write --format json"));
-        let contents = || self.shell("cat ./*.json ./*.yaml ./*.sh").stdout;
-        let before = contents();
+
+        let before = self.job_files();
         let first = run();
         let result = first.result();
         let is_written = result["written"] == true;
         first.exits(i32::from(!is_written && result["status"] != "keep"));
-        assert_eq!(contents() != before, is_written, "{result}");
+        assert_eq!(self.job_files() != before, is_written, "{result}");
         let settled = if is_written {
             &json!("keep")
         } else {

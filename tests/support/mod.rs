@@ -253,10 +253,35 @@ impl CommandExt for Command {
 #[track_caller]
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);
-    while !holds() {
+    loop {
+        let started = Instant::now();
+        if holds() {
+            return;
+        }
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(10));
+        // A check that starts a program is costly, so it gets a longer pause. That leaves the CPU
+        // to the processes that the test is waiting for.
+        let pause = started.elapsed() * 2;
+        thread::sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(100)));
     }
+}
+
+/// Runs `test` on all cases at once, so that their waits overlap, and returns the results in order.
+pub(crate) fn in_parallel<Case: Send, Output: Send>(
+    cases: impl IntoIterator<Item = Case>,
+    test: impl Fn(Case) -> Output + Sync,
+) -> Vec<Output> {
+    let test = &test;
+    thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for case in cases {
+            threads.push(scope.spawn(move || test(case)));
+        }
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
+    })
 }
 
 pub(crate) fn json_lines(text: &str) -> Vec<Value> {
