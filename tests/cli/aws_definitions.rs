@@ -1,4 +1,5 @@
-//! AWS Batch job definitions and submissions, wherever they are written.
+//! These tests cover AWS Batch job definitions and submissions, in every kind of file that holds
+//! them.
 
 use std::fs;
 
@@ -7,7 +8,7 @@ use snugfit_proto::{Bytes, Name};
 
 use crate::support::{
     Sandbox, in_repository,
-    jobs::{assert_finding, definition, environment, faults, plan, runs},
+    jobs::{assert_finding, definition, environment, faults, plan, runs, sized_mib},
     run_of,
 };
 
@@ -54,9 +55,7 @@ fn fargate_takes_only_its_own_pairs() {
             "{vcpus} {mib}"
         );
     }
-    let result = job(on_fargate(4.0, 30720))
-        .with_runs(runs(7000, 1))
-        .advise("job.json");
+    let result = job(on_fargate(4.0, 30720)).advise("job.json --memory 8800M --cpus 1");
     assert_eq!(plan(&result), json!([9216, 2000, "fargate-2-9216", 1]));
     assert_eq!(result["recommended"]["usd_per_task_hour"], 0.120_965);
     assert_finding(
@@ -65,7 +64,10 @@ fn fargate_takes_only_its_own_pairs() {
         "EC2",
     );
 
-    let serverless = json!({"computeEnvironmentName": "f", "computeResources": {"type": "FARGATE", "maxvCpus": 4}});
+    let serverless = json!({
+        "computeEnvironmentName": "f",
+        "computeResources": {"type": "FARGATE", "maxvCpus": 4},
+    });
     let bare = job(&definition(1.0, 1024)["containerProperties"]).with("env.json", serverless);
     assert_eq!(
         faults(&bare.check("job.json env.json")),
@@ -118,7 +120,7 @@ fn eks_has_rules_of_its_own() {
     let lowered = job(fixture("aws-eks.json"))
         .with_runs(runs(500, 0))
         .advise("job.json --workload w");
-    assert_eq!(plan(&lowered), json!([689, 500, null, null]));
+    assert_eq!(plan(&lowered), json!([sized_mib(500), 500, null, null]));
 }
 
 #[test]
@@ -126,8 +128,8 @@ fn a_definition_whose_runs_overrode_it_is_not_resized() {
     let granted = |sizes: [u64; 4]| {
         let mut runs = runs(6000, 2);
         for (age, (run, mib)) in runs.iter_mut().zip(sizes).enumerate() {
-            (run.platform, run.allowance.limit_memory) =
-                (Name::fit("aws-batch"), Some(Bytes::mib(mib)));
+            run.platform = Name::fit("aws-batch");
+            run.allowance.limit_memory = Some(Bytes::mib(mib));
             run.started_at = format!("2026-01-0{}T00:00:00Z", 9 - age).parse().unwrap();
         }
         runs
@@ -192,7 +194,10 @@ fn runs_do_not_lower_memory_below_what_the_containers_settings_count_on() {
         ("linuxParameters", json!({"sharedMemorySize": 8192})),
         (
             "environment",
-            json!([{"name": "PG_SHARED_BUFFERS", "value": "6GB"}, {"name": "WORK_MEM_MB", "value": "2048"}]),
+            json!([
+                {"name": "PG_SHARED_BUFFERS", "value": "6GB"},
+                {"name": "WORK_MEM_MB", "value": "2048"},
+            ]),
         ),
         ("command", json!(["java", "-Xmx8g", "-jar", "a.jar"])),
     ] {
@@ -210,10 +215,11 @@ fn runs_do_not_lower_memory_below_what_the_containers_settings_count_on() {
 
 #[test]
 fn containers_share_a_machine_and_are_not_raised_past_it_together() {
+    // The machine can hold the raise of either container, but not of both.
     let both = (0..4).flat_map(|_| {
         [
-            run_of("simulate/main", 10_080, 3),
-            run_of("simulate/logs", 2240, 1),
+            run_of("simulate/main", 11_200, 3),
+            run_of("simulate/logs", 2000, 1),
         ]
     });
     let sandbox = job(fixture("aws-containers.json"))
@@ -236,8 +242,8 @@ fn containers_share_a_machine_and_are_not_raised_past_it_together() {
 
 #[test]
 fn a_multi_node_job_keeps_its_shape() {
-    let sandbox = job(fixture("aws-nodes.json")).with_runs(runs(20000, 1));
-    let result = sandbox.advise("job.json --unit 0:0 --workload w");
+    let sandbox = job(fixture("aws-nodes.json"));
+    let result = sandbox.advise("job.json --unit 0:0 --memory 25000M --cpus 8");
     assert_finding(
         &result,
         "no-machine-fits",
@@ -277,11 +283,30 @@ fn a_parameter_that_is_shared_or_limited_is_left_alone() {
 
 #[test]
 fn terraform_users_get_each_address_with_its_values() {
-    let values = json!({"name": "w", "container_properties": definition(32.0, 131_072)["containerProperties"].to_string(), "eks_properties": []});
-    let resources = json!([{"type": "EC2", "allocation_strategy": "", "instance_type": ["m6a"], "max_vcpus": 256}]);
+    let values = json!({
+        "name": "w",
+        "container_properties": definition(32.0, 131_072)["containerProperties"].to_string(),
+        "eks_properties": [],
+    });
+    let resources = json!([{
+        "type": "EC2",
+        "allocation_strategy": "",
+        "instance_type": ["m6a"],
+        "max_vcpus": 256,
+    }]);
     let module = json!({
-        "resources": [{"address": "aws_batch_compute_environment.e", "type": "aws_batch_compute_environment", "values": {"compute_resources": resources}}],
-        "child_modules": [{"resources": [{"address": "module.m.aws_batch_job_definition.w", "type": "aws_batch_job_definition", "values": values}]}],
+        "resources": [{
+            "address": "aws_batch_compute_environment.e",
+            "type": "aws_batch_compute_environment",
+            "values": {"compute_resources": resources},
+        }],
+        "child_modules": [{
+            "resources": [{
+                "address": "module.m.aws_batch_job_definition.w",
+                "type": "aws_batch_job_definition",
+                "values": values,
+            }],
+        }],
     });
     for key in ["values", "planned_values"] {
         let sandbox = job(json!({"terraform_version": "1.9.0", key: {"root_module": module}}));
@@ -338,7 +363,7 @@ fn cloudformations_functions_hide_values_without_making_advice_unsafe() {
             .with_runs(runs(1000, 4))
             .advise("stack.yaml --unit count --workload w");
         assert!(
-            result["recommended"]["memory_mib"].as_u64() >= Some(14000),
+            result["recommended"]["memory_mib"].as_u64().unwrap() >= 14000,
             "{setting}: {result}"
         );
     }

@@ -1,22 +1,26 @@
-//! What `snugfit-agent run` records. Accuracy on the 19 shapes is a system test.
+//! These tests cover what `snugfit-agent run` records. A system test checks its accuracy on 19
+//! workloads whose need is known.
 
 use serde_json::json;
 
-use crate::support::{CommandExt, Sandbox, mib};
+use crate::support::{CommandExt, Sandbox, in_parallel, mib};
 
-/// `dd` holds a full block until the pipe takes it.
+/// Returns a script that holds `size` of memory for a second. `dd` keeps its whole block in memory
+/// until the pipe has taken it.
 fn hold(size: &str) -> String {
     format!("dd if=/dev/zero bs={size} count=1 2>/dev/null | {{ head -c1; sleep 1; }} >/dev/null")
 }
 
+const METHODS: [&str; 2] = ["--method auto", "--method proc"];
+
 #[test]
-fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
-    let (sandbox, one) = (Sandbox::new(), hold("64M"));
+fn the_peak_covers_processes_that_run_together() {
     // Each reader waits for the other's first byte, so both blocks are held at once.
-    sandbox.shell("mkfifo a b").exits(0);
     let together = "dd if=/dev/zero bs=64M count=1 >a & dd if=/dev/zero bs=64M count=1 >b &
         exec 3<a 4<b; head -c1 <&3; head -c1 <&4; sleep 1; exec 3<&- 4<&-; wait";
-    for method in ["--method auto", "--method proc"] {
+    in_parallel(METHODS, |method| {
+        let sandbox = Sandbox::new();
+        sandbox.shell("mkfifo a b").exits(0);
         let both = sandbox.measure(method, together);
         assert!(
             (127.0..150.0).contains(&mib(&both["peak_memory_bytes"])),
@@ -28,8 +32,14 @@ fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
         );
         assert!(mib(&both["peak_address_space_bytes"]) > 64.0, "{both}");
         assert!(mib(&both["peak_address_space_sum_bytes"]) > 128.0, "{both}");
+    });
+}
 
-        let in_turn = sandbox.measure(method, &format!("{one}; {one}"));
+#[test]
+fn the_peak_does_not_add_up_processes_that_run_in_turn() {
+    let one = hold("64M");
+    in_parallel(METHODS, |method| {
+        let in_turn = Sandbox::new().measure(method, &format!("{one}; {one}"));
         assert!(
             (63.0..85.0).contains(&mib(&in_turn["peak_memory_bytes"])),
             "{in_turn}"
@@ -39,7 +49,7 @@ fn the_peak_covers_processes_that_run_together_and_not_those_in_turn() {
             timeline.iter().map(|step| step.as_u64()).max().unwrap(),
             in_turn["peak_memory_bytes"].as_u64()
         );
-    }
+    });
 }
 
 #[test]
@@ -47,7 +57,7 @@ fn cpu_time_is_counted_even_in_an_orphan() {
     let sandbox = Sandbox::new();
     let orphan = "i=0; while [ $i -lt 300000 ]; do i=$((i + 1)); done; times >times";
     let profile = sandbox.measure("", &format!("( ({orphan}) & ) | cat; sleep 0.5"));
-    // The shell's own account, as `0m0.51s 0m0.01s`.
+    // The file holds the shell's own count of its CPU time, in the form `0m0.51s 0m0.01s`.
     let seconds = |word: &str| {
         word.trim_start_matches("0m")
             .trim_end_matches('s')
@@ -87,7 +97,7 @@ fn a_failed_run_is_a_lower_bound_and_no_argument_is_stored() {
     );
     assert!(!profile.to_string().contains("hunter2"));
     assert!(
-        profile["machine"]["cpus"].as_u64() >= Some(1)
+        profile["machine"]["cpus"].as_u64().unwrap() >= 1
             && mib(&profile["machine"]["memory_total_bytes"]) > 100.0
     );
 }

@@ -1,17 +1,17 @@
-//! Ray node types: the machine and what is declared of it.
+//! These tests cover Ray node types: the machine, and the resources that are declared for it.
 
 use serde_json::json;
 use snugfit_proto::MilliCpu;
 
 use crate::support::{
     Sandbox,
-    jobs::{assert_finding, faults, plan, runs},
+    jobs::{assert_finding, faults, plan, runs, sized_mib},
 };
 
 fn cluster(resources: &str, config: &str) -> Sandbox {
     let text = format!(
-        "cluster_name: c\nprovider: {{type: gcp, region: us-central1}}\n\
-         available_node_types:\n  ray_head_default:\n    {resources}\n    node_config: {{{config}}}\n"
+        "cluster_name: c\nprovider: {{type: gcp, region: us-central1}}\navailable_node_types:\n  \
+         ray_head_default:\n    {resources}\n    node_config: {{{config}}}\n"
     );
     Sandbox::new().with("c.yaml", text)
 }
@@ -107,18 +107,24 @@ fn declared_memory_moves_with_the_machine_and_more_tasks_are_pointed_out() {
 
 #[test]
 fn history_is_scaled_to_the_tasks_that_will_run_at_once() {
+    let node = || cluster("resources: {CPU: 4}", "machineType: n2-highmem-4");
+    let stated =
+        |mib| plan(&node().advise(&format!("c.yaml --families n2 --memory {mib}M --cpus 4")));
+    assert_eq!(stated(10064), json!([10064, 4000, "n2-custom-4-11264", 1]));
+
     let mut on_four = runs(8000, 1);
-    on_four
-        .iter_mut()
-        .for_each(|run| run.allowance.limit_cpus = Some(MilliCpu::cpus(4)));
-    let sandbox = cluster("resources: {CPU: 4}", "machineType: n2-highmem-4").with_runs(on_four);
+    for run in &mut on_four {
+        run.allowance.limit_cpus = Some(MilliCpu::cpus(4));
+    }
+    let sandbox = node().with_runs(on_four);
+    let sized = sized_mib(8000);
     assert_eq!(
         plan(&sandbox.advise("c.yaml --workload w --families n2")),
-        json!([10064, 4000, "n2-custom-4-11264", 1])
+        stated(sized)
     );
     assert_eq!(
         sandbox.advise("c.yaml --workload w --families n2 --cpus 8")["recommended"]["memory_mib"],
-        20128
+        2 * sized
     );
 }
 
@@ -207,7 +213,7 @@ fn the_start_commands_options_count_as_declared() {
     );
     let large = advised(&format!("max_workers: 200\n{}", start("--num-cpus=0")), "").0;
     assert!(
-        large["recommended"]["memory_mib"].as_u64() > Some(16384)
+        large["recommended"]["memory_mib"].as_u64().unwrap() > 16384
             && large["recommended"]["cpu_milli"] == 8000
     );
     assert_finding(
