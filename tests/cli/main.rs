@@ -13,6 +13,7 @@ mod checkpoints;
 mod collector;
 mod delivery;
 mod field_reports;
+mod finding_codes;
 mod gcp_machines;
 mod grid_engine;
 mod history;
