@@ -27,7 +27,6 @@ use self::{cpu::CpuModel, run_time::SlowestRuns};
 pub(crate) use self::{
     cpu::estimate_from_means,
     memory::{MemoryModel, Observation},
-    runs::JobSizes,
 };
 use crate::resource::{Measure, Resource, Resources};
 

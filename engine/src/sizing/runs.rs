@@ -72,12 +72,15 @@ impl JobSizes {
 /// Returns the most tasks that any one job among the runs had. This stands for the size of the next
 /// job when no job file gives it.
 pub fn tasks_in_largest_job(runs: &[Profile]) -> u32 {
-    let mut sizes = JobSizes::default();
+    // Several attempts at one task have the same id, and so count once.
+    let mut tasks_by_job = BTreeMap::<&ShortName, BTreeSet<&ShortName>>::new();
     for run in runs {
-        sizes.add(run.job_id.as_ref(), run.task_id.as_ref());
+        if let (Some(job), Some(task)) = (&run.job_id, &run.task_id) {
+            tasks_by_job.entry(job).or_default().insert(task);
+        }
     }
-    let each_job = sizes.0.keys().map(|job| sizes.tasks_in(Some(job)));
-    each_job.max().unwrap_or(1)
+    let largest = tasks_by_job.values().map(BTreeSet::len).max();
+    largest.map_or(1, |tasks| tasks as u32)
 }
 
 /// Returns whether a run may have failed because a limit on address space refused an allocation.

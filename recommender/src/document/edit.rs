@@ -74,7 +74,7 @@ impl Edit {
 
     /// Returns an edit that replaces `old` with `new` inside the string at `path`. Only the last
     /// occurrence of `old` that is not part of a longer word is replaced.
-    pub(crate) fn reword(path: &Path, old: &str, new: String) -> Self {
+    pub(crate) fn replace_words(path: &Path, old: &str, new: String) -> Self {
         Self {
             path: path.clone(),
             from: Some(Content::Text(old.into())),
@@ -116,7 +116,7 @@ impl Edit {
 
     /// Returns an edit that appends `item` to the list at `path`, unless the item is already there,
     /// as it may be after an earlier edit. Pass the edit through `Document::resolve` to apply it.
-    pub(crate) fn include(path: &Path, item: &str) -> Self {
+    pub(crate) fn append_if_absent(path: &Path, item: &str) -> Self {
         Self {
             path: path.clone(),
             from: None,
@@ -127,7 +127,7 @@ impl Edit {
 
     /// Returns an edit that replaces the byte `range` within line number `line` of the plain `text`
     /// with `new`. The output calls the value `name`.
-    pub(crate) fn in_line(
+    pub(crate) fn replace_in_line(
         text: &str,
         line: usize,
         range: Range<usize>,
@@ -145,7 +145,7 @@ impl Edit {
 
     /// Returns an edit that inserts the line `new` after line number `line` of the plain `text`.
     /// The output calls the value `name`.
-    pub(crate) fn line_after(text: &str, line: usize, name: &str, new: String) -> Self {
+    pub(crate) fn insert_line_after(text: &str, line: usize, name: &str, new: String) -> Self {
         Self {
             path: Path::from_key(name),
             from: None,
@@ -155,7 +155,7 @@ impl Edit {
     }
 
     /// Returns whether the new value differs from the old one.
-    pub(crate) fn changes_something(&self) -> bool {
+    pub(crate) fn changes_value(&self) -> bool {
         self.from.as_ref() != Some(&self.to)
     }
 

@@ -8,7 +8,7 @@ use super::{
 
 /// Returns `text` with all of `edits` applied. Each edit must come from [`Edit::in_line`] or
 /// [`Edit::line_after`], because the other kinds need a tree.
-pub(crate) fn edited(text: &str, edits: &[Edit]) -> Result<String, Problem> {
+pub(crate) fn with_edits(text: &str, edits: &[Edit]) -> Result<String, Problem> {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut replacements = Vec::new();
     for edit in edits {

@@ -64,7 +64,7 @@ impl Document {
         &self.text
     }
 
-    /// Returns `edit` in the form that [`Self::edited`] accepts. An edit made by [`Edit::include`]
+    /// Returns `edit` in the form that [`Self::with_edits`] accepts. An edit made by [`Edit::include`]
     /// gets the index at the end of its list, or gives `None` if the list already holds the item.
     /// Any other edit is returned unchanged.
     pub(crate) fn resolve(&self, edit: &Edit) -> Option<Edit> {
@@ -82,9 +82,9 @@ impl Document {
 
     /// Returns a copy of the document with all of `edits` applied. YAML and JSON are parsed again
     /// after each edit, and the edit is refused unless the intended value is all that changed.
-    pub(crate) fn edited(&self, edits: &[Edit]) -> Result<Self, Problem> {
+    pub(crate) fn with_edits(&self, edits: &[Edit]) -> Result<Self, Problem> {
         if self.is_plain {
-            return lines::edited(&self.text, edits).map(Self::plain);
+            return lines::with_edits(&self.text, edits).map(Self::plain);
         }
         let mut document = self.clone();
         for edit in edits {
@@ -112,7 +112,7 @@ impl Document {
 
     /// Returns the line number of the value that `edit` changes, if a comment follows the value on
     /// that line. Such a comment may describe the old value, so the user should check it.
-    pub(crate) fn commented_line(&self, edit: &Edit) -> Option<usize> {
+    pub(crate) fn line_with_trailing_comment(&self, edit: &Edit) -> Option<usize> {
         if let Action::ReplaceInLine(anchor, range) = &edit.action {
             return anchor.has_comment_after(range.end).then_some(anchor.number);
         }

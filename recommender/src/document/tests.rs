@@ -19,7 +19,7 @@ fn edit(dotted_path: &str, to: Content) -> Edit {
 /// Returns `text` with the value at `path` set to 7.
 fn set(text: &str, path: &str) -> Result<String, Problem> {
     Ok(Document::parse(text.into())?
-        .edited(&[edit(path, Content::Number(7))])?
+        .with_edits(&[edit(path, Content::Number(7))])?
         .text)
 }
 
@@ -261,7 +261,7 @@ proptest! {
             }
             Step::Key(_) => None,
         });
-        let edited = Document::parse(source).unwrap().edited(&[edit]);
+        let edited = Document::parse(source).unwrap().with_edits(&[edit]);
         match slot {
             Some(slot) if !slot.is_object() && !slot.is_array() => {
                 *slot = text.into();
@@ -308,7 +308,7 @@ fn a_list_is_narrowed_and_words_are_replaced_in_place() {
     let edited = |text: &str, edit| {
         Document::parse(text.into())
             .unwrap()
-            .edited(&[edit])
+            .with_edits(&[edit])
             .unwrap()
             .text
     };
@@ -319,7 +319,7 @@ fn a_list_is_narrowed_and_words_are_replaced_in_place() {
     assert_eq!(
         edited(
             "a: \"-v ${D}:/d -m 2g --shm 2g\"",
-            Edit::reword(&path, "-m 2g", "-m 3g".into())
+            Edit::replace_words(&path, "-m 2g", "-m 3g".into())
         ),
         "a: \"-v ${D}:/d -m 3g --shm 2g\""
     );

@@ -94,7 +94,7 @@ fn stage(proposal: &Proposal, original: &Inputs, edited: &mut Inputs) -> Outcome
                 if *file == proposal.file {
                     applied
                         .commented_lines
-                        .extend(original.document(*file).commented_line(edit));
+                        .extend(original.document(*file).line_with_trailing_comment(edit));
                 }
             }
             Outcome::Applied(applied)
@@ -117,7 +117,7 @@ fn apply(edits: &[(FileId, Edit)], files: &mut Inputs) -> Result<Applied, Proble
     }
     let mut documents = Vec::new();
     for (file, edits) in &edits_by_file {
-        documents.push(files.document(*file).edited(edits)?);
+        documents.push(files.document(*file).with_edits(edits)?);
     }
 
     let mut applied = Applied::default();

@@ -16,7 +16,7 @@ pub(crate) struct Rewrite {
 impl Rewrite {
     /// Collects the edits of one file, and leaves out those that would change nothing.
     pub(super) fn in_file(file: FileId, edits: impl IntoIterator<Item = Edit>) -> Self {
-        let edits = edits.into_iter().filter(Edit::changes_something);
+        let edits = edits.into_iter().filter(Edit::changes_value);
         Self {
             edits: edits.map(|edit| (file, edit)).collect(),
             obstacle: None,

@@ -53,7 +53,7 @@ impl Decisions {
         attempts: &[Bytes],
     ) -> io::Result<()> {
         let sizes: Vec<_> = attempts.iter().map(|size| size.0.to_string()).collect();
-        let id = task.id().map(cell).unwrap_or_default();
+        let id = task.id.as_ref().map(cell).unwrap_or_default();
         Ok(self
             .0
             .write_record([cell(&workload.name), id, sizes.join(" ")])?)

@@ -13,28 +13,20 @@ use self::rules::{PUBLISHED, PastPeaks};
 use crate::{
     advice::memory_attempts,
     resource::{Measure, Resources},
-    sizing::{Goal, JobSizes, MEMORY_PRICED_AS_ONE_CPU, MemoryModel, Model, Observation, Policy},
+    sizing::{Goal, MEMORY_PRICED_AS_ONE_CPU, MemoryModel, Model, Observation, Policy},
 };
 
 /// One past task, reduced to what a replay needs, so that a million of them fit in memory.
 pub struct Task {
-    job_id: Option<ShortName>,
-    task_id: Option<ShortName>,
+    /// The id of the task, or that of its job if the job has only one task.
+    pub id: Option<ShortName>,
     observation: Observation,
-}
-
-impl Task {
-    /// Returns the id of the task, or that of its job if the job has only one task.
-    pub fn id(&self) -> Option<&ShortName> {
-        self.task_id.as_ref().or(self.job_id.as_ref())
-    }
 }
 
 impl From<&Profile> for Task {
     fn from(run: &Profile) -> Self {
         Self {
-            job_id: run.job_id.clone(),
-            task_id: run.task_id.clone(),
+            id: run.task_id.clone().or(run.job_id.clone()),
             observation: Observation::from_run(run, Measure::Need, Bytes(0)),
         }
     }
@@ -116,8 +108,8 @@ impl Backtest {
 
     /// Replays the tasks of one workload, and gives each task's attempts to `on_decision`.
     ///
-    /// A task is sized from the tasks that had ended when it started. If any task lacks a start time,
-    /// each task is sized from those before it in `tasks`.
+    /// Each task is sized as a job of one, from the tasks that had ended when it started. If any task
+    /// lacks a start time, each task is sized from those before it in `tasks`.
     pub fn replay<E>(
         &mut self,
         mut tasks: Vec<Task>,
@@ -130,10 +122,6 @@ impl Backtest {
             tasks.sort_by_key(|task| task.observation.started_at);
         }
         self.tasks += tasks.len();
-        let mut job_sizes = JobSizes::default();
-        for task in &tasks {
-            job_sizes.add(task.job_id.as_ref(), task.task_id.as_ref());
-        }
 
         let mut model = MemoryModel::default();
         let mut past = PastPeaks::default();
@@ -152,7 +140,6 @@ impl Backtest {
             let goal = Goal {
                 policy: self.policy,
                 input: run.input,
-                tasks: job_sizes.tasks_in(task.job_id.as_ref()),
                 running_tasks: running.len(),
                 ..Goal::default()
             };

@@ -60,7 +60,7 @@ impl Container {
         );
         // The containers of one range all point at its type.
         edits.dedup();
-        edits.retain(Edit::changes_something);
+        edits.retain(Edit::changes_value);
         edits
     }
 
@@ -225,7 +225,7 @@ impl Unit for Container {
                     .push((environment.home.file, environment.list.only(name))),
                 Some(path) => rewrite
                     .edits
-                    .push((environment.home.file, Edit::include(path, name))),
+                    .push((environment.home.file, Edit::append_if_absent(path, name))),
                 None => {
                     let only = if self.pins { " alone" } else { "" };
                     let message = format!(

@@ -218,7 +218,7 @@ impl Script {
             new.iter()
                 .map(|(target, value)| (target.name.clone(), value.clone())),
         );
-        lines::edited(&self.text, edits)
+        lines::with_edits(&self.text, edits)
             .is_ok_and(|text| texts(&(self.dialect.read)(&text)) == expected)
     }
 
@@ -263,11 +263,11 @@ impl Unit for Script {
                 placeholder.or(old.filter(|old| old.is_placeholder()).map(|old| old.line));
             edits.push(match (old, new) {
                 (Some(old), _) => {
-                    Edit::in_line(&self.text, old.line, old.range(), name, value.clone())
+                    Edit::replace_in_line(&self.text, old.line, old.range(), name, value.clone())
                 }
                 (None, Ok(start)) => {
                     let line = self.directives.last_in_header.unwrap_or(1);
-                    Edit::line_after(&self.text, line, name, format!("{start}{value}"))
+                    Edit::insert_line_after(&self.text, line, name, format!("{start}{value}"))
                 }
                 (None, Err(why)) => return refused(why),
             });

@@ -95,7 +95,7 @@ proptest! {
         let rewrite = unit.rewrite(&change);
         if rewrite.obstacle.is_none() {
             let edits: Vec<_> = rewrite.edits.into_iter().map(|(_, edit)| edit).collect();
-            let edited = Document::plain(text).edited(&edits).unwrap();
+            let edited = Document::plain(text).with_edits(&edits).unwrap();
             let parsed = parse(edited.text(), &options).unwrap();
             let after = parsed.resolve(context);
             let total = after.request().memory().get().unwrap();

@@ -35,7 +35,7 @@ fn naming(script: &Script, name: &str) -> Result<Edit, Finding> {
         ));
     }
     match script.directives.get(variable) {
-        Some(old) => Ok(Edit::in_line(
+        Some(old) => Ok(Edit::replace_in_line(
             text,
             old.line,
             old.range(),
@@ -47,7 +47,7 @@ fn naming(script: &Script, name: &str) -> Result<Edit, Finding> {
         }
         None => {
             let line = script.directives.last_in_header.unwrap_or(1);
-            Ok(Edit::line_after(
+            Ok(Edit::insert_line_after(
                 text,
                 line,
                 variable,
@@ -124,14 +124,16 @@ fn wrapping(script: &Script, wrap: &Wrap) -> Result<Edit, Finding> {
             numbered(text).find(|(_, old)| old.starts_with(&start)),
             first_command(text),
         ) {
-            (Some((number, old)), _) => Edit::in_line(text, number, 0..old.len(), "wrapper", line),
+            (Some((number, old)), _) => {
+                Edit::replace_in_line(text, number, 0..old.len(), "wrapper", line)
+            }
             (None, 1) => return Err(refusal("its first line is a command".into())),
             (None, first) => {
                 // A script may be for both schedulers, and sbatch reads nothing below a command.
                 let header = numbered(text).take(first - 1);
                 let directives = header
                     .filter(|(_, line)| line.starts_with("#$") || line.starts_with("#SBATCH"));
-                Edit::line_after(
+                Edit::insert_line_after(
                     text,
                     directives.last().map_or(1, |(number, _)| number),
                     "wrapper",

@@ -245,7 +245,7 @@ impl Limits {
 
     pub(super) fn edits(&self, before: Option<Allocation>, change: &Change) -> Vec<Edit> {
         let resize = |option: &Written<Bytes>, size: Bytes| {
-            Edit::reword(
+            Edit::replace_words(
                 &self.path,
                 &option.whole,
                 format!("{}{}m", option.lead, size.whole_mib()),
@@ -269,7 +269,7 @@ impl Limits {
         }
         let cpu = self.cpu.as_ref().zip(self.new_cpu(before, change));
         edits.extend(cpu.map(|(option, cpu)| {
-            Edit::reword(
+            Edit::replace_words(
                 &self.path,
                 &option.whole,
                 format!("{}{}", option.lead, f64::from(cpu)),

@@ -214,7 +214,7 @@ fn unnamed_start(entry: &Entry<'_>, cluster: &Cluster<'_>) -> Result<Option<Edit
             "$RAY_NODE_TYPE_NAME"
         }
     );
-    let edit = Edit::reword(
+    let edit = Edit::replace_words(
         &path,
         &words,
         format!("env {}={name} {words}", Workload::VARIABLE),
@@ -271,7 +271,7 @@ impl Unit for NodeType {
             return Rewrite::default();
         };
         // The name may end a URL, which stays.
-        let machine = Edit::reword(
+        let machine = Edit::replace_words(
             &self.machine_path,
             &old.name,
             placement.machine.name.clone(),

@@ -86,7 +86,7 @@ pub(super) fn correction(
         return None;
     }
     let edits: Vec<_> = rewrite.edits.into_iter().map(|(_, edit)| edit).collect();
-    let edited = script.document.edited(&edits).ok()?;
+    let edited = script.document.with_edits(&edits).ok()?;
     let changes: Vec<_> = edits.iter().filter_map(describe).collect();
     Some(Correction {
         resources: edited.text().lines().next()?.strip_prefix("#$ -l ")?.into(),
