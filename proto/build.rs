@@ -11,6 +11,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(out_dir.join("descriptors.bin"), descriptors.encode_to_vec())?;
     tonic_prost_build::configure().compile_fds(descriptors.clone())?;
 
+    // The service is generated a second time for the collector, with a request type that leaves
+    // each profile undecoded. See `served::EncodedReport`.
     fs::create_dir_all(out_dir.join("served"))?;
     tonic_prost_build::configure()
         .build_client(false)

@@ -1,19 +1,21 @@
 //! The command line of `snugfit-collector`.
 
 use std::{
+    error::Error,
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
     sync::Arc,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
 use snugfit_proto::{Client, Connection, Home, Upkeep};
 
 use crate::{
     backup,
-    server::{self, Settings},
+    error::describe,
+    server::{Server, Settings},
     store::Location,
 };
 
@@ -48,9 +50,9 @@ Examples:
         log_format: LogFormat,
     },
     /// Write every profile to a file
-    #[command(
-        after_help = "Example:\n  snugfit-collector backup monday.backup --collector http://127.0.0.1:7733"
-    )]
+    #[command(after_help = "\
+Example:
+  snugfit-collector backup monday.backup --collector http://127.0.0.1:7733")]
     Backup {
         /// It is replaced only by a whole backup
         file: PathBuf,
@@ -58,9 +60,9 @@ Examples:
         target: Target,
     },
     /// Add a backup's profiles to a store of either kind
-    #[command(
-        after_help = "Example:\n  snugfit-collector restore monday.backup --store postgres://snugfit@db/snugfit"
-    )]
+    #[command(after_help = "\
+Example:
+  snugfit-collector restore monday.backup --store postgres://snugfit@db/snugfit")]
     Restore {
         /// What `backup` wrote
         file: PathBuf,
@@ -68,9 +70,10 @@ Examples:
         target: Target,
     },
     /// Read all of a store, or of a backup, and exit with 3 if it is damaged
-    #[command(
-        after_help = "Examples:\n  snugfit-collector verify --store /var/lib/snugfit\n  snugfit-collector verify monday.backup"
-    )]
+    #[command(after_help = "\
+Examples:
+  snugfit-collector verify --store /var/lib/snugfit
+  snugfit-collector verify monday.backup")]
     Verify {
         /// A backup to check, in place of a store
         #[arg(conflicts_with = "store")]
@@ -79,9 +82,9 @@ Examples:
         target: Target,
     },
     /// Give back the space of dropped profiles
-    #[command(
-        after_help = "Example:\n  snugfit-collector compact --collector http://127.0.0.1:7733"
-    )]
+    #[command(after_help = "\
+Example:
+  snugfit-collector compact --collector http://127.0.0.1:7733")]
     Compact(Target),
 }
 
@@ -92,7 +95,8 @@ struct StoreArg {
     store: Option<PathBuf>,
 }
 
-/// `--store` comes before a collector, which may only be in the environment.
+// These flags choose the store of a maintenance command. `--store` takes precedence over a
+// collector, because the collector may have been set only in the environment.
 #[derive(Args)]
 struct Target {
     #[command(flatten)]
@@ -108,12 +112,12 @@ enum LogFormat {
     Json,
 }
 
-/// The command line, for its manual.
+/// Returns the definition of the command line, from which the manual is generated.
 pub fn command() -> clap::Command {
-    <Cli as clap::CommandFactory>::command()
+    Cli::command()
 }
 
-/// Runs `snugfit-collector`.
+/// Runs `snugfit-collector` with the process's arguments, and returns its exit status.
 pub fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(result) => {
@@ -127,52 +131,36 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// Runs a command, and returns the text for standard output.
 fn run(command: Command) -> anyhow::Result<String> {
-    let checked = |file: &PathBuf| {
-        backup::check(file).with_context(|| format!("cannot use {}", file.display()))
-    };
-    Ok(match command {
+    match command {
         Command::Serve {
             store,
             settings,
             log_format,
         } => {
-            let location = store.location()?;
-            let server =
-                server::Plan::of(settings).unwrap_or_else(|error| refuse(&format!("{error:#}")));
-            let log = tracing_subscriber::fmt()
-                .with_writer(io::stderr)
-                .with_target(false)
-                .log_internal_errors(false);
-            match log_format {
-                LogFormat::Text => log.init(),
-                LogFormat::Json => log.json().flatten_event(true).init(),
-            }
-            let store = location.open()?;
-            tracing::info!("keeping profiles in {location}");
-            server.serve(&store)?;
-            String::new()
+            serve(store, settings, log_format)?;
+            Ok(String::new())
         }
         Command::Backup { file, target } => {
-            let written = backup::write(&*target.open(Location::open_existing)?, &file);
-            let profiles =
-                written.with_context(|| format!("cannot back up to {}", file.display()))?;
-            format!("Wrote {}. Profiles: {profiles}.\n", file.display())
+            let store = target.open(IfMissing::Fail)?;
+            let count = backup::write(&*store, &file)?;
+            Ok(format!("Wrote {}. Profiles: {count}.\n", file.display()))
         }
         Command::Restore { file, target } => {
-            checked(&file)?;
-            format!(
-                "Profiles restored: {}.\n",
-                backup::restore(&file, &*target.open(Location::open)?)?
-            )
+            backup::check(&file)?;
+            let store = target.open(IfMissing::Create)?;
+            let count = backup::restore(&file, &*store)?;
+            Ok(format!("Profiles restored: {count}.\n"))
         }
         Command::Verify {
             file: Some(file), ..
         } => {
-            format!("The backup is whole. Profiles: {}.\n", checked(&file)?)
+            let count = backup::check(&file)?;
+            Ok(format!("The backup is whole. Profiles: {count}.\n"))
         }
         Command::Verify { file: None, target } => {
-            let result = target.open(Location::open_existing)?.verify()?;
+            let result = target.open(IfMissing::Fail)?.verify()?;
             let remedy =
                 "`compact` rebuilds sled's indexes; otherwise restore a backup into a new store";
             ensure!(
@@ -180,45 +168,70 @@ fn run(command: Command) -> anyhow::Result<String> {
                 "the store is damaged:\n{}\n{remedy}",
                 result.faults.join("\n")
             );
-            format!("The store is sound. Profiles: {}.\n", result.profiles)
+            Ok(format!(
+                "The store is sound. Profiles: {}.\n",
+                result.profiles
+            ))
         }
         Command::Compact(target) => {
-            target.open(Location::open_existing)?.compact()?;
-            "Compacted.\n".into()
+            target.open(IfMissing::Fail)?.compact()?;
+            Ok("Compacted.\n".into())
         }
-    })
+    }
 }
 
-fn refuse(message: &str) -> ! {
+fn serve(store: StoreArg, settings: Settings, log_format: LogFormat) -> anyhow::Result<()> {
+    let location = store.location()?;
+    let server = Server::new(settings).unwrap_or_else(|error| exit_with_usage_error(&error));
+    let log = tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    match log_format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+    let store = location.open()?;
+    tracing::info!("keeping profiles in {location}");
+    Ok(server.serve(&store)?)
+}
+
+/// Prints an error as clap prints an invalid flag, and exits with clap's status for bad usage.
+fn exit_with_usage_error(error: &dyn Error) -> ! {
     Cli::command()
-        .error(ErrorKind::ValueValidation, message)
+        .error(ErrorKind::ValueValidation, describe(error))
         .exit()
 }
 
 impl StoreArg {
     fn location(self) -> io::Result<Location> {
         Ok(match self.store {
-            Some(text) => Location::of(text).unwrap_or_else(|why| refuse(why)),
+            Some(argument) => Location::from_argument(argument)
+                .unwrap_or_else(|error| exit_with_usage_error(&error)),
             None => Location::Folder(Home::from_env()?.collector_store()),
         })
     }
 }
 
+/// What a command does when its location holds no store.
+enum IfMissing {
+    Create,
+    Fail,
+}
+
 impl Target {
-    fn open(
-        self,
-        open: fn(&Location) -> Result<Arc<dyn crate::store::Backend>, snugfit_proto::StoreError>,
-    ) -> anyhow::Result<Arc<dyn Upkeep>> {
-        Ok(match (&self.store.store, self.connection.urls()) {
-            (None, Some(_)) => Arc::new(Client::to(&self.connection)?),
-            _ => {
-                let location = self.store.location()?;
-                let _ = writeln!(
-                    io::stderr(),
-                    "snugfit-collector: using the store in {location}"
-                );
-                open(&location)?
-            }
+    fn open(self, if_missing: IfMissing) -> anyhow::Result<Arc<dyn Upkeep>> {
+        if self.store.store.is_none() && self.connection.urls().is_some() {
+            return Ok(Arc::new(Client::to(&self.connection)?));
+        }
+        let location = self.store.location()?;
+        let _ = writeln!(
+            io::stderr(),
+            "snugfit-collector: using the store in {location}"
+        );
+        Ok(match if_missing {
+            IfMissing::Create => location.open()?,
+            IfMissing::Fail => location.open_existing()?,
         })
     }
 }

@@ -1,7 +1,8 @@
-//! The collector: a durable store of profiles, and the gRPC service in front of it.
+//! The collector keeps profiles in a durable store, and serves that store over gRPC.
 
 mod backup;
 mod cli;
+mod error;
 mod server;
 mod store;
 

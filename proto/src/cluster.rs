@@ -1,7 +1,13 @@
-//! What the agent and `recommend` must agree on about Grid Engine and Slurm.
+//! The rules for Grid Engine and Slurm that the agent and `recommend` share, so that both give a
+//! task the same id and read its sizes alike.
 
-use crate::{Bytes, Name, Profile, ProfileId, ScheduledTask, Workload};
+use crate::{
+    identity::{Name, ProfileId, ScheduledTask, Workload},
+    profile::Profile,
+    units::Bytes,
+};
 
+/// The scheduler of a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheduler {
     GridEngine,
@@ -9,7 +15,7 @@ pub enum Scheduler {
 }
 
 impl Scheduler {
-    /// As in profiles and in JSON output.
+    /// Returns the scheduler's name as it appears in profiles and in JSON output.
     pub const fn platform(self) -> &'static str {
         match self {
             Self::GridEngine => "grid-engine",
@@ -18,33 +24,36 @@ impl Scheduler {
     }
 }
 
-/// A job or an array task, in the terms that both its host and the accounting know.
+/// A job or an array task, described by the facts that are known both on its host and in the
+/// scheduler's accounting.
 #[derive(Clone, Debug)]
 pub struct ClusterTask {
     pub scheduler: Scheduler,
-    /// For an array task, the array's.
+    /// The job number. For an array task it is the number of the whole array.
     pub job: u64,
     pub array_index: Option<u64>,
-    /// Tells apart jobs whose number has wrapped round. Slurm does not tell a job its own, so
-    /// there only the name does.
+    /// The submission time in seconds since 1970, which tells apart two jobs with the same number
+    /// after the numbers have wrapped round. Slurm does not tell a job its submission time, so on
+    /// Slurm the job's name serves that purpose.
     pub submitted_at_s: Option<i64>,
     pub name: String,
     pub owner: String,
 }
 
 impl ClusterTask {
-    /// A profile that holds the names and nothing else. `part` is empty for the whole task.
+    /// Returns a profile that holds the task's identity and no measurements. `part` names the
+    /// container or node that was measured, and is empty for the whole task.
     pub fn profile(&self, scope: Option<&str>, part: &str) -> Profile {
         let platform = self.scheduler.platform();
         let index = self.array_index.map(|index| index.to_string());
-        let era = match self.scheduler {
+        let disambiguator = match self.scheduler {
             Scheduler::GridEngine => self.submitted_at_s.unwrap_or_default().to_string(),
             Scheduler::Slurm => self.name.clone(),
         };
         let id = ProfileId::scheduled(ScheduledTask {
             platform,
-            // Padded, so that ids sort as the jobs were submitted.
-            job: &format!("{:010}@{era}", self.job),
+            // The job number is padded, so that ids sort in the order of submission.
+            job: &format!("{:010}@{disambiguator}", self.job),
             task: index.as_deref().unwrap_or_default(),
             part,
             ..ScheduledTask::default()
@@ -60,38 +69,62 @@ impl ClusterTask {
     }
 }
 
-/// Grid Engine counts seconds, milliseconds or microseconds since 1970, by its make.
+/// Parses a Grid Engine timestamp into seconds since 1970. Variants of Grid Engine count seconds,
+/// milliseconds or microseconds, so the first unit that gives a plausible year is used.
 pub fn grid_engine_seconds(text: &str) -> Option<i64> {
     const YEAR_5000: i64 = 100_000_000_000;
-    let count: i64 = text.parse().ok().filter(|&count| count >= 0)?;
-    [1, 1000, 1_000_000]
-        .map(|unit| count / unit)
-        .into_iter()
-        .find(|&time| time < YEAR_5000)
+    let count: i64 = text.parse().ok()?;
+    if count < 0 {
+        return None;
+    }
+    for units_per_second in [1, 1000, 1_000_000] {
+        let seconds = count / units_per_second;
+        if seconds < YEAR_5000 {
+            return Some(seconds);
+        }
+    }
+    None
 }
 
-/// `k m g t` are powers of 1000 and `K M G T` of 1024. A bare number is bytes, and numbers are
-/// written as in C. `INFINITY` is no size.
+/// Parses a Grid Engine size. The suffixes `k m g t` are powers of 1000, `K M G T` are powers of
+/// 1024, and a bare number is in bytes. Returns `None` for `INFINITY` and for invalid text.
 pub fn grid_engine_size(text: &str) -> Option<Bytes> {
-    let unit = |letters: &str, base: f64| {
-        letters
-            .find(text.chars().last()?)
-            .map(|index| base.powi(index as i32 + 1))
-    };
-    let (number, unit) = match unit("kmgt", 1000.0).or(unit("KMGT", 1024.0)) {
-        Some(unit) => (&text[..text.len() - 1], unit),
+    let (number, multiplier) = match suffix_multiplier(text.chars().last()?) {
+        Some(multiplier) => (&text[..text.len() - 1], multiplier),
         None => (text, 1.0),
     };
-    let in_base = |digits, base| Some(u64::from_str_radix(digits, base).ok()? as f64);
-    let count = match number.strip_prefix("0x").or(number.strip_prefix("0X")) {
-        Some(digits) => in_base(digits, 16)?,
-        None if number.starts_with('0') && !number.contains(['.', 'e', 'E']) => in_base(number, 8)?,
-        None => number
-            .parse()
-            .ok()
-            .filter(|count: &f64| count.is_finite() && *count >= 0.0)?,
+    Some(Bytes((parse_c_number(number)? * multiplier) as u64))
+}
+
+fn suffix_multiplier(suffix: char) -> Option<f64> {
+    let exponent = match suffix.to_ascii_lowercase() {
+        'k' => 1,
+        'm' => 2,
+        'g' => 3,
+        't' => 4,
+        _ => return None,
     };
-    Some(Bytes((count * unit) as u64))
+    let base: f64 = if suffix.is_ascii_lowercase() {
+        1000.0
+    } else {
+        1024.0
+    };
+    Some(base.powi(exponent))
+}
+
+/// Parses a non-negative number as C writes it: hexadecimal after `0x`, octal for an integer with a
+/// leading zero, and otherwise decimal.
+fn parse_c_number(text: &str) -> Option<f64> {
+    if let Some(digits) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        return Some(u64::from_str_radix(digits, 16).ok()? as f64);
+    }
+    if text.starts_with('0') && !text.contains(['.', 'e', 'E']) {
+        return Some(u64::from_str_radix(text, 8).ok()? as f64);
+    }
+    match text.parse::<f64>() {
+        Ok(number) if number.is_finite() && number >= 0.0 => Some(number),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

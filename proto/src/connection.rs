@@ -1,20 +1,43 @@
-//! How to reach a collector, and prove who is asking.
+//! The settings with which a client reaches a collector and authenticates itself.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-};
+use std::{env, fs::File, io, path::PathBuf};
 
 use tonic::{
     metadata::AsciiMetadataValue,
-    transport::{Certificate, ClientTlsConfig, Endpoint, Identity},
+    transport::{self, Certificate, ClientTlsConfig, Endpoint, Identity},
 };
 
-use crate::StoreError;
+use crate::{error::root_cause, text};
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConnectionError {
+    /// The URL is not a field of this variant, because it may hold a password.
+    #[error("a collector's URL holds no user or password; give a token with --token-file")]
+    CredentialsInUrl,
+    #[error("cannot use {url:?} as a collector; write http://HOST:PORT or https://HOST:PORT")]
+    InvalidUrl { url: String },
+    #[error(
+        "cannot set up TLS for {url}: {}; check --tls-ca, --tls-cert and --tls-key",
+        root_cause(source)
+    )]
+    Tls {
+        url: String,
+        source: transport::Error,
+    },
+    #[error("give both --tls-cert and --tls-key, or neither")]
+    IncompleteIdentity,
+    #[error("a token is one word of ASCII; give it alone, with no role before it")]
+    InvalidToken,
+    #[error("cannot read {}: {source}", path.display())]
+    Read { path: PathBuf, source: io::Error },
+}
+
+// These flags are shared by every command that calls a collector. The doc comments of the fields
+// are their help text, and clap would show a doc comment on the struct as a command's description.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Connection {
-    /// The collector, as http[s]://HOST:PORT, or several with commas [default: none; profiles stay in SNUGFIT_HOME]
+    /// The collector, as http[s]://HOST:PORT, or several with commas
+    /// [default: none; profiles stay in SNUGFIT_HOME]
     #[arg(long, global = true, env = "SNUGFIT_COLLECTOR", value_name = "URL")]
     pub collector: Option<String>,
     /// Holds the token for the collector [default: the token in SNUGFIT_TOKEN]
@@ -43,108 +66,109 @@ pub struct Connection {
     pub tls_key: Option<String>,
 }
 
-/// An empty value means none, so that a script can switch a variable off.
-fn given(value: &Option<String>) -> Option<&str> {
-    value.as_deref().filter(|value| !value.is_empty())
-}
-
 impl Connection {
+    /// Returns the list of collector URLs as the user wrote it, or `None` if no collector is set.
     pub fn urls(&self) -> Option<&str> {
-        given(&self.collector)
+        non_empty(&self.collector)
     }
 
-    pub(crate) fn endpoints(&self) -> Result<Vec<Endpoint>, StoreError> {
+    pub(crate) fn has_client_certificate(&self) -> bool {
+        non_empty(&self.tls_cert).is_some()
+    }
+
+    /// Returns an endpoint for each collector. The result is never empty.
+    pub(crate) fn endpoints(&self) -> Result<Vec<Endpoint>, ConnectionError> {
         let urls = self.urls().unwrap_or_default();
-        let listed: Vec<_> = urls
-            .split([',', ' '])
-            .filter(|url| !url.is_empty())
-            .collect();
-        let listed = if listed.is_empty() {
-            vec![urls]
-        } else {
-            listed
-        };
-        listed.into_iter().map(|url| self.endpoint(url)).collect()
+        let mut endpoints = Vec::new();
+        for url in urls.split([',', ' ']) {
+            if !url.is_empty() {
+                endpoints.push(self.endpoint(url)?);
+            }
+        }
+        if endpoints.is_empty() {
+            // A list with no entries is treated as one URL, so that the error quotes it.
+            endpoints.push(self.endpoint(urls)?);
+        }
+        Ok(endpoints)
     }
 
-    fn endpoint(&self, url: &str) -> Result<Endpoint, StoreError> {
+    fn endpoint(&self, url: &str) -> Result<Endpoint, ConnectionError> {
         if url.contains('@') {
-            return Err(StoreError(
-                "a collector's URL holds no user or password; give a token with --token-file"
-                    .into(),
-            ));
+            return Err(ConnectionError::CredentialsInUrl);
         }
-        let scheme = if given(&self.tls_ca).is_some() {
-            "https"
-        } else {
-            "http"
-        };
         let url = if url.contains("://") {
             url.to_owned()
+        } else if non_empty(&self.tls_ca).is_some() {
+            format!("https://{url}")
         } else {
-            format!("{scheme}://{url}")
+            format!("http://{url}")
         };
-        let unusable = || {
-            StoreError(format!(
-                "cannot use {url:?} as a collector; write http://HOST:PORT or https://HOST:PORT"
-            ))
+        let Ok(endpoint) = Endpoint::from_shared(url.clone()) else {
+            return Err(ConnectionError::InvalidUrl { url });
         };
-        let endpoint = Endpoint::from_shared(url.clone()).map_err(|_| unusable())?;
         match endpoint.uri().scheme_str() {
             Some("http") => Ok(endpoint),
-            Some("https") => endpoint.tls_config(self.tls()?).map_err(|error| {
-                StoreError(format!(
-                    "cannot set up TLS for {url}: {}; check --tls-ca, --tls-cert and --tls-key",
-                    crate::root_cause(&error)
-                ))
-            }),
-            _ => Err(unusable()),
+            Some("https") => endpoint
+                .tls_config(self.tls_config()?)
+                .map_err(|source| ConnectionError::Tls { url, source }),
+            _ => Err(ConnectionError::InvalidUrl { url }),
         }
     }
 
-    fn tls(&self) -> Result<ClientTlsConfig, StoreError> {
-        let config = match given(&self.tls_ca) {
+    fn tls_config(&self) -> Result<ClientTlsConfig, ConnectionError> {
+        let config = match non_empty(&self.tls_ca) {
             Some(path) => {
-                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path.as_ref())?))
+                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read_text(path)?))
             }
             None => ClientTlsConfig::new().with_native_roots(),
         };
-        match (given(&self.tls_cert), given(&self.tls_key)) {
-            (Some(cert), Some(key)) => Ok(config.identity(Identity::from_pem(
-                read(cert.as_ref())?,
-                read(key.as_ref())?,
-            ))),
+        match (non_empty(&self.tls_cert), non_empty(&self.tls_key)) {
+            (Some(cert), Some(key)) => {
+                Ok(config.identity(Identity::from_pem(read_text(cert)?, read_text(key)?)))
+            }
             (None, None) => Ok(config),
-            _ => Err(StoreError(
-                "give both --tls-cert and --tls-key, or neither".into(),
-            )),
+            _ => Err(ConnectionError::IncompleteIdentity),
         }
     }
 
-    /// Read for each call, so that a running agent follows a new token.
-    pub(crate) fn authorization(&self) -> Result<Option<AsciiMetadataValue>, StoreError> {
-        let file = given(&self.token_file).map(PathBuf::from);
-        let token = file
-            .as_deref()
-            .map(read)
-            .transpose()?
-            .or(env::var("SNUGFIT_TOKEN").ok())
-            .unwrap_or_default();
-        let token = token.trim_start_matches('\u{feff}').trim();
-        let header = format!("Bearer {token}").parse::<AsciiMetadataValue>().ok();
-        let mut header = header
-            .filter(|_| token.bytes().all(|byte| byte.is_ascii_graphic()))
-            .ok_or_else(|| {
-                StoreError(
-                    "a token is one word of ASCII; give it alone, with no role before it".into(),
-                )
-            })?;
+    /// Returns the value of the `authorization` header, or `None` if there is no token. The client
+    /// calls this for every request, so that a running agent picks up a replaced token file.
+    pub(crate) fn authorization(&self) -> Result<Option<AsciiMetadataValue>, ConnectionError> {
+        let contents = if let Some(path) = non_empty(&self.token_file) {
+            read_text(path)?
+        } else if let Ok(value) = env::var("SNUGFIT_TOKEN") {
+            // The variable is often filled from a file, so it is decoded like one.
+            text::read_to_string(value.as_bytes()).map_err(|_| ConnectionError::InvalidToken)?
+        } else {
+            return Ok(None);
+        };
+        let token = contents.trim();
+        if token.is_empty() {
+            return Ok(None);
+        }
+        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(ConnectionError::InvalidToken);
+        }
+        let Ok(mut header) = format!("Bearer {token}").parse::<AsciiMetadataValue>() else {
+            return Err(ConnectionError::InvalidToken);
+        };
         header.set_sensitive(true);
-        Ok((!token.is_empty()).then_some(header))
+        Ok(Some(header))
     }
 }
 
-fn read(path: &Path) -> Result<String, StoreError> {
-    fs::read_to_string(path)
-        .map_err(|error| StoreError(format!("cannot read {}: {error}", path.display())))
+/// Treats an empty setting as absent, so that a script can switch off an environment variable.
+fn non_empty(value: &Option<String>) -> Option<&str> {
+    match value.as_deref() {
+        Some("") => None,
+        value => value,
+    }
+}
+
+fn read_text(path: &str) -> Result<String, ConnectionError> {
+    let contents = File::open(path).and_then(text::read_to_string);
+    contents.map_err(|source| ConnectionError::Read {
+        path: path.into(),
+        source,
+    })
 }

@@ -1,4 +1,4 @@
-//! The care that all three programs take with files.
+//! File operations that all three programs share.
 
 use std::{
     fs::{self, File},
@@ -6,25 +6,29 @@ use std::{
     path::Path,
 };
 
-/// Like [`fs::create_dir_all`], but the new folders survive a power cut.
+/// Creates a folder and its missing ancestors, like [`fs::create_dir_all`], and syncs the parent of
+/// each new folder so that it survives a power cut.
 pub fn create_durable_folder(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
-    let missing = folder
+    let missing_count = folder
         .ancestors()
         .take_while(|ancestor| !ancestor.is_dir())
         .count();
     fs::create_dir_all(&folder)?;
-    folder
-        .ancestors()
-        .skip(1)
-        .take(missing)
-        .try_for_each(|parent| File::open(parent)?.sync_all())
+    for parent in folder.ancestors().skip(1).take(missing_count) {
+        File::open(parent)?.sync_all()?;
+    }
+    Ok(())
 }
 
-/// Opens a path such as `/dev/stdout` for appending, and gives `None` for any other. The file behind
-/// it may be a log that holds other output, so it must be neither truncated nor replaced.
+/// Opens `path` for appending if it names one of this process's open streams, such as
+/// `/dev/stdout`, and returns `None` for any other path. The file behind a stream may be a log that
+/// holds other output, so it must be neither truncated nor replaced.
 pub fn open_own_stream(path: &Path) -> Option<io::Result<File>> {
     let streams = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
-    let is_stream = streams.iter().any(|stream| path.starts_with(stream));
-    is_stream.then(|| File::options().append(true).open(path))
+    if streams.iter().any(|stream| path.starts_with(stream)) {
+        Some(File::options().append(true).open(path))
+    } else {
+        None
+    }
 }

@@ -1,4 +1,5 @@
-//! What makes two reports the same task, and two tasks the same workload.
+//! The names that decide whether two reports describe the same task, and whether two tasks belong
+//! to the same workload.
 
 use std::{fmt, fs, path::Path};
 
@@ -6,24 +7,28 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Invalid;
+use crate::{error::Invalid, unique::fresh_uuid};
 
-/// Text of at most `MAX` bytes with no control characters, so it is safe in a key or a terminal.
+/// Text of at most `MAX` bytes with no control characters, which is therefore safe to use in a
+/// store's key and to print on a terminal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Name<const MAX: usize = 256>(String);
 
 impl<const MAX: usize> Name<MAX> {
-    /// Makes any text a name, keeping different texts apart: a name must never stop a task.
+    /// Converts any text to a name, because an invalid name must never stop a task. Text that is
+    /// too long or holds control characters is shortened and cleaned, and gets a digest of the
+    /// original as a suffix, so that different texts still give different names.
     pub fn fit(text: &str) -> Self {
-        Self::try_from(text.to_owned()).unwrap_or_else(|_| {
-            let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes())
-                .simple()
-                .to_string();
-            let printable = text.replace(char::is_control, "?");
-            let start = &printable[..printable.floor_char_boundary(MAX - digest.len() - 1)];
-            Self(format!("{start}~{digest}"))
-        })
+        if let Ok(name) = Self::try_from(text.to_owned()) {
+            return name;
+        }
+        let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes())
+            .simple()
+            .to_string();
+        let printable = text.replace(char::is_control, "?");
+        let prefix = &printable[..printable.floor_char_boundary(MAX - digest.len() - 1)];
+        Self(format!("{prefix}~{digest}"))
     }
 
     pub fn as_str(&self) -> &str {
@@ -64,22 +69,24 @@ impl<const MAX: usize> fmt::Display for Name<MAX> {
     }
 }
 
-/// For the fields that a merge may add to a profile, which has to stay small.
+/// A name for the fields that a merge may add to a profile. Its limit is low, because the merged
+/// profile has to stay small.
 pub type ShortName = Name<80>;
 
-/// Tasks that are alike.
+/// A group of tasks that do the same kind of work, so that past tasks predict the next one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Workload {
+    /// The namespace of the name, such as a user or a folder. It may be empty.
     pub scope: Name,
     #[serde(rename = "workload")]
     pub name: Name,
 }
 
 impl Workload {
-    /// The variable that names a workload, in a task's environment or in a job file.
+    /// The environment variable that names a workload, in a task's environment or in a job file.
     pub const VARIABLE: &str = "SNUGFIT_WORKLOAD";
 
-    /// A name that a person or a platform chose.
+    /// Returns the workload with a name that a person or a platform chose.
     pub fn named(scope: Option<&str>, name: &str) -> Self {
         Self {
             scope: Name::fit(scope.unwrap_or_default()),
@@ -87,8 +94,8 @@ impl Workload {
         }
     }
 
-    /// A name taken from a program or a file. It is scoped to its folder, so that strangers who
-    /// both run `python3` never share history.
+    /// Returns the workload with a name that was taken from a program or a file. Its scope defaults
+    /// to `folder`, so that unrelated users who both run `python3` never share history.
     pub fn guessed(scope: Option<&str>, name: &str, folder: &Path) -> Self {
         let folder = fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned());
         Self::named(Some(scope.unwrap_or(&folder.to_string_lossy())), name)
@@ -106,30 +113,32 @@ impl fmt::Display for Workload {
     }
 }
 
-/// Equal for every report of one task.
+/// The identifier of a task, which is the same in every report of that task.
 pub type ProfileId = Name<1024>;
 
-/// A task as its scheduler knows it. Parts that a platform lacks are empty.
+/// The identity of a task as its scheduler knows it. A field is empty if the platform has no such
+/// concept.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScheduledTask<'a> {
     pub platform: &'a str,
-    /// The cluster or account, where job ids are unique only within one.
+    /// The cluster or account, on platforms whose job ids are unique only within one of them.
     pub site: &'a str,
-    /// With the submit time, where ids wrap.
+    /// The job id, joined with the submission time on platforms that reuse job ids.
     pub job: &'a str,
     pub task: &'a str,
-    /// The container or node, where a task has several.
+    /// The container or node that was measured, if the task has several.
     pub part: &'a str,
     pub attempt: u32,
 }
 
 impl ProfileId {
-    /// For a task with no scheduler. Later ids sort later, which keeps sled's writes in order.
+    /// Returns a new id for a task that has no scheduler. Later ids sort later, so that sled
+    /// appends its writes in key order.
     pub fn unscheduled() -> Self {
-        Self(crate::fresh_uuid().to_string())
+        Self(fresh_uuid().to_string())
     }
 
-    /// One job's tasks sort together.
+    /// Returns the id of a scheduled task. The ids of one job's tasks sort together.
     pub fn scheduled(task: ScheduledTask<'_>) -> Self {
         const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'%');
         let ScheduledTask {
@@ -141,10 +150,7 @@ impl ProfileId {
             attempt,
         } = task;
         let parts = [platform, site, job, task, part, &attempt.to_string()];
-        Self::fit(
-            &parts
-                .map(|part| utf8_percent_encode(part, ESCAPED).to_string())
-                .join("/"),
-        )
+        let escaped = parts.map(|part| utf8_percent_encode(part, ESCAPED).to_string());
+        Self::fit(&escaped.join("/"))
     }
 }

@@ -1,12 +1,14 @@
-//! A profile as one line of JSON: the form of the spool, of `run --json` and of `export`.
+//! The encoding of a profile as one line of JSON, which the spool, `run --json` and `export` use.
 
 use serde::{Deserialize, Serialize};
 
-use crate::Profile;
+use crate::profile::Profile;
 
-/// Raised only by a change that an older reader would misread. Added fields don't raise it.
+/// The version of the JSON form. Raise it only for a change that an older reader would misread; an
+/// added field is not such a change.
 const SCHEMA: u32 = 1;
 
+/// The reason why a line of JSON cannot be read as a profile.
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
     #[error("it has schema {0}, and this release reads {SCHEMA}; upgrade snugfit")]
@@ -16,7 +18,7 @@ pub enum JsonError {
 }
 
 impl Profile {
-    /// Ends in a newline.
+    /// Returns the profile as one line of JSON, including the final newline.
     pub fn to_json_line(&self) -> String {
         #[derive(Serialize)]
         struct Versioned<'a> {
@@ -31,6 +33,7 @@ impl Profile {
         json.expect("a profile has only string keys and finite numbers") + "\n"
     }
 
+    /// Parses a profile that [`Self::to_json_line`] wrote, ignoring fields that it does not know.
     pub fn from_json(json: &[u8]) -> Result<Self, JsonError> {
         #[derive(Deserialize)]
         struct Version {

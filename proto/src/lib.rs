@@ -1,9 +1,10 @@
-//! What snugfit's three programs share: the [`Profile`], the [`Store`] that keeps profiles, and
-//! the gRPC API that makes a collector such a store.
+//! This crate holds what snugfit's three programs share: the [`Profile`] of a task, the [`Store`]
+//! trait for whatever keeps profiles, and the gRPC API through which a collector acts as a store.
 
 mod client;
 mod cluster;
 mod connection;
+mod error;
 mod files;
 mod home;
 mod identity;
@@ -20,6 +21,7 @@ mod wire;
 pub use client::Client;
 pub use cluster::{ClusterTask, Scheduler, grid_engine_seconds, grid_engine_size};
 pub use connection::Connection;
+pub use error::Invalid;
 pub use files::{create_durable_folder, open_own_stream};
 pub use home::Home;
 pub use identity::{Name, ProfileId, ScheduledTask, ShortName, Workload};
@@ -35,37 +37,27 @@ pub use store::{
 pub use unique::fresh_uuid;
 pub use units::{Bytes, MilliCpu, Millis};
 
-/// The messages and the service, as generated from the .proto files.
+/// The protobuf messages and the gRPC service, generated from the .proto files.
 pub mod v1 {
     tonic::include_proto!("snugfit.v1");
 
-    /// For gRPC reflection.
+    /// The encoded descriptors of the .proto files, which the collector serves for gRPC reflection.
     pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 }
 
-/// The same service, as the collector implements it.
+/// The server side of the gRPC service, which differs from [`v1`] only in the request type of the
+/// `Report` and `Import` calls.
 pub mod served {
     include!(concat!(env!("OUT_DIR"), "/served/snugfit.v1.rs"));
 
-    /// A `ReportRequest` whose profiles are yet to be decoded, so that a bad one spoils no other.
+    /// A `ReportRequest` whose profiles are still encoded. The collector decodes them one by one,
+    /// so that a malformed profile does not fail the others in its request.
     #[derive(Clone, PartialEq, prost::Message)]
     pub struct EncodedReport {
         #[prost(bytes = "bytes", repeated, tag = "1")]
         pub profiles: Vec<prost::bytes::Bytes>,
     }
 }
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
-}
-
-/// Why a profile cannot be stored.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Invalid(String);
 
 #[cfg(test)]
 mod tests;

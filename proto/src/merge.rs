@@ -1,39 +1,47 @@
-//! The one merge that every store uses.
+//! The merge of two reports of one task, which every store uses.
 //!
-//! One report leads, chosen by a total order, and gives the result its story: workload, outcome,
-//! CPU and timeline. Peaks, kills, allowances and facts about the task are joined across all reports.
-//! The order never looks at a joined field, so reports may arrive in any order and any number of times.
+//! A total order chooses one report as the primary report, which supplies the workload, outcome,
+//! CPU use and timeline. The other fields (peaks, kills, allowances and facts about the task) are
+//! joined across all reports. The order never looks at a joined field, so the result is the same in
+//! whatever order the reports arrive and however often they are repeated.
 
 use std::{cmp::Reverse, mem};
 
-use crate::{Allowance, Bytes, Machine, MemoryUse, Outcome, PeakBasis, Profile, ShortName, Source};
+use crate::{
+    identity::ShortName,
+    profile::{Allowance, Machine, MemoryUse, Outcome, PeakBasis, Profile, Source},
+    units::Bytes,
+};
 
 impl Profile {
     /// Combines two reports of one task.
     #[must_use]
     pub fn merge(self, other: Self) -> Self {
-        let (story, readings) = self.split();
-        let (other_story, other_readings) = other.split();
-        let leader = std::cmp::max_by(story, other_story, |a, b| {
+        let (base, fields) = self.split();
+        let (other_base, other_fields) = other.split();
+        let primary = std::cmp::max_by(base, other_base, |a, b| {
             a.precedence().cmp(&b.precedence()).then_with(|| a.cmp(b))
         });
-        leader.with(readings.join(other_readings))
+        primary.with_fields(fields.join(other_fields))
     }
 
-    /// The form that a store keeps: what merging the report with itself would give.
+    /// Returns the form that a store keeps, which is the result of merging the report with itself.
     #[must_use]
     pub fn normalized(self) -> Self {
-        let (story, readings) = self.split();
-        story.with(readings)
+        let (base, fields) = self.split();
+        base.with_fields(fields)
     }
 
+    /// Returns the sort key that chooses the primary report. The greater key wins.
     fn precedence(&self) -> impl Ord {
         let from_agent = matches!(self.source, Source::Run | Source::Watch);
         let is_final = !matches!(self.outcome, Outcome::Running | Outcome::Lost);
-        // `run` may wrap only a part of a task, and a restarted `watch` knows only the later parts.
+        // A failure that `watch` saw outranks other reports, because `run` may wrap only a part of
+        // a task, and a restarted `watch` knows only the later parts.
         let was_seen_to_fail =
             self.source == Source::Watch && self.exit_code.is_some_and(|code| code != 0);
-        // Equal so far are two steps of one task. A failure then stands, or else the longer step.
+        // Two reports that tie on everything else describe two steps of one task. A failed step
+        // then wins, and otherwise the longer step does.
         let step = (
             self.outcome != Outcome::Succeeded,
             self.duration,
@@ -49,13 +57,20 @@ impl Profile {
         )
     }
 
-    fn split(mut self) -> (Self, Readings) {
-        let kills_implied = self.ran_out_of_memory().then_some(1);
+    /// Moves the joined fields out of the profile, and returns the remainder and those fields.
+    fn split(mut self) -> (Self, JoinedFields) {
+        let ran_out_of_memory = self.ran_out_of_memory();
+        let mut oom_kills = self.oom_kills.take();
+        if ran_out_of_memory {
+            // The outcome implies one kill even if none was counted.
+            oom_kills = Some(oom_kills.unwrap_or(0).max(1));
+        }
         let mut memory = mem::take(&mut self.memory);
+        // This flag describes how the run ended, so it stays with the primary report.
         self.memory.peak_is_lower_bound = mem::take(&mut memory.peak_is_lower_bound);
-        let readings = Readings {
-            memory: filed_under_its_basis(memory),
-            oom_kills: self.oom_kills.take().max(kills_implied),
+        let fields = JoinedFields {
+            memory: copy_peak_to_basis_field(memory),
+            oom_kills,
             allowance: mem::take(&mut self.allowance),
             input: self.input.take(),
             job_id: self.job_id.take(),
@@ -63,11 +78,12 @@ impl Profile {
             attempt: self.attempt.take(),
             machine: mem::take(&mut self.machine),
         };
-        (self, readings)
+        (self, fields)
     }
 
-    fn with(self, readings: Readings) -> Self {
-        let Readings {
+    /// Puts the joined fields back into a profile, reversing [`Self::split`].
+    fn with_fields(self, fields: JoinedFields) -> Self {
+        let JoinedFields {
             mut memory,
             oom_kills,
             allowance,
@@ -76,7 +92,7 @@ impl Profile {
             task_id,
             attempt,
             machine,
-        } = readings;
+        } = fields;
         memory.peak_is_lower_bound = self.memory.peak_is_lower_bound;
         Self {
             memory,
@@ -92,8 +108,8 @@ impl Profile {
     }
 }
 
-/// What is kept from every report, whichever leads.
-struct Readings {
+/// The fields to which every report contributes, whether or not it is the primary report.
+struct JoinedFields {
     memory: MemoryUse,
     oom_kills: Option<u32>,
     allowance: Allowance,
@@ -104,7 +120,7 @@ struct Readings {
     machine: Machine,
 }
 
-impl Readings {
+impl JoinedFields {
     fn join(self, other: Self) -> Self {
         Self {
             memory: join_memory(self.memory, other.memory),
@@ -119,8 +135,9 @@ impl Readings {
     }
 }
 
-/// Copies a peak that is not the need to its own measure, where it outlives a better figure.
-fn filed_under_its_basis(mut memory: MemoryUse) -> MemoryUse {
+/// Copies a peak that only approximates the task's need into the field for its kind of measurement,
+/// so that it is kept when a better figure replaces it as the peak.
+fn copy_peak_to_basis_field(mut memory: MemoryUse) -> MemoryUse {
     match memory.peak_basis {
         PeakBasis::SummedRss => memory.rss_sum = memory.rss_sum.max(memory.peak),
         PeakBasis::WithCache => memory.with_cache = memory.with_cache.max(memory.peak),
@@ -130,6 +147,7 @@ fn filed_under_its_basis(mut memory: MemoryUse) -> MemoryUse {
     memory
 }
 
+/// Takes the peak with the most reliable basis, and the maximum of every other measurement.
 fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
     let best = std::cmp::max_by_key(a, b, |memory| {
         (
@@ -150,33 +168,35 @@ fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
 }
 
 impl Allowance {
-    /// The request or, where that is not known, the limit.
+    /// Returns the requested memory or, if that is unknown, the memory limit.
     pub fn granted_memory(self) -> Option<Bytes> {
         self.requested_memory.or(self.limit_memory)
     }
 
-    /// What two reports of one task say together.
+    /// Combines the allowances from two reports of one task, keeping the larger requests and the
+    /// lower limits.
     #[must_use]
     pub fn join(self, other: Self) -> Self {
-        // Accounting does not know how a request was booked, and takes it as per slot.
+        // A report that knows how the request was booked wins, because the scheduler's accounting
+        // does not know that and assumes that the request was per slot.
         let Self {
             requested_memory,
             booked,
             ..
-        } = std::cmp::max_by_key(self, other, |one| {
+        } = std::cmp::max_by_key(self, other, |allowance| {
             (
-                one.requested_memory.is_some(),
-                Reverse(one.booked),
-                one.requested_memory,
+                allowance.requested_memory.is_some(),
+                Reverse(allowance.booked),
+                allowance.requested_memory,
             )
         });
         Self {
             requested_memory,
             booked,
             requested_cpus: self.requested_cpus.max(other.requested_cpus),
-            limit_memory: tighter(self.limit_memory, other.limit_memory),
-            limit_address_space: tighter(self.limit_address_space, other.limit_address_space),
-            limit_cpus: tighter(self.limit_cpus, other.limit_cpus),
+            limit_memory: min_known(self.limit_memory, other.limit_memory),
+            limit_address_space: min_known(self.limit_address_space, other.limit_address_space),
+            limit_cpus: min_known(self.limit_cpus, other.limit_cpus),
         }
     }
 }
@@ -184,13 +204,17 @@ impl Allowance {
 fn join_machine(a: Machine, b: Machine) -> Machine {
     Machine {
         machine_type: a.machine_type.max(b.machine_type),
-        memory_total: tighter(a.memory_total, b.memory_total),
-        cpus: tighter(a.cpus, b.cpus),
+        memory_total: min_known(a.memory_total, b.memory_total),
+        cpus: min_known(a.cpus, b.cpus),
         arch: a.arch.max(b.arch),
         kernel: a.kernel.max(b.kernel),
     }
 }
 
-fn tighter<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
-    a.into_iter().chain(b).min()
+/// Returns the smaller of two values, ignoring a value that is unknown.
+fn min_known<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        (known, None) | (None, known) => known,
+    }
 }

@@ -1,14 +1,18 @@
-//! The profile. `profile.proto` documents each field; serde gives the JSON form its names.
+//! The profile and its parts. `profile.proto` documents each field, and the serde attributes here
+//! give the fields their names in JSON.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, MilliCpu, Millis, Name, ProfileId, ShortName, Workload};
+use crate::{
+    identity::{Name, ProfileId, ShortName, Workload},
+    units::{Bytes, MilliCpu, Millis},
+};
 
-/// How long a running task may go without a report before it reads as lost.
+/// The time that a running task may go without a report before readers see it as lost.
 const LOST_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
-/// What one attempt at one piece of work used.
+/// The resources that one attempt at one task used.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Profile {
     pub id: ProfileId,
@@ -41,16 +45,19 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Returns whether the task, or any of its processes, was killed for lack of memory.
     pub fn ran_out_of_memory(&self) -> bool {
         self.outcome == Outcome::OutOfMemory || self.oom_kills.is_some_and(|kills| kills > 0)
     }
 
+    /// Returns the total CPU time, which is zero if CPU use was not measured.
     pub fn cpu_time(&self) -> Millis {
         Millis::from(f64::from(self.duration) * f64::from(self.cpu.mean.unwrap_or_default()))
     }
 
-    /// The profile as readers see it at `now`. A merge never derives these, which keeps it
-    /// independent of order.
+    /// Returns the profile as readers see it at `now`, with the outcome and `peak_is_lower_bound`
+    /// derived from the other fields. They are derived on reading and not in a merge, so that a
+    /// merge does not depend on the order of reports.
     #[must_use]
     pub fn as_read_at(mut self, now: Timestamp) -> Self {
         if self.ran_out_of_memory() {
@@ -100,27 +107,28 @@ macro_rules! open_enum {
 }
 
 open_enum! {
-    /// Who made a report, the most trusted first.
+    /// The program that made a report. The variants are ordered from the most to the least trusted.
     Source { Run, Watch, Import }
 }
 
 open_enum! {
-    /// How a task ended.
+    /// The way in which a task ended.
     Outcome { Succeeded, Failed, OutOfMemory, Preempted, TimedOut, Running, Lost }
 }
 
 open_enum! {
-    /// Where an agent took its readings.
+    /// The kernel interface from which an agent took its measurements.
     Method { CgroupV1, CgroupV2, Proc }
 }
 
 open_enum! {
-    /// What a peak really is, the safest to size from first.
+    /// The kind of measurement behind a peak. The variants are ordered from the safest to the least
+    /// safe for sizing.
     PeakBasis { Need, SummedRss, WithCache, LargestProcess }
 }
 
 open_enum! {
-    /// What Grid Engine did with the memory request.
+    /// Whether Grid Engine reserved the memory request once for the job or once for each slot.
     Booked { PerJob, PerSlot }
 }
 
@@ -130,6 +138,7 @@ impl Booked {
     }
 }
 
+/// A task's peak memory, by each kind of measurement that was available.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct MemoryUse {
     #[serde(rename = "peak_memory_bytes")]
@@ -149,6 +158,7 @@ pub struct MemoryUse {
     pub address_space_sum: Option<Bytes>,
 }
 
+/// A task's CPU use, and the time that it lost for lack of CPU.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CpuUse {
     #[serde(rename = "cpu_cores_mean")]
@@ -169,7 +179,7 @@ pub struct CpuLevel {
     pub duration: Millis,
 }
 
-/// What the task asked for, and what it was really held to.
+/// The resources that a task requested, and the limits that were enforced on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Allowance {
     #[serde(rename = "requested_memory_bytes")]
@@ -188,6 +198,7 @@ pub struct Allowance {
     pub limit_cpus: Option<MilliCpu>,
 }
 
+/// The machine on which a task ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Machine {
     #[serde(rename = "type")]
@@ -199,15 +210,15 @@ pub struct Machine {
     pub kernel: Option<ShortName>,
 }
 
-/// Equal steps from the task's start.
+/// A task's memory and CPU use over time, in steps of equal length from its start.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Timeline {
     #[serde(rename = "step_s")]
     pub step: Millis,
-    /// The highest need within each step.
+    /// The highest memory need within each step.
     #[serde(rename = "memory_bytes")]
     pub memory: Vec<Bytes>,
-    /// The mean use within each step.
+    /// The mean CPU use within each step.
     #[serde(rename = "cpu_cores")]
     pub cpu: Vec<MilliCpu>,
 }

@@ -1,28 +1,37 @@
-//! What keeps profiles. A database and a [`Client`](crate::Client) of a collector look alike, so
-//! the spool and `recommend` work with either.
+//! The interface of whatever keeps profiles. A database and a [`Client`](crate::Client) of a
+//! collector both implement it, so the spool and `recommend` work with either.
 
 use jiff::Timestamp;
 
-use crate::{Bytes, Millis, Profile, ProfileId, ShortName, Workload};
+use crate::{
+    identity::{ProfileId, ShortName, Workload},
+    profile::Profile,
+    units::{Bytes, Millis},
+};
 
-/// The most profiles in one report, and the most items in one page.
+/// The maximum number of profiles in one report, and of items in one page.
 pub const MAX_BATCH: usize = 500;
-/// A full report of this size still fits a message. It leaves room for a later release's fields.
+/// The maximum size in bytes of a profile that is sent to a collector. A full batch of such
+/// profiles still fits one gRPC message, and the limit leaves room for a later release's fields.
 pub const MAX_SENT_PROFILE: usize = 8192;
+/// The maximum number of faults that a [`Verification`] lists.
+const MAX_FAULTS: usize = 20;
 
-/// Calls block, so keep them off async threads.
+/// A store of profiles. Its methods block, so they must not be called on an async thread.
 pub trait Store: Send + Sync {
-    /// Merges up to [`MAX_BATCH`] profiles into the store, and gives a receipt for each in order.
+    /// Merges up to [`MAX_BATCH`] profiles into the store, and returns a receipt for each in order.
     fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError>;
 
-    /// As [`Self::report`], for history from elsewhere. A collector lets only administrators do this.
+    /// Merges profiles that were imported from another system's history, like [`Self::report`]. A
+    /// collector allows this only to administrators.
     fn import(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
         self.report(profiles)
     }
 
+    /// Returns the profile with the given id, or `None` if there is none.
     fn profile(&self, id: &ProfileId) -> Result<Option<Profile>, StoreError>;
 
-    /// Newest first within a workload or a job.
+    /// Returns one page of the selected profiles, newest first within a workload or a job.
     fn profiles(
         &self,
         selector: &Selector,
@@ -30,40 +39,52 @@ pub trait Store: Send + Sync {
         cursor: &Cursor,
     ) -> Result<Page<Profile>, StoreError>;
 
+    /// Returns one page of the summaries of all workloads.
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError>;
 
+    /// Returns one page of the summaries of all machine types that agents have reported.
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError>;
 
-    /// Drops up to [`MAX_BATCH`] of the oldest profiles that started `before`, and gives how many.
+    /// Deletes up to [`MAX_BATCH`] of a workload's oldest profiles, and returns how many it
+    /// deleted. If `before` is given, it deletes only profiles that started before that time.
     fn forget(&self, workload: &Workload, before: Option<Timestamp>) -> Result<u64, StoreError>;
 }
 
-/// What an administrator does to a whole store.
+/// The maintenance operations that an administrator runs on a whole store.
 pub trait Upkeep: Store {
-    /// Every profile as it is stored, by rising id. Writes meanwhile make it skip or repeat none.
+    /// Returns one page of all profiles, exactly as they are stored, in ascending order of id.
+    /// Writes between two pages cause no stored profile to be skipped or repeated.
     fn dump(&self, cursor: &Cursor) -> Result<Page<Profile>, StoreError>;
 
+    /// Reads the whole store and reports the inconsistencies that it finds.
     fn verify(&self) -> Result<Verification, StoreError>;
 
+    /// Reclaims the disk space of deleted profiles.
     fn compact(&self) -> Result<(), StoreError>;
 }
 
+/// The result of checking a whole store.
 #[derive(Debug, Default)]
 pub struct Verification {
+    /// The number of profiles that were checked.
     pub profiles: u64,
-    /// The first few.
+    /// Descriptions of the first few faults. The list is empty if the store is sound.
     pub faults: Vec<String>,
 }
 
 impl Verification {
+    /// Records a fault, unless the list of faults is full.
     pub fn report(&mut self, fault: String) {
-        if self.faults.len() < 20 {
+        if self.faults.len() < MAX_FAULTS {
             self.faults.push(fault);
         }
     }
 }
 
-/// The store failed or could not be reached. The text says which store, and what to do.
+/// The store failed or could not be reached. The text says which store failed and what to do.
+///
+/// Each implementation of [`Store`] has its own error enum, and converts it to this type as a
+/// method of the trait returns.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
@@ -71,18 +92,19 @@ pub struct StoreError(pub String);
 /// The store's answer to one profile.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Receipt {
-    /// On disk, and would survive a power cut.
+    /// The profile is on disk, and would survive a power cut.
     Stored,
-    /// As `Stored`, of a task that was known already.
+    /// The profile is on disk as for `Stored`, merged with an earlier report of the same task.
     Merged,
-    /// Adds nothing to what is on disk already.
+    /// The profile adds nothing to what is already on disk.
     Duplicate,
-    /// Invalid, so sending it again will not help.
+    /// The profile is invalid for the given reason, so sending it again will not help.
     Rejected(String),
-    /// Not stored; send it again later.
+    /// The profile was not stored for the given reason, and should be sent again later.
     Retry(String),
 }
 
+/// The set of profiles that a listing returns.
 #[derive(Clone, Debug)]
 pub enum Selector {
     All,
@@ -90,13 +112,14 @@ pub enum Selector {
     Job(ShortName),
 }
 
+/// Whether a listing includes each profile's timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timelines {
     Include,
     Omit,
 }
 
-/// Where a page starts and how long it is. The default is a full first page.
+/// The start and the length of a page in a listing. The default is a first page of full length.
 #[derive(Clone, Debug, Default)]
 pub struct Cursor {
     pub(crate) size: u32,
@@ -104,6 +127,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// Returns the cursor of a first page with at most `size` items. Zero selects [`MAX_BATCH`].
     pub fn first(size: u32) -> Self {
         Self {
             size,
@@ -111,6 +135,7 @@ impl Cursor {
         }
     }
 
+    /// Returns the maximum number of items in the page.
     pub fn size(&self) -> usize {
         if self.size == 0 {
             MAX_BATCH
@@ -119,73 +144,79 @@ impl Cursor {
         }
     }
 
-    /// Empty for the first page. Only the store that made it knows what it means.
+    /// Returns the position at which the page starts, which is empty for the first page. Only the
+    /// store that made a token can interpret it.
     pub fn token(&self) -> &[u8] {
         &self.token
     }
 
-    /// The cursor that follows `page`, unless that was the last.
+    /// Returns the cursor of the page after `page`, or `None` if `page` is the last.
     pub fn after<T>(&self, page: &Page<T>) -> Option<Self> {
-        let token = &page.next_token;
-        (!token.is_empty()).then(|| Self {
+        if page.next_token.is_empty() {
+            return None;
+        }
+        Some(Self {
             size: self.size,
-            token: token.clone(),
+            token: page.next_token.clone(),
         })
     }
 }
 
+/// One page of a listing.
 #[derive(Debug)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// Empty on the last page.
+    /// The token at which the next page starts, which is empty on the last page.
     pub next_token: Vec<u8>,
 }
 
 impl<T> Page<T> {
-    /// A full page is taken to have another after it, which may turn out empty.
+    /// Creates a page, calling `token` on its last item to get the start of the next page. A full
+    /// page is assumed to have a successor, which may turn out to be empty.
     pub fn up_to(cursor: &Cursor, items: Vec<T>, token: impl FnOnce(&T) -> Vec<u8>) -> Self {
-        let next_token = items
-            .last()
-            .filter(|_| items.len() == cursor.size())
-            .map(token);
-        Self {
-            items,
-            next_token: next_token.unwrap_or_default(),
-        }
+        let next_token = match items.last() {
+            Some(last) if items.len() == cursor.size() => token(last),
+            _ => Vec::new(),
+        };
+        Self { items, next_token }
     }
 }
 
-/// Follows a listing's pages until they end or `most` items are in hand.
+/// Reads the pages of a listing until they end or `limit` items have been read.
 pub fn read_all<T>(
-    most: usize,
+    limit: usize,
     mut read: impl FnMut(&Cursor) -> Result<Page<T>, StoreError>,
 ) -> Result<Vec<T>, StoreError> {
     let mut items = Vec::new();
-    let mut next = Some(Cursor::first(most.min(MAX_BATCH) as u32));
-    while let Some(cursor) = next.filter(|_| items.len() < most) {
+    let mut next = Some(Cursor::first(limit.min(MAX_BATCH) as u32));
+    while let Some(cursor) = next
+        && items.len() < limit
+    {
         let page = read(&cursor)?;
         next = cursor.after(&page);
         items.extend(page.items);
     }
-    items.truncate(most);
+    items.truncate(limit);
     Ok(items)
 }
 
+/// The totals and maxima over all stored runs of one workload.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WorkloadSummary {
     pub workload: Workload,
     pub runs: u64,
     pub out_of_memory_runs: u64,
-    /// Of its runs.
+    /// The highest memory peak of any of the workload's runs.
     pub peak_memory: Option<Bytes>,
     pub last_started_at: Timestamp,
     pub duration: Millis,
     pub cpu_time: Millis,
-    /// Memory that was requested and not used, times the time for which it was held.
+    /// The memory that was requested and not used, multiplied by the time for which it was held.
     pub unused_mib_seconds: u64,
 }
 
 impl WorkloadSummary {
+    /// Adds a profile to the totals and maxima.
     pub fn add(&mut self, profile: &Profile) {
         self.runs += 1;
         self.out_of_memory_runs += u64::from(profile.ran_out_of_memory());
@@ -198,7 +229,8 @@ impl WorkloadSummary {
             .saturating_add(unused_mib_seconds(profile));
     }
 
-    /// Takes back the counts of a profile that is being replaced. The two maxima stay.
+    /// Subtracts a profile that is being replaced or deleted from the totals. The two maxima,
+    /// `peak_memory` and `last_started_at`, stay as they are.
     pub fn remove(&mut self, profile: &Profile) {
         self.runs = self.runs.saturating_sub(1);
         self.out_of_memory_runs = self
@@ -213,17 +245,17 @@ impl WorkloadSummary {
 }
 
 fn unused_mib_seconds(run: &Profile) -> u64 {
-    let asked = run.allowance.granted_memory();
-    let unused = asked
-        .zip(run.memory.peak)
-        .map(|(asked, peak)| asked - peak)
-        .unwrap_or_default();
+    let (Some(granted), Some(peak)) = (run.allowance.granted_memory(), run.memory.peak) else {
+        return 0;
+    };
+    let unused = granted - peak;
     unused.whole_mib().saturating_mul(run.duration.0) / 1000
 }
 
-/// What agents have seen of one machine type.
+/// The facts that agents have reported about one machine type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MachineSummary {
     pub machine_type: ShortName,
+    /// The lowest total memory that any machine of this type has reported.
     pub lowest_memory_total: Bytes,
 }

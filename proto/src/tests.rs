@@ -21,15 +21,17 @@ fn report(source: Source, revision: u32, outcome: Outcome, peak_mib: u64) -> Pro
 }
 
 prop_compose! {
-    /// Values are few, so that reports often tie.
+    /// Generates a report whose fields come from small sets of values, so that reports often tie.
     fn any_report()(
         (source, revision, outcome, basis) in (0..4i32, 0..3u32, 0..8i32, 0..5i32),
-        [peak, rss_sum, limit, input] in prop::array::uniform4(option::of((0..3u64).prop_map(Bytes))),
+        [peak, rss_sum, limit, input]
+            in prop::array::uniform4(option::of((0..3u64).prop_map(Bytes))),
         (oom_kills, updated_at) in (option::of(0..2u32), 0..2i64),
         (peak_is_lower_bound, peak_may_be_missed) in any::<(bool, bool)>(),
         (name, cores, time) in ("[aé\"]", 0..900_000u32, 0..1u64 << 40),
     ) -> Profile {
-        let (cores, duration) = (MilliCpu(cores), Millis(time));
+        let cores = MilliCpu(cores);
+        let duration = Millis(time);
         Profile {
             workload: Workload::named(None, &name),
             updated_at: Timestamp::from_millisecond(updated_at).unwrap(),
@@ -46,16 +48,28 @@ prop_compose! {
                 ..MemoryUse::default()
             },
             cpu: CpuUse { levels: vec![CpuLevel { cores, duration }], ..CpuUse::default() },
-            allowance: Allowance { limit_memory: limit, requested_memory: input, booked: source.into(), ..Allowance::default() },
+            allowance: Allowance {
+                limit_memory: limit,
+                requested_memory: input,
+                booked: source.into(),
+                ..Allowance::default()
+            },
             input,
-            timeline: peak.map(|peak| Timeline { step: duration, memory: vec![peak], cpu: vec![cores] }),
+            timeline: peak.map(|peak| Timeline {
+                step: duration,
+                memory: vec![peak],
+                cpu: vec![cores],
+            }),
             ..report(source.into(), revision, outcome.into(), 0)
         }
     }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(2000) })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        ..ProptestConfig::with_cases(2000)
+    })]
 
     #[test]
     fn merge_ignores_order_and_repeats(a in any_report(), b in any_report(), c in any_report()) {
@@ -81,7 +95,7 @@ proptest! {
     }
 
     #[test]
-    fn any_text_fits_a_name_of_its_own(text in "(?s).{0,300}") {
+    fn any_text_fits_a_distinct_name(text in "(?s).{0,300}") {
         let name: Name = Name::fit(&text);
         prop_assert!(Name::<256>::try_from(name.to_string()).is_ok());
         prop_assert_ne!(name, Name::fit(&format!("{text}\n")));
@@ -131,11 +145,15 @@ fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
     }
     large.cpu.levels.pop();
 
-    let (size, cpus) = (Some(Bytes(u64::MAX)), Some(MilliCpu(u32::MAX)));
+    let size = Some(Bytes(u64::MAX));
+    let cpus = Some(MilliCpu(u32::MAX));
     let mut readings = report(Source::Import, 0, Outcome::Failed, u64::MAX);
-    (readings.input, readings.oom_kills, readings.attempt) = (size, Some(u32::MAX), Some(u32::MAX));
+    readings.input = size;
+    readings.oom_kills = Some(u32::MAX);
+    readings.attempt = Some(u32::MAX);
     let name = || Some(Name::fit(&"x".repeat(999)));
-    (readings.job_id, readings.task_id) = (name(), name());
+    readings.job_id = name();
+    readings.task_id = name();
     readings.machine = Machine {
         machine_type: name(),
         memory_total: size,
@@ -198,7 +216,8 @@ fn json_from_a_later_release_is_read_unless_its_schema_is_newer() {
 #[test]
 fn what_only_the_other_agent_knew_is_kept() {
     let mut watched = report(Source::Watch, 3, Outcome::Succeeded, 120);
-    (watched.job_id, watched.machine.machine_type) = (Some(Name::fit("j")), Some(Name::fit("e2")));
+    watched.job_id = Some(Name::fit("j"));
+    watched.machine.machine_type = Some(Name::fit("e2"));
     watched.memory.peak_may_be_missed = true;
     let merged = watched
         .clone()

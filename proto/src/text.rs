@@ -1,5 +1,6 @@
-//! The one place where the bytes of a user's file become text. Nothing is guessed: a file is UTF-8
-//! unless its byte order mark says that it is UTF-16, and any other encoding is an error.
+//! This module is the one place where the bytes of a user's file become text. It guesses nothing: a
+//! file is UTF-8 unless its byte order mark says that it is UTF-16, and any other encoding is an
+//! error.
 
 use std::io::{self, Read};
 
@@ -13,8 +14,9 @@ pub struct NotUtf8 {
     pub line: usize,
 }
 
-/// Wraps a stream so that it yields UTF-8 without a byte order mark. Invalid bytes pass through
-/// unchanged, so that [`validate`] can report them and no name is silently altered.
+/// Wraps a stream so that it yields UTF-8 without a byte order mark. Invalid UTF-8 passes through
+/// unchanged, so that [`validate`] can report it and no name is silently altered. Invalid UTF-16
+/// becomes the replacement character.
 pub fn decode(stream: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -38,4 +40,54 @@ pub fn read_to_string(stream: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
     decode(stream).read_to_end(&mut bytes)?;
     validate(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_order_mark_selects_the_encoding_and_is_removed() {
+        for text in ["", "a", "naïve 𝄞\r\nsecond line"] {
+            let marked = format!("\u{feff}{text}\n");
+            let encodings: [Vec<u8>; 4] = [
+                format!("{text}\n").into_bytes(),
+                marked.clone().into_bytes(),
+                marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+                marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            ];
+            for bytes in encodings {
+                assert_eq!(read_to_string(&bytes[..]).unwrap(), format!("{text}\n"));
+            }
+        }
+    }
+
+    #[test]
+    fn an_empty_file_is_empty_text() {
+        assert_eq!(read_to_string(&b""[..]).unwrap(), "");
+        assert_eq!(read_to_string("\u{feff}".as_bytes()).unwrap(), "");
+    }
+
+    #[test]
+    fn decoding_passes_invalid_utf8_through() {
+        for input in [&b"caf\xe9"[..], b"\xef\xbb\xbfcaf\xe9"] {
+            let mut bytes = Vec::new();
+            decode(input).read_to_end(&mut bytes).unwrap();
+            assert_eq!(bytes, b"caf\xe9");
+        }
+    }
+
+    #[test]
+    fn invalid_utf8_is_an_error_that_gives_the_line() {
+        assert_eq!(validate(b"\xe9".into()), Err(NotUtf8 { line: 1 }));
+        let error = read_to_string(&b"one\r\ntwo\ncaf\xe9\n"[..]).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::InvalidData);
+        assert_eq!(error.downcast::<NotUtf8>().unwrap(), NotUtf8 { line: 3 });
+    }
+
+    #[test]
+    fn validating_keeps_every_byte() {
+        let text = "\u{feff}a\0b\r\n";
+        assert_eq!(validate(text.into()).unwrap(), text);
+    }
 }

@@ -1,4 +1,4 @@
-//! Names that no other process or machine makes.
+//! Generation of identifiers that are unique across processes and machines.
 
 use std::{
     array,
@@ -8,8 +8,11 @@ use std::{
 use jiff::Timestamp;
 use uuid::{Builder, Uuid};
 
-/// A version 7 UUID, so names sort by time. `Uuid::now_v7` will not do: in a static program it waits
-/// for `/dev/random`, which on a fresh VM can be for ever. The standard library's seed never waits.
+/// Returns a new version 7 UUID. Such UUIDs sort by their time of creation.
+///
+/// This function avoids `Uuid::now_v7`, which in a statically linked program waits for
+/// `/dev/random`, and on a fresh VM that wait may never end. The standard library's hash seed is
+/// random too, and never blocks.
 pub fn fresh_uuid() -> Uuid {
     let seed = RandomState::new();
     let random = array::from_fn(|index| seed.hash_one(index) as u8);

@@ -1,4 +1,5 @@
-//! Quantities that carry their unit. Arithmetic saturates, because values come from outside.
+//! Quantities whose type carries their unit. Their arithmetic saturates, because the values come
+//! from other programs and must not cause an overflow.
 
 use std::{fmt, iter::Sum, ops, time::Duration};
 
@@ -44,48 +45,53 @@ pub struct Bytes(pub u64);
 impl Bytes {
     const MIB: u64 = 1 << 20;
 
+    /// Returns the size of `count` MiB.
     pub const fn mib(count: u64) -> Self {
         Self(count.saturating_mul(Self::MIB))
     }
 
-    /// Rounded up, so that a request made from it is never short.
+    /// Returns the size in MiB, rounded up so that a request made from it is never too small.
     pub const fn whole_mib(self) -> u64 {
         self.0.div_ceil(Self::MIB)
     }
 
+    /// Returns the size in GiB, without rounding.
     pub fn gib(self) -> f64 {
         self.0 as f64 / f64::from(1 << 30)
     }
 
-    /// For what is on offer, which must not be overstated.
+    /// Rounds the size down to whole MiB. Use it for a capacity, which must not be overstated.
     pub const fn floored_to_mib(self) -> Self {
         Self::mib(self.0 / Self::MIB)
     }
 
-    /// Rounded up.
+    /// Multiplies the size by `factor`, rounding up to a whole byte.
     pub fn scaled(self, factor: f64) -> Self {
         Self((self.0 as f64 * factor).ceil() as u64)
     }
 }
 
-/// In MiB, the unit of job files, so that printed arithmetic can be checked against them.
+/// Displays the size in MiB, the unit of job files, so that a reader can check printed arithmetic
+/// against those files.
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} MiB", self.whole_mib())
     }
 }
 
-/// Thousandths of a CPU. JSON holds it as a number of CPUs.
+/// An amount of CPU in thousandths of one CPU. JSON holds it as a number of CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "f64", into = "f64")]
 pub struct MilliCpu(pub u32);
 
 impl MilliCpu {
+    /// Returns the amount of `count` whole CPUs.
     pub const fn cpus(count: u32) -> Self {
         Self(count.saturating_mul(1000))
     }
 
-    /// The rate at which `cpu_time` was used within `elapsed`.
+    /// Returns the mean CPU use of a task that used `cpu_time` within `elapsed`, or zero if no time
+    /// has elapsed.
     pub fn rate(cpu_time: Duration, elapsed: Duration) -> Self {
         if elapsed.is_zero() {
             Self(0)
@@ -109,12 +115,8 @@ impl From<MilliCpu> for f64 {
 
 impl fmt::Display for MilliCpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} {}",
-            f64::from(*self),
-            if self.0 == 1000 { "CPU" } else { "CPUs" }
-        )
+        let unit = if self.0 == 1000 { "CPU" } else { "CPUs" };
+        write!(f, "{} {unit}", f64::from(*self))
     }
 }
 

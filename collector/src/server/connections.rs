@@ -1,4 +1,5 @@
-//! Accepting connections: only so many, each with its own rate, and none silent for ever.
+//! The acceptance of TCP connections. Their number is limited, each has a limit on its rate of
+//! reports, and each is closed after a long silence.
 
 use std::{
     io,
@@ -19,75 +20,89 @@ use tonic::transport::server::{Connected, TcpIncoming};
 
 use super::metrics::{Metrics, Refusal};
 
-/// Before a connection's first byte, and afterwards. A client with a call under way answers our pings.
-const SILENCE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(300)];
-/// After a failure to accept, which is mostly a lack of descriptors.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// The time that a new connection may take to send its first byte.
+const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The time that a connection may stay silent after its first byte. A client that waits for a slow
+/// call does not reach it, because that client answers the server's pings.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// The pause after a failure to accept a connection. The usual cause is a lack of file descriptors,
+/// which an immediate retry would not cure.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
+/// Returns the stream of accepted connections. A connection beyond `max_connections` is closed at
+/// once, and each other connection may send `max_rate` reports a second.
 pub(super) fn accept(
     incoming: TcpIncoming,
-    most: usize,
-    rate: u32,
+    max_connections: usize,
+    max_rate: u32,
     metrics: Arc<Metrics>,
 ) -> impl Stream<Item = io::Result<Connection>> {
-    let places = Arc::new(Semaphore::new(most));
-    let paced = incoming.then(async |accepted: io::Result<TcpStream>| {
-        if let Err(error) = &accepted {
+    let slots = Arc::new(Semaphore::new(max_connections));
+    let accepted = incoming.then(async |result: io::Result<TcpStream>| match result {
+        Ok(stream) => Some(stream),
+        Err(error) => {
             tracing::warn!(%error, "cannot accept a connection");
-            sleep(ACCEPT_PAUSE).await;
+            sleep(ACCEPT_RETRY_DELAY).await;
+            None
         }
-        accepted.ok()
     });
-    paced.filter_map(move |stream| {
+    accepted.filter_map(move |stream| {
         let stream = stream?;
-        let place = places
-            .clone()
-            .try_acquire_owned()
-            .inspect_err(|_| metrics.refused(Refusal::Connections))
-            .ok()?;
-        metrics.connections.inc();
-        let pace = Pace {
-            interval: Duration::from_secs(1) / rate,
-            paid_until: Arc::new(Instant::now().into()),
+        let Ok(slot) = slots.clone().try_acquire_owned() else {
+            metrics.record_refusal(Refusal::Connections);
+            return None;
         };
+        metrics.connections.inc();
         Some(Ok(Connection {
             stream,
-            pace,
-            silence: Box::pin(sleep(SILENCE[0])),
+            rate_limiter: RateLimiter::new(max_rate),
+            read_deadline: Box::pin(sleep(FIRST_BYTE_TIMEOUT)),
             metrics: metrics.clone(),
-            _place: place,
+            _slot: slot,
         }))
     })
 }
 
-/// A connection's allowance of reports. A second's worth may come at once.
+/// The limit on one connection's rate of reports. It allows a burst of one second's reports.
 #[derive(Clone)]
-pub(super) struct Pace {
+pub(super) struct RateLimiter {
+    /// The time between two reports at the maximum rate.
     interval: Duration,
-    paid_until: Arc<Mutex<Instant>>,
+    /// The time by which the reports so far would have been sent at the maximum rate.
+    busy_until: Arc<Mutex<Instant>>,
 }
 
-impl Pace {
-    pub(super) fn allows_another(&self) -> bool {
-        let (now, mut paid_until) = (
-            Instant::now(),
-            self.paid_until
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
-        );
-        let next = now.max(*paid_until) + self.interval;
-        let is_allowed = next <= now + Duration::from_secs(1);
-        *paid_until = if is_allowed { next } else { *paid_until };
-        is_allowed
+impl RateLimiter {
+    fn new(reports_per_second: u32) -> Self {
+        Self {
+            interval: Duration::from_secs(1) / reports_per_second,
+            busy_until: Arc::new(Mutex::new(Instant::now())),
+        }
+    }
+
+    /// Counts one report and returns `true`, unless that report would exceed the limit.
+    pub(super) fn try_acquire(&self) -> bool {
+        let now = Instant::now();
+        let mut busy_until = self
+            .busy_until
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let next = now.max(*busy_until) + self.interval;
+        if next > now + Duration::from_secs(1) {
+            return false;
+        }
+        *busy_until = next;
+        true
     }
 }
 
+/// A TCP stream that counts towards the connection limit, and whose reads time out.
 pub(super) struct Connection {
     stream: TcpStream,
-    pace: Pace,
-    silence: Pin<Box<Sleep>>,
+    rate_limiter: RateLimiter,
+    read_deadline: Pin<Box<Sleep>>,
     metrics: Arc<Metrics>,
-    _place: OwnedSemaphorePermit,
+    _slot: OwnedSemaphorePermit,
 }
 
 impl Drop for Connection {
@@ -97,10 +112,10 @@ impl Drop for Connection {
 }
 
 impl Connected for Connection {
-    type ConnectInfo = Pace;
+    type ConnectInfo = RateLimiter;
 
-    fn connect_info(&self) -> Pace {
-        self.pace.clone()
+    fn connect_info(&self) -> RateLimiter {
+        self.rate_limiter.clone()
     }
 }
 
@@ -112,15 +127,14 @@ impl AsyncRead for Connection {
     ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         if read.is_ready() {
-            self.silence.as_mut().reset(Instant::now() + SILENCE[1]);
-        }
-        match read {
-            Poll::Pending => self
-                .silence
+            self.read_deadline
                 .as_mut()
-                .poll(context)
-                .map(|()| Err(io::ErrorKind::TimedOut.into())),
-            ready => ready,
+                .reset(Instant::now() + IDLE_TIMEOUT);
+            read
+        } else if self.read_deadline.as_mut().poll(context).is_ready() {
+            Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+        } else {
+            Poll::Pending
         }
     }
 }

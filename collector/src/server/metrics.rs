@@ -1,4 +1,5 @@
-//! Counters for Prometheus, and the plain HTTP port that serves them. No label holds a user's text.
+//! The Prometheus metrics, and the plain HTTP routes that serve them. No label holds text from a
+//! user, so the number of series is bounded and no name leaks.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,8 +21,11 @@ use prometheus_client::{
 };
 use snugfit_proto::Receipt;
 
+const CONTENT_TYPE_OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
 type Label = [(&'static str, &'static str); 1];
 
+/// The limit or check that caused a connection or a call to be refused.
 #[derive(Clone, Copy)]
 pub(super) enum Refusal {
     Connections,
@@ -43,7 +47,7 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub(super) fn new() -> Self {
-        let mut own = Self {
+        let mut metrics = Self {
             registry: Registry::with_prefix("snugfit"),
             profiles: Family::default(),
             refusals: Family::default(),
@@ -54,34 +58,40 @@ impl Metrics {
             connections: Gauge::default(),
             is_healthy: Gauge::default(),
         };
-        own.registry.register(
+        metrics.registry.register(
             "profiles",
             "Profiles reported, by their verdict",
-            own.profiles.clone(),
+            metrics.profiles.clone(),
         );
-        own.registry.register(
+        metrics.registry.register(
             "refusals",
             "Connections and calls turned away",
-            own.refusals.clone(),
+            metrics.refusals.clone(),
         );
-        own.registry
-            .register("call_seconds", "Time to answer a call", own.calls.clone());
-        own.registry.register(
+        metrics.registry.register(
+            "call_seconds",
+            "Time to answer a call",
+            metrics.calls.clone(),
+        );
+        metrics.registry.register(
             "expired_profiles",
             "Profiles dropped by retention",
-            own.expired.clone(),
+            metrics.expired.clone(),
         );
-        own.registry
-            .register("connections", "Open connections", own.connections.clone());
-        own.registry.register(
+        metrics.registry.register(
+            "connections",
+            "Open connections",
+            metrics.connections.clone(),
+        );
+        metrics.registry.register(
             "healthy",
             "Whether the store takes reports",
-            own.is_healthy.clone(),
+            metrics.is_healthy.clone(),
         );
-        own
+        metrics
     }
 
-    pub(super) fn judged(&self, receipt: &Receipt) {
+    pub(super) fn record_receipt(&self, receipt: &Receipt) {
         let verdict = match receipt {
             Receipt::Stored => "stored",
             Receipt::Merged => "merged",
@@ -92,7 +102,7 @@ impl Metrics {
         self.profiles.get_or_create(&[("verdict", verdict)]).inc();
     }
 
-    pub(super) fn refused(&self, refusal: Refusal) {
+    pub(super) fn record_refusal(&self, refusal: Refusal) {
         let reason = match refusal {
             Refusal::Connections => "connections",
             Refusal::Token => "token",
@@ -100,34 +110,29 @@ impl Metrics {
             Refusal::Message => "message",
             Refusal::Overload => "overload",
         };
-        // The log tells of the first, and then ever more seldom.
+        // Only the 1st, 2nd, 4th, 8th and so on are logged, so that a flood cannot fill the log.
         let count = self.refusals.get_or_create(&[("reason", reason)]).inc() + 1;
         if count.is_power_of_two() {
             tracing::warn!(reason, count, "refused a client");
         }
     }
 
-    pub(super) fn answered(&self, method: &'static str, time: Duration) {
+    pub(super) fn record_call(&self, method: &'static str, time: Duration) {
         self.calls
             .get_or_create(&[("method", method)])
             .observe(time.as_secs_f64());
     }
 
     pub(super) fn routes(self: Arc<Self>) -> Router {
-        let metrics = async |State(own): State<Arc<Self>>| {
+        let render = async |State(metrics): State<Arc<Self>>| {
             let mut text = String::new();
-            let status = encode(&mut text, &own.registry)
-                .map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
-            (
-                status,
-                [(
-                    CONTENT_TYPE,
-                    "application/openmetrics-text; version=1.0.0; charset=utf-8",
-                )],
-                text,
-            )
+            let status = match encode(&mut text, &metrics.registry) {
+                Ok(()) => StatusCode::OK,
+                Err(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            };
+            (status, [(CONTENT_TYPE, CONTENT_TYPE_OPENMETRICS)], text)
         };
-        let health = async |State(own): State<Arc<Self>>| match own.is_healthy.get() {
+        let health = async |State(metrics): State<Arc<Self>>| match metrics.is_healthy.get() {
             1 => (StatusCode::OK, "ok\n"),
             _ => (
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -135,7 +140,7 @@ impl Metrics {
             ),
         };
         Router::new()
-            .route("/metrics", get(metrics))
+            .route("/metrics", get(render))
             .route("/healthz", get(health))
             .with_state(self)
     }

@@ -1,7 +1,8 @@
-//! The server's life: listen, serve, and stop on a signal or a failed write.
+//! The life cycle of the server, which listens and serves until a signal or a failed write.
 
+mod auth;
 mod connections;
-mod gate;
+mod health;
 mod metrics;
 mod retention;
 mod service;
@@ -9,99 +10,120 @@ mod settings;
 mod tokens;
 mod writer;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
-use snugfit_proto::{
-    StoreError,
-    served::collector_server::{CollectorServer, SERVICE_NAME},
-    v1,
-};
+use snugfit_proto::{StoreError, served::collector_server::CollectorServer, v1};
 use tokio::{
     net::{TcpListener, TcpSocket},
     runtime::Runtime,
     signal::unix::{Signal, SignalKind, signal},
     sync::oneshot,
-    task::spawn_blocking,
+    task::{JoinError, spawn_blocking},
     time::{sleep, timeout},
 };
-use tonic::transport::{Server, server::TcpIncoming};
-use tonic_health::{ServingStatus, server::HealthReporter};
+use tonic::transport::{self, server::TcpIncoming};
 
 pub(crate) use self::settings::Settings;
 use self::{
-    gate::Gate, metrics::Metrics, retention::Retention, service::Service, tokens::Tokens,
+    auth::Auth,
+    health::{Health, Unhealthy},
+    metrics::Metrics,
+    retention::Retention,
+    service::Service,
+    settings::SettingsError,
+    tokens::Tokens,
     writer::Writer,
 };
-use crate::store::Backend;
+use crate::{error::describe, store::Backend};
 
-/// How long calls in flight may take to finish. A silent client must not hold up a restart.
-const DRAIN_TIME: Duration = Duration::from_secs(3);
-const HEALTH_TICK: Duration = Duration::from_secs(1);
-const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
-const SWEEP_TICK: Duration = Duration::from_mins(10);
-/// A client that waits for an answer is asked this often whether it is still there.
-const PING: Duration = Duration::from_mins(4);
-/// For health and reflection, which need no token.
-const OPEN_MESSAGE: usize = 1024;
-const CALLS_PER_CONNECTION: u32 = 64;
-/// For the store and the metrics.
-const SPARE_DESCRIPTORS: u64 = 128;
+/// The time that calls in flight get to finish when the server stops. It is limited, because a
+/// silent client must not hold up a restart.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+const SWEEP_INTERVAL: Duration = Duration::from_mins(10);
+/// The interval between HTTP/2 pings, which check that a client waiting for an answer is alive.
+const PING_INTERVAL: Duration = Duration::from_mins(4);
+/// The maximum size of a request to the health and reflection services, which need no token.
+const MAX_UNAUTHENTICATED_MESSAGE: usize = 1024;
+const MAX_CALLS_PER_CONNECTION: u32 = 64;
+/// The number of file descriptors that connections must leave for the store and the metrics port.
+const RESERVED_DESCRIPTORS: u64 = 128;
+/// The length of the queue of unaccepted connections, which allows a fleet to connect all at once.
+const LISTEN_BACKLOG: u32 = 4096;
 
-/// Settings whose files have been read.
-pub(crate) struct Plan {
+/// The reason why the server could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ServerError {
+    #[error("cannot listen on {address}; choose another with --listen")]
+    Listen {
+        address: SocketAddr,
+        source: io::Error,
+    },
+    #[error("cannot listen on {address}; choose another with --metrics")]
+    ListenForMetrics {
+        address: SocketAddr,
+        source: io::Error,
+    },
+    #[error("a write failed; agents keep what was not acknowledged")]
+    Write(#[source] StoreError),
+    #[error(transparent)]
+    DescriptorLimit(#[from] nix::Error),
+    #[error(transparent)]
+    Reflection(#[from] tonic_reflection::server::Error),
+    #[error(transparent)]
+    Transport(#[from] transport::Error),
+    #[error(transparent)]
+    Panicked(#[from] JoinError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A server that is ready to start: its settings are checked, and the files they name are read.
+pub(crate) struct Server {
     settings: Settings,
-    server: Server,
+    transport: transport::Server,
     tokens: Option<Arc<Tokens>>,
     scheme: &'static str,
 }
 
-impl Plan {
-    pub(crate) fn of(settings: Settings) -> anyhow::Result<Self> {
-        settings.refuse_exposure()?;
-        let server = Server::builder()
-            .max_concurrent_streams(CALLS_PER_CONNECTION)
-            .http2_keepalive_interval(Some(PING));
-        let (server, scheme) = match settings.tls()? {
-            Some(tls) => (
-                server
-                    .tls_config(tls)
-                    .context("cannot use --tls-cert, --tls-key or --tls-client-ca")?,
-                "https",
-            ),
-            None => (server, "http"),
+impl Server {
+    pub(crate) fn new(settings: Settings) -> Result<Self, SettingsError> {
+        settings.check_exposure()?;
+        let mut transport = transport::Server::builder()
+            .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
+            .http2_keepalive_interval(Some(PING_INTERVAL));
+        let mut scheme = "http";
+        if let Some(tls) = settings.tls_config()? {
+            transport = transport.tls_config(tls).map_err(SettingsError::Tls)?;
+            scheme = "https";
+        }
+        let tokens = match &settings.tokens {
+            Some(path) => Some(Arc::new(Tokens::load(path)?)),
+            None => None,
         };
-        let tokens = settings
-            .tokens
-            .as_deref()
-            .map(Tokens::load)
-            .transpose()?
-            .map(Arc::new);
         Ok(Self {
             settings,
-            server,
+            transport,
             tokens,
             scheme,
         })
     }
 
-    /// The caller keeps `store`, which must not be closed on an async thread.
-    pub(crate) fn serve(self, store: &Arc<dyn Backend>) -> anyhow::Result<()> {
+    /// Serves `store` until a signal or a failed write. The store is borrowed so that the caller
+    /// drops it last, because it must not be closed on an async thread.
+    pub(crate) fn serve(self, store: &Arc<dyn Backend>) -> Result<(), ServerError> {
         let runtime = Runtime::new()?;
         let outcome = runtime.block_on(self.run(store));
-        // A sweep or a compaction can be cut off at any point.
+        // The wait is short, because a sweep or a compaction is safe to interrupt at any point.
         runtime.shutdown_timeout(Duration::from_secs(1));
         outcome
     }
 
-    async fn run(mut self, store: &Arc<dyn Backend>) -> anyhow::Result<()> {
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        );
-        let hang_ups = signal(SignalKind::hangup())?;
+    async fn run(mut self, store: &Arc<dyn Backend>) -> Result<(), ServerError> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let hangups = signal(SignalKind::hangup())?;
         let Settings {
             listen,
             max_connections,
@@ -109,51 +131,36 @@ impl Plan {
             retention,
             ..
         } = self.settings;
-        let listener = bind(listen)
-            .with_context(|| format!("cannot listen on {listen}; choose another with --listen"))?;
-        let (address, metrics) = (listener.local_addr()?, Arc::new(Metrics::new()));
+        let listener = bind(listen).map_err(|source| ServerError::Listen {
+            address: listen,
+            source,
+        })?;
+        let address = listener.local_addr()?;
+        let metrics = Arc::new(Metrics::new());
         if let Some(address) = self.settings.metrics {
-            let listener = bind(address).with_context(|| {
-                format!("cannot listen on {address}; choose another with --metrics")
-            })?;
-            tracing::info!("metrics at http://{}/metrics", listener.local_addr()?);
-            tokio::spawn(axum::serve(listener, metrics.clone().routes()).into_future());
+            serve_metrics(address, metrics.clone())?;
         }
+
         let (writer, mut writer_thread) = Writer::start(store.clone());
         let (reporter, health_service) = tonic_health::server::health_reporter();
-        let health = Health {
-            reporter,
-            metrics: metrics.clone(),
-        };
-        health.set(probe(store).await).await;
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-        };
+        let health = Health::new(reporter, metrics.clone());
+        health.set(health::probe(store).await).await;
         let collector = CollectorServer::new(Service::new(store.clone(), writer, metrics.clone()));
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
         let incoming = connections::accept(
-            incoming,
-            within_descriptors(max_connections)?,
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+            connection_limit(max_connections)?,
             max_rate,
             metrics.clone(),
         );
+        let reflection_v1 = reflection().build_v1()?;
+        let reflection_v1alpha = reflection().build_v1alpha()?;
         let (stop, stopped) = oneshot::channel::<()>();
         let server = self
-            .server
-            .add_service(health_service.max_decoding_message_size(OPEN_MESSAGE))
-            .add_service(
-                reflection()
-                    .build_v1()?
-                    .max_decoding_message_size(OPEN_MESSAGE),
-            )
-            .add_service(
-                reflection()
-                    .build_v1alpha()?
-                    .max_decoding_message_size(OPEN_MESSAGE),
-            )
-            .add_service(Gate::new(collector, self.tokens.clone(), metrics.clone()))
+            .transport
+            .add_service(health_service.max_decoding_message_size(MAX_UNAUTHENTICATED_MESSAGE))
+            .add_service(reflection_v1.max_decoding_message_size(MAX_UNAUTHENTICATED_MESSAGE))
+            .add_service(reflection_v1alpha.max_decoding_message_size(MAX_UNAUTHENTICATED_MESSAGE))
+            .add_service(Auth::new(collector, self.tokens.clone(), metrics.clone()))
             .serve_with_incoming_shutdown(incoming, async { stopped.await.unwrap_or_default() });
         let mut server = tokio::spawn(server);
         tracing::info!("listening on {}://{address}", self.scheme);
@@ -162,40 +169,55 @@ impl Plan {
         let outcome = tokio::select! {
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
-            // After one failed write sled fails them all, so only a restart helps.
-            written = &mut writer_thread => written?.context("a write failed; agents keep what was not acknowledged"),
+            // After one failed write, sled fails every later write, so only a restart helps.
+            written = &mut writer_thread => written?.map_err(ServerError::Write),
             ended = &mut server => return Ok(ended??),
-            never = health.follow(store) => match never {},
-            never = keep_sweeping(retention, store, &metrics) => match never {},
-            never = keep_reloading(self.tokens.as_deref(), hang_ups) => match never {},
+            never = health.monitor(store) => match never {},
+            never = sweep_periodically(retention, store, &metrics) => match never {},
+            never = reload_on_hangup(self.tokens.as_deref(), hangups) => match never {},
         };
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
-        health.set(Err(StoreError("stopping".into()))).await;
+        health.set(Err(Unhealthy::Stopping)).await;
         drop(stop);
-        let _ = timeout(DRAIN_TIME, server).await;
+        let _ = timeout(DRAIN_TIMEOUT, server).await;
         outcome
     }
 }
 
-/// With room for a fleet that connects all at once.
-fn bind(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()
-    } else {
-        TcpSocket::new_v6()
-    }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(4096)
+fn reflection() -> tonic_reflection::server::Builder<'static> {
+    tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
+        .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
 }
 
-fn within_descriptors(connections: u32) -> anyhow::Result<usize> {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-    let possible = most
-        .saturating_sub(SPARE_DESCRIPTORS)
-        .clamp(1, connections.into());
-    if possible < connections.into() {
+/// Starts serving `/metrics` and `/healthz` in a background task.
+fn serve_metrics(address: SocketAddr, metrics: Arc<Metrics>) -> Result<(), ServerError> {
+    let listener =
+        bind(address).map_err(|source| ServerError::ListenForMetrics { address, source })?;
+    tracing::info!("metrics at http://{}/metrics", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, metrics.routes()).into_future());
+    Ok(())
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(LISTEN_BACKLOG)
+}
+
+/// Raises the process's limit on open files as far as possible, and returns how many of the
+/// `requested` connections fit within that limit.
+fn connection_limit(requested: u32) -> nix::Result<usize> {
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?;
+    let possible = hard_limit
+        .saturating_sub(RESERVED_DESCRIPTORS)
+        .clamp(1, requested.into());
+    if possible < requested.into() {
         tracing::warn!(
             connections = possible,
             "the limit on open files allows no more"
@@ -204,55 +226,7 @@ fn within_descriptors(connections: u32) -> anyhow::Result<usize> {
     Ok(possible as usize)
 }
 
-struct Health {
-    reporter: HealthReporter,
-    metrics: Arc<Metrics>,
-}
-
-impl Health {
-    async fn follow(&self, store: &Arc<dyn Backend>) -> Infallible {
-        loop {
-            sleep(HEALTH_TICK).await;
-            let mut answer = std::pin::pin!(probe(store));
-            let state = match timeout(HEALTH_TIMEOUT, &mut answer).await {
-                Ok(state) => state,
-                Err(_) => {
-                    self.set(Err(StoreError("the store does not answer".into())))
-                        .await;
-                    answer.await
-                }
-            };
-            self.set(state).await;
-        }
-    }
-
-    async fn set(&self, state: Result<(), StoreError>) {
-        let was_healthy = self.metrics.is_healthy.set(state.is_ok().into()) == 1;
-        match &state {
-            Ok(()) if was_healthy => return,
-            Ok(()) => tracing::info!("taking reports"),
-            Err(reason) if was_healthy => tracing::warn!(%reason, "taking no reports"),
-            Err(_) => {}
-        }
-        let status = if state.is_ok() {
-            ServingStatus::Serving
-        } else {
-            ServingStatus::NotServing
-        };
-        for service in ["", SERVICE_NAME] {
-            self.reporter.set_service_status(service, status).await;
-        }
-    }
-}
-
-async fn probe(store: &Arc<dyn Backend>) -> Result<(), StoreError> {
-    let store = store.clone();
-    spawn_blocking(move || store.health())
-        .await
-        .unwrap_or_else(|panic| Err(StoreError(panic.to_string())))
-}
-
-async fn keep_sweeping(
+async fn sweep_periodically(
     retention: Retention,
     store: &Arc<dyn Backend>,
     metrics: &Metrics,
@@ -267,19 +241,17 @@ async fn keep_sweeping(
             Ok(Err(error)) => tracing::warn!(%error, "cannot drop old profiles"),
             Ok(Ok(0)) | Err(_) => {}
         }
-        sleep(SWEEP_TICK).await;
+        sleep(SWEEP_INTERVAL).await;
     }
 }
 
-async fn keep_reloading(tokens: Option<&Tokens>, mut hang_ups: Signal) -> Infallible {
+async fn reload_on_hangup(tokens: Option<&Tokens>, mut hangups: Signal) -> Infallible {
     loop {
-        hang_ups.recv().await;
-        match tokens.map(Tokens::reload) {
-            Some(Ok(count)) => tracing::info!(count, "read the tokens again"),
-            Some(Err(error)) => {
-                tracing::error!(error = format!("{error:#}"), "the old tokens stay")
-            }
-            None => {}
+        hangups.recv().await;
+        let Some(tokens) = tokens else { continue };
+        match tokens.reload() {
+            Ok(count) => tracing::info!(count, "read the tokens again"),
+            Err(error) => tracing::error!(error = describe(&error), "the old tokens stay"),
         }
     }
 }

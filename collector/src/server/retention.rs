@@ -1,7 +1,7 @@
-//! Dropping old profiles, if the operator has asked for that.
+//! The deletion of old profiles, which happens only if the operator asks for it.
 
 use jiff::{SignedDuration, Timestamp};
-use snugfit_proto::{StoreError, read_all};
+use snugfit_proto::{StoreError, Workload, read_all};
 
 use crate::store::Backend;
 
@@ -16,29 +16,42 @@ pub(super) struct Retention {
 }
 
 impl Retention {
-    /// Gives how many were dropped. Reports get their turn between batches.
+    /// Deletes every profile that is past a limit, and returns how many it deleted.
     pub(super) fn sweep(self, store: &dyn Backend) -> Result<u64, StoreError> {
-        let oldest_kept = self
-            .keep_days
-            .map(|days| Timestamp::now() - SignedDuration::from_hours(24 * i64::from(days)));
-        let rules: Vec<_> = [
-            oldest_kept.map(|time| (Some(time), 0)),
-            self.keep_runs.map(|runs| (None, runs)),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
-        if rules.is_empty() {
+        if self.keep_days.is_none() && self.keep_runs.is_none() {
             return Ok(0);
         }
+        let cutoff = self
+            .keep_days
+            .map(|days| Timestamp::now() - SignedDuration::from_hours(24 * i64::from(days)));
         let mut dropped = 0;
         for summary in read_all(usize::MAX, |cursor| store.workloads(cursor))? {
-            for &(before, keep) in rules.iter().filter(|&&(_, keep)| summary.runs > keep) {
-                while let count @ 1.. = store.trim(&summary.workload, before, keep)? {
-                    dropped += count;
-                }
+            if cutoff.is_some() {
+                dropped += trim_all(store, &summary.workload, cutoff, 0)?;
+            }
+            if let Some(keep) = self.keep_runs
+                && summary.runs > keep
+            {
+                dropped += trim_all(store, &summary.workload, None, keep)?;
             }
         }
         Ok(dropped)
+    }
+}
+
+/// Repeats [`Backend::trim`] until it deletes nothing, and returns the total. Each call deletes one
+/// batch, so that reports can be written in between.
+fn trim_all(
+    store: &dyn Backend,
+    workload: &Workload,
+    before: Option<Timestamp>,
+    keep: u64,
+) -> Result<u64, StoreError> {
+    let mut total = 0;
+    loop {
+        match store.trim(workload, before, keep)? {
+            0 => return Ok(total),
+            count => total += count,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What one atomic write does to a store.
+//! The calculation of what one atomic write changes, which both stores share.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,27 +10,38 @@ use snugfit_proto::{
 
 use super::record::Record;
 
-/// A store's contents, while no one else writes. What is not there is left out.
+/// Read access to a store while no one else writes to it. A lookup of several keys leaves the
+/// missing ones out of its result.
 pub(super) trait Contents {
-    fn profiles(&mut self, ids: Vec<&ProfileId>) -> anyhow::Result<Vec<Profile>>;
-    fn summaries(&mut self, workloads: Vec<&Workload>) -> anyhow::Result<Vec<WorkloadSummary>>;
-    fn machines(&mut self, types: Vec<&ShortName>) -> anyhow::Result<Vec<MachineSummary>>;
-    fn oldest(&mut self, workload: &Workload, count: usize) -> anyhow::Result<Vec<Profile>>;
-    /// Of all but the `skipped` oldest. None is above `bound`.
+    type Error;
+
+    fn profiles(&mut self, ids: Vec<&ProfileId>) -> Result<Vec<Profile>, Self::Error>;
+
+    fn summaries(&mut self, workloads: Vec<&Workload>)
+    -> Result<Vec<WorkloadSummary>, Self::Error>;
+
+    fn machines(&mut self, types: Vec<&ShortName>) -> Result<Vec<MachineSummary>, Self::Error>;
+
+    /// Returns a workload's `count` oldest profiles, which may lack their timelines.
+    fn oldest(&mut self, workload: &Workload, count: usize) -> Result<Vec<Profile>, Self::Error>;
+
+    /// Returns the highest memory peak of a workload, ignoring its `skipped` oldest profiles. The
+    /// caller knows that no peak exceeds `bound`, so the search may stop when it reaches that.
     fn highest_peak(
         &mut self,
         workload: &Workload,
         skipped: usize,
         bound: Option<Bytes>,
-    ) -> anyhow::Result<Option<Bytes>>;
+    ) -> Result<Option<Bytes>, Self::Error>;
 }
 
-/// Removals come first.
+/// The changes of one atomic write. A store must apply the removals first, because a merged profile
+/// appears in both `removed` and `added`.
 #[derive(Default)]
 pub(super) struct Changes {
     pub(super) removed: Vec<Profile>,
     pub(super) added: Vec<Profile>,
-    /// One with no runs is to be removed.
+    /// The new summaries of the affected workloads. A summary with no runs must be deleted.
     pub(super) summaries: Vec<WorkloadSummary>,
     pub(super) machines: Vec<MachineSummary>,
 }
@@ -40,143 +51,160 @@ impl Changes {
         self.removed.is_empty() && self.added.is_empty()
     }
 
-    pub(super) fn merging(
-        store: &mut impl Contents,
+    /// Returns the changes that merge `reports` into a store, and a receipt for each report.
+    pub(super) fn from_reports<C: Contents>(
+        store: &mut C,
         reports: Vec<Profile>,
-    ) -> anyhow::Result<(Self, Vec<Receipt>)> {
-        let stored = store.profiles(reports.iter().map(|report| &report.id).collect())?;
-        let stored: BTreeMap<_, _> = stored
-            .into_iter()
-            .map(|own| (own.id.clone(), own))
-            .collect();
-        let mut merged = BTreeMap::<ProfileId, Profile>::new();
-        let merge = |report: Profile| {
+    ) -> Result<(Self, Vec<Receipt>), C::Error> {
+        let mut stored = BTreeMap::new();
+        for profile in store.profiles(reports.iter().map(|report| &report.id).collect())? {
+            stored.insert(profile.id.clone(), profile);
+        }
+        let mut updated = BTreeMap::<ProfileId, Profile>::new();
+        let mut receipts = Vec::new();
+        for report in reports {
             if let Err(problem) = report.validate() {
-                return Receipt::Rejected(problem.to_string());
+                receipts.push(Receipt::Rejected(problem.to_string()));
+                continue;
             }
-            let (profile, receipt) = match merged.get(&report.id).or(stored.get(&report.id)) {
-                None => (report.normalized(), Receipt::Stored),
-                Some(known) => match known.clone().merge(report) {
-                    same if same.clone().encode() == known.clone().encode() => {
-                        return Receipt::Duplicate;
-                    }
-                    profile => (profile, Receipt::Merged),
-                },
+            // An earlier report in this batch may have updated the same task.
+            let Some(known) = updated.get(&report.id).or(stored.get(&report.id)) else {
+                updated.insert(report.id.clone(), report.normalized());
+                receipts.push(Receipt::Stored);
+                continue;
             };
-            merged.insert(profile.id.clone(), profile);
-            receipt
-        };
-        let receipts = reports.into_iter().map(merge).collect();
-        let removed = stored
-            .into_values()
-            .filter(|old| merged.contains_key(&old.id))
-            .collect();
-        Ok((
-            Self::replacing(store, removed, merged.into_values().collect())?,
-            receipts,
-        ))
+            let merged = known.clone().merge(report);
+            // The encoded forms are compared, because encoding rounds times to milliseconds.
+            if merged.clone().encode() == known.clone().encode() {
+                receipts.push(Receipt::Duplicate);
+            } else {
+                updated.insert(merged.id.clone(), merged);
+                receipts.push(Receipt::Merged);
+            }
+        }
+        stored.retain(|id, _| updated.contains_key(id));
+        let removed = stored.into_values().collect();
+        let added = updated.into_values().collect();
+        Ok((Self::new(store, removed, added)?, receipts))
     }
 
-    pub(super) fn replacing(
-        store: &mut impl Contents,
+    /// Returns the changes that remove and add the given profiles and update their summaries.
+    pub(super) fn new<C: Contents>(
+        store: &mut C,
         removed: Vec<Profile>,
         added: Vec<Profile>,
-    ) -> anyhow::Result<Self> {
-        let mut changes = Self {
+    ) -> Result<Self, C::Error> {
+        Ok(Self {
+            summaries: workload_summaries(store, &removed, &added)?,
+            machines: machine_summaries(store, &added)?,
             removed,
             added,
-            ..Self::default()
-        };
-        changes.sum_up_workloads(store)?;
-        changes.sum_up_machines(store)?;
-        Ok(changes)
+        })
     }
 
-    pub(super) fn trimming(
-        store: &mut impl Contents,
+    /// Returns the changes that delete up to [`MAX_BATCH`] of a workload's oldest profiles. They
+    /// spare the newest `keep` profiles, and any profile that did not start before `before`.
+    pub(super) fn from_trim<C: Contents>(
+        store: &mut C,
         workload: &Workload,
         before: Option<Timestamp>,
         keep: u64,
-    ) -> anyhow::Result<Self> {
-        let runs = store
-            .summaries(vec![workload])?
-            .pop()
-            .map_or(0, |summary| summary.runs);
+    ) -> Result<Self, C::Error> {
+        let runs = run_count(store, workload)?;
         let is_old = |run: &Profile| before.is_none_or(|time| run.started_at < time);
-        // Most sweeps find nothing to drop, and need read no more than one.
+        // Most retention sweeps find nothing to delete, which the oldest profile alone can show.
         if runs <= keep || !store.oldest(workload, 1)?.iter().any(is_old) {
             return Ok(Self::default());
         }
         let mut removed = store.oldest(workload, (runs - keep).min(MAX_BATCH as u64) as usize)?;
         removed.retain(is_old);
-        let (count, highest) = (
-            removed.len(),
-            removed.iter().filter_map(|run| run.memory.peak).max(),
-        );
-        let mut changes = Self::replacing(store, removed, Vec::new())?;
-        for summary in changes
-            .summaries
-            .iter_mut()
-            .filter(|summary| summary.peak_memory <= highest)
-        {
-            summary.peak_memory = store.highest_peak(workload, count, highest)?;
+        let removed_count = removed.len();
+        let removed_peak = removed.iter().filter_map(|run| run.memory.peak).max();
+        let mut changes = Self::new(store, removed, Vec::new())?;
+        for summary in &mut changes.summaries {
+            // The workload's peak has to be found again unless it came from a run that stays.
+            let peak_is_kept = match (summary.peak_memory, removed_peak) {
+                (Some(peak), Some(removed_peak)) => peak > removed_peak,
+                (Some(_), None) => true,
+                (None, _) => false,
+            };
+            if !peak_is_kept {
+                summary.peak_memory = store.highest_peak(workload, removed_count, removed_peak)?;
+            }
         }
         Ok(changes)
     }
+}
 
-    fn sum_up_workloads(&mut self, store: &mut impl Contents) -> anyhow::Result<()> {
-        let touched: BTreeSet<_> = self
-            .removed
-            .iter()
-            .chain(&self.added)
-            .map(|run| &run.workload)
-            .collect();
-        let blank = touched.iter().map(|&workload| WorkloadSummary {
+/// Returns the number of runs that a workload's summary counts.
+pub(super) fn run_count<C: Contents>(store: &mut C, workload: &Workload) -> Result<u64, C::Error> {
+    match store.summaries(vec![workload])?.pop() {
+        Some(summary) => Ok(summary.runs),
+        None => Ok(0),
+    }
+}
+
+/// Returns the updated summary of each workload that loses or gains a profile.
+fn workload_summaries<C: Contents>(
+    store: &mut C,
+    removed: &[Profile],
+    added: &[Profile],
+) -> Result<Vec<WorkloadSummary>, C::Error> {
+    let affected: BTreeSet<_> = removed
+        .iter()
+        .chain(added)
+        .map(|run| &run.workload)
+        .collect();
+    let mut summaries = BTreeMap::new();
+    for &workload in &affected {
+        let empty = WorkloadSummary {
             workload: workload.clone(),
             ..WorkloadSummary::default()
-        });
-        let summaries = blank.chain(store.summaries(touched.iter().copied().collect())?);
-        let mut summaries: BTreeMap<_, _> =
-            summaries.map(|own| (own.workload.clone(), own)).collect();
-        for run in &self.removed {
-            summaries
-                .get_mut(&run.workload)
-                .into_iter()
-                .for_each(|summary| summary.remove(run));
-        }
-        for run in &self.added {
-            summaries
-                .get_mut(&run.workload)
-                .into_iter()
-                .for_each(|summary| summary.add(run));
-        }
-        self.summaries = summaries.into_values().collect();
-        Ok(())
-    }
-
-    fn sum_up_machines(&mut self, store: &mut impl Contents) -> anyhow::Result<()> {
-        let mut lowest = BTreeMap::<&ShortName, Bytes>::new();
-        for (kind, total) in self.added.iter().filter_map(|run| {
-            run.machine
-                .machine_type
-                .as_ref()
-                .zip(run.machine.memory_total)
-        }) {
-            lowest
-                .entry(kind)
-                .and_modify(|seen| *seen = total.min(*seen))
-                .or_insert(total);
-        }
-        for known in store.machines(lowest.keys().copied().collect())? {
-            if lowest.get(&known.machine_type) >= Some(&known.lowest_memory_total) {
-                lowest.remove(&known.machine_type);
-            }
-        }
-        let summary = |(kind, lowest_memory_total): (&ShortName, _)| MachineSummary {
-            machine_type: kind.clone(),
-            lowest_memory_total,
         };
-        self.machines = lowest.into_iter().map(summary).collect();
-        Ok(())
+        summaries.insert(workload.clone(), empty);
     }
+    for stored in store.summaries(affected.into_iter().collect())? {
+        summaries.insert(stored.workload.clone(), stored);
+    }
+    for run in removed {
+        if let Some(summary) = summaries.get_mut(&run.workload) {
+            summary.remove(run);
+        }
+    }
+    for run in added {
+        if let Some(summary) = summaries.get_mut(&run.workload) {
+            summary.add(run);
+        }
+    }
+    Ok(summaries.into_values().collect())
+}
+
+/// Returns a summary of each machine type that is new, or for which an added profile reports less
+/// memory than the store has seen.
+fn machine_summaries<C: Contents>(
+    store: &mut C,
+    added: &[Profile],
+) -> Result<Vec<MachineSummary>, C::Error> {
+    let mut lowest = BTreeMap::<&ShortName, Bytes>::new();
+    for Profile { machine, .. } in added {
+        if let (Some(machine_type), Some(total)) = (&machine.machine_type, machine.memory_total) {
+            let seen = lowest.entry(machine_type).or_insert(total);
+            *seen = total.min(*seen);
+        }
+    }
+    for stored in store.machines(lowest.keys().copied().collect())? {
+        if let Some(&total) = lowest.get(&stored.machine_type)
+            && total >= stored.lowest_memory_total
+        {
+            lowest.remove(&stored.machine_type);
+        }
+    }
+    let mut summaries = Vec::new();
+    for (machine_type, lowest_memory_total) in lowest {
+        summaries.push(MachineSummary {
+            machine_type: machine_type.clone(),
+            lowest_memory_total,
+        });
+    }
+    Ok(summaries)
 }

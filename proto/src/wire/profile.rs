@@ -1,40 +1,45 @@
+//! Conversions between a profile and its protobuf message.
+
 use prost::Message;
 
-use super::{name, optional_name, timestamp};
+use super::fields::{name, optional_name, timestamp};
 use crate::{
-    Allowance, Bytes, CpuLevel, CpuUse, Invalid, Machine, MemoryUse, MilliCpu, Millis, Profile,
-    Timeline, Workload, v1,
+    error::Invalid,
+    identity::Workload,
+    profile::{Allowance, CpuLevel, CpuUse, Machine, MemoryUse, Profile, Timeline},
+    units::{Bytes, MilliCpu, Millis},
+    v1,
 };
 
-/// Leaves a merge room to add another report's readings and stay under 4 KiB. Larger values would
-/// push sled's pages into blob files, which it never syncs.
+/// The maximum encoded size of a new report, in bytes. It leaves room for a merge to add another
+/// report's fields and still stay under 4 KiB. Larger values would push sled's pages into blob
+/// files, which sled never syncs.
 const MAX_ENCODED: usize = 3500;
 
 impl Profile {
-    /// Checks the rules for a new report that the types alone don't hold.
+    /// Checks the rules for a new report that the types of its fields do not enforce.
     pub fn validate(&self) -> Result<(), Invalid> {
         let message = v1::Profile::from(self.clone());
         timestamp("started_at_ms", message.started_at_ms)?;
         timestamp("updated_at_ms", message.updated_at_ms)?;
-        let problem = if self.id.is_empty() {
-            "id is empty".into()
-        } else if self.workload.name.is_empty() {
-            "workload is empty".into()
-        } else if self
-            .timeline
-            .as_ref()
-            .is_some_and(|line| line.memory.len() != line.cpu.len())
+        if self.id.is_empty() {
+            return Err(Invalid("id is empty".into()));
+        }
+        if self.workload.name.is_empty() {
+            return Err(Invalid("workload is empty".into()));
+        }
+        if let Some(timeline) = &self.timeline
+            && timeline.memory.len() != timeline.cpu.len()
         {
-            "the timeline's two lists differ in length".into()
-        } else if message.encoded_len() > MAX_ENCODED {
-            format!(
-                "the profile takes {} bytes; the limit is {MAX_ENCODED}",
-                message.encoded_len()
-            )
-        } else {
-            return Ok(());
-        };
-        Err(Invalid(problem))
+            return Err(Invalid("the timeline's two lists differ in length".into()));
+        }
+        let size = message.encoded_len();
+        if size > MAX_ENCODED {
+            return Err(Invalid(format!(
+                "the profile takes {size} bytes; the limit is {MAX_ENCODED}"
+            )));
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,11 @@
-use super::{name, timestamp};
+//! Conversions between the arguments and results of a store and their protobuf messages.
+
+use super::fields::{name, timestamp};
 use crate::{
-    Bytes, Cursor, Invalid, MachineSummary, Millis, Receipt, Selector, Workload, WorkloadSummary,
+    error::Invalid,
+    identity::Workload,
+    store::{Cursor, MachineSummary, Receipt, Selector, WorkloadSummary},
+    units::{Bytes, Millis},
     v1::{self, Verdict, list_profiles_request::Selector as SelectorMessage},
 };
 

@@ -1,131 +1,162 @@
 //! The [`Store`] on PostgreSQL, which any number of collectors can share.
 
+mod error;
 mod pool;
+mod tls;
 mod write;
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
-use anyhow::{bail, ensure};
 use jiff::Timestamp;
-use postgres::{Client, IsolationLevel, fallible_iterator::FallibleIterator, types::ToSql};
+use postgres::{
+    Client, GenericClient, IsolationLevel, fallible_iterator::FallibleIterator, types::ToSql,
+};
 use snugfit_proto::{
     Cursor, MachineSummary, Page, Profile, ProfileId, Receipt, Selector, Store, StoreError,
     Timelines, Upkeep, Verification, Workload, WorkloadSummary,
 };
 
+pub(super) use self::error::PostgresError;
 use self::{
+    error::Cause,
     pool::Pool,
-    write::{Turn, records},
+    write::{WriteTransaction, decode_rows},
 };
-use super::{Backend, changes::Changes, record::Record};
+use super::{backend::Backend, changes::Changes, record::Record};
+use crate::error::describe;
 
 const FORMAT: i32 = 1;
 
-/// A write that fails where reads work, as on a full disk, counts against health for this long.
-const FAILURE_MEMORY: Duration = Duration::from_secs(5);
+/// The time for which a failed write makes the store unhealthy. The health check only reads, so it
+/// would otherwise miss a failure such as a full disk.
+const UNHEALTHY_AFTER_FAILED_WRITE: Duration = Duration::from_secs(5);
 
 pub(super) struct PostgresStore {
     pool: Pool,
-    failure: Mutex<Option<(Instant, StoreError)>>,
+    /// The time and the error of the latest report, if that report failed.
+    failed_write: Mutex<Option<(Instant, Arc<PostgresError>)>>,
 }
 
-type Parameters<'a> = [&'a (dyn ToSql + Sync)];
+type Parameter<'a> = &'a (dyn ToSql + Sync);
 
 impl PostgresStore {
-    pub(super) fn open(url: &str, may_create: bool) -> Result<Self, StoreError> {
-        let open = || {
-            Pool::new(url).and_then(|pool| {
-                pool.with(|client| prepare(client, may_create))
-                    .map(|()| Self {
-                        pool,
-                        failure: Mutex::default(),
-                    })
-            })
-        };
-        open()
-            .map_err(|error| StoreError(format!("cannot open the store in PostgreSQL: {error:#}")))
+    /// Opens the store in the database at `url`. If the database has no store, this function
+    /// creates the tables when `may_create` is set, and fails otherwise.
+    pub(super) fn open(url: &str, may_create: bool) -> Result<Self, PostgresError> {
+        let pool = Pool::new(url).map_err(PostgresError::Open)?;
+        pool.with_client(|client| prepare_database(client, may_create))
+            .map_err(PostgresError::Open)?;
+        Ok(Self {
+            pool,
+            failed_write: Mutex::default(),
+        })
     }
 
-    fn with<T>(&self, work: impl FnMut(&mut Client) -> anyhow::Result<T>) -> Result<T, StoreError> {
+    fn with_client<T>(
+        &self,
+        work: impl FnMut(&mut Client) -> Result<T, Cause>,
+    ) -> Result<T, PostgresError> {
         self.pool
-            .with(work)
-            .map_err(|error| StoreError(format!("PostgreSQL failed: {error:#}")))
+            .with_client(work)
+            .map_err(PostgresError::Operation)
     }
 
     fn query<T: Record>(
         &self,
         query: &str,
-        parameters: &Parameters<'_>,
-    ) -> Result<Vec<T>, StoreError> {
-        self.with(|client| records(client.query(query, parameters)?))
+        parameters: &[Parameter<'_>],
+    ) -> Result<Vec<T>, PostgresError> {
+        self.with_client(|client| decode_rows(client.query(query, parameters)?))
+    }
+
+    /// Commits the changes that `plan` calculates, and returns the other value that it gives.
+    fn write<T>(
+        &self,
+        plan: impl Fn(&mut WriteTransaction<'_>) -> Result<(Changes, T), Cause>,
+    ) -> Result<T, PostgresError> {
+        self.with_client(|client| {
+            let mut transaction = WriteTransaction::begin(client)?;
+            // Another collector may have been upgraded and changed the format since the last write.
+            check_format(&mut transaction.0)?;
+            let (changes, result) = plan(&mut transaction)?;
+            transaction.commit(changes)?;
+            Ok(result)
+        })
     }
 }
 
-fn prepare(client: &mut Client, may_create: bool) -> anyhow::Result<()> {
+fn prepare_database(client: &mut Client, may_create: bool) -> Result<(), Cause> {
     let encoding: String = client.query_one("SHOW server_encoding", &[])?.try_get(0)?;
-    ensure!(
-        ["UTF8", "SQL_ASCII"].contains(&&*encoding),
-        "names may not fit {encoding}; make the database with ENCODING 'UTF8'"
-    );
-    let Turn(mut transaction) = Turn::take(client)?;
-    if transaction
-        .query_one("SELECT to_regclass('snugfit_format') IS NULL", &[])?
-        .try_get(0)?
-    {
-        ensure!(may_create, "this database holds no store");
+    if encoding != "UTF8" && encoding != "SQL_ASCII" {
+        return Err(Cause::UnsupportedEncoding { encoding });
+    }
+    let WriteTransaction(mut transaction) = WriteTransaction::begin(client)?;
+    let row = transaction.query_one("SELECT to_regclass('snugfit_format') IS NULL", &[])?;
+    let has_no_store: bool = row.try_get(0)?;
+    if has_no_store {
+        if !may_create {
+            return Err(Cause::NoStore);
+        }
         transaction.batch_execute(include_str!("schema.sql"))?;
     }
     check_format(&mut transaction)?;
     Ok(transaction.commit()?)
 }
 
-/// Before each write too, since another collector may have been upgraded.
-fn check_format(client: &mut impl postgres::GenericClient) -> anyhow::Result<()> {
-    match client
-        .query_one("SELECT max(version) FROM snugfit_format", &[])?
-        .try_get(0)?
-    {
+/// Checks that the database is in the format that this release reads and writes.
+fn check_format(client: &mut impl GenericClient) -> Result<(), Cause> {
+    let row = client.query_one("SELECT max(version) FROM snugfit_format", &[])?;
+    match row.try_get(0)? {
         Some(FORMAT) => Ok(()),
-        Some(_) => bail!("a later release wrote it; upgrade snugfit"),
-        None => bail!("it is damaged; run `snugfit-collector restore` into a new database"),
+        Some(_) => Err(Cause::NewerFormat),
+        None => Err(Cause::MissingFormat),
     }
 }
 
-/// A token is the last item's sort key, with `\0` between its parts.
-fn parts<const N: usize>(cursor: &Cursor) -> [String; N] {
+/// Splits a page token, which is the sort key of the previous page's last item with `\0` between
+/// its parts. A missing part is returned as an empty string.
+fn token_parts<const N: usize>(cursor: &Cursor) -> [String; N] {
     let token = String::from_utf8_lossy(cursor.token());
     let mut parts = token.split('\0');
     std::array::from_fn(|_| parts.next().unwrap_or_default().into())
 }
 
+fn profile_token(profile: &Profile) -> Vec<u8> {
+    let Workload { scope, name } = &profile.workload;
+    let start = profile.started_at.as_millisecond();
+    format!("{scope}\0{name}\0{start}\0{}", profile.id).into()
+}
+
 impl Store for PostgresStore {
-    /// A database comes back by itself, so its failure only means "later".
+    /// Answers a failure with [`Receipt::Retry`] and not with an error, because the database can
+    /// recover without a restart of the collector.
     fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
-        let written = self.with(|client| {
-            let mut turn = Turn::take(client)?;
-            check_format(&mut turn.0)?;
-            let (changes, receipts) = Changes::merging(&mut turn, profiles.clone())?;
-            turn.commit(changes).map(|()| receipts)
-        });
-        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = written
-            .as_ref()
-            .err()
-            .map(|error| (Instant::now(), error.clone()));
-        Ok(written.unwrap_or_else(|error| vec![Receipt::Retry(error.0); profiles.len()]))
+        let result = self.write(|store| Changes::from_reports(store, profiles.clone()));
+        let mut failed_write = self
+            .failed_write
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        match result {
+            Ok(receipts) => {
+                *failed_write = None;
+                Ok(receipts)
+            }
+            Err(error) => {
+                let receipt = Receipt::Retry(describe(&error));
+                *failed_write = Some((Instant::now(), Arc::new(error)));
+                Ok(vec![receipt; profiles.len()])
+            }
+        }
     }
 
     fn profile(&self, id: &ProfileId) -> Result<Option<Profile>, StoreError> {
-        let mut found: Vec<Profile> = self.query(
-            "SELECT brief || timeline FROM snugfit_profiles WHERE id = $1",
-            &[&id.as_str()],
-        )?;
-        Ok(found
-            .pop()
-            .map(|profile| profile.as_read_at(Timestamp::now())))
+        let query = "SELECT brief || timeline FROM snugfit_profiles WHERE id = $1";
+        let profile: Option<Profile> = self.query(query, &[&id.as_str()])?.pop();
+        Ok(profile.map(|profile| profile.as_read_at(Timestamp::now())))
     }
 
     fn profiles(
@@ -134,95 +165,69 @@ impl Store for PostgresStore {
         timelines: Timelines,
         cursor: &Cursor,
     ) -> Result<Page<Profile>, StoreError> {
-        let [last_scope, last_name, start, id] = parts(cursor);
-        let (start, size, is_first) = (
-            start.parse().unwrap_or(i64::MAX),
-            cursor.size() as i64,
-            cursor.token().is_empty(),
-        );
-        let (texts, filter) = match selector {
+        let [last_scope, last_name, last_start, last_id] = token_parts(cursor);
+        // The first page has no token, and its upper bound has to admit every start time.
+        let last_start = last_start.parse().unwrap_or(i64::MAX);
+        let size = cursor.size() as i64;
+        // The selector's values become the parameters from `$4` on.
+        let (selector_values, condition) = match selector {
             Selector::Job(job) => (
                 vec![job.as_str()],
-                "job_id = $4 AND (started_ms, id) < ($2, $3) ORDER BY",
+                "job_id = $4 AND (started_ms, id) < ($2, $3)",
             ),
-            Selector::Workload(own) => (
-                vec![own.scope.as_str(), own.name.as_str()],
-                "scope = $4 AND workload = $5 AND (started_ms, id) < ($2, $3) ORDER BY",
+            Selector::Workload(workload) => (
+                vec![workload.scope.as_str(), workload.name.as_str()],
+                "scope = $4 AND workload = $5 AND (started_ms, id) < ($2, $3)",
             ),
-            Selector::All if is_first => (
-                Vec::new(),
-                "(started_ms, id) < ($2, $3) ORDER BY scope DESC, workload DESC,",
-            ),
+            Selector::All if cursor.token().is_empty() => {
+                (Vec::new(), "(started_ms, id) < ($2, $3)")
+            }
             Selector::All => (
-                vec![&*last_scope, &*last_name],
-                "(scope, workload, started_ms, id) < ($4, $5, $2, $3) ORDER BY scope DESC, workload DESC,",
+                vec![last_scope.as_str(), last_name.as_str()],
+                "(scope, workload, started_ms, id) < ($4, $5, $2, $3)",
             ),
         };
-        let record = if timelines == Timelines::Include {
-            "brief || timeline"
-        } else {
-            "brief"
+        let order = match selector {
+            Selector::All => "scope DESC, workload DESC, started_ms DESC, id DESC",
+            Selector::Job(_) | Selector::Workload(_) => "started_ms DESC, id DESC",
+        };
+        let record = match timelines {
+            Timelines::Include => "brief || timeline",
+            Timelines::Omit => "brief",
         };
         let query = format!(
-            "SELECT {record} FROM snugfit_profiles WHERE {filter} started_ms DESC, id DESC LIMIT $1"
+            "SELECT {record} FROM snugfit_profiles WHERE {condition} ORDER BY {order} LIMIT $1"
         );
-        let mut parameters: Vec<&(dyn ToSql + Sync)> = vec![&size, &start, &id];
-        parameters.extend(texts.iter().map(|text| text as &(dyn ToSql + Sync)));
-        let (found, now) = (
-            self.query::<Profile>(&query, &parameters)?,
-            Timestamp::now(),
-        );
-        let token = |Profile {
-                         workload,
-                         started_at,
-                         id,
-                         ..
-                     }: &Profile| {
-            format!(
-                "{}\0{}\0{}\0{id}",
-                workload.scope,
-                workload.name,
-                started_at.as_millisecond()
-            )
-            .into()
-        };
-        Ok(Page::up_to(
-            cursor,
-            found.into_iter().map(|own| own.as_read_at(now)).collect(),
-            token,
-        ))
+        let mut parameters: Vec<Parameter<'_>> = vec![&size, &last_start, &last_id];
+        for value in &selector_values {
+            parameters.push(value);
+        }
+        let stored: Vec<Profile> = self.query(&query, &parameters)?;
+        let now = Timestamp::now();
+        let profiles = stored.into_iter().map(|run| run.as_read_at(now)).collect();
+        Ok(Page::up_to(cursor, profiles, profile_token))
     }
 
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
-        let [scope, name] = parts(cursor);
-        let query = "SELECT summary FROM snugfit_workloads WHERE $1 OR (scope, workload) < ($2, $3) \
-            ORDER BY scope DESC, workload DESC LIMIT $4";
-        let found = self.query(
-            query,
-            &[
-                &cursor.token().is_empty(),
-                &scope,
-                &name,
-                &(cursor.size() as i64),
-            ],
-        )?;
-        Ok(Page::up_to(
-            cursor,
-            found,
-            |WorkloadSummary { workload, .. }| {
-                format!("{}\0{}", workload.scope, workload.name).into()
-            },
-        ))
+        let [last_scope, last_name] = token_parts(cursor);
+        let is_first_page = cursor.token().is_empty();
+        let size = cursor.size() as i64;
+        let query = "SELECT summary FROM snugfit_workloads \
+            WHERE $1 OR (scope, workload) < ($2, $3) ORDER BY scope DESC, workload DESC LIMIT $4";
+        let summaries = self.query(query, &[&is_first_page, &last_scope, &last_name, &size])?;
+        Ok(Page::up_to(cursor, summaries, |last: &WorkloadSummary| {
+            format!("{}\0{}", last.workload.scope, last.workload.name).into()
+        }))
     }
 
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError> {
-        let [last] = parts(cursor);
-        let query = "SELECT summary FROM snugfit_machines WHERE $1 OR machine_type < $2 ORDER BY machine_type DESC LIMIT $3";
-        let found = self.query(
-            query,
-            &[&cursor.token().is_empty(), &last, &(cursor.size() as i64)],
-        )?;
-        Ok(Page::up_to(cursor, found, |last: &MachineSummary| {
+        let [last_type] = token_parts(cursor);
+        let is_first_page = cursor.token().is_empty();
+        let size = cursor.size() as i64;
+        let query = "SELECT summary FROM snugfit_machines WHERE $1 OR machine_type < $2 \
+            ORDER BY machine_type DESC LIMIT $3";
+        let summaries = self.query(query, &[&is_first_page, &last_type, &size])?;
+        Ok(Page::up_to(cursor, summaries, |last: &MachineSummary| {
             last.machine_type.to_string().into()
         }))
     }
@@ -234,54 +239,61 @@ impl Store for PostgresStore {
 
 impl Upkeep for PostgresStore {
     fn dump(&self, cursor: &Cursor) -> Result<Page<Profile>, StoreError> {
-        let [last] = parts(cursor);
+        let [last_id] = token_parts(cursor);
         let query =
             "SELECT brief || timeline FROM snugfit_profiles WHERE id > $1 ORDER BY id LIMIT $2";
-        let found = self.query(query, &[&last, &(cursor.size() as i64)])?;
-        Ok(Page::up_to(cursor, found, |last: &Profile| {
+        let profiles = self.query(query, &[&last_id, &(cursor.size() as i64)])?;
+        Ok(Page::up_to(cursor, profiles, |last: &Profile| {
             last.id.to_string().into()
         }))
     }
 
     fn verify(&self) -> Result<Verification, StoreError> {
-        self.with(|client| {
-            let mut snapshot = client
-                .build_transaction()
-                .isolation_level(IsolationLevel::RepeatableRead)
-                .start()?;
-            let summaries: Vec<WorkloadSummary> =
-                records(snapshot.query("SELECT summary FROM snugfit_workloads", &[])?)?;
-            let mut surplus: BTreeMap<_, _> = summaries
-                .into_iter()
-                .map(|own| (own.workload, i128::from(own.runs)))
-                .collect();
-            let mut result = Verification::default();
-            let mut rows =
-                snapshot.query_raw("SELECT brief || timeline, id FROM snugfit_profiles", [0; 0])?;
-            while let Some(row) = rows.next()? {
-                result.profiles += 1;
-                match Profile::decode(row.try_get(0)?) {
-                    Ok(profile) => *surplus.entry(profile.workload).or_default() -= 1,
-                    Err(error) => result.report(format!(
-                        "{} cannot be read: {error}",
-                        row.try_get::<_, &str>(1)?
-                    )),
-                }
-            }
-            for (workload, surplus) in surplus.into_iter().filter(|&(_, surplus)| surplus != 0) {
-                result.report(format!(
-                    "the count of runs of {workload} is off by {surplus}"
-                ));
-            }
-            Ok(result)
-        })
+        Ok(self.with_client(verify_snapshot)?)
     }
 
     fn compact(&self) -> Result<(), StoreError> {
-        self.with(|client| {
-            Ok(client.batch_execute("VACUUM (ANALYZE) snugfit_profiles, snugfit_workloads")?)
-        })
+        let statement = "VACUUM (ANALYZE) snugfit_profiles, snugfit_workloads";
+        self.with_client(|client| Ok(client.batch_execute(statement)?))?;
+        Ok(())
     }
+}
+
+/// Checks, in one snapshot of the database, that every profile can be decoded and that each
+/// workload's summary counts as many runs as the workload has profiles.
+fn verify_snapshot(client: &mut Client) -> Result<Verification, Cause> {
+    let mut snapshot = client
+        .build_transaction()
+        .isolation_level(IsolationLevel::RepeatableRead)
+        .start()?;
+    let summaries: Vec<WorkloadSummary> =
+        decode_rows(snapshot.query("SELECT summary FROM snugfit_workloads", &[])?)?;
+    // Each workload's entry is its summary's count of runs, less the profiles that were found.
+    let mut surpluses = BTreeMap::new();
+    for summary in summaries {
+        surpluses.insert(summary.workload, i128::from(summary.runs));
+    }
+    let mut result = Verification::default();
+    let mut rows =
+        snapshot.query_raw("SELECT brief || timeline, id FROM snugfit_profiles", [0; 0])?;
+    while let Some(row) = rows.next()? {
+        result.profiles += 1;
+        match Profile::decode(row.try_get(0)?) {
+            Ok(profile) => *surpluses.entry(profile.workload).or_default() -= 1,
+            Err(error) => {
+                let id: &str = row.try_get(1)?;
+                result.report(format!("{id} cannot be read: {error}"));
+            }
+        }
+    }
+    for (workload, surplus) in surpluses {
+        if surplus != 0 {
+            result.report(format!(
+                "the count of runs of {workload} is off by {surplus}"
+            ));
+        }
+    }
+    Ok(result)
 }
 
 impl Backend for PostgresStore {
@@ -291,34 +303,32 @@ impl Backend for PostgresStore {
         before: Option<Timestamp>,
         keep: u64,
     ) -> Result<u64, StoreError> {
-        self.with(|client| {
-            let mut turn = Turn::take(client)?;
-            check_format(&mut turn.0)?;
-            let changes = Changes::trimming(&mut turn, workload, before, keep)?;
+        let dropped = self.write(|store| {
+            let changes = Changes::from_trim(store, workload, before, keep)?;
             let dropped = changes.removed.len() as u64;
-            turn.commit(changes).map(|()| dropped)
-        })
+            Ok((changes, dropped))
+        })?;
+        Ok(dropped)
     }
 
     fn health(&self) -> Result<(), StoreError> {
-        self.with(|client| {
+        self.with_client(|client| {
             check_format(client)?;
-            ensure!(
-                client
-                    .query_one("SHOW transaction_read_only", &[])?
-                    .try_get::<_, &str>(0)?
-                    == "off",
-                "it is read-only"
-            );
-            Ok(())
+            let row = client.query_one("SHOW transaction_read_only", &[])?;
+            match row.try_get(0)? {
+                "off" => Ok(()),
+                _ => Err(Cause::ReadOnly),
+            }
         })?;
-        let failure = self
-            .failure
+        match &*self
+            .failed_write
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        failure
-            .filter(|(time, _)| time.elapsed() < FAILURE_MEMORY)
-            .map_or(Ok(()), |(_, error)| Err(error))
+        {
+            Some((time, error)) if time.elapsed() < UNHEALTHY_AFTER_FAILED_WRITE => {
+                Err(PostgresError::RecentWrite(error.clone()).into())
+            }
+            _ => Ok(()),
+        }
     }
 }

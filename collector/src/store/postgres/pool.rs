@@ -1,27 +1,28 @@
-//! Connections to PostgreSQL, which may be restarted at any time.
+//! A pool of connections to PostgreSQL, which tolerates a restart of the database at any time.
 
 use std::{
     env,
+    net::IpAddr,
     sync::{Mutex, PoisonError},
     time::Duration,
 };
 
-use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
 use postgres::{
     Client, Config,
     config::{Host, SslMode},
 };
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
-};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-const MOST_IDLE: usize = 8;
-/// A collector that freezes in a write must not keep the others out for good.
-const SETTINGS: &str = "SET lock_timeout = '20s'; SET idle_in_transaction_session_timeout = '15s';
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+use super::{error::Cause, tls};
+
+const MAX_IDLE_CONNECTIONS: usize = 8;
+/// The settings of each connection. The timeouts stop a collector that freezes during a write from
+/// blocking the others for ever, and a synchronous commit makes an acknowledged write durable.
+const SESSION_SETTINGS: &str = "SET lock_timeout = '20s'; \
+    SET idle_in_transaction_session_timeout = '15s'; \
+    SELECT set_config('synchronous_commit', 'on', false) \
+    WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(super) struct Pool {
     config: Config,
@@ -30,120 +31,100 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// No error quotes the URL, which may hold a password.
-    pub(super) fn new(url: &str) -> anyhow::Result<Self> {
+    /// Creates a pool without connecting. No error quotes the URL, which may hold a password.
+    pub(super) fn new(url: &str) -> Result<Self, Cause> {
+        // The TLS parameters are handled here, because the `postgres` crate rejects `sslrootcert`
+        // and the `verify-*` modes.
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let value = |name: &str| {
-            query
-                .split('&')
-                .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
-        };
-        let others = query
-            .split('&')
-            .filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="));
-        let mut config: Config = format!("{base}?{}", others.collect::<Vec<_>>().join("&"))
-            .parse()
-            .context("write postgres://USER@HOST:PORT/DATABASE")?;
-        let is_local = |host: &Host| match host {
-            Host::Tcp(name) => {
-                name == "localhost"
-                    || name
-                        .parse()
-                        .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        let mut ssl_mode = None;
+        let mut root_path = None;
+        let mut other_parameters = Vec::new();
+        for pair in query.split('&') {
+            if let Some(mode) = pair.strip_prefix("sslmode=") {
+                ssl_mode.get_or_insert(mode);
+            } else if let Some(path) = pair.strip_prefix("sslrootcert=") {
+                root_path.get_or_insert(percent_decode_str(path).decode_utf8_lossy());
+            } else {
+                other_parameters.push(pair);
             }
-            Host::Unix(_) => true,
-        };
-        let root = value("sslrootcert")
-            .map(|path| percent_decode_str(path).decode_utf8_lossy().into_owned());
-        let has_tls = match value("sslmode") {
-            Some("disable") => false,
-            Some("require" | "verify-ca" | "verify-full") => true,
-            None | Some("prefer" | "allow") => {
-                root.is_some()
-                    || !config.get_hosts().iter().all(is_local)
-                    || !config
-                        .get_hostaddrs()
-                        .iter()
-                        .all(std::net::IpAddr::is_loopback)
+        }
+        let plain_url = format!("{base}?{}", other_parameters.join("&"));
+        let mut config: Config = plain_url.parse().map_err(Cause::InvalidUrl)?;
+        let ssl_mode = match ssl_mode {
+            Some("disable") => SslMode::Disable,
+            Some("require" | "verify-ca" | "verify-full") => SslMode::Require,
+            None | Some("prefer" | "allow") if root_path.is_none() && is_local(&config) => {
+                SslMode::Disable
             }
-            Some(_) => bail!("sslmode is disable or verify-full"),
+            None | Some("prefer" | "allow") => SslMode::Require,
+            Some(_) => return Err(Cause::InvalidSslMode),
         };
-        config.ssl_mode(if has_tls {
-            SslMode::Require
-        } else {
-            SslMode::Disable
-        });
         config
+            .ssl_mode(ssl_mode)
             .application_name("snugfit-collector")
-            .connect_timeout(Duration::from_secs(5));
-        config
+            .connect_timeout(Duration::from_secs(5))
             .tcp_user_timeout(Duration::from_secs(20))
             .keepalives_idle(Duration::from_secs(10));
-        if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
+        if config.get_password().is_none()
+            && let Ok(password) = env::var("PGPASSWORD")
+        {
             config.password(password);
         }
+        let tls = match root_path.as_deref() {
+            Some("system") => tls::connector(None)?,
+            path => tls::connector(path)?,
+        };
         Ok(Self {
             config,
-            tls: tls(root.filter(|path| path != "system"))?,
+            tls,
             idle: Mutex::default(),
         })
     }
 
-    /// `work` has to be safe to repeat, since a kept connection may turn out to be dead.
-    pub(super) fn with<T>(
+    /// Runs `work` on a connection. An idle connection may turn out to be dead, in which case
+    /// `work` runs again on a new one, so it has to be safe to repeat.
+    pub(super) fn with_client<T>(
         &self,
-        mut work: impl FnMut(&mut Client) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        mut work: impl FnMut(&mut Client) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        let lock_idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
-            let kept = idle().pop();
-            let is_fresh = kept.is_none();
-            let mut client = kept.map_or_else(|| self.connect(), Ok)?;
+            let reused = lock_idle().pop();
+            let is_new = reused.is_none();
+            let mut client = match reused {
+                Some(client) => client,
+                None => self.connect()?,
+            };
             match work(&mut client) {
                 Ok(result) => {
-                    let mut idle = idle();
-                    if idle.len() < MOST_IDLE {
+                    let mut idle = lock_idle();
+                    if idle.len() < MAX_IDLE_CONNECTIONS {
                         idle.push(client);
                     }
                     return Ok(result);
                 }
-                Err(error) if is_fresh => return Err(error),
-                Err(_) => idle().clear(),
+                Err(error) if is_new => return Err(error),
+                // If the database has restarted, the other idle connections are dead too.
+                Err(_) => lock_idle().clear(),
             }
         }
     }
 
-    fn connect(&self) -> anyhow::Result<Client> {
-        let mut client = self.config.connect(self.tls.clone()).map_err(|error| {
-            let is_about_tls = error.to_string().contains("TLS");
-            let remedy = if is_about_tls {
-                "cannot connect (give the server's CA as sslrootcert=FILE, or sslmode=disable)"
-            } else {
-                "cannot connect"
-            };
-            anyhow::Error::new(error).context(remedy)
-        })?;
-        client.batch_execute(SETTINGS)?;
+    fn connect(&self) -> Result<Client, Cause> {
+        let mut client = tls::connect(&self.config, &self.tls)?;
+        client.batch_execute(SESSION_SETTINGS)?;
         Ok(client)
     }
 }
 
-fn tls(root: Option<String>) -> anyhow::Result<MakeRustlsConnect> {
-    let certificates = match &root {
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .with_context(|| format!("cannot read {path}"))?,
-        None => rustls_native_certs::load_native_certs().certs,
+/// Returns whether every host that a configuration names is this machine.
+fn is_local(config: &Config) -> bool {
+    let is_local_host = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        }
+        Host::Unix(_) => true,
     };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    #[expect(deprecated, reason = "tonic uses this provider, and one is enough")]
-    let builder =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    Ok(MakeRustlsConnect::new(
-        builder
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth(),
-    ))
+    config.get_hosts().iter().all(is_local_host)
+        && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
 }

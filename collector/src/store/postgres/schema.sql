@@ -1,4 +1,5 @@
--- Format 1. The bytea columns hold records as `store/record.rs` describes them; the others only find them.
+-- This is format 1 of the store. The bytea columns hold records as `store/record.rs` describes
+-- them. The other columns repeat fields of those records, so that queries can find and sort them.
 CREATE TABLE snugfit_format (version integer NOT NULL);
 INSERT INTO snugfit_format VALUES (1);
 

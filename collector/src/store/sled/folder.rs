@@ -1,4 +1,5 @@
-//! sled's folder: taking turns at it, making what sled wrote durable, and replacing it whole.
+//! The folder of a sled database: locking it, making sled's writes durable, and replacing its
+//! contents with a compacted copy.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -10,51 +11,59 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow, bail, ensure};
 use nix::sys::statvfs::fstatvfs;
 use snugfit_proto::{Bytes, create_durable_folder};
 
-use super::format::{COMMITS_KEY, FORMAT, FORMAT_KEY};
+use super::{
+    error::Cause,
+    format::{COMMITS_KEY, FORMAT, FORMAT_KEY},
+};
 
-const CACHE: Bytes = Bytes::mib(16);
-const LOCK_POLL: Duration = Duration::from_millis(10);
-const IN_USE: &str = "another process has it open; if that is a collector, use --collector URL";
-const DAMAGED: &str =
-    "it is damaged; move the folder aside, and run `snugfit-collector restore` with a backup";
-/// A copy that is being made, and one that is complete and has to take the store's place.
+const CACHE_SIZE: Bytes = Bytes::mib(16);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(10);
+pub(super) const LOCK_FILE: &str = "lock";
+/// The subfolder in which a compaction writes its copy of the store.
 pub(super) const UNFINISHED_COPY: &str = "compacting";
+/// The subfolder of a complete copy, which has to replace the store's files.
 const FINISHED_COPY: &str = "compacted";
 
-/// The right to open a folder. sled writes its first files before it locks, so it cannot settle a
-/// race to create them.
-pub(super) fn take_turn(path: &Path, patience: Duration) -> anyhow::Result<File> {
-    create_durable_folder(path)?;
-    let turn = File::create(path.join("lock"))?;
-    wait_until(Instant::now() + patience, || match turn.try_lock() {
-        Ok(()) => Ok(Some(())),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error.into()),
-    })?;
-    Ok(turn)
+/// Returns whether sled has created a database in a folder.
+pub(super) fn holds_database(path: &Path) -> bool {
+    path.join("conf").exists()
 }
 
+/// Creates and locks the folder, and returns the file that holds the lock. sled has a lock too, but
+/// it writes its first files before it takes that lock, so two processes could race to create them.
+pub(super) fn lock(path: &Path, timeout: Duration) -> Result<File, Cause> {
+    create_durable_folder(path)?;
+    let file = File::create(path.join(LOCK_FILE))?;
+    retry_while_locked(timeout, || match file.try_lock() {
+        Ok(()) => Ok(()),
+        Err(TryLockError::WouldBlock) => Err(Cause::InUse),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    })?;
+    Ok(file)
+}
+
+/// An open sled database, with the files that make its writes durable.
 pub(super) struct Folder {
     pub(super) tree: sled::Db,
-    /// sled's file `db`.
+    /// The file `db`, in which sled keeps its log.
     log: File,
-    /// Holds a number of commits that the log is known to have had. sled takes damage for the end of
-    /// its log, and would otherwise open with records missing.
-    witness: File,
+    /// The file `commits`, which holds a number of commits that the log is known to have reached.
+    /// sled mistakes damage for the end of its log, and without this check would open with records
+    /// missing.
+    commits_file: File,
 }
 
 impl Folder {
-    pub(super) fn open(path: &Path, patience: Duration) -> anyhow::Result<Self> {
-        if path.join("conf").exists() {
+    pub(super) fn open(path: &Path, timeout: Duration) -> Result<Self, Cause> {
+        if holds_database(path) {
             adopt_finished_copy(path)?;
             remove_folder(&path.join(UNFINISHED_COPY))?;
         }
-        let tree = wait_until(Instant::now() + patience, || open_sled(path))?;
-        let witness = File::options()
+        let tree = retry_while_locked(timeout, || open_sled(path))?;
+        let commits_file = File::options()
             .read(true)
             .write(true)
             .create(true)
@@ -63,53 +72,64 @@ impl Folder {
         let folder = Self {
             tree,
             log: File::open(path.join("db"))?,
-            witness,
+            commits_file,
         };
-        let format = panic::catch_unwind(panic::AssertUnwindSafe(|| folder.tree.get(FORMAT_KEY)));
-        match format
-            .map_err(|_| anyhow!(DAMAGED))?
-            .context(DAMAGED)?
-            .as_deref()
-        {
-            Some([1..=FORMAT]) => {}
-            None if folder.tree.is_empty() => {}
-            None => bail!("it is some other program's sled database; choose another folder"),
-            Some(_) => bail!("a later release wrote it; upgrade snugfit"),
+        folder.check_format()?;
+        let mut known_commits = [0; 8];
+        folder.commits_file.read_at(&mut known_commits, 0)?;
+        if folder.commit_count()? < u64::from_be_bytes(known_commits) {
+            return Err(Cause::LostCommits);
         }
-        let mut witnessed = [0; 8];
-        folder.witness.read_at(&mut witnessed, 0)?;
-        ensure!(
-            folder.commits()? >= u64::from_be_bytes(witnessed),
-            "{DAMAGED}. To go on without its newest profiles, delete its file `commits`"
-        );
-        // A writer that died before its sync left records that we would answer as duplicates.
+        // A writer that died before its sync may have left records that are not durable. They are
+        // synced here, because a repeated report of them is acknowledged as a duplicate.
         folder.tree.flush()?;
         sync_all_in(path)?;
         Ok(folder)
     }
 
-    fn commits(&self) -> anyhow::Result<u64> {
-        self.tree
-            .get(COMMITS_KEY)?
-            .map_or(Ok(0), |count| Ok(u64::from_be_bytes((*count).try_into()?)))
+    fn check_format(&self) -> Result<(), Cause> {
+        // sled can panic on the first read of a damaged database.
+        let read_format = panic::AssertUnwindSafe(|| self.tree.get(FORMAT_KEY));
+        let format = match panic::catch_unwind(read_format) {
+            Ok(Ok(format)) => format,
+            Ok(Err(error)) => return Err(Cause::UnreadableFormat(error)),
+            Err(_) => return Err(Cause::Damaged),
+        };
+        match format.as_deref() {
+            Some([1..=FORMAT]) => Ok(()),
+            Some(_) => Err(Cause::NewerFormat),
+            None if self.tree.is_empty() => Ok(()),
+            None => Err(Cause::ForeignDatabase),
+        }
     }
 
-    /// Returns once the batch would survive a power cut.
-    pub(super) fn commit(&self, mut batch: sled::Batch) -> anyhow::Result<()> {
-        let commits = (self.commits()? + 1).to_be_bytes();
+    fn commit_count(&self) -> Result<u64, Cause> {
+        match self.tree.get(COMMITS_KEY)? {
+            Some(count) => Ok(u64::from_be_bytes((*count).try_into()?)),
+            None => Ok(0),
+        }
+    }
+
+    /// Applies a batch, and returns once it would survive a power cut.
+    pub(super) fn commit(&self, mut batch: sled::Batch) -> Result<(), Cause> {
+        let commits = (self.commit_count()? + 1).to_be_bytes();
         batch.insert(COMMITS_KEY, &commits);
-        // Only now, so that a store which was just read still opens in the release that wrote it.
+        // The format is raised on writing and not on opening, so that a store which was only read
+        // still opens in the release that wrote it.
         batch.insert(FORMAT_KEY, &[FORMAT]);
         self.tree.apply_batch(batch)?;
-        // sled's flush calls `sync_file_range`, which commits no file metadata.
+        // sled's flush calls `sync_file_range`, which commits no file metadata, so the log needs a
+        // real sync as well.
         self.tree.flush()?;
         self.log.sync_data()?;
-        ensure!(self.log.metadata()?.nlink() > 0, "its files were deleted");
-        // It needs no sync, since an older number is true too.
-        Ok(self.witness.write_all_at(&commits, 0)?)
+        if self.log.metadata()?.nlink() == 0 {
+            return Err(Cause::FilesDeleted);
+        }
+        // The file `commits` needs no sync, because an older count is still a valid lower bound.
+        Ok(self.commits_file.write_all_at(&commits, 0)?)
     }
 
-    pub(super) fn free_space(&self) -> anyhow::Result<Bytes> {
+    pub(super) fn free_space(&self) -> Result<Bytes, Cause> {
         let disk = fstatvfs(&self.log)?;
         Ok(Bytes(
             disk.blocks_available().saturating_mul(disk.fragment_size()),
@@ -117,14 +137,16 @@ impl Folder {
     }
 }
 
-/// From here on, the next [`Folder::open`] gives the copy. Both have to be closed.
+/// Marks the copy as complete, so that the next [`Folder::open`] replaces the store with it. Both
+/// the store and the copy must be closed.
 pub(super) fn finish_copy(path: &Path) -> io::Result<()> {
     sync_all_in(&path.join(UNFINISHED_COPY))?;
     fs::rename(path.join(UNFINISHED_COPY), path.join(FINISHED_COPY))?;
     File::open(path)?.sync_all()
 }
 
-/// The folder itself may be a mount point, so its files are replaced. Each step can be repeated.
+/// Replaces the store's files with those of a complete copy, if there is one. The folder may be a
+/// mount point, so it cannot be renamed as a whole. Each step is safe to repeat after a crash.
 fn adopt_finished_copy(path: &Path) -> io::Result<()> {
     let copy = path.join(FINISHED_COPY);
     if copy.join("db").exists() {
@@ -150,55 +172,57 @@ fn adopt_finished_copy(path: &Path) -> io::Result<()> {
 }
 
 pub(super) fn remove_folder(path: &Path) -> io::Result<()> {
-    fs::remove_dir_all(path).or_else(ignore_vanished)
+    ignore_not_found(fs::remove_dir_all(path))
 }
 
 fn sync_all_in(path: &Path) -> io::Result<()> {
     for entry in fs::read_dir(path)? {
         let file = entry?.path();
-        // sled removes old snapshots in the background.
         if file.is_file() {
-            File::open(file)
-                .and_then(|file| file.sync_all())
-                .or_else(ignore_vanished)?;
+            // sled removes old snapshots in the background, so a listed file may be gone.
+            ignore_not_found(File::open(file).and_then(|file| file.sync_all()))?;
         }
     }
     File::open(path)?.sync_all()
 }
 
-fn ignore_vanished(error: io::Error) -> io::Result<()> {
-    if error.kind() == io::ErrorKind::NotFound {
-        Ok(())
-    } else {
-        Err(error)
+fn ignore_not_found(result: io::Result<()>) -> io::Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
     }
 }
 
-/// `None` while sled's own lock is held, which can outlive the previous user's handle.
-fn open_sled(path: &Path) -> anyhow::Result<Option<sled::Db>> {
+/// Opens the database. It fails with [`Cause::InUse`] while sled's internal lock is held, which can
+/// outlast the handle of the previous user.
+fn open_sled(path: &Path) -> Result<sled::Db, Cause> {
     let open = || {
         sled::Config::new()
             .path(path)
-            .cache_capacity(CACHE.0)
+            .cache_capacity(CACHE_SIZE.0)
             .open()
     };
-    match panic::catch_unwind(open).map_err(|_| anyhow!(DAMAGED))? {
-        Ok(tree) => Ok(Some(tree)),
-        Err(sled::Error::Io(error)) if error.to_string().contains("acquire lock") => Ok(None),
-        Err(sled::Error::Io(error)) if error.raw_os_error().is_some() => Err(error.into()),
-        Err(_) => bail!(DAMAGED),
+    match panic::catch_unwind(open) {
+        Ok(Ok(tree)) => Ok(tree),
+        Ok(Err(sled::Error::Io(error))) if error.raw_os_error().is_some() => Err(error.into()),
+        // A held lock is the only I/O error of kind `Other` that opening returns in sled 0.34.7.
+        Ok(Err(sled::Error::Io(error))) if error.kind() == io::ErrorKind::Other => {
+            Err(Cause::InUse)
+        }
+        Ok(Err(_)) | Err(_) => Err(Cause::Damaged),
     }
 }
 
-fn wait_until<T>(
-    deadline: Instant,
-    mut attempt: impl FnMut() -> anyhow::Result<Option<T>>,
-) -> anyhow::Result<T> {
+/// Repeats `attempt` for as long as it fails with [`Cause::InUse`], until `timeout` has passed.
+fn retry_while_locked<T>(
+    timeout: Duration,
+    mut attempt: impl FnMut() -> Result<T, Cause>,
+) -> Result<T, Cause> {
+    let deadline = Instant::now() + timeout;
     loop {
-        match attempt()? {
-            Some(value) => return Ok(value),
-            None if Instant::now() >= deadline => bail!(IN_USE),
-            None => thread::sleep(LOCK_POLL),
+        match attempt() {
+            Err(Cause::InUse) if Instant::now() < deadline => thread::sleep(LOCK_POLL_INTERVAL),
+            result => return result,
         }
     }
 }

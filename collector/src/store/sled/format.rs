@@ -1,4 +1,5 @@
-//! What sled holds, in format 2. One tree, so that a record and its indexes share a batch.
+//! The keys and values of a sled store in format 2. They are all in one tree, so that one atomic
+//! batch can write a record together with its index entries.
 //!
 //! | Key                                | Value                            |
 //! |------------------------------------|----------------------------------|
@@ -10,16 +11,18 @@
 //! | `s` scope `\0` name `\0`           | `WorkloadSummary`                |
 //! | `m` machine type                   | `MachineSummary`                 |
 //!
-//! `start` is big-endian milliseconds, so new keys append under their prefix: random keys cost sled
-//! several times the memory. Names never hold `\0`.
+//! `start` is the start time in big-endian milliseconds, so that new keys append under their
+//! prefix. Random keys would cost sled several times the memory. Names never hold `\0`, so it can
+//! separate them.
 //!
-//! Format 1 had no `c`, and the id under `w`. Such entries are still read, and compacting replaces them.
+//! Format 1 had no key `c`, and its `w` entries held the id in place of the profile. Such entries
+//! are still read, and a compaction replaces them.
 
-use anyhow::Context;
 use snugfit_proto::{
     Bytes, MachineSummary, Profile, ProfileId, Selector, ShortName, Workload, WorkloadSummary,
 };
 
+use super::error::Cause;
 use crate::store::{
     changes::{Changes, Contents},
     record::{self, Record},
@@ -52,41 +55,39 @@ pub(super) fn index_prefix(selector: &Selector) -> Vec<u8> {
     }
 }
 
-/// By workload, then by job if it has one.
+/// Returns a profile's index keys: first the key by workload, then the key by job if it has a job.
 pub(super) fn index_keys(profile: &Profile) -> Vec<Vec<u8>> {
     let start = profile.started_at.as_millisecond().to_be_bytes();
-    let selectors = [
-        Some(Selector::Workload(profile.workload.clone())),
-        profile.job_id.clone().map(Selector::Job),
-    ];
-    let key = |selector| {
-        [
-            &index_prefix(&selector),
-            &start[..],
-            profile.id.as_str().as_bytes(),
-        ]
-        .concat()
-    };
-    selectors.into_iter().flatten().map(key).collect()
+    let id = profile.id.as_str().as_bytes();
+    let key = |selector| [&index_prefix(&selector), &start[..], id].concat();
+    let mut keys = vec![key(Selector::Workload(profile.workload.clone()))];
+    if let Some(job_id) = &profile.job_id {
+        keys.push(key(Selector::Job(job_id.clone())));
+    }
+    keys
 }
 
-/// With the bytes of its values.
+/// Returns the batch that applies `changes`, and the size of the profiles that it writes.
 pub(super) fn batch(changes: Changes) -> (sled::Batch, Bytes) {
-    let (mut batch, mut size) = (sled::Batch::default(), 0);
+    let mut batch = sled::Batch::default();
+    let mut size = 0;
     for old in changes.removed {
-        index_keys(&old)
-            .into_iter()
-            .chain([profile_key(&old.id)])
-            .for_each(|key| batch.remove(key));
+        for key in index_keys(&old) {
+            batch.remove(key);
+        }
+        batch.remove(profile_key(&old.id));
     }
     for new in changes.added {
-        let (keys, key, id) = (index_keys(&new), profile_key(&new.id), new.id.to_string());
+        let keys = index_keys(&new);
+        let id = new.id.clone();
         let (brief, timeline) = record::split(new);
         size += 2 * brief.len() + timeline.len();
-        batch.insert(key, [&brief[..], &timeline].concat());
-        keys.into_iter()
-            .zip([brief, id.into()])
-            .for_each(|(key, value)| batch.insert(key, value));
+        batch.insert(profile_key(&id), [&brief[..], &timeline].concat());
+        // The index by workload holds the brief record, and the index by job holds the id.
+        let values = [brief, id.as_str().into()];
+        for (key, value) in keys.into_iter().zip(values) {
+            batch.insert(key, value);
+        }
     }
     for summary in changes.summaries {
         match summary.runs {
@@ -94,26 +95,30 @@ pub(super) fn batch(changes: Changes) -> (sled::Batch, Bytes) {
             _ => batch.insert(summary_key(&summary.workload), summary.encode()),
         }
     }
-    changes
-        .machines
-        .into_iter()
-        .for_each(|own| batch.insert(machine_key(&own.machine_type), own.encode()));
+    for machine in changes.machines {
+        batch.insert(machine_key(&machine.machine_type), machine.encode());
+    }
     (batch, Bytes(size as u64))
 }
 
+/// Typed read access to a sled tree.
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a>(pub(super) &'a sled::Tree);
 
 impl Reader<'_> {
-    pub(super) fn get<T: Record>(self, key: &[u8]) -> anyhow::Result<Option<T>> {
-        self.0.get(key)?.as_deref().map(T::decode).transpose()
+    pub(super) fn get<T: Record>(self, key: &[u8]) -> Result<Option<T>, Cause> {
+        match self.0.get(key)? {
+            Some(value) => Ok(Some(T::decode(&value)?)),
+            None => Ok(None),
+        }
     }
 
-    /// From an index's value, maybe without its timeline. `None` if it was dropped a moment ago.
-    pub(super) fn indexed(self, value: &[u8]) -> anyhow::Result<Option<Profile>> {
+    /// Returns the profile for the value of an index entry, possibly without its timeline. Returns
+    /// `None` if the profile was deleted after the entry was read.
+    pub(super) fn indexed_profile(self, value: &[u8]) -> Result<Option<Profile>, Cause> {
         match value {
-            // No id starts with a control character.
-            [record::VERSION, ..] => Profile::decode(value).map(Some),
+            // The version byte is a control character, so no id can be mistaken for a record.
+            [record::VERSION, ..] => Ok(Some(Profile::decode(value)?)),
             id => self.get(&[PROFILES, id].concat()),
         }
     }
@@ -121,35 +126,42 @@ impl Reader<'_> {
     pub(super) fn oldest_first(
         self,
         workload: &Workload,
-    ) -> impl Iterator<Item = anyhow::Result<Profile>> {
-        let entries = self
-            .0
-            .scan_prefix(index_prefix(&Selector::Workload(workload.clone())));
-        entries.map(move |entry| {
-            self.indexed(&entry?.1)?
-                .context("an index names a missing profile")
+    ) -> impl Iterator<Item = Result<Profile, Cause>> {
+        let prefix = index_prefix(&Selector::Workload(workload.clone()));
+        self.0.scan_prefix(prefix).map(move |entry| {
+            let (_, value) = entry?;
+            self.indexed_profile(&value)?.ok_or(Cause::DanglingIndex)
         })
     }
 
-    fn each<T: Record>(self, keys: impl Iterator<Item = Vec<u8>>) -> anyhow::Result<Vec<T>> {
-        keys.filter_map(|key| self.get(&key).transpose()).collect()
+    /// Returns the records under the given keys, skipping keys that are absent.
+    fn get_all<T: Record>(self, keys: impl Iterator<Item = Vec<u8>>) -> Result<Vec<T>, Cause> {
+        let mut records = Vec::new();
+        for key in keys {
+            if let Some(record) = self.get(&key)? {
+                records.push(record);
+            }
+        }
+        Ok(records)
     }
 }
 
 impl Contents for Reader<'_> {
-    fn profiles(&mut self, ids: Vec<&ProfileId>) -> anyhow::Result<Vec<Profile>> {
-        self.each(ids.into_iter().map(profile_key))
+    type Error = Cause;
+
+    fn profiles(&mut self, ids: Vec<&ProfileId>) -> Result<Vec<Profile>, Cause> {
+        self.get_all(ids.into_iter().map(profile_key))
     }
 
-    fn summaries(&mut self, workloads: Vec<&Workload>) -> anyhow::Result<Vec<WorkloadSummary>> {
-        self.each(workloads.into_iter().map(summary_key))
+    fn summaries(&mut self, workloads: Vec<&Workload>) -> Result<Vec<WorkloadSummary>, Cause> {
+        self.get_all(workloads.into_iter().map(summary_key))
     }
 
-    fn machines(&mut self, types: Vec<&ShortName>) -> anyhow::Result<Vec<MachineSummary>> {
-        self.each(types.into_iter().map(machine_key))
+    fn machines(&mut self, types: Vec<&ShortName>) -> Result<Vec<MachineSummary>, Cause> {
+        self.get_all(types.into_iter().map(machine_key))
     }
 
-    fn oldest(&mut self, workload: &Workload, count: usize) -> anyhow::Result<Vec<Profile>> {
+    fn oldest(&mut self, workload: &Workload, count: usize) -> Result<Vec<Profile>, Cause> {
         self.oldest_first(workload).take(count).collect()
     }
 
@@ -158,10 +170,16 @@ impl Contents for Reader<'_> {
         workload: &Workload,
         skipped: usize,
         bound: Option<Bytes>,
-    ) -> anyhow::Result<Option<Bytes>> {
-        let (mut highest, mut runs) = (None, self.oldest_first(workload).skip(skipped));
-        while let Some(run) = runs.next().filter(|_| highest < bound) {
+    ) -> Result<Option<Bytes>, Cause> {
+        let Some(bound) = bound else {
+            return Ok(None);
+        };
+        let mut highest = None;
+        for run in self.oldest_first(workload).skip(skipped) {
             highest = highest.max(run?.memory.peak);
+            if highest.is_some_and(|peak| peak >= bound) {
+                break;
+            }
         }
         Ok(highest)
     }

@@ -1,8 +1,10 @@
-use snugfit_proto::Upkeep;
+use std::{fs, time::Duration};
 
-use super::*;
+use snugfit_proto::{Profile, ProfileId, Store, Upkeep, Workload};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+use super::{format, store::SledStore};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 fn run() -> Profile {
     Profile {
@@ -18,7 +20,7 @@ fn open_after_writing(key: &[u8], value: &[u8]) -> String {
     tree.insert(key, value).unwrap();
     tree.flush().unwrap();
     drop(tree);
-    SledStore::open(folder.path(), PATIENCE)
+    SledStore::open(folder.path(), TIMEOUT)
         .err()
         .unwrap()
         .to_string()
@@ -33,7 +35,8 @@ fn a_newer_or_foreign_store_is_refused() {
 #[test]
 fn verify_finds_a_lost_index_entry_and_compact_mends_it() {
     let folder = tempfile::tempdir().unwrap();
-    let (store, lost) = (SledStore::open(folder.path(), PATIENCE).unwrap(), run());
+    let store = SledStore::open(folder.path(), TIMEOUT).unwrap();
+    let lost = run();
     store.report(vec![run(), lost.clone()]).unwrap();
     store
         .read(|reader| Ok(reader.0.remove(&format::index_keys(&lost)[0])?))
@@ -52,26 +55,28 @@ fn a_compaction_that_was_cut_off_is_dropped_or_completed() {
         ("compacted", Some("db"), 2),
     ] {
         let folder = tempfile::tempdir().unwrap();
-        let (path, copy) = (folder.path(), folder.path().join(copy));
-        SledStore::open(path, PATIENCE)
+        let path = folder.path();
+        let copy = path.join(copy);
+        SledStore::open(path, TIMEOUT)
             .unwrap()
             .report(vec![run()])
             .unwrap();
-        SledStore::open(&copy, PATIENCE)
+        SledStore::open(&copy, TIMEOUT)
             .unwrap()
             .report(vec![run(), run()])
             .unwrap();
-        std::fs::remove_file(copy.join("lock")).unwrap();
+        fs::remove_file(copy.join("lock")).unwrap();
         if let Some(file) = moved {
-            let old = std::fs::read_dir(path)
-                .unwrap()
-                .map(|entry| entry.unwrap().path());
-            old.filter(|own| own.to_string_lossy().contains("snap."))
-                .for_each(|own| std::fs::remove_file(own).unwrap());
-            std::fs::rename(copy.join(file), path.join(file)).unwrap();
+            for entry in fs::read_dir(path).unwrap() {
+                let old_file = entry.unwrap().path();
+                if old_file.to_string_lossy().contains("snap.") {
+                    fs::remove_file(old_file).unwrap();
+                }
+            }
+            fs::rename(copy.join(file), path.join(file)).unwrap();
         }
         assert_eq!(
-            SledStore::open(path, PATIENCE)
+            SledStore::open(path, TIMEOUT)
                 .unwrap()
                 .verify()
                 .unwrap()

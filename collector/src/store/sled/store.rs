@@ -1,0 +1,297 @@
+//! The reads and writes of the [`Store`] trait on sled.
+
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    sync::{
+        Mutex, PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use snugfit_proto::{
+    Bytes, Cursor, MachineSummary, Page, Profile, ProfileId, Receipt, Selector, Store, StoreError,
+    Timelines, Workload, WorkloadSummary,
+};
+
+use super::{
+    error::{Cause, Pause, SledError},
+    folder::{self, Folder},
+    format::{self, Reader},
+};
+use crate::store::{backend::Backend, changes::Changes, record::Record};
+
+/// The free disk space below which reports are refused. sled cannot even be opened on a full disk,
+/// so writing has to stop before that.
+pub(super) const MIN_FREE_SPACE: Bytes = Bytes::mib(64);
+/// The free disk space that deleting profiles needs. sled writes a deletion to its log, and frees
+/// the space only later.
+const MIN_FREE_SPACE_TO_TRIM: Bytes = Bytes(MIN_FREE_SPACE.0 / 4);
+/// The amount of writing after which sled is reopened. sled takes a snapshot only when it opens,
+/// and on opening it has to read everything that was logged since the last snapshot.
+const REOPEN_AFTER: Bytes = Bytes::mib(160);
+/// The time to wait for sled's background threads to release a database that was just closed.
+pub(super) const REOPEN_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A store of profiles in a local folder. Only one process can have the folder open at a time.
+pub struct SledStore {
+    pub(super) path: PathBuf,
+    /// The open database. It is `None` after a failed write, because sled may then return records
+    /// that are not on disk.
+    folder: RwLock<Option<Folder>>,
+    /// The lock that a writer holds for its whole write. Its value is the amount that was written
+    /// since the database was opened.
+    write_lock: Mutex<Bytes>,
+    pub(super) is_compacting: AtomicBool,
+    /// The folder's lock file. Fields are dropped in order, so this one must be last in order that
+    /// a waiting process gets the lock only after sled has closed.
+    _lock_file: File,
+}
+
+impl SledStore {
+    /// Opens or creates the store, waiting up to `timeout` for another process to close it.
+    pub fn open(path: &Path, timeout: Duration) -> Result<Self, StoreError> {
+        Ok(Self::open_folder(path, timeout)?)
+    }
+
+    /// Opens or creates the store like [`Self::open`], but keeps the cause of a failure typed.
+    pub(crate) fn open_folder(path: &Path, timeout: Duration) -> Result<Self, SledError> {
+        let open_error = |source| SledError::Open {
+            path: path.into(),
+            source,
+        };
+        let lock_file = folder::lock(path, timeout).map_err(open_error)?;
+        let folder = Folder::open(path, timeout).map_err(open_error)?;
+        Ok(Self {
+            path: path.into(),
+            folder: RwLock::new(Some(folder)),
+            write_lock: Mutex::default(),
+            is_compacting: AtomicBool::new(false),
+            _lock_file: lock_file,
+        })
+    }
+
+    /// Returns whether a folder holds a sled database.
+    pub(crate) fn exists(path: &Path) -> bool {
+        folder::holds_database(path)
+    }
+
+    pub(super) fn with_folder<T>(
+        &self,
+        work: impl FnOnce(&Folder) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        match &*self.folder.read().unwrap_or_else(PoisonError::into_inner) {
+            Some(folder) => work(folder),
+            None => Err(Cause::EarlierWriteFailed),
+        }
+    }
+
+    pub(super) fn read<T>(
+        &self,
+        query: impl FnOnce(Reader<'_>) -> Result<T, Cause>,
+    ) -> Result<T, SledError> {
+        let result = self.with_folder(|folder| query(Reader(&folder.tree)));
+        result.map_err(|cause| self.error(cause))
+    }
+
+    /// Runs `work` while other writers are kept out. Its argument is the amount that was written
+    /// since the database was opened.
+    pub(super) fn with_write_lock<T>(
+        &self,
+        work: impl FnOnce(&mut Bytes) -> Result<T, Cause>,
+    ) -> Result<T, SledError> {
+        let result = match self.write_lock.lock() {
+            Ok(mut written) => work(&mut written),
+            Err(_) => Err(Cause::WritePanicked),
+        };
+        result.map_err(|cause| self.error(cause))
+    }
+
+    /// Commits the changes that `plan` calculates, and returns the other value that it gives.
+    pub(super) fn write<T>(
+        &self,
+        plan: impl FnOnce(&mut Reader<'_>) -> Result<(Changes, T), Cause>,
+    ) -> Result<T, SledError> {
+        self.with_write_lock(|written| {
+            if *written >= REOPEN_AFTER {
+                *written = Bytes(0);
+                self.reopen(|| Ok(()))?;
+            }
+            let (changes, result) = self.with_folder(|folder| plan(&mut Reader(&folder.tree)))?;
+            if changes.is_empty() {
+                return Ok(result);
+            }
+            let (batch, size) = format::batch(changes);
+            *written = *written + size;
+            if let Err(cause) = self.with_folder(|folder| folder.commit(batch)) {
+                *self.folder.write().unwrap_or_else(PoisonError::into_inner) = None;
+                return Err(cause);
+            }
+            Ok(result)
+        })
+    }
+
+    /// Closes the database, runs `while_closed`, and opens the database again.
+    pub(super) fn reopen(
+        &self,
+        while_closed: impl FnOnce() -> io::Result<()>,
+    ) -> Result<(), Cause> {
+        let mut folder = self.folder.write().unwrap_or_else(PoisonError::into_inner);
+        drop(folder.take().ok_or(Cause::EarlierWriteFailed)?);
+        while_closed()?;
+        *folder = Some(Folder::open(&self.path, REOPEN_TIMEOUT)?);
+        Ok(())
+    }
+
+    fn free_space(&self) -> Result<Bytes, SledError> {
+        self.with_folder(Folder::free_space)
+            .map_err(|cause| self.error(cause))
+    }
+
+    /// Fails with [`SledError::Paused`] if reports have to wait.
+    fn check_accepts_reports(&self) -> Result<(), SledError> {
+        if self.is_compacting.load(Relaxed) {
+            return Err(Pause::Compacting.into());
+        }
+        if self.free_space()? < MIN_FREE_SPACE {
+            return Err(Pause::LowDiskSpace {
+                minimum: MIN_FREE_SPACE,
+            }
+            .into());
+        }
+        Ok(())
+    }
+
+    /// Reads one page of the values under `prefix`, in descending order of key. A page token is the
+    /// last key that was read without its prefix, so no token can reach keys outside the prefix.
+    fn page<T>(
+        &self,
+        prefix: &[u8],
+        cursor: &Cursor,
+        decode: impl Fn(Reader<'_>, &[u8]) -> Result<Option<T>, Cause>,
+    ) -> Result<Page<T>, SledError> {
+        // The byte 0xff sorts after every key, since neither UTF-8 nor a start time begins with it.
+        let end = if cursor.token().is_empty() {
+            &[0xff]
+        } else {
+            cursor.token()
+        };
+        self.read(|reader| {
+            let range = prefix.to_vec()..[prefix, end].concat();
+            let mut entries = reader.0.range(range).rev();
+            let mut items = Vec::with_capacity(cursor.size());
+            let mut last_key = None;
+            for entry in entries.by_ref().take(cursor.size()) {
+                let (key, value) = entry?;
+                if let Some(item) = decode(reader, &value)? {
+                    items.push(item);
+                }
+                last_key = Some(key);
+            }
+            let next_token = match last_key {
+                Some(key) if entries.next().is_some() => key[prefix.len()..].to_vec(),
+                _ => Vec::new(),
+            };
+            Ok(Page { items, next_token })
+        })
+    }
+
+    /// Reads one page of the records under `prefix`.
+    pub(super) fn record_page<T: Record>(
+        &self,
+        prefix: &[u8],
+        cursor: &Cursor,
+    ) -> Result<Page<T>, SledError> {
+        self.page(prefix, cursor, |_, value| Ok(Some(T::decode(value)?)))
+    }
+
+    /// Adds the store's path to the cause of a failure.
+    fn error(&self, source: Cause) -> SledError {
+        SledError::Operation {
+            path: self.path.clone(),
+            source,
+        }
+    }
+}
+
+impl Store for SledStore {
+    fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
+        match self.check_accepts_reports() {
+            Ok(()) => Ok(self.write(|store| Changes::from_reports(store, profiles))?),
+            Err(SledError::Paused(reason)) => {
+                Ok(vec![Receipt::Retry(reason.to_string()); profiles.len()])
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn profile(&self, id: &ProfileId) -> Result<Option<Profile>, StoreError> {
+        let profile: Option<Profile> = self.read(|reader| reader.get(&format::profile_key(id)))?;
+        Ok(profile.map(|profile| profile.as_read_at(Timestamp::now())))
+    }
+
+    fn profiles(
+        &self,
+        selector: &Selector,
+        timelines: Timelines,
+        cursor: &Cursor,
+    ) -> Result<Page<Profile>, StoreError> {
+        let now = Timestamp::now();
+        let page = self.page(&format::index_prefix(selector), cursor, |reader, value| {
+            let Some(indexed) = reader.indexed_profile(value)? else {
+                return Ok(None);
+            };
+            let profile = match timelines {
+                // The index by workload holds no timelines, so the full record has to be read.
+                Timelines::Include if indexed.timeline.is_none() => {
+                    reader.get(&format::profile_key(&indexed.id))?
+                }
+                Timelines::Include => Some(indexed),
+                Timelines::Omit => Some(Profile {
+                    timeline: None,
+                    ..indexed
+                }),
+            };
+            Ok(profile.map(|profile| profile.as_read_at(now)))
+        })?;
+        Ok(page)
+    }
+
+    fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
+        Ok(self.record_page(format::WORKLOAD_SUMMARIES, cursor)?)
+    }
+
+    fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError> {
+        Ok(self.record_page(format::MACHINE_SUMMARIES, cursor)?)
+    }
+
+    fn forget(&self, workload: &Workload, before: Option<Timestamp>) -> Result<u64, StoreError> {
+        self.trim(workload, before, 0)
+    }
+}
+
+impl Backend for SledStore {
+    fn trim(
+        &self,
+        workload: &Workload,
+        before: Option<Timestamp>,
+        keep: u64,
+    ) -> Result<u64, StoreError> {
+        if self.free_space()? < MIN_FREE_SPACE_TO_TRIM {
+            return Err(self.error(Cause::DiskFull).into());
+        }
+        let dropped = self.write(|store| {
+            let changes = Changes::from_trim(store, workload, before, keep)?;
+            let dropped = changes.removed.len() as u64;
+            Ok((changes, dropped))
+        })?;
+        Ok(dropped)
+    }
+
+    fn health(&self) -> Result<(), StoreError> {
+        Ok(self.check_accepts_reports()?)
+    }
+}
