@@ -51,24 +51,6 @@ impl RunSummary {
     }
 }
 
-/// The number of tasks in each job of a workload. Several attempts at one task count once.
-#[derive(Default)]
-pub(crate) struct JobSizes(BTreeMap<ShortName, BTreeSet<ShortName>>);
-
-impl JobSizes {
-    pub(crate) fn add(&mut self, job: Option<&ShortName>, task: Option<&ShortName>) {
-        if let (Some(job), Some(task)) = (job, task) {
-            self.0.entry(job.clone()).or_default().insert(task.clone());
-        }
-    }
-
-    /// Returns the number of tasks in the job. A job that is not known has one task.
-    pub(crate) fn tasks_in(&self, job: Option<&ShortName>) -> u32 {
-        let tasks = job.and_then(|job| self.0.get(job));
-        tasks.map_or(1, |tasks| tasks.len() as u32)
-    }
-}
-
 /// Returns the most tasks that any one job among the runs had. This stands for the size of the next
 /// job when no job file gives it.
 pub fn tasks_in_largest_job(runs: &[Profile]) -> u32 {
