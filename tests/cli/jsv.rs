@@ -50,6 +50,21 @@ fn it_suggests_by_default_and_corrects_when_told_to() {
     assert_eq!(answer(&sandbox, "--apply", JOB), corrected);
 }
 
+/// The first release stored only the size for a single task, which is too small for an array.
+#[test]
+fn a_snapshot_with_no_sizes_for_arrays_leaves_an_array_unchanged() {
+    let sample = std::fs::read_to_string(in_repository("tests/fixtures/format-1/jsv.jsonl"));
+    let sandbox = Sandbox::new().with("home/jsv.jsonl", sample.unwrap());
+    let array = |last: u32| {
+        JOB.replace(
+            "BEGIN",
+            &format!("PARAM t_min 1\nPARAM t_max {last}\nPARAM t_step 1\nBEGIN"),
+        )
+    };
+    assert!(answer(&sandbox, "--apply", &array(1)).ends_with("CORRECT\n"));
+    assert_eq!(answer(&sandbox, "--apply", &array(5000)), UNCHANGED);
+}
+
 #[test]
 fn any_doubt_about_the_job_leaves_it_unchanged() {
     let sandbox = site_with(cluster_runs("grid-engine", 800, 810));
@@ -63,6 +78,11 @@ fn any_doubt_about_the_job_leaves_it_unchanged() {
         ("threaded", "unknown"),
         (" 6\n", " 12\n"),
         ("pe_min 6", "pe_min x"),
+        ("BEGIN", "PARAM t_min 1\nPARAM t_max many\nBEGIN"),
+        (
+            "BEGIN",
+            "PARAM t_min 1\nPARAM t_max 9\nPARAM t_step 0\nBEGIN",
+        ),
         ("BEGIN", "ENV ADD SNUGFIT_WORKLOAD other\nBEGIN"),
     ];
     for (old, new) in doubts {

@@ -5,6 +5,7 @@
 mod access;
 mod accounting;
 mod advice;
+mod agreement;
 mod aws_definitions;
 mod aws_environments;
 mod backtest;
@@ -36,3 +37,4 @@ mod traces;
 mod transparency;
 mod watching;
 mod whole_path;
+mod withheld_edits;

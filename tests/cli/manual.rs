@@ -55,7 +55,7 @@ fn the_commands_in_the_readme_and_the_guides_work() {
         {
             // The examples shuffle millions of numbers only to have some memory to measure.
             let script = block
-                .replace("cargo run --release --", "recommend")
+                .replace("cargo run --", "recommend")
                 .replace("00000 -o /dev/null", "000 -o /dev/null");
             let folders = [
                 std::path::Path::new(RECOMMEND).parent().unwrap(),
@@ -132,6 +132,7 @@ fn only_a_terminal_without_no_color_gets_colour() {
             .current_dir(sandbox.path(""));
         let command = command
             .env_clear()
+            .env("TERM", "xterm")
             .env("NO_COLOR", no_color)
             .env("PATH", sandbox.path("none"))
             .env("SNUGFIT_HOME", "home");

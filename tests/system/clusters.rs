@@ -147,6 +147,17 @@ fn a_user_with_no_root_closes_the_loop_where_memory_is_per_slot() {
     );
     cell.submit(1, &format!("{QSUB} -pe threaded 3 range.sh"));
     assert_snug(&cell.runs("alice", "range", 6)[0]);
+
+    // A real `qsub` tells the verifier the size of an array, whose tasks then get more headroom.
+    cell.output("alice", "recommend jsv --refresh");
+    let [single, array] = ["", "-t 1-5000"].map(|tasks| {
+        let submit = format!("qsub -h {tasks} -jsv ./suggest verified.sh 2>&1; qdel -u alice");
+        let output = cell.output("alice", &submit);
+        let (_, suggestion) = output.split_once("suggests h_vmem=").expect(&output);
+        let (slot_mib, _) = suggestion.split_once('M').unwrap();
+        slot_mib.parse::<u64>().unwrap()
+    });
+    assert!(single < array, "{single} {array}");
 }
 
 fn a_watched_host_closes_the_loop_where_memory_is_per_job() {

@@ -88,18 +88,17 @@ impl RetryPlan {
 }
 
 /// Returns how far the `first` attempt may be lowered in order to fit a machine that it just misses.
+/// Only `thrifty` lowers it at all, because that policy already counts on some first attempts failing.
 fn least_first_attempt(
     first: Bytes,
     memory: &ResourceSizing,
     explanation: &MemoryExplanation,
     policy: Policy,
 ) -> Bytes {
-    if !memory.estimate.may_lower() {
-        return first;
-    }
-    match policy {
-        Policy::Safe => explanation.safe_size.with_base_margin(),
-        Policy::Thrifty => explanation.expected.scaled(THRIFTY_MIN_MARGIN).min(first),
+    if policy == Policy::Thrifty && memory.estimate.may_lower() {
+        explanation.expected.scaled(THRIFTY_MIN_MARGIN).min(first)
+    } else {
+        first
     }
 }
 

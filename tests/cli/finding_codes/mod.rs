@@ -26,11 +26,12 @@ mod history;
 mod job;
 mod ray;
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, env, fs};
 
 use serde_json::Value;
+use snugfit_engine::finding::{Code, ReportedBy};
 
-use crate::support::in_repository;
+use crate::support::{Sandbox, in_repository};
 
 /// The names of all cases, grouped by area.
 const COVERED: &[&[&str]] = &[
@@ -48,28 +49,90 @@ fn every_code_has_exactly_one_case() {
     for name in COVERED.concat() {
         assert!(covered.insert(code_for(name)), "{name} has two cases");
     }
-    let all = all_codes();
+    let all: BTreeSet<_> = Code::ALL.iter().map(ToString::to_string).collect();
     let missing: Vec<_> = all.difference(&covered).collect();
     assert!(missing.is_empty(), "these codes have no case: {missing:?}");
     let unknown: Vec<_> = covered.difference(&all).collect();
     assert!(unknown.is_empty(), "these cases name no code: {unknown:?}");
 }
 
-/// Returns the codes in the first column of the manual's tables of findings.
-fn all_codes() -> BTreeSet<String> {
-    let mut codes = BTreeSet::new();
-    for page in ["docs/reference.md", "docs/check.md"] {
-        let text = fs::read_to_string(in_repository(page)).unwrap();
-        let rows = text
-            .lines()
-            .skip_while(|line| !line.starts_with("| Code |"))
-            .take_while(|line| line.starts_with('|'));
-        for row in rows {
-            let first_cell = row.split('|').nth(1).unwrap();
-            codes.extend(first_cell.split('`').skip(1).step_by(2).map(String::from));
+/// Set `UPDATE_DOCS=1` to write the tables of `docs/findings.md` from the registry.
+#[test]
+fn the_manual_lists_the_registry() {
+    const FIRST_HEADING: &str = "## Findings about a job as it stands";
+    let path = in_repository("docs/findings.md");
+    let page = fs::read_to_string(&path).unwrap();
+    let (introduction, _) = page.split_once(FIRST_HEADING).unwrap();
+    let expected = format!(
+        "{introduction}{FIRST_HEADING}
+
+{}
+## Findings about advice and edits
+
+{}",
+        table(ReportedBy::Check),
+        table(ReportedBy::Advice)
+    );
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, expected).unwrap();
+    } else {
+        assert!(
+            page == expected,
+            "run `UPDATE_DOCS=1 cargo test the_manual_lists_the_registry`"
+        );
+    }
+}
+
+fn table(reported_by: ReportedBy) -> String {
+    let mut table = String::from(
+        "| Code | Severity | Meaning |
+|---|---|---|
+",
+    );
+    for definition in Code::ALL.iter().map(|code| code.definition()) {
+        if definition.reported_by == reported_by {
+            let severities: Vec<_> = definition
+                .severities
+                .iter()
+                .map(|severity| severity.name())
+                .collect();
+            let blocking = if definition.blocks_write {
+                "; blocks a write"
+            } else {
+                ""
+            };
+            table += &format!(
+                "| `{}` | {}{blocking} | {} |
+",
+                definition.name,
+                severities.join(" or "),
+                definition.meaning
+            );
         }
     }
-    codes
+    table
+}
+
+#[test]
+fn allowing_an_unknown_code_gives_a_warning_that_names_the_nearest() {
+    let sandbox = Sandbox::new().with(
+        "job.sh",
+        "#!/bin/sh
+#SBATCH --mem=16
+",
+    );
+    let check =
+        |code: &str| sandbox.recommend(&format!("check job.sh --fail-on warning --allow {code}"));
+    assert_eq!(check("unit-mistake").exits(0).stderr, "");
+    assert_eq!(
+        check("unit-mistakes").exits(1).stderr,
+        "recommend: warning: --allow \"unit-mistakes\" has no effect, because no finding has that \
+         code; the nearest is \"unit-mistake\"
+"
+    );
+    check("no-such-code,unit-mistake")
+        .exits(0)
+        .says("--allow \"no-such-code\" has no effect");
 }
 
 /// Returns the finding code that the case with this name covers.

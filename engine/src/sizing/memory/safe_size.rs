@@ -98,12 +98,12 @@ impl SafeSize {
     }
 
     /// Returns the expected peak with its whole margin, before any ceiling or kill is considered.
-    pub fn with_full_margin(&self, tasks: u32) -> Bytes {
+    pub(crate) fn with_full_margin(&self, tasks: u32) -> Bytes {
         self.with_margin(self.margin_percent(tasks))
     }
 
     /// Returns the expected peak with only the margin that no amount of evidence takes away.
-    pub fn with_base_margin(&self) -> Bytes {
+    fn with_base_margin(&self) -> Bytes {
         self.with_margin(self.base_margin_percent)
     }
 
