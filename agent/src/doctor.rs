@@ -1,127 +1,142 @@
-//! `snugfit-agent doctor`: tries each thing that `watch` and `run` depend on.
+//! `snugfit-agent doctor`, which tries each thing that `watch` and `run` depend on.
 
 use std::{
+    fmt::Display,
     fs,
     io::{self, Write},
 };
 
 use anyhow::{Context, ensure};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, geteuid};
 use snugfit_proto::{Client, Home, Store, create_durable_folder};
 
 use crate::{
-    CommonOptions,
-    discover::{Cgroups, Exits, Process},
-    measure::{Location, Surroundings, Version, own_children},
+    kernel::{
+        Kernel,
+        cgroup::{CgroupError, CgroupMonitor, Membership, Version},
+        exits::ExitListener,
+    },
+    measure::{CgroupSampler, InheritedLimits},
+    options::CommonOptions,
     watch::WatchArgs,
 };
 
-/// Prints a line for each. False if profiles would have nowhere to go.
-pub(crate) fn is_healthy(args: &WatchArgs, common: &CommonOptions) -> bool {
-    let abilities = [
-        ("Containers", containers(), "watch finds none"),
-        (
-            "Docker labels",
-            docker(args),
-            "containers are named by their variables alone",
-        ),
-        (
-            "Scripts and Ray",
-            others_processes(),
-            "watch finds only this user's",
-        ),
-        (
-            "Exit codes",
-            Exits::listen()
-                .map(|_| "from the kernel's events".into())
-                .map_err(Into::into),
-            "only Docker's containers have an outcome",
-        ),
-        (
-            "run",
-            run_method(),
-            "it measures the process tree, which can miss brief peaks",
-        ),
-        ("Machine type", machine_type(args), "profiles name none"),
-    ];
-    let essentials = [("Spool", spool()), ("Collector", collector(common))];
-    let print = |topic: &str, verdict: String| drop(writeln!(io::stdout(), "{topic:17}{verdict}"));
-    for (topic, outcome, loss) in abilities {
-        print(
-            topic,
-            outcome.map_or_else(
-                |error| format!("limited: {error:#}, so {loss}"),
-                |how| format!("ok: {how}"),
-            ),
-        );
-    }
-    for (topic, outcome) in &essentials {
-        print(
-            topic,
-            outcome.as_ref().map_or_else(
-                |error| format!("FAILED: {error:#}"),
-                |how| format!("ok: {how}"),
-            ),
-        );
-    }
-    essentials.iter().all(|(_, outcome)| outcome.is_ok())
+/// The result of one check. On success it describes how the feature works on this machine.
+type Check = anyhow::Result<String>;
+
+/// Prints a line for each check, and returns false if profiles could not be saved or delivered.
+pub(crate) fn run(kernel: &Kernel, args: &WatchArgs, common: &CommonOptions) -> bool {
+    print_optional("Containers", check_containers(kernel), "watch finds none");
+    print_optional(
+        "Docker labels",
+        check_docker(args),
+        "containers are named by their variables alone",
+    );
+    print_optional(
+        "Scripts and Ray",
+        check_other_users(kernel),
+        "watch finds only this user's",
+    );
+    print_optional(
+        "Exit codes",
+        check_exit_events(),
+        "only Docker's containers have an outcome",
+    );
+    print_optional(
+        "run",
+        check_cgroup_for_run(kernel),
+        "it measures the process tree, which can miss brief peaks",
+    );
+    print_optional(
+        "Machine type",
+        check_machine_type(args),
+        "profiles name none",
+    );
+    let can_save = print_required("Spool", check_spool());
+    let can_deliver = print_required("Collector", check_collector(common));
+    can_save && can_deliver
 }
 
-fn containers() -> anyhow::Result<String> {
-    Cgroups::watch()?;
-    let [memory] = Location::of("/proc/self", ["memory"]);
-    let Location { version, mount, .. } = memory.context("no memory cgroup is mounted")?;
-    Ok(format!(
-        "cgroup {} in {}",
-        if version == Version::V1 { "v1" } else { "v2" },
-        mount.display()
-    ))
+/// Prints a check whose failure only limits the agent, in the way that `consequence` describes.
+fn print_optional(topic: &str, check: Check, consequence: &str) {
+    match check {
+        Ok(how) => print_line(topic, format_args!("ok: {how}")),
+        Err(error) => print_line(topic, format_args!("limited: {error:#}, so {consequence}")),
+    }
 }
 
-fn docker(args: &WatchArgs) -> anyhow::Result<String> {
+/// Prints a check that the agent cannot work without, and returns whether it passed.
+fn print_required(topic: &str, check: Check) -> bool {
+    match &check {
+        Ok(how) => print_line(topic, format_args!("ok: {how}")),
+        Err(error) => print_line(topic, format_args!("FAILED: {error:#}")),
+    }
+    check.is_ok()
+}
+
+fn print_line(topic: &str, verdict: impl Display) {
+    let _ = writeln!(io::stdout(), "{topic:17}{verdict}");
+}
+
+fn check_containers(kernel: &Kernel) -> Check {
+    CgroupMonitor::new(kernel)?;
+    let memory = Membership::for_agent(kernel).locate("memory");
+    let memory = memory.ok_or(CgroupError::NotMounted)?;
+    let version = match memory.version {
+        Version::V1 => "v1",
+        Version::V2 => "v2",
+    };
+    Ok(format!("cgroup {version} in {}", memory.mount.display()))
+}
+
+fn check_docker(args: &WatchArgs) -> Check {
     let folder = args.docker_root.join("containers");
     fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
     Ok(format!("in {}", folder.display()))
 }
 
-fn others_processes() -> anyhow::Result<String> {
-    ensure!(own_children().is_some(), "/proc lists no children");
-    Process::of(Pid::from_raw(1)).context("/proc hides others' processes")?;
-    ensure!(nix::unistd::geteuid().is_root(), "this is not root");
+fn check_other_users(kernel: &Kernel) -> Check {
+    ensure!(kernel.own_children().is_some(), "/proc lists no children");
+    let init = kernel.process(Pid::from_raw(1)).identity();
+    ensure!(init.is_some(), "/proc hides others' processes");
+    ensure!(geteuid().is_root(), "this is not root");
     Ok("every user's processes can be read".into())
 }
 
-fn run_method() -> anyhow::Result<String> {
-    Surroundings::observe()
-        .cgroup_for_task()
-        .map(|_| "measures with a cgroup".into())
+fn check_exit_events() -> Check {
+    ExitListener::new()?;
+    Ok("from the kernel's events".into())
 }
 
-fn machine_type(args: &WatchArgs) -> anyhow::Result<String> {
+fn check_cgroup_for_run(kernel: &Kernel) -> Check {
+    CgroupSampler::for_child(&InheritedLimits::for_child(kernel))?;
+    Ok("measures with a cgroup".into())
+}
+
+fn check_machine_type(args: &WatchArgs) -> Check {
     let cloud = args
         .cloud()
         .context("the firmware is neither AWS's nor GCP's")?;
-    Ok(format!(
-        "{} on {}",
-        cloud
-            .machine_type()
-            .context("the metadata server does not answer")?,
-        cloud.name()
-    ))
+    let machine_type = cloud
+        .machine_type()
+        .context("the metadata server does not answer")?;
+    Ok(format!("{machine_type} on {}", cloud.name()))
 }
 
-fn spool() -> anyhow::Result<String> {
+fn check_spool() -> Check {
     let folder = Home::from_env()?.spool();
     let trial = folder.join(format!("doctor-{}", Pid::this()));
     let written = create_durable_folder(&folder).and_then(|()| fs::write(&trial, "trial"));
+    // A failed write may still have created the file, so it is removed in either case.
+    let removed = fs::remove_file(&trial);
     written
-        .and(fs::remove_file(&trial))
+        .and(removed)
         .with_context(|| format!("cannot write in {}", folder.display()))?;
     Ok(folder.display().to_string())
 }
 
-fn collector(common: &CommonOptions) -> anyhow::Result<String> {
-    let Some((url, connection)) = common.collector().zip(common.connection()) else {
+fn check_collector(common: &CommonOptions) -> Check {
+    let (Some(url), Some(connection)) = (common.collector(), common.connection()) else {
         return Ok("none is set, so profiles stay in the spool".into());
     };
     Client::to(connection)?.report(Vec::new())?;

@@ -1,42 +1,21 @@
-//! The agent: measures a command or a whole machine's tasks, and gets each profile
-//! to a store without ever harming it.
+//! The agent measures one command, or every batch task on a machine, and delivers each task's
+//! profile to a store. It must never fail, stall or change a task that it measures.
+//!
+//! Imports run one way: `{run, watch} -> {platform, measure, upload} -> kernel`.
 
-mod budget;
-mod cadence;
 mod cli;
-mod cloud;
-mod cluster;
-mod courier;
-mod discover;
 mod doctor;
-mod handover;
-mod input;
-mod launch;
+mod kernel;
+mod log;
 mod measure;
 mod options;
+mod platform;
 mod run;
-mod spool;
-mod task;
+mod upload;
 mod watch;
 
-use std::{
-    fmt::Display,
-    io::{self, Write},
-};
-
 pub use cli::{command, main};
-pub use launch::Streams;
-pub use measure::MethodChoice;
 pub use options::CommonOptions;
-pub use run::{Finished, Run, RunError};
-pub use spool::{Delivery, Destination, Removal, Spool};
-pub use task::Task;
-
-/// Unlike `eprintln!`, this cannot panic when stderr is closed or its disk is full.
-fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("snugfit-agent: {message}\n").as_bytes());
-}
-
-fn warn(message: impl Display) {
-    say(format_args!("warning: {message}"));
-}
+pub use platform::Task;
+pub use run::{Finished, MethodChoice, Run, RunError, Streams};
+pub use upload::{Delivery, Destination, Removal, Spool};

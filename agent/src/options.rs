@@ -2,7 +2,7 @@
 
 use snugfit_proto::Connection;
 
-/// Accepted on either side of a subcommand.
+/// These flags are accepted both before and after a subcommand.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct CommonOptions {
@@ -14,20 +14,24 @@ pub struct CommonOptions {
 }
 
 impl CommonOptions {
+    /// Returns the collector's URLs, or `None` if no collector is set.
     pub fn collector(&self) -> Option<&str> {
         self.connection.urls()
     }
 
-    /// Uses that collector, unless a flag or a variable has spoken.
+    /// Sets the collector, unless a flag or an environment variable has already set one.
     pub fn fall_back_on(&mut self, collector: Option<String>) {
-        self.connection.collector = self.connection.collector.take().or(collector);
+        if self.connection.collector.is_none() {
+            self.connection.collector = collector;
+        }
     }
 
-    /// `None` if no collector is set.
+    /// Returns the settings for reaching the collector, or `None` if no collector is set.
     pub fn connection(&self) -> Option<&Connection> {
-        self.collector().map(|_| &self.connection)
+        self.collector().is_some().then_some(&self.connection)
     }
 
+    /// Returns the value of `--scope`.
     pub fn scope(&self) -> Option<&str> {
         self.scope.as_deref()
     }

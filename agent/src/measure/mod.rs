@@ -1,52 +1,28 @@
-//! Sampling a running task. `docs/measuring.md` explains the method.
+//! Samples a running task. `docs/measuring.md` explains the method.
+//!
+//! A [`Probe`] reads one set of processes through a sampler for each resource, `memory` and `cpu`.
+//! A [`Recorder`] keeps the samples of a task's probes, and turns them into a profile.
+//!
+//! A task's *need* is the memory that the kernel cannot reclaim from it, so it leaves out the page
+//! cache. It is the smallest memory limit under which the task survives.
 
-mod cgroup;
-pub(crate) mod kernel_file;
-mod meter;
+mod cpu;
+mod limits;
+mod memory;
 mod probe;
+mod rate_limit;
+mod readings;
 mod recorder;
 mod series;
-mod surroundings;
+#[cfg(test)]
+mod tests;
 mod tree;
 
-use nix::unistd::{SysconfVar, sysconf};
-use snugfit_proto::Bytes;
-
 pub(crate) use self::{
-    cgroup::{Cgroup, Location, Version},
-    meter::Meter,
-    probe::{Probe, Readings},
-    recorder::{Measurement, Recorder, next_tick},
-    surroundings::{Surroundings, machine},
-    tree::{Reaped, Roots, own_children},
+    limits::InheritedLimits,
+    memory::{CgroupSampler, SharedStore},
+    probe::Probe,
+    readings::Readings,
+    recorder::{Measurement, Recorder, sample_interval, timestamp_now},
+    tree::Roots,
 };
-
-/// Where to take memory readings.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum MethodChoice {
-    /// A cgroup where one can be had, otherwise the process tree
-    #[default]
-    Auto,
-    /// A cgroup, or fail without running the command
-    Cgroup,
-    /// The process tree, which needs no privileges
-    Proc,
-}
-
-struct MemoryPeak {
-    need: Bytes,
-    may_be_missed: bool,
-}
-
-/// By more than the error of a good measurement.
-fn clearly_exceeds(size: Bytes, measured: Bytes) -> bool {
-    size > measured.scaled(1.05) + Bytes::mib(4)
-}
-
-fn pages(count: u64) -> Bytes {
-    let page_size = sysconf(SysconfVar::PAGE_SIZE)
-        .ok()
-        .flatten()
-        .unwrap_or(4096);
-    Bytes(count.saturating_mul(page_size.unsigned_abs()))
-}

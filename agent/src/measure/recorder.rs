@@ -1,23 +1,33 @@
-//! A task's use over time, from the samples of its probes.
+//! Records a task's use over time from the samples of its probes, and turns it into a profile.
+//!
+//! Time is divided into *spans*. Each span keeps its highest sample of memory and its mean CPU use.
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use snugfit_proto::{
     Bytes, CpuUse, MemoryUse, MilliCpu, Millis, Outcome, PeakBasis, Profile, Timeline,
 };
 
 use super::{
-    Readings,
+    readings::Readings,
     series::{Series, Span},
 };
 
-/// Ticks start this short and grow with the task's age, so that a brief task is seen too.
-const FIRST_TICK: Duration = Duration::from_millis(2);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(2);
 
-pub(crate) fn next_tick(age: Duration, longest: Duration) -> Duration {
-    (age / 2).clamp(FIRST_TICK, longest)
+/// Returns the time until a task's next sample. The interval starts short and grows with the task's
+/// `age` up to `longest`, so that even a brief task is sampled several times.
+pub(crate) fn sample_interval(age: Duration, longest: Duration) -> Duration {
+    (age / 2).clamp(SHORTEST_INTERVAL, longest)
 }
 
+/// Returns the present time in whole milliseconds, which is the precision that stores keep.
+pub(crate) fn timestamp_now() -> Timestamp {
+    Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default()
+}
+
+/// The history of one task's memory and CPU use.
 pub(crate) struct Recorder {
     started: Instant,
     usable_cpus: Option<MilliCpu>,
@@ -26,89 +36,84 @@ pub(crate) struct Recorder {
     highest_sample: Bytes,
 }
 
+/// The span that is still collecting samples.
 struct OpenSpan {
     started: Instant,
     cpu_time_before: Duration,
     peak_need: Bytes,
 }
 
-pub(crate) struct Measurement {
-    readings: Readings,
-    duration: Millis,
-    cpu: CpuUse,
-    timeline: Timeline,
+impl OpenSpan {
+    fn new(started: Instant, cpu_time_before: Duration) -> Self {
+        Self {
+            started,
+            cpu_time_before,
+            peak_need: Bytes(0),
+        }
+    }
 }
 
 impl Recorder {
     pub(crate) fn new(started: Instant, usable_cpus: Option<MilliCpu>) -> Self {
-        let open_span = OpenSpan {
-            started,
-            cpu_time_before: Duration::ZERO,
-            peak_need: Bytes(0),
-        };
         Self {
             started,
             usable_cpus,
             series: Series::new(),
-            open_span,
+            open_span: OpenSpan::new(started, Duration::ZERO),
             highest_sample: Bytes(0),
         }
     }
 
+    /// Returns the time since the task started.
     pub(crate) fn age(&self, now: Instant) -> Duration {
         now.saturating_duration_since(self.started)
     }
 
+    /// Returns the time since the open span started.
     pub(crate) fn span_age(&self, now: Instant) -> Duration {
         now.saturating_duration_since(self.open_span.started)
     }
 
-    /// Cheap, and near enough to the peak to tell when that has grown.
+    /// Returns the highest need that was recorded. Unlike the true peak it costs nothing to read,
+    /// and it is close enough to show when the peak has grown.
     pub(crate) fn highest_sample(&self) -> Bytes {
         self.highest_sample
     }
 
-    pub(crate) fn note(&mut self, need: Bytes) {
+    pub(crate) fn record_need(&mut self, need: Bytes) {
         self.open_span.peak_need = self.open_span.peak_need.max(need);
         self.highest_sample = self.highest_sample.max(need);
     }
 
-    /// `cpu_time` is the task's whole so far.
+    /// Ends the open span and starts the next. `cpu_time` is the task's total since it started.
     pub(crate) fn close_span(&mut self, now: Instant, cpu_time: Duration) {
         let length = self.span_age(now);
-        let next = OpenSpan {
-            started: now,
-            cpu_time_before: cpu_time,
-            peak_need: Bytes(0),
-        };
-        let OpenSpan {
-            cpu_time_before,
-            peak_need,
-            ..
-        } = std::mem::replace(&mut self.open_span, next);
-        // The time of a process that nobody saw arrives all at once, when it is reaped.
-        let possible = self
-            .usable_cpus
-            .map_or(Duration::MAX, |cpus| length.mul_f64(cpus.into()));
+        let mut used = cpu_time.saturating_sub(self.open_span.cpu_time_before);
+        // The CPU time of a process that no sample saw arrives all at once when it is reaped, so a
+        // span is capped at what its CPUs could have supplied.
+        if let Some(cpus) = self.usable_cpus {
+            used = used.min(length.mul_f64(cpus.into()));
+        }
         self.series.push(Span {
             length,
-            cpu_time: cpu_time.saturating_sub(cpu_time_before).min(possible),
-            peak_need,
+            cpu_time: used,
+            peak_need: self.open_span.peak_need,
         });
+        self.open_span = OpenSpan::new(now, cpu_time);
     }
 
-    /// Parts that ran side by side may have needed more together than `readings` show of any.
+    /// Returns the task's measurement from its start until `now`.
     pub(crate) fn measurement(
         &self,
         mut readings: Readings,
         cpu_time: Duration,
         now: Instant,
     ) -> Measurement {
-        let peak = readings
-            .memory
-            .peak
-            .unwrap_or_default()
-            .max(self.highest_sample);
+        // The readings hold the peak of the largest part, but parts that ran at the same time may
+        // have needed more together.
+        let peak = self
+            .highest_sample
+            .max(readings.memory.peak.unwrap_or_default());
         readings.memory.peak = Some(peak);
         let cpu = CpuUse {
             mean: Some(MilliCpu::rate(cpu_time, self.age(now))),
@@ -125,44 +130,56 @@ impl Recorder {
     }
 }
 
+/// The measured half of a profile, without the task's names and outcome.
+pub(crate) struct Measurement {
+    readings: Readings,
+    duration: Millis,
+    cpu: CpuUse,
+    timeline: Timeline,
+}
+
 impl Measurement {
-    pub(super) fn covers_one_process_only(&self) -> bool {
+    /// Returns whether the peak is only that of the largest process, because the kernel does not
+    /// list a process's children.
+    pub(crate) fn covers_one_process_only(&self) -> bool {
         self.readings.memory.peak_basis == PeakBasis::LargestProcess
     }
 
-    /// `story` has the task's names, times and outcome.
-    pub(crate) fn complete(self, story: Profile, was_killed: bool) -> Profile {
-        let Readings {
-            method,
-            memory,
-            limits,
-            had_children,
-            ..
-        } = self.readings;
-        // The count may be a shared cgroup's. A task that was one process, and was not killed,
-        // cannot have been the victim.
-        let oom_kills = limits
-            .oom_kills
-            .map(|kills| if had_children || was_killed { kills } else { 0 });
-        // A scheduler that polls does the killing itself, and the kernel counts nothing.
-        let was_over = story
-            .allowance
-            .requested_memory
-            .is_some_and(|size| memory.rss_sum > Some(size));
-        let oom_kills = oom_kills.max((was_killed && was_over).then_some(1));
+    /// Adds the measurement to `base`, which holds the task's names, times, request and outcome.
+    /// `was_killed` says whether SIGKILL ended the task.
+    pub(crate) fn into_profile(self, base: Profile, was_killed: bool) -> Profile {
+        let peak_is_lower_bound =
+            base.memory.peak_is_lower_bound || base.outcome != Outcome::Succeeded;
         Profile {
             duration: self.duration,
-            oom_kills,
-            method,
+            oom_kills: self.oom_kills(base.allowance.requested_memory, was_killed),
+            method: self.readings.method,
             memory: MemoryUse {
-                peak_is_lower_bound: story.memory.peak_is_lower_bound
-                    || story.outcome != Outcome::Succeeded,
-                ..memory
+                peak_is_lower_bound,
+                ..self.readings.memory
             },
             cpu: self.cpu,
-            allowance: limits.allowance.join(story.allowance),
+            allowance: self.readings.limits.allowance.join(base.allowance),
             timeline: Some(self.timeline),
-            ..story
+            ..base
         }
+    }
+
+    /// Returns how many of the task's processes were killed for lack of memory.
+    fn oom_kills(&self, requested_memory: Option<Bytes>, was_killed: bool) -> Option<u32> {
+        let counted = self.readings.limits.oom_kills;
+        // A scheduler that polls memory kills the task itself, and the kernel counts nothing.
+        if was_killed
+            && let (Some(requested), Some(used)) = (requested_memory, self.readings.memory.rss_sum)
+            && used > requested
+        {
+            return Some(counted.unwrap_or(0).max(1));
+        }
+        // The count may come from a cgroup that other work shares. A task that had only one
+        // process, and was not killed, cannot have been the victim.
+        if counted.is_some() && !was_killed && !self.readings.had_children {
+            return Some(0);
+        }
+        counted
     }
 }

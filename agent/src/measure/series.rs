@@ -1,16 +1,18 @@
-//! Use over time, kept in a bounded size however long the task runs.
+//! Keeps a task's use over time in a bounded size, however long the task runs.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use snugfit_proto::{Bytes, CpuLevel, MilliCpu, Timeline};
 
+/// The timeline has at most this many steps. When it is full, the length of a step doubles.
 const MAX_STEPS: usize = 96;
 const FIRST_STEP: Duration = Duration::from_millis(250);
-/// Levels of CPU use are told apart when they differ by this factor, from `IDLE` up.
+/// CPU use is sorted into levels, each of which reaches this many times as high as the one below.
 const LEVEL_RATIO: f64 = 1.1;
+/// The lowest level holds all CPU use up to this rate.
 const IDLE: MilliCpu = MilliCpu(100);
 
-/// A stretch of the task's life.
+/// What a task used during one stretch of time.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Span {
     pub(super) length: Duration,
@@ -32,10 +34,12 @@ impl Span {
     }
 }
 
+/// Two summaries of a task's spans: a timeline of equal steps, and a histogram of CPU use.
 pub(super) struct Series {
     elapsed: Duration,
-    step: Duration,
+    step_length: Duration,
     steps: Vec<Span>,
+    /// The total of all spans at each level of CPU use.
     levels: BTreeMap<u32, Span>,
 }
 
@@ -43,63 +47,75 @@ impl Series {
     pub(super) fn new() -> Self {
         Self {
             elapsed: Duration::ZERO,
-            step: FIRST_STEP,
+            step_length: FIRST_STEP,
             steps: Vec::new(),
             levels: BTreeMap::new(),
         }
     }
 
     pub(super) fn push(&mut self, span: Span) {
-        let level = (f64::from(span.cores()) / f64::from(IDLE))
-            .log(LEVEL_RATIO)
-            .ceil() as u32;
-        let time_at_level = self.levels.entry(level).or_default();
-        *time_at_level = time_at_level.join(span);
+        self.add_to_levels(span);
+        self.add_to_timeline(span);
+    }
 
+    fn add_to_levels(&mut self, span: Span) {
+        let times_idle = f64::from(span.cores()) / f64::from(IDLE);
+        let level = times_idle.log(LEVEL_RATIO).ceil() as u32;
+        let total = self.levels.entry(level).or_default();
+        *total = total.join(span);
+    }
+
+    /// Divides a span among the steps that it overlaps.
+    fn add_to_timeline(&mut self, span: Span) {
         let end = self.elapsed + span.length;
-        while end > self.step * MAX_STEPS as u32 {
-            let join = |pair: &[Span]| pair.iter().copied().fold(Span::default(), Span::join);
-            self.steps = self.steps.chunks(2).map(join).collect();
-            self.step *= 2;
+        while end > self.step_length * MAX_STEPS as u32 {
+            self.double_step_length();
         }
         while self.elapsed < end {
-            let index = (self.elapsed.as_nanos() / self.step.as_nanos()) as usize;
-            let length = end.min(self.step * (index as u32 + 1)) - self.elapsed;
-            let cpu_time = span.cpu_time.mul_f64(length.div_duration_f64(span.length));
-            self.steps.resize(index + 1, Span::default());
-            self.steps[index] = self.steps[index].join(Span {
+            let index = (self.elapsed.as_nanos() / self.step_length.as_nanos()) as usize;
+            let step_end = self.step_length * (index as u32 + 1);
+            let length = end.min(step_end) - self.elapsed;
+            let overlap = Span {
                 length,
-                cpu_time,
-                ..span
-            });
+                cpu_time: span.cpu_time.mul_f64(length.div_duration_f64(span.length)),
+                peak_need: span.peak_need,
+            };
+            self.steps.resize(index + 1, Span::default());
+            self.steps[index] = self.steps[index].join(overlap);
             self.elapsed += length;
         }
     }
 
-    /// Each level is the mean of the use that fell into it, so no CPU time is rounded away.
+    fn double_step_length(&mut self) {
+        let join_pair = |pair: &[Span]| pair.iter().copied().fold(Span::default(), Span::join);
+        self.steps = self.steps.chunks(2).map(join_pair).collect();
+        self.step_length *= 2;
+    }
+
+    /// Returns the time spent at each level of CPU use. A level is reported as the mean of the use
+    /// that fell into it, so no CPU time is lost to rounding.
     pub(super) fn levels(&self) -> Vec<CpuLevel> {
-        let level = |span: &Span| CpuLevel {
-            cores: span.cores(),
-            duration: span.length.into(),
-        };
         self.levels
             .values()
-            .map(level)
+            .map(|total| CpuLevel {
+                cores: total.cores(),
+                duration: total.length.into(),
+            })
             .filter(|level| level.duration.0 > 0)
             .collect()
     }
 
-    /// `peak` may come from a high-water mark with no time to it; it goes on the highest step.
+    /// Returns the timeline. The task's `peak` may come from a high-water mark, which does not say
+    /// when it was reached, so the peak is shown on the highest step.
     pub(super) fn timeline(&self, peak: Bytes) -> Timeline {
         let mut memory: Vec<Bytes> = self.steps.iter().map(|step| step.peak_need).collect();
         if let Some(highest) = memory.iter_mut().max() {
             *highest = peak.max(*highest);
         }
-        let cpu = self.steps.iter().map(|step| step.cores()).collect();
         Timeline {
-            step: self.step.into(),
+            step: self.step_length.into(),
             memory,
-            cpu,
+            cpu: self.steps.iter().map(|step| step.cores()).collect(),
         }
     }
 }
@@ -121,7 +137,10 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn the_series_stays_short_and_loses_no_peak_or_time(
@@ -135,7 +154,8 @@ mod tests {
             prop_assert_eq!(timeline.memory.len() as u64, total.div_ceil(timeline.step.0));
             let highest = spans.iter().map(|span| Bytes(span.2)).max();
             prop_assert_eq!(timeline.memory.into_iter().max(), highest);
-            prop_assert_eq!(series.levels().iter().map(|l| l.duration).sum::<Millis>(), Millis(total));
+            let at_all_levels: Millis = series.levels().iter().map(|level| level.duration).sum();
+            prop_assert_eq!(at_all_levels, Millis(total));
         }
     }
 

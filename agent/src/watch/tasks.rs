@@ -1,143 +1,179 @@
-//! The tasks that are being watched, and which of them a new container or script belongs to.
+//! Holds the watched tasks, and decides which of them a new container or process belongs to.
 
 use std::{collections::VecDeque, os::fd::BorrowedFd, time::Instant};
 
 use nix::unistd::Pid;
+use snugfit_proto::ProfileId;
 
-use super::{Grid, Reporter, step::Step, watched::Watched};
+use super::{
+    containers::Container, grid::SampleGrid, main_process::MainProcess, reporter::Reporter,
+    task::WatchedTask,
+};
 use crate::{
-    Task,
-    discover::{Container, JobStart, Jobs, Process, Script},
-    measure::{Probe, Roots, Surroundings},
-    task::Variables,
+    kernel::{Kernel, process::Process},
+    measure::{InheritedLimits, Probe, Roots},
+    platform::{JobStart, RunningJobs, Task, Variables},
 };
 
-/// A task's next runnable may start long after its last one ended. A VM runs at most 20 tasks.
-const REMEMBERED: usize = 64;
+/// This many ended tasks are remembered, because a task's next runnable may start long after its
+/// previous one ended. A batch VM runs at most 20 tasks at a time.
+const MAX_ENDED_TASKS: usize = 64;
 
-#[derive(Default)]
-pub(super) struct Tasks {
-    running: Vec<Watched>,
-    ended: VecDeque<Watched>,
-    jobs: Jobs,
+pub(super) struct WatchedTasks {
+    kernel: Kernel,
+    running: Vec<WatchedTask>,
+    /// The scheduled tasks that have ended, oldest first.
+    ended: VecDeque<WatchedTask>,
+    jobs: RunningJobs,
 }
 
-impl Tasks {
-    pub(super) fn add_container(
-        &mut self,
-        Container {
+impl WatchedTasks {
+    pub(super) fn new(kernel: &Kernel) -> Self {
+        Self {
+            kernel: kernel.clone(),
+            running: Vec::new(),
+            ended: VecDeque::new(),
+            jobs: RunningJobs::default(),
+        }
+    }
+
+    pub(super) fn add_container(&mut self, container: Container) {
+        let Container {
             task,
             main,
             cgroup,
             docker,
-        }: Container,
-    ) {
-        let is_known = self.running.iter().any(|watched| watched.has(main.pid));
-        if let Some(probe) = (!is_known).then(|| Probe::of_container(main.pid)).flatten() {
-            let step = Step::new(&main, docker);
-            self.open(task, &main, &probe)
-                .add(probe, Roots::Cgroup(cgroup), Some(step));
+        } = container;
+        if self
+            .running
+            .iter()
+            .any(|watched| watched.contains(main.pid))
+        {
+            return;
         }
+        let Some(probe) = Probe::for_container(&self.kernel, main.pid) else {
+            return;
+        };
+        let main_process = MainProcess::new(&main, docker);
+        let watched = self.find_or_start(task, &main, &probe);
+        watched.add_part(probe, Roots::Cgroup(cgroup), Some(main_process));
     }
 
-    pub(super) fn add_script(&mut self, script: Script) {
-        let (is_orphan, Script { task, main }) = (script.is_orphan(), script);
-        let has_seen = |watched: &Watched| watched.has(main.pid) || watched.has(main.parent);
-        let is_left_behind = is_orphan
+    /// Adds a script that a batch service runs directly on the host.
+    pub(super) fn add_script(&mut self, task: Task, main: &Process) {
+        let is_known =
+            |watched: &WatchedTask| watched.contains(main.pid) || watched.contains(main.parent);
+        if self.running.iter().chain(&self.ended).any(is_known) {
+            return;
+        }
+        // A process whose parent has exited is a leftover of some runnable, not the start of one.
+        let is_orphan = main.is_child_of_init();
+        if is_orphan
             && self
                 .ended
                 .iter()
-                .any(|watched| watched.task.id() == task.id());
-        if is_left_behind || self.running.iter().chain(&self.ended).any(has_seen) {
+                .any(|watched| watched.task.id() == task.id())
+        {
             return;
         }
-        let own = self
-            .running
-            .iter_mut()
-            .find(|watched| watched.task.id() == task.id());
-        if !own.is_some_and(|watched| {
-            watched.adopt(main.pid, || (!is_orphan).then(|| Step::new(&main, None))) || is_orphan
-        }) {
-            self.open_on_host(task, &main);
+        if let Some(watched) = find(&mut self.running, task.id()) {
+            if is_orphan {
+                watched.adopt(main.pid);
+                return;
+            }
+            if watched.adopt_as_main(main) {
+                return;
+            }
         }
+        self.add_part_on_host(task, main);
     }
 
-    /// A step's task only joins a job whose script is here, since the script's end is the job's.
+    /// Adds a process that a cluster's scheduler has started.
     pub(super) fn add_job(&mut self, start: JobStart, main: &Process) {
-        self.jobs.add(&start);
-        let own = self
-            .running
-            .iter_mut()
-            .find(|watched| watched.task.id() == start.task.id());
-        let is_taken_in = own.is_some_and(|watched| {
-            let is_peer = !watched.has_job_script;
+        self.jobs.add(start.mark, start.task.id().clone());
+        if let Some(watched) = find(&mut self.running, start.task.id()) {
+            // The job ends with its script, so where the script runs, a step's task is not a main
+            // process.
+            let is_adopted = if watched.has_job_script {
+                watched.adopt(main.pid)
+            } else {
+                watched.adopt_as_main(main)
+            };
             watched.has_job_script |= start.is_script;
-            watched.adopt(main.pid, || is_peer.then(|| Step::new(main, None)))
-        });
-        if !is_taken_in {
-            self.open_on_host(start.task, main).has_job_script = start.is_script;
+            if is_adopted {
+                return;
+            }
         }
+        self.add_part_on_host(start.task, main).has_job_script = start.is_script;
     }
 
-    /// Takes in a process that may have detached from a cluster's job.
+    /// Adds a process to the cluster job whose mark it carries, in case it has detached from it.
     pub(super) fn adopt_into_job(&mut self, pid: Pid, variables: &Variables) {
-        let owner = self.jobs.owner_of(pid, variables);
-        let own = self
-            .running
-            .iter_mut()
-            .find(|watched| Some(watched.task.id()) == owner);
-        if let Some(watched) = own.filter(|watched| !watched.has(pid)) {
-            watched.adopt(pid, || None);
+        if let Some(id) = self.jobs.job_of(&self.kernel, pid, variables)
+            && let Some(watched) = find(&mut self.running, id)
+            && !watched.contains(pid)
+        {
+            watched.adopt(pid);
         }
     }
 
-    fn open_on_host(&mut self, task: Task, main: &Process) -> &mut Watched {
-        let mut probe = Probe::new(Surroundings::of_process(main.pid), None);
+    fn add_part_on_host(&mut self, task: Task, main: &Process) -> &mut WatchedTask {
+        let mut probe = Probe::new(InheritedLimits::for_process(&self.kernel, main.pid), None);
         probe.adopt(main.pid);
-        let watched = self.open(task, main, &probe);
-        watched.add(probe, Roots::Adopted, Some(Step::new(main, None)));
+        let watched = self.find_or_start(task, main, &probe);
+        watched.add_part(probe, Roots::Adopted, Some(MainProcess::new(main, None)));
         watched
     }
 
-    fn open(&mut self, task: Task, main: &Process, probe: &Probe) -> &mut Watched {
-        let is_same = |watched: &Watched| watched.task.id() == task.id();
-        let position = self
-            .running
-            .iter()
-            .position(is_same)
-            .unwrap_or(self.running.len());
-        if position == self.running.len() {
-            let mut earlier = self
-                .ended
-                .iter()
-                .position(is_same)
-                .and_then(|position| self.ended.remove(position));
-            earlier.iter_mut().for_each(Watched::resume);
-            self.running
-                .push(earlier.unwrap_or_else(|| Watched::new(task, main.started(), probe)));
+    /// Returns the running task with the id of `task`. If there is none, an ended task with that id
+    /// is resumed, or else a new one is started.
+    fn find_or_start(&mut self, task: Task, main: &Process, probe: &Probe) -> &mut WatchedTask {
+        let has_same_id = |watched: &WatchedTask| watched.task.id() == task.id();
+        if let Some(index) = self.running.iter().position(has_same_id) {
+            return &mut self.running[index];
         }
-        &mut self.running[position]
+        let watched = if let Some(index) = self.ended.iter().position(has_same_id)
+            && let Some(mut earlier) = self.ended.remove(index)
+        {
+            earlier.resume();
+            earlier
+        } else {
+            WatchedTask::new(&self.kernel, task, main.started(), probe)
+        };
+        let index = self.running.len();
+        self.running.push(watched);
+        &mut self.running[index]
     }
 
-    pub(super) fn alarms(&self) -> impl Iterator<Item = (Pid, BorrowedFd<'_>)> {
+    pub(super) fn running_pidfds(&self) -> impl Iterator<Item = (Pid, BorrowedFd<'_>)> {
         self.running
             .iter()
-            .flat_map(|watched| &watched.steps)
-            .filter_map(|step| Some((step.pid, step.alarm()?)))
+            .flat_map(|watched| &watched.main_processes)
+            .filter_map(|main| Some((main.pid, main.running_pidfd()?)))
     }
 
-    /// `exit_code` comes from the kernel's events, and may follow the alarm.
-    pub(super) fn note_exit(&mut self, pid: Pid, exit_code: Option<i32>, now: Instant) {
+    /// Records that the pidfd of a main process has reported its end.
+    pub(super) fn note_ended(&mut self, pid: Pid, now: Instant) {
+        self.update_main_process(pid, now, |main| main.mark_ended(now));
+    }
+
+    /// Records an exit code from the kernel's process events, which may come before or after the
+    /// pidfd's report. The event does not end the process, because it describes only the first
+    /// thread and a process can outlive that thread.
+    pub(super) fn note_exit_code(&mut self, pid: Pid, exit_code: i32, now: Instant) {
+        self.update_main_process(pid, now, |main| main.exit_code = Some(exit_code));
+    }
+
+    /// Updates the main process with this id, and has its task sampled at once. A process whose end
+    /// and exit code are both known is skipped, because its id may have been reused.
+    fn update_main_process(&mut self, pid: Pid, now: Instant, update: impl Fn(&mut MainProcess)) {
         for watched in &mut self.running {
-            for step in watched.steps.iter_mut().filter(|step| {
-                step.pid == pid && (step.exit_code.is_none() || step.ended.is_none())
-            }) {
-                step.exit_code = exit_code.or(step.exit_code);
-                // A process can outlive its first thread, so only the alarm ends it.
-                if exit_code.is_none() {
-                    step.end(now);
+            for main in &mut watched.main_processes {
+                let is_complete = main.exit_code.is_some() && main.ended.is_some();
+                if main.pid == pid && !is_complete {
+                    update(main);
+                    watched.next_sample = now;
                 }
-                watched.next_sample = now;
             }
         }
     }
@@ -146,38 +182,53 @@ impl Tasks {
         self.running.iter().map(|watched| watched.next_sample).min()
     }
 
-    pub(super) fn sample(&mut self, now: Instant, grid: Grid, reporter: &mut Reporter) {
-        let is_over = |watched: &mut Watched| {
-            if watched.next_sample > now {
-                return false;
-            }
-            watched.sample(now, grid);
-            let is_settled = watched.is_settled(now);
-            if is_settled || watched.is_due_for_checkpoint(now) {
-                reporter.report(watched);
-            }
-            if is_settled {
-                watched.steps.iter_mut().for_each(Step::release);
-            }
-            is_settled
+    /// Samples the tasks that are due, and reports those that have ended or need a checkpoint.
+    pub(super) fn sample(&mut self, now: Instant, grid: SampleGrid, reporter: &mut Reporter) {
+        let is_finished = |watched: &mut WatchedTask| {
+            watched.next_sample <= now && sample_and_report(watched, now, grid, reporter)
         };
-        self.ended.extend(
-            self.running
-                .extract_if(.., is_over)
-                .filter(|watched| watched.task.is_scheduled()),
-        );
-        self.ended
-            .drain(..self.ended.len().saturating_sub(REMEMBERED));
+        for finished in self.running.extract_if(.., is_finished) {
+            if finished.task.is_scheduled() {
+                self.ended.push_back(finished);
+            }
+        }
+        while self.ended.len() > MAX_ENDED_TASKS {
+            self.ended.pop_front();
+        }
         self.jobs
             .retain(|id| self.running.iter().any(|watched| watched.task.id() == id));
     }
 
-    /// As they stand, whether or not anything is due.
-    pub(super) fn report_all(&mut self, grid: Grid, reporter: &mut Reporter) {
+    /// Samples and reports every running task, whether or not anything is due.
+    pub(super) fn report_all(&mut self, grid: SampleGrid, reporter: &mut Reporter) {
         for watched in &mut self.running {
             watched.sample(Instant::now(), grid);
-            watched.is_settled(Instant::now());
+            watched.try_finish(Instant::now());
             reporter.report(watched);
         }
     }
+}
+
+fn find<'t>(tasks: &'t mut [WatchedTask], id: &ProfileId) -> Option<&'t mut WatchedTask> {
+    tasks.iter_mut().find(|watched| watched.task.id() == id)
+}
+
+/// Samples one task and makes any report that is due. Returns whether that was its final report.
+fn sample_and_report(
+    watched: &mut WatchedTask,
+    now: Instant,
+    grid: SampleGrid,
+    reporter: &mut Reporter,
+) -> bool {
+    watched.sample(now, grid);
+    let is_finished = watched.try_finish(now);
+    if is_finished || watched.take_due_checkpoint(now) {
+        reporter.report(watched);
+    }
+    if is_finished {
+        for main in &mut watched.main_processes {
+            main.close_pidfd();
+        }
+    }
+    is_finished
 }

@@ -1,0 +1,68 @@
+//! The summary of everything that a probe has read.
+
+use std::{ops::Add, time::Duration};
+
+use snugfit_proto::{Allowance, MemoryUse, Method};
+
+/// The limits on a set of processes, and the effects that those limits have had.
+#[derive(Clone, Copy, Default)]
+pub(super) struct LimitReadings {
+    pub(super) allowance: Allowance,
+    pub(super) throttled: Option<Duration>,
+    pub(super) oom_kills: Option<u32>,
+}
+
+/// The peaks and totals of a set of processes from its start until the latest sample.
+#[derive(Clone, Copy)]
+pub(crate) struct Readings {
+    pub(super) method: Method,
+    pub(super) memory: MemoryUse,
+    pub(super) limits: LimitReadings,
+    /// The time for which threads were ready to run while no CPU was free.
+    pub(super) waited: Option<Duration>,
+    /// Whether an out-of-memory kill may have hit the task without ending its main process.
+    pub(super) had_children: bool,
+}
+
+impl Readings {
+    /// Combines the readings of two parts of one task. The part with the higher peak gives the
+    /// peak, the method and the limits.
+    pub(crate) fn join(self, other: Self) -> Self {
+        let (larger, smaller) = if self.memory.peak >= other.memory.peak {
+            (self, other)
+        } else {
+            (other, self)
+        };
+        Self {
+            method: larger.method,
+            memory: join_memory(larger.memory, smaller.memory),
+            limits: LimitReadings {
+                allowance: larger.limits.allowance,
+                throttled: add_known(larger.limits.throttled, smaller.limits.throttled),
+                oom_kills: add_known(larger.limits.oom_kills, smaller.limits.oom_kills),
+            },
+            waited: add_known(larger.waited, smaller.waited),
+            had_children: true,
+        }
+    }
+}
+
+fn join_memory(larger: MemoryUse, smaller: MemoryUse) -> MemoryUse {
+    MemoryUse {
+        peak_may_be_missed: larger.peak_may_be_missed || smaller.peak_may_be_missed,
+        rss: larger.rss.max(smaller.rss),
+        rss_sum: larger.rss_sum.max(smaller.rss_sum),
+        with_cache: larger.with_cache.max(smaller.with_cache),
+        address_space: larger.address_space.max(smaller.address_space),
+        address_space_sum: larger.address_space_sum.max(smaller.address_space_sum),
+        ..larger
+    }
+}
+
+/// Returns the sum of the values that are known, or `None` if neither is known.
+fn add_known<T: Add<Output = T>>(first: Option<T>, second: Option<T>) -> Option<T> {
+    match (first, second) {
+        (Some(first), Some(second)) => Some(first + second),
+        (only, None) | (None, only) => only,
+    }
+}

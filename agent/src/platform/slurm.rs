@@ -1,0 +1,162 @@
+//! Slurm. The daemon `slurmstepd` starts a job's script and each task of its steps, and describes
+//! the job to them in environment variables.
+
+use nix::unistd::Pid;
+use snugfit_proto::{Allowance, Bytes, ClusterTask, MilliCpu, Scheduler};
+
+use super::{
+    cluster::{ClusterJob, JobMark, JobStep, MarkKind, is_daemon},
+    definition::Platform,
+    variables::Variables,
+};
+use crate::kernel::{Kernel, process::Process};
+
+const STEP_DAEMON: &str = "slurmstepd";
+
+const JOB_ID: &str = "SLURM_JOB_ID";
+const JOB_NAME: &str = "SLURM_JOB_NAME";
+const JOB_USER: &str = "SLURM_JOB_USER";
+const NODE_COUNT: &str = "SLURM_JOB_NUM_NODES";
+const CPUS_PER_NODE: &str = "SLURM_JOB_CPUS_PER_NODE";
+const CPUS_ON_NODE: &str = "SLURM_CPUS_ON_NODE";
+const MEMORY_PER_NODE: &str = "SLURM_MEM_PER_NODE";
+const MEMORY_PER_CPU: &str = "SLURM_MEM_PER_CPU";
+const ARRAY_JOB_ID: &str = "SLURM_ARRAY_JOB_ID";
+const ARRAY_TASK_ID: &str = "SLURM_ARRAY_TASK_ID";
+const STEP_ID: &str = "SLURM_STEP_ID";
+const STEP_TASK_COUNT: &str = "SLURM_STEP_NUM_TASKS";
+const TASK_PID: &str = "SLURM_TASK_PID";
+
+/// A job's processes carry its number in the path of their cgroup or in their environment. Each
+/// task of an array has a job number of its own.
+static JOB_NUMBER: MarkKind = MarkKind {
+    name: "slurm",
+    read: |kernel, pid, variables| Vec::from_iter(job_number(kernel, pid, variables)),
+    recognise_step_task: Some(recognise_step_task),
+};
+
+pub(super) struct Slurm;
+
+impl Platform for Slurm {
+    fn variables(&self) -> &'static [&'static str] {
+        &[
+            JOB_ID,
+            JOB_NAME,
+            JOB_USER,
+            NODE_COUNT,
+            CPUS_PER_NODE,
+            CPUS_ON_NODE,
+            MEMORY_PER_NODE,
+            MEMORY_PER_CPU,
+            ARRAY_JOB_ID,
+            ARRAY_TASK_ID,
+            STEP_ID,
+            STEP_TASK_COUNT,
+            TASK_PID,
+        ]
+    }
+
+    fn enclosing_job(&self, variables: &Variables) -> Option<ClusterJob> {
+        let number = variables.parse(JOB_ID)?;
+        let nodes = variables.parse(NODE_COUNT).unwrap_or(1);
+        let cpus = variables.get(CPUS_PER_NODE).and_then(total_cpus);
+        let cpus = cpus.or(variables.parse(CPUS_ON_NODE));
+        Some(ClusterJob {
+            identity: Box::new(ClusterTask {
+                scheduler: Scheduler::Slurm,
+                job: variables.parse(ARRAY_JOB_ID).unwrap_or(number),
+                array_index: variables.parse(ARRAY_TASK_ID),
+                submitted_at_s: None,
+                name: variables.get(JOB_NAME)?.into(),
+                owner: variables.get(JOB_USER).unwrap_or_default().into(),
+            }),
+            allowance: Allowance {
+                requested_memory: requested_memory(variables, nodes, cpus),
+                requested_cpus: cpus.map(MilliCpu::cpus),
+                ..Allowance::default()
+            },
+            spans_hosts: nodes > 1,
+            mark: JobMark {
+                kind: &JOB_NUMBER,
+                number,
+            },
+            main: variables.parse(TASK_PID).map(Pid::from_raw),
+        })
+    }
+
+    fn recognise_job(
+        &self,
+        kernel: &Kernel,
+        process: &Process,
+        variables: &Variables,
+    ) -> Option<ClusterJob> {
+        let job = self.enclosing_job(variables)?;
+        let was_started_by_slurm = is_daemon(kernel, process.parent, STEP_DAEMON)
+            || is_topmost_in_job_cgroup(kernel, process, job.mark.number);
+        was_started_by_slurm.then_some(job)
+    }
+
+    fn job_step(&self, variables: &Variables) -> Option<JobStep> {
+        if !variables.contains(STEP_ID) {
+            return None;
+        }
+        Some(JobStep {
+            has_several_tasks: variables
+                .get(STEP_TASK_COUNT)
+                .is_some_and(|count| count != "1"),
+        })
+    }
+}
+
+/// Returns the memory that the job requested on all its nodes together.
+fn requested_memory(variables: &Variables, nodes: u32, cpus: Option<u32>) -> Option<Bytes> {
+    let total = match variables.parse(MEMORY_PER_NODE) {
+        Some(mib) => Bytes::mib(mib) * nodes,
+        None => Bytes::mib(variables.parse(MEMORY_PER_CPU)?) * cpus?,
+    };
+    // A request of zero asks for all of a node's memory, whose size the variables do not give.
+    (total > Bytes(0)).then_some(total)
+}
+
+/// Adds up a list such as `72(x2),36`, which means two nodes with 72 CPUs and one with 36.
+fn total_cpus(list: &str) -> Option<u32> {
+    let mut total: u32 = 0;
+    for item in list.split(',') {
+        let (cpus, nodes) = item
+            .trim_end_matches(')')
+            .split_once("(x")
+            .unwrap_or((item, "1"));
+        let cpus: u32 = cpus.parse().ok()?;
+        total = total.checked_add(cpus.checked_mul(nodes.parse().ok()?)?)?;
+    }
+    Some(total)
+}
+
+/// Returns whether the process is in the job's cgroup while its parent is not. An orphan does not
+/// count, because its real parent may have been in the cgroup.
+fn is_topmost_in_job_cgroup(kernel: &Kernel, process: &Process, job: u64) -> bool {
+    !process.is_child_of_init()
+        && job_number_from_cgroup(kernel, process.pid) == Some(job)
+        && job_number_from_cgroup(kernel, process.parent) != Some(job)
+}
+
+fn recognise_step_task(kernel: &Kernel, process: &Process) -> Option<u64> {
+    if !is_daemon(kernel, process.parent, STEP_DAEMON) {
+        return None;
+    }
+    let variables = Variables::from_process(kernel, process.pid, &[JOB_ID]).unwrap_or_default();
+    job_number(kernel, process.pid, &variables)
+}
+
+fn job_number(kernel: &Kernel, pid: Pid, variables: &Variables) -> Option<u64> {
+    job_number_from_cgroup(kernel, pid).or_else(|| variables.parse(JOB_ID))
+}
+
+fn job_number_from_cgroup(kernel: &Kernel, pid: Pid) -> Option<u64> {
+    let cgroups = kernel.process(pid).cgroups()?;
+    cgroups
+        .lines()
+        .filter(|line| line.contains("slurm"))
+        .flat_map(|line| line.split('/'))
+        .find_map(|folder| folder.strip_prefix("job_")?.parse().ok())
+}

@@ -1,0 +1,394 @@
+//! One watched task, with all its containers and scripts.
+
+use std::{
+    collections::BTreeSet,
+    mem,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use nix::unistd::Pid;
+use snugfit_proto::{Bytes, Machine, Outcome, Profile, Source};
+
+use super::{
+    grid::SampleGrid,
+    main_process::{KILLED, MainProcess, task_exit_code},
+    wrappers,
+};
+use crate::{
+    kernel::{Kernel, process::Process},
+    measure::{Probe, Readings, Recorder, Roots, sample_interval, timestamp_now},
+    platform::Task,
+    upload::CheckpointSchedule,
+};
+
+/// CPU use is averaged over spans of this length. It is also the interval between samples of a
+/// cgroup whose peak counter catches every spike.
+const SPAN: Duration = Duration::from_secs(1);
+/// A sample that comes this much too early still ends a span.
+const SPAN_TOLERANCE: Duration = Duration::from_millis(100);
+/// After a task has ended, the agent waits this long for its exit codes.
+const EXIT_CODE_TIMEOUT: Duration = Duration::from_secs(2);
+const EXIT_CODE_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+pub(super) struct WatchedTask {
+    kernel: Kernel,
+    pub(super) task: Task,
+    started_at: Timestamp,
+    recorder: Recorder,
+    running_parts: Vec<Part>,
+    /// The joined readings of the parts that have ended.
+    ended_readings: Option<Readings>,
+    ended_cpu_time: Duration,
+    /// The main processes of all parts, including the parts that have ended.
+    pub(super) main_processes: Vec<MainProcess>,
+    ended_at: Option<Instant>,
+    pub(super) next_sample: Instant,
+    checkpoints: CheckpointSchedule,
+    /// The revision of the latest profile, or `None` if the task has not been reported.
+    revision: Option<u32>,
+    /// Whether another runnable started after the task's final profile had been sent.
+    is_resumed: bool,
+    /// Whether the task runs under a `snugfit-agent run` that reports it with a different id.
+    is_left_to_run: bool,
+    /// The processes through which the task's scripts have asked an engine for a container.
+    engine_clients: BTreeSet<Pid>,
+    /// The number of the task's containers that were found while one of its scripts was running.
+    containers_from_scripts: usize,
+    /// Whether a script ended and left processes running, which nothing measures from then on.
+    has_left_processes: bool,
+    /// Whether the task is a cluster's job whose script runs on this host.
+    pub(super) has_job_script: bool,
+}
+
+/// One container of a task, or all the task's processes that run directly on the host.
+struct Part {
+    probe: Probe,
+    roots: Roots,
+    /// The part ends when all of these have ended. A part with none lasts until the task is closed.
+    main_pids: Vec<Pid>,
+    need: Bytes,
+}
+
+impl Part {
+    fn is_on_host(&self) -> bool {
+        matches!(self.roots, Roots::Adopted)
+    }
+
+    fn is_script(&self) -> bool {
+        self.is_on_host() && !self.main_pids.is_empty()
+    }
+
+    fn has_ended(&self, main_processes: &[MainProcess]) -> bool {
+        let is_running =
+            |main: &MainProcess| main.ended.is_none() && self.main_pids.contains(&main.pid);
+        !self.main_pids.is_empty() && !main_processes.iter().any(is_running)
+    }
+}
+
+impl WatchedTask {
+    pub(super) fn new(kernel: &Kernel, task: Task, started: Instant, first_probe: &Probe) -> Self {
+        let age = Duration::from_millis(started.elapsed().as_millis() as u64);
+        Self {
+            kernel: kernel.clone(),
+            task,
+            started_at: timestamp_now() - age,
+            recorder: Recorder::new(started, first_probe.usable_cpus()),
+            running_parts: Vec::new(),
+            ended_readings: None,
+            ended_cpu_time: Duration::ZERO,
+            main_processes: Vec::new(),
+            ended_at: None,
+            next_sample: started,
+            checkpoints: CheckpointSchedule::default(),
+            revision: None,
+            is_resumed: false,
+            is_left_to_run: false,
+            engine_clients: BTreeSet::new(),
+            containers_from_scripts: 0,
+            has_left_processes: false,
+            has_job_script: false,
+        }
+    }
+
+    pub(super) fn add_part(&mut self, probe: Probe, roots: Roots, main: Option<MainProcess>) {
+        if matches!(roots, Roots::Cgroup(_)) && self.running_parts.iter().any(Part::is_script) {
+            self.containers_from_scripts += 1;
+        }
+        let mut part = Part {
+            probe,
+            roots,
+            main_pids: Vec::new(),
+            need: Bytes(0),
+        };
+        if let Some(main) = main {
+            part.main_pids.push(main.pid);
+            self.main_processes.push(main);
+        }
+        self.running_parts.push(part);
+        self.ended_at = None;
+        self.next_sample = Instant::now();
+    }
+
+    /// Prepares a task that has been reported as ended for a further runnable.
+    pub(super) fn resume(&mut self) {
+        self.is_resumed = true;
+        self.checkpoints = CheckpointSchedule::default();
+    }
+
+    /// Adds a process to the task's part on the host. Returns false if no such part is running.
+    pub(super) fn adopt(&mut self, pid: Pid) -> bool {
+        let Some(part) = self.running_parts.iter_mut().find(|part| part.is_on_host()) else {
+            return false;
+        };
+        part.probe.adopt(pid);
+        self.next_sample = Instant::now();
+        true
+    }
+
+    /// Does the same as [`Self::adopt`], and also keeps the part running until `process` has ended.
+    pub(super) fn adopt_as_main(&mut self, process: &Process) -> bool {
+        if let Some(part) = self.running_parts.iter_mut().find(|part| part.is_on_host()) {
+            part.main_pids.push(process.pid);
+            self.main_processes.push(MainProcess::new(process, None));
+        }
+        self.adopt(process.pid)
+    }
+
+    fn processes(&self) -> impl Iterator<Item = Pid> {
+        self.running_parts
+            .iter()
+            .flat_map(|part| part.probe.processes())
+    }
+
+    /// Returns whether `pid` is one of the task's living processes or was a main process.
+    pub(super) fn contains(&self, pid: Pid) -> bool {
+        self.main_processes.iter().any(|main| main.pid == pid)
+            || self.processes().any(|member| member == pid)
+    }
+
+    /// Returns the total need of the running parts at the latest sample.
+    pub(super) fn need(&self) -> Bytes {
+        self.running_parts.iter().map(|part| part.need).sum()
+    }
+
+    fn cpu_time(&self) -> Duration {
+        let running: Duration = self
+            .running_parts
+            .iter()
+            .map(|part| part.probe.cpu_time())
+            .sum();
+        running + self.ended_cpu_time
+    }
+
+    /// Samples every running part, retires those that have ended, and schedules the next sample.
+    pub(super) fn sample(&mut self, now: Instant, grid: SampleGrid) {
+        if self.running_parts.is_empty() {
+            self.next_sample = now + EXIT_CODE_POLL_INTERVAL;
+            return;
+        }
+        let ends_span = self.recorder.span_age(now) + SPAN_TOLERANCE >= SPAN;
+        let has_just_ended = self
+            .main_processes
+            .iter()
+            .any(|main| main.ended == Some(now));
+        // Limits and command lines cost more to read, so after the first report they are read only
+        // once in each span.
+        let reads_details = ends_span || self.revision.is_none();
+        let mut interval = SPAN;
+        for part in &mut self.running_parts {
+            let sample = part.probe.sample(&part.roots, has_just_ended || ends_span);
+            part.need = sample.need.unwrap_or(part.need);
+            interval = interval.min(sample.max_interval.unwrap_or(SPAN));
+            if reads_details {
+                part.probe.refresh_limits();
+            }
+        }
+        self.recorder.record_need(self.need());
+        if reads_details {
+            self.find_engine_clients();
+            self.is_left_to_run = self.should_leave_to_run();
+        }
+        self.retire_ended_parts(now);
+        if ends_span {
+            for main in &mut self.main_processes {
+                main.close_pidfd_if_done();
+            }
+        }
+        if ends_span || self.running_parts.is_empty() {
+            self.recorder.close_span(now, self.cpu_time());
+        }
+        let interval_for_age = sample_interval(self.recorder.age(now), interval);
+        self.next_sample = if self.running_parts.is_empty() {
+            now + EXIT_CODE_POLL_INTERVAL
+        } else if interval_for_age < interval {
+            now + interval_for_age
+        } else {
+            grid.next(now, interval)
+        };
+    }
+
+    fn find_engine_clients(&mut self) {
+        for part in self.running_parts.iter().filter(|part| part.is_script()) {
+            for pid in part.probe.processes() {
+                if wrappers::is_engine_client(&self.kernel, pid) {
+                    self.engine_clients.insert(pid);
+                }
+            }
+        }
+    }
+
+    /// Returns whether `watch` should not report the task, because `run` reports all of it.
+    fn should_leave_to_run(&self) -> bool {
+        if self.is_left_to_run {
+            // An exiting `run` can no longer be recognised, so the decision stands. If the task
+            // goes on without `run`, however, only one of its steps was wrapped.
+            if self
+                .processes()
+                .all(|pid| wrappers::is_exiting(&self.kernel, pid))
+            {
+                return true;
+            }
+        } else if self.revision.is_some() {
+            // A report has already been sent, so it is too late to leave the task to `run`.
+            return false;
+        }
+        let is_scheduled = self.task.is_scheduled();
+        self.processes()
+            .any(|pid| wrappers::is_separately_reporting_run(&self.kernel, pid, is_scheduled))
+    }
+
+    fn retire_ended_parts(&mut self, now: Instant) {
+        let living: Vec<Pid> = self.processes().collect();
+        for main in &mut self.main_processes {
+            if !living.contains(&main.pid) {
+                main.mark_ended(now);
+            }
+        }
+        let has_ended = |part: &mut Part| part.has_ended(&self.main_processes);
+        let ended: Vec<Part> = self.running_parts.extract_if(.., has_ended).collect();
+        for part in ended {
+            // A cluster's job is over when its script ends, whatever the script leaves running.
+            if part.is_script() && !self.has_job_script {
+                self.has_left_processes |= part
+                    .probe
+                    .processes()
+                    .any(|pid| !part.main_pids.contains(&pid));
+            }
+            self.retire(part, now);
+        }
+    }
+
+    /// Keeps the totals of a part that has been removed from `running_parts`.
+    fn retire(&mut self, mut part: Part, now: Instant) {
+        let readings = part.probe.readings();
+        self.ended_readings = Some(match self.ended_readings {
+            Some(earlier) => earlier.join(readings),
+            None => readings,
+        });
+        self.ended_cpu_time += part.probe.cpu_time();
+        self.ended_at = self.running_parts.is_empty().then_some(now);
+    }
+
+    /// Ends the task at `now`, even if its processes are still running.
+    pub(super) fn close(&mut self, now: Instant) {
+        self.recorder.close_span(now, self.cpu_time());
+        for part in mem::take(&mut self.running_parts) {
+            self.retire(part, now);
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended_at.is_some()
+    }
+
+    /// Fetches the exit codes of a task that has ended. Returns whether the task is ready for its
+    /// final report, because every code is known or the time to wait for them has passed.
+    pub(super) fn try_finish(&mut self, now: Instant) -> bool {
+        let Some(ended_at) = self.ended_at else {
+            return false;
+        };
+        now >= ended_at + EXIT_CODE_TIMEOUT
+            || self
+                .main_processes
+                .iter_mut()
+                .all(MainProcess::fetch_exit_code)
+    }
+
+    /// Returns whether a checkpoint is due, and if so records it as taken.
+    pub(super) fn take_due_checkpoint(&mut self, now: Instant) -> bool {
+        if self.has_ended() {
+            return false;
+        }
+        let age = self.recorder.age(now);
+        self.checkpoints
+            .take_due(age, self.recorder.highest_sample())
+            .is_some()
+    }
+
+    /// Returns the next revision of the task's profile, or `None` if the task is left to `run`.
+    pub(super) fn next_profile(
+        &mut self,
+        machine: &Machine,
+        is_preempted: bool,
+    ) -> Option<Profile> {
+        let updated_at = timestamp_now();
+        // Revisions follow the clock, so a restarted agent continues above its earlier reports.
+        let from_clock = u32::try_from(updated_at.as_second()).unwrap_or(u32::MAX);
+        let revision = from_clock.max(self.revision.unwrap_or(0).saturating_add(1));
+        self.revision = Some(revision);
+
+        let exit_code = self.exit_code();
+        let base = Profile {
+            source: Source::Watch,
+            revision,
+            updated_at,
+            started_at: self.started_at,
+            outcome: self.outcome(exit_code, is_preempted),
+            // A busy period has no main process, and therefore no exit code to show.
+            exit_code: if self.main_processes.is_empty() {
+                None
+            } else {
+                exit_code
+            },
+            machine: machine.clone(),
+            ..self.task.blank_profile()
+        };
+        let readings = self.readings()?;
+        let until = self.ended_at.unwrap_or_else(Instant::now);
+        let measurement = self.recorder.measurement(readings, self.cpu_time(), until);
+        let mut profile = measurement.into_profile(base, exit_code == Some(KILLED));
+        let has_unmeasured_containers = self.engine_clients.len() > self.containers_from_scripts;
+        profile.memory.peak_is_lower_bound |= self.has_left_processes || has_unmeasured_containers;
+        (!self.is_left_to_run).then_some(profile)
+    }
+
+    /// Returns the joined readings of all parts, whether they are running or have ended.
+    fn readings(&mut self) -> Option<Readings> {
+        let running = self
+            .running_parts
+            .iter_mut()
+            .map(|part| part.probe.readings());
+        running.chain(self.ended_readings).reduce(Readings::join)
+    }
+
+    fn exit_code(&self) -> Option<i32> {
+        if !self.has_ended() {
+            return None;
+        }
+        let are_all_runnables = self.engine_clients.is_empty() && self.task.job_mark().is_none();
+        task_exit_code(&self.main_processes, are_all_runnables)
+    }
+
+    fn outcome(&self, exit_code: Option<i32>, is_preempted: bool) -> Outcome {
+        match exit_code {
+            Some(0) => Outcome::Succeeded,
+            _ if is_preempted => Outcome::Preempted,
+            Some(_) => Outcome::Failed,
+            // A resumed task has already been reported as ended, perhaps as a success. A running
+            // profile cannot replace that report in a store, but one with an unknown outcome can.
+            None if self.has_ended() || self.is_resumed => Outcome::Unknown,
+            None => Outcome::Running,
+        }
+    }
+}
