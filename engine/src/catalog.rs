@@ -6,6 +6,8 @@ use jiff::{Span, civil::Date};
 use serde::{Deserialize, Serialize};
 use snugfit_proto::{Bytes, MilliCpu};
 
+/// At the large clouds, one CPU costs about as much as this amount of memory.
+pub(crate) const MEMORY_PRICED_AS_ONE_CPU: Bytes = Bytes::mib(7680);
 /// A price that is this many months old deserves a warning.
 const PRICE_MAX_AGE_MONTHS: i64 = 6;
 

@@ -71,8 +71,8 @@ impl History {
     }
 }
 
-/// The sizes stay below one GiB. The report prints those exactly, and they miss no common machine, which
-/// the Nextflow config would otherwise adjust for.
+/// The sizes stay below one GiB. The report prints those exactly, and they miss no common machine,
+/// which the Nextflow config would otherwise adjust for.
 fn any_history() -> impl Strategy<Value = History> {
     let outcome = prop_oneof![
         30 => Just(Outcome::Succeeded),
@@ -174,7 +174,8 @@ proptest! {
         let config = sandbox.recommend("nextflow --policy safe").exits(0).stdout;
         prop_assert_eq!(number_after(&config, "memory = { ["), Some(decided));
 
-        // With no job file, the report sizes by the strictest measure, by which any failure blocks a cut.
+        // With no job file, the report sizes by the strictest measure, by which any failure blocks
+        // a cut.
         sandbox.recommend("report --output page.html").exits(0);
         let reported = number_after(&sandbox.read("page.html"), "━ advice ").unwrap();
         prop_assert!(reported == decided || (!has_no_doubt && reported == request.max(decided)));

@@ -37,7 +37,8 @@ pub(super) fn near_time_limit(
         ""
     };
     let message = format!(
-        "on {cpus} the slowest task would take about {time}, and the job's limit is {limit}{outcome}"
+        "on {cpus} the slowest task would take about {time}, and the job's limit is \
+         {limit}{outcome}"
     );
     Finding::new(Code::NearTimeLimit, message).fix("raise the limit, or give more with --cpus")
 }

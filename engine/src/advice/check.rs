@@ -205,8 +205,8 @@ impl Fit<'_> {
         Some(warning.fix(format!("if the task needs no more, ask for {would_fit}")))
     }
 
-    /// Finds a large part of the machine that is paid for and not requested. That is a warning only if
-    /// another machine would save money.
+    /// Finds a large part of the machine that is paid for and not requested. That is a warning only
+    /// if another machine would save money.
     fn stranded(&self) -> Option<Finding> {
         let machine = self.machine();
         let requested = self.load * self.current.placement.tasks_per_machine;

@@ -27,8 +27,8 @@ impl ResourceRequest {
 
     /// Adds the floor of a setting inside the job, such as a heap size.
     ///
-    /// The setting calls for `needed`, and the job can use at most `available` now. The job has never
-    /// had more than that, so the floor is the smaller of the two. Either may be unknown.
+    /// The setting calls for `needed`, and the job can use at most `available` now. The job has
+    /// never had more than that, so the floor is the smaller of the two. Either may be unknown.
     #[must_use]
     pub fn with_floor<Q: Into<Quantity>>(self, needed: Option<Q>, available: Option<Q>) -> Self {
         let known = needed.into_iter().chain(available);
@@ -62,7 +62,8 @@ impl Basis {
         matches!(self, Self::Stated | Self::Measured)
     }
 
-    /// Returns whether the value comes from the user or from the runs, and not from the old request.
+    /// Returns whether the value comes from the user or from the runs, and not from the old
+    /// request.
     pub fn sets_the_value(self) -> bool {
         self.shows_whole_need() || self == Self::LowerBound
     }
@@ -150,8 +151,8 @@ pub fn decide(
     Some(decision)
 }
 
-/// Returns whether going from `current` down to `new` saves too little to be worth an edit. It is the
-/// test for a request that has no price.
+/// Returns whether going from `current` down to `new` saves too little to be worth an edit. It is
+/// the test for a request that has no price.
 pub(super) fn is_negligible_cut(current: Quantity, new: Quantity) -> bool {
     new < current && new.magnitude() > current.magnitude() * (1.0 - WORTHWHILE_SAVING)
 }

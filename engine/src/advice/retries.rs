@@ -6,14 +6,15 @@ use snugfit_proto::{Bytes, Profile};
 
 use super::{ResourceRequest, decide};
 use crate::{
-    resource::Resource,
+    resource::{Resource, whole_mib},
     sizing::{MemoryExplanation, Policy, ResourceSizing, Sizing, estimate_from_means},
 };
 
 /// A container and an engine's wrapper script do not start in much less memory than this.
 const LEAST_MEMORY: Bytes = Bytes::mib(128);
 const MIN_ATTEMPTS: usize = 3;
-/// A size that is more than this multiple of a machine's advertised memory no longer just misses it.
+/// A size that is more than this multiple of a machine's advertised memory no longer just misses
+/// it.
 const NEAR_MISS: f64 = 1.05;
 /// Under `thrifty`, a first attempt may be lowered onto a machine as far as this multiple of the
 /// expected peak.
@@ -87,8 +88,9 @@ impl RetryPlan {
     }
 }
 
-/// Returns how far the `first` attempt may be lowered in order to fit a machine that it just misses.
-/// Only `thrifty` lowers it at all, because that policy already counts on some first attempts failing.
+/// Returns how far the `first` attempt may be lowered in order to fit a machine that it just
+/// misses. Only `thrifty` lowers it at all, because that policy already counts on some first
+/// attempts failing.
 fn least_first_attempt(
     first: Bytes,
     memory: &ResourceSizing,
@@ -154,8 +156,8 @@ impl NearMisses {
         Self(machines.into_iter().map(range).collect())
     }
 
-    /// Moves a size that just misses a machine. It goes down onto the machine if that is no less than
-    /// `least`, and otherwise up until it is clear of the machine.
+    /// Moves a size that just misses a machine. It goes down onto the machine if that is no less
+    /// than `least`, and otherwise up until it is clear of the machine.
     fn avoid(&self, size: Bytes, least: Bytes) -> Bytes {
         let missed = self
             .0
@@ -167,8 +169,4 @@ impl NearMisses {
             None => size,
         }
     }
-}
-
-fn whole_mib(size: Bytes) -> Bytes {
-    Bytes::mib(size.whole_mib())
 }

@@ -1,5 +1,5 @@
-//! Table tests of [`decide`] and [`advise`]. The estimates are given directly, so no number here depends
-//! on a model.
+//! Table tests of [`decide`] and [`advise`]. The estimates are given directly, so no number here
+//! depends on a model.
 
 use std::{rc::Rc, sync::Arc};
 
@@ -45,8 +45,8 @@ fn decide_follows_its_table() {
         recommended: mib(1000),
         lower_bound_only: None,
     });
-    // Each row has the request, its floor, the stated value and the estimate. It ends with the expected
-    // value, its basis and whether it must be applied.
+    // Each row has the request, its floor, the stated value and the estimate. It ends with the
+    // expected value, its basis and whether it must be applied.
     let table = [
         (
             written(800),

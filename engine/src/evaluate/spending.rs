@@ -6,9 +6,9 @@ use snugfit_proto::{Bytes, MilliCpu, Profile};
 
 use crate::{
     advice::{Plan, ResourceRequest, decide},
-    catalog::{Machine, PriceOrigin},
+    catalog::{MEMORY_PRICED_AS_ONE_CPU, Machine, PriceOrigin},
     resource::{Quantity, Resource},
-    sizing::{MEMORY_PRICED_AS_ONE_CPU, Sizing, is_complete},
+    sizing::{Sizing, is_complete},
 };
 
 /// A request below this multiple of the expected peak puts the next run at risk.
@@ -77,7 +77,8 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// Returns the dollars that the advice would have saved. This is negative if it would cost more.
+    /// Returns the dollars that the advice would have saved. This is negative if it would cost
+    /// more.
     pub fn saving(&self) -> f64 {
         self.requested.usd - self.advised.usd
     }
@@ -135,7 +136,8 @@ impl Spending {
             .memory_in_file()
             .or_else(|| runs.iter().find_map(|run| accounts.requested_memory(run)));
         let advised = match sizing.estimate(Resource::Memory) {
-            // With no request to compare it with, even a lower bound is the best that can be advised.
+            // With no request to compare it with, even a lower bound is the best that can be
+            // advised.
             Some(estimate) => {
                 let current = request.map_or(estimate.recommended, Quantity::from);
                 accounts.advised(Resource::Memory, current).bytes()
@@ -196,8 +198,8 @@ impl Accounts<'_> {
             .filter(|&cpus| cpus > MilliCpu(0))
     }
 
-    /// Returns what a task that requests `current` is advised to request. The advice for the job file
-    /// comes first, because it also accounts for the machine and for the job's own settings.
+    /// Returns what a task that requests `current` is advised to request. The advice for the job
+    /// file comes first, because it also accounts for the machine and for the job's own settings.
     fn advised(&self, resource: Resource, current: Quantity) -> Quantity {
         if let Some(&for_file) = self.job.and_then(|job| job.advised.resources.get(resource)) {
             return for_file;
@@ -239,7 +241,8 @@ impl Accounts<'_> {
     }
 }
 
-/// Returns the success with the median peak, and then the run with the highest peak if that is another.
+/// Returns the success with the median peak, and then the run with the highest peak if that is
+/// another.
 pub fn typical_and_worst(runs: &[Profile]) -> [Option<&Profile>; 2] {
     let mut successes: Vec<_> = runs.iter().filter(|run| is_complete(run)).collect();
     successes.sort_by_key(|run| run.memory.peak);

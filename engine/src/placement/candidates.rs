@@ -56,8 +56,8 @@ impl Candidates {
         self.ranked(task, 1).pop()
     }
 
-    /// Returns the best placement in each family, best first, and at most `limit` of them. A family's
-    /// custom types count as a family of their own, and so do its reserved machines.
+    /// Returns the best placement in each family, best first, and at most `limit` of them. A
+    /// family's custom types count as a family of their own, and so do its reserved machines.
     pub fn ranked(&self, task: Allocation, limit: usize) -> Vec<Placement> {
         let is_same_group = |a: &Machine, b: &Machine| {
             a.family == b.family

@@ -3,7 +3,8 @@
 use super::packing::price_rank;
 use crate::catalog::Machine;
 
-/// Within one family, the price of a vCPU varies with the size by this share through rounding alone.
+/// Within one family, the price of a vCPU varies with the size by this share through rounding
+/// alone.
 const SAME_RATE_TOLERANCE: f64 = 0.01;
 
 /// How the platform picks among the types that fit a job.
@@ -12,15 +13,15 @@ pub enum Strategy {
     Cheapest,
     CheapestPerCpu,
     InOrder,
-    /// The platform picks by what is available at the time. snugfit assumes the cheapest type, which
-    /// is the best case.
+    /// The platform picks by what is available at the time. snugfit assumes the cheapest type,
+    /// which is the best case.
     Unpredictable,
 }
 
 #[derive(Clone, Debug)]
 pub struct Pool {
-    /// The types in the pool. Each comes with the position of the list entry that admits it, because
-    /// one entry can admit a whole family.
+    /// The types in the pool. Each comes with the position of the list entry that admits it,
+    /// because one entry can admit a whole family.
     pub members: Vec<(usize, Machine)>,
     pub strategy: Strategy,
     /// Whether a type may be added in order to save money. If not, a type is added only when no
@@ -43,8 +44,8 @@ impl Pool {
         self.preferred(fitting.collect())
     }
 
-    /// Returns whether a job that fits both types would land on `added`, once that type was added at
-    /// the end of the list.
+    /// Returns whether a job that fits both types would land on `added`, once that type was added
+    /// at the end of the list.
     pub fn would_prefer(&self, added: &Machine, member: &Machine) -> bool {
         if added.name == member.name {
             return true;

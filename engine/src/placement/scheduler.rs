@@ -53,8 +53,8 @@ pub struct RequestField {
     pub value: Setting<Bytes>,
     pub per: Per,
     pub measure: Measure,
-    /// Whether the scheduler sets the memory aside, so that the host has less for other jobs. This is
-    /// `None` if the site's settings are not known.
+    /// Whether the scheduler sets the memory aside, so that the host has less for other jobs. This
+    /// is `None` if the site's settings are not known.
     pub is_reserved: Option<bool>,
 }
 
@@ -125,8 +125,8 @@ impl SchedulerRequest {
         }
     }
 
-    /// Returns the part of the [multiplier](Self::multiplier) that the job is sure to get on the host
-    /// that runs its script.
+    /// Returns the part of the [multiplier](Self::multiplier) that the job is sure to get on the
+    /// host that runs its script.
     pub fn multiplier_on_host(&self, field: &RequestField, slots: Option<u32>) -> Option<u32> {
         let multiplier = self.multiplier(field, slots)?;
         if matches!(field.per, Per::Host { .. }) {

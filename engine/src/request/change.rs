@@ -11,13 +11,13 @@ use crate::{
 /// The new request, which a platform turns into edits of the job file.
 #[derive(Clone, Debug, Default)]
 pub struct Change {
-    /// The new amounts for one task. A change to a cloud job always has memory and CPUs. A change to
-    /// a cluster script lacks those that a placeholder or an unknown site hides.
+    /// The new amounts for one task. A change to a cloud job always has memory and CPUs. A change
+    /// to a cluster script lacks those that a placeholder or an unknown site hides.
     pub resources: Resources<Quantity>,
     /// The new machine and packing, or `None` to leave them as they are.
     pub placement: Option<Placement>,
-    /// Whether the new memory is known to be all that a task needs. Only then may a limit inside the
-    /// job come down to it.
+    /// Whether the new memory is known to be all that a task needs. Only then may a limit inside
+    /// the job come down to it.
     pub memory_is_known: bool,
     /// Whether the user has stated the number of CPUs.
     pub cpu_is_stated: bool,

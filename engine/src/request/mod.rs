@@ -19,7 +19,8 @@ use crate::{
 
 /// What one task of a job asks for now.
 pub struct Request {
-    /// The name of the job's platform, as profiles record it. The engine only compares it with them.
+    /// The name of the job's platform, as profiles record it. The engine only compares it with
+    /// them.
     pub platform: &'static str,
     /// The job file's setting for each resource that the platform lets a job request.
     pub resources: Resources<Setting<Quantity>>,

@@ -6,6 +6,7 @@ mod quantity;
 mod setting;
 mod table;
 
+pub(crate) use self::quantity::whole_mib;
 pub use self::{
     allocation::Allocation,
     measure::Measure,

@@ -33,7 +33,7 @@ impl Quantity {
     #[must_use]
     pub(crate) fn scaled(self, factor: f64) -> Self {
         match self {
-            Self::Bytes(size) => Bytes::mib(size.scaled(factor).whole_mib()).into(),
+            Self::Bytes(size) => whole_mib(size.scaled(factor)).into(),
             Self::Cpus(cpus) => MilliCpu::from(f64::from(cpus) * factor).into(),
         }
     }
@@ -84,4 +84,9 @@ impl Serialize for Quantity {
             Self::Cpus(cpus) => cpus.0.serialize(serializer),
         }
     }
+}
+
+/// Rounds a size up to whole MiB, which is the unit of job files.
+pub(crate) fn whole_mib(size: Bytes) -> Bytes {
+    Bytes::mib(size.whole_mib())
 }

@@ -108,7 +108,8 @@ pub struct MemoryFloor {
 }
 
 impl MemoryFloor {
-    /// Returns the size together with the memory that a program needs outside its heaps and buffers.
+    /// Returns the size together with the memory that a program needs outside its heaps and
+    /// buffers.
     pub fn needed(&self) -> Option<Bytes> {
         let with_overhead = self.size?.scaled(1.1) + Bytes::mib(256);
         Some(Bytes::mib(with_overhead.whole_mib()))

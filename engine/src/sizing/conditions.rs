@@ -15,8 +15,8 @@ pub struct RunConditions {
     pub fewest_cpus: Option<MilliCpu>,
     /// The most CPUs that a successful run requested.
     pub most_cpus_requested: Option<MilliCpu>,
-    /// Whether the scheduler counted memory for each slot or for the job, according to the newest run
-    /// that could tell.
+    /// Whether the scheduler counted memory for each slot or for the job, according to the newest
+    /// run that could tell.
     pub booked: Booked,
     /// What the runs were granted, newest first. Equal neighbours are kept once.
     grants: Vec<Grant>,
@@ -74,8 +74,8 @@ impl RunConditions {
 
     /// Returns the newest grant on `platform` that differs from `request`.
     ///
-    /// Runs from before the first one that had this request are passed over, because the job file may
-    /// have held other numbers then.
+    /// Runs from before the first one that had this request are passed over, because the job file
+    /// may have held other numbers then.
     pub fn grant_other_than(&self, platform: &str, request: Allocation) -> Option<&Grant> {
         let mut grants: Vec<_> = self
             .grants

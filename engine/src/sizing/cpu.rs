@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use snugfit_proto::{Bytes, CpuLevel, MilliCpu, Millis, Profile};
 
 use super::{
-    Estimate, Explanation, Goal, LowerBoundReason, MEMORY_PRICED_AS_ONE_CPU, Model, ResourceSizing,
+    CpuExplanation, Estimate, Explanation, Goal, LowerBoundReason, Model, ResourceSizing,
     is_complete, run_time::slowdown,
 };
-use crate::resource::{Resource, Resources};
+use crate::{
+    catalog::MEMORY_PRICED_AS_ONE_CPU,
+    resource::{Resource, Resources},
+};
 
 /// A run that spent more than this share of its time at its limit might have used more CPUs. Below
 /// this share, more CPUs could not have saved it more than the same share of its time.
@@ -19,35 +22,6 @@ const NEAR_LIMIT: f64 = 0.9;
 const RUNS_COVERED: f64 = 0.95;
 /// In a shorter run, most of the time spent waiting for a CPU is noise from starting up.
 const MIN_DURATION_FOR_WAIT: Millis = Millis(5000);
-
-/// The figures behind a CPU estimate.
-#[derive(Clone, Debug)]
-pub struct CpuExplanation {
-    /// The mean use over all runs.
-    pub mean: MilliCpu,
-    /// A limit that some run used in full, unless a later run had more and left some unused.
-    pub reached_limit: Option<MilliCpu>,
-    /// The time that all runs together spent at each level of use.
-    levels: Vec<CpuLevel>,
-}
-
-impl CpuExplanation {
-    pub(super) fn slowdown_on(&self, cpus: MilliCpu) -> Option<f64> {
-        (cpus > MilliCpu(0)).then(|| slowdown(&self.levels, cpus))
-    }
-
-    pub(super) fn describe(&self, estimate: Estimate, goal: &Goal) -> String {
-        let (mean, cpus) = (f64::from(self.mean), estimate.recommended);
-        match cpus.cpus().and_then(|cpus| self.slowdown_on(cpus)) {
-            Some(slowdown) if estimate.may_lower() => format!(
-                "mean use {mean:.2}; predicted slow-down on {cpus} is {:.1}% ({}% allowed)",
-                slowdown * 100.0,
-                (goal.max_slowdown * 1e4).round() / 100.0
-            ),
-            _ => format!("mean use {mean:.2}; needs at least {cpus}"),
-        }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct CpuModel {
@@ -108,8 +82,8 @@ impl Model for CpuModel {
             .map(|level| f64::from(level.duration) * f64::from(level.cores))
             .sum();
 
-        // All runs together must meet the slow-down too, so that many short successes cannot outvote
-        // a few long failures.
+        // All runs together must meet the slow-down too, so that many short successes cannot
+        // outvote a few long failures.
         let mut minimum = fewest_cpus(&levels, goal.max_slowdown);
         let for_each_success = self
             .successes
@@ -161,8 +135,8 @@ impl Success {
     }
 }
 
-/// Estimates CPUs from runs that recorded only their mean use, as the traces of workflow engines do.
-/// A mean hides phases, so a task that uses several CPUs gets a quarter more than its mean.
+/// Estimates CPUs from runs that recorded only their mean use, as the traces of workflow engines
+/// do. A mean hides phases, so a task that uses several CPUs gets a quarter more than its mean.
 pub(crate) fn estimate_from_means(runs: &[Profile]) -> Option<Estimate> {
     /// A single thread can show a mean slightly above one CPU.
     const SINGLE_THREAD: f64 = 1.05;

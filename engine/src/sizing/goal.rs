@@ -5,8 +5,8 @@ use snugfit_proto::Bytes;
 /// How much risk of a failed first attempt a request accepts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Policy {
-    /// Choose one size that almost every task fits in. This suits platforms whose retry gets no more
-    /// memory.
+    /// Choose one size that almost every task fits in. This suits platforms whose retry gets no
+    /// more memory.
     #[default]
     Safe,
     /// Choose the series of attempts that costs least. This suits workflow engines, which retry a
@@ -35,7 +35,8 @@ pub struct Goal {
     pub policy: Policy,
     /// The size of each task's input in the next job.
     pub input: Option<Bytes>,
-    /// The number of tasks in the next job. More tasks make it likelier that one is unusually large.
+    /// The number of tasks in the next job. More tasks make it likelier that one is unusually
+    /// large.
     pub tasks: u32,
     /// The share by which fewer CPUs may lengthen a task.
     pub max_slowdown: f64,

@@ -5,35 +5,36 @@
 
 mod conditions;
 mod cpu;
+mod estimate;
+mod explanation;
 mod goal;
 mod memory;
 mod model;
 mod run_time;
 mod runs;
+mod safe_size;
 #[cfg(test)]
 mod tests;
 
-use snugfit_proto::{Bytes, MilliCpu, Millis, Outcome, Profile};
+use snugfit_proto::{MilliCpu, Millis, Outcome, Profile};
+
+use self::{cpu::CpuModel, run_time::SlowestRuns};
+use crate::resource::{Measure, Resource, Resources};
 
 pub use self::{
     conditions::{Grant, RunConditions},
-    cpu::CpuExplanation,
+    estimate::{Estimate, LowerBoundReason},
+    explanation::{Confidence, CpuExplanation, Explanation, MemoryExplanation},
     goal::{Goal, Policy},
-    memory::{Confidence, LEAST_PLAUSIBLE_PEAK, MemoryExplanation, SafeSize, input_predicts_peak},
-    model::{Estimate, Explanation, LowerBoundReason, Model, ResourceSizing},
-    runs::{RunSummary, is_complete, tasks_in_largest_job},
+    memory::{LEAST_PLAUSIBLE_PEAK, input_predicts_peak},
+    model::{Model, ResourceSizing},
+    runs::{RUNS_CONSIDERED, RunSummary, is_complete, tasks_in_largest_job},
+    safe_size::SafeSize,
 };
-use self::{cpu::CpuModel, run_time::SlowestRuns};
 pub(crate) use self::{
     cpu::estimate_from_means,
     memory::{MemoryModel, Observation},
 };
-use crate::resource::{Measure, Resource, Resources};
-
-/// Advice rests on at most this many of a workload's newest runs.
-pub const RUNS_CONSIDERED: usize = 10_000;
-/// At the large clouds, one CPU costs about as much as this amount of memory.
-pub(crate) const MEMORY_PRICED_AS_ONE_CPU: Bytes = Bytes::mib(7680);
 
 /// All that the runs of a workload say about its next task.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +42,8 @@ pub struct Sizing {
     pub goal: Goal,
     pub summary: RunSummary,
     pub conditions: RunConditions,
-    /// The result of each resource's model. Memory is sized by the first measure that was asked for.
+    /// The result of each resource's model. Memory is sized by the first measure that was asked
+    /// for.
     pub resources: Resources<ResourceSizing>,
     /// Memory as it is sized by each further measure.
     pub other_measures: Vec<ResourceSizing>,

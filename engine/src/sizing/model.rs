@@ -2,7 +2,7 @@
 
 use snugfit_proto::Profile;
 
-use super::{CpuExplanation, Goal, MemoryExplanation};
+use super::{Estimate, Explanation, Goal};
 use crate::resource::{Quantity, Resources};
 
 /// A model learns one resource's use from a workload's runs.
@@ -30,92 +30,8 @@ impl ResourceSizing {
     /// Shows in one sentence how the estimate came about.
     pub fn describe(&self, goal: &Goal) -> String {
         match &self.explanation {
-            Explanation::Memory(memory) => memory.describe(self, goal),
+            Explanation::Memory(memory) => memory.describe(self.estimate, &self.retries, goal),
             Explanation::Cpu(cpu) => cpu.describe(self.estimate, goal),
-        }
-    }
-}
-
-/// The amounts that the runs call for. This is all that [`decide`](crate::advice::decide) knows of
-/// the runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Estimate {
-    /// A request below this amount has to be raised.
-    pub minimum: Quantity,
-    /// The amount to write when the request changes. It is at least the minimum.
-    pub recommended: Quantity,
-    /// Why a task may need more than any run has shown. If there is such a reason, the estimate can
-    /// raise a request and cannot lower one.
-    pub lower_bound_only: Option<LowerBoundReason>,
-}
-
-impl Estimate {
-    /// Makes an estimate whose minimum is also the recommended amount.
-    pub fn exactly(
-        amount: impl Into<Quantity>,
-        lower_bound_only: Option<LowerBoundReason>,
-    ) -> Self {
-        let amount = amount.into();
-        Self {
-            minimum: amount,
-            recommended: amount,
-            lower_bound_only,
-        }
-    }
-
-    pub fn may_lower(&self) -> bool {
-        self.lower_bound_only.is_none()
-    }
-
-    /// Applies `adjust` to both amounts.
-    #[must_use]
-    pub fn map(self, adjust: impl Fn(Quantity) -> Quantity) -> Self {
-        Self {
-            minimum: adjust(self.minimum),
-            recommended: adjust(self.recommended),
-            ..self
-        }
-    }
-}
-
-/// Why a request may not go down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LowerBoundReason {
-    /// No run both succeeded and measured all that its task used.
-    NoCompleteRun,
-    /// A run that was cut short had already used clearly more than every run that succeeded.
-    IncompleteRunUsedMore,
-    /// A run was killed or lost, and no later success has got further.
-    UnresolvedKill,
-    /// A task was killed for memory at a size that is not known, and has not succeeded since.
-    KillAtUnknownSize,
-    /// The next input is so much larger than those of the runs that they cannot predict its need.
-    InputOutOfRange,
-    /// A run failed under a limit on address space, where a refused allocation leaves no other trace.
-    FailedUnderLimit,
-    /// A run used all that it was allowed, and might have used more.
-    ReachedLimit,
-}
-
-/// The figures behind an estimate, which differ from one model to the next.
-#[derive(Clone, Debug)]
-pub enum Explanation {
-    Memory(MemoryExplanation),
-    Cpu(CpuExplanation),
-}
-
-impl Explanation {
-    pub fn memory(&self) -> Option<&MemoryExplanation> {
-        match self {
-            Self::Memory(memory) => Some(memory),
-            _ => None,
-        }
-    }
-
-    pub fn cpu(&self) -> Option<&CpuExplanation> {
-        match self {
-            Self::Cpu(cpu) => Some(cpu),
-            _ => None,
         }
     }
 }

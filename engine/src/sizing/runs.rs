@@ -6,6 +6,9 @@ use snugfit_proto::{Bytes, Method, Millis, Outcome, Profile, ShortName};
 
 use crate::resource::Measure;
 
+/// Advice rests on at most this many of a workload's newest runs.
+pub const RUNS_CONSIDERED: usize = 10_000;
+
 /// Returns whether the run shows all that its task needed. Any other run was cut short, and might
 /// have gone on to need more.
 pub fn is_complete(run: &Profile) -> bool {

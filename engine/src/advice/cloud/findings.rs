@@ -13,7 +13,8 @@ use crate::{
 pub(super) fn unknown_request(resource: Resource) -> Finding {
     let names = resource.names();
     let message = format!(
-        "the {} request is a placeholder or missing, and no run shows all that a task needs; give {}",
+        "the {} request is a placeholder or missing, and no run shows all that a task needs; \
+         give {}",
         names.noun, names.flag
     );
     Finding::new(Code::RequestUnknown, message)
@@ -156,7 +157,8 @@ pub(super) fn lands_elsewhere(named: &Machine, picked: &Machine) -> Finding {
     Finding::new(Code::LandsElsewhere, message)
 }
 
-/// Says that the request stays because a smaller one would land on `machine`, which has a `drawback`.
+/// Says that the request stays because a smaller one would land on `machine`, which has a
+/// `drawback`.
 pub(super) fn weaker_machine_avoided(machine: &Machine, drawback: &str) -> Finding {
     let message = format!(
         "the request stays, since a smaller one lands on {}, which has {drawback}; --memory and \
@@ -176,7 +178,8 @@ pub(super) fn weaker_machine(machine: &Machine, drawback: &str) -> Finding {
 
 pub(super) fn leftover_memory(extra: Bytes) -> Finding {
     let message = format!(
-        "the tasks take all of the machine's CPUs, so each gets {extra} of its leftover memory for free"
+        "the tasks take all of the machine's CPUs, so each gets {extra} of its leftover memory \
+         for free"
     );
     Finding::new(Code::LeftoverMemory, message)
 }

@@ -13,7 +13,8 @@ use crate::{
     sizing::Sizing,
 };
 
-/// A smaller request was meant in GiB or was written as a formality, so it says nothing of the task.
+/// A smaller request was meant in GiB or was written as a formality, so it says nothing of the
+/// task.
 pub(in crate::advice) const LEAST_PLAUSIBLE_REQUEST: Bytes = Bytes::mib(128);
 /// Advice lists at most this many machines beside the chosen one.
 const ALTERNATIVES: usize = 3;
@@ -53,7 +54,8 @@ impl<'a> MachineSelector<'a> {
         // The load is what one task puts on a machine, together with its sidecars.
         let load = task + self.request.constraints.sidecars;
 
-        // The chosen placement may be among the ranked ones, so a few more are needed than are shown.
+        // The chosen placement may be among the ranked ones, so a few more are needed than are
+        // shown.
         let mut ranked = self.candidates.ranked(load, ALTERNATIVES + 2);
         ranked.sort_by_key(|placement| self.drawback_of(&placement.machine).is_some());
         let Some(best) = self.best_placement(load, ranked.first()) else {
@@ -250,8 +252,8 @@ impl<'a> MachineSelector<'a> {
                 || self.worthwhile_saving(&current.placement, best).is_none())
     }
 
-    /// Returns whether the platform accepts the file as it is, and the tasks fit however tightly the
-    /// platform packs them.
+    /// Returns whether the platform accepts the file as it is, and the tasks fit however tightly
+    /// the platform packs them.
     fn is_sound(&self, current: &CurrentPlacement) -> bool {
         let densest = Placement {
             tasks_per_machine: current.max_tasks_per_machine,
@@ -306,7 +308,8 @@ impl<'a> MachineSelector<'a> {
         needed
     }
 
-    /// Returns the CPUs that a task gets under `--fill`, where `available` is its part of the machine.
+    /// Returns the CPUs that a task gets under `--fill`, where `available` is its part of the
+    /// machine.
     fn cpus_to_fill(&self, available: MilliCpu) -> MilliCpu {
         let constraints = &self.request.constraints;
         let needed = self.needs.allocation.cpu;
@@ -320,8 +323,9 @@ impl<'a> MachineSelector<'a> {
         MilliCpu(available.0 / step * step).max(needed)
     }
 
-    /// Returns the placement on the pool's type with the least usable memory among those of the same
-    /// advertised size. Such types differ a little, and a request should rule none of them out.
+    /// Returns the placement on the pool's type with the least usable memory among those of the
+    /// same advertised size. Such types differ a little, and a request should rule none of them
+    /// out.
     fn on_smallest_equivalent(&self, placement: &Placement) -> Placement {
         let chosen = &placement.machine;
         let smallest = self
@@ -345,7 +349,8 @@ impl<'a> MachineSelector<'a> {
         (picked.name != named.name).then(|| findings::lands_elsewhere(named, &picked))
     }
 
-    /// Warns of each resource that a task gets less of, though its use was neither measured nor stated.
+    /// Warns of each resource that a task gets less of, though its use was neither measured nor
+    /// stated.
     fn unmeasured_losses(&self, placement: &Placement, new_request: Allocation) -> Vec<Finding> {
         let before = self.current_room();
         let mut after = placement.room() - self.request.constraints.sidecars;
@@ -374,8 +379,8 @@ impl<'a> MachineSelector<'a> {
         warnings
     }
 
-    /// Notes what the user would save by allowing more machines. Each further step is mentioned only
-    /// if it also beats the steps before it.
+    /// Notes what the user would save by allowing more machines. Each further step is mentioned
+    /// only if it also beats the steps before it.
     fn savings_with_wider_candidates(&self, chosen: &Placement, load: Allocation) -> Vec<Finding> {
         let mut best_so_far = chosen.clone();
         let mut notes = Vec::new();

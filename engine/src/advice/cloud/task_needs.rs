@@ -165,8 +165,9 @@ fn stated_cpus(
     Some(rounded)
 }
 
-/// Returns the CPU estimate, limited to the most that any candidate machine offers. Too few CPUs only
-/// slow a task down, so an estimate that no machine can meet must not prevent advice on memory.
+/// Returns the CPU estimate, limited to the most that any candidate machine offers. Too few CPUs
+/// only slow a task down, so an estimate that no machine can meet must not prevent advice on
+/// memory.
 fn usable_cpu_estimate(
     request: &Request,
     sizing: &Sizing,
@@ -264,8 +265,8 @@ fn shrink_to_machine(decisions: &mut Resources<Decision>, machine: &Machine, req
     }
 }
 
-/// A node will run more tasks at once than it did when its memory was measured or chosen, so it needs
-/// more memory in proportion.
+/// A node will run more tasks at once than it did when its memory was measured or chosen, so it
+/// needs more memory in proportion.
 #[derive(Clone, Copy)]
 struct MoreSlots {
     before: MilliCpu,

@@ -2,7 +2,7 @@
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::whole_cpus;
+use super::estimates::whole_cpus;
 use crate::{
     advice::{Overrides, decide::is_negligible_cut},
     finding::{Code, Finding, Severity},
@@ -41,15 +41,15 @@ pub(super) fn about_runs(
 }
 
 fn run_unfinished() -> Finding {
-    let message = "the newest run has not reported its end. A scheduler that kills a job for memory \
-                   may kill its agent too";
+    let message = "the newest run has not reported its end. A scheduler that kills a job for \
+                   memory may kill its agent too";
     Finding::new(Code::RunUnfinished, message)
         .fix("if the job is over, `recommend import` its accounting, which tells why")
 }
 
 fn failed_under_limit() -> Finding {
-    let message = "a run failed under a limit on address space. A refused allocation leaves no other \
-                   trace, so nothing is lowered until a later job succeeds";
+    let message = "a run failed under a limit on address space. A refused allocation leaves no \
+                   other trace, so nothing is lowered until a later job succeeds";
     Finding::new(Code::FailedUnderLimit, message)
         .fix("if its log speaks of memory, raise the request with --memory")
 }
@@ -148,9 +148,9 @@ fn granted_differs(platform: &str, script: &SchedulerRequest, sizing: &Sizing) -
         None => MilliCpu::cpus(slots).to_string(),
     };
     let message = format!(
-        "the newest run was granted {granted}, which is not what this file asks for. Unless the file \
-         has changed since, a command line, a default or a verifier overrides it, and an edit may \
-         never reach the job"
+        "the newest run was granted {granted}, which is not what this file asks for. Unless the \
+         file has changed since, a command line, a default or a verifier overrides it, and an \
+         edit may never reach the job"
     );
     Some(Finding::new(Code::GrantedDiffers, message))
 }

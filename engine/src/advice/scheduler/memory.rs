@@ -45,7 +45,8 @@ impl FieldSizer<'_> {
     /// Returns the memory that the whole job should have, or `None` if its total should stay.
     fn new_total(&self, findings: &mut Vec<Finding>) -> Result<Option<Bytes>, Finding> {
         // If the site is unknown, the value may be for the job or for each slot. A raise is judged
-        // against the smaller reading and a floor against the larger, so that neither can kill the job.
+        // against the smaller reading and a floor against the larger, so that neither can kill the
+        // job.
         let known_total = self.script.total(self.field);
         let smallest_total = known_total.or(self.field.value.get());
         let largest_total = known_total.or(self.total_if_per_slot());
@@ -82,8 +83,8 @@ impl FieldSizer<'_> {
         Some(self.field.value.get()? * self.script.slots.count.get()?)
     }
 
-    /// Returns the estimate for the field's measure. If the job will start more workers than any run
-    /// had, the estimate grows in proportion.
+    /// Returns the estimate for the field's measure. If the job will start more workers than any
+    /// run had, the estimate grows in proportion.
     fn estimate(&self) -> Option<Estimate> {
         let by_measure = &self.estimates.memory;
         let &(_, estimate) = by_measure
@@ -157,7 +158,8 @@ impl FieldSizer<'_> {
             findings.push(warning.fix(script.wording.sized_steps_fix()));
         }
 
-        // The job's memory may all be used in one place, where it gets only this many times the value.
+        // The job's memory may all be used in one place, where it gets only this many times the
+        // value.
         let guaranteed_multiplier = if self.stated.is_some() || !is_per_slot {
             multiplier_on_host
         } else if has_sized_steps {
@@ -184,7 +186,8 @@ impl FieldSizer<'_> {
                 "so that has to hold all of it"
             };
             let message = format!(
-                "the job may be spread over hosts, and one host gets as little as {}; {consequence}",
+                "the job may be spread over hosts, and one host gets as little as {}; \
+                 {consequence}",
                 value * multiplier_on_host
             );
             let warning = Finding::new(Code::SlotsSpread, message).at(field.value.line);
@@ -197,8 +200,8 @@ impl FieldSizer<'_> {
     fn unknown_multiplier(&self, total: Bytes, findings: &mut Vec<Finding>) -> Finding {
         let Some(slots) = self.slots else {
             let message = format!(
-                "the job needs {total} in all, and a placeholder hides what to divide that by; give \
-                 --cpus"
+                "the job needs {total} in all, and a placeholder hides what to divide that by; \
+                 give --cpus"
             );
             return Finding::new(Code::RequestUnknown, message).at(self.script.slots.count.line);
         };

@@ -1,6 +1,7 @@
 //! Advice for a cluster script. The scheduler chooses the host, so the advice is a new number of
 //! slots and a new value for each memory field.
 
+mod estimates;
 mod findings;
 mod memory;
 mod slots;
@@ -13,38 +14,11 @@ use crate::{
     finding::{Code, Finding, Severity},
     placement::SchedulerRequest,
     request::{Change, Request},
-    resource::{Measure, Resource, Resources},
-    sizing::{Estimate, Sizing},
+    resource::{Resource, Resources},
+    sizing::Sizing,
 };
 
-/// What the runs say about a cluster job. It is small enough to come from a stored snapshot, which
-/// lets a submission be advised on without the runs.
-#[derive(Default)]
-pub struct SchedulerEstimates {
-    /// The memory of the whole job, by each measure that the runs give.
-    pub memory: Vec<(Measure, Estimate)>,
-    pub cpu: Option<Estimate>,
-    /// The most slots that a successful run had.
-    pub most_slots_measured: Option<u32>,
-    /// The slots that the newest run had. The submitter's command line may go on giving the job this
-    /// many, whatever the script says.
-    pub newest_slots: Option<u32>,
-}
-
-impl SchedulerEstimates {
-    fn from_sizing(platform: &str, sizing: &Sizing) -> Self {
-        let newest_grant = sizing.conditions.newest_grant_on(platform);
-        Self {
-            memory: sizing
-                .memory_by_measure()
-                .map(|(estimate, memory)| (memory.measure, estimate))
-                .collect(),
-            cpu: sizing.estimate(Resource::Cpu),
-            most_slots_measured: sizing.conditions.most_cpus_requested.map(whole_cpus),
-            newest_slots: newest_grant.and_then(|grant| grant.cpu).map(whole_cpus),
-        }
-    }
-}
+pub use self::estimates::SchedulerEstimates;
 
 /// Advises on a script, and adds what its runs show about the cluster.
 pub(super) fn advise(
@@ -155,9 +129,4 @@ fn verdict(
         slots: new_slots,
         ..Change::default()
     }))
-}
-
-/// Rounds up to whole CPUs, because a slot cannot be divided.
-fn whole_cpus(cpus: MilliCpu) -> u32 {
-    cpus.0.div_ceil(1000)
 }

@@ -2,7 +2,7 @@
 
 use snugfit_proto::MilliCpu;
 
-use super::whole_cpus;
+use super::estimates::whole_cpus;
 use crate::{
     advice::{ResourceRequest, caveats, decide},
     finding::{Code, Finding},

@@ -12,8 +12,9 @@ use snugfit_proto::{Bytes, Profile, ShortName};
 use self::rules::{PUBLISHED, PastPeaks};
 use crate::{
     advice::memory_attempts,
+    catalog::MEMORY_PRICED_AS_ONE_CPU,
     resource::{Measure, Resources},
-    sizing::{Goal, MEMORY_PRICED_AS_ONE_CPU, MemoryModel, Model, Observation, Policy},
+    sizing::{Goal, MemoryModel, Model, Observation, Policy},
 };
 
 /// One past task, reduced to what a replay needs, so that a million of them fit in memory.
@@ -51,8 +52,9 @@ impl Score {
         }
     }
 
-    /// Adds a task that needs `peak` and is given `attempts`. An attempt below the peak fails at its
-    /// very end, and wastes its memory and its CPUs. After the last attempt, the size is doubled.
+    /// Adds a task that needs `peak` and is given `attempts`. An attempt below the peak fails at
+    /// its very end, and wastes its memory and its CPUs. After the last attempt, the size is
+    /// doubled.
     fn add(&mut self, task: &Observation, peak: Bytes, attempts: impl IntoIterator<Item = Bytes>) {
         let mut attempts = attempts.into_iter();
         let mut size = Bytes(0);
@@ -96,8 +98,8 @@ impl Backtest {
         }
     }
 
-    /// Iterates over the scores that can be compared. The tasks' own requests are among them only if
-    /// every scored task had one.
+    /// Iterates over the scores that can be compared. The tasks' own requests are among them only
+    /// if every scored task had one.
     pub fn scores(&self) -> impl Iterator<Item = &Score> {
         let request = (self.request.tasks == self.ours.tasks).then_some(&self.request);
         [&self.ours]
@@ -108,8 +110,8 @@ impl Backtest {
 
     /// Replays the tasks of one workload, and gives each task's attempts to `on_decision`.
     ///
-    /// Each task is sized as a job of one, from the tasks that had ended when it started. If any task
-    /// lacks a start time, each task is sized from those before it in `tasks`.
+    /// Each task is sized as a job of one, from the tasks that had ended when it started. If any
+    /// task lacks a start time, each task is sized from those before it in `tasks`.
     pub fn replay<E>(
         &mut self,
         mut tasks: Vec<Task>,
@@ -125,7 +127,8 @@ impl Backtest {
 
         let mut model = MemoryModel::default();
         let mut past = PastPeaks::default();
-        // Each running task is held as its end time in nanoseconds and its index, earliest end first.
+        // Each running task is held as its end time in nanoseconds and its index, earliest end
+        // first.
         let mut running = BinaryHeap::<Reverse<(i128, usize)>>::new();
         for (index, task) in tasks.iter().enumerate() {
             let run = &task.observation;

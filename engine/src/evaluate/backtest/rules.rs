@@ -113,8 +113,8 @@ impl PastPeaks {
         predicted.max(self.lowest).min(4.0 * self.highest)
     }
 
-    /// Tovar et al. choose the first attempt that costs least, given that every task above it is run
-    /// again at the highest peak.
+    /// Tovar et al. choose the first attempt that costs least, given that every task above it is
+    /// run again at the highest peak.
     fn update_cheapest_first_attempt(&mut self) {
         self.runs.sort_by(|a, b| a.peak.total_cmp(&b.peak));
         let total_seconds: f64 = self.runs.iter().map(|run| run.seconds).sum();
@@ -137,8 +137,8 @@ fn input_as_number(input: Option<Bytes>) -> f64 {
     input.map_or(0.0, |size| size.0 as f64)
 }
 
-/// A least-squares line that is updated one point at a time, by Welford's method. `xx`, `xy` and `yy`
-/// are the sums of the products of the points' deviations from their means.
+/// A least-squares line that is updated one point at a time, by Welford's method. `xx`, `xy` and
+/// `yy` are the sums of the products of the points' deviations from their means.
 #[derive(Default)]
 struct RunningRegression {
     count: f64,

@@ -10,7 +10,8 @@ use crate::sizing::RUNS_CONSIDERED;
 
 /// This many of the newest successes are kept in full. Of older ones, only the highest peak counts.
 const RECENT_SUCCESSES: usize = 400;
-/// A new level of peaks has to last for this many runs before it counts as a change of the workload.
+/// A new level of peaks has to last for this many runs before it counts as a change of the
+/// workload.
 const CHANGE_MIN_RUNS: usize = 20;
 /// A new level also has to span this many jobs, because one job's tasks may come sorted by size.
 const CHANGE_MIN_JOBS: usize = 3;
@@ -62,7 +63,8 @@ impl SlidingMaximum {
     }
 }
 
-/// Runs that have no job id count as one job if they overlap in time. This is the newest such group.
+/// Runs that have no job id count as one job if they overlap in time. This is the newest such
+/// group.
 #[derive(Default)]
 struct OverlappingRuns {
     /// The number that stands for the group's job id.
@@ -243,8 +245,8 @@ impl Evidence {
         }
     }
 
-    /// Returns where the shortest stretch of newest successes starts that has enough runs and enough
-    /// jobs to show a change.
+    /// Returns where the shortest stretch of newest successes starts that has enough runs and
+    /// enough jobs to show a change.
     fn start_of_newest_jobs(&self) -> Option<usize> {
         let mut jobs = BTreeSet::new();
         for (index, sample) in self.recent_successes.iter().enumerate().rev() {

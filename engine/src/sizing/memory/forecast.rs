@@ -1,20 +1,20 @@
 //! The distribution of the next task's peak. It consists of the past peaks, and of a tail above the
 //! highest of them for the records that are still to come.
 
-use serde::{Deserialize, Serialize};
 use snugfit_proto::Bytes;
 
 use super::{
     evidence::{Evidence, Sample},
     input::InputEffect,
 };
-use crate::sizing::Goal;
+use crate::sizing::{Goal, safe_size::Tail};
 
 /// The tail's scale after a single run, which is also the largest scale that it ever has.
 const MAX_TAIL_SCALE: f64 = 0.23;
 /// The tail's scale grows by this share of the spread of the peaks.
 const TAIL_SCALE_PER_SPREAD: f64 = 0.15;
-/// Small tasks end first, so each task that is still running counts as this much of an unseen record.
+/// Small tasks end first, so each task that is still running counts as this much of an unseen
+/// record.
 const RUNNING_TASK_WEIGHT: f64 = 0.25;
 /// A peak that is this many times below the highest is a failed measurement or a task with no work.
 const NEGLIGIBLE_PEAK_RATIO: f64 = 50.0;
@@ -27,24 +27,6 @@ const GROWTH_MIN_RECORDS: usize = 4;
 /// Growth is extrapolated for this many further runs.
 const GROWTH_RUNS_AHEAD: f64 = 3.0;
 const MAX_GROWTH: f64 = 2.0;
-
-/// The share by which a new record exceeds the old one. It follows a Pareto distribution of shape 2.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Tail {
-    scale: f64,
-}
-
-impl Tail {
-    /// Returns the excess that only the given share of records goes beyond.
-    pub(super) fn quantile(self, exceedance_probability: f64) -> f64 {
-        self.scale * (exceedance_probability.sqrt().recip() - 1.0).max(0.0)
-    }
-
-    /// Returns the share of records that go beyond `excess`. This is the inverse of the quantile.
-    pub(super) fn exceedance_probability(self, excess: f64) -> f64 {
-        (1.0 + excess.max(0.0) / self.scale).powi(-2)
-    }
-}
 
 /// A past peak, as it would have been with the next task's input.
 #[derive(Clone, Copy)]

@@ -36,7 +36,8 @@ pub(super) struct InputEffect {
     log_next_input: Option<f64>,
     /// The next input as a multiple of the largest so far. It is at least one.
     pub(super) excess: f64,
-    /// The bytes that a straight line adds for the part of the next input beyond the largest so far.
+    /// The bytes that a straight line adds for the part of the next input beyond the largest so
+    /// far.
     linear_extra: f64,
     /// Whether the next input is too large for the runs to predict its peak.
     pub(super) is_out_of_range: bool,
@@ -99,7 +100,8 @@ impl InputEffect {
         sample.log_peak + self.exponent * self.log_distance(sample)
     }
 
-    /// Returns one if the sample had the same input as the next task, and less the more they differ.
+    /// Returns one if the sample had the same input as the next task, and less the more they
+    /// differ.
     pub(super) fn similarity(self, sample: &Sample) -> f64 {
         1.0 / (1.0 + self.log_distance(sample).powi(2))
     }

@@ -2,25 +2,24 @@
 //! `docs/sizing.md` explains the model and how its constants were checked.
 
 mod evidence;
-mod explanation;
+
 mod forecast;
 mod input;
+mod margin;
 mod observation;
 mod retry_schedule;
-mod safe_size;
 
 use snugfit_proto::{Bytes, Profile};
 
-pub(crate) use self::observation::Observation;
 use self::{evidence::Evidence, forecast::Forecast};
-pub use self::{
-    explanation::{Confidence, MemoryExplanation},
-    input::input_predicts_peak,
-    observation::LEAST_PLAUSIBLE_PEAK,
-    safe_size::SafeSize,
+use super::{
+    Estimate, Explanation, Goal, LowerBoundReason, MemoryExplanation, Model, Policy,
+    ResourceSizing, SafeSize,
 };
-use super::{Estimate, Explanation, Goal, LowerBoundReason, Model, Policy, ResourceSizing};
-use crate::resource::{Measure, Quantity, Resources};
+use crate::resource::{Measure, Quantity, Resources, whole_mib};
+
+pub(crate) use self::observation::Observation;
+pub use self::{input::input_predicts_peak, observation::LEAST_PLAUSIBLE_PEAK};
 
 /// A run that was cut short at more than this multiple of the highest success was a kind of task
 /// that has never finished.
@@ -100,7 +99,8 @@ impl MemoryModel {
         if goal.policy == Policy::Safe {
             return (safe, Vec::new());
         }
-        // The cheapest schedule can be computed only if the successes show the whole range of peaks.
+        // The cheapest schedule can be computed only if the successes show the whole range of
+        // peaks.
         let newest_was_killed = self.evidence.ends_with_kill && self.evidence.killed_at().is_some();
         if newest_was_killed || self.gap_in_successes(peak).is_some() {
             return (safe, vec![safe * 2, safe * 4]);
@@ -130,7 +130,7 @@ impl Model for MemoryModel {
             Some(_) => whole_mib(forecast.expected_peak()),
             None => peak,
         };
-        let safe_size = SafeSize::new(evidence, &forecast, peak, expected);
+        let safe_size = margin::safe_size(evidence, &forecast, peak, expected);
         let lower_bound_only = self.lower_bound_reason(peak, &forecast, goal.policy);
         let has_known_risk = goal.policy == Policy::Safe && lower_bound_only.is_none();
         let explanation = MemoryExplanation {
@@ -153,9 +153,4 @@ impl Model for MemoryModel {
             explanation: Explanation::Memory(explanation),
         })
     }
-}
-
-/// Rounds up to whole MiB, which is the unit of job files.
-fn whole_mib(size: Bytes) -> Bytes {
-    Bytes::mib(size.whole_mib())
 }

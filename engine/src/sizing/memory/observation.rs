@@ -39,16 +39,17 @@ pub(crate) struct Observation {
 /// The end of a run that was killed or lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Kill {
-    /// The size at which the run was killed, if the kill is known to have been for memory. A kill from
-    /// outside the kernel shows only as SIGKILL, and a machine that ran out shows only as silence.
+    /// The size at which the run was killed, if the kill is known to have been for memory. A kill
+    /// from outside the kernel shows only as SIGKILL, and a machine that ran out shows only as
+    /// silence.
     pub(super) killed_at: Option<Bytes>,
     /// A later success has to peak above this size to show that the task can finish.
     pub(super) reached: Option<Bytes>,
 }
 
 impl Observation {
-    /// If the run did not record `measure`, its peak is its resident memory plus `unmeasured_extra`,
-    /// and counts only as a lower bound.
+    /// If the run did not record `measure`, its peak is its resident memory plus
+    /// `unmeasured_extra`, and counts only as a lower bound.
     pub(crate) fn from_run(run: &Profile, measure: Measure, unmeasured_extra: Bytes) -> Self {
         let measured = measure.peak_of(run);
         let inferred = Measure::SummedRss

@@ -2,17 +2,20 @@
 
 use snugfit_proto::Bytes;
 
-use super::{evidence::Evidence, forecast::Forecast, whole_mib};
-use crate::sizing::MEMORY_PRICED_AS_ONE_CPU;
+use super::{evidence::Evidence, forecast::Forecast};
+use crate::{catalog::MEMORY_PRICED_AS_ONE_CPU, resource::whole_mib};
 
 /// Each candidate size lies this factor above a peak, so that the same task would fit again.
 const MARGIN: f64 = 1.01;
 const FIXED_HEADROOM: Bytes = Bytes::mib(16);
-/// At most this many attempts are optimised. One more follows them, at twice the highest known size.
+/// At most this many attempts are optimised. One more follows them, at twice the highest known
+/// size.
 const OPTIMISED_ATTEMPTS: usize = 3;
-/// Among the past peaks, the probability of failing grows by this factor from one candidate to the next.
+/// Among the past peaks, the probability of failing grows by this factor from one candidate to the
+/// next.
 const STEP_AMONG_PEAKS: f64 = 1.15;
-/// Above the past peaks, the probability of failing shrinks by this factor from one candidate to the next.
+/// Above the past peaks, the probability of failing shrinks by this factor from one candidate to
+/// the next.
 const STEP_IN_TAIL: f64 = 1.6;
 const CANDIDATES_IN_TAIL: i32 = 15;
 
@@ -86,8 +89,8 @@ fn candidates(forecast: &mut Forecast) -> Vec<Candidate> {
     largest_first
 }
 
-/// Chooses among `candidates` by dynamic programming, from the largest down. Every attempt costs its
-/// memory, and an attempt that fails also wastes `cpu_cost`.
+/// Chooses among `candidates` by dynamic programming, from the largest down. Every attempt costs
+/// its memory, and an attempt that fails also wastes `cpu_cost`.
 fn cheapest_series(candidates: &[Candidate], cpu_cost: f64) -> Vec<Candidate> {
     // This finds the cheapest candidate from `start` on, for an attempt that is made with the given
     // probability. It returns the expected cost and the candidate's index.

@@ -3,13 +3,12 @@
 use serde::Serialize;
 use snugfit_proto::Bytes;
 
-use super::{
-    SafeSize,
-    safe_size::{ACCEPTED_RISK, FIXED_HEADROOM},
-};
 use crate::{
     resource::{Measure, Quantity},
-    sizing::{Estimate, Goal, ResourceSizing},
+    sizing::{
+        Estimate, Goal, SafeSize,
+        safe_size::{ACCEPTED_RISK, FIXED_HEADROOM},
+    },
     wording::counted,
 };
 
@@ -98,24 +97,28 @@ impl MemoryExplanation {
     }
 
     /// Shows the arithmetic that leads from the peak to the estimate.
-    pub(in crate::sizing) fn describe(&self, sizing: &ResourceSizing, goal: &Goal) -> String {
+    pub(in crate::sizing) fn describe(
+        &self,
+        estimate: Estimate,
+        retries: &[Quantity],
+        goal: &Goal,
+    ) -> String {
         let Self { peak, expected, .. } = *self;
-        let recommended = sizing.estimate.recommended;
+        let recommended = estimate.recommended;
         let figure = match self.measure {
             Measure::AddressSpace { .. } if self.complete_runs > 0 => "address space",
             Measure::Need => "peak",
             _ => "summed resident peak",
         };
-        if !sizing.retries.is_empty() {
-            let retries: String = sizing
-                .retries
+        if !retries.is_empty() {
+            let retries: String = retries
                 .iter()
                 .map(|size| format!(", then {size}"))
                 .collect();
             return format!("{figure} {peak}; the cheapest attempts are {recommended}{retries}");
         }
 
-        let at_least = if sizing.estimate.may_lower() {
+        let at_least = if estimate.may_lower() {
             ""
         } else {
             "at least "

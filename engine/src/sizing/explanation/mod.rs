@@ -1,0 +1,32 @@
+//! The figures behind each model's estimate, and the sentences that show them.
+
+mod cpu;
+mod memory;
+
+pub use self::{
+    cpu::CpuExplanation,
+    memory::{Confidence, MemoryExplanation},
+};
+
+/// The figures behind an estimate, which differ from one model to the next.
+#[derive(Clone, Debug)]
+pub enum Explanation {
+    Memory(MemoryExplanation),
+    Cpu(CpuExplanation),
+}
+
+impl Explanation {
+    pub fn memory(&self) -> Option<&MemoryExplanation> {
+        match self {
+            Self::Memory(memory) => Some(memory),
+            _ => None,
+        }
+    }
+
+    pub fn cpu(&self) -> Option<&CpuExplanation> {
+        match self {
+            Self::Cpu(cpu) => Some(cpu),
+            _ => None,
+        }
+    }
+}
