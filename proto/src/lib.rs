@@ -27,8 +27,8 @@ pub use home::Home;
 pub use identity::{Name, ProfileId, ScheduledTask, ShortName, Workload};
 pub use json::JsonError;
 pub use profile::{
-    Allowance, Booked, CpuLevel, CpuUse, Machine, MemoryUse, Method, Outcome, PeakBasis, Profile,
-    Source, Timeline,
+    Allowance, Booked, CpuLevel, CpuUse, Heap, Machine, MemoryUse, Method, Outcome, PeakBasis,
+    Profile, Runtime, Source, Timeline,
 };
 pub use store::{
     Cursor, MAX_BATCH, MAX_SENT_PROFILE, MachineSummary, Page, Receipt, Selector, Store,

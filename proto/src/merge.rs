@@ -9,7 +9,7 @@ use std::{cmp::Reverse, mem};
 
 use crate::{
     identity::ShortName,
-    profile::{Allowance, Machine, MemoryUse, Outcome, PeakBasis, Profile, Source},
+    profile::{Allowance, Heap, Machine, MemoryUse, Outcome, PeakBasis, Profile, Source},
     units::Bytes,
 };
 
@@ -163,6 +163,10 @@ fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
         with_cache: a.with_cache.max(b.with_cache),
         address_space: a.address_space.max(b.address_space),
         address_space_sum: a.address_space_sum.max(b.address_space_sum),
+        working_set: a.working_set.max(b.working_set),
+        hidden_cache: a.hidden_cache.max(b.hidden_cache),
+        refaults: a.refaults.max(b.refaults),
+        heap: Heap::more_demanding(a.heap, b.heap),
         ..best
     }
 }

@@ -156,6 +156,60 @@ pub struct MemoryUse {
     pub address_space: Option<Bytes>,
     #[serde(rename = "peak_address_space_sum_bytes")]
     pub address_space_sum: Option<Bytes>,
+    #[serde(
+        rename = "working_set_bytes",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub working_set: Option<Bytes>,
+    #[serde(
+        rename = "hidden_cache_bytes",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub hidden_cache: Option<Bytes>,
+    #[serde(
+        rename = "refault_bytes",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub refaults: Option<Bytes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap: Option<Heap>,
+}
+
+open_enum! {
+    /// A runtime that sizes its garbage-collected heap from the memory limit by default.
+    Runtime { Jvm, Node, Dotnet }
+}
+
+/// The garbage-collected heap of one process of a task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Heap {
+    pub runtime: Runtime,
+    pub limit_percent: Option<u32>,
+    #[serde(rename = "max_bytes")]
+    pub max: Option<Bytes>,
+    #[serde(rename = "live_bytes")]
+    pub live: Option<Bytes>,
+    pub was_full: bool,
+}
+
+impl Heap {
+    /// Returns the one of two heaps that says more about the limit that the task needs. A heap that
+    /// follows the limit comes first, then one that was full, and then the one with more live data.
+    pub fn more_demanding(first: Option<Self>, second: Option<Self>) -> Option<Self> {
+        let heaps = first.into_iter().chain(second);
+        heaps.max_by_key(|heap| {
+            (
+                heap.limit_percent.is_some(),
+                heap.was_full,
+                heap.live,
+                *heap,
+            )
+        })
+    }
 }
 
 /// A task's CPU use, and the time that it lost for lack of CPU.

@@ -172,6 +172,16 @@ fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
     for measure in [rss_sum, rss, with_cache, address_space, address_space_sum] {
         *measure = size;
     }
+    readings.memory.working_set = size;
+    readings.memory.hidden_cache = size;
+    readings.memory.refaults = size;
+    readings.memory.heap = Some(crate::Heap {
+        runtime: crate::Runtime::Jvm,
+        limit_percent: Some(u32::MAX),
+        max: size,
+        live: size,
+        was_full: true,
+    });
     readings.allowance = Allowance {
         requested_memory: size,
         booked: crate::Booked::PerJob,

@@ -7,6 +7,7 @@ use crate::{
     finding::{Code, Finding},
     resource::Resource,
     sizing::{MemoryExplanation, ResourceSizing, Sizing},
+    wording::counted,
 };
 
 /// With fewer successes than this, the user is told that the evidence is thin.
@@ -61,6 +62,19 @@ pub(super) fn about_evidence(overrides: &Overrides, sizing: &Sizing) -> Vec<Find
         );
         findings.push(Finding::new(Code::CpuAtLimit, message));
     }
+    if let Some(cpu) = sizing.cpu()
+        && cpu.overloaded_runs > 0
+    {
+        let message = format!(
+            "{} waited for CPUs that other work on the host was using; the waiting keeps CPUs from \
+             being lowered, and is no reason to raise them",
+            counted(cpu.overloaded_runs as u64, "run")
+        );
+        findings.push(
+            Finding::new(Code::HostOverloaded, message)
+                .fix("measure a run on a host that is not overloaded"),
+        );
+    }
     findings
 }
 
@@ -72,6 +86,14 @@ fn about_stated_memory(stated: Bytes, measured: Option<&MemoryExplanation>) -> V
             .map_or(measured.peak, |size| size.max(measured.peak));
         if stated < reached {
             let message = format!("--memory is less than the {reached} that a run has reached");
+            findings.push(Finding::new(Code::BelowMeasuredPeak, message));
+        } else if let Some(harm) = measured.harm
+            && stated <= harm.limit
+        {
+            let message = format!(
+                "--memory is no more than the {} under which a run went wrong",
+                harm.limit
+            );
             findings.push(Finding::new(Code::BelowMeasuredPeak, message));
         }
     }
@@ -91,7 +113,11 @@ fn about_measured_memory(memory: &ResourceSizing, sizing: &Sizing) -> Vec<Findin
             "a run was killed at {size} and no later one got further, so the true need is unknown"
         );
         findings.push(Finding::new(Code::OutOfMemory, message));
-    } else if !memory.estimate.may_lower() && !measured.is_input_novel {
+    } else if !memory.estimate.may_lower()
+        && !measured.is_input_novel
+        && measured.harm.is_none()
+        && measured.squeeze.is_none()
+    {
         let message = "runs that were cut short may have needed more, so memory is not lowered";
         findings.push(Finding::new(Code::MemoryLowerBound, message));
     }

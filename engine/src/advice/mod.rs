@@ -13,6 +13,7 @@ mod cloud;
 mod decide;
 mod overrides;
 mod plan;
+mod pressure;
 mod retries;
 mod scheduler;
 #[cfg(test)]
@@ -68,8 +69,13 @@ pub fn advise(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advi
 }
 
 fn advise_for_capacity(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advice {
-    match request.scheduler_request() {
+    let mut advice = match request.scheduler_request() {
         Some(script) => scheduler::advise(request, script, overrides, sizing),
         None => cloud::advise(request, overrides, sizing),
+    };
+    // These findings are added even when there is no advice, because they may be the reason for that.
+    if !overrides.resources.contains(Resource::Memory) {
+        advice.findings.extend(pressure::findings(sizing));
     }
+    advice
 }

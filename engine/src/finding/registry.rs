@@ -212,6 +212,29 @@ codes! {
          larger figure.";
     OutOfMemory = "out-of-memory", Advice, Warning,
         "A run was killed for memory, and no later run got further.";
+    HarmedByCut = "harmed-by-cut", Advice, Warning,
+        "A run was harmed under a lower memory limit than any successful run had, so the advice \
+         is the last size that worked.";
+    FailedAfterCut = "failed-after-cut", Advice, Warning,
+        "One run failed under a lower memory limit than any successful run had. Memory is not \
+         lowered until a run succeeds at that size, and a second failure restores the old size.";
+    Thrashed = "thrashed", Advice, Warning,
+        "A run kept reading the same file data from disk because its cache did not fit, so its \
+         peak is only a lower bound.";
+    HeapFull = "heap-full", Advice, Warning,
+        "The garbage-collected heap of a run was full, which makes a program slow down or fail.";
+    WarmCache = "warm-cache", Advice, Warning,
+        "A run found its files already in the cache, which hides how much cache it needs, so \
+         memory is lowered less.";
+    PeakIncludesCache = "peak-includes-cache", Advice, Warning,
+        "The recorded peaks include the page cache, so they are upper bounds and do not raise a \
+         request that has been enough.";
+    HostOverloaded = "host-overloaded", Advice, Warning,
+        "A run waited for CPUs that other work on its host was using. Waiting never raises a \
+         request.";
+    HeapFollowsLimit = "heap-follows-limit", Advice, Note,
+        "The job's runtime takes a share of the memory limit as its heap, so the request has to be \
+         larger than the peak. The message gives the setting that would allow a smaller one.";
     NeedsRetries = "needs-retries", Advice, Warning,
         "The `thrifty` policy counts on retries with more memory, and a job file holds only the \
          first attempt.";

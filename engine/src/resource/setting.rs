@@ -111,8 +111,12 @@ impl MemoryFloor {
     /// Returns the size together with the memory that a program needs outside its heaps and
     /// buffers.
     pub fn needed(&self) -> Option<Bytes> {
-        let with_overhead = self.size?.scaled(1.1) + Bytes::mib(256);
-        Some(Bytes::mib(with_overhead.whole_mib()))
+        self.size.map(Self::needed_for)
+    }
+
+    /// Returns the memory that a program needs in all if its heaps and buffers may take `size`.
+    pub(crate) fn needed_for(size: Bytes) -> Bytes {
+        Bytes::mib((size.scaled(1.1) + Bytes::mib(256)).whole_mib())
     }
 
     /// Returns the largest of several floors. A hidden size may be anything, so it counts as the

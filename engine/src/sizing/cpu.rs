@@ -30,6 +30,9 @@ pub(super) struct CpuModel {
     successes: Vec<Success>,
     /// The limits that runs have used in full and that no later run has shown to be enough.
     reached_limits: Vec<MilliCpu>,
+    overloaded_runs: usize,
+    /// Whether a run wanted all of its CPUs on an overloaded host, with no undisturbed success since.
+    is_demand_hidden: bool,
 }
 
 /// The CPU use of one successful run.
@@ -57,6 +60,13 @@ impl Model for CpuModel {
                 limit,
             });
         }
+        if was_on_overloaded_host(run, limit) {
+            self.overloaded_runs += 1;
+            self.is_demand_hidden |=
+                limit.is_some_and(|limit| mean_demand(run) >= f64::from(limit) * NEAR_LIMIT);
+            return;
+        }
+        self.is_demand_hidden &= !is_complete(run);
         let Some(limit) = limit else { return };
         if has_reached(run, limit) {
             if !self.reached_limits.contains(&limit) {
@@ -85,35 +95,39 @@ impl Model for CpuModel {
         // All runs together must meet the slow-down too, so that many short successes cannot
         // outvote a few long failures.
         let mut minimum = fewest_cpus(&levels, goal.max_slowdown);
-        let for_each_success = self
-            .successes
-            .iter()
-            .map(|run| run.fewest_cpus(goal.max_slowdown));
-        let for_most_successes = quantile(for_each_success.collect(), RUNS_COVERED);
-        if let Some(cpus) = for_most_successes {
+        let for_most_successes = |cpus_for: &dyn Fn(&Success) -> MilliCpu| {
+            quantile(self.successes.iter().map(cpus_for).collect(), RUNS_COVERED)
+        };
+        if let Some(cpus) = for_most_successes(&|run| fewest_cpus(&run.levels, goal.max_slowdown)) {
             minimum = minimum.max(cpus);
         }
+        // Time spent waiting keeps a request from being lowered, and is no reason to raise one.
+        let with_waiting = for_most_successes(&|run| run.fewest_cpus(goal.max_slowdown));
+        let with_waiting = with_waiting.map_or(minimum, |cpus| cpus.max(minimum));
 
         let memory = earlier.get(Resource::Memory);
         let memory = memory.and_then(|sizing| sizing.estimate.recommended.bytes());
         let reached_limit = self.reached_limits.iter().copied().max();
-        let lower_bound_only = if for_most_successes.is_none() {
+        let lower_bound_only = if self.successes.is_empty() {
             Some(LowerBoundReason::NoCompleteRun)
         } else if reached_limit.is_some() {
             Some(LowerBoundReason::ReachedLimit)
+        } else if self.is_demand_hidden {
+            Some(LowerBoundReason::HostOverloaded)
         } else {
             None
         };
         Some(ResourceSizing {
             estimate: Estimate {
                 minimum: minimum.into(),
-                recommended: cheapest_whole_cpus(minimum, &levels, memory).into(),
+                recommended: cheapest_whole_cpus(with_waiting, &levels, memory).into(),
                 lower_bound_only,
             },
             retries: Vec::new(),
             explanation: Explanation::Cpu(CpuExplanation {
                 mean: MilliCpu::from(work / time),
                 reached_limit,
+                overloaded_runs: self.overloaded_runs,
                 levels,
             }),
         })
@@ -195,16 +209,44 @@ fn mean_demand(run: &Profile) -> f64 {
     f64::from(wanted) / f64::from(run.duration.max(Millis(1)))
 }
 
-/// Returns whether the run used so much of its `limit` that it might have used more.
-fn has_reached(run: &Profile, limit: MilliCpu) -> bool {
+/// Returns whether the run got clearly less than it wanted, although its own limit allowed more.
+fn was_on_overloaded_host(run: &Profile, limit: Option<MilliCpu>) -> bool {
+    /// A run on an undisturbed host gets more than this share of the CPU time that it could use.
+    const LEAST_UNDISTURBED_SHARE: f64 = 0.7;
+    /// A shortfall of less than this many CPUs is too small to matter.
+    const LEAST_SHORTFALL: f64 = 0.25;
+    let Some(used) = run.cpu.mean.map(f64::from) else {
+        return false;
+    };
+    let wanted = limit.map_or(mean_demand(run), |limit| mean_demand(run).min(limit.into()));
+    let is_throttled = run
+        .cpu
+        .throttled
+        .is_some_and(|time| f64::from(time) > f64::from(run.duration) * MAX_TIME_AT_LIMIT);
+    let time_at_limit = limit
+        .map(|limit| time_at_limit(run, limit))
+        .unwrap_or_default();
+    run.duration >= MIN_DURATION_FOR_WAIT
+        && !is_throttled
+        && f64::from(time_at_limit) <= f64::from(run.duration) * MAX_TIME_AT_LIMIT
+        && used < wanted * LEAST_UNDISTURBED_SHARE
+        && wanted - used >= LEAST_SHORTFALL
+}
+
+fn time_at_limit(run: &Profile, limit: MilliCpu) -> Millis {
     let near_limit = f64::from(limit) * NEAR_LIMIT;
-    let levels_at_limit = run
+    let levels = run
         .cpu
         .levels
         .iter()
         .filter(|level| f64::from(level.cores) >= near_limit);
-    let time_at_limit: Millis = levels_at_limit.map(|level| level.duration).sum();
-    let held_back = time_at_limit.max(run.cpu.throttled.unwrap_or_default());
+    levels.map(|level| level.duration).sum()
+}
+
+/// Returns whether the run used so much of its `limit` that it might have used more.
+fn has_reached(run: &Profile, limit: MilliCpu) -> bool {
+    let near_limit = f64::from(limit) * NEAR_LIMIT;
+    let held_back = time_at_limit(run, limit).max(run.cpu.throttled.unwrap_or_default());
     f64::from(held_back) > f64::from(run.duration) * MAX_TIME_AT_LIMIT
         || mean_demand(run) >= near_limit
 }

@@ -60,6 +60,13 @@ pub enum LowerBoundReason {
     /// A run failed under a limit on address space, where a refused allocation leaves no other
     /// trace.
     FailedUnderLimit,
+    /// A run went wrong under a lower limit than any success had, and none has succeeded at that
+    /// limit since.
+    HarmUnderLowerLimit,
+    /// A run thrashed or filled its heap, and no later run has gone well.
+    Squeezed,
+    /// A run could not get the CPUs that it wanted, because its host was overloaded.
+    HostOverloaded,
     /// A run used all that it was allowed, and might have used more.
     ReachedLimit,
 }

@@ -40,6 +40,8 @@ pub struct Goal {
     pub tasks: u32,
     /// The share by which fewer CPUs may lengthen a task.
     pub max_slowdown: f64,
+    /// Whether the site's accounting counts the page cache in a job's peak.
+    pub accounting_includes_cache: bool,
     /// The number of the workload's tasks that have started and not yet ended.
     /// [`Sizing::from_runs`](super::Sizing::from_runs) counts them itself.
     pub running_tasks: usize,
@@ -52,6 +54,7 @@ impl Default for Goal {
             input: None,
             tasks: 1,
             max_slowdown: 0.05,
+            accounting_includes_cache: false,
             running_tasks: 0,
         }
     }

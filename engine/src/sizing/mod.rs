@@ -8,11 +8,13 @@ mod cpu;
 mod estimate;
 mod explanation;
 mod goal;
+mod harm;
 mod memory;
 mod model;
 mod run_time;
 mod runs;
 mod safe_size;
+mod squeeze;
 #[cfg(test)]
 mod tests;
 
@@ -26,10 +28,12 @@ pub use self::{
     estimate::{Estimate, LowerBoundReason},
     explanation::{Confidence, CpuExplanation, Explanation, MemoryExplanation},
     goal::{Goal, Policy},
+    harm::{Harm, HarmKind},
     memory::{LEAST_PLAUSIBLE_PEAK, input_predicts_peak},
     model::{Model, ResourceSizing},
     runs::{RUNS_CONSIDERED, RunSummary, is_complete, tasks_in_largest_job},
-    safe_size::SafeSize,
+    safe_size::{Reserve, ReserveKind, SafeSize},
+    squeeze::{Squeeze, memory_limit},
 };
 pub(crate) use self::{
     cpu::estimate_from_means,
@@ -77,7 +81,7 @@ impl Sizing {
         let mut resources = Resources::default();
         let mut other_measures = Vec::new();
         for resource in Resource::ALL {
-            for model in models(resource, measures, runs) {
+            for model in models(resource, measures, runs, &goal) {
                 let Some(sizing) = size(model, &resources) else {
                     continue;
                 };
@@ -137,11 +141,16 @@ impl Sizing {
 }
 
 /// Returns the models that size a resource. Memory has one model for each measure.
-fn models(resource: Resource, measures: &[Measure], runs: &[Profile]) -> Vec<Box<dyn Model>> {
+fn models(
+    resource: Resource,
+    measures: &[Measure],
+    runs: &[Profile],
+    goal: &Goal,
+) -> Vec<Box<dyn Model>> {
     match resource {
         Resource::Memory => measures
             .iter()
-            .map(|&measure| Box::new(MemoryModel::new(measure, runs)) as _)
+            .map(|&measure| Box::new(MemoryModel::new(measure, runs, goal)) as _)
             .collect(),
         Resource::Cpu => vec![Box::new(CpuModel::default())],
     }

@@ -4,15 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use snugfit_proto::{Bytes, Method, Millis, Outcome, Profile, ShortName};
 
+use super::Squeeze;
 use crate::resource::Measure;
 
 /// Advice rests on at most this many of a workload's newest runs.
 pub const RUNS_CONSIDERED: usize = 10_000;
 
-/// Returns whether the run shows all that its task needed. Any other run was cut short, and might
-/// have gone on to need more.
+/// Returns whether the run shows all that its task needed. Any other run was cut short or was short
+/// of memory, and might have gone on to use more.
 pub fn is_complete(run: &Profile) -> bool {
-    run.outcome == Outcome::Succeeded && !run.ran_out_of_memory() && !run.memory.peak_is_lower_bound
+    run.outcome == Outcome::Succeeded
+        && !run.ran_out_of_memory()
+        && !run.memory.peak_is_lower_bound
+        && Squeeze::in_run(run).is_none()
 }
 
 /// Counts and extremes over a workload's runs.

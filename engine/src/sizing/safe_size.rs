@@ -4,13 +4,12 @@
 use serde::{Deserialize, Serialize};
 use snugfit_proto::Bytes;
 
+use super::Estimate;
 use crate::resource::whole_mib;
 
 /// The share of tasks that may need more than the request, in a job of one task.
 pub(super) const ACCEPTED_RISK: f64 = 0.01;
-/// Every request gets this much room for the pages of the program itself, which the margin of a
-/// small task would not cover.
-pub(super) const FIXED_HEADROOM: Bytes = Bytes::mib(64);
+
 /// The safe request for a workload, as a function of the number of tasks in the job.
 ///
 /// The value is small and can be stored, so that a job can be sized later without the runs. The
@@ -30,18 +29,78 @@ pub struct SafeSize {
     pub(super) ceiling: Option<Bytes>,
     /// The least request after a kill that no later success has got past.
     pub(super) after_kill: Option<Bytes>,
+    /// The room that is added to every request, because a small task's margin covers very little.
+    pub(super) fixed_headroom: Bytes,
+    /// The memory that the task may be counting on beyond its peak, for each kind of reason.
+    pub(super) reserves: [Option<Reserve>; 3],
+}
+
+/// Memory that a task may be counting on, although its peak does not show that. A reserve keeps a
+/// request from being lowered, and is no reason to raise one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reserve {
+    pub kind: ReserveKind,
+    /// The request that the reserve calls for, before any margin.
+    pub(super) size: Bytes,
+    /// The limit of the run that showed the reserve. The run went well, so that limit is enough.
+    pub(super) enough: Option<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReserveKind {
+    /// The runtime takes a share of the limit as its heap, so a lower limit shrinks the heap.
+    DefaultHeap,
+    /// A setting allows the heap to grow to some size.
+    FixedHeap,
+    /// The task read files that were already cached, and may depend on that cache.
+    HiddenCache,
 }
 
 impl SafeSize {
-    /// Returns the request for each task of a job that has `tasks` tasks.
-    pub fn for_tasks(&self, tasks: u32) -> Bytes {
+    /// Returns the estimate for each task of a job that has `tasks` tasks.
+    pub fn estimate(&self, tasks: u32) -> Estimate {
+        self.with_reserves(self.for_tasks(tasks), tasks)
+    }
+
+    /// Returns the estimate whose minimum is `size`, and whose recommendation covers the reserves too.
+    pub(super) fn with_reserves(&self, size: Bytes, tasks: u32) -> Estimate {
+        let reserve = self.largest_reserve(tasks).map(|(_, request)| request);
+        Estimate {
+            minimum: size.into(),
+            recommended: reserve.map_or(size, |reserve| size.max(reserve)).into(),
+            lower_bound_only: None,
+        }
+    }
+
+    /// Returns the reserve that calls for the largest request, and that request.
+    pub(crate) fn largest_reserve(&self, tasks: u32) -> Option<(Reserve, Bytes)> {
+        let request_for = |reserve: &Reserve| {
+            let request = match reserve.kind {
+                ReserveKind::FixedHeap => reserve.size,
+                ReserveKind::DefaultHeap | ReserveKind::HiddenCache => {
+                    self.add_margin(reserve.size, self.margin_percent(tasks))
+                }
+            };
+            reserve
+                .enough
+                .map_or(request, |enough| request.min(whole_mib(enough)))
+        };
+        let reserves = self.reserves.iter().flatten();
+        reserves
+            .map(|reserve| (*reserve, request_for(reserve)))
+            .max_by_key(|&(_, request)| request)
+    }
+
+    /// Returns the least request for each task of a job that has `tasks` tasks.
+    pub(super) fn for_tasks(&self, tasks: u32) -> Bytes {
         let size = self.capped(self.with_full_margin(tasks));
         self.after_kill
             .map_or(size, |after_kill| size.max(after_kill))
     }
 
     /// Returns the whole margin, in percent of the expected peak.
-    pub(super) fn margin_percent(&self, tasks: u32) -> u32 {
+    pub(crate) fn margin_percent(&self, tasks: u32) -> u32 {
         let accepted_risk = ACCEPTED_RISK / f64::from(tasks.max(1)).sqrt();
         let share_of_records = accepted_risk / self.record_probability;
         let tail_margin = self
@@ -53,12 +112,12 @@ impl SafeSize {
 
     /// Returns the expected peak with its whole margin, before any ceiling or kill is considered.
     pub(crate) fn with_full_margin(&self, tasks: u32) -> Bytes {
-        self.with_margin(self.margin_percent(tasks))
+        self.add_margin(self.expected, self.margin_percent(tasks))
     }
 
     /// Returns the expected peak with only the margin that no amount of evidence takes away.
     pub(super) fn with_base_margin(&self) -> Bytes {
-        self.with_margin(self.base_margin_percent)
+        self.add_margin(self.expected, self.base_margin_percent)
     }
 
     /// Lowers `size` to the request that has always been enough, if there is one.
@@ -72,9 +131,9 @@ impl SafeSize {
         self.record_probability * self.tail.exceedance_probability(margin)
     }
 
-    fn with_margin(&self, percent: u32) -> Bytes {
-        let margin = Bytes((self.expected * percent).0 / 100);
-        whole_mib(self.expected + margin + FIXED_HEADROOM)
+    fn add_margin(&self, size: Bytes, percent: u32) -> Bytes {
+        let margin = Bytes((size * percent).0 / 100);
+        whole_mib(size + margin + self.fixed_headroom)
     }
 }
 

@@ -6,7 +6,7 @@ use super::fields::{name, optional_name, timestamp};
 use crate::{
     error::Invalid,
     identity::Workload,
-    profile::{Allowance, CpuLevel, CpuUse, Machine, MemoryUse, Profile, Timeline},
+    profile::{Allowance, CpuLevel, CpuUse, Heap, Machine, MemoryUse, Profile, Timeline},
     units::{Bytes, MilliCpu, Millis},
     v1,
 };
@@ -117,6 +117,10 @@ impl From<MemoryUse> for v1::MemoryUse {
             peak_with_cache_bytes: memory.with_cache.map(|size| size.0),
             peak_address_space_bytes: memory.address_space.map(|size| size.0),
             peak_address_space_sum_bytes: memory.address_space_sum.map(|size| size.0),
+            working_set_bytes: memory.working_set.map(|size| size.0),
+            hidden_cache_bytes: memory.hidden_cache.map(|size| size.0),
+            refault_bytes: memory.refaults.map(|size| size.0),
+            heap: memory.heap.map(Into::into),
         }
     }
 }
@@ -133,6 +137,34 @@ impl From<v1::MemoryUse> for MemoryUse {
             with_cache: message.peak_with_cache_bytes.map(Bytes),
             address_space: message.peak_address_space_bytes.map(Bytes),
             address_space_sum: message.peak_address_space_sum_bytes.map(Bytes),
+            working_set: message.working_set_bytes.map(Bytes),
+            hidden_cache: message.hidden_cache_bytes.map(Bytes),
+            refaults: message.refault_bytes.map(Bytes),
+            heap: message.heap.map(Into::into),
+        }
+    }
+}
+
+impl From<Heap> for v1::Heap {
+    fn from(heap: Heap) -> Self {
+        Self {
+            runtime: heap.runtime.into(),
+            limit_percent: heap.limit_percent,
+            max_bytes: heap.max.map(|size| size.0),
+            live_bytes: heap.live.map(|size| size.0),
+            was_full: heap.was_full,
+        }
+    }
+}
+
+impl From<v1::Heap> for Heap {
+    fn from(message: v1::Heap) -> Self {
+        Self {
+            runtime: message.runtime.into(),
+            limit_percent: message.limit_percent,
+            max: message.max_bytes.map(Bytes),
+            live: message.live_bytes.map(Bytes),
+            was_full: message.was_full,
         }
     }
 }

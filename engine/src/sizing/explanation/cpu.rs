@@ -2,7 +2,7 @@
 
 use snugfit_proto::{CpuLevel, MilliCpu};
 
-use crate::sizing::{Estimate, Goal, run_time::slowdown};
+use crate::sizing::{Estimate, Goal, LowerBoundReason, run_time::slowdown};
 
 /// The figures behind a CPU estimate.
 #[derive(Clone, Debug)]
@@ -11,6 +11,8 @@ pub struct CpuExplanation {
     pub mean: MilliCpu,
     /// A limit that some run used in full, unless a later run had more and left some unused.
     pub reached_limit: Option<MilliCpu>,
+    /// The number of runs that waited for CPUs which other work on their host was using.
+    pub overloaded_runs: usize,
     /// The time that all runs together spent at each level of use.
     pub(in crate::sizing) levels: Vec<CpuLevel>,
 }
@@ -28,6 +30,11 @@ impl CpuExplanation {
                 slowdown * 100.0,
                 (goal.max_slowdown * 1e4).round() / 100.0
             ),
+            _ if estimate.lower_bound_only == Some(LowerBoundReason::HostOverloaded) => {
+                format!(
+                    "mean use {mean:.2} on an overloaded host, which hides what the task would use"
+                )
+            }
             _ => format!("mean use {mean:.2}; needs at least {cpus}"),
         }
     }

@@ -1,14 +1,11 @@
 //! The figures behind a memory estimate, and the sentences that show them.
 
 use serde::Serialize;
-use snugfit_proto::Bytes;
+use snugfit_proto::{Bytes, Heap};
 
 use crate::{
     resource::{Measure, Quantity},
-    sizing::{
-        Estimate, Goal, SafeSize,
-        safe_size::{ACCEPTED_RISK, FIXED_HEADROOM},
-    },
+    sizing::{Estimate, Goal, Harm, ReserveKind, SafeSize, Squeeze, safe_size::ACCEPTED_RISK},
     wording::counted,
 };
 
@@ -23,7 +20,9 @@ pub struct MemoryExplanation {
     pub measure: Measure,
     /// The highest peak since the workload last changed.
     pub peak: Bytes,
-    /// The peak predicted for the next task's input size, including any upward trend.
+    /// The page cache that a task needs on top of the peak in order to run well.
+    pub working_set: Bytes,
+    /// The peak and the working set predicted for the next task's input size, including any upward trend.
     pub expected: Bytes,
     /// Whether the peaks show an upward trend.
     pub is_growing: bool,
@@ -37,6 +36,18 @@ pub struct MemoryExplanation {
     pub peak_may_be_missed: bool,
     /// The most memory at which a run was killed, unless a later success has got further.
     pub killed_at: Option<Bytes>,
+    /// Whether the highest peak includes all of the page cache, which makes it an upper bound.
+    pub includes_cache: bool,
+    /// What has gone wrong under a lower limit than any success had, if that still counts.
+    pub harm: Option<Harm>,
+    /// How the newest squeezed run suffered, unless a run has gone well since.
+    pub squeeze: Option<Squeeze>,
+    /// The least request that the harm or the squeeze calls for.
+    pub(in crate::sizing) after_harm: Option<Bytes>,
+    /// The garbage-collected heap of the newest run that showed one.
+    pub heap: Option<Heap>,
+    /// The heap that such a run needs in order to run well.
+    pub heap_needed: Option<Bytes>,
     /// The probability that a task needs more than the recommended request. It is known only under
     /// the `safe` policy, and only if the estimate may lower a request.
     pub risk: Option<f64>,
@@ -103,7 +114,12 @@ impl MemoryExplanation {
         retries: &[Quantity],
         goal: &Goal,
     ) -> String {
-        let Self { peak, expected, .. } = *self;
+        let Self {
+            peak,
+            working_set,
+            expected,
+            ..
+        } = *self;
         let recommended = estimate.recommended;
         let figure = match self.measure {
             Measure::AddressSpace { .. } if self.complete_runs > 0 => "address space",
@@ -124,27 +140,82 @@ impl MemoryExplanation {
             "at least "
         };
         let with_margin = Quantity::from(self.safe_size.with_full_margin(goal.tasks));
-        if let Some(killed_at) = self.killed_at
-            && recommended > with_margin
-        {
-            return format!("killed at {killed_at}, doubled = {at_least}{recommended}");
+        if self.after_harm.map(Quantity::from) == Some(recommended) && recommended > with_margin {
+            return match self.harm {
+                Some(Harm {
+                    limit,
+                    last_good_limit: Some(_),
+                    ..
+                }) => format!(
+                    "harmed at {limit}; the last size that worked = {at_least}{recommended}"
+                ),
+                _ => format!(
+                    "too little at {}, doubled = {at_least}{recommended}",
+                    recommended.scaled(0.5)
+                ),
+            };
         }
-        let mut text = if expected == peak {
-            format!("{figure} {peak}")
-        } else if self.is_growing {
-            format!("{figure} {peak} and growing, so {expected}")
-        } else {
-            format!("{figure} {peak}; at this input {expected}")
-        };
+        if let Some(killed_at) = self.killed_at
+            && estimate.minimum > with_margin
+        {
+            return format!(
+                "killed at {killed_at}, doubled = {at_least}{}{}",
+                estimate.minimum,
+                self.describe_reserve(estimate, goal)
+            );
+        }
+
+        let mut text = format!("{figure} {peak}");
+        if working_set > Bytes(0) {
+            text += &format!(" + {working_set} of cache in use");
+        }
+        if expected != peak + working_set {
+            text += &if self.is_growing {
+                format!(" and growing, so {expected}")
+            } else {
+                format!("; at this input {expected}")
+            };
+        }
         text += &format!(" + {}%", self.safe_size.margin_percent(goal.tasks));
         if goal.tasks > 1 {
             text += &format!(" for {} tasks", goal.tasks);
         }
-        text += &format!(" + {FIXED_HEADROOM} = {at_least}{with_margin}");
-        if recommended < with_margin {
-            text +=
-                &format!("; {recommended} will do, since the past request has always been enough");
+        text += &format!(
+            " + {} = {at_least}{with_margin}",
+            self.safe_size.fixed_headroom
+        );
+        if estimate.minimum < with_margin {
+            text += &format!(
+                "; {} will do, since the past request has always been enough",
+                estimate.minimum
+            );
         }
-        text
+        text + &self.describe_reserve(estimate, goal)
+    }
+
+    /// Returns the reserve that has made the recommendation larger than the minimum, if there is one.
+    pub(crate) fn deciding_reserve(&self, estimate: Estimate, goal: &Goal) -> Option<ReserveKind> {
+        let (reserve, _) = self.safe_size.largest_reserve(goal.tasks)?;
+        (estimate.recommended > estimate.minimum).then_some(reserve.kind)
+    }
+
+    fn describe_reserve(&self, estimate: Estimate, goal: &Goal) -> String {
+        let reason = match (self.deciding_reserve(estimate, goal), self.heap) {
+            (
+                Some(ReserveKind::DefaultHeap),
+                Some(Heap {
+                    limit_percent: Some(percent),
+                    ..
+                }),
+            ) => {
+                format!("a heap that gets only {percent}% of the limit")
+            }
+            (Some(ReserveKind::FixedHeap), Some(Heap { max: Some(max), .. })) => {
+                format!("a heap that may grow to {max}")
+            }
+            (Some(ReserveKind::HiddenCache), _) => "files that were already cached".into(),
+            _ => return String::new(),
+        };
+        format!("; with room for {reason}, {}", estimate.recommended)
     }
 }

@@ -11,7 +11,7 @@ pub use self::{
 /// The figures behind an estimate, which differ from one model to the next.
 #[derive(Clone, Debug)]
 pub enum Explanation {
-    Memory(MemoryExplanation),
+    Memory(Box<MemoryExplanation>),
     Cpu(CpuExplanation),
 }
 

@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use snugfit_proto::Bytes;
+use snugfit_proto::{Bytes, Heap};
 
 use super::observation::{Kill, Observation};
-use crate::sizing::RUNS_CONSIDERED;
+use crate::sizing::{HarmKind, RUNS_CONSIDERED, Squeeze, harm::HarmTracker};
 
 /// This many of the newest successes are kept in full. Of older ones, only the highest peak counts.
 const RECENT_SUCCESSES: usize = 400;
@@ -33,6 +33,13 @@ pub(super) struct Sample {
     /// A long task weighs more, because it costs more whether it fits or fails.
     pub(super) weight: f64,
     pub(super) cpus: f64,
+    /// The part of the peak that is the working set.
+    pub(super) cache: Bytes,
+    has_working_set: bool,
+    includes_cache: bool,
+    pub(super) hidden_cache: Option<Bytes>,
+    pub(super) heap: Option<Heap>,
+    pub(super) limit: Option<Bytes>,
 }
 
 /// The highest sample within a sliding window of runs.
@@ -93,6 +100,11 @@ pub(super) struct Evidence {
     pub(super) ends_with_kill: bool,
     pub(super) peak_may_be_missed: bool,
     pub(super) newest_successful_request: Option<Bytes>,
+    pub(super) harm: HarmTracker,
+    /// How the newest squeezed run suffered and the limit that it had, unless a run has gone well since.
+    pub(super) squeeze: Option<(Squeeze, Option<Bytes>)>,
+    /// The heap of the newest run that had one and was not cut short by something else.
+    newest_heap: Option<Heap>,
 }
 
 impl Evidence {
@@ -113,6 +125,20 @@ impl Evidence {
         }
         if let Some(kill) = run.kill {
             self.add_kill(kill);
+        }
+        if run.went_well {
+            self.harm.add_good_run(run.limit);
+            self.squeeze = None;
+        } else if let (Some(kind), Some(limit)) = (run.harm, run.limit) {
+            self.harm.add_bad_run(limit, kind);
+        }
+        if let Some(HarmKind::Squeezed(squeeze)) = run.harm {
+            self.squeeze = Some((squeeze, run.limit));
+        }
+        if let Some(heap) = run.heap
+            && (run.went_well || heap.was_full)
+        {
+            self.newest_heap = Some(heap);
         }
         match run.peak {
             Some(peak) if run.is_complete => self.add_success(run, peak),
@@ -148,6 +174,38 @@ impl Evidence {
             .max()
     }
 
+    /// Returns the highest peak of any run without its working set.
+    pub(super) fn highest_peak_without_cache(&self) -> Option<Bytes> {
+        let others = self
+            .highest_older_success()
+            .into_iter()
+            .chain(self.highest_incomplete_run());
+        self.recent_successes
+            .iter()
+            .chain(others)
+            .map(|sample| sample.peak - sample.cache)
+            .max()
+    }
+
+    /// Returns whether there are successes, and all the recent ones measured their working set.
+    pub(super) fn has_working_sets(&self) -> bool {
+        let successes = &self.recent_successes;
+        !successes.is_empty() && successes.iter().all(|sample| sample.has_working_set)
+    }
+
+    /// Returns whether the highest recent success has a peak that includes all of the page cache.
+    pub(super) fn highest_includes_cache(&self) -> bool {
+        let highest = self
+            .recent_successes
+            .iter()
+            .max_by_key(|sample| sample.peak);
+        highest.is_some_and(|sample| sample.includes_cache)
+    }
+
+    pub(super) fn newest_heap(&self) -> Option<Heap> {
+        self.newest_heap
+    }
+
     /// Returns the most memory at which a run was killed, unless a later success has got further.
     pub(super) fn killed_at(&self) -> Option<Bytes> {
         self.unresolved_kills
@@ -174,6 +232,12 @@ impl Evidence {
             log_input: run.input.map(logarithm),
             weight: (f64::from(run.duration) + 1.0).sqrt(),
             cpus: run.cpus.into(),
+            cache: run.cache.unwrap_or_default(),
+            has_working_set: run.cache.is_some(),
+            includes_cache: run.includes_cache,
+            hidden_cache: run.hidden_cache,
+            heap: run.heap,
+            limit: run.limit,
         }
     }
 
@@ -203,11 +267,32 @@ impl Evidence {
             self.older_successes.push(oldest);
         }
         if let Some(start) = self.start_of_change() {
-            self.recent_successes.drain(..start);
-            self.forget_before(self.recent_successes[0].position);
-            self.complete_runs = self.recent_successes.len();
-            self.has_changed = true;
+            self.start_new_level(start);
         }
+    }
+
+    /// Forgets the usual peaks from before the recent success at `start`. A rare task that was far above
+    /// those peaks may come again at any level, so the highest such task is remembered.
+    fn start_new_level(&mut self, start: usize) {
+        let earlier: Vec<_> = self.recent_successes.drain(..start).collect();
+        let mut peaks: Vec<_> = earlier.iter().map(|sample| sample.peak).collect();
+        peaks.sort();
+        let usual_top = peaks[(peaks.len() - 1) * 9 / 10].scaled(CHANGE_FACTOR);
+        for sample in earlier {
+            self.older_successes.push(sample);
+        }
+        let level_start = self.recent_successes[0].position;
+        let highest = self.older_successes.get().copied();
+        let new_top = self.recent_successes.iter().map(|sample| sample.peak).max();
+        let has_risen = new_top.is_some_and(|top| top > usual_top);
+        self.forget_before(level_start);
+        if let Some(highest) = highest
+            && (has_risen || highest.peak > usual_top)
+        {
+            self.older_successes.push(highest);
+        }
+        self.complete_runs = self.recent_successes.len();
+        self.has_changed = true;
     }
 
     fn forget_before(&mut self, position: usize) {

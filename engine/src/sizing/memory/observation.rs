@@ -4,10 +4,13 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use jiff::Timestamp;
 use snugfit_proto::{
-    Bytes, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile, ShortName, Source,
+    Bytes, Heap, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile, ShortName, Source,
 };
 
-use crate::{resource::Measure, sizing::is_complete};
+use crate::{
+    resource::Measure,
+    sizing::{HarmKind, Squeeze, is_complete, memory_limit},
+};
 
 /// An imported peak below this size was written in some other unit, or is no measurement at all.
 pub const LEAST_PLAUSIBLE_PEAK: Bytes = Bytes(64 << 10);
@@ -17,7 +20,18 @@ const EXIT_CODE_OF_SIGKILL: i32 = 128 + 9;
 /// What one run shows about its task's memory, by one measure.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Observation {
+    /// The memory that the task needed in order to run well: its peak, and its working set.
     pub(crate) peak: Option<Bytes>,
+    /// The part of the peak that the working set adds, if the run measured its working set.
+    pub(super) cache: Option<Bytes>,
+    pub(super) hidden_cache: Option<Bytes>,
+    /// Whether the recorded peak includes all of the page cache, which makes it an upper bound.
+    pub(super) includes_cache: bool,
+    pub(super) heap: Option<Heap>,
+    pub(super) limit: Option<Bytes>,
+    /// Whether the run succeeded with no sign of a lack of memory, whatever it measured.
+    pub(super) went_well: bool,
+    pub(super) harm: Option<HarmKind>,
     /// Whether the peak is all that the task needed. If not, the peak is a lower bound.
     pub(crate) is_complete: bool,
     pub(super) peak_may_be_missed: bool,
@@ -55,16 +69,33 @@ impl Observation {
         let inferred = Measure::SummedRss
             .peak_of(run)
             .map(|resident| resident + unmeasured_extra);
-        let peak = measured.or(inferred);
+        let own_peak = measured.or(inferred);
+        // Resident memory and address space already count mapped files, so the larger figure is taken.
+        let with_working_set = run
+            .memory
+            .peak
+            .zip(run.memory.working_set)
+            .map(|(need, cache)| need + cache);
+        let peak = own_peak.into_iter().chain(with_working_set).max();
         let is_plausible = measured
             .is_some_and(|peak| peak >= LEAST_PLAUSIBLE_PEAK || run.source != Source::Import);
         let covers_every_process = matches!(
             run.memory.peak_basis,
             PeakBasis::Need | PeakBasis::SummedRss | PeakBasis::WithCache
         );
-        let kill = Kill::from_run(run, peak);
+        let kill = Kill::from_run(run, own_peak);
         Self {
             peak,
+            cache: with_working_set
+                .and(peak)
+                .zip(own_peak)
+                .map(|(peak, own_peak)| peak - own_peak),
+            hidden_cache: run.memory.hidden_cache.filter(|&size| size > Bytes(0)),
+            includes_cache: run.memory.peak_basis == PeakBasis::WithCache,
+            heap: run.memory.heap,
+            limit: memory_limit(run),
+            went_well: is_complete(run),
+            harm: harm_in(run),
             is_complete: is_plausible && covers_every_process && is_complete(run),
             peak_may_be_missed: run.memory.peak_may_be_missed,
             kill,
@@ -118,6 +149,21 @@ impl Kill {
     /// A success that peaked no higher than the killed run may simply have had a smaller input.
     pub(super) fn is_resolved_by(&self, successful_peak: Bytes) -> bool {
         self.reached.is_none_or(|reached| successful_peak > reached)
+    }
+}
+
+/// A run that was preempted, is still running or ended in an unknown way says nothing about its limit.
+fn harm_in(run: &Profile) -> Option<HarmKind> {
+    if run.ran_out_of_memory() {
+        Some(HarmKind::Killed)
+    } else if let Some(squeeze) = Squeeze::in_run(run) {
+        Some(HarmKind::Squeezed(squeeze))
+    } else {
+        let has_failed = matches!(
+            run.outcome,
+            Outcome::Failed | Outcome::TimedOut | Outcome::Lost
+        );
+        has_failed.then_some(HarmKind::Failed)
     }
 }
 

@@ -108,16 +108,14 @@ impl Entry {
     /// Returns the memory estimates for each task of a job that has `tasks` tasks. There are none for
     /// an array if the snapshot holds only the size for a single task, which would be too small.
     pub(super) fn estimates(&self, tasks: u32) -> Vec<(Measure, Estimate)> {
-        let sizes = if tasks == 1 {
-            self.memory.clone()
-        } else {
-            let for_array =
-                |(measure, size): &(Measure, SafeSize)| (*measure, size.for_tasks(tasks));
-            self.array_memory.iter().map(for_array).collect()
-        };
+        if self.array_memory.is_empty() && tasks == 1 {
+            let exactly =
+                |&(measure, size): &(Measure, Bytes)| (measure, Estimate::exactly(size, None));
+            return self.memory.iter().map(exactly).collect();
+        }
+        let sizes = self.array_memory.iter();
         sizes
-            .into_iter()
-            .map(|(measure, size)| (measure, Estimate::exactly(size, None)))
+            .map(|(measure, size)| (*measure, size.estimate(tasks)))
             .collect()
     }
 }
