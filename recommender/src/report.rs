@@ -1,16 +1,19 @@
-//! The results for a unit of a job file and for a workload. The pipeline fills them in, and `render`
-//! prints them.
+//! This module defines the results that the pipeline fills in and `render` prints.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 use snugfit_engine::{
     advice::{Overrides, Plan},
+    catalog::{Machine, PriceOrigin, UsdPerHour},
     evaluate::Spending,
     finding::Finding,
+    resource::Allocation,
     sizing::Sizing,
 };
-use snugfit_proto::Workload;
+use snugfit_proto::{Profile, Workload, WorkloadSummary};
 
-use crate::document::Edit;
+pub(crate) use crate::{document::Edit, prices::Source as PriceSource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,6 +78,26 @@ impl Report {
         self.findings.push(failure.clone());
         self.failure = Some(failure);
     }
+
+    /// Returns the recommended plan if it differs from the current one.
+    pub(crate) fn changed_plan(&self) -> Option<&Plan> {
+        match self.status {
+            Status::Change => self.recommended.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Returns where the prices of the current and the recommended machine come from.
+    pub(crate) fn price_origins(&self) -> impl Iterator<Item = &PriceOrigin> {
+        let plans = self.current.iter().chain(&self.recommended);
+        plans.filter_map(price_origin)
+    }
+}
+
+/// Returns where the price of a plan's machine comes from, if the plan has a price.
+pub(crate) fn price_origin(plan: &Plan) -> Option<&PriceOrigin> {
+    let machine = &plan.pricing.as_ref()?.placement.machine;
+    Some(&machine.price.as_ref()?.origin)
 }
 
 /// What one workload has cost, and the reports of the job files that belong to it.
@@ -82,4 +105,53 @@ pub(crate) struct WorkloadReport<'a> {
     pub(crate) workload: Workload,
     pub(crate) spending: Spending,
     pub(crate) jobs: Vec<&'a Report>,
+}
+
+/// A workload and its newest runs.
+pub(crate) struct RecentRuns {
+    pub(crate) summary: WorkloadSummary,
+    /// The newest runs without their timelines, newest first.
+    pub(crate) runs: Vec<Profile>,
+    /// The newest of those runs that an agent measured, with its timeline.
+    pub(crate) newest_measured: Option<Profile>,
+}
+
+/// A platform's machines, ranked by what one task costs on them.
+pub(crate) struct MachineRanking {
+    /// The memory and CPUs of one task.
+    pub(crate) task: Allocation,
+    /// The machines, starting with the one on which a task is cheapest.
+    pub(crate) machines: Vec<RankedMachine>,
+    /// The cheapest machine for a task that runs alone. It is given only if the ranking assumes
+    /// that there are enough tasks to fill each machine.
+    pub(crate) cheapest_for_one_task: Option<Machine>,
+}
+
+pub(crate) struct RankedMachine {
+    pub(crate) machine: Machine,
+    /// The number of tasks on one machine, or `None` if the task does not fit.
+    pub(crate) tasks_per_machine: Option<u32>,
+    /// The cost of one task, or `None` if the task does not fit or the machine has no price.
+    pub(crate) cost_per_task: Option<UsdPerHour>,
+}
+
+impl MachineRanking {
+    /// Returns where the prices of the ranked machines come from.
+    pub(crate) fn price_origins(&self) -> BTreeSet<&PriceOrigin> {
+        let mut origins = BTreeSet::new();
+        for ranked in &self.machines {
+            if let Some(price) = &ranked.machine.price {
+                origins.insert(&*price.origin);
+            }
+        }
+        origins
+    }
+}
+
+/// The numbers of prices, machine types and zones that one file has added to the catalog.
+pub(crate) struct ImportedPrices {
+    pub(crate) file: String,
+    pub(crate) prices: usize,
+    pub(crate) new_types: usize,
+    pub(crate) zones: usize,
 }

@@ -1,4 +1,4 @@
-//! `recommend advise`.
+//! This module runs `recommend advise`.
 
 use snugfit_engine::{
     advice::Overrides,
@@ -7,43 +7,45 @@ use snugfit_engine::{
 };
 
 use super::{
-    Exit, Failure,
     args::{AdviseArgs, destination},
+    exit::Exit,
+    failure::Failure,
+    families::FamilyList,
     results,
 };
 use crate::{
     history::History,
-    pipeline::{self, AdviseOptions, Destination},
+    pipeline::{self, AdviseOptions, Destination, catalog::LazyCatalog},
     platform::PlacementOptions,
-    prices::Catalog,
     report::{Report, Status},
 };
 
 pub(super) fn run(
     args: AdviseArgs,
     scope: Option<&str>,
+    catalog: &mut LazyCatalog,
     history: &History,
 ) -> Result<Exit, Failure> {
     let format = args.format;
     let options = options(args, scope);
-    let reports = pipeline::advise(&options, &mut Catalog::load()?, history)?;
+    let reports = pipeline::advise(&options, catalog.get()?, history)?;
     let exit_for = |report: &Report| {
         let should_be_written =
             report.status == Status::Change && options.destination != Destination::Nowhere;
-        if report.status == Status::NoAdvice || (should_be_written && report.written_to.is_empty())
-        {
+        let is_withheld = should_be_written && report.written_to.is_empty();
+        if report.status == Status::NoAdvice || is_withheld {
             Exit::NoAdvice
         } else {
             Exit::Done
         }
     };
-    results::finish(reports, format, &results::ADVICE, exit_for)
+    results::print(reports, format, &results::ADVICE, exit_for)
 }
 
 fn options(args: AdviseArgs, scope: Option<&str>) -> AdviseOptions {
     let default_goal = Goal::default();
     AdviseOptions {
-        files: args.place.files(args.paths),
+        files: args.placement.files(args.paths),
         overrides: Overrides {
             resources: Resources::default()
                 .with(Resource::Memory, args.memory)
@@ -53,10 +55,10 @@ fn options(args: AdviseArgs, scope: Option<&str>) -> AdviseOptions {
             pin: args.pin,
         },
         placement: PlacementOptions {
-            families: args.families.unwrap_or_default(),
+            families: FamilyList::or_usual(args.families),
             machine: args.machine,
             pin: args.pin,
-            ..args.place.options()
+            ..args.placement.options()
         },
         goal: Goal {
             policy: args.policy.unwrap_or_default(),

@@ -1,17 +1,18 @@
-//! `recommend backtest`.
+//! This module runs `recommend backtest`.
 
 use std::{convert::Infallible, io, path::Path};
 
 use snugfit_engine::{evaluate::Backtest, sizing::Policy};
 
 use super::{
-    Exit, Failure,
     args::{BacktestArgs, Format},
+    exit::Exit,
+    failure::Failure,
 };
 use crate::{
     history::History,
     pipeline::{self, backtest::PastTasks},
-    render::{self, backtest::Decisions},
+    render::{self, backtest::DecisionsCsv},
     terminal,
 };
 
@@ -53,7 +54,7 @@ pub(super) fn run(
 
 /// Replays the tasks, and writes each one's attempts to a CSV file.
 fn replay_into(path: &Path, tasks: PastTasks, policy: Policy) -> io::Result<Backtest> {
-    let mut decisions = Decisions::create(path)?;
+    let mut decisions = DecisionsCsv::create(path)?;
     let backtest = tasks.replay(policy, |workload, task, attempts| {
         decisions.add(workload, task, attempts)
     })?;

@@ -1,17 +1,22 @@
-//! `recommend check`.
+//! This module runs `recommend check`.
 
 use snugfit_engine::finding::{Code, Finding};
 
-use super::{Exit, Failure, args::CheckArgs, results};
-use crate::{pipeline, prices::Catalog, report::Report, terminal};
+use super::{args::CheckArgs, exit::Exit, failure::Failure, results};
+use crate::{
+    pipeline::{self, catalog::LazyCatalog},
+    report::Report,
+    terminal,
+};
 
-pub(super) fn run(args: CheckArgs) -> Result<Exit, Failure> {
+pub(super) fn run(args: CheckArgs, catalog: &mut LazyCatalog) -> Result<Exit, Failure> {
     let allowed = allowed_codes(&args.allow);
     let reports = pipeline::check(
-        &args.place.files(args.paths),
-        &args.place.options(),
-        &Catalog::load()?,
+        &args.placement.files(args.paths),
+        &args.placement.options(),
+        catalog.get()?,
     )?;
+    // Severities are ordered from the gravest to the mildest.
     let fails =
         |finding: &Finding| finding.severity <= args.fail_on && !allowed.contains(&finding.code);
     let exit_for = |report: &Report| {
@@ -21,10 +26,11 @@ pub(super) fn run(args: CheckArgs) -> Result<Exit, Failure> {
             Exit::Done
         }
     };
-    results::finish(reports, args.format, &results::CHECK, exit_for)
+    results::print(reports, args.format, &results::CHECK, exit_for)
 }
 
-/// An unknown name is only a warning, so that one command line can serve several releases.
+/// Looks up the names that `--allow` gives. An unknown name is only a warning, so that one command
+/// line can serve several releases.
 fn allowed_codes(names: &[String]) -> Vec<Code> {
     let mut codes = Vec::new();
     for name in names {

@@ -1,4 +1,5 @@
-//! `snugfit.toml`: a team's defaults. Flags and variables come first.
+//! This module reads `snugfit.toml`, which holds a team's defaults. A flag or an environment
+//! variable takes precedence over the file.
 
 use std::{
     env,
@@ -10,93 +11,149 @@ use snugfit_engine::sizing::Policy;
 use snugfit_proto::Bytes;
 
 use super::{
-    Failure,
     args::{Cli, Command},
-    values,
+    families::FamilyList,
+    values::{self, InvalidRegion},
 };
-use crate::document::file;
+use crate::{
+    document::{Problem, file},
+    pipeline::catalog::{FamilyError, LazyCatalog},
+};
 
-const NAME: &str = "snugfit.toml";
+const FILE_NAME: &str = "snugfit.toml";
+const MAX_SIZE: Bytes = Bytes::mib(1);
 
+/// The configuration file at `path` cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{path}: {cause}")]
+pub(super) struct ConfigError {
+    path: PathBuf,
+    cause: Box<Cause>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Unreadable(#[from] Problem),
+    #[error("{}", .0.to_string().trim_end())]
+    Syntax(#[from] toml::de::Error),
+    #[error("region: {0}")]
+    Region(#[from] InvalidRegion),
+    #[error("policy: write safe or thrifty")]
+    Policy,
+    #[error("families: {0}")]
+    Families(#[from] FamilyError),
+}
+
+/// The settings as they are written in the file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Team {
+struct RawConfig {
     region: Option<String>,
     policy: Option<String>,
-    families: Option<Families>,
+    families: Option<RawFamilies>,
     collector: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "write a list of families, or \"any\"")]
-enum Families {
+enum RawFamilies {
     Text(String),
     List(Vec<String>),
 }
 
-/// The nearest, from the working folder up to its repository's top. Outside a repository, a
-/// stranger could have put one further up.
-fn find() -> Option<PathBuf> {
-    let here = env::current_dir().ok()?;
-    let depth = here
+/// The settings after their values have been checked.
+#[derive(Default)]
+struct Config {
+    region: Option<String>,
+    policy: Option<Policy>,
+    families: Option<FamilyList>,
+    collector: Option<String>,
+}
+
+/// Fills in the options that the command line leaves open, if there is a configuration file.
+pub(super) fn apply(cli: &mut Cli, catalog: &mut LazyCatalog) -> Result<(), ConfigError> {
+    // Grid Engine starts the verifier in any folder, and a bad file there must not stop a job.
+    if matches!(cli.command, Command::Jsv(_)) {
+        return Ok(());
+    }
+    let Some(path) = find_file() else {
+        return Ok(());
+    };
+    let config = Config::from_file(&path, catalog).map_err(|cause| ConfigError {
+        path,
+        cause: Box::new(cause),
+    })?;
+    config.fill_in(cli);
+    Ok(())
+}
+
+/// Returns the nearest configuration file, from the working folder up to the top of its repository.
+/// Outside a repository only the working folder is searched, because another user could have put a
+/// file further up.
+fn find_file() -> Option<PathBuf> {
+    let working_folder = env::current_dir().ok()?;
+    let levels_to_top = working_folder
         .ancestors()
         .position(|folder| folder.join(".git").exists())
         .unwrap_or(0);
-    here.ancestors()
-        .take(depth + 1)
-        .map(|folder| folder.join(NAME))
-        .find(|path| path.is_file())
-}
-
-pub(super) fn apply(cli: &mut Cli) -> Result<(), Failure> {
-    // A verifier has to answer, wherever it is started.
-    let Some(path) = find().filter(|_| !matches!(cli.command, Command::Jsv(_))) else {
-        return Ok(());
-    };
-    fill_in(cli, &path)
-        .map_err(|why| Failure::Usage(format!("{}: {}", path.display(), why.trim_end())))
-}
-
-fn fill_in(cli: &mut Cli, path: &Path) -> Result<(), String> {
-    let text = file::read_text(path, Bytes::mib(1)).map_err(|problem| problem.to_string())?;
-    let team: Team = toml::from_str(&text).map_err(|error| error.to_string())?;
-    let region = team
-        .region
-        .as_deref()
-        .map(values::region)
-        .transpose()
-        .map_err(|why| format!("region: {why}"))?;
-    let policy = team
-        .policy
-        .map(|name| Policy::from_name(&name.to_lowercase()).ok_or(()))
-        .transpose()
-        .map_err(|_| "policy: write safe or thrifty")?;
-    let families = team.families.map(|families| match families {
-        Families::Text(list) => values::families(&list),
-        Families::List(names) => values::families(&names.join(",")),
-    });
-    let families = families
-        .transpose()
-        .map_err(|why| format!("families: {why}"))?;
-    cli.common.fall_back_on(team.collector);
-    match &mut cli.command {
-        Command::Advise(args) => {
-            (args.policy, args.place.default_region) = (args.policy.or(policy), region);
-            args.families = args
-                .families
-                .take()
-                .or(families.filter(|_| args.machine.is_none()));
+    for folder in working_folder.ancestors().take(levels_to_top + 1) {
+        let path = folder.join(FILE_NAME);
+        if path.is_file() {
+            return Some(path);
         }
-        Command::Report(args) => {
-            (args.policy, args.place.default_region) = (args.policy.or(policy), region);
-            args.families = args.families.take().or(families);
-        }
-        Command::Check(args) => args.place.default_region = region,
-        Command::Machines(args) => {
-            (args.default_region, args.families) = (region, args.families.take().or(families))
-        }
-        Command::Backtest(args) => args.policy = args.policy.or(policy),
-        _ => {}
     }
-    Ok(())
+    None
+}
+
+impl Config {
+    fn from_file(path: &Path, catalog: &mut LazyCatalog) -> Result<Self, Cause> {
+        let raw: RawConfig = toml::from_str(&file::read_text(path, MAX_SIZE)?)?;
+        let mut config = Self {
+            collector: raw.collector,
+            ..Self::default()
+        };
+        if let Some(region) = raw.region {
+            config.region = Some(values::region(&region)?);
+        }
+        if let Some(name) = raw.policy {
+            config.policy = Some(Policy::from_name(&name.to_lowercase()).ok_or(Cause::Policy)?);
+        }
+        if let Some(families) = raw.families {
+            let text = match families {
+                RawFamilies::Text(text) => text,
+                RawFamilies::List(names) => names.join(","),
+            };
+            let list = FamilyList::from(text.as_str());
+            catalog.validate_families(&list.families)?;
+            config.families = Some(list);
+        }
+        Ok(config)
+    }
+
+    fn fill_in(self, cli: &mut Cli) {
+        cli.common.fall_back_on(self.collector);
+        match &mut cli.command {
+            Command::Advise(args) => {
+                args.placement.default_region = self.region;
+                args.policy = args.policy.or(self.policy);
+                // `--machine` names the only type that may be used, whatever its family is.
+                if args.machine.is_none() {
+                    args.families = args.families.take().or(self.families);
+                }
+            }
+            Command::Report(args) => {
+                args.placement.default_region = self.region;
+                args.policy = args.policy.or(self.policy);
+                args.families = args.families.take().or(self.families);
+            }
+            Command::Check(args) => args.placement.default_region = self.region,
+            Command::Machines(args) => {
+                args.default_region = self.region;
+                args.families = args.families.take().or(self.families);
+            }
+            Command::Backtest(args) => args.policy = args.policy.or(self.policy),
+            _ => {}
+        }
+    }
 }

@@ -1,8 +1,9 @@
-//! `recommend instrument`.
+//! This module runs `recommend instrument`.
 
 use super::{
-    Exit, Failure,
     args::{Format, InstrumentArgs, ResultFormat, destination},
+    exit::Exit,
+    failure::Failure,
     results,
 };
 use crate::{
@@ -17,14 +18,10 @@ pub(super) fn run(args: InstrumentArgs, collector: Option<&str>) -> Result<Exit,
         home: args.home,
         collector: collector.map(String::from),
     };
+    let file_stem = args.path.file_stem().unwrap_or_default();
     let options = InstrumentOptions {
         name: args.workload,
-        default_name: args
-            .path
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into(),
+        default_name: file_stem.to_string_lossy().into(),
         wrap: args.wrap.then_some(wrap),
     };
     let destination = destination(args.write, args.output);
@@ -37,5 +34,5 @@ pub(super) fn run(args: InstrumentArgs, collector: Option<&str>) -> Result<Exit,
         Status::NoAdvice => Exit::NoAdvice,
         _ => Exit::Done,
     };
-    results::finish(reports, format, &results::EDITS, exit_for)
+    results::print(reports, format, &results::EDITS, exit_for)
 }

@@ -1,13 +1,15 @@
-//! `recommend jsv`.
+//! This module runs `recommend jsv`.
 
 use std::{io, path::PathBuf, time::Duration};
 
 use snugfit_engine::wording::counted;
 use snugfit_proto::Home;
 
-use super::{Exit, Failure, args::JsvArgs};
+use super::{args::JsvArgs, exit::Exit, failure::Failure};
 use crate::{history::History, pipeline, platform::grid_engine::jsv::Verifier, terminal};
 
+/// Answers Grid Engine's requests on stdin until it ends. Without a home folder there is no
+/// snapshot, and the verifier still has to answer.
 pub(super) fn verify(args: &JsvArgs, scope: Option<&str>) -> Result<Exit, Failure> {
     let verifier = Verifier {
         snapshot: snapshot_path(args).ok(),
@@ -19,6 +21,7 @@ pub(super) fn verify(args: &JsvArgs, scope: Option<&str>) -> Result<Exit, Failur
     Ok(Exit::Done)
 }
 
+/// Writes the snapshot that the verifier answers from.
 pub(super) fn refresh(args: &JsvArgs, history: &History) -> Result<Exit, Failure> {
     let path = std::path::absolute(snapshot_path(args)?)?;
     let workloads = pipeline::jsv::refresh(&path, &args.context, args.consumable, history)?;

@@ -1,14 +1,15 @@
-//! Man pages and shell completions of all three programs, for the packages.
+//! This module runs `recommend manuals`, which writes the man pages and shell completions of all
+//! three programs for the packages.
 
-use std::{fs, io, path::Path};
+use std::{fs, path::Path};
 
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::args::Cli;
+use super::{args::Cli, exit::Exit, failure::Failure};
 
-/// Laid out as in `/usr/share`.
-pub(super) fn write(share: &Path) -> io::Result<()> {
+/// Writes the files below `share`, in the same folders that `/usr/share` has for them.
+pub(super) fn run(share: &Path) -> Result<Exit, Failure> {
     for mut program in [
         Cli::command(),
         snugfit_agent::command(),
@@ -33,5 +34,5 @@ pub(super) fn write(share: &Path) -> io::Result<()> {
             fs::write(share.join(folder).join(file), script)?;
         }
     }
-    Ok(())
+    Ok(Exit::Done)
 }

@@ -1,20 +1,23 @@
-//! `recommend nextflow`.
+//! This module runs `recommend nextflow`.
 
-use super::{Exit, Failure, args::NextflowArgs};
+use super::{args::NextflowArgs, exit::Exit, failure::Failure};
 use crate::{
-    history::History, pipeline, platform::nextflow::render_config, prices::Catalog, terminal,
+    history::History,
+    pipeline::{self, catalog::LazyCatalog},
+    platform::nextflow::render_config,
+    terminal,
 };
 
 pub(super) fn run(
     args: &NextflowArgs,
     scope: Option<&str>,
+    catalog: &mut LazyCatalog,
     history: &History,
 ) -> Result<Exit, Failure> {
     if let Some(output) = &args.output {
         pipeline::refuse_overwriting(&args.traces, output)?;
     }
-    let plan =
-        pipeline::nextflow::plan(&args.traces, scope, args.policy, &Catalog::load()?, history)?;
+    let plan = pipeline::nextflow::plan(&args.traces, scope, args.policy, catalog.get()?, history)?;
     let exit = Exit::for_bad_lines(plan.bad_lines);
     if plan.processes.is_empty() {
         terminal::warn(

@@ -1,15 +1,16 @@
-//! `recommend report`.
-
-use std::path::PathBuf;
+//! This module runs `recommend report`.
 
 use snugfit_engine::{sizing::Goal, wording::counted};
 
-use super::{Exit, Failure, args::ReportArgs, catalog, results};
+use super::{args::ReportArgs, exit::Exit, failure::Failure, families::FamilyList, results};
 use crate::{
     history::History,
-    pipeline::{self, AdviseOptions, spending},
+    pipeline::{
+        self, AdviseOptions,
+        catalog::{LazyCatalog, today, warn_of_old_prices},
+        spending,
+    },
     platform::PlacementOptions,
-    prices::Catalog,
     render::page::{self, Page},
     report::Status,
     terminal,
@@ -18,38 +19,20 @@ use crate::{
 pub(super) fn run(
     args: ReportArgs,
     scope: Option<&str>,
+    catalog: &mut LazyCatalog,
     history: &History,
 ) -> Result<Exit, Failure> {
-    let output = &args.output;
-    pipeline::refuse_overwriting(&[&args.paths[..], &args.place.context].concat(), output)?;
-    let mut catalog = Catalog::load()?;
-    let rate = spending::default_rate(&args.place.options(), &catalog)?;
-    catalog::warn_of_age([&rate.origin].into_iter());
+    let output = args.output.clone();
+    let options = options(args, scope);
+    pipeline::refuse_overwriting(&options.files.paths, &output)?;
+    pipeline::refuse_overwriting(&options.files.context, &output)?;
+    let catalog = catalog.get()?;
+    let rate = spending::default_rate(&options.placement.site_only(), catalog)?;
+    warn_of_old_prices([&rate.origin]);
 
-    let options = AdviseOptions {
-        files: args.place.files(args.paths),
-        placement: PlacementOptions {
-            families: args.families.unwrap_or_default(),
-            ..args.place.options()
-        },
-        goal: Goal {
-            policy: args.policy.unwrap_or_default(),
-            ..Goal::default()
-        },
-        scope: scope.map(String::from),
-        workload: args.workload,
-        ..AdviseOptions::default()
-    };
-    let mut jobs = Vec::new();
-    if !options.files.paths.is_empty() {
-        jobs = pipeline::advise(&options, &mut catalog, history)?;
-    }
-    // The jobs that were found in folders are inputs too.
-    let job_paths: Vec<_> = jobs.iter().map(|job| PathBuf::from(&job.file)).collect();
-    pipeline::refuse_overwriting(&job_paths, output)?;
-
+    let jobs = spending::advise_on_jobs(&options, &output, catalog, history)?;
     let page = Page {
-        today: catalog::today(),
+        today: today(),
         rate: &rate,
         workloads: spending::by_workload(
             &jobs,
@@ -67,12 +50,29 @@ pub(super) fn run(
     for job in &page.unreadable {
         results::warn_of_failure(job);
     }
-    pipeline::write_file(output, &page.render())?;
+    pipeline::write_file(&output, &page.render())?;
     let workloads = counted(page.workloads.len() as u64, "workload");
     terminal::warn(format_args!("wrote {}, with {workloads}", output.display()));
-    Ok(if page.unreadable.is_empty() {
-        Exit::Done
+    if page.unreadable.is_empty() {
+        Ok(Exit::Done)
     } else {
-        Exit::BadInput
-    })
+        Ok(Exit::BadInput)
+    }
+}
+
+fn options(args: ReportArgs, scope: Option<&str>) -> AdviseOptions {
+    AdviseOptions {
+        files: args.placement.files(args.paths),
+        placement: PlacementOptions {
+            families: FamilyList::or_usual(args.families),
+            ..args.placement.options()
+        },
+        goal: Goal {
+            policy: args.policy.unwrap_or_default(),
+            ..Goal::default()
+        },
+        scope: scope.map(String::from),
+        workload: args.workload,
+        ..AdviseOptions::default()
+    }
 }

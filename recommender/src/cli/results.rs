@@ -1,92 +1,93 @@
-//! Prints the reports of `advise` and `check`, and gives their exit status.
+//! This module prints the reports of `advise`, `check` and `instrument`, and gives their exit
+//! status.
 
 use std::io;
 
-use super::{Exit, Failure, args::ResultFormat, catalog};
+use super::{args::ResultFormat, exit::Exit, failure::Failure};
 use crate::{
+    pipeline::catalog::warn_of_old_prices,
     render,
     report::{Report, Status},
     terminal,
 };
 
-pub(super) struct Wording {
+/// The functions that render one command's reports. JSON has the same form for every command.
+pub(super) struct Renderers {
     text: fn(&Report) -> String,
     markdown: fn(&Report) -> String,
-    /// Of several reports.
+    /// The function for the closing line, which is printed only if there are several reports.
     summary: fn(&[Report]) -> String,
 }
 
-pub(super) const ADVICE: Wording = Wording {
+pub(super) const ADVICE: Renderers = Renderers {
     text: render::advice_text::render,
     markdown: render::markdown::advice,
     summary: render::summary::advice,
 };
-pub(super) const EDITS: Wording = Wording {
+pub(super) const EDITS: Renderers = Renderers {
     text: render::advice_text::edits_only,
     ..ADVICE
 };
-pub(super) const CHECK: Wording = Wording {
+pub(super) const CHECK: Renderers = Renderers {
     text: render::check_text::render,
     markdown: render::markdown::check,
     summary: render::summary::check,
 };
 
-pub(super) fn warn_of_failure(report: &Report) {
-    if let Some(fault) = &report.failure {
-        let line = fault
-            .line
-            .map(|line| format!(":{line}"))
-            .unwrap_or_default();
-        terminal::warn(format_args!("{}{line}: {}", report.file, fault.message));
-    }
-}
-
-/// Whatever made a file unusable goes to stderr too.
-pub(super) fn finish(
+/// Prints the reports, and returns the highest exit status among them. If a file could not be read
+/// or written, the reason also goes to stderr. `exit_for` gives the status of every other report.
+pub(super) fn print(
     mut reports: Vec<Report>,
     format: ResultFormat,
-    wording: &Wording,
+    renderers: &Renderers,
     exit_for: impl Fn(&Report) -> Exit,
 ) -> Result<Exit, Failure> {
     let mut exit = Exit::Done;
     for report in &mut reports {
         report.findings.sort_by_key(|finding| finding.severity);
-        warn_of_failure(report);
-        exit = exit.max(if report.failure.is_some() {
-            Exit::BadInput
+        if report.failure.is_some() {
+            warn_of_failure(report);
+            exit = exit.max(Exit::BadInput);
         } else {
-            exit_for(report)
-        });
+            exit = exit.max(exit_for(report));
+        }
     }
-    let plans = reports
-        .iter()
-        .flat_map(|report| report.current.iter().chain(&report.recommended));
-    catalog::warn_of_age(plans.filter_map(|plan| {
-        Some(
-            &*plan
-                .pricing
-                .as_ref()?
-                .placement
-                .machine
-                .price
-                .as_ref()?
-                .origin,
-        )
-    }));
-    let sections = |render: fn(&Report) -> String, is_shown: fn(&&Report) -> bool| {
-        let summary = (reports.len() > 1).then(|| (wording.summary)(&reports));
-        Vec::from_iter(reports.iter().filter(is_shown).map(render).chain(summary)).join("\n")
+    warn_of_old_prices(reports.iter().flat_map(Report::price_origins));
+
+    let with_summary = |mut sections: Vec<String>| {
+        if reports.len() > 1 {
+            sections.push((renderers.summary)(&reports));
+        }
+        sections.join("\n")
     };
     let printed = match format {
         ResultFormat::Json => terminal::print(&render::advice_json::render(&reports)),
-        ResultFormat::Markdown => terminal::print(&sections(wording.markdown, |_| true)),
-        ResultFormat::Text => terminal::print_in_colour(&sections(wording.text, |report| {
-            report.status != Status::Unreadable
-        })),
+        ResultFormat::Markdown => terminal::print(&with_summary(
+            reports.iter().map(renderers.markdown).collect(),
+        )),
+        ResultFormat::Text => {
+            // The warning on stderr has said all that there is to say about an unreadable file.
+            let readable = reports
+                .iter()
+                .filter(|report| report.status != Status::Unreadable);
+            terminal::print_in_colour(&with_summary(readable.map(renderers.text).collect()))
+        }
     };
     match printed {
+        Ok(()) => Ok(exit),
         // The exit status still matters to a caller that has stopped reading.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(exit),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(exit),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Prints to stderr why the report's file could not be read, edited or written.
+pub(super) fn warn_of_failure(report: &Report) {
+    let Some(failure) = &report.failure else {
+        return;
+    };
+    match failure.line {
+        Some(line) => terminal::warn(format_args!("{}:{line}: {}", report.file, failure.message)),
+        None => terminal::warn(format_args!("{}: {}", report.file, failure.message)),
     }
 }

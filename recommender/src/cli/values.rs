@@ -1,4 +1,5 @@
-//! Values on our own command line. Job files have their own syntax, which their platform parses.
+//! This module parses the values of `recommend`'s flags. A job file has a different syntax for its
+//! values, which its platform parses.
 
 use std::ffi::OsStr;
 
@@ -13,68 +14,85 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Bytes, MilliCpu};
 
-use crate::{
-    platform::{self, Families, MachineLister, PLATFORMS},
-    prices::Catalog,
-};
+use crate::platform::{self, MachineLister, PLATFORMS};
 
-/// Beyond any machine, so a larger value is a slip.
+/// No machine has this much memory, so a larger value must be a mistake.
 const MAX_MEMORY: Bytes = Bytes::mib(64 << 20);
+/// No machine has this many CPUs, so a larger value must be a mistake.
 const MAX_CPUS: f64 = 4096.0;
 
-/// `G`, `GB`, `Gi` and `GiB` all mean 1024³, as they do for RAM at the clouds. Rounds up to MiB.
+/// Parses a size such as `1.5GiB`, and rounds it up to whole MiB. `G`, `GB`, `Gi` and `GiB` all mean
+/// 1024³ bytes, as they do when the clouds describe memory.
 pub(super) fn memory(text: &str) -> Result<Bytes, String> {
-    const FORM: &str = "write a number and a unit, such as 512MiB or 1.5GiB";
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .ok_or(FORM)?,
-    );
-    let power = match unit.trim_start().split_at_checked(1) {
-        Some((prefix, "" | "b" | "i" | "ib")) => "kmgt".find(prefix).ok_or(FORM)?,
-        _ => return Err(FORM.into()),
+    let Some(size) = number_with_unit(&text.trim().to_ascii_lowercase()) else {
+        return Err("write a number and a unit, such as 512MiB or 1.5GiB".into());
     };
-    let size = Bytes(1024 << (10 * power)).scaled(number.parse().map_err(|_| FORM)?);
     if size == Bytes(0) || size > MAX_MEMORY {
         return Err("it must be above zero and at most 64 TiB".into());
     }
     Ok(Bytes::mib(size.whole_mib()))
 }
 
-pub(super) fn input(text: &str) -> Result<Bytes, String> {
-    text.trim().parse().map(Bytes).or_else(|_| memory(text))
+fn number_with_unit(lowercase: &str) -> Option<Bytes> {
+    let unit_start = lowercase.find(|c: char| !c.is_ascii_digit() && c != '.')?;
+    let (number, unit) = lowercase.split_at(unit_start);
+    let (prefix, suffix) = unit.trim_start().split_at_checked(1)?;
+    if !matches!(suffix, "" | "b" | "i" | "ib") {
+        return None;
+    }
+    let unit_size = match prefix {
+        "k" => Bytes(1 << 10),
+        "m" => Bytes(1 << 20),
+        "g" => Bytes(1 << 30),
+        "t" => Bytes(1 << 40),
+        _ => return None,
+    };
+    Some(unit_size.scaled(number.parse().ok()?))
 }
 
-/// A bare number below one could be a share or a percentage.
-pub(super) fn slowdown(text: &str) -> Result<f64, String> {
-    let percent = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
-    match percent.filter(|percent| (0.0..=1000.0).contains(percent)) {
-        Some(share) if share > 0.0 && share < 1.0 && !text.contains('%') => Err(format!(
-            "write {}% or {share}%",
-            (share * 1e4).round() / 100.0
-        )),
-        percent => percent
-            .map(|percent| percent / 100.0)
-            .ok_or("write a percentage from 0% to 1000%".into()),
+/// Parses the size of a task's input, which is a plain number of bytes or has a unit.
+pub(super) fn input_size(text: &str) -> Result<Bytes, String> {
+    match text.trim().parse() {
+        Ok(bytes) => Ok(Bytes(bytes)),
+        Err(_) => memory(text),
     }
 }
 
-pub(super) fn moment(text: &str) -> Result<Timestamp, String> {
-    let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse()?);
-    text.parse()
-        .or_else(in_utc)
-        .map_err(|_| "write a day or a time, as in 2026-11-01 or 2026-11-01T12:00Z".into())
+/// Parses a percentage, and returns it as a fraction. A number between zero and one needs a `%`,
+/// because it could be meant either as a fraction or as a percentage.
+pub(super) fn slowdown(text: &str) -> Result<f64, String> {
+    let number = match text.trim().trim_end_matches('%').trim().parse::<f64>() {
+        Ok(number) if (0.0..=1000.0).contains(&number) => number,
+        _ => return Err("write a percentage from 0% to 1000%".into()),
+    };
+    if number > 0.0 && number < 1.0 && !text.contains('%') {
+        let percent_if_fraction = (number * 1e4).round() / 100.0;
+        return Err(format!("write {percent_if_fraction}% or {number}%"));
+    }
+    Ok(number / 100.0)
 }
 
+/// Parses a day or a time. It is taken to be in UTC unless it has an offset.
+pub(super) fn timestamp(text: &str) -> Result<Timestamp, String> {
+    if let Ok(timestamp) = text.parse() {
+        return Ok(timestamp);
+    }
+    if let Ok(without_offset) = text.parse()
+        && let Ok(timestamp) = TimeZone::UTC.to_timestamp(without_offset)
+    {
+        return Ok(timestamp);
+    }
+    Err("write a day or a time, as in 2026-11-01 or 2026-11-01T12:00Z".into())
+}
+
+/// Parses a number of CPUs, which may be a fraction.
 pub(super) fn cpus(text: &str) -> Result<MilliCpu, String> {
-    let count = text
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .filter(|count| (0.001..=MAX_CPUS).contains(count));
-    count.map(MilliCpu::from).ok_or(format!(
-        "write a number from 0.001 to {MAX_CPUS}, such as 4 or 0.5"
-    ))
+    match text.trim().parse::<f64>() {
+        Ok(count) if (0.001..=MAX_CPUS).contains(&count) => Ok(MilliCpu::from(count)),
+        _ => Err(format!(
+            "write a number from 0.001 to {MAX_CPUS}, such as 4 or 0.5"
+        )),
+    }
 }
 
 /// Accepts the name of a policy.
@@ -132,24 +150,8 @@ impl TypedValueParser for CodeName {
     }
 }
 
-pub(super) fn families(text: &str) -> Result<Families, String> {
-    let names: Vec<String> = text
-        .split(',')
-        .map(|name| name.trim().to_lowercase())
-        .collect();
-    if names == ["any"] {
-        return Ok(Families::Any);
-    }
-    let catalog = Catalog::load().map_err(|failure| failure.to_string())?;
-    match names.iter().find(|name| !catalog.has_family(name)) {
-        None => Ok(Families::Only(names)),
-        Some(name) => Err(format!(
-            "{name:?} is not `any` or a family, such as n2 or m6a; `recommend machines --all` lists the types"
-        )),
-    }
-}
-
-pub(super) fn machine(text: &str) -> Result<String, String> {
+/// Accepts any text that could name a machine type, and returns it in lower case.
+pub(super) fn machine_type(text: &str) -> Result<String, String> {
     let name = text.trim().to_lowercase();
     let is_name = (1..64).contains(&name.len())
         && name
@@ -162,13 +164,20 @@ pub(super) fn machine(text: &str) -> Result<String, String> {
     }
 }
 
-pub(super) fn region(text: &str) -> Result<String, String> {
+/// The text does not have the form of a region's name.
+#[derive(Debug, thiserror::Error)]
+#[error("write a region, not a zone, such as us-central1")]
+pub(super) struct InvalidRegion;
+
+/// Accepts the name of a region, and returns it in lower case. A region's name ends in a digit,
+/// whereas a zone's name ends in a letter.
+pub(super) fn region(text: &str) -> Result<String, InvalidRegion> {
     let region = text.trim().to_lowercase();
     let is_region = region.contains('-') && region.ends_with(|c: char| c.is_ascii_digit());
     if is_region {
         Ok(region)
     } else {
-        Err("write a region, not a zone, such as us-central1".into())
+        Err(InvalidRegion)
     }
 }
 

@@ -1,52 +1,61 @@
-//! Job files on disk.
+//! This module reads files up to a size limit, and replaces files atomically.
 
 use std::{
     fs::{self, File, Permissions},
-    io::{self, Read, Write},
+    io::{self, Read, Take, Write},
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::Path,
 };
 
-use snugfit_proto::{Bytes, open_own_stream};
+use snugfit_proto::{Bytes, open_own_stream, text};
 
 use super::Problem;
 
-/// GCP Batch takes 1 MB, not counting layout and comments.
+/// The size limit for job files. It is well above what any platform accepts, to leave room for
+/// layout and comments.
 const MAX_SIZE: Bytes = Bytes::mib(4);
 
 pub(crate) const TERRAFORM_ADVICE: &str =
     "Terraform's own files are not read; run `terraform show -json > state.json`, and give that";
 
+/// Reads a job file. The text keeps every byte of the file, including a byte order mark, because it
+/// may be edited and written back. The file must therefore be UTF-8.
 pub(crate) fn read(path: &Path) -> Result<String, Problem> {
-    if path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("tf"))
-    {
-        return Err(Problem::at(1, TERRAFORM_ADVICE));
-    }
-    read_text(path, MAX_SIZE)
+    read_with(path, MAX_SIZE, |file, bytes| file.read_to_end(bytes))
 }
 
+/// Reads a file that is never written back and has at most `limit` bytes. A byte order mark selects
+/// the encoding, and is not part of the text.
 pub(crate) fn read_text(path: &Path, limit: Bytes) -> Result<String, Problem> {
-    let too_large = || Problem::new(format!("it is over {limit}, the most that is read"));
-    if fs::metadata(path).is_ok_and(|metadata| metadata.len() > limit.0) {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit.0 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Problem::new(format!("cannot read it: {error}")))?;
-    if Bytes(bytes.len() as u64) > limit {
-        return Err(too_large());
-    }
-    String::from_utf8(bytes).map_err(|error| {
-        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        let line = valid.split(|&byte| byte == b'\n').count();
-        Problem::at(line, "this is not UTF-8 text; save the file as UTF-8")
+    read_with(path, limit, |file, bytes| {
+        text::decode(file).read_to_end(bytes)
     })
 }
 
-/// Replaces the file whole or not at all. Follows symbolic links, and keeps the mode and the owner.
+/// Opens the file, lets `read_bytes` read at most `limit` bytes of it, and checks that the result
+/// is UTF-8.
+fn read_with(
+    path: &Path,
+    limit: Bytes,
+    read_bytes: impl FnOnce(&mut Take<File>, &mut Vec<u8>) -> io::Result<usize>,
+) -> Result<String, Problem> {
+    let too_large = || Problem::new(format!("it is over {limit}, the most that is read"));
+    let unreadable = |error| Problem::new(format!("cannot read it: {error}"));
+    if fs::metadata(path).is_ok_and(|metadata| metadata.len() > limit.0) {
+        return Err(too_large());
+    }
+    // A pipe has no length, so reading one byte past the limit is what shows that it is too large.
+    let mut file = File::open(path).map_err(unreadable)?.take(limit.0 + 1);
+    let mut bytes = Vec::new();
+    read_bytes(&mut file, &mut bytes).map_err(unreadable)?;
+    if file.limit() == 0 {
+        return Err(too_large());
+    }
+    text::validate(bytes).map_err(|error| Problem::at(error.line, error.to_string()))
+}
+
+/// Replaces the file as a whole, or leaves it as it is. It follows symbolic links, and keeps the
+/// file's mode and owner.
 pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
     if let Some(stream) = open_own_stream(path) {
         return stream?.write_all(text.as_bytes());
@@ -55,13 +64,15 @@ pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
     let target = match &existing {
         Some(metadata) if metadata.is_file() => fs::canonicalize(path)?,
         None if !path.is_symlink() => std::path::absolute(path)?,
-        // A pipe, a device or a link to nothing yet: there is no text to lose, and it must stay.
+        // The path is a pipe, a device or a link to a file that does not exist yet. It has no text
+        // that could be lost, and it must not be replaced.
         _ => return fs::write(path, text),
     };
     let folder = target.parent().unwrap_or(&target);
-    let mode = existing
-        .as_ref()
-        .map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
+    let mode = match &existing {
+        Some(metadata) => metadata.permissions(),
+        None => Permissions::from_mode(0o666),
+    };
     let mut temporary = tempfile::Builder::new()
         .prefix(".snugfit-")
         .permissions(mode.clone())
@@ -75,8 +86,9 @@ pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
     temporary.as_file_mut().write_all(text.as_bytes())?;
     if let Some(metadata) = existing {
         // Only root may give a file away, but anyone may keep a group that they are in.
-        let _ = fchown(&temporary, Some(metadata.uid()), Some(metadata.gid()))
-            .or_else(|_| fchown(&temporary, None, Some(metadata.gid())));
+        if fchown(&temporary, Some(metadata.uid()), Some(metadata.gid())).is_err() {
+            let _ = fchown(&temporary, None, Some(metadata.gid()));
+        }
         temporary.as_file().set_permissions(mode)?;
     }
     temporary.as_file().sync_all()?;

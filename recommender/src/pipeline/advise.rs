@@ -3,11 +3,12 @@
 use snugfit_engine::finding::{Code, Finding};
 
 use super::{
-    AdviseOptions, Error,
     discover::{self, Group},
+    error::Error,
     inputs::Inputs,
     load_history::{load_history, workload_of_unit},
     measure,
+    options::AdviseOptions,
     proposal::{Proposal, propose},
     safety, selection,
     staged_edits::StagedEdits,

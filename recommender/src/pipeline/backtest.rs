@@ -9,7 +9,7 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Bytes, Workload};
 
-use super::{Error, runs};
+use super::{error::Error, runs};
 use crate::history::{self, History};
 
 /// The tasks to replay.
@@ -32,7 +32,7 @@ impl PastTasks {
     ) -> Result<Self, Error> {
         let mut by_workload = BTreeMap::<Workload, Vec<Task>>::new();
         let bad_lines = runs::read_files(traces, scope, |run| {
-            if history::is_meant(&run.workload, scope, name) {
+            if history::matches(&run.workload, scope, name) {
                 let task = Task::from(&run);
                 by_workload.entry(run.workload).or_default().push(task);
             }

@@ -3,8 +3,9 @@
 use snugfit_engine::{advice, finding::Finding};
 
 use super::{
-    Error, JobFiles,
     discover::{self, Group},
+    error::Error,
+    options::JobFiles,
 };
 use crate::{
     platform::{Context, PlacementOptions, ResolvedUnit, SiteCommands},

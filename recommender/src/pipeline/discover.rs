@@ -11,8 +11,9 @@ use ignore::{DirEntry, WalkBuilder};
 use snugfit_proto::text;
 
 use super::{
-    Error, JobFiles,
+    error::Error,
     inputs::{Input, Inputs, Parsed},
+    options::JobFiles,
 };
 use crate::{
     document::{Problem, file},

@@ -2,9 +2,9 @@
 
 use std::{io, path::PathBuf};
 
-use snugfit_proto::StoreError;
+use snugfit_proto::{Workload, WorkloadSummary};
 
-use crate::{document::Problem, platform};
+use crate::{document::Problem, history, platform, prices::LoadError};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -44,7 +44,45 @@ pub(crate) enum Error {
     CannotWrite { path: PathBuf, source: io::Error },
     #[error(transparent)]
     CannotRunCommand(Box<dyn std::error::Error>),
-
+    #[error("{description}; `recommend list` gives the names, and --scope picks a scope")]
+    WorkloadNotRecorded { description: String },
+    #[error(
+        "some of its runs have no date, and would go too; `--before 1970-01-02` drops just those"
+    )]
+    UndatedRuns,
+    #[error("no profiles found; give a SNUGFIT_HOME folder, {formats}")]
+    NoProfilesFound { formats: String },
+    #[error("--scope has no effect on {0}; a profile has the scope that its agent was given")]
+    ScopeForProfiles(PathBuf),
+    #[error("{path}{}: {problem}. Nothing was imported", line_suffix(.problem))]
+    BadPriceFile { path: PathBuf, problem: Problem },
+    #[error("cannot change {path}: {source}")]
+    CannotChangeCatalog { path: PathBuf, source: io::Error },
     #[error(transparent)]
-    Store(#[from] StoreError),
+    NoHome(io::Error),
+    #[error(transparent)]
+    Catalog(#[from] LoadError),
+    #[error(transparent)]
+    History(#[from] history::Error),
+}
+
+impl Error {
+    /// Creates the error for a name that has no runs. It suggests some of the `known` workloads.
+    pub(super) fn workload_not_recorded(
+        scope: Option<&str>,
+        name: &str,
+        known: &[WorkloadSummary],
+    ) -> Self {
+        Self::WorkloadNotRecorded {
+            description: history::describe_missing(&Workload::named(scope, name), known),
+        }
+    }
+}
+
+/// Returns `:LINE` to follow a path, or nothing if the problem concerns the whole file.
+fn line_suffix(problem: &Problem) -> String {
+    match problem.line {
+        Some(line) => format!(":{line}"),
+        None => String::new(),
+    }
 }

@@ -27,6 +27,11 @@ pub(super) struct Input {
 
 impl Input {
     pub(super) fn read(path: &Path) -> Self {
+        // A `.tf` file would only give a syntax error, which does not say what to give instead.
+        let extension = path.extension().unwrap_or_default();
+        if extension.eq_ignore_ascii_case("tf") {
+            return Self::from_text(path, Err(Problem::at(1, file::TERRAFORM_ADVICE)));
+        }
         Self::from_text(path, file::read(path))
     }
 

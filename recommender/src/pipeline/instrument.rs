@@ -5,8 +5,9 @@ use std::path::Path;
 use snugfit_engine::finding::Finding;
 
 use super::{
-    Destination, Error,
+    error::Error,
     inputs::{Input, Inputs},
+    options::Destination,
     proposal::Proposal,
     staged_edits::StagedEdits,
     write,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use snugfit_proto::{Bytes, create_durable_folder};
 
-use super::{Error, runs, write_file};
+use super::{error::Error, runs, write::write_file};
 use crate::{
     document::file,
     history::{self, History},

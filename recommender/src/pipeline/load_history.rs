@@ -11,8 +11,9 @@ use snugfit_proto::{
 };
 
 use super::{
-    AdviseOptions, Error,
+    error::Error,
     inputs::{FoundUnit, Inputs},
+    options::AdviseOptions,
     runs,
 };
 use crate::{

@@ -6,7 +6,7 @@ use nix::sys::signal::{Signal, raise};
 use snugfit_agent::{MethodChoice, Run, Streams, Task};
 use snugfit_proto::Workload;
 
-use super::Error;
+use super::error::Error;
 use crate::{history::History, terminal};
 
 const INTERRUPTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];

@@ -16,22 +16,29 @@ mod advise;
 #[cfg(test)]
 mod agreement;
 pub(crate) mod backtest;
+pub(crate) mod catalog;
 mod check;
 mod discover;
 mod error;
+mod export;
+mod forget;
 #[cfg(test)]
 mod fuzz;
+mod import;
 mod inputs;
 mod instrument;
 pub(crate) mod jsv;
+mod list;
 mod load_history;
+pub(crate) mod machines;
 mod measure;
 pub(crate) mod nextflow;
 mod options;
 mod proposal;
-pub(crate) mod runs;
+mod runs;
 mod safety;
 mod selection;
+mod show;
 pub(crate) mod spending;
 mod staged_edits;
 mod write;
@@ -40,7 +47,12 @@ pub(crate) use self::{
     advise::advise,
     check::check,
     error::Error,
+    export::Export,
+    forget::forget,
+    import::import,
     instrument::instrument,
+    list::{ListOptions, SortKey, list},
     options::{AdviseOptions, Destination, JobFiles},
+    show::show,
     write::{refuse_overwriting, write_file},
 };

@@ -10,7 +10,7 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Bytes, Name, Profile, ProfileId, Workload};
 
-use super::{Error, runs};
+use super::{error::Error, runs};
 use crate::{
     history::History,
     platform::{

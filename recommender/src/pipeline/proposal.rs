@@ -65,7 +65,7 @@ fn no_history(found: &FoundUnit, workload: &Workload, known: &[WorkloadSummary])
     };
     let message = format!(
         "{}; {how_to_measure}, name others with --workload and --scope, or give --memory",
-        history::not_found(workload, known)
+        history::describe_missing(workload, known)
     );
     Finding::new(Code::NoHistory, message)
 }

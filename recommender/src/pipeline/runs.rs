@@ -10,7 +10,7 @@ use std::{
 use snugfit_engine::sizing::RUNS_CONSIDERED;
 use snugfit_proto::{Profile, Store, StoreError, Workload};
 
-use super::Error;
+use super::error::Error;
 use crate::{
     history::{self, History},
     import::{self, Defaults, Row, Source},
@@ -48,7 +48,7 @@ pub(super) fn stored_workloads(
     let summaries = history.read(history::workloads)?;
     let workloads = summaries.into_iter().map(|summary| summary.workload);
     Ok(workloads
-        .filter(|workload| history::is_meant(workload, scope, name))
+        .filter(|workload| history::matches(workload, scope, name))
         .collect())
 }
 
@@ -96,7 +96,7 @@ pub(super) fn read_files(
 }
 
 /// Opens a history file. The path `-` stands for stdin.
-pub(crate) fn open(path: &Path) -> io::Result<File> {
+pub(super) fn open(path: &Path) -> io::Result<File> {
     File::open(if path == "-" {
         Path::new("/dev/stdin")
     } else {

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{AdviseOptions, Destination, Error, inputs::Parsed};
+use super::{
+    error::Error,
+    inputs::Parsed,
+    options::{AdviseOptions, Destination},
+};
 use crate::document::Problem;
 
 /// Refuses paths that cannot be what the user meant, before anything is read or run.

@@ -1,6 +1,9 @@
 //! The use case of `recommend report`: add up what each workload requested, used and would be advised.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressIterator};
 use snugfit_engine::{
@@ -10,7 +13,9 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Profile, Workload};
 
-use super::{Error, runs};
+use super::{
+    advise::advise, error::Error, options::AdviseOptions, runs, write::refuse_overwriting,
+};
 use crate::{
     history::History,
     platform::{self, Context, PlacementOptions, SiteCommands},
@@ -34,6 +39,23 @@ pub(crate) fn default_rate(options: &PlacementOptions, catalog: &Catalog) -> Res
         Rate::from_machine(prices.offered().find(|machine| machine.name == name)?)
     };
     rate().ok_or(Error::NoPrice(name))
+}
+
+/// Advises on the job files that go into the report, of which there may be none. It refuses an
+/// `output` that is one of the jobs, since a job that was found in a folder is an input too.
+pub(crate) fn advise_on_jobs(
+    options: &AdviseOptions,
+    output: &Path,
+    catalog: &mut Catalog,
+    history: &History,
+) -> Result<Vec<Report>, Error> {
+    if options.files.paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let jobs = advise(options, catalog, history)?;
+    let paths: Vec<_> = jobs.iter().map(|job| PathBuf::from(&job.file)).collect();
+    refuse_overwriting(&paths, output)?;
+    Ok(jobs)
 }
 
 /// Reports on every recorded workload and on every workload of `jobs`, the most wasteful first.

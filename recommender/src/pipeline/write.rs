@@ -7,7 +7,10 @@ use std::{
 
 use snugfit_engine::finding::{Code, Finding};
 
-use super::{Destination, Error, inputs::Inputs, proposal::Proposal, staged_edits::StagedEdits};
+use super::{
+    error::Error, inputs::Inputs, options::Destination, proposal::Proposal,
+    staged_edits::StagedEdits,
+};
 use crate::{
     document::file,
     platform::FileId,

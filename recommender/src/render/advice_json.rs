@@ -1,4 +1,5 @@
-//! Results as JSON. This form is a promise to other programs, and `docs/reference.md` describes it.
+//! This module renders reports as JSON. Other programs rely on this form, which `docs/reference.md`
+//! describes.
 
 use serde::Serialize;
 use snugfit_engine::{
@@ -10,10 +11,8 @@ use snugfit_engine::{
 };
 use snugfit_proto::Name;
 
-use crate::{
-    document::Edit,
-    report::{Report, Status},
-};
+use super::values::json_document;
+use crate::report::{Edit, Report, Status};
 
 #[derive(Serialize)]
 struct Output<'a> {
@@ -77,7 +76,7 @@ struct FileEdit<'a> {
 }
 
 pub(crate) fn render(reports: &[Report]) -> String {
-    super::json_document(&Output {
+    json_document(&Output {
         schema: 1,
         results: reports.iter().map(entry).collect(),
     })
@@ -109,19 +108,22 @@ fn entry(report: &Report) -> Entry<'_> {
 
 fn evidence(report: &Report) -> Evidence {
     let sizing = &report.sizing;
-    let recommended_cpus = report
-        .recommended
-        .as_ref()
-        .and_then(|plan| plan.resources.cpu());
-    let slowdown = recommended_cpus.and_then(|cpus| sizing.slowdown_on(cpus));
     Evidence {
         runs: sizing.summary.runs,
         succeeded: sizing.summary.succeeded,
         out_of_memory: sizing.summary.out_of_memory,
         peak_memory_mib: sizing.memory().map(|memory| memory.peak.whole_mib()),
         confidence: sizing.confidence(),
-        predicted_slowdown: slowdown.map(|share| (share * 1e4).round() / 1e4),
+        predicted_slowdown: predicted_slowdown(report),
     }
+}
+
+/// Returns the fraction by which a task is predicted to take longer on the recommended CPUs,
+/// rounded to four decimals.
+fn predicted_slowdown(report: &Report) -> Option<f64> {
+    let cpus = report.recommended.as_ref()?.resources.cpu()?;
+    let slowdown = report.sizing.slowdown_on(cpus)?;
+    Some((slowdown * 1e4).round() / 1e4)
 }
 
 fn attempts(sizing: &Sizing) -> Option<Vec<Quantity>> {

@@ -1,4 +1,4 @@
-//! A backtest's scores, and its decisions as CSV.
+//! This module renders the scores of a backtest, and writes its decisions as CSV.
 
 use std::{fs::File, io, path::Path};
 
@@ -6,39 +6,50 @@ use serde_json::json;
 use snugfit_engine::evaluate::{Backtest, Score, Task};
 use snugfit_proto::{Bytes, Workload, open_own_stream};
 
-use super::{columns, json_document, paragraph, trace::cell};
+use super::{
+    layout::{paragraph, table},
+    values::{csv_cell, json_document},
+};
 
+/// Renders a table with each rule's score, and explains its columns below it.
 pub(crate) fn text(backtest: &Backtest) -> String {
-    let row = |score: &Score| {
-        let failed = score.failed_first_attempts as f64 / score.tasks as f64;
-        let waste = format!("{:>13.2}", score.waste_gib_hours);
-        vec![
-            score.rule.into(),
-            score.description.into(),
-            waste,
-            format!("{:>5.1}%", failed * 100.0),
-        ]
-    };
-    let titles = ["RULE", "", "WASTE (GiB-h)", "FAILED"]
-        .map(String::from)
-        .to_vec();
-    let method = format!(
-        "Scored {} of {} tasks: those that succeeded after another of their workload had ended. Waste is unused \
-         memory, and the memory and CPUs of attempts that were too small. FAILED is the share of first attempts.",
+    let titles = ["RULE", "", "WASTE (GiB-h)", "FAILED"];
+    let table = table(&titles, backtest.scores().map(row));
+    let explanation = format!(
+        "Scored {} of {} tasks: those that succeeded after another of their workload had ended. \
+         Waste is unused memory, and the memory and CPUs of attempts that were too small. FAILED \
+         is the share of first attempts.",
         backtest.ours.tasks, backtest.tasks
     );
-    let table = columns("", [titles].into_iter().chain(backtest.scores().map(row)));
-    format!("{table}\n{}", paragraph("", "", &method))
+    format!("{table}\n{}", paragraph(&explanation))
+}
+
+fn row(score: &Score) -> Vec<String> {
+    let failed_share = score.failed_first_attempts as f64 / score.tasks as f64;
+    // The numbers are padded to the widths of their titles, which aligns them on the right.
+    vec![
+        score.rule.into(),
+        score.description.into(),
+        format!("{:>13.2}", score.waste_gib_hours),
+        format!("{:>5.1}%", failed_share * 100.0),
+    ]
 }
 
 pub(crate) fn json(backtest: &Backtest) -> String {
-    let (policy, rules) = (backtest.ours.description, Vec::from_iter(backtest.scores()));
-    json_document(&json!({"schema": 1, "policy": policy, "tasks": backtest.tasks, "rules": rules}))
+    let rules: Vec<_> = backtest.scores().collect();
+    json_document(&json!({
+        "schema": 1,
+        "policy": backtest.ours.description,
+        "tasks": backtest.tasks,
+        "rules": rules,
+    }))
 }
 
-pub(crate) struct Decisions(csv::Writer<File>);
+/// A CSV file that gets one row for each replayed task, with the memory of the task's attempts.
+pub(crate) struct DecisionsCsv(csv::Writer<File>);
 
-impl Decisions {
+impl DecisionsCsv {
+    /// Creates the file and writes its header. A path such as `/dev/stdout` is not truncated.
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
         let file = open_own_stream(path).unwrap_or_else(|| File::create(path))?;
         let mut csv = csv::Writer::from_writer(file);
@@ -53,10 +64,9 @@ impl Decisions {
         attempts: &[Bytes],
     ) -> io::Result<()> {
         let sizes: Vec<_> = attempts.iter().map(|size| size.0.to_string()).collect();
-        let id = task.id.as_ref().map(cell).unwrap_or_default();
-        Ok(self
-            .0
-            .write_record([cell(&workload.name), id, sizes.join(" ")])?)
+        let id = task.id.as_ref().map(csv_cell).unwrap_or_default();
+        let workload = csv_cell(&workload.name);
+        Ok(self.0.write_record([workload, id, sizes.join(" ")])?)
     }
 
     pub(crate) fn finish(mut self) -> io::Result<()> {

@@ -1,70 +1,64 @@
-//! Where the prices come from.
+//! This module renders the results of `recommend catalog`.
 
 use jiff::civil::Date;
 use serde_json::json;
-use snugfit_engine::{catalog::PriceOrigin, wording::counted};
+use snugfit_engine::wording::counted;
 
-use super::{columns, json_document, word};
-use crate::prices::{Imported, Source};
+use super::{
+    layout::table,
+    values::{json_document, variant_name},
+};
+use crate::report::{ImportedPrices, PriceSource};
 
-pub(crate) fn text(sources: &[Source], today: Date) -> String {
-    let row = |Source {
-                   cloud,
-                   origin,
-                   credit,
-                   types,
-               }: &Source| {
-        let date = format!(
-            "{}{}",
-            origin.date,
-            if origin.is_old(today) { " (old)" } else { "" }
-        );
-        vec![
-            word(cloud),
+/// Renders a table of the sources of prices, and marks those that are old as of `today`.
+pub(crate) fn text(sources: &[PriceSource], today: Date) -> String {
+    let mut rows = Vec::new();
+    for source in sources {
+        let origin = &source.origin;
+        let mut date = origin.date.to_string();
+        if origin.is_old(today) {
+            date += " (old)";
+        }
+        rows.push(vec![
+            variant_name(source.cloud),
             origin.region.clone(),
             origin.tariff.to_string(),
-            types.to_string(),
+            source.types.to_string(),
             date,
-            credit.clone(),
-        ]
-    };
-    let titles = ["CLOUD", "REGION", "PRICES", "TYPES", "DATE", "SOURCE"]
-        .map(String::from)
-        .into();
-    columns("", [titles].into_iter().chain(sources.iter().map(row)))
+            source.credit.clone(),
+        ]);
+    }
+    table(
+        &["CLOUD", "REGION", "PRICES", "TYPES", "DATE", "SOURCE"],
+        rows,
+    )
 }
 
-pub(crate) fn json(sources: &[Source], today: Date) -> String {
-    let entry = |Source {
-                     cloud,
-                     origin,
-                     credit,
-                     types,
-                 }: &Source| {
-        let PriceOrigin {
-            region,
-            tariff,
-            date,
-            file,
-        } = origin;
-        json!({
-            "cloud": cloud, "region": region, "tariff": tariff, "types": types, "date": date,
-            "old": origin.is_old(today), "source": credit, "imported": file.is_some(),
-        })
-    };
-    json_document(&json!({"schema": 1, "prices": sources.iter().map(entry).collect::<Vec<_>>()}))
+pub(crate) fn json(sources: &[PriceSource], today: Date) -> String {
+    let mut prices = Vec::new();
+    for source in sources {
+        let origin = &source.origin;
+        prices.push(json!({
+            "cloud": source.cloud,
+            "region": origin.region,
+            "tariff": origin.tariff,
+            "types": source.types,
+            "date": origin.date,
+            "old": origin.is_old(today),
+            "source": source.credit,
+            "imported": origin.file.is_some(),
+        }));
+    }
+    json_document(&json!({"schema": 1, "prices": prices}))
 }
 
-pub(crate) fn imported(file: &str, new: &Imported) -> String {
-    let counts = [
-        (new.price_count(), "price"),
-        (new.shape_count(), "new type"),
-        (new.zone_count(), "zone"),
-    ];
+/// Renders one line that says what a file has added to the catalog.
+pub(crate) fn imported(imported: &ImportedPrices) -> String {
     format!(
-        "{file}: {}\n",
-        counts
-            .map(|(count, noun)| counted(count as u64, noun))
-            .join(", ")
+        "{}: {}, {}, {}\n",
+        imported.file,
+        counted(imported.prices as u64, "price"),
+        counted(imported.new_types as u64, "new type"),
+        counted(imported.zones as u64, "zone")
     )
 }

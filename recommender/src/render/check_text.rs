@@ -1,88 +1,65 @@
-//! What `check` found in one unit: where it runs, then each finding with its code and fix.
+//! This module renders the result of `recommend check` for one unit as text. It says where the unit
+//! runs, and then gives each finding with its code and its fix.
 
-use snugfit_engine::{
-    advice::Plan,
-    finding::{Finding, Severity},
-    wording::counted,
+use snugfit_engine::{advice::Plan, finding::Finding, wording::counted};
+
+use super::{
+    advice_text::heading,
+    layout::{indented_paragraph, join_sections},
+    summary::count_findings,
+    values::or_dash,
 };
-
-use super::{advice_text::heading, joined, or_blank, paragraph, word};
 use crate::report::Report;
 
 pub(crate) fn render(report: &Report) -> String {
-    let count = |severity| {
-        report
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == severity)
-            .count() as u64
-    };
-    let tally = format!(
-        "{}, {}.\n",
-        counted(count(Severity::Error), "error"),
-        counted(count(Severity::Warning), "warning")
-    );
-    let sections = [
-        heading(report) + &report.current.iter().map(placement).collect::<String>(),
-        report.findings.iter().map(describe).collect(),
-        tally,
-    ];
-    joined(sections)
+    let mut introduction = heading(report);
+    if let Some(plan) = &report.current {
+        introduction += &indented_paragraph("  ", "  ", &describe_plan(plan));
+    }
+    join_sections([
+        introduction,
+        report.findings.iter().map(describe_finding).collect(),
+        format!("{}.\n", count_findings(&report.findings)),
+    ])
 }
 
-fn placement(plan: &Plan) -> String {
-    let asked = format!(
-        "Per task: {} and {}",
-        or_blank(plan.resources.memory()),
-        or_blank(plan.resources.cpu())
+fn describe_plan(plan: &Plan) -> String {
+    let request = format!(
+        "Per task: {} and {}.",
+        or_dash(plan.resources.memory()),
+        or_dash(plan.resources.cpu())
     );
-    let Some(machine) = plan
-        .pricing
-        .as_ref()
-        .map(|pricing| &pricing.placement.machine)
-    else {
-        return paragraph("  ", "  ", &format!("{asked}."));
+    let Some(pricing) = &plan.pricing else {
+        return request;
     };
+    let machine = &pricing.placement.machine;
     let likely = if plan.machine_is_guessed {
         "likely "
     } else {
         ""
     };
-    let price = machine
-        .price
-        .as_ref()
-        .map(|price| format!(" at {} an hour ({})", price.hourly, price.origin));
+    let price = match &machine.price {
+        Some(price) => format!(" at {} an hour ({})", price.hourly, price.origin),
+        None => String::new(),
+    };
     let tasks = counted(plan.tasks_per_machine.unwrap_or(1), "task");
-    paragraph(
-        "  ",
-        "  ",
-        &format!(
-            "{asked}. Runs {likely}on {}{}, {tasks} on each.",
-            machine.name,
-            price.unwrap_or_default()
-        ),
+    format!(
+        "{request} Runs {likely}on {}{price}, {tasks} on each.",
+        machine.name
     )
 }
 
-fn describe(finding: &Finding) -> String {
-    let Finding {
-        code,
-        severity,
-        line,
-        message,
-        fix,
-    } = finding;
-    let fix = fix
-        .as_ref()
-        .map(|fix| paragraph("  fix: ", "  ", fix))
-        .unwrap_or_default();
-    paragraph(
-        "",
-        "  ",
-        &format!(
-            "{}[{code}]: line {}: {message}",
-            word(severity),
-            or_blank(*line)
-        ),
-    ) + &fix
+fn describe_finding(finding: &Finding) -> String {
+    let description = format!(
+        "{}[{}]: line {}: {}",
+        finding.severity,
+        finding.code,
+        or_dash(finding.line),
+        finding.message
+    );
+    let mut text = indented_paragraph("", "  ", &description);
+    if let Some(fix) = &finding.fix {
+        text += &indented_paragraph("  fix: ", "  ", fix);
+    }
+    text
 }

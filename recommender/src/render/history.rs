@@ -1,156 +1,162 @@
-//! What `list` and `show` print.
+//! This module renders recorded workloads and their runs, for `recommend list` and `show`.
 
-use jiff::Timestamp;
 use serde_json::json;
 use snugfit_engine::wording::counted;
 use snugfit_proto::{MilliCpu, Millis, Profile, WorkloadSummary};
 
-use super::{columns, json_document, or_blank};
+use super::{
+    layout::{columns, table},
+    values::{json_document, or_dash, start_day, start_minute, variant_name},
+};
+use crate::report::RecentRuns;
 
+/// A sparkline is a chart that is drawn in one line of text, with these characters as its bars.
+const SPARKLINE_BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const MAX_SPARKLINE_WIDTH: usize = 40;
+
+/// Renders a table of workloads. It has a column for the scope only if some workload has a scope.
 pub(crate) fn list_text(summaries: &[WorkloadSummary]) -> String {
-    let titles = [
-        "WORKLOAD", "WASTE", "RUNS", "KILLED", "PEAK", "CPUS", "LAST RUN", "SCOPE",
+    let has_scopes = summaries
+        .iter()
+        .any(|summary| !summary.workload.scope.is_empty());
+    let mut titles = vec![
+        "WORKLOAD", "WASTE", "RUNS", "KILLED", "PEAK", "CPUS", "LAST RUN",
     ];
-    let shown = titles.len()
-        - usize::from(
-            summaries
-                .iter()
-                .all(|summary| summary.workload.scope.is_empty()),
-        );
-    let rows = summaries.iter().map(|summary| {
-        let waste = unused_gib_hours(summary);
-        let cells = [
+    if has_scopes {
+        titles.push("SCOPE");
+    }
+    let mut rows = Vec::new();
+    for summary in summaries {
+        let has_cpu_time = summary.cpu_time > Millis(0);
+        let mut row = vec![
             summary.workload.name.to_string(),
-            or_blank((waste > 0.0).then(|| format!("{waste:.*}", usize::from(waste < 100.0)))),
+            or_dash(waste(summary)),
             summary.runs.to_string(),
             summary.out_of_memory_runs.to_string(),
-            or_blank(summary.peak_memory),
-            cores(mean_cpu(summary).filter(|_| summary.cpu_time > Millis(0))),
-            or_blank(day(summary.last_started_at)),
-            summary.workload.scope.to_string(),
+            or_dash(summary.peak_memory),
+            cores(if has_cpu_time {
+                mean_cpu(summary)
+            } else {
+                None
+            }),
+            or_dash(start_day(summary.last_started_at)),
         ];
-        cells[..shown].to_vec()
-    });
-    table(&titles[..shown], rows)
-        + "\nWASTE is GiB-hours requested and not used. CPUS is the mean use.\n"
+        if has_scopes {
+            row.push(summary.workload.scope.to_string());
+        }
+        rows.push(row);
+    }
+    table(&titles, rows) + "\nWASTE is GiB-hours requested and not used. CPUS is the mean use.\n"
 }
 
-fn unused_gib_hours(summary: &WorkloadSummary) -> f64 {
-    summary.unused_mib_seconds as f64 / 1024.0 / 3600.0
+pub(crate) fn list_json(summaries: &[WorkloadSummary]) -> String {
+    let workloads: Vec<_> = summaries.iter().map(summary_json).collect();
+    json_document(&json!({"schema": 1, "workloads": workloads}))
 }
 
-pub(super) fn day(time: Timestamp) -> Option<String> {
-    (time != Timestamp::UNIX_EPOCH).then(|| time.strftime("%Y-%m-%d").to_string())
-}
-
-/// From zero to the highest, with each bar the highest of those that it stands for.
-fn bars(values: &[f64]) -> String {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    const MOST: usize = 40;
-    let highest = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
-    let highest_of_all = highest(values);
-    let bar = |values| BARS[(highest(values) / highest_of_all * 7.0).round() as usize];
-    values
-        .chunks(values.len().div_ceil(MOST).max(1))
-        .map(bar)
-        .collect()
-}
-
-fn drawings(newest: &[Profile], latest: Option<&Profile>) -> String {
-    let peaks = Vec::from_iter(
-        newest
-            .iter()
-            .rev()
-            .map(|run| run.memory.peak.unwrap_or_default().gib()),
+/// Renders a workload's totals, its sparklines and a table of its newest runs.
+pub(crate) fn show_text(recent: &RecentRuns) -> String {
+    let RecentRuns { summary, runs, .. } = recent;
+    let titles = ["STARTED (UTC)", "TOOK", "OUTCOME", "PEAK", "CPUS", "JOB"];
+    let mut text = format!(
+        "Workload {}: {}, {} killed for memory, highest peak {}\n\n{}\n{}",
+        summary.workload,
+        counted(summary.runs, "run"),
+        summary.out_of_memory_runs,
+        or_dash(summary.peak_memory),
+        charts(recent),
+        table(&titles, runs.iter().map(run_row))
     );
-    let marked = bars(&peaks)
-        .chars()
-        .zip(newest.iter().rev())
-        .map(|(bar, run)| if run.ran_out_of_memory() { 'x' } else { bar })
-        .collect();
+    if summary.runs > runs.len() as u64 {
+        text += &format!(
+            "\nThese are the newest {}; `recommend export` gives them all.\n",
+            runs.len()
+        );
+    }
+    text
+}
+
+pub(crate) fn show_json(recent: &RecentRuns) -> String {
+    let mut document = summary_json(&recent.summary);
+    document["schema"] = json!(1);
+    document["profiles"] = json!(recent.runs);
+    json_document(&document)
+}
+
+fn run_row(run: &Profile) -> Vec<String> {
+    let peak = match run.memory.peak {
+        Some(peak) if run.memory.peak_is_lower_bound => format!(">={peak}"),
+        peak => or_dash(peak),
+    };
+    let job = match (&run.job_id, &run.task_id) {
+        (Some(job), Some(task)) => format!("{job}[{task}]"),
+        (job, _) => or_dash(job.as_ref()),
+    };
+    vec![
+        or_dash(start_minute(run.started_at)),
+        run.duration.to_string(),
+        variant_name(run.outcome),
+        peak,
+        cores(run.cpu.mean),
+        job,
+    ]
+}
+
+/// Draws the peaks of the runs, and the memory and CPU use of the newest measured run over time.
+fn charts(recent: &RecentRuns) -> String {
     let mut rows = vec![vec![
         "Peaks".into(),
-        marked,
+        peaks_sparkline(&recent.runs),
         "oldest first; x is a kill".into(),
     ]];
-    if let Some(timeline) = latest.and_then(|run| run.timeline.as_ref()) {
-        let memory = bars(&Vec::from_iter(
-            timeline.memory.iter().map(|size| size.gib()),
-        ));
-        let cpu = bars(&Vec::from_iter(timeline.cpu.iter().copied().map(f64::from)));
-        rows.push(vec![
-            "Newest run".into(),
-            or_blank(latest.map(|run| run.duration)),
-        ]);
+    if let Some(run) = &recent.newest_measured
+        && let Some(timeline) = &run.timeline
+    {
+        let memory: Vec<_> = timeline.memory.iter().map(|size| size.gib()).collect();
+        let cpu: Vec<_> = timeline.cpu.iter().copied().map(f64::from).collect();
+        rows.push(vec!["Newest run".into(), run.duration.to_string()]);
         rows.push(vec![
             "  memory".into(),
-            memory,
-            format!("to {}", or_blank(timeline.memory.iter().max())),
+            sparkline(&memory),
+            format!("to {}", or_dash(timeline.memory.iter().max())),
         ]);
         rows.push(vec![
             "  CPUs".into(),
-            cpu,
+            sparkline(&cpu),
             format!("to {}", cores(timeline.cpu.iter().copied().max())),
         ]);
     }
     columns("", rows)
 }
 
-pub(crate) fn list_json(summaries: &[WorkloadSummary]) -> String {
-    json_document(
-        &json!({"schema": 1, "workloads": summaries.iter().map(summary_json).collect::<Vec<_>>()}),
-    )
-}
-
-pub(crate) fn show_text(
-    summary: &WorkloadSummary,
-    newest: &[Profile],
-    latest: Option<&Profile>,
-) -> String {
-    let titles = ["STARTED (UTC)", "TOOK", "OUTCOME", "PEAK", "CPUS", "JOB"];
-    let rows = newest.iter().map(|run| {
-        let at_least = if run.memory.peak_is_lower_bound {
-            ">="
-        } else {
-            ""
-        };
-        let task = run
-            .task_id
-            .as_ref()
-            .map(|task| format!("[{task}]"))
-            .unwrap_or_default();
-        vec![
-            minute(run.started_at),
-            run.duration.to_string(),
-            super::word(run.outcome),
-            or_blank(run.memory.peak.map(|peak| format!("{at_least}{peak}"))),
-            cores(run.cpu.mean),
-            or_blank(run.job_id.as_ref().map(|job| format!("{job}{task}"))),
-        ]
-    });
-    let mut text = format!(
-        "Workload {}: {}, {} killed for memory, highest peak {}\n\n{}\n{}",
-        summary.workload,
-        counted(summary.runs, "run"),
-        summary.out_of_memory_runs,
-        or_blank(summary.peak_memory),
-        drawings(newest, latest),
-        table(&titles, rows)
-    );
-    if summary.runs > newest.len() as u64 {
-        text += &format!(
-            "\nThese are the newest {}; `recommend export` gives them all.\n",
-            newest.len()
-        );
+/// Draws one bar for each run's peak, oldest first, and an `x` for a run that ran out of memory.
+/// A run without a peak gets the lowest bar.
+fn peaks_sparkline(newest_first: &[Profile]) -> String {
+    let runs = newest_first.iter().rev();
+    let peaks: Vec<_> = runs
+        .clone()
+        .map(|run| run.memory.peak.unwrap_or_default().gib())
+        .collect();
+    let mut line = String::new();
+    for (bar, run) in sparkline(&peaks).chars().zip(runs) {
+        line.push(if run.ran_out_of_memory() { 'x' } else { bar });
     }
-    text
+    line
 }
 
-pub(crate) fn show_json(summary: &WorkloadSummary, newest: &[Profile]) -> String {
-    let mut document = summary_json(summary);
-    document["schema"] = json!(1);
-    document["profiles"] = json!(newest);
-    json_document(&document)
+/// Draws `values` on a scale from zero to the highest of them. If there are too many values for
+/// one line, each bar shows the highest of several neighbours.
+fn sparkline(values: &[f64]) -> String {
+    let highest = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
+    let top = highest(values);
+    let top_level = (SPARKLINE_BARS.len() - 1) as f64;
+    let values_per_bar = values.len().div_ceil(MAX_SPARKLINE_WIDTH).max(1);
+    let mut line = String::new();
+    for neighbours in values.chunks(values_per_bar) {
+        let level = (highest(neighbours) / top * top_level).round() as usize;
+        line.push(SPARKLINE_BARS[level]);
+    }
+    line
 }
 
 fn summary_json(summary: &WorkloadSummary) -> serde_json::Value {
@@ -166,24 +172,31 @@ fn summary_json(summary: &WorkloadSummary) -> serde_json::Value {
     })
 }
 
+/// Formats the GiB-hours that were requested and not used, or returns `None` if there are none.
+fn waste(summary: &WorkloadSummary) -> Option<String> {
+    let gib_hours = unused_gib_hours(summary);
+    if gib_hours >= 100.0 {
+        Some(format!("{gib_hours:.0}"))
+    } else if gib_hours > 0.0 {
+        Some(format!("{gib_hours:.1}"))
+    } else {
+        None
+    }
+}
+
+fn unused_gib_hours(summary: &WorkloadSummary) -> f64 {
+    summary.unused_mib_seconds as f64 / 1024.0 / 3600.0
+}
+
 fn mean_cpu(summary: &WorkloadSummary) -> Option<MilliCpu> {
-    (summary.duration > Millis(0))
-        .then(|| (f64::from(summary.cpu_time) / f64::from(summary.duration)).into())
+    if summary.duration == Millis(0) {
+        return None;
+    }
+    Some(MilliCpu::from(
+        f64::from(summary.cpu_time) / f64::from(summary.duration),
+    ))
 }
 
 fn cores(cpu: Option<MilliCpu>) -> String {
-    or_blank(cpu.map(|cpu| format!("{:.2}", f64::from(cpu))))
-}
-
-fn minute(time: Timestamp) -> String {
-    or_blank((time != Timestamp::UNIX_EPOCH).then(|| time.strftime("%Y-%m-%d %H:%M")))
-}
-
-fn table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    columns(
-        "",
-        [titles.iter().map(ToString::to_string).collect()]
-            .into_iter()
-            .chain(rows),
-    )
+    or_dash(cpu.map(|cpu| format!("{:.2}", f64::from(cpu))))
 }

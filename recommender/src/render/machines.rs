@@ -1,102 +1,86 @@
-//! Machines, the cheapest per task first.
-
-use std::collections::BTreeSet;
+//! This module renders the ranking of `recommend machines`.
 
 use serde_json::json;
-use snugfit_engine::{
-    catalog::{PriceOrigin, UsdPerHour},
-    placement::{Concurrency, Placement},
+use snugfit_engine::catalog::{PriceOrigin, UsdPerHour};
+
+use super::{
+    layout::{paragraph, table},
+    values::{json_document, or_dash},
 };
+use crate::report::{MachineRanking, RankedMachine};
 
-use super::{columns, json_document, or_blank, paragraph};
+/// The text and the JSON both show this number of tasks for a machine that the task does not fit.
+const TASKS_IF_NO_FIT: u32 = 0;
 
-pub(crate) struct Listing {
-    /// One that holds no task has zero tasks per machine.
-    pub(crate) placements: Vec<Placement>,
-    pub(crate) concurrency: Concurrency,
-    /// The best for a task that runs alone, if the list assumes many.
-    pub(crate) single: Option<Placement>,
+/// Renders a table of the machines with notes below it, or nothing if there is no machine.
+pub(crate) fn text(ranking: &MachineRanking) -> String {
+    if ranking.machines.is_empty() {
+        return String::new();
+    }
+    let titles = [
+        "MACHINE",
+        "VCPUS",
+        "MIB",
+        "USABLE",
+        "TASKS",
+        "PER HOUR",
+        "PER TASK-HOUR",
+    ];
+    let table = table(&titles, ranking.machines.iter().map(row));
+    format!("{table}\n{}", paragraph(&notes(ranking)))
 }
 
-impl Listing {
-    pub(crate) fn cost(placement: &Placement, concurrency: Concurrency) -> Option<UsdPerHour> {
-        (placement.tasks_per_machine > 0)
-            .then(|| placement.cost_per_task(concurrency))?
-            .map(UsdPerHour::to_micro_dollars)
-    }
+fn row(ranked: &RankedMachine) -> Vec<String> {
+    let machine = &ranked.machine;
+    vec![
+        machine.name.clone(),
+        machine.vcpus().to_string(),
+        machine.memory().whole_mib().to_string(),
+        machine.usable.whole_mib().to_string(),
+        ranked
+            .tasks_per_machine
+            .unwrap_or(TASKS_IF_NO_FIT)
+            .to_string(),
+        or_dash(machine.hourly()),
+        or_dash(ranked.cost_per_task),
+    ]
+}
 
-    pub(crate) fn origins(&self) -> impl Iterator<Item = &PriceOrigin> {
-        let prices = self
-            .placements
-            .iter()
-            .filter_map(|placement| placement.machine.price.as_ref());
-        prices
-            .map(|price| &*price.origin)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
+/// Says what the ranking assumes, and where its prices come from.
+fn notes(ranking: &MachineRanking) -> String {
+    let origins: Vec<_> = ranking
+        .price_origins()
+        .into_iter()
+        .map(PriceOrigin::to_string)
+        .collect();
+    let prices = format!("Each is the {}.", origins.join(", or the "));
+    match &ranking.cheapest_for_one_task {
+        Some(machine) => format!(
+            "This takes enough tasks to fill each machine. For one task, {} is cheapest, at {} an \
+             hour. {prices}",
+            machine.name,
+            or_dash(machine.hourly())
+        ),
+        None => prices,
     }
+}
 
-    pub(crate) fn text(&self) -> String {
-        if self.placements.is_empty() {
-            return String::new();
-        }
-        let row = |placement: &Placement| {
-            let machine = &placement.machine;
-            vec![
-                machine.name.clone(),
-                machine.vcpus().to_string(),
-                machine.memory().whole_mib().to_string(),
-                machine.usable.whole_mib().to_string(),
-                placement.tasks_per_machine.to_string(),
-                or_blank(machine.hourly()),
-                or_blank(Self::cost(placement, self.concurrency)),
-            ]
-        };
-        let titles = [
-            "MACHINE",
-            "VCPUS",
-            "MIB",
-            "USABLE",
-            "TASKS",
-            "PER HOUR",
-            "PER TASK-HOUR",
-        ]
-        .map(String::from)
-        .into();
-        let single = self.single.as_ref().map(|Placement { machine, .. }| {
-            format!("This takes enough tasks to fill each machine. For one task, {} is cheapest, at {} an hour. ", machine.name, or_blank(machine.hourly()))
-        });
-        let origins: Vec<_> = self.origins().map(PriceOrigin::to_string).collect();
-        let remarks = format!(
-            "{}Each is the {}.",
-            single.unwrap_or_default(),
-            origins.join(", or the ")
-        );
-        columns(
-            "",
-            [titles].into_iter().chain(self.placements.iter().map(row)),
-        ) + "\n"
-            + &paragraph("", "", &remarks)
+pub(crate) fn json(ranking: &MachineRanking) -> String {
+    let mut machines = Vec::new();
+    for ranked in &ranking.machines {
+        let machine = &ranked.machine;
+        let origin = machine.price.as_ref().map(|price| &price.origin);
+        machines.push(json!({
+            "name": machine.name,
+            "vcpus": machine.vcpus(),
+            "memory_mib": machine.memory().whole_mib(),
+            "usable_mib": machine.usable.whole_mib(),
+            "tasks_per_machine": ranked.tasks_per_machine.unwrap_or(TASKS_IF_NO_FIT),
+            "usd_per_hour": machine.hourly().map(UsdPerHour::to_micro_dollars),
+            "usd_per_task_hour": ranked.cost_per_task,
+            "price_region": origin.map(|origin| &origin.region),
+            "price_date": origin.map(|origin| origin.date),
+        }));
     }
-
-    pub(crate) fn json(&self) -> String {
-        let entry = |placement: &Placement| {
-            let machine = &placement.machine;
-            let origin = machine.price.as_ref().map(|price| &price.origin);
-            json!({
-                "name": machine.name,
-                "vcpus": machine.vcpus(),
-                "memory_mib": machine.memory().whole_mib(),
-                "usable_mib": machine.usable.whole_mib(),
-                "tasks_per_machine": placement.tasks_per_machine,
-                "usd_per_hour": machine.hourly().map(UsdPerHour::to_micro_dollars),
-                "usd_per_task_hour": Self::cost(placement, self.concurrency),
-                "price_region": origin.map(|origin| &origin.region),
-                "price_date": origin.map(|origin| origin.date),
-            })
-        };
-        json_document(
-            &json!({"schema": 1, "machines": self.placements.iter().map(entry).collect::<Vec<_>>()}),
-        )
-    }
+    json_document(&json!({"schema": 1, "machines": machines}))
 }

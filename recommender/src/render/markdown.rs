@@ -1,49 +1,22 @@
-//! Results as a pull request's comment.
+//! This module renders results as Markdown, to be posted as a comment on a pull request.
 
 use snugfit_engine::finding::Finding;
 
-use super::{advice_text, joined, or_blank, word};
+use super::{advice_text, layout::join_sections, values::or_dash};
 use crate::report::{Report, Status};
 
 pub(crate) fn advice(report: &Report) -> String {
-    let rows = advice_text::comparison_rows(report);
-    let row = |cells: &Vec<String>| {
-        format!(
-            "| {} |\n",
-            Vec::from_iter(cells.iter().map(|cell| escaped(cell))).join(" | ")
-        )
-    };
-    let table = rows
-        .split_first()
-        .filter(|_| report.status != Status::Unreadable)
-        .map(|(titles, rows)| {
-            format!(
-                "{}|{}\n{}",
-                row(titles),
-                "---|".repeat(titles.len()),
-                String::from_iter(rows.iter().map(row))
-            )
-        });
-    let reasons = advice_text::reason_lines(report)
-        .into_iter()
-        .map(|(label, text)| format!("- {label}: {}\n", escaped(&text)));
-    let verdict = advice_text::verdict(report);
-    let verdict = if verdict.is_empty() {
-        verdict
-    } else {
-        format!("**{}**\n", escaped(verdict.trim()))
-    };
-    let diff = if report.diff.is_empty() {
-        String::new()
-    } else {
-        fenced(&report.diff)
-    };
-    joined([
+    let mut list = String::new();
+    for (label, text) in advice_text::reason_lines(report) {
+        list += &format!("- {label}: {}\n", escape(&text));
+    }
+    list.extend(report.findings.iter().map(finding_item));
+    join_sections([
         heading(report),
-        verdict,
-        table.unwrap_or_default(),
-        reasons.chain(report.findings.iter().map(finding)).collect(),
-        diff,
+        verdict(report),
+        comparison_table(report),
+        list,
+        diff_block(&report.diff),
     ])
 }
 
@@ -51,67 +24,86 @@ pub(crate) fn check(report: &Report) -> String {
     let findings = if report.findings.is_empty() {
         "No findings.\n".into()
     } else {
-        report.findings.iter().map(finding).collect()
+        report.findings.iter().map(finding_item).collect()
     };
-    joined([heading(report), findings])
+    join_sections([heading(report), findings])
 }
 
 fn heading(report: &Report) -> String {
-    let unit = report
-        .unit
-        .as_ref()
-        .map(|unit| format!(": {} {}", or_blank(report.platform), escaped(unit)));
-    format!(
-        "### {}{}\n",
-        escaped(&report.file),
-        unit.unwrap_or_default()
-    )
+    let file = escape(&report.file);
+    match &report.unit {
+        Some(unit) => format!(
+            "### {file}: {} {}\n",
+            or_dash(report.platform),
+            escape(unit)
+        ),
+        None => format!("### {file}\n"),
+    }
 }
 
-fn finding(
-    Finding {
-        code,
-        severity,
-        line,
-        message,
-        fix,
-    }: &Finding,
-) -> String {
-    let line = line
-        .map(|line| format!(", line {line}"))
-        .unwrap_or_default();
-    let fix = fix
-        .as_ref()
-        .map(|fix| format!(". Fix: {}", escaped(fix)))
-        .unwrap_or_default();
-    format!(
-        "- **{}** `{code}`{line}: {}{fix}\n",
-        word(severity),
-        escaped(message)
-    )
+fn verdict(report: &Report) -> String {
+    let verdict = advice_text::verdict(report);
+    if verdict.is_empty() {
+        return verdict;
+    }
+    format!("**{}**\n", escape(verdict.trim()))
 }
 
-/// A forge finds mentions, references and links even after a backslash, so those are broken invisibly.
-fn escaped(text: &str) -> String {
-    let escape = |c: char| match c {
-        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '~' | '&' | '$' => format!("\\{c}"),
-        '@' | '#' => format!("\\{c}&#8203;"),
-        '\n' | '\r' => " ".into(),
-        _ => c.into(),
-    };
-    text.chars()
-        .map(escape)
-        .collect::<String>()
+fn comparison_table(report: &Report) -> String {
+    let mut table = String::new();
+    if report.status == Status::Unreadable {
+        return table;
+    }
+    for (index, row) in advice_text::comparison_rows(report).iter().enumerate() {
+        let cells: Vec<_> = row.iter().map(|cell| escape(cell)).collect();
+        table += &format!("| {} |\n", cells.join(" | "));
+        // Markdown needs a rule below the row of titles.
+        if index == 0 {
+            table += &format!("|{}\n", "---|".repeat(cells.len()));
+        }
+    }
+    table
+}
+
+fn finding_item(finding: &Finding) -> String {
+    let mut item = format!("- **{}** `{}`", finding.severity, finding.code);
+    if let Some(line) = finding.line {
+        item += &format!(", line {line}");
+    }
+    item += &format!(": {}", escape(&finding.message));
+    if let Some(fix) = &finding.fix {
+        item += &format!(". Fix: {}", escape(fix));
+    }
+    item + "\n"
+}
+
+/// Escapes text so that it shows literally on one line. Sites such as GitHub recognise mentions,
+/// issue references and links even after a backslash, so a zero-width space is put into those.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        match character {
+            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '~' | '&' | '$' => {
+                escaped += &format!("\\{character}");
+            }
+            '@' | '#' => escaped += &format!("\\{character}&#8203;"),
+            '\n' | '\r' => escaped.push(' '),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
         .replace("://", ":&#8203;//")
         .replace("www.", "www&#8203;.")
 }
 
-fn fenced(diff: &str) -> String {
-    let longest = diff
-        .split(|c| c != '`')
-        .map(str::len)
-        .max()
-        .unwrap_or_default();
-    let fence = "`".repeat(longest.max(2) + 1);
+/// Puts a diff into a code block, or returns nothing if the diff is empty. The fence is longer than
+/// any run of backticks in the diff, so that the diff cannot end the block.
+fn diff_block(diff: &str) -> String {
+    if diff.is_empty() {
+        return String::new();
+    }
+    let backtick_runs = diff.split(|character| character != '`');
+    let longest_run = backtick_runs.map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat((longest_run + 1).max(3));
     format!("{fence}diff\n{diff}{fence}\n")
 }

@@ -1,19 +1,19 @@
-//! The flags of commands that work on runs.
+//! This module defines the flags of the commands that work on recorded runs.
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use jiff::Timestamp;
 use snugfit_engine::sizing::Policy;
 
-use super::Format;
-use crate::{cli::values, platform::Consumable};
+use super::formats::Format;
+use crate::{cli::values, pipeline::SortKey, platform::Consumable};
 
 #[derive(Args)]
 pub(crate) struct ListArgs {
     /// What comes first
     #[arg(long, value_enum, default_value_t)]
-    pub(crate) sort: Order,
+    pub(crate) sort: SortKey,
     /// Only names that hold this text, in any letter case
     #[arg(long = "match", value_name = "TEXT")]
     pub(crate) matching: Option<String>,
@@ -21,7 +21,7 @@ pub(crate) struct ListArgs {
     #[arg(long)]
     pub(crate) killed: bool,
     /// Only workloads that have run since this day in UTC, or this time
-    #[arg(long, value_name = "DATE", value_parser = values::moment)]
+    #[arg(long, value_name = "DATE", value_parser = values::timestamp)]
     pub(crate) since: Option<Timestamp>,
     /// Only the first so many
     #[arg(long, value_name = "N")]
@@ -29,17 +29,6 @@ pub(crate) struct ListArgs {
     /// How to print them
     #[arg(long, value_enum, default_value_t)]
     pub(crate) format: Format,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub(crate) enum Order {
-    #[default]
-    Waste,
-    Name,
-    Runs,
-    Kills,
-    Peak,
-    Recent,
 }
 
 #[derive(Args)]
@@ -94,13 +83,4 @@ pub(crate) struct JsvArgs {
     /// How the site books memory; yes and no also say that slots are on one host
     #[arg(long, value_enum, ignore_case = true, requires = "refresh")]
     pub(crate) consumable: Option<Consumable>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub(crate) enum ExportFormat {
-    /// Whole profiles
-    #[default]
-    Jsonl,
-    /// The main figures
-    Csv,
 }

@@ -1,16 +1,16 @@
-//! The flags of commands that read job files.
+//! This module defines the flags of the commands that read job files.
 
 use std::{ffi::OsString, path::PathBuf};
 
-use clap::{Args, ValueEnum, builder::NonEmptyStringValueParser};
+use clap::{Args, builder::NonEmptyStringValueParser};
 use snugfit_engine::{finding::Severity, sizing::Policy};
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::Format;
+use super::formats::{Format, ResultFormat};
 use crate::{
-    cli::values,
+    cli::{families::FamilyList, values},
     pipeline::{Destination, JobFiles},
-    platform::{Consumable, Families, PlacementOptions},
+    platform::{Consumable, PlacementOptions},
 };
 
 #[derive(Args)]
@@ -31,7 +31,7 @@ pub(crate) struct AdviseArgs {
     #[arg(long, value_parser = values::policy())]
     pub(crate) policy: Option<Policy>,
     /// The size of each task's input in the next run, as bytes or as in 20GiB
-    #[arg(long, value_name = "N", value_parser = values::input)]
+    #[arg(long, value_name = "N", value_parser = values::input_size)]
     pub(crate) input_bytes: Option<Bytes>,
     /// How much longer a task may take on fewer CPUs [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = values::slowdown)]
@@ -43,7 +43,7 @@ pub(crate) struct AdviseArgs {
     #[arg(long, value_name = "N", value_parser = values::cpus)]
     pub(crate) cpus: Option<MilliCpu>,
     /// This machine type and no other
-    #[arg(long, value_name = "TYPE", value_parser = values::machine, conflicts_with = "families")]
+    #[arg(long, value_name = "TYPE", value_parser = values::machine_type, conflicts_with = "families")]
     pub(crate) machine: Option<String>,
     /// Give the tasks all that the chosen machine offers
     #[arg(long)]
@@ -51,12 +51,11 @@ pub(crate) struct AdviseArgs {
     /// Narrow an AWS compute environment to the chosen type, instead of adding to it
     #[arg(long)]
     pub(crate) pin: bool,
-
     /// Machine families to choose from, such as n2,n2d, or `any` [default: general-purpose, no slower than now]
-    #[arg(long, value_name = "LIST", value_parser = values::families)]
-    pub(crate) families: Option<Families>,
+    #[arg(long, value_name = "LIST")]
+    pub(crate) families: Option<FamilyList>,
     #[command(flatten)]
-    pub(crate) place: PlaceArgs,
+    pub(crate) placement: PlacementArgs,
     /// Correct the file in place
     #[arg(long)]
     pub(crate) write: bool,
@@ -72,13 +71,14 @@ pub(crate) struct AdviseArgs {
 }
 
 #[derive(Args)]
-pub(crate) struct PlaceArgs {
+pub(crate) struct PlacementArgs {
     /// Read and never edited: reservations, templates, environments, other jobs, or what qconf, qhost or scontrol prints
     #[arg(long, value_name = "FILE")]
     pub(crate) context: Vec<PathBuf>,
     /// The region for prices [default: the file's, else us-central1 or us-east-1]
     #[arg(long, value_parser = values::region)]
     region: Option<String>,
+    // No flag sets this region. It comes from `snugfit.toml`.
     #[arg(skip)]
     pub(crate) default_region: Option<String>,
     /// The AWS compute environment that the jobs run in, if the files hold several
@@ -98,7 +98,8 @@ pub(crate) fn destination(write: bool, output: Option<PathBuf>) -> Destination {
     }
 }
 
-impl PlaceArgs {
+impl PlacementArgs {
+    /// Combines the job files in `paths` with the files of `--context`.
     pub(crate) fn files(&self, paths: Vec<PathBuf>) -> JobFiles {
         JobFiles {
             paths,
@@ -106,13 +107,13 @@ impl PlaceArgs {
         }
     }
 
+    /// Returns the options that these flags set. Every other option has its default.
     pub(crate) fn options(&self) -> PlacementOptions {
         PlacementOptions {
             region: self.region.clone(),
             default_region: self.default_region.clone(),
             environment: self.environment.clone(),
             consumable: self.consumable,
-
             ..PlacementOptions::default()
         }
     }
@@ -124,7 +125,7 @@ pub(crate) struct CheckArgs {
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     #[command(flatten)]
-    pub(crate) place: PlaceArgs,
+    pub(crate) placement: PlacementArgs,
     /// Exit with 1 for a finding this grave, or graver
     #[arg(long, value_parser = values::severity(), value_name = "SEVERITY", default_value = "error")]
     pub(crate) fail_on: Severity,
@@ -181,17 +182,8 @@ pub(crate) struct ReportArgs {
     #[arg(long, value_parser = values::policy())]
     pub(crate) policy: Option<Policy>,
     /// Machine families to choose from, such as n2,n2d, or `any`
-    #[arg(long, value_name = "LIST", value_parser = values::families)]
-    pub(crate) families: Option<Families>,
+    #[arg(long, value_name = "LIST")]
+    pub(crate) families: Option<FamilyList>,
     #[command(flatten)]
-    pub(crate) place: PlaceArgs,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub(crate) enum ResultFormat {
-    #[default]
-    Text,
-    Json,
-    /// For a pull request's comment
-    Markdown,
+    pub(crate) placement: PlacementArgs,
 }

@@ -1,18 +1,20 @@
-//! The commands, and their help.
+//! This module defines the commands and their flags. Clap prints the doc comments of the commands,
+//! flags and values in this folder as the text of `--help`.
 
+mod formats;
 mod history;
 mod jobs;
 mod prices;
 
 use std::{ffi::OsString, path::PathBuf};
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand};
 use jiff::Timestamp;
 use snugfit_agent::CommonOptions;
 
-use super::values;
+use super::{families::FamilyList, values};
 
-pub(super) use self::{history::*, jobs::*, prices::*};
+pub(super) use self::{formats::*, history::*, jobs::*, prices::*};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]
@@ -129,7 +131,7 @@ Examples:
         /// Its name, as `list` gives it
         workload: String,
         /// Only runs that started before this day in UTC, or this time
-        #[arg(long, value_name = "DATE", value_parser = values::moment)]
+        #[arg(long, value_name = "DATE", value_parser = values::timestamp)]
         before: Option<Timestamp>,
     },
     /// Print profiles, one a line
@@ -144,40 +146,49 @@ Examples:
     },
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
 impl Cli {
-    /// Exits on wrong usage. Bare words are kept for subcommands, so only a path implies `advise`.
-    pub(super) fn from_words(mut words: Vec<OsString>) -> Self {
-        if first_operand(&words).is_some_and(|word| word.contains(['.', '/'])) {
-            words.insert(1, "advise".into());
+    /// Parses the program's arguments, and exits if they are wrong. `advise` is implied if the first
+    /// operand looks like a path. A bare word never implies it, so that a later release can add a
+    /// subcommand of any name.
+    pub(super) fn from_arguments(mut arguments: Vec<OsString>) -> Self {
+        if first_operand(&arguments).is_some_and(|operand| operand.contains(['.', '/'])) {
+            arguments.insert(1, "advise".into());
         }
-        Self::parse_from(words)
+        Self::parse_from(arguments)
     }
 }
 
-fn first_operand(words: &[OsString]) -> Option<String> {
-    let mut cli = Cli::command();
-    cli.build();
-    let takes_value = |flag: &str| {
-        let mut options = cli.get_subcommands().flat_map(clap::Command::get_arguments);
-        options.any(|option| option.get_long() == Some(flag) && option.get_action().takes_values())
+impl Command {
+    /// Returns the value of `--families`, if the command has that flag and the user gave it.
+    pub(super) fn families(&self) -> Option<&FamilyList> {
+        match self {
+            Self::Advise(args) => args.families.as_ref(),
+            Self::Machines(args) => args.families.as_ref(),
+            Self::Report(args) => args.families.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+/// Returns the first argument before `--` that is neither a flag nor the value of a flag.
+fn first_operand(arguments: &[OsString]) -> Option<String> {
+    let mut program = Cli::command();
+    program.build();
+    let takes_value = |name: &str| {
+        let mut flags = program
+            .get_subcommands()
+            .flat_map(clap::Command::get_arguments);
+        flags.any(|flag| flag.get_long() == Some(name) && flag.get_action().takes_values())
     };
-    let mut words = words
-        .iter()
-        .skip(1)
-        .map(|word| word.to_string_lossy())
-        .take_while(|word| word != "--");
-    while let Some(word) = words.next() {
-        if !word.starts_with('-') {
-            return Some(word.into_owned());
-        } else if word.strip_prefix("--").is_some_and(takes_value) {
-            words.next();
+    let before_separator = arguments.iter().skip(1);
+    let mut before_separator = before_separator.take_while(|argument| *argument != "--");
+    while let Some(argument) = before_separator.next() {
+        let argument = argument.to_string_lossy();
+        if !argument.starts_with('-') {
+            return Some(argument.into_owned());
+        }
+        if argument.strip_prefix("--").is_some_and(takes_value) {
+            before_separator.next();
         }
     }
     None

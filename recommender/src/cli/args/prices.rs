@@ -1,4 +1,4 @@
-//! The flags of commands about machines and their prices.
+//! This module defines the flags of the commands about machines and their prices.
 
 use std::path::PathBuf;
 
@@ -6,10 +6,10 @@ use clap::{Args, Subcommand};
 use jiff::civil::Date;
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::Format;
+use super::formats::Format;
 use crate::{
-    cli::values,
-    platform::{Families, MachineLister},
+    cli::{families::FamilyList, values},
+    platform::MachineLister,
 };
 
 #[derive(Args)]
@@ -27,11 +27,12 @@ pub(crate) struct MachinesArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(crate) tasks: Option<u32>,
     /// Machine families, such as n2,n2d, or `any` [default: general-purpose x86]
-    #[arg(long, value_name = "LIST", value_parser = values::families)]
-    pub(crate) families: Option<Families>,
+    #[arg(long, value_name = "LIST")]
+    pub(crate) families: Option<FamilyList>,
     /// The region for prices [default: us-central1 or us-east-1]
     #[arg(long, value_parser = values::region)]
     pub(crate) region: Option<String>,
+    // No flag sets this region. It comes from `snugfit.toml`.
     #[arg(skip)]
     pub(crate) default_region: Option<String>,
     /// Use Spot prices

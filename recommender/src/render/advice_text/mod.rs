@@ -1,4 +1,4 @@
-//! Advice as text. The answer comes first, then the reasons, and then the diff.
+//! This module renders advice as text. The answer comes first, then the reasons, and then the diff.
 
 mod comparison;
 mod reasons;
@@ -7,11 +7,17 @@ mod verdict;
 use snugfit_engine::finding::{Finding, Severity};
 
 pub(super) use self::{comparison::comparison_rows, reasons::reason_lines, verdict::verdict};
-use super::{columns, joined, or_blank, paragraph};
+use super::{
+    layout::{columns, indented_paragraph, join_sections},
+    values::or_dash,
+};
 use crate::report::{Report, Status};
 
+/// The label of each reason is padded to this width, so that the reasons line up.
+const LABEL_WIDTH: usize = 9;
+
 pub(crate) fn render(report: &Report) -> String {
-    joined([
+    join_sections([
         heading(report),
         columns("  ", comparison_rows(report)),
         verdict(report),
@@ -29,7 +35,7 @@ pub(crate) fn edits_only(report: &Report) -> String {
     } else {
         ""
     };
-    joined([
+    join_sections([
         heading(report),
         verdict.into(),
         findings(report),
@@ -38,8 +44,10 @@ pub(crate) fn edits_only(report: &Report) -> String {
     ])
 }
 
+/// Renders the line that names the file, the unit and the workload.
 pub(super) fn heading(report: &Report) -> String {
-    let (platform, unit) = (or_blank(report.platform), or_blank(report.unit.as_ref()));
+    let platform = or_dash(report.platform);
+    let unit = or_dash(report.unit.as_ref());
     let workload = match &report.workload {
         Some(workload) => format!(", workload \"{}\"", workload.name),
         None => String::new(),
@@ -51,21 +59,24 @@ pub(super) fn heading(report: &Report) -> String {
 }
 
 fn reasons(report: &Report) -> String {
-    let indent = " ".repeat(11);
-    let lines = reason_lines(report).into_iter();
-    lines
-        .map(|(label, text)| paragraph(&format!("  {label:9}"), &indent, &text))
-        .collect()
+    let indent = " ".repeat(2 + LABEL_WIDTH);
+    let mut text = String::new();
+    for (label, reason) in reason_lines(report) {
+        text += &indented_paragraph(&format!("  {label:LABEL_WIDTH$}"), &indent, &reason);
+    }
+    text
 }
 
 fn findings(report: &Report) -> String {
-    let findings = report.findings.iter();
-    findings
-        .map(|finding| paragraph("", "  ", &describe(finding)))
-        .collect()
+    let mut text = String::new();
+    for finding in &report.findings {
+        text += &indented_paragraph("", "  ", &describe(finding));
+    }
+    text
 }
 
-/// A note's fix is left out, because a note asks nothing of the reader.
+/// Describes a finding and its fix. A note's fix is left out, because a note asks nothing of the
+/// reader.
 fn describe(finding: &Finding) -> String {
     let mut text = format!("{}: ", finding.severity);
     if let Some(line) = finding.line {

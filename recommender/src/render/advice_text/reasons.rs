@@ -1,4 +1,4 @@
-//! The labelled lines that show how the advice came about.
+//! This module writes the labelled lines that show how the advice came about.
 
 use snugfit_engine::{
     advice::{Plan, Pricing},
@@ -7,7 +7,7 @@ use snugfit_engine::{
     wording::counted,
 };
 
-use crate::{render::or_blank, report::Report};
+use crate::{render::values::or_dash, report::Report};
 
 /// Returns each line's label and text.
 pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, String)> {
@@ -27,10 +27,8 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
             }
         }
     }
-    if let Some(pricing) = report
-        .recommended
-        .as_ref()
-        .and_then(|plan| plan.pricing.as_ref())
+    if let Some(plan) = &report.recommended
+        && let Some(pricing) = &plan.pricing
     {
         lines.push(("Machine", machine(pricing)));
         if let Some(price) = price(pricing) {
@@ -51,11 +49,12 @@ fn runs(summary: &RunSummary) -> String {
         (summary.out_of_memory, "ran out of memory"),
         (others, "failed or did not finish"),
     ];
-    let outcomes: Vec<_> = counts
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, outcome)| format!("{count} {outcome}"))
-        .collect();
+    let mut outcomes = Vec::new();
+    for (count, outcome) in counts {
+        if count > 0 {
+            outcomes.push(format!("{count} {outcome}"));
+        }
+    }
     format!(
         "{}; the longest took {}",
         outcomes.join(", "),
@@ -63,6 +62,7 @@ fn runs(summary: &RunSummary) -> String {
     )
 }
 
+/// Describes an amount that the user gave with a flag.
 fn stated(amount: Quantity, sizing: &Sizing) -> String {
     match amount.cpus().and_then(|cpus| sizing.slowdown_on(cpus)) {
         Some(share) => format!(
@@ -84,6 +84,8 @@ fn machine(pricing: &Pricing) -> String {
     )
 }
 
+/// Describes the machines that the job pays for. If the tasks run in waves, the last wave may need
+/// fewer machines than the others.
 fn price(pricing: &Pricing) -> Option<String> {
     let placement = &pricing.placement;
     let price = placement.machine.price.as_ref()?;
@@ -111,7 +113,7 @@ fn alternative(plan: &Plan) -> String {
     };
     format!(
         "{}{tasks} ({})",
-        or_blank(plan.machine.as_ref()),
-        or_blank(plan.cost())
+        or_dash(plan.machine.as_ref()),
+        or_dash(plan.cost())
     )
 }

@@ -1,4 +1,4 @@
-//! The one sentence that says what the advice saves or costs.
+//! This module writes the one sentence that says what the advice saves or costs.
 
 use snugfit_engine::{
     advice::{Plan, WORTHWHILE_SAVING},
@@ -29,7 +29,7 @@ pub(in crate::render) fn verdict(report: &Report) -> String {
     }
 }
 
-/// A cluster job has no price, so its change is given in memory.
+/// Describes the change in memory. A cluster job has no price by which to describe the change.
 fn memory_change(current: &Plan, new: &Plan) -> String {
     let (Some(before), Some(after)) = (current.resources.memory(), new.resources.memory()) else {
         return String::new();
@@ -51,10 +51,8 @@ fn cost_change(report: &Report, current: &Plan, new: &Plan) -> String {
     if new.extra_cost().is_some_and(|extra| extra.0 == 0.0) {
         return "Adds nothing to the bill: the reservation is paid for.\n".into();
     }
-    if new
-        .pricing
-        .as_ref()
-        .is_some_and(|pricing| pricing.is_assumed)
+    if let Some(pricing) = &new.pricing
+        && pricing.is_assumed
     {
         return "The change in cost depends on the compute environment.\n".into();
     }
@@ -79,6 +77,7 @@ fn cost_change(report: &Report, current: &Plan, new: &Plan) -> String {
     }
 }
 
+/// Returns whether the CPUs go up because the runs need more, and not because the user said so.
 fn runs_call_for_more_cpus(report: &Report, current: &Plan, new: &Plan) -> bool {
     let (Some(before), Some(after), Some(estimate)) = (
         current.resources.cpu(),

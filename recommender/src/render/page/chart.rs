@@ -1,100 +1,124 @@
-//! Plots as inline SVG. They stretch to any width, so their labels are HTML around them.
+//! This module draws charts as inline SVG. A chart stretches to the width of the page, which would
+//! distort any text in it, so its labels are HTML around the SVG.
 
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
+/// The width of every chart, in SVG units.
 const WIDTH: f64 = 400.0;
+/// The height of a plot, in SVG units.
 const HEIGHT: f64 = 100.0;
+/// The margins, in SVG units, keep a dot at the end of an axis from being cut off.
+const SIDE_MARGIN: f64 = 4.0;
+const TOP_MARGIN: f64 = 6.0;
+/// A bar with more tasks than this shows them as one block, since each would be too thin to see.
+const MAX_BLOCKS: u32 = 64;
 
-/// Both axes start at zero.
+/// A plot of dots and lines, in which both axes start at zero.
 pub(super) struct Plot {
-    right: f64,
-    pub(super) top: f64,
-    /// Each with its classes.
-    paths: Vec<(&'static str, String)>,
+    max_x: f64,
+    pub(super) max_y: f64,
+    paths: Vec<SvgPath>,
+}
+
+struct SvgPath {
+    css_classes: &'static str,
+    /// The drawing commands, which become the path's `d` attribute.
+    commands: String,
 }
 
 impl Plot {
-    pub(super) fn reaching(right: f64, top: f64) -> Self {
+    /// Creates an empty plot whose axes end at `max_x` and `max_y`.
+    pub(super) fn new(max_x: f64, max_y: f64) -> Self {
+        // Coordinates are divided by these values, so they must not be zero.
         Self {
-            right: right.max(f64::MIN_POSITIVE),
-            top: top.max(f64::MIN_POSITIVE),
+            max_x: max_x.max(f64::MIN_POSITIVE),
+            max_y: max_y.max(f64::MIN_POSITIVE),
             paths: Vec::new(),
         }
     }
 
-    fn place(&self, (x, y): (f64, f64)) -> (u32, u32) {
-        (
-            (4.0 + x / self.right * (WIDTH - 8.0)).round() as u32,
-            (HEIGHT - y / self.top * (HEIGHT - 6.0)).round() as u32,
-        )
+    /// Draws a dot at each point. Points that round to the same position share one dot.
+    pub(super) fn add_dots(&mut self, css_classes: &'static str, points: &[(f64, f64)]) {
+        let positions: BTreeSet<_> = points.iter().map(|&point| self.position(point)).collect();
+        if positions.is_empty() {
+            return;
+        }
+        let commands = positions
+            .iter()
+            .map(|(x, y)| format!("M{x} {y}h.01"))
+            .collect();
+        self.paths.push(SvgPath {
+            css_classes,
+            commands,
+        });
     }
 
-    /// Those that fall on one spot are drawn once.
-    pub(super) fn dots(&mut self, class: &'static str, points: impl Iterator<Item = (f64, f64)>) {
-        let spots: BTreeSet<_> = points.map(|point| self.place(point)).collect();
-        self.paths.push((
-            class,
-            spots.iter().map(|(x, y)| format!("M{x} {y}h.01")).collect(),
-        ));
+    /// Draws one line through the points.
+    pub(super) fn add_line(&mut self, css_classes: &'static str, points: &[(f64, f64)]) {
+        let mut positions: Vec<_> = points.iter().map(|&point| self.position(point)).collect();
+        if positions.is_empty() {
+            return;
+        }
+        positions.dedup();
+        let pairs: Vec<_> = positions.iter().map(|(x, y)| format!("{x} {y}")).collect();
+        let commands = format!("M{}", pairs.join(" "));
+        self.paths.push(SvgPath {
+            css_classes,
+            commands,
+        });
     }
 
-    pub(super) fn line(
-        &mut self,
-        class: &'static str,
-        points: impl IntoIterator<Item = (f64, f64)>,
-    ) {
-        let mut spots: Vec<_> = points.into_iter().map(|point| self.place(point)).collect();
-        spots.dedup();
-        let spots: Vec<_> = spots.iter().map(|(x, y)| format!("{x} {y}")).collect();
-        self.paths.push((
-            class,
-            if spots.is_empty() {
-                String::new()
-            } else {
-                format!("M{}", spots.join(" "))
-            },
-        ));
+    /// Draws a line across the whole plot at the height `y`.
+    pub(super) fn add_horizontal_line(&mut self, css_classes: &'static str, y: f64) {
+        self.add_line(css_classes, &[(0.0, y), (self.max_x, y)]);
     }
 
-    pub(super) fn level(&mut self, class: &'static str, level: Option<f64>) {
-        self.line(
-            class,
-            level
-                .into_iter()
-                .flat_map(|y| [(0.0, y), (self.right, y)])
-                .collect::<Vec<_>>(),
-        );
-    }
-
-    pub(super) fn figure(&self, title: &str, legend: &Markup, ends: [&str; 2]) -> Markup {
+    /// Renders the plot with a caption above it, and a label below each end of the x axis.
+    pub(super) fn figure(&self, title: &str, legend: &Markup, x_labels: [&str; 2]) -> Markup {
         html! {
             figure {
                 figcaption { b { (title) } " " (legend) }
-                svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label=(title) {
-                    @for (class, path) in self.paths.iter().filter(|(_, path)| !path.is_empty()) { path class=(class) d=(path) {} }
+                svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none"
+                    role="img" aria-label=(title)
+                {
+                    @for path in &self.paths { path class=(path.css_classes) d=(path.commands) {} }
                 }
-                .axis { span { (ends[0]) } span { (ends[1]) } }
+                .axis { span { (x_labels[0]) } span { (x_labels[1]) } }
             }
         }
     }
+
+    /// Converts a point to whole SVG units, in which y grows downwards.
+    fn position(&self, (x, y): (f64, f64)) -> (u32, u32) {
+        let from_left = SIDE_MARGIN + x / self.max_x * (WIDTH - 2.0 * SIDE_MARGIN);
+        let from_top = HEIGHT - y / self.max_y * (HEIGHT - TOP_MARGIN);
+        (from_left.round() as u32, from_top.round() as u32)
+    }
 }
 
-/// A block for each task, with what it asks for and what it uses as shares of the whole.
-pub(super) fn filled_bar(tasks: u32, asked: f64, used: f64) -> Markup {
-    const MOST_BLOCKS: u32 = 64;
-    let (blocks, each) = if tasks > MOST_BLOCKS {
-        (1, f64::from(tasks))
+/// Draws a bar that stands for one resource of a machine, with a block for each task on it.
+/// `requested` and `used` are the fractions of the machine that one task requests and uses.
+pub(super) fn occupancy_bar(tasks: u32, requested: f64, used: f64) -> Markup {
+    let (blocks, tasks_per_block) = if tasks > MAX_BLOCKS {
+        (1, tasks)
     } else {
-        (tasks, 1.0)
+        (tasks, 1)
     };
-    let width = |share: f64| (share * each).min(1.0 / f64::from(blocks)) * WIDTH;
+    let width = |fraction: f64| {
+        (fraction * f64::from(tasks_per_block)).min(1.0 / f64::from(blocks)) * WIDTH
+    };
+    let block_width = width(requested);
+    // A block is drawn one unit too narrow, which leaves a gap between neighbours.
+    let requested_width = format!("{:.1}", (block_width - 1.0).max(0.5));
+    let used_width = format!("{:.1}", width(used.min(requested)));
     html! {
         svg.bar viewBox={ "0 0 " (WIDTH) " 1" } preserveAspectRatio="none" aria-hidden="true" {
-            @for x in (0..blocks).map(|block| format!("{:.1}", f64::from(block) * width(asked))) {
-                rect.asked x=(x) width=(format!("{:.1}", (width(asked) - 1.0).max(0.5))) height="1" opacity=".45" {}
-                rect.used x=(x) width=(format!("{:.1}", width(used.min(asked)))) height="1" {}
+            @for block in 0..blocks {
+                @let x = format!("{:.1}", f64::from(block) * block_width);
+                rect.asked x=(x) width=(requested_width) height="1" opacity=".45" {}
+                rect.used x=(x) width=(used_width) height="1" {}
             }
         }
     }

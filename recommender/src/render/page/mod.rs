@@ -1,6 +1,8 @@
-//! The report: one HTML page that loads nothing and runs nothing.
+//! This module renders the result of `recommend report` as one HTML page. The page loads no other
+//! file and runs no script, so it can be mailed or opened offline.
 
 mod chart;
+mod numbers;
 mod workload;
 
 use std::collections::BTreeSet;
@@ -11,20 +13,26 @@ use snugfit_engine::{
     evaluate::{Rate, Totals, Usage},
     wording::counted,
 };
-use snugfit_proto::Bytes;
 
-use crate::report::{Report, WorkloadReport};
-
+use self::numbers::{HALF_CENT, UNKNOWN, rounded, size_or_dash, usd};
 pub(crate) use self::workload::details;
+use crate::{
+    report::{Report, WorkloadReport, price_origin},
+    terminal,
+};
 
-/// The rest are folded, and so left out of print.
-const OPEN_AT_FIRST: usize = 10;
+/// The sections of this many workloads start unfolded, as do those of workloads with a job file.
+/// The others are folded, which also leaves them out when the page is printed.
+const UNFOLDED_SECTIONS: usize = 10;
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub(crate) struct Page<'a> {
     pub(crate) today: Date,
+    /// The rate at which runs are priced if no job file names their machine.
     pub(crate) rate: &'a Rate,
-    /// Each with its [`details`], the most wasteful first.
+    /// The workloads, the most wasteful first, each with the markup that [`details`] gave for it.
     pub(crate) workloads: Vec<(WorkloadReport<'a>, Markup)>,
+    /// The reports of the job files that could not be read.
     pub(crate) unreadable: Vec<&'a Report>,
 }
 
@@ -36,94 +44,98 @@ impl Page<'_> {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                    meta http-equiv="Content-Security-Policy" content=(CONTENT_SECURITY_POLICY);
                     title { "Where the batch money goes" }
                     style { (PreEscaped(include_str!("style.css"))) }
                 }
                 body {
                     h1 { "Where the batch money goes" }
                     @if self.workloads.is_empty() {
-                        p { "No runs are recorded yet. Measure some with " code { "snugfit-agent run" } ", or bring history with " code { "recommend import" } "." }
+                        p {
+                            "No runs are recorded yet. Measure some with "
+                            code { "snugfit-agent run" }
+                            ", or bring history with " code { "recommend import" } "."
+                        }
                     } @else {
-                        (self.totals()) (self.risks()) (self.ranking()) (self.sections())
+                        (self.overview())
+                        (self.risks())
+                        (self.ranking())
+                        (self.sections())
                     }
-                    @for file in &self.unreadable {
-                        p.danger { (file.file) " was left out: " (file.failure.as_ref().map_or("", |fault| &fault.message)) }
+                    @for job in &self.unreadable {
+                        p.danger {
+                            (job.file) " was left out: "
+                            @if let Some(failure) = &job.failure { (failure.message) }
+                        }
                     }
                 }
             }
         };
-        crate::terminal::escape_controls(&page.into_string())
+        terminal::escape_controls(&page.into_string())
     }
 
-    fn spendings(&self) -> impl Iterator<Item = (usize, &WorkloadReport<'_>)> {
-        self.workloads
-            .iter()
-            .map(|(spending, _)| spending)
-            .enumerate()
+    fn reports(&self) -> impl Iterator<Item = &WorkloadReport<'_>> {
+        self.workloads.iter().map(|(report, _)| report)
     }
 
-    fn totals(&self) -> Markup {
-        let total = self
-            .spendings()
-            .fold(Totals::default(), |sum, (_, own)| sum + own.spending.totals);
-        let runs: usize = self
-            .spendings()
-            .map(|(_, own)| own.spending.sizing.summary.runs)
-            .sum();
-        let amounts = |Usage {
-                           gib_hours,
-                           cpu_hours,
-                           ..
-                       }| {
-            format!(
-                "{} GiB-hours, {} CPU-hours",
-                grouped(gib_hours),
-                grouped(cpu_hours)
-            )
-        };
-        let plans = self
-            .spendings()
-            .flat_map(|(_, own)| &own.jobs)
-            .filter_map(|file| file.current.as_ref()?.pricing.as_ref());
-        let origins: BTreeSet<_> = plans
-            .filter_map(|on| Some(on.placement.machine.price.as_ref()?.origin.to_string()))
-            .collect();
+    /// Renders the totals over all workloads, and says how they were estimated.
+    fn overview(&self) -> Markup {
+        let mut totals = Totals::default();
+        let mut runs = 0;
+        for report in self.reports() {
+            totals = totals + report.spending.totals;
+            runs += report.spending.sizing.summary.runs;
+        }
         html! {
-            p.faint { (counted(runs as u64, "run")) " of " (counted(self.workloads.len() as u64, "workload")) ". Made by snugfit on " (self.today) "." }
-            @if total.runs > 0 {
-                .cards {
-                    .card { "Requested" b { (usd(total.requested.usd)) } small { (amounts(total.requested)) } }
-                    .card { "Used" b.used { (usd(total.used.usd)) } small { (amounts(total.used)) } }
-                    .card {
-                        @if total.saving() > -0.005 { "The advice would save" } @else { "The advice would add, for more headroom" }
-                        b.advised { (usd(total.saving().abs())) }
-                        small { (format!("{:.0}", total.saving().abs() / total.requested.usd.max(1e-9) * 100.0)) "% of what was requested" }
-                    }
-                }
+            p.faint {
+                (counted(runs as u64, "run")) " of "
+                (counted(self.workloads.len() as u64, "workload"))
+                ". Made by snugfit on " (self.today) "."
             }
+            @if totals.runs > 0 { (cards(&totals)) }
             p { small {
-                "Estimates for these runs, from the " (self.rate.origin) " of " (self.rate.machine) ", split between its memory and CPUs. "
-                @for origin in origins { "Job files are priced on their own machines, at the " (origin) ". " }
+                "Estimates for these runs, from the " (self.rate.origin) " of " (self.rate.machine)
+                ", split between its memory and CPUs. "
+                @for origin in self.job_price_origins() {
+                    "Job files are priced on their own machines, at the " (origin) ". "
+                }
                 "Used is each run's peak memory and mean CPU; the advice adds headroom."
-                @if total.runs < runs { " Runs left out of the sums, since their request is unknown: " (runs - total.runs) ". Give their job files, under the same workload names." }
+                @if totals.runs < runs {
+                    " Runs left out of the sums, since their request is unknown: "
+                    (runs - totals.runs) ". Give their job files, under the same workload names."
+                }
             } }
         }
     }
 
+    /// Describes where the prices of the job files' current machines come from.
+    fn job_price_origins(&self) -> BTreeSet<String> {
+        let mut origins = BTreeSet::new();
+        for job in self.reports().flat_map(|report| &report.jobs) {
+            if let Some(origin) = job.current.as_ref().and_then(price_origin) {
+                origins.insert(origin.to_string());
+            }
+        }
+        origins
+    }
+
+    /// Lists the workloads whose runs are at risk of being killed for memory.
     fn risks(&self) -> Markup {
-        let at_risk: Vec<_> = self
-            .spendings()
-            .filter_map(|(index, own)| Some((index, own, own.spending.risk()?)))
-            .collect();
+        let mut items = Vec::new();
+        for (index, report) in self.reports().enumerate() {
+            if let Some(reason) = report.spending.risk() {
+                items.push(html! {
+                    li {
+                        (link_to_section(index, report)) ": " span.danger { (reason) }
+                        ". Ask for " (size_or_dash(report.spending.advised)) "."
+                    }
+                });
+            }
+        }
         html! {
             h2 { "At risk of a kill" }
-            @if at_risk.is_empty() { p.faint { "No recorded run is near a known request." } }
-            ul {
-                @for (index, own, why) in at_risk {
-                    li { a href={ "#w" (index) } { (name(own)) } ": " span.danger { (why) } ". Ask for " (size(own.spending.advised)) "." }
-                }
-            }
+            @if items.is_empty() { p.faint { "No recorded run is near a known request." } }
+            ul { @for item in items { (item) } }
         }
     }
 
@@ -131,19 +143,16 @@ impl Page<'_> {
         html! {
             h2 { "Workloads by waste" }
             table {
-                thead { tr { th { "Workload" } th.wide { "Runs" } th.wide { "Request" } th.wide { "Peak" } th.wide { "Advice" } th { "Waste" } th { "Saving" } } }
-                @for (index, own) in self.spendings() {
-                    @let known = |amount| if own.spending.totals.runs > 0 { usd(amount) } else { "–".into() };
-                    tr {
-                        td { a href={ "#w" (index) } { (name(own)) } }
-                        td.wide { (own.spending.sizing.summary.runs) }
-                        td.wide { (size(own.spending.request)) }
-                        td.wide { (size(own.spending.sizing.memory().map(|memory| memory.peak))) }
-                        td.wide { (size(own.spending.advised)) }
-                        td { (known(own.spending.totals.waste())) }
-                        td { (known(own.spending.totals.saving())) }
-                    }
-                }
+                thead { tr {
+                    th { "Workload" }
+                    th.wide { "Runs" }
+                    th.wide { "Request" }
+                    th.wide { "Peak" }
+                    th.wide { "Advice" }
+                    th { "Waste" }
+                    th { "Saving" }
+                } }
+                @for (index, report) in self.reports().enumerate() { (ranking_row(index, report)) }
             }
         }
     }
@@ -151,13 +160,16 @@ impl Page<'_> {
     fn sections(&self) -> Markup {
         html! {
             h2 { "Each workload" }
-            @for (index, (own, details)) in self.workloads.iter().enumerate() {
-                details open[index < OPEN_AT_FIRST || !own.jobs.is_empty()] {
+            @for (index, (report, details)) in self.workloads.iter().enumerate() {
+                details open[index < UNFOLDED_SECTIONS || !report.jobs.is_empty()] {
                     summary {
-                        b { (name(own)) }
-                        @if let Some(confidence) = own.spending.sizing.confidence() { " " small { (confidence) " confidence" } }
+                        b { (name(report)) }
+                        @if let Some(confidence) = report.spending.sizing.confidence() {
+                            " " small { (confidence) " confidence" }
+                        }
                     }
-                    // A browser unfolds a section when a link leads inside it.
+                    // The id is inside the section, because a browser unfolds a section only when
+                    // a link leads into it.
                     div id={ "w" (index) } { (details) }
                 }
             }
@@ -165,33 +177,68 @@ impl Page<'_> {
     }
 }
 
-/// Isolated, so that a name cannot turn the text around it.
-fn name(spending: &WorkloadReport<'_>) -> Markup {
-    let workload = &spending.workload;
-    html! { bdi { (workload.name) } @if !workload.scope.is_empty() { " " small { bdi { (workload.scope) } } } }
-}
-
-fn size(size: Option<Bytes>) -> String {
-    match size {
-        None => "–".into(),
-        Some(size) if size.gib() >= 1.0 => format!("{:.1} GiB", size.gib()),
-        Some(size) => size.to_string(),
+/// Renders what was requested, what was used, and what the advice would change.
+fn cards(totals: &Totals) -> Markup {
+    let hours = |usage: Usage| {
+        format!(
+            "{} GiB-hours, {} CPU-hours",
+            rounded(usage.gib_hours),
+            rounded(usage.cpu_hours)
+        )
+    };
+    let change = totals.saving().abs();
+    // The lower bound avoids a division by zero when the requests cost nothing.
+    let percent = change / totals.requested.usd.max(1e-9) * 100.0;
+    html! {
+        .cards {
+            .card {
+                "Requested" b { (usd(totals.requested.usd)) } small { (hours(totals.requested)) }
+            }
+            .card { "Used" b.used { (usd(totals.used.usd)) } small { (hours(totals.used)) } }
+            .card {
+                @if totals.saving() > -HALF_CENT {
+                    "The advice would save"
+                } @else {
+                    "The advice would add, for more headroom"
+                }
+                b.advised { (usd(change)) }
+                small { (format!("{percent:.0}")) "% of what was requested" }
+            }
+        }
     }
 }
 
-fn usd(amount: f64) -> String {
-    let sign = if amount <= -0.005 { "−" } else { "" };
-    if amount.abs() < 100.0 {
-        format!("{sign}${:.2}", amount.abs())
-    } else {
-        format!("{sign}${}", grouped(amount.abs()))
+fn ranking_row(index: usize, report: &WorkloadReport<'_>) -> Markup {
+    let spending = &report.spending;
+    let peak = spending.sizing.memory().map(|memory| memory.peak);
+    html! {
+        tr {
+            td { (link_to_section(index, report)) }
+            td.wide { (spending.sizing.summary.runs) }
+            td.wide { (size_or_dash(spending.request)) }
+            td.wide { (size_or_dash(peak)) }
+            td.wide { (size_or_dash(spending.advised)) }
+            @if spending.totals.runs > 0 {
+                td { (usd(spending.totals.waste())) }
+                td { (usd(spending.totals.saving())) }
+            } @else {
+                td { (UNKNOWN) }
+                td { (UNKNOWN) }
+            }
+        }
     }
 }
 
-fn grouped(number: f64) -> String {
-    if number < 10.0 {
-        format!("{number:.1}")
-    } else {
-        indicatif::HumanCount(number.round() as u64).to_string()
+fn link_to_section(index: usize, report: &WorkloadReport<'_>) -> Markup {
+    html! { a href={ "#w" (index) } { (name(report)) } }
+}
+
+/// Renders a workload's name and scope. Each is in a `bdi` element, so that right-to-left
+/// characters in it cannot reverse the text around it.
+fn name(report: &WorkloadReport<'_>) -> Markup {
+    let workload = &report.workload;
+    html! {
+        bdi { (workload.name) }
+        @if !workload.scope.is_empty() { " " small { bdi { (workload.scope) } } }
     }
 }

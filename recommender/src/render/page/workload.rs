@@ -1,167 +1,218 @@
-//! One workload's charts, and its job files' advice.
+//! This module renders one workload's section of the page: its charts, and the advice on its job
+//! files.
 
 use maud::{Markup, html};
 use snugfit_engine::{
     advice::Plan,
+    evaluate::Spending,
     finding::{Code, Severity},
-    sizing::input_predicts_peak,
+    sizing::{Sizing, input_predicts_peak},
     wording::counted,
 };
 use snugfit_proto::{Bytes, Millis, Profile, Timeline};
 
 use super::{
-    chart::{Plot, filled_bar},
-    size,
+    chart::{Plot, occupancy_bar},
+    numbers::{size, size_or_dash},
 };
 use crate::{
-    render::{advice_text, history::day, word},
-    report::{Report, Status, WorkloadReport},
+    render::{advice_text, values::start_day},
+    report::{Report, WorkloadReport},
 };
 
-/// `runs` are newest first, and `examples` are the typical run and the worst, with their timelines.
+/// Renders the body of a workload's section. `runs` are ordered newest first, and `examples` are
+/// the typical run and the worst run, with their timelines.
 pub(crate) fn details(
-    spending: &WorkloadReport<'_>,
+    report: &WorkloadReport<'_>,
     runs: &[Profile],
     examples: &[Option<Profile>; 2],
 ) -> Markup {
+    let [typical, worst] = examples;
     html! {
         .charts {
-            @if runs.is_empty() { p.faint { "No runs are recorded under this name." } } @else { (peaks(spending, runs)) }
-            @if input_predicts_peak(runs) { (against_input(runs)) }
-            @for (title, run) in ["A typical run", "The worst run"].into_iter().zip(examples) {
-                @if let Some(timeline) = run.as_ref().and_then(|run| run.timeline.as_ref()) { (over_time(title, timeline)) }
+            @if runs.is_empty() {
+                p.faint { "No runs are recorded under this name." }
+            } @else {
+                (peaks_chart(&report.spending, runs))
             }
+            @if input_predicts_peak(runs) { (peak_against_input_chart(runs)) }
+            @if let Some(run) = typical { (timeline_charts("A typical run", run)) }
+            @if let Some(run) = worst { (timeline_charts("The worst run", run)) }
         }
-        @for file in &spending.jobs { (job_file(file, spending)) }
+        @for job in &report.jobs { (job_advice(job, &report.spending.sizing)) }
     }
 }
 
-fn peaks(spending: &WorkloadReport<'_>, runs: &[Profile]) -> Markup {
-    // A kill with no peak reached its request.
-    let height = |run: &Profile| {
-        run.memory.peak.or(run
-            .allowance
-            .requested_memory
-            .filter(|_| run.ran_out_of_memory()))
-    };
-    let top = runs
-        .iter()
-        .map(height)
-        .chain([spending.spending.request, spending.spending.advised])
-        .flatten()
-        .max()
-        .unwrap_or_default();
-    let mut plot = Plot::reaching(runs.len() as f64, top.gib());
-    let points = |killed: bool| {
-        let wanted = runs
-            .iter()
-            .rev()
-            .enumerate()
-            .filter(move |(_, run)| run.ran_out_of_memory() == killed);
-        wanted.filter_map(move |(index, run)| Some((index as f64 + 0.5, height(run)?.gib())))
-    };
-    plot.dots("dots used", points(false));
-    plot.level("asked", spending.spending.request.map(Bytes::gib));
-    plot.level("advised", spending.spending.advised.map(Bytes::gib));
-    plot.dots("kills danger", points(true));
-    let legend = html! {
-        span.used { "● up to " (size(spending.spending.sizing.memory().map(|memory| memory.peak))) }
-        @if spending.spending.request.is_some() { " " span.asked { "╍ request " (size(spending.spending.request)) } }
-        @if spending.spending.advised.is_some() { " " span.advised { "━ advice " (size(spending.spending.advised)) } }
-        @if spending.spending.sizing.summary.out_of_memory > 0 { " " span.danger { "■ " (spending.spending.sizing.summary.out_of_memory) " killed" } }
-    };
-    let [first, last] = [runs.last(), runs.first()]
-        .map(|run| run.and_then(|run| day(run.started_at)).unwrap_or_default());
-    plot.figure("Each run's peak", &legend, [&first, &last])
-}
+/// Plots each run's peak memory, oldest first, with lines for the request and the advice.
+fn peaks_chart(spending: &Spending, runs: &[Profile]) -> Markup {
+    let mut highest = spending
+        .request
+        .unwrap_or_default()
+        .max(spending.advised.unwrap_or_default());
+    let mut killed = Vec::new();
+    let mut others = Vec::new();
+    for (index, run) in runs.iter().rev().enumerate() {
+        let Some(peak) = plotted_peak(run) else {
+            continue;
+        };
+        highest = highest.max(peak);
+        let point = (index as f64 + 0.5, peak.gib());
+        if run.ran_out_of_memory() {
+            killed.push(point);
+        } else {
+            others.push(point);
+        }
+    }
 
-fn against_input(runs: &[Profile]) -> Markup {
-    let pairs = || runs.iter().filter_map(|run| run.input.zip(run.memory.peak));
-    let (right, top) = pairs().fold(
-        Default::default(),
-        |(x, y): (Bytes, Bytes), (input, peak)| (x.max(input), y.max(peak)),
-    );
-    let mut plot = Plot::reaching(right.gib(), top.gib());
-    plot.dots(
-        "dots used",
-        pairs().map(|(input, peak)| (input.gib(), peak.gib())),
-    );
+    let mut plot = Plot::new(runs.len() as f64, highest.gib());
+    plot.add_dots("dots used", &others);
+    if let Some(request) = spending.request {
+        plot.add_horizontal_line("asked", request.gib());
+    }
+    if let Some(advised) = spending.advised {
+        plot.add_horizontal_line("advised", advised.gib());
+    }
+    plot.add_dots("kills danger", &killed);
+
+    let day = |run: Option<&Profile>| start_day(run?.started_at);
+    let first_day = day(runs.last()).unwrap_or_default();
+    let last_day = day(runs.first()).unwrap_or_default();
     plot.figure(
-        "Peak against input",
-        &html! { "up to " (size(Some(top))) },
-        ["0", &format!("{} of input", size(Some(right)))],
+        "Each run's peak",
+        &peaks_legend(spending),
+        [&first_day, &last_day],
     )
 }
 
-fn over_time(title: &str, timeline: &Timeline) -> Markup {
-    let steps = timeline.memory.len();
-    let end = Millis(timeline.step.0.saturating_mul(steps as u64)).to_string();
-    let plot = |values: Vec<f64>| {
-        let mut plot = Plot::reaching(steps as f64, values.iter().copied().fold(0.0, f64::max));
-        plot.line(
-            "used",
-            values
-                .into_iter()
-                .enumerate()
-                .flat_map(|(step, value)| [(step as f64, value), (step as f64 + 1.0, value)]),
-        );
-        plot
-    };
-    let memory = plot(timeline.memory.iter().map(|size| size.gib()).collect());
-    let cpu = plot(timeline.cpu.iter().copied().map(f64::from).collect());
-    html! {
-        (memory.figure(&format!("{title}: memory"), &html! { "up to " (size(timeline.memory.iter().copied().max())) }, ["0", &end]))
-        (cpu.figure(&format!("{title}: CPUs"), &html! { "up to " (format!("{:.1}", cpu.top)) }, ["0", &end]))
+/// Returns a run's peak. A run that was killed for memory and has no peak must have reached its
+/// request, so the request is returned for it.
+fn plotted_peak(run: &Profile) -> Option<Bytes> {
+    match run.memory.peak {
+        None if run.ran_out_of_memory() => run.allowance.requested_memory,
+        peak => peak,
     }
 }
 
-fn job_file(file: &Report, spending: &WorkloadReport<'_>) -> Markup {
-    let after = file
-        .recommended
-        .as_ref()
-        .filter(|_| file.status == Status::Change);
+fn peaks_legend(spending: &Spending) -> Markup {
+    let peak = spending.sizing.memory().map(|memory| memory.peak);
+    let kills = spending.sizing.summary.out_of_memory;
     html! {
-        p { b { (file.file) } " " (file.unit.as_deref().unwrap_or_default()) ": " (advice_text::verdict(file)) }
+        span.used { "● up to " (size_or_dash(peak)) }
+        @if let Some(request) = spending.request { " " span.asked { "╍ request " (size(request)) } }
+        @if let Some(advice) = spending.advised { " " span.advised { "━ advice " (size(advice)) } }
+        @if kills > 0 { " " span.danger { "■ " (kills) " killed" } }
+    }
+}
+
+fn peak_against_input_chart(runs: &[Profile]) -> Markup {
+    let mut largest_input = Bytes(0);
+    let mut highest_peak = Bytes(0);
+    let mut points = Vec::new();
+    for run in runs {
+        if let (Some(input), Some(peak)) = (run.input, run.memory.peak) {
+            largest_input = largest_input.max(input);
+            highest_peak = highest_peak.max(peak);
+            points.push((input.gib(), peak.gib()));
+        }
+    }
+    let mut plot = Plot::new(largest_input.gib(), highest_peak.gib());
+    plot.add_dots("dots used", &points);
+    plot.figure(
+        "Peak against input",
+        &html! { "up to " (size(highest_peak)) },
+        ["0", &format!("{} of input", size(largest_input))],
+    )
+}
+
+/// Plots a run's memory and CPU use over time, or renders nothing if the run has no timeline.
+fn timeline_charts(title: &str, run: &Profile) -> Markup {
+    let Some(Timeline {
+        step, memory, cpu, ..
+    }) = &run.timeline
+    else {
+        return html! {};
+    };
+    let steps = memory.len();
+    let end = Millis(step.0.saturating_mul(steps as u64)).to_string();
+    let memory_plot = step_plot(steps, memory.iter().map(|size| size.gib()));
+    let memory_legend = html! { "up to " (size_or_dash(memory.iter().copied().max())) };
+    let cpu_plot = step_plot(steps, cpu.iter().copied().map(f64::from));
+    let cpu_legend = html! { "up to " (format!("{:.1}", cpu_plot.max_y)) };
+    html! {
+        (memory_plot.figure(&format!("{title}: memory"), &memory_legend, ["0", &end]))
+        (cpu_plot.figure(&format!("{title}: CPUs"), &cpu_legend, ["0", &end]))
+    }
+}
+
+/// Plots values that each hold for one step of a timeline.
+fn step_plot(steps: usize, values: impl Iterator<Item = f64>) -> Plot {
+    let mut highest = 0.0_f64;
+    let mut points = Vec::new();
+    for (step, value) in values.enumerate() {
+        highest = highest.max(value);
+        points.push((step as f64, value));
+        points.push((step as f64 + 1.0, value));
+    }
+    let mut plot = Plot::new(steps as f64, highest);
+    plot.add_line("used", &points);
+    plot
+}
+
+/// Renders the verdict on one job, its machine before and after, its findings and its diff.
+fn job_advice(job: &Report, sizing: &Sizing) -> Markup {
+    let unit = job.unit.as_deref().unwrap_or_default();
+    html! {
+        p { b { (job.file) } " " (unit) ": " (advice_text::verdict(job)) }
         .charts {
-            @for (title, plan) in [("Before", file.current.as_ref()), ("After", after)] {
-                @if let Some(figure) = plan.and_then(|plan| machine(title, plan, spending)) { (figure) }
+            @if let Some(plan) = &job.current { (machine_figure("Before", plan, sizing)) }
+            @if let Some(plan) = job.changed_plan() { (machine_figure("After", plan, sizing)) }
+        }
+        @for finding in &job.findings {
+            // The section has already said so if the workload has no runs.
+            @if finding.severity != Severity::Note && finding.code != Code::NoHistory {
+                p { span.danger { (finding.severity) ": " } (finding.message) }
             }
         }
-        @for finding in file.findings.iter().filter(|finding| finding.severity != Severity::Note && finding.code != Code::NoHistory) {
-            p { span.danger { (word(finding.severity)) ": " } (finding.message) }
-        }
-        @if !file.diff.is_empty() {
+        @if !job.diff.is_empty() {
             pre {
-                @for line in file.diff.lines() {
-                    span.advised[line.starts_with('+')].danger[line.starts_with('-')] { (line) "\n" }
+                @for line in job.diff.lines() {
+                    span.advised[line.starts_with('+')].danger[line.starts_with('-')] {
+                        (line) "\n"
+                    }
                 }
             }
         }
     }
 }
 
-fn machine(title: &str, plan: &Plan, spending: &WorkloadReport<'_>) -> Option<Markup> {
-    let placement = &plan.pricing.as_ref()?.placement;
-    let (machine, tasks, sizing) = (
-        &placement.machine,
-        placement.tasks_per_machine,
-        &spending.spending.sizing,
-    );
-    let peak = sizing
-        .memory()
-        .map(|memory| memory.peak)
-        .unwrap_or_default();
-    let (mean, cpus) = (
-        sizing.cpu().map(|cpu| cpu.mean).unwrap_or_default(),
-        f64::from(machine.cpus),
-    );
-    Some(html! {
+/// Shows how much of the plan's machine its tasks request and use. It renders nothing if the
+/// machine or the request is unknown.
+fn machine_figure(title: &str, plan: &Plan, sizing: &Sizing) -> Markup {
+    let (Some(pricing), Some(memory), Some(cpu)) =
+        (&plan.pricing, plan.resources.memory(), plan.resources.cpu())
+    else {
+        return html! {};
+    };
+    let machine = &pricing.placement.machine;
+    let tasks = pricing.placement.tasks_per_machine;
+    let usable_gib = machine.usable.gib();
+    let machine_cpus = f64::from(machine.cpus);
+    // If the use of a resource was not measured, no part of its bar is drawn as used.
+    let used_gib = sizing.memory().map_or(0.0, |memory| memory.peak.gib());
+    let used_cpus = sizing.cpu().map_or(0.0, |cpu| f64::from(cpu.mean));
+    html! {
         figure {
-            figcaption { b { (title) } " " (counted(tasks, "task")) " on " (machine.name) @if let Some(cost) = plan.cost() { ", " (cost) " a task-hour" } }
-            (filled_bar(tasks, plan.resources.memory()?.gib() / machine.usable.gib(), peak.gib() / machine.usable.gib()))
-            .axis { span { "memory: " span.used { "used" } " and asked for" } span { (size(Some(machine.usable))) } }
-            (filled_bar(tasks, f64::from(plan.resources.cpu()?) / cpus, f64::from(mean) / cpus))
-            .axis { span { "CPUs" } span { (cpus) } }
+            figcaption {
+                b { (title) } " " (counted(tasks, "task")) " on " (machine.name)
+                @if let Some(cost) = plan.cost() { ", " (cost) " a task-hour" }
+            }
+            (occupancy_bar(tasks, memory.gib() / usable_gib, used_gib / usable_gib))
+            .axis {
+                span { "memory: " span.used { "used" } " and asked for" }
+                span { (size(machine.usable)) }
+            }
+            (occupancy_bar(tasks, f64::from(cpu) / machine_cpus, used_cpus / machine_cpus))
+            .axis { span { "CPUs" } span { (machine_cpus) } }
         }
-    })
+    }
 }

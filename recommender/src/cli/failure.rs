@@ -1,0 +1,45 @@
+//! This module defines the errors that end a command, and chooses the exit status for each.
+
+use std::io;
+
+use super::{config::ConfigError, exit::Exit};
+use crate::{history::SetupError, pipeline, prices::LoadError, terminal};
+
+/// An error that ends the whole command.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("--scope has no effect here; a profile has the scope that its agent was given")]
+    ScopeHasNoEffect,
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    HistorySetup(#[from] SetupError),
+    #[error(transparent)]
+    Catalog(#[from] LoadError),
+    #[error(transparent)]
+    Pipeline(#[from] pipeline::Error),
+    #[error("cannot write the results: {0}")]
+    Output(#[from] io::Error),
+}
+
+impl Failure {
+    /// Prints the error, and returns the exit status that goes with it.
+    pub(super) fn report(self) -> Exit {
+        use pipeline::Error::{History, JobNotRecorded, WorkloadNotRecorded};
+
+        let exit = match &self {
+            // A reader such as `head` closes the pipe once it has all that it wants.
+            Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Done,
+            Self::Pipeline(JobNotRecorded(_) | WorkloadNotRecorded { .. }) => Exit::NoAdvice,
+            Self::Pipeline(History(_)) => Exit::StoreFailed,
+            Self::ScopeHasNoEffect
+            | Self::Config(_)
+            | Self::HistorySetup(_)
+            | Self::Catalog(_)
+            | Self::Pipeline(_)
+            | Self::Output(_) => Exit::BadInput,
+        };
+        terminal::warn(&self);
+        exit
+    }
+}

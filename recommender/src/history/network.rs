@@ -1,0 +1,32 @@
+//! This module recognises network file systems, on which the embedded store cannot be kept.
+
+use std::path::Path;
+
+use nix::sys::statfs::statfs;
+
+/// The numbers by which `statfs` identifies the file systems that several hosts can share.
+const NETWORK_FILE_SYSTEMS: [u32; 12] = [
+    0x6969,      // NFS
+    0x517b,      // SMB
+    0xfe53_4d42, // SMB2
+    0xff53_4d42, // CIFS
+    0x0bd0_0bd0, // Lustre
+    0x4750_4653, // GPFS
+    0x1983_0326, // BeeGFS
+    0x00c3_6400, // Ceph
+    0xaad7_aaea, // PanFS
+    0x5346_414f, // AFS
+    0x0102_1997, // 9P
+    0x6573_5546, // FUSE
+];
+
+/// Returns whether `folder` is on a network file system. A folder that does not exist yet is judged
+/// by its nearest ancestor that does.
+pub(super) fn is_on_network(folder: &Path) -> bool {
+    for ancestor in folder.ancestors() {
+        if let Ok(file_system) = statfs(ancestor) {
+            return NETWORK_FILE_SYSTEMS.contains(&(file_system.filesystem_type().0 as u32));
+        }
+    }
+    false
+}
