@@ -21,8 +21,8 @@ const MAX_MEMORY: Bytes = Bytes::mib(64 << 20);
 /// No machine has this many CPUs, so a larger value must be a mistake.
 const MAX_CPUS: f64 = 4096.0;
 
-/// Parses a size such as `1.5GiB`, and rounds it up to whole MiB. `G`, `GB`, `Gi` and `GiB` all mean
-/// 1024³ bytes, as they do when the clouds describe memory.
+/// Parses a size such as `1.5GiB`, and rounds it up to whole MiB. `G`, `GB`, `Gi` and `GiB` all
+/// mean 1024³ bytes, as they do when the clouds describe memory.
 pub(super) fn memory(text: &str) -> Result<Bytes, String> {
     let Some(size) = number_with_unit(&text.trim().to_ascii_lowercase()) else {
         return Err("write a number and a unit, such as 512MiB or 1.5GiB".into());
@@ -116,7 +116,8 @@ pub(super) fn severity() -> impl TypedValueParser<Value = Severity> {
     })
 }
 
-/// Accepts the name of a platform that can list its machines, and gives the function that lists them.
+/// Accepts the name of a platform that can list its machines, and gives the function that
+/// lists them.
 pub(super) fn machine_lister() -> impl TypedValueParser<Value = MachineLister> {
     let platforms = PLATFORMS
         .iter()

@@ -1,4 +1,4 @@
-//! The use case of `recommend machines`: find the cheapest machines for a task that has no job file.
+//! The use case of `recommend machines`: rank the machines for a task without a job file.
 
 use snugfit_engine::{
     catalog::{Machine, Tariff, UsdPerHour},

@@ -22,7 +22,8 @@ pub(crate) struct AdviseArgs {
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) workload: Option<String>,
     /// Size from the workload that this job's tasks were recorded under
-    #[arg(long, value_name = "ID", conflicts_with_all = ["workload", "command"], value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["workload", "command"])]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub(crate) job: Option<String>,
     /// Only this part of the file, such as a Ray node type, a job definition or a container
     #[arg(long, value_name = "NAME")]
@@ -43,7 +44,8 @@ pub(crate) struct AdviseArgs {
     #[arg(long, value_name = "N", value_parser = values::cpus)]
     pub(crate) cpus: Option<MilliCpu>,
     /// This machine type and no other
-    #[arg(long, value_name = "TYPE", value_parser = values::machine_type, conflicts_with = "families")]
+    #[arg(long, value_name = "TYPE", value_parser = values::machine_type)]
+    #[arg(conflicts_with = "families")]
     pub(crate) machine: Option<String>,
     /// Give the tasks all that the chosen machine offers
     #[arg(long)]
@@ -127,10 +129,12 @@ pub(crate) struct CheckArgs {
     #[command(flatten)]
     pub(crate) placement: PlacementArgs,
     /// Exit with 1 for a finding this grave, or graver
-    #[arg(long, value_parser = values::severity(), value_name = "SEVERITY", default_value = "error")]
+    #[arg(long, value_parser = values::severity(), value_name = "SEVERITY")]
+    #[arg(default_value = "error")]
     pub(crate) fail_on: Severity,
     /// Findings with these codes are shown, and never fail
-    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = values::CodeName, hide_possible_values = true)]
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    #[arg(value_parser = values::CodeName, hide_possible_values = true)]
     pub(crate) allow: Vec<String>,
     /// How to print the findings
     #[arg(long, value_enum, default_value_t)]
@@ -173,7 +177,8 @@ pub(crate) struct ReportArgs {
     #[arg(value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     /// Whose runs go with the one job that is given [default: its own name]
-    #[arg(long, value_name = "NAME", requires = "paths", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", requires = "paths")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub(crate) workload: Option<String>,
     /// The page to write
     #[arg(long, value_name = "PATH")]

@@ -67,9 +67,10 @@ wrong usage or an unreadable file.")]
     #[command(after_help = "Example:\n  recommend catalog")]
     Catalog(CatalogArgs),
     /// List the workloads that have runs, the most wasteful first
-    #[command(
-        after_help = "Examples:\n  recommend list\n  recommend list --killed --since 2026-11-01 --sort peak"
-    )]
+    #[command(after_help = "\
+Examples:
+  recommend list
+  recommend list --killed --since 2026-11-01 --sort peak")]
     List(ListArgs),
     /// Write one HTML page that shows where the money goes
     #[command(after_help = "Example:\n  recommend report jobs/ --output report.html")]
@@ -105,7 +106,8 @@ Examples:
   recommend import $SGE_ROOT/default/common/accounting
   qacct -o $USER -j | recommend import -
 
-Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status is 2.")]
+Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status \
+is 2.")]
     Import {
         /// Folders, or files of `export`, trace CSV, Nextflow traces, Grid Engine accounting, `qacct -j` or `sacct --parsable2`; - is stdin
         #[arg(required = true, value_name = "PATH")]
@@ -118,9 +120,10 @@ Examples:
   recommend jsv --snapshot /var/lib/snugfit/jsv.jsonl              in the script that -jsv names")]
     Jsv(JsvArgs),
     /// Score the sizing on past tasks, beside their requests and other tools' rules
-    #[command(
-        after_help = "Examples:\n  recommend backtest\n  recommend backtest trace.csv --policy thrifty"
-    )]
+    #[command(after_help = "\
+Examples:
+  recommend backtest
+  recommend backtest trace.csv --policy thrifty")]
     Backtest(BacktestArgs),
     /// Write a Nextflow config with each process's CPUs and a retry ladder for its memory
     #[command(after_help = "Example:\n  recommend nextflow trace.txt --output snugfit.config")]
