@@ -1,4 +1,4 @@
-//! Sizes as Docker, Java and databases write them inside a job.
+//! This module parses sizes as Docker, Java and databases write them inside a job.
 
 use std::sync::LazyLock;
 
@@ -8,43 +8,44 @@ use snugfit_proto::Bytes;
 
 use super::field::Field;
 
-static HEAP: LazyLock<Regex> =
+/// This pattern matches `-Xmx` or `-Xms`. It captures the size, unless a variable stands there.
+static HEAP_OPTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"-Xm[xs](\d+[kKmMgGtT]?\b)?").expect("the pattern is valid"));
 
-/// The largest that any of these texts sets.
-pub(super) fn java_heap<'a>(texts: impl Iterator<Item = Field<'a>>) -> Option<MemoryFloor> {
-    let in_field = |field: Field<'a>| {
-        let lines = field
-            .texts()
-            .into_iter()
-            .flat_map(str::lines)
-            .filter(|line| !line.trim_start().starts_with('#'));
-        lines.flat_map(move |line| java_heaps(line, field.line))
-    };
-    texts
-        .flat_map(in_field)
-        .max_by_key(|floor| (floor.size.is_none(), floor.needed()))
+/// Returns the largest Java heap that the texts of `fields` set. Comment lines do not count.
+pub(super) fn java_heap<'a>(fields: impl Iterator<Item = Field<'a>>) -> Option<MemoryFloor> {
+    let mut heaps = Vec::new();
+    for field in fields {
+        for line in field.texts().into_iter().flat_map(str::lines) {
+            if !line.trim_start().starts_with('#') {
+                heaps.extend(java_heaps(line, field.line));
+            }
+        }
+    }
+    MemoryFloor::largest(heaps)
 }
 
+/// Returns every Java heap that `command` sets. `line` is the command's place in the job file.
 pub(super) fn java_heaps(command: &str, line: usize) -> impl Iterator<Item = MemoryFloor> {
-    let sizes = HEAP
+    HEAP_OPTION
         .captures_iter(command)
-        .map(|found| docker_size(found.get(1)?.as_str()));
-    sizes.map(move |size| MemoryFloor {
-        size,
-        settings: "-Xmx".into(),
-        line,
-    })
+        .map(move |captures| MemoryFloor {
+            size: captures.get(1).and_then(|size| docker_size(size.as_str())),
+            settings: "-Xmx".into(),
+            line,
+        })
 }
 
-/// Bytes, or a number with a binary unit such as `2g` or `512MB`. Less than zero reads as zero.
+/// Parses a number of bytes, or a number with a binary unit such as `2g` or `512MB`. A negative
+/// number gives zero.
 pub(super) fn docker_size(text: &str) -> Option<Bytes> {
     let text = text.to_ascii_lowercase();
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let power = match text[number.len()..].split_at_checked(1) {
+    let unit = &text[number.len()..];
+    let power_of_1024 = match unit.split_at_checked(1) {
         None => 0,
-        Some((prefix, "" | "b" | "i" | "ib")) => "bkmgt".find(prefix)?,
+        Some((letter, "" | "b" | "i" | "ib")) => "bkmgt".find(letter)?,
         Some(_) => return None,
     };
-    Some(Bytes(1 << (10 * power)).scaled(number.parse().ok()?))
+    Some(Bytes(1 << (10 * power_of_1024)).scaled(number.parse().ok()?))
 }

@@ -1,21 +1,30 @@
-//! What Grid Engine and Slurm share: a script with directives, on hosts that someone else chose.
+//! This module holds what all cluster schedulers share: a job is a shell script with directives,
+//! and it runs on hosts that someone else has chosen.
+//!
+//! Nothing here knows a particular scheduler. A scheduler's folder implements [`Dialect`] for its
+//! syntax and [`Site`] for its settings, and passes both to [`parse_scripts`].
 
-mod ask;
-mod body;
-mod directive;
-mod limits;
+mod commands;
+mod dialect;
+mod directives;
+mod instrument;
+mod resolved;
 mod review;
+mod rewrite;
 mod script;
+mod site;
 #[cfg(test)]
 mod tests;
-mod wording;
-mod wrap;
+mod token;
+mod unit;
+mod values;
 
-pub(super) use self::wording::Wording;
 pub(super) use self::{
-    ask::ask,
-    body::Body,
-    directive::{Directives, Written, first_command, words},
-    review::Host,
-    script::{Dialect, Reading, Script, Target},
+    dialect::Dialect,
+    directives::{Directives, Fault, NewDirective, first_command_line},
+    script::Script,
+    site::{DirectiveTarget, Host, OPEN_RANGE_END, Resolution, ReviewedField, Site},
+    token::{QuotedHash, Token, tokenize},
+    unit::{parse_scripts, site_texts},
+    values::{BareNumber, count_array_tasks, parse_duration, size_with_unit},
 };

@@ -1,287 +1,277 @@
-//! What a script's request comes to on the site's hosts, as it stands or with a change made.
-
-use std::collections::BTreeMap;
+//! This module reports what a script's request comes to on the site's hosts, either as the script
+//! stands or with a change made.
 
 use snugfit_engine::{
-    finding::{Code, Finding, Severity},
+    finding::{Code, Finding},
     placement::{Per, RequestField, SchedulerRequest, Spread},
     request::Change,
     resource::Measure,
     wording::counted,
 };
-use snugfit_proto::{Bytes, Scheduler};
+use snugfit_proto::Bytes;
 
-/// A job that takes this much more of a host's memory than of its CPUs leaves CPUs idle.
+use super::{
+    dialect::Dialect,
+    site::{Host, OPEN_RANGE_END, Resolution, ReviewedField},
+};
+
+/// A job is said to block a host if its share of the host's memory exceeds its share of the host's
+/// CPUs by this much, because other jobs then lack the memory to use the remaining CPUs.
 const BLOCKING_SHARE: f64 = 0.25;
 
-#[derive(Clone, Debug)]
-pub(crate) struct Host {
-    pub(crate) name: String,
-    pub(crate) cpus: u32,
-    pub(crate) memory: Bytes,
-    /// What the administrator lets jobs book of a resource, where that is known.
-    pub(crate) capacities: BTreeMap<String, Bytes>,
-}
-
-impl Host {
-    fn offers(&self, amount: &RequestField) -> Bytes {
-        self.capacities
-            .get(&amount.name)
-            .copied()
-            .unwrap_or(self.memory)
-    }
-}
-
 pub(super) struct Review<'a> {
-    pub(super) scheduler: Scheduler,
-    pub(super) booking: &'a SchedulerRequest,
-    pub(super) hosts: &'a [Host],
-    pub(super) most_per_slot: Option<Bytes>,
-    pub(super) change: Option<&'a Change>,
+    dialect: &'a dyn Dialect,
+    resolution: &'a Resolution,
+    request: &'a SchedulerRequest,
+    change: Option<&'a Change>,
+    /// The fewest slots that the job can get once the change is made, if that is known.
+    slots: Option<u32>,
+    /// The most slots that the job can get, if it still requests a range once the change is made.
+    range_end: Option<u32>,
 }
 
-impl Review<'_> {
+impl<'a> Review<'a> {
+    pub(super) fn new(
+        dialect: &'a dyn Dialect,
+        resolution: &'a Resolution,
+        change: Option<&'a Change>,
+    ) -> Self {
+        let request = &*resolution.request;
+        let (slots, range_end) = match change.and_then(|change| change.slots) {
+            Some(new_count) => (Some(new_count), None),
+            None => (request.slots.count.get(), request.slots.range_end),
+        };
+        Self {
+            dialect,
+            resolution,
+            request,
+            change,
+            slots,
+            range_end,
+        }
+    }
+
     pub(super) fn findings(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for (index, amount) in self.booking.fields.iter().enumerate() {
-            let new = self
-                .change
-                .and_then(|change| *change.field_values.get(index)?);
-            let Some(value) = new.or(amount.value.get()) else {
+        for (index, field) in self.request.fields.iter().enumerate() {
+            let Some(value) = self.new_value(index).or(field.value.get()) else {
                 continue;
             };
-            let misfit = self.misfit(amount, value);
-            let blocked = if misfit.is_none() {
-                self.blocked_host(amount, value)
-            } else {
-                None
-            };
-            let told_once = [
-                self.total(amount, value),
-                self.for_the_administrator(amount),
-                self.over_the_slots_share(amount, value),
-            ];
-            let told_once = told_once.into_iter().filter(|_| index == 0);
-            let own = [misfit, blocked].into_iter().chain(told_once).flatten();
-            findings.extend(own.map(|finding| finding.at(amount.value.line)));
-            findings.extend(self.heap_too_large(amount, value));
+            let mut about_field = Vec::new();
+            match self.no_host_fits(field, value) {
+                Some(finding) => about_field.push(finding),
+                None => about_field.extend(self.blocked_host(field, value)),
+            }
+            // The arithmetic is explained only once, for the field that stands for the job's
+            // memory.
+            if index == 0
+                && let Some(slots) = self.slots
+            {
+                about_field.extend(self.explain_total(field, value, slots));
+                about_field.extend((self.resolution.check_memory)(&ReviewedField {
+                    request: self.request,
+                    field,
+                    value,
+                    slots,
+                    is_for_advice: self.change.is_some(),
+                }));
+            }
+            for finding in about_field {
+                findings.push(finding.at(field.value.line));
+            }
+            findings.extend(self.heap_too_large(field, value));
         }
-        findings.extend(
-            [self.too_many_slots(), self.too_many_threads()]
-                .into_iter()
-                .flatten(),
-        );
+        findings.extend(self.too_many_slots());
+        findings.extend(self.too_many_threads());
         findings
     }
 
-    fn slots(&self) -> Option<u32> {
-        self.change
-            .and_then(|change| change.slots)
-            .or(self.booking.slots.count.get())
+    /// Returns the value that the change gives the memory field at `index`, if it gives one.
+    fn new_value(&self, index: usize) -> Option<Bytes> {
+        *self.change?.field_values.get(index)?
     }
 
-    /// The top of a range that stays.
-    fn most_slots(&self) -> Option<u32> {
-        self.booking
-            .slots
-            .range_end
-            .filter(|_| self.change.is_none_or(|change| change.slots.is_none()))
+    /// Returns how many times the job is sure to get the field's value on the host of its script.
+    fn multiplier_on_host(&self, field: &RequestField) -> Option<u32> {
+        self.request.multiplier_on_host(field, self.slots)
     }
 
-    fn on_one_host(&self, amount: &RequestField, value: Bytes) -> Option<(u32, Bytes)> {
-        let times = self.booking.multiplier_on_host(amount, self.slots())?;
-        Some((times, value * times))
+    /// Returns the job's slots if their number is known and they are all on one host.
+    fn slots_on_one_host(&self) -> Option<u32> {
+        match self.request.slots.spread {
+            Spread::OneHost => self.slots,
+            _ => None,
+        }
     }
 
-    fn total(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
-        let (name, noun, slots) = (&amount.name, self.booking.slots.noun, self.slots()?);
-        let verb = if amount.is_reserved == Some(true) {
-            "book"
-        } else {
-            "get"
-        };
-        let note = |message| Finding::new(Code::PerTaskTotal, message);
-        Some(match (amount.per, self.most_slots()) {
-            (Per::Slot, Some(most)) => {
-                let top = match most {
-                    u32::MAX => "each further one adds as much again".into(),
-                    most => format!("{most} would {verb} {}", value * most),
+    /// Explains what the field gives the whole job, if the job can have more than one slot.
+    fn explain_total(&self, field: &RequestField, value: Bytes, slots: u32) -> Option<Finding> {
+        let name = &field.name;
+        let noun = self.request.slots.noun;
+        let is_reserved = field.is_reserved == Some(true);
+        let verb = if is_reserved { "book" } else { "get" };
+        let total = value * slots;
+        match (field.per, self.range_end) {
+            (Per::Slot, Some(range_end)) => {
+                let with_more_slots = if range_end == OPEN_RANGE_END {
+                    "each further one adds as much again".into()
+                } else {
+                    format!("{range_end} would {verb} {}", value * range_end)
                 };
                 let message = format!(
-                    "{name} is per {noun} and has to hold at the fewest: {} {verb} {}, and {top}. A fixed count avoids that",
-                    counted(slots, noun),
-                    value * slots
+                    "{name} is per {noun} and has to hold at the fewest: {} {verb} {total}, and \
+                     {with_more_slots}. A fixed count avoids that",
+                    counted(slots, noun)
                 );
-                Finding::new(Code::SlotRange, message)
-                    .fix("ask for one number of slots, as --cpus does")
+                let fix = "ask for one number of slots, as --cpus does";
+                Some(Finding::new(Code::SlotRange, message).fix(fix))
             }
-            (Per::Slot, None) if slots > 1 => note(format!(
-                "{name} is per {noun}: {slots} {noun}s of {value} {verb} {}",
-                value * slots
-            ))
-            .fix(format!(
-                "make sure that the job needs that much in all, and not {value}"
-            )),
-            (Per::Job, _) if slots > 1 && amount.is_reserved == Some(true) => note(format!(
-                "{name} is per job here: {value} is booked once, and limits each process"
-            ))
-            .fix("do not divide it by the slots"),
-            (Per::Unknown, _) if slots > 1 && self.change.is_none() => {
+            (Per::Slot, None) if slots > 1 => {
+                let message =
+                    format!("{name} is per {noun}: {slots} {noun}s of {value} {verb} {total}");
+                let fix = format!("make sure that the job needs that much in all, and not {value}");
+                Some(Finding::new(Code::PerTaskTotal, message).fix(fix))
+            }
+            (Per::Job, _) if slots > 1 && is_reserved => {
                 let message = format!(
-                    "{name} books {} if the site counts it per slot, and {value} if per job",
-                    value * slots
+                    "{name} is per job here: {value} is booked once, and limits each process"
                 );
-                Finding::with_severity(Code::SiteUnknown, Severity::Warning, message)
-                    .fix("give --consumable, or `qconf -sc` as --context")
+                Some(Finding::new(Code::PerTaskTotal, message).fix("do not divide it by the slots"))
             }
-            _ => return None,
-        })
+            _ => None,
+        }
     }
 
-    fn for_the_administrator(&self, amount: &RequestField) -> Option<Finding> {
-        let is_multiplied = matches!(amount.per, Per::Slot) && amount.is_reserved == Some(true);
-        (self.scheduler == Scheduler::GridEngine && is_multiplied && self.slots()? > 1)
-            .then(|| super::wording::consumable_job_note(amount))
-    }
+    /// Returns a finding if the field asks one host for more memory than the largest host offers.
+    fn no_host_fits(&self, field: &RequestField, value: Bytes) -> Option<Finding> {
+        if field.is_reserved == Some(false) {
+            return None;
+        }
+        let hosts = self.resolution.hosts.iter();
+        let largest = hosts.max_by_key(|host| host.capacity_for(field))?;
+        let capacity = largest.capacity_for(field);
+        // If the multiplier is not known, the worst case is that every slot counts on one host.
+        let known_multiplier = self.multiplier_on_host(field);
+        let multiplier = known_multiplier.or(self.slots)?;
+        let requested = value * multiplier;
+        if requested <= capacity {
+            return None;
+        }
 
-    fn misfit(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
-        let largest = self.hosts.iter().max_by_key(|host| host.offers(amount))?;
-        let (name, offered) = (&amount.name, largest.offers(amount));
-        let known = self.on_one_host(amount, value);
-        let at_worst = || self.slots().map(|slots| (slots, value * slots));
-        let (times, wanted) = known
-            .or_else(at_worst)
-            .filter(|_| amount.is_reserved != Some(false))?;
-        let is_certain = amount.is_reserved == Some(true) && (known.is_some() || value > offered);
-        let sum = match times {
-            1 => format!("{name} asks a host for {wanted}"),
-            _ => format!("{name} is multiplied: {times} × {value} = {wanted} on one host"),
+        let is_certain =
+            field.is_reserved == Some(true) && (known_multiplier.is_some() || value > capacity);
+        let name = &field.name;
+        let arithmetic = if multiplier == 1 {
+            format!("{name} asks a host for {requested}")
+        } else {
+            format!("{name} is multiplied: {multiplier} × {value} = {requested} on one host")
         };
-        let fate = match (is_certain, self.scheduler) {
-            (false, _) => "so the job may never start",
-            (true, Scheduler::Slurm) => "so sbatch refuses the job",
-            (true, Scheduler::GridEngine) => {
-                "so the job waits for ever, with a reason that never mentions memory"
-            }
+        let fate = if is_certain {
+            self.dialect.fate_of_oversized_job()
+        } else {
+            "the job may never start"
         };
         let message = format!(
-            "{sum}, and the largest, {}, offers {}, {fate}",
+            "{arithmetic}, and the largest, {}, offers {}, so {fate}",
             largest.name,
-            offered.floored_to_mib()
+            capacity.floored_to_mib()
         );
-        let most = Bytes(offered.0 / u64::from(times.max(1))).floored_to_mib();
-        (wanted > offered).then(|| {
-            Finding::refusal(Code::NoHostFits, is_certain, message).fix(format!(
-                "ask for at most {most}; `recommend FILE --memory SIZE` divides a whole size"
-            ))
-        })
+        let largest_value = Bytes(capacity.0 / u64::from(multiplier.max(1))).floored_to_mib();
+        let fix = format!(
+            "ask for at most {largest_value}; `recommend FILE --memory SIZE` divides a whole size"
+        );
+        Some(Finding::refusal(Code::NoHostFits, is_certain, message).fix(fix))
     }
 
-    /// Even on the host where it does least harm.
-    fn blocked_host(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
-        let (_, wanted) = self
-            .on_one_host(amount, value)
-            .filter(|_| amount.is_reserved == Some(true))?;
-        let slots = self
-            .slots()
-            .filter(|_| self.booking.slots.spread == Spread::OneHost)?;
-        let share = |host: &Host| wanted.0 as f64 / host.offers(amount).0 as f64;
-        let excess = |host: &Host| share(host) - f64::from(slots) / f64::from(host.cpus);
-        let fitting = self
-            .hosts
-            .iter()
-            .filter(|host| wanted <= host.offers(amount) && host.cpus > 0);
-        let host = fitting.min_by(|a, b| excess(a).total_cmp(&excess(b)))?;
+    /// Returns a finding if the job's memory would leave CPUs idle on every host that it fits. The
+    /// finding describes the host on which the job does the least harm.
+    fn blocked_host(&self, field: &RequestField, value: Bytes) -> Option<Finding> {
+        if field.is_reserved != Some(true) {
+            return None;
+        }
+        let requested = value * self.multiplier_on_host(field)?;
+        let slots = self.slots_on_one_host()?;
+        let memory_share = |host: &Host| requested.0 as f64 / host.capacity_for(field).0 as f64;
+        let idle_share = |host: &Host| memory_share(host) - f64::from(slots) / f64::from(host.cpus);
+        let hosts = self.resolution.hosts.iter();
+        let host = hosts
+            .filter(|host| requested <= host.capacity_for(field) && host.cpus > 0)
+            .min_by(|a, b| idle_share(a).total_cmp(&idle_share(b)))?;
+        let is_blocked = idle_share(host) >= BLOCKING_SHARE;
+        if !is_blocked {
+            return None;
+        }
         let message = format!(
-            "{wanted} is {:.0}% of {}'s memory, for {slots} of its {} CPUs, so about {:.0} more are blocked",
-            share(host) * 100.0,
+            "{requested} is {:.0}% of {}'s memory, for {slots} of its {} CPUs, so about {:.0} more \
+             are blocked",
+            memory_share(host) * 100.0,
             host.name,
             host.cpus,
-            (excess(host) * f64::from(host.cpus)).ceil()
+            (idle_share(host) * f64::from(host.cpus)).ceil()
         );
-        (excess(host) >= BLOCKING_SHARE).then(|| {
-            Finding::new(Code::BlocksHost, message)
-                .fix("expect to wait until a host has that much free")
-        })
+        let fix = "expect to wait until a host has that much free";
+        Some(Finding::new(Code::BlocksHost, message).fix(fix))
     }
 
-    fn over_the_slots_share(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
-        let (most, slots) = (self.most_per_slot?, self.slots()?);
-        let whole = value * self.booking.multiplier(amount, Some(slots))?;
-        let message = format!(
-            "the site gives at most {most} for each CPU, so Slurm may add CPUs to cover {whole}"
-        );
-        (whole > most * slots)
-            .then(|| Finding::new(Code::CpusRaised, message).fix("count on being charged for them"))
-    }
-
-    fn heap_too_large(&self, amount: &RequestField, value: Bytes) -> Option<Finding> {
-        let (heap, (_, limit)) = (
-            self.booking.heap.as_ref()?,
-            self.on_one_host(amount, value)?,
-        );
-        let (size, needed) = (heap.size?, amount.needed_for(heap)?);
-        let beyond = if matches!(amount.measure, Measure::AddressSpace { .. }) {
-            " of address space"
-        } else {
-            ""
+    /// Returns a finding if a command's own setting, such as `-Xmx`, needs more than the field
+    /// gives.
+    fn heap_too_large(&self, field: &RequestField, value: Bytes) -> Option<Finding> {
+        let heap = self.request.heap.as_ref()?;
+        let size = heap.size?;
+        let needed = field.needed_for(heap)?;
+        let limit = value * self.multiplier_on_host(field)?;
+        if limit >= needed {
+            return None;
+        }
+        let measure = match field.measure {
+            Measure::AddressSpace { .. } => " of address space",
+            Measure::Need | Measure::SummedRss => "",
         };
         let message = format!(
-            "{} of {size} takes about {needed}{beyond}, and {} gives {limit}",
-            heap.settings, amount.name
+            "{} of {size} takes about {needed}{measure}, and {} gives {limit}",
+            heap.settings, field.name
         );
         let finding = Finding::new(Code::MemoryFloor, message).at(heap.line);
-        (limit < needed).then(|| finding.fix("lower that setting, or raise the request"))
+        Some(finding.fix("lower that setting, or raise the request"))
     }
 
-    /// A queue may offer more slots than its host has CPUs, and a Slurm node never does.
+    /// Returns a finding if the job asks one host for more slots than any host has CPUs.
     fn too_many_slots(&self) -> Option<Finding> {
-        let slots = self
-            .slots()
-            .filter(|_| self.booking.slots.spread == Spread::OneHost)?;
-        let largest = self
-            .hosts
-            .iter()
-            .max_by_key(|host| host.cpus)
-            .filter(|host| host.cpus < slots)?;
-        let message = format!(
-            "the job asks one host for {}, and the largest, {}, has {}{}",
-            counted(slots, self.booking.slots.noun),
+        let slots = self.slots_on_one_host()?;
+        let largest = self.resolution.hosts.iter().max_by_key(|host| host.cpus)?;
+        if slots <= largest.cpus {
+            return None;
+        }
+        let mut message = format!(
+            "the job asks one host for {}, and the largest, {}, has {}",
+            counted(slots, self.request.slots.noun),
             largest.name,
-            counted(largest.cpus, "CPU"),
-            if self.scheduler == Scheduler::Slurm {
-                ""
-            } else {
-                ", so it starts only if a queue has more slots than CPUs"
-            }
+            counted(largest.cpus, "CPU")
         );
-        let finding = Finding::refusal(
-            Code::NoHostFits,
-            self.scheduler == Scheduler::Slurm,
-            message,
-        );
-        Some(
-            finding
-                .at(self.booking.slots.count.line)
-                .fix(format!("ask for at most {}", largest.cpus)),
-        )
+        let may_start = self.dialect.slots_may_exceed_cpus();
+        if may_start {
+            message += ", so it starts only if a queue has more slots than CPUs";
+        }
+        let finding = Finding::refusal(Code::NoHostFits, !may_start, message)
+            .at(self.request.slots.count.line)
+            .fix(format!("ask for at most {}", largest.cpus));
+        Some(finding)
     }
 
+    /// Returns a finding if a command sets more threads than the job has slots.
     fn too_many_threads(&self) -> Option<Finding> {
-        let (threads, slots) = (self.booking.threads.as_ref()?, self.slots()?);
+        let threads = self.request.threads.as_ref()?;
+        let slots = self.slots?;
+        if threads.count <= slots {
+            return None;
+        }
         let message = format!(
             "`{}` looks like more threads than the job's {}",
             threads.words,
-            counted(slots, self.booking.slots.noun)
+            counted(slots, self.request.slots.noun)
         );
-        let variable = match self.scheduler {
-            Scheduler::GridEngine => "$NSLOTS",
-            Scheduler::Slurm => "$SLURM_CPUS_PER_TASK",
-        };
-        (threads.count > slots).then(|| {
-            Finding::new(Code::ThreadFloor, message)
-                .at(threads.line)
-                .fix(format!("if so, write {variable} there"))
-        })
+        let variable = self.dialect.thread_count_variable();
+        let finding = Finding::new(Code::ThreadFloor, message).at(threads.line);
+        Some(finding.fix(format!("if so, write {variable} there")))
     }
 }

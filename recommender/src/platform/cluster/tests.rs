@@ -1,3 +1,5 @@
+//! These tests feed arbitrary scripts to every scheduler.
+
 use proptest::{prelude::*, sample::select};
 use snugfit_engine::{
     advice::{Overrides, Verdict, advise},
@@ -13,6 +15,7 @@ use crate::{
     prices::Catalog,
 };
 
+/// The scripts under test are random sequences of these fragments.
 const PIECES: [&str; 40] = [
     "\n#$ ",
     "\n#SBATCH ",
@@ -70,7 +73,9 @@ fn parse(text: &str, options: &PlacementOptions) -> Option<Box<dyn Unit>> {
         document: Document::plain(text.into()).into(),
         is_context: false,
     }];
-    Some(platform::parse_units(&files, options).pop()?.ok()?.pop()?.1)
+    let mut units = platform::parse_units(&files, options).pop()?.ok()?;
+    let (_platform, unit) = units.pop()?;
+    Some(unit)
 }
 
 proptest! {
@@ -80,15 +85,20 @@ proptest! {
     fn any_script_is_refused_or_ends_up_with_all_that_was_asked(
         pieces in prop::collection::vec(select(&PIECES[..]), 0..24),
         consumable in select(&[Consumable::Yes, Consumable::Job, Consumable::No][..]),
-        wanted in (1..100_000_u64).prop_map(Bytes::mib),
+        stated in (1..100_000_u64).prop_map(Bytes::mib),
     ) {
         let text = format!("#!/bin/sh{}", pieces.concat());
-        let (options, catalog, site) = (options(consumable), Catalog::default(), SiteCommands::disabled());
+        let options = options(consumable);
+        let catalog = Catalog::default();
+        let site = SiteCommands::disabled();
         let context = Context::new(&options, &catalog, &site);
         let Some(parsed) = parse(&text, &options) else { return Ok(()) };
         let unit = parsed.resolve(context);
         unit.check();
-        let resources = Resources::default().with(Resource::Memory, Some(wanted));
+        let fields = &unit.request().scheduler_request().unwrap().fields;
+        let measures: Vec<_> = fields.iter().map(|field| field.measure).collect();
+        prop_assert_eq!(parsed.measures(&site), measures);
+        let resources = Resources::default().with(Resource::Memory, Some(stated));
         let overrides = Overrides { resources, ..Overrides::default() };
         let verdict = |request: &Request| advise(request, &overrides, &Sizing::default()).verdict;
         let Verdict::Change(change) = verdict(unit.request()) else { return Ok(()) };
@@ -99,7 +109,7 @@ proptest! {
             let parsed = parse(edited.text(), &options).unwrap();
             let after = parsed.resolve(context);
             let total = after.request().memory().get().unwrap();
-            prop_assert!(total >= wanted, "{:?}", edited.text());
+            prop_assert!(total >= stated, "{:?}", edited.text());
             prop_assert!(matches!(verdict(after.request()), Verdict::Keep));
         }
     }

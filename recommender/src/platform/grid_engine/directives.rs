@@ -1,195 +1,197 @@
-//! `#$` lines, as `qsub` reads them: anywhere in the file, with the last value winning.
-
-use std::ops::RangeInclusive;
+//! This module reads `#$` lines as `qsub` does: they count anywhere in the file, and an option's
+//! last value wins.
 
 use snugfit_engine::finding::{Code, Finding, Severity};
-use snugfit_proto::{Bytes, Workload, grid_engine_size};
+use snugfit_proto::{Bytes, grid_engine_size};
 
-use super::memory_resources;
+use super::{
+    resources::{self, memory_resources},
+    slot_range::SlotRange,
+};
 use crate::{
     document::lines::numbered,
-    platform::cluster::{Directives, Script, Written, first_command, words},
+    platform::cluster::{Directives, Fault, QuotedHash, Token, first_command_line, tokenize},
 };
 
-const PREFIX: &str = "#$";
-const SHORTCUTS: [(&str, &str); 3] = [
-    ("mf", "mem_free"),
-    ("vf", "virtual_free"),
-    ("mfree", "m_mem_free"),
-];
-/// No program starts in less.
-const IMPLAUSIBLE: Bytes = Bytes::mib(1);
+pub(super) const PREFIX: &str = "#$";
+/// The name under which the first value of `-pe`, the parallel environment, is stored.
+pub(super) const PARALLEL_ENVIRONMENT: &str = "pe";
+/// The name under which the second value of `-pe`, the number or range of slots, is stored.
+pub(super) const SLOTS: &str = "slots";
+pub(super) const ARRAY: &str = "-t";
+pub(super) const TIME_LIMIT: &str = "h_rt";
 
+/// No program starts in less memory than this, so a smaller size has lost its unit.
+const MIN_PLAUSIBLE_SIZE: Bytes = Bytes::mib(1);
+
+/// Returns whether the text has a directive for `qsub`.
 pub(super) fn occur_in(text: &str) -> bool {
-    numbered(text).any(|(_, line)| {
-        line.strip_prefix(PREFIX)
-            .is_some_and(|rest| rest.trim_start().starts_with('-'))
-    })
+    numbered(text)
+        .filter_map(|(_, line)| line.strip_prefix(PREFIX))
+        .any(|options| options.trim_start().starts_with('-'))
 }
 
 pub(super) fn read(text: &str) -> Directives {
-    let (mut directives, first_command) = (Directives::default(), first_command(text));
+    let mut directives = Directives::default();
+    let first_command = first_command_line(text);
     for (number, line) in numbered(text) {
         if line.starts_with(PREFIX) {
-            directives.last_in_header = (number < first_command)
-                .then_some(number)
-                .or(directives.last_in_header);
-            take_options(&words(number, line, PREFIX.len(), false), &mut directives);
+            if number < first_command {
+                directives.last_in_header = Some(number);
+            }
+            let tokens = tokenize(number, line, PREFIX.len(), QuotedHash::StartsComment);
+            read_options(&tokens, &mut directives);
         } else if line.trim_start().starts_with("#$ -") {
-            let fault = Finding::new(
-                Code::DirectiveIgnored,
-                "qsub ignores a directive that is indented",
-            );
-            directives.report(fault.at(number).fix("start the line with #$"));
+            let message = "qsub ignores a directive that is indented";
+            let finding = Finding::new(Code::DirectiveIgnored, message)
+                .at(number)
+                .fix("start the line with #$");
+            directives.report(Fault::Misplaced(finding));
         }
     }
-    let winners = memory_resources()
-        .chain(["slots"])
-        .filter_map(|name| Some((name, directives.get(name)?)));
-    let faults = winners
-        .flat_map(|(name, value)| [misspelt(name, value), buried(name, value, first_command)]);
-    let faults: Vec<_> = faults.flatten().collect();
-    directives.faults.extend(faults);
-    if text.starts_with("#!")
-        && text
-            .split('\n')
-            .next()
-            .is_some_and(|line| line.ends_with('\r'))
-    {
-        let message = "qsub takes Windows line ends, and the shell will not";
-        directives.report(
-            Finding::with_severity(Code::LineEnds, Severity::Warning, message)
-                .at(1)
-                .fix("run dos2unix on it"),
-        );
+    check_values_in_force(&mut directives, first_command);
+    if let Some(finding) = check_line_ends(text) {
+        directives.report(Fault::Malformed(finding));
     }
     directives
 }
 
-fn take_options(words: &[Written], directives: &mut Directives) {
-    let (mut words, mut is_soft) = (words.iter(), false);
-    let values = &mut directives.values;
-    let mut strays = Vec::new();
-    while let Some(option) = words.next() {
-        let mut take =
-            |name: &str| values.extend(words.next().map(|value| (name.to_owned(), value.from(0))));
-        match &*option.text {
-            "-soft" | "-hard" => is_soft = option.text == "-soft",
-            "-N" => take(Script::JOB_NAME),
-            "-S" => take("-S"),
-            "-t" => take("-t"),
-            "-pe" => ["pe", "slots"].into_iter().for_each(take),
-            "-clear" => values.clear(),
+/// Reads the options of one directive.
+fn read_options(tokens: &[Token], directives: &mut Directives) {
+    let mut tokens = tokens.iter().peekable();
+    // The resources after `-soft` are only preferences, so they say nothing about what the job
+    // gets.
+    let mut is_soft = false;
+    while let Some(option) = tokens.next() {
+        let mut store_next_as = |name: &str| {
+            if let Some(value) = tokens.next() {
+                directives.set(name, value.unquoted());
+            }
+        };
+        match option.text.as_str() {
+            "-soft" => is_soft = true,
+            "-hard" => is_soft = false,
+            "-N" => store_next_as(Directives::JOB_NAME),
+            "-S" => store_next_as(Directives::SHELL),
+            "-t" => store_next_as(ARRAY),
+            "-pe" => {
+                store_next_as(PARALLEL_ENVIRONMENT);
+                store_next_as(SLOTS);
+            }
+            "-clear" => directives.unset_all(),
             "-v" => {
-                let variables = words.next().map(Written::pairs).unwrap_or_default();
-                values.extend(
-                    variables
-                        .into_iter()
-                        .filter(|(name, _)| name == Workload::VARIABLE),
-                );
+                if let Some(variables) = tokens.next() {
+                    directives.set_workload_from(variables);
+                }
             }
             "-l" => {
-                let resources = words
-                    .next()
-                    .filter(|_| !is_soft)
-                    .map(Written::pairs)
-                    .unwrap_or_default();
-                values.extend(resources.into_iter().filter_map(|(name, value)| {
-                    let name = SHORTCUTS
-                        .iter()
-                        .find(|(short, _)| *short == name)
-                        .map_or(&*name, |(_, long)| long);
-                    Some((
-                        memory_resources()
-                            .chain(["h_rt"])
-                            .find(|known| *known == name)?
-                            .to_owned(),
-                        value,
-                    ))
-                }));
-                let next = words.as_slice().first();
-                strays.extend(next.filter(|word| !word.text.starts_with(['-', '$'])));
+                if let Some(list) = tokens.next()
+                    && !is_soft
+                {
+                    read_resources(list, directives);
+                }
+                if let Some(following) = tokens.peek()
+                    && !following.text.starts_with(['-', '$'])
+                {
+                    directives.report(Fault::Malformed(word_after_list(following)));
+                }
             }
             _ => {}
         }
     }
-    for stray in strays {
-        let message = format!(
-            "qsub takes {:?} for an unknown option, since a space ends the list after -l",
-            stray.text
-        );
-        directives.report(
-            Finding::new(Code::BadDirective, message)
-                .at(stray.line)
-                .fix("write NAME=VALUE,NAME=VALUE with no spaces"),
-        );
+}
+
+/// Stores the memory resources and the time limit from the list that follows `-l`.
+fn read_resources(list: &Token, directives: &mut Directives) {
+    for (name, value) in list.assignments() {
+        let name = resources::full_name(&name);
+        if name == TIME_LIMIT || memory_resources().any(|resource| resource == name) {
+            directives.set(name, value);
+        }
     }
 }
 
-/// Of `6`, `3-6`, `-6`, `3-` or a list of them.
-pub(super) fn slot_range(text: &str) -> Option<RangeInclusive<u32>> {
-    let ranges = text.split(',').map(|item| {
-        let (low, high) = item.split_once('-').unwrap_or((item, item));
-        let end = |text: &str, open| {
-            if text.is_empty() && item.len() > 1 {
-                Some(open)
-            } else {
-                text.parse().ok()
-            }
-        };
-        let (low, high) = (end(low, 1)?, end(high, u32::MAX)?);
-        Some((low.min(high), low.max(high))).filter(|&(low, _)| low > 0)
-    });
-    let (low, high) = ranges.reduce(|a, b| Some((a?.0.min(b?.0), a?.1.max(b?.1))))??;
-    Some(low..=high)
-}
-
-fn misspelt(name: &str, value: &Written) -> Option<Finding> {
-    let text = &value.text;
-    let fault = match grid_engine_size(text) {
-        _ if value.is_placeholder() || text == "INFINITY" => return None,
-        _ if name == "slots" => {
-            let message = format!("{text:?} is no number or range of slots");
-            slot_range(text).is_none().then(|| {
-                Finding::new(Code::BadDirective, message).fix("write a number, such as 6")
-            })?
-        }
-        None => Finding::new(
-            Code::BadDirective,
-            format!("Grid Engine refuses {name}={text}"),
-        )
-        .fix("end the size with one of K, M, G and T, as in 8G"),
-        Some(size) if size < IMPLAUSIBLE => Finding::new(
-            Code::UnitMistake,
-            format!("{name}={text} is {} bytes", size.0),
-        )
-        .fix("end the size with M or G"),
-        Some(size)
-            if text.starts_with('0') && text[1..].starts_with(|c: char| c.is_ascii_digit()) =>
-        {
-            Finding::new(
-                Code::UnitMistake,
-                format!("{name}={text} is octal, and so {size}"),
-            )
-            .fix("drop the leading zero")
-        }
-        Some(size) if text.ends_with(['m', 'g', 't']) => Finding::with_severity(
-            Code::UnitMistake,
-            Severity::Note,
-            format!("small letters are powers of 1000, so {name}={text} is {size}"),
-        )
-        .fix("write a capital for powers of 1024"),
-        Some(_) => return None,
-    };
-    Some(fault.at(value.line))
-}
-
-fn buried(name: &str, value: &Written, first_command: usize) -> Option<Finding> {
+fn word_after_list(word: &Token) -> Finding {
     let message = format!(
-        "this sets the job's {name}, since qsub reads directives anywhere, even in a here-document"
+        "qsub takes {:?} for an unknown option, since a space ends the list after -l",
+        word.text
     );
-    let fault = Finding::new(Code::DirectiveBelow, message).at(value.line);
-    (value.line > first_command).then(|| {
-        fault.fix("if it is meant for another script, write that one from a file of its own")
-    })
+    Finding::new(Code::BadDirective, message)
+        .at(word.line)
+        .fix("write NAME=VALUE,NAME=VALUE with no spaces")
+}
+
+/// Reports the faults of the memory and slot values that no later directive has replaced.
+fn check_values_in_force(directives: &mut Directives, first_command: usize) {
+    for name in memory_resources().chain([SLOTS]) {
+        let Some(value) = directives.get(name).cloned() else {
+            continue;
+        };
+        if let Some(finding) = check_value(name, &value) {
+            directives.report_always(Fault::Malformed(finding.at(value.line)));
+        }
+        if value.line > first_command {
+            let message = format!(
+                "this sets the job's {name}, since qsub reads directives anywhere, even in a \
+                 here-document"
+            );
+            let finding = Finding::new(Code::DirectiveBelow, message)
+                .at(value.line)
+                .fix("if it is meant for another script, write that one from a file of its own");
+            directives.report_always(Fault::Misplaced(finding));
+        }
+    }
+}
+
+fn check_value(name: &str, value: &Token) -> Option<Finding> {
+    if value.is_placeholder() || value.text == "INFINITY" {
+        None
+    } else if name == SLOTS {
+        check_slots(&value.text)
+    } else {
+        check_size(name, &value.text)
+    }
+}
+
+fn check_slots(text: &str) -> Option<Finding> {
+    if SlotRange::parse(text).is_some() {
+        return None;
+    }
+    let message = format!("{text:?} is no number or range of slots");
+    Some(Finding::new(Code::BadDirective, message).fix("write a number, such as 6"))
+}
+
+/// Returns a finding if Grid Engine refuses the size, or reads it otherwise than it was likely
+/// meant.
+fn check_size(name: &str, text: &str) -> Option<Finding> {
+    let Some(size) = grid_engine_size(text) else {
+        let message = format!("Grid Engine refuses {name}={text}");
+        let fix = "end the size with one of K, M, G and T, as in 8G";
+        return Some(Finding::new(Code::BadDirective, message).fix(fix));
+    };
+    if size < MIN_PLAUSIBLE_SIZE {
+        let message = format!("{name}={text} is {} bytes", size.0);
+        return Some(Finding::new(Code::UnitMistake, message).fix("end the size with M or G"));
+    }
+    if let [b'0', b'0'..=b'9', ..] = text.as_bytes() {
+        let message = format!("{name}={text} is octal, and so {size}");
+        return Some(Finding::new(Code::UnitMistake, message).fix("drop the leading zero"));
+    }
+    if text.ends_with(['m', 'g', 't']) {
+        let message = format!("small letters are powers of 1000, so {name}={text} is {size}");
+        let note = Finding::with_severity(Code::UnitMistake, Severity::Note, message);
+        return Some(note.fix("write a capital for powers of 1024"));
+    }
+    None
+}
+
+/// Returns a warning if the script's `#!` line has a Windows line end.
+fn check_line_ends(text: &str) -> Option<Finding> {
+    let first_line = text.split('\n').next()?;
+    if !first_line.starts_with("#!") || !first_line.ends_with('\r') {
+        return None;
+    }
+    let message = "qsub takes Windows line ends, and the shell will not";
+    let warning = Finding::with_severity(Code::LineEnds, Severity::Warning, message);
+    Some(warning.at(1).fix("run dos2unix on it"))
 }

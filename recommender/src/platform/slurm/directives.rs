@@ -1,247 +1,204 @@
-//! `#SBATCH` lines, as `sbatch` reads them: up to the first command, with the last value winning.
-//! It reads `#PBS` lines too, wherever they are, and they beat its own.
+//! This module reads `#SBATCH` lines as `sbatch` does: they count up to the first command, and an
+//! option's last value wins. `sbatch` also reads `#PBS` lines, wherever they are, and their values
+//! replace those of its own directives.
+
+use std::ops::RangeInclusive;
 
 use snugfit_engine::finding::{Code, Finding};
-use snugfit_proto::{Bytes, Workload};
+use snugfit_proto::Workload;
 
+use super::options::{
+    self, CPUS_PER_TASK, EXCLUSIVE, EXPORT, JOB_NAME, MEM, MEM_PER_CPU, MEM_PER_GPU, NODES, NTASKS,
+    NTASKS_PER_NODE,
+};
 use crate::{
     document::lines::numbered,
-    platform::cluster::{Directives, Script, Written, first_command, words},
+    platform::cluster::{Directives, Fault, QuotedHash, Token, first_command_line, tokenize},
 };
 
-const PREFIX: &str = "#SBATCH";
-const MEMORY: [&str; 3] = ["--mem", "--mem-per-cpu", "--mem-per-gpu"];
-/// Each with the shortest start that no other option has, and its letter.
-const OPTIONS: [(&str, &str, Option<char>); 12] = [
-    ("--mem", "--mem", None),
-    ("--mem-per-cpu", "--mem-per-c", None),
-    ("--mem-per-gpu", "--mem-per-g", None),
-    ("--cpus-per-task", "--cpus-per-t", Some('c')),
-    ("--cpus-per-gpu", "--cpus-per-g", None),
-    ("--ntasks", "--ntasks", Some('n')),
-    ("--ntasks-per-node", "--ntasks-per-n", None),
-    ("--nodes", "--nodes", Some('N')),
-    ("--job-name", "--j", Some('J')),
-    ("--export", "--export", None),
-    ("--time", "--time", Some('t')),
-    ("--array", "--ar", Some('a')),
-];
-/// Short options that take no value, and so can be followed by another letter.
-const SWITCHES: &str = "HOQsvW";
+pub(super) const PREFIX: &str = "#SBATCH";
+const PBS_PREFIX: &str = "#PBS";
+/// The name under which the word that separates the parts of a heterogeneous job is stored.
+pub(super) const HETEROGENEOUS_JOB: &str = "hetjob";
+/// The name under which the processors per node of a `#PBS` line are stored.
+pub(super) const PBS_PROCESSORS_PER_NODE: &str = "ppn";
 
+const MEMORY_OPTIONS: [&str; 3] = [MEM, MEM_PER_CPU, MEM_PER_GPU];
+const COUNT_OPTIONS: [&str; 3] = [CPUS_PER_TASK, NTASKS, NTASKS_PER_NODE];
+/// A size without a unit is in MiB. If the number is in this range, GiB were probably meant.
+const LIKELY_MEANT_AS_GIB: RangeInclusive<u32> = 1..=64;
+
+/// Returns whether the text is a script for `sbatch`. A directive below the first command counts
+/// only if the script has none for Grid Engine, whose scripts may write a Slurm script as their
+/// work.
 pub(super) fn occur_in(text: &str) -> bool {
-    numbered(text)
-        .take(first_command(text) - 1)
-        .any(|(_, line)| line.trim_start().starts_with(PREFIX))
-        || (!text.contains("\n#$") && numbered(text).any(|(_, line)| line.starts_with(PREFIX)))
+    let mut header = numbered(text).take(first_command_line(text) - 1);
+    if header.any(|(_, line)| line.trim_start().starts_with(PREFIX)) {
+        return true;
+    }
+    !text.contains("\n#$") && numbered(text).any(|(_, line)| line.starts_with(PREFIX))
 }
 
 pub(super) fn read(text: &str) -> Directives {
-    let (mut directives, first_command) = (Directives::default(), first_command(text));
+    let mut directives = Directives::default();
+    let first_command = first_command_line(text);
     for (number, line) in numbered(text) {
-        let why = if line.starts_with(PREFIX) && number < first_command {
+        let is_in_header = number < first_command;
+        if line.starts_with(PREFIX) && is_in_header {
             directives.last_in_header = Some(number);
-            take_options(&words(number, line, PREFIX.len(), true), &mut directives);
-            continue;
+            let tokens = tokenize(number, line, PREFIX.len(), QuotedHash::IsText);
+            read_options(&tokens, &mut directives);
         } else if line.starts_with(PREFIX) {
-            format!("after the first command, which is on line {first_command}")
-        } else if line.trim_start().to_ascii_uppercase().starts_with(PREFIX)
-            && number < first_command
-        {
-            "that is indented or in small letters".into()
-        } else {
-            continue;
-        };
-        let fault = Finding::new(
-            Code::DirectiveIgnored,
-            format!("sbatch ignores a directive {why}"),
-        );
-        directives.report(
-            fault
-                .at(number)
-                .fix("if it is meant for this job, put #SBATCH at the start of a line at the top"),
-        );
+            let place = format!("after the first command, which is on line {first_command}");
+            directives.report(ignored_directive(number, &place));
+        } else if is_in_header && line.trim_start().to_ascii_uppercase().starts_with(PREFIX) {
+            let form = "that is indented or in small letters";
+            directives.report(ignored_directive(number, form));
+        }
     }
-    for (number, line) in numbered(text).filter(|(_, line)| line.starts_with("#PBS")) {
-        take_pbs_options(&words(number, line, "#PBS".len(), true), &mut directives);
+    for (number, line) in numbered(text) {
+        if line.starts_with(PBS_PREFIX) {
+            let tokens = tokenize(number, line, PBS_PREFIX.len(), QuotedHash::IsText);
+            read_pbs_options(&tokens, &mut directives);
+        }
     }
-    let forms: Vec<_> = MEMORY
-        .into_iter()
-        .filter_map(|name| Some((name, directives.get(name)?.line)))
-        .collect();
-    if let [(first, _), (second, line), ..] = forms[..] {
-        let fault = Finding::new(
-            Code::BadDirective,
-            format!("sbatch refuses {first} beside {second}"),
-        );
-        directives.report(fault.at(line).fix("keep one of them"));
+    if let Some(finding) = check_one_memory_option(&directives) {
+        directives.report(Fault::Malformed(finding));
     }
-    directives.faults.extend(unsubmittable(text));
+    if let Some(finding) = check_file_format(text) {
+        directives.report_always(Fault::Malformed(finding));
+    }
     directives
 }
 
-fn take_options(words: &[Written], directives: &mut Directives) {
-    let mut words = words.iter();
-    while let Some(word) = words.next() {
-        let option = &word.text;
-        if ["hetjob", "packjob"].contains(&&*option.to_ascii_lowercase()) {
-            directives.values.insert("hetjob".into(), word.clone());
-        } else if option.starts_with("--exclusive") {
-            directives.values.insert("--exclusive".into(), word.clone());
-        }
-        let Some((name, attached)) = known_option(option) else {
-            continue;
-        };
-        let Some(value) = attached
-            .map(|start| word.from(start))
-            .or_else(|| Some(words.next()?.from(0)))
-        else {
-            continue;
-        };
-        // Even a value that a later one replaces has to be valid.
-        misspelt(name, &value)
-            .into_iter()
-            .for_each(|fault| directives.report(fault));
-        if name == "--export" {
-            directives.values.remove(Workload::VARIABLE);
-            directives.values.extend(
-                value
-                    .pairs()
-                    .into_iter()
-                    .filter(|(name, _)| name == Workload::VARIABLE),
-            );
-        }
-        let name = if name == "--job-name" {
-            Script::JOB_NAME
-        } else {
-            name
-        };
-        directives.values.insert(name.into(), value);
-    }
+fn ignored_directive(line: usize, description: &str) -> Fault {
+    let message = format!("sbatch ignores a directive {description}");
+    let fix = "if it is meant for this job, put #SBATCH at the start of a line at the top";
+    let finding = Finding::new(Code::DirectiveIgnored, message);
+    Fault::Misplaced(finding.at(line).fix(fix))
 }
 
-/// Its full name, and where its value starts if that is in the same word.
-fn known_option(word: &str) -> Option<(&'static str, Option<usize>)> {
-    if word.starts_with("--") {
-        let given = word.split('=').next()?;
-        let (name, ..) = OPTIONS
-            .iter()
-            .find(|(name, start, _)| name.starts_with(given) && given.starts_with(start))?;
-        return Some((name, (given.len() < word.len()).then_some(given.len() + 1)));
-    }
-    let mut letters = word
-        .strip_prefix('-')?
-        .trim_start_matches(|c| SWITCHES.contains(c))
-        .chars();
-    let letter = letters.next()?;
-    let (name, ..) = OPTIONS.iter().find(|(.., own)| *own == Some(letter))?;
-    let value = letters.as_str();
-    Some((
-        name,
-        (!value.is_empty()).then_some(word.len() - value.len()),
-    ))
-}
-
-fn take_pbs_options(words: &[Written], directives: &mut Directives) {
-    for [option, value] in words.array_windows() {
-        if option.text == "-N" {
-            directives
-                .values
-                .insert(Script::JOB_NAME.into(), value.from(0));
-        } else if option.text == "-l" {
-            let resources = Written {
-                text: value.text.replace(':', ","),
-                ..value.clone()
-            };
-            for (name, value) in resources.pairs() {
-                let names: &[&str] = match &*name {
-                    "mem" => &["--mem"],
-                    "nodes" => &["--nodes"],
-                    "ppn" => &["--ntasks-per-node", "ppn"],
-                    _ => &[],
-                };
-                directives
-                    .values
-                    .extend(names.iter().map(|&name| (name.into(), value.clone())));
+/// Reads the options of one `#SBATCH` line.
+fn read_options(tokens: &[Token], directives: &mut Directives) {
+    let mut tokens = tokens.iter();
+    while let Some(token) = tokens.next() {
+        let word = &token.text;
+        if word.eq_ignore_ascii_case("hetjob") || word.eq_ignore_ascii_case("packjob") {
+            directives.set(HETEROGENEOUS_JOB, token.clone());
+        } else if word.starts_with(EXCLUSIVE) {
+            directives.set(EXCLUSIVE, token.clone());
+        } else if let Some(option) = options::recognise(word) {
+            if let Some(offset) = option.value_offset {
+                set_option(option.name, token.unquoted_from(offset), directives);
+            } else if let Some(value) = tokens.next() {
+                set_option(option.name, value.unquoted(), directives);
             }
         }
     }
 }
 
-/// A whole number of MiB, or of K, M, G or T in either case, with or without a B.
-pub(super) fn size(text: &str) -> Option<Bytes> {
-    let unit = text
-        .trim_start_matches(|c: char| c.is_ascii_digit())
-        .to_ascii_lowercase();
-    let count: u64 = text[..text.len() - unit.len()].parse().ok()?;
-    let power = match unit
-        .strip_suffix('b')
-        .filter(|letter| !letter.is_empty())
-        .unwrap_or(&unit)
-    {
-        "k" => 1,
-        "" | "m" => 2,
-        "g" => 3,
-        "t" => 4,
-        _ => return None,
-    };
-    Some(Bytes::mib(
-        Bytes(count.saturating_mul(1 << (10 * power))).whole_mib(),
-    ))
+fn set_option(name: &str, value: Token, directives: &mut Directives) {
+    // `sbatch` refuses an invalid value even if a later directive replaces it.
+    if let Some(finding) = check_value(name, &value) {
+        directives.report(Fault::Malformed(finding.at(value.line)));
+    }
+    match name {
+        JOB_NAME => directives.set(Directives::JOB_NAME, value),
+        EXPORT => {
+            // Each `--export` replaces the whole list of an earlier one.
+            directives.unset(Workload::VARIABLE);
+            directives.set_workload_from(&value);
+            directives.set(EXPORT, value);
+        }
+        _ => directives.set(name, value),
+    }
 }
 
-pub(super) fn count(text: &str) -> Option<u32> {
-    text.parse().ok().filter(|&count| count > 0)
+/// Reads the options of one `#PBS` line, and stores them under the names of Slurm's equivalents.
+fn read_pbs_options(tokens: &[Token], directives: &mut Directives) {
+    for [option, value] in tokens.array_windows() {
+        match option.text.as_str() {
+            "-N" => directives.set(Directives::JOB_NAME, value.unquoted()),
+            "-l" => read_pbs_resources(value, directives),
+            _ => {}
+        }
+    }
 }
 
-fn misspelt(name: &str, value: &Written) -> Option<Finding> {
-    let (text, is_size) = (&value.text, MEMORY.contains(&name));
-    let is_count = ["--cpus-per-task", "--ntasks", "--ntasks-per-node"].contains(&name);
-    let refused = |fix| {
-        Finding::new(
-            Code::BadDirective,
-            format!("sbatch refuses {text:?} for {name}"),
-        )
-        .fix(fix)
+fn read_pbs_resources(list: &Token, directives: &mut Directives) {
+    // A colon separates items too, as in `nodes=1:ppn=4`.
+    let list = Token {
+        text: list.text.replace(':', ","),
+        ..list.clone()
     };
-    let fault = match size(text) {
-        _ if value.is_placeholder() => return None,
-        None if is_size => {
-            refused("write a whole number and K, M, G or T, with no spaces, as in --mem=1536M")
+    for (name, value) in list.assignments() {
+        match name.as_str() {
+            "mem" => directives.set(MEM, value),
+            "nodes" => directives.set(NODES, value),
+            "ppn" => {
+                directives.set(NTASKS_PER_NODE, value.clone());
+                directives.set(PBS_PROCESSORS_PER_NODE, value);
+            }
+            _ => {}
         }
-        _ if is_count && count(text).is_none() => {
-            refused("write a whole number, as in --cpus-per-task=4 or -c 4")
-        }
-        Some(size) if is_size && (1..=64).contains(&size.whole_mib()) && count(text).is_some() => {
-            Finding::new(Code::UnitMistake, format!("with no unit, {name} is {size}"))
-                .fix("end it with G if GiB were meant")
-        }
-        _ => return None,
-    };
-    Some(fault.at(value.line))
+    }
 }
 
-fn unsubmittable(text: &str) -> Option<Finding> {
-    let (code, what, fix) = if text.contains("\r\n") {
-        (Code::LineEnds, "Windows line ends", "run dos2unix on it")
-    } else if text.starts_with('\u{feff}') {
-        (
-            Code::NoShebang,
-            "a byte order mark",
-            "save it as UTF-8 with no BOM",
-        )
-    } else if !text.starts_with("#!") {
-        (
-            Code::NoShebang,
-            "no #! on its first line",
-            "start it with #!/bin/bash",
-        )
-    } else {
+/// Returns a finding if `sbatch` refuses the value, or reads it otherwise than it was likely meant.
+fn check_value(name: &str, value: &Token) -> Option<Finding> {
+    if value.is_placeholder() {
         return None;
+    }
+    let text = &value.text;
+    let refusal = || {
+        let message = format!("sbatch refuses {text:?} for {name}");
+        Finding::new(Code::BadDirective, message)
     };
-    Some(
-        Finding::new(code, format!("sbatch refuses a script with {what}"))
-            .at(1)
-            .fix(fix),
-    )
+    if COUNT_OPTIONS.contains(&name) && options::parse_count(text).is_none() {
+        return Some(refusal().fix("write a whole number, as in --cpus-per-task=4 or -c 4"));
+    }
+    if !MEMORY_OPTIONS.contains(&name) {
+        return None;
+    }
+    let Some(size) = options::parse_size(text) else {
+        let fix = "write a whole number and K, M, G or T, with no spaces, as in --mem=1536M";
+        return Some(refusal().fix(fix));
+    };
+    let bare_number = options::parse_count(text)?;
+    if !LIKELY_MEANT_AS_GIB.contains(&bare_number) {
+        return None;
+    }
+    let message = format!("with no unit, {name} is {size}");
+    Some(Finding::new(Code::UnitMistake, message).fix("end it with G if GiB were meant"))
+}
+
+/// Returns an error if the script requests memory with more than one option.
+fn check_one_memory_option(directives: &Directives) -> Option<Finding> {
+    let mut used = MEMORY_OPTIONS
+        .into_iter()
+        .filter(|name| directives.contains(name));
+    let first = used.next()?;
+    let second = used.next()?;
+    let message = format!("sbatch refuses {first} beside {second}");
+    let error = Finding::new(Code::BadDirective, message).at(directives.get(second)?.line);
+    Some(error.fix("keep one of them"))
+}
+
+/// Returns an error if `sbatch` refuses the file whatever its directives say.
+fn check_file_format(text: &str) -> Option<Finding> {
+    let refusal = |code, defect: &str, fix: &str| {
+        let message = format!("sbatch refuses a script with {defect}");
+        Some(Finding::new(code, message).at(1).fix(fix))
+    };
+    if text.contains("\r\n") {
+        refusal(Code::LineEnds, "Windows line ends", "run dos2unix on it")
+    } else if text.starts_with('\u{feff}') {
+        let fix = "save it as UTF-8 with no BOM";
+        refusal(Code::NoShebang, "a byte order mark", fix)
+    } else if !text.starts_with("#!") {
+        let fix = "start it with #!/bin/bash";
+        refusal(Code::NoShebang, "no #! on its first line", fix)
+    } else {
+        None
+    }
 }

@@ -1,92 +1,151 @@
-//! A cluster's settings, from `scontrol show config` and `scontrol show node`.
+//! This module reads a site's settings from what `scontrol show config` and `scontrol show node`
+//! print.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{cell::OnceCell, collections::BTreeMap, rc::Rc};
 
 use snugfit_engine::resource::Measure;
 use snugfit_proto::Bytes;
 
+use super::options::{MEM, MEM_PER_CPU};
 use crate::{
     document::lines::numbered,
-    platform::cluster::{Host, ask},
+    platform::{SiteCommands, cluster::Host},
 };
 
-pub(super) struct Site {
+pub(super) struct SlurmSite {
+    /// The settings from the given files. If no file describes the site, the cell stays empty until
+    /// `scontrol` is asked.
+    settings: OnceCell<Settings>,
+}
+
+impl SlurmSite {
+    pub(super) fn from_texts(texts: &[&str]) -> Self {
+        let settings = if texts.is_empty() {
+            OnceCell::new()
+        } else {
+            OnceCell::from(Settings::parse(texts))
+        };
+        Self { settings }
+    }
+
+    pub(super) fn settings(&self, commands: &SiteCommands) -> &Settings {
+        self.settings.get_or_init(|| {
+            let show = |subject| {
+                let output = commands.output("scontrol", &["show", subject]);
+                output.unwrap_or_default()
+            };
+            let config = show("config");
+            // If `scontrol` cannot show the configuration, it cannot show the nodes either.
+            if config.is_empty() {
+                return Settings::parse(&[]);
+            }
+            Settings::parse(&[&config, &show("node")])
+        })
+    }
+}
+
+/// What is known of a site's settings.
+pub(super) struct Settings {
+    /// The memory figure that the site holds a job to.
     pub(super) measure: Measure,
-    /// With the option that it stands in for.
-    pub(super) default_memory: Option<(&'static str, Bytes)>,
-    pub(super) most_per_cpu: Option<Bytes>,
+    pub(super) default_memory: Option<DefaultMemory>,
+    pub(super) max_memory_per_cpu: Option<Bytes>,
     pub(super) hosts: Rc<[Host]>,
 }
 
-impl Site {
-    pub(super) fn claims(text: &str) -> bool {
-        settings(text).any(|(key, _)| key == "JobAcctGatherType") || hosts(text).next().is_some()
+/// The memory that a job gets if it requests none.
+#[derive(Clone, Copy)]
+pub(super) struct DefaultMemory {
+    /// The option that would request the same memory with `size` as its value.
+    pub(super) option: &'static str,
+    pub(super) size: Bytes,
+}
+
+impl Settings {
+    /// Returns whether the text is the output of `scontrol show config` or `scontrol show node`.
+    pub(super) fn occur_in(text: &str) -> bool {
+        parse_parameters(text).any(|(key, _)| key == "JobAcctGatherType")
+            || parse_hosts(text).next().is_some()
     }
 
-    pub(super) fn of<'a>(texts: impl Iterator<Item = &'a str>, may_ask: bool) -> Self {
-        let mut texts: Vec<String> = texts.map(String::from).collect();
-        if may_ask && texts.is_empty() {
-            texts.push(ask("scontrol", &["show", "config"]));
-            texts.extend((!texts[0].is_empty()).then(|| ask("scontrol", &["show", "node"])));
-        }
-        let settings: BTreeMap<_, _> = texts.iter().flat_map(|text| settings(text)).collect();
-        let has = |key, word: &str| {
-            settings
-                .get(key)
-                .is_some_and(|value| value.to_ascii_lowercase().contains(word))
-        };
-        let number = |key| {
-            settings
-                .get(key)?
-                .split(' ')
-                .next()?
-                .parse()
-                .ok()
-                .filter(|&number| number > 0)
-        };
-        let polls = has("JobAcctGatherParams", "overmemorykill");
-        let measure = if number("VSizeFactor").is_some() {
-            Measure::AddressSpace { is_summed: true }
-        } else if has("JobAcctGatherParams", "usepss") || (has("TaskPlugin", "cgroup") && !polls) {
-            Measure::Need
-        } else {
-            Measure::SummedRss
-        };
-        let defaults = [
-            ("--mem-per-cpu", "DefMemPerCPU"),
-            ("--mem", "DefMemPerNode"),
-        ];
+    fn parse(texts: &[&str]) -> Self {
+        let parameters = texts.iter().flat_map(|text| parse_parameters(text));
+        let config = Config(parameters.collect());
         Self {
-            measure,
-            default_memory: defaults
-                .into_iter()
-                .find_map(|(name, key)| Some((name, Bytes::mib(number(key)?)))),
-            most_per_cpu: number("MaxMemPerCPU").map(Bytes::mib),
-            hosts: texts.iter().flat_map(|text| hosts(text)).collect(),
+            measure: config.measure(),
+            default_memory: config.default_memory(),
+            max_memory_per_cpu: config.number("MaxMemPerCPU").map(Bytes::mib),
+            hosts: texts.iter().flat_map(|text| parse_hosts(text)).collect(),
         }
     }
 }
 
-fn settings(text: &str) -> impl Iterator<Item = (&str, &str)> {
+/// The values that `scontrol show config` prints, by their keys.
+struct Config<'a>(BTreeMap<&'a str, &'a str>);
+
+impl Config<'_> {
+    fn measure(&self) -> Measure {
+        if self.number("VSizeFactor").is_some() {
+            return Measure::AddressSpace { is_summed: true };
+        }
+        // Slurm polls a job's processes and adds up their resident memory. That sum is harmless if
+        // it counts each shared page once (UsePss), or if only a cgroup enforces the limit.
+        let counts_shared_pages_once = self.mentions("JobAcctGatherParams", "usepss");
+        let only_cgroup_enforces = self.mentions("TaskPlugin", "cgroup")
+            && !self.mentions("JobAcctGatherParams", "overmemorykill");
+        if counts_shared_pages_once || only_cgroup_enforces {
+            Measure::Need
+        } else {
+            Measure::SummedRss
+        }
+    }
+
+    fn default_memory(&self) -> Option<DefaultMemory> {
+        for (key, option) in [("DefMemPerCPU", MEM_PER_CPU), ("DefMemPerNode", MEM)] {
+            if let Some(mib) = self.number(key) {
+                let size = Bytes::mib(mib);
+                return Some(DefaultMemory { option, size });
+            }
+        }
+        None
+    }
+
+    /// Returns whether the key's value contains `word`, which has to be given in lower case.
+    fn mentions(&self, key: &str, word: &str) -> bool {
+        let value = self.0.get(key);
+        value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
+    }
+
+    /// Returns the number with which the key's value starts. Zero gives `None`, because Slurm
+    /// prints zero for a limit that is not set.
+    fn number(&self, key: &str) -> Option<u64> {
+        let first_word = self.0.get(key)?.split(' ').next()?;
+        first_word.parse().ok().filter(|&number| number > 0)
+    }
+}
+
+/// Returns the key and the value of each `KEY = VALUE` line.
+fn parse_parameters(text: &str) -> impl Iterator<Item = (&str, &str)> {
     numbered(text)
         .filter_map(|(_, line)| line.split_once(" = "))
         .map(|(key, value)| (key.trim(), value.trim()))
 }
 
-fn hosts(text: &str) -> impl Iterator<Item = Host> {
-    text.split("NodeName=").skip(1).filter_map(|record| {
-        let number = |key| {
-            record
-                .split_whitespace()
-                .find_map(|word| word.strip_prefix(key))?
-                .parse::<u32>()
-                .ok()
-        };
-        Some(Host {
-            name: record.split_whitespace().next()?.into(),
-            cpus: number("CPUTot=")?,
-            memory: Bytes::mib(number("RealMemory=")?.into()),
-            capacities: BTreeMap::new(),
-        })
+fn parse_hosts(text: &str) -> impl Iterator<Item = Host> {
+    text.split("NodeName=").skip(1).filter_map(parse_host)
+}
+
+/// Parses the description of one node, which starts with the node's name.
+fn parse_host(record: &str) -> Option<Host> {
+    let number_after = |prefix: &str| -> Option<u32> {
+        let mut words = record.split_whitespace();
+        let value = words.find_map(|word| word.strip_prefix(prefix))?;
+        value.parse().ok()
+    };
+    Some(Host {
+        name: record.split_whitespace().next()?.into(),
+        cpus: number_after("CPUTot=")?,
+        memory: Bytes::mib(number_after("RealMemory=")?.into()),
+        capacities: BTreeMap::new(),
     })
 }

@@ -1,0 +1,116 @@
+//! This module presents a script, once its site is known, as a request that the engine can advise
+//! on.
+
+use snugfit_engine::{
+    finding::{Code, Finding},
+    placement::SchedulerRequest,
+    request::{Capacity, Change, Constraints, Request},
+    resource::{Resource, Resources, Setting, Value},
+};
+use snugfit_proto::{Bytes, MilliCpu};
+
+use super::{directives::Fault, review::Review, rewrite, script::Script, site::Resolution};
+use crate::platform::{ResolvedUnit, Rewrite};
+
+pub(super) struct ResolvedScript<'a> {
+    script: &'a Script,
+    resolution: Resolution,
+    request: Request,
+}
+
+impl<'a> ResolvedScript<'a> {
+    pub(super) fn new(script: &'a Script, resolution: Resolution) -> Self {
+        let header_end = script.directives.header_end();
+        let memory = total_memory(&resolution.request, header_end);
+        let cpu = resolution.request.slots.count.map(MilliCpu::cpus);
+        let mut assumptions = resolution.assumptions.clone();
+        assumptions.extend(placeholder_name(script));
+        let request = Request {
+            platform: script.dialect.platform(),
+            resources: Resources::default()
+                .with_setting(Resource::Memory, memory)
+                .with_setting(Resource::Cpu, cpu),
+            machine: Setting::unset(header_end),
+            tasks_per_machine: Setting::unset(header_end),
+            capacity: Capacity::Cluster(resolution.request.clone()),
+            constraints: Constraints {
+                time_limit: script.dialect.time_limit(&script.directives),
+                cpu_step: Some(MilliCpu::cpus(1)),
+                ..Constraints::default()
+            },
+            assumptions,
+        };
+        Self {
+            script,
+            resolution,
+            request,
+        }
+    }
+
+    fn review_findings(&self, change: Option<&Change>) -> Vec<Finding> {
+        Review::new(self.script.dialect, &self.resolution, change).findings()
+    }
+}
+
+impl ResolvedUnit for ResolvedScript<'_> {
+    fn request(&self) -> &Request {
+        &self.request
+    }
+
+    fn check(&self) -> Vec<Finding> {
+        let faults = self.script.directives.faults();
+        let mut findings: Vec<_> = faults.iter().map(Fault::finding).cloned().collect();
+        findings.extend(self.review_findings(None));
+        findings
+    }
+
+    fn rewrite(&self, change: &Change) -> Rewrite {
+        rewrite::rewrite(self.script, &self.resolution, change).unwrap_or_else(|error| {
+            let obstacle = Finding::new(Code::Uneditable, error.to_string());
+            Rewrite {
+                edits: Vec::new(),
+                obstacle: Some(obstacle.at(self.request.memory().line)),
+            }
+        })
+    }
+
+    fn review(&self, change: &Change) -> Vec<Finding> {
+        let mut findings = self.review_findings(Some(change));
+        // Errors are left out, because they reach the user through `check`.
+        findings.retain(|finding| !finding.is_error());
+        for fault in self.script.directives.faults() {
+            if let Fault::Misplaced(finding) = fault {
+                findings.push(finding.clone());
+            }
+        }
+        findings
+    }
+}
+
+/// Returns the memory that the request's first field gives the whole job. The total counts as a
+/// default and not as written, because the script may hold only the share of one slot or host.
+fn total_memory(request: &SchedulerRequest, header_end: usize) -> Setting<Bytes> {
+    let Some(field) = request.fields.first() else {
+        return Setting::unset(header_end);
+    };
+    let value = match request.total(field) {
+        Some(total) => Value::Default(total),
+        None if field.value.is_placeholder() => Value::Placeholder,
+        None => Value::Unset,
+    };
+    Setting {
+        value,
+        line: field.value.line,
+    }
+}
+
+/// Returns a finding if the script names its job with a placeholder.
+fn placeholder_name(script: &Script) -> Option<Finding> {
+    let name = script.workload_name()?;
+    if name.literal().is_some() {
+        return None;
+    }
+    let message = "the job's name is a placeholder, so the file's name stands for it; --workload \
+                   gives another";
+    Some(Finding::new(Code::WorkloadUnnamed, message).at(name.line))
+}

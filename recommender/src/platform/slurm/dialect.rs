@@ -1,0 +1,112 @@
+//! This module describes Slurm's syntax and habits to the code that all schedulers share.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use snugfit_engine::resource::MemoryFloor;
+use snugfit_proto::{Bytes, Millis, Scheduler};
+
+use super::{
+    commands,
+    directives::{self, HETEROGENEOUS_JOB, PREFIX},
+    options::{ARRAY, EXPORT, MEM_PER_GPU, TIME},
+};
+use crate::{
+    document::Problem,
+    platform::cluster::{self, BareNumber, Dialect, Directives, NewDirective},
+};
+
+static GRID_ENGINE_SLOT_COUNT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bNSLOTS\b").expect("the pattern is valid"));
+static GRID_ENGINE_HOST_LIST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bPE_HOSTFILE\b").expect("the pattern is valid"));
+
+/// The dialect of `sbatch`. A script that was ported from Grid Engine, or that is written for both
+/// schedulers, keeps Grid Engine's variables, so those count in its commands too.
+pub(super) struct Sbatch;
+
+impl Dialect for Sbatch {
+    fn platform(&self) -> &'static str {
+        Scheduler::Slurm.platform()
+    }
+
+    fn submit_command(&self) -> &'static str {
+        "sbatch"
+    }
+
+    fn is_script(&self, text: &str) -> bool {
+        directives::occur_in(text)
+    }
+
+    fn read_directives(&self, text: &str) -> Directives {
+        directives::read(text)
+    }
+
+    fn validate(&self, directives: &Directives) -> Result<(), Problem> {
+        let unsupported = [
+            (HETEROGENEOUS_JOB, "a heterogeneous job"),
+            (MEM_PER_GPU, "memory for each GPU"),
+        ];
+        for (name, description) in unsupported {
+            if let Some(value) = directives.get(name) {
+                let message =
+                    format!("{description} is not sized; `recommend show` gives the job's peak");
+                return Err(Problem::at(value.line, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn array_tasks(&self, directives: &Directives) -> Option<u32> {
+        cluster::count_array_tasks(&directives.get(ARRAY)?.text)
+    }
+
+    fn time_limit(&self, directives: &Directives) -> Option<Millis> {
+        cluster::parse_duration(&directives.get(TIME)?.text, BareNumber::Minutes)
+    }
+
+    fn format_size(&self, size: Bytes, old_unit: &str) -> String {
+        let with_unit = cluster::size_with_unit(size, old_unit);
+        match old_unit.as_bytes() {
+            // A size without a unit is in MiB.
+            [] => size.whole_mib().to_string(),
+            [_, b'B'] => format!("{with_unit}B"),
+            [_, b'b'] => format!("{}b", with_unit.to_ascii_lowercase()),
+            _ => with_unit,
+        }
+    }
+
+    fn variable_directive(&self, directives: &Directives) -> NewDirective {
+        // A second `--export` would replace the script's own list.
+        if directives.contains(EXPORT) {
+            return NewDirective::Impossible {
+                reason: "the script has its own --export",
+            };
+        }
+        NewDirective::StartsWith(format!("{PREFIX} {EXPORT}=ALL,"))
+    }
+
+    fn thread_count_variable(&self) -> &'static str {
+        "$SLURM_CPUS_PER_TASK"
+    }
+
+    fn reads_slot_count(&self, command: &str) -> bool {
+        commands::reads_cpu_count(command) || GRID_ENGINE_SLOT_COUNT.is_match(command)
+    }
+
+    fn reads_host_list(&self, command: &str) -> bool {
+        GRID_ENGINE_HOST_LIST.is_match(command)
+    }
+
+    fn step_memory(&self, command: &str, line: usize) -> Option<MemoryFloor> {
+        commands::step_memory(command, line)
+    }
+
+    fn fate_of_oversized_job(&self) -> &'static str {
+        "sbatch refuses the job"
+    }
+
+    fn slots_may_exceed_cpus(&self) -> bool {
+        false
+    }
+}
