@@ -1,4 +1,4 @@
-//! The EC2 types that could take another's place, for AWS Batch and Ray alike.
+//! The EC2 instance types that could replace a job's present one, for AWS Batch and Ray alike.
 
 use snugfit_engine::{
     catalog::{Arch, Machine, SpeedClass},
@@ -8,73 +8,89 @@ use snugfit_engine::{
 use super::Families;
 use crate::prices::{PriceList, ShapeTraits, aws};
 
-/// What a job has where it runs now, and may depend on.
+/// The features that a new instance type must offer, because the job has them where it runs and may
+/// depend on them.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Needs {
     pub(super) arch: Arch,
     pub(super) speed: SpeedClass,
     /// The families that the job or its environment names.
-    pub(super) own_families: Vec<String>,
-    /// `None` inside stands for any NVIDIA model.
-    pub(super) gpu_model: Option<Option<String>>,
+    pub(super) current_families: Vec<String>,
+    /// The GPU model that the job requires, or `None` if it requires no GPU.
+    pub(super) gpu_model: Option<GpuModel>,
     pub(super) gpu_count: u32,
     pub(super) local_ssd_gib: u64,
-    /// It has chips or disks that the catalog cannot compare.
-    pub(super) keeps_family: bool,
+    /// Whether the job has to stay in `current_families`, because they have accelerators or hard
+    /// disks that the catalog cannot compare with those of other families.
+    pub(super) must_keep_family: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum GpuModel {
+    /// Any NVIDIA model will do.
+    Any,
+    Named(String),
 }
 
 impl Needs {
-    pub(super) fn of(now: &Machine) -> Self {
-        let has_hard_disks = now.family.starts_with(['d', 'h']);
+    /// Returns the requirements of a job that runs on `machine`.
+    pub(super) fn of(machine: &Machine) -> Self {
+        let has_hard_disks = machine.family.starts_with(['d', 'h']);
+        let has_other_accelerators =
+            aws::has_accelerators(&machine.family) && machine.gpu_count == 0;
         Self {
-            arch: now.arch,
-            speed: now.speed,
-            own_families: vec![now.family.clone()],
-            gpu_model: now.gpu_type.clone().map(Some),
-            gpu_count: now.gpu_count,
-            local_ssd_gib: now.local_ssd_gib,
-            keeps_family: has_hard_disks
-                || (aws::has_accelerators(&now.family) && now.gpu_count == 0),
+            arch: machine.arch,
+            speed: machine.speed,
+            current_families: vec![machine.family.clone()],
+            gpu_model: machine.gpu_type.clone().map(GpuModel::Named),
+            gpu_count: machine.gpu_count,
+            local_ssd_gib: machine.local_ssd_gib,
+            must_keep_family: has_hard_disks || has_other_accelerators,
         }
     }
 
+    /// Returns the types in `families` that meet the requirements.
     pub(super) fn candidates(&self, prices: &PriceList, families: &Families) -> Candidates {
         let is_candidate = |machine: &&Machine| {
-            let is_own = self.own_families.contains(&machine.family);
-            let is_usual =
-                is_own || self.gpu_model.is_some() || aws::is_general_purpose(&machine.family);
-            families.allow(&machine.family)
-                && (is_usual || *families != Families::Usual)
-                && (is_own || aws::has_accelerators(&machine.family) == self.gpu_model.is_some())
-                && (is_own || !self.keeps_family)
+            self.allows_family(&machine.family, families)
                 && !machine.shared_core
                 && !machine.is_metal()
                 && machine.arch == self.arch
                 && self.loss_on(machine).is_none()
         };
-        let speed = (*families == Families::Usual).then_some(SpeedFloor {
-            class: self.speed,
-            current_family: None,
-        });
-        Candidates {
-            speed,
-            ..Candidates::among(prices.offered().filter(is_candidate).cloned().collect())
+        let machines = prices.offered().filter(is_candidate).cloned().collect();
+        let mut candidates = Candidates::among(machines);
+        if *families == Families::Usual {
+            candidates.speed = Some(SpeedFloor {
+                class: self.speed,
+                current_family: None,
+            });
         }
+        candidates
     }
 
-    /// What the job would lose on `machine`.
+    fn allows_family(&self, family: &str, families: &Families) -> bool {
+        if !families.allow(family) {
+            return false;
+        }
+        if self.current_families.iter().any(|name| name == family) {
+            return true;
+        }
+        let needs_gpu = self.gpu_model.is_some();
+        if self.must_keep_family || aws::has_accelerators(family) != needs_gpu {
+            return false;
+        }
+        needs_gpu || *families != Families::Usual || aws::is_general_purpose(family)
+    }
+
+    /// Describes what the job would lose on `machine`. Returns `None` if it would lose nothing.
     pub(super) fn loss_on(&self, machine: &Machine) -> Option<&'static str> {
-        let has_model = |model: &Option<String>| {
-            model
-                .as_ref()
-                .map_or(machine.gpu_type.is_some(), |_| *model == machine.gpu_type)
+        let has_gpu_model = match &self.gpu_model {
+            None => true,
+            Some(GpuModel::Any) => machine.gpu_type.is_some(),
+            Some(GpuModel::Named(model)) => machine.gpu_type.as_ref() == Some(model),
         };
-        if self
-            .gpu_model
-            .as_ref()
-            .is_some_and(|model| !has_model(model))
-            || machine.gpu_count < self.gpu_count
-        {
+        if !has_gpu_model || machine.gpu_count < self.gpu_count {
             Some("it lacks the GPUs that the job has now")
         } else if machine.local_ssd_gib < self.local_ssd_gib {
             Some("it has less local SSD than the job has now")

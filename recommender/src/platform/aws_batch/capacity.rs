@@ -1,369 +1,222 @@
-//! Where a container lands now, and where it could.
-
-use std::rc::Rc;
+//! The EC2 instance types that a task could move to, under the user's flags.
 
 use snugfit_engine::{
-    catalog::{Arch, Machine, Tariff},
+    catalog::Machine,
     finding::{Code, Finding},
-    placement::{
-        Candidates, Concurrency, CurrentPlacement, MachineOptions, Placement, Pool, Strategy,
-        WiderCandidates,
-    },
+    placement::{Candidates, MachineOptions, Pool, WiderCandidates},
     request::Capacity,
-    resource::Allocation,
 };
 
-use super::{
-    MAX_JOBS_PER_INSTANCE,
-    environment::{DEFAULT_X86, Environment},
-    job::Nodes,
-    reservation::{self, Reservation},
-};
+use super::selector::MachineSelector;
 use crate::{
-    platform::{Families, PlacementOptions, context::any_family, ec2::Needs},
-    prices::{Cloud, PriceList, ShapeTraits, aws, fargate},
+    platform::{
+        Families,
+        context::any_family,
+        ec2::{GpuModel, Needs},
+    },
+    prices::Cloud,
 };
 
-pub(super) fn on_fargate(
-    load: Option<Allocation>,
-    arch: Arch,
-    tariff: Tariff,
-    options: &PlacementOptions,
-) -> Capacity {
-    if let Some(name) = &options.machine {
-        return Capacity::refused(name, "Fargate has no instance types");
-    }
-    let sizes = fargate::sizes(arch, tariff);
-    let now = sizes.iter().find(|size| {
-        load == Some(Allocation {
-            memory: size.usable,
-            cpu: size.cpus,
-        })
-    });
-    let current = now.map(|size| {
-        CurrentPlacement::exact(Placement {
-            machine: size.clone(),
-            tasks_per_machine: 1,
-        })
-    });
-    let restriction = "Fargate has nothing larger, so run it on EC2".into();
-    MachineOptions {
-        restriction,
-        ..MachineOptions::new(
-            current,
-            Candidates::among(sizes),
-            Cloud::Aws.speed_of_type(),
-        )
-    }
-    .into()
+/// The position of a type that is appended to an environment's list, which is after every entry.
+const END_OF_LIST: usize = usize::MAX;
+
+/// The reason why a job cannot use the type that `--machine` names.
+#[derive(Debug, thiserror::Error)]
+enum MachineError {
+    #[error("{explanation}")]
+    NotInCatalog { explanation: String },
+    #[error("Batch takes no burstable types")]
+    Burstable,
+    #[error("the environment has another architecture")]
+    OtherArchitecture,
+    #[error("it has more vCPUs than the environment's maxvCpus")]
+    TooManyVcpus,
+    #[error("it has fewer GPUs than the job asks for")]
+    TooFewGpus,
 }
 
-/// A task on EC2.
-pub(super) struct Search<'a> {
-    pub(super) prices: Rc<PriceList>,
-    pub(super) environment: Option<&'a Environment>,
-    pub(super) reservations: Vec<&'a Reservation>,
-    pub(super) options: &'a PlacementOptions,
-    /// Of all the task's containers.
-    pub(super) load: Option<Allocation>,
-    pub(super) gpus: u32,
-    pub(super) array_size: Option<u32>,
-    pub(super) nodes: Option<&'a Nodes>,
-    /// The most that a container of another node range asks for, since all ranges get one type.
-    pub(super) other_ranges: Allocation,
-    /// The environment is only one of several that the job may run in.
-    pub(super) is_ambiguous: bool,
+/// Returns where the task lands as it stands, and where it could land.
+pub(super) fn on_ec2(selector: &MachineSelector<'_, '_>) -> Capacity {
+    let flags = selector.context.options;
+    if flags.pin && selector.environment.is_none() {
+        let message = "--pin edits a compute environment; give its file too";
+        return Capacity::Refused(Finding::new(Code::MachineRefused, message));
+    }
+    let pool = match selector.pool() {
+        Ok(pool) => pool,
+        Err(unknown) => return unknown,
+    };
+    let current = selector.current_placement(&pool);
+    let current_machine = current.as_ref().map(|current| &current.placement.machine);
+    let requirements = requirements(selector, current_machine, &pool);
+    let options = match &flags.machine {
+        Some(name) => match find_required_machine(selector, name, &requirements) {
+            Ok(machine) => single_machine(selector, machine, pool),
+            Err(error) => return Capacity::refused(name, &error.to_string()),
+        },
+        None => free_choice(selector, &requirements, pool),
+    };
+    let gpu_model = match requirements.gpu_model {
+        Some(GpuModel::Named(model)) => Some(model),
+        Some(GpuModel::Any) | None => None,
+    };
+    Capacity::from(MachineOptions {
+        current,
+        is_assumed: selector.is_guess() && flags.machine.is_none(),
+        local_ssd_gib: requirements.local_ssd_gib,
+        gpu_model,
+        ..options
+    })
 }
 
-impl Search<'_> {
-    /// Whether Batch might run the task on `machine`, margin or no margin.
-    pub(super) fn admits(&self, machine: &Machine) -> bool {
-        machine.gpu_count >= self.gpus
-            && self
-                .load
-                .is_some_and(|load| load.times_within(machine.admitted, machine.cpus) > 0)
-    }
+/// Returns what a new type has to offer. A job can count on a feature, such as local disks, only
+/// if it cannot land without that feature.
+fn requirements(
+    selector: &MachineSelector<'_, '_>,
+    current: Option<&Machine>,
+    pool: &Pool,
+) -> Needs {
+    let mut requirements = match current.or_else(|| slowest_type(selector, pool)) {
+        Some(machine) => Needs::of(machine),
+        None => Needs::default(),
+    };
+    let pool_families = pool.machines().map(|machine| machine.family.clone());
+    requirements.current_families.extend(pool_families);
+    requirements.current_families.dedup();
 
-    pub(super) fn named_type(&self) -> Option<String> {
-        self.nodes?.instance_type.get()
+    let may_land_on = |machine: &Machine| current.is_none() || selector.admits(machine);
+    let may_lack_ssd = pool
+        .machines()
+        .any(|machine| may_land_on(machine) && machine.local_ssd_gib == 0);
+    if may_lack_ssd || selector.is_guess() {
+        requirements.local_ssd_gib = 0;
     }
-
-    pub(super) fn capacity(&self) -> Capacity {
-        if self.options.pin && self.environment.is_none() {
-            let message = "--pin edits a compute environment; give its file too";
-            return Capacity::Refused(Finding::new(Code::MachineRefused, message));
+    requirements.must_keep_family &= pool
+        .machines()
+        .all(|machine| Needs::of(machine).must_keep_family);
+    if selector.min_gpus > 0 {
+        requirements.gpu_count = selector.min_gpus;
+        // Without an environment, the job has no model that it could be counting on.
+        if selector.environment.is_none() || requirements.gpu_model.is_none() {
+            requirements.gpu_model = Some(GpuModel::Any);
         }
-        let pool = match self.pool() {
-            Ok(pool) => pool,
-            Err(unknown) => return unknown,
-        };
-        let deciding_pool = self.limited(Candidates::among(Vec::new()), Some(pool.clone()));
-        let current = self.current(&deciding_pool, &pool);
-        let needs = self.needs(current.as_ref().map(|now| &now.placement.machine), &pool);
-        let machine_options = match &self.options.machine {
-            Some(name) => match self.insisted(name, &needs, pool) {
-                Ok(machine_options) => machine_options,
-                Err(why) => return Capacity::refused(name, &why),
-            },
-            None => self.open(&needs, pool),
-        };
-        let is_assumed = self.environment.is_none()
-            && self.named_type().is_none()
-            && self.options.machine.is_none();
-        MachineOptions {
-            current,
-            is_assumed,
-            local_ssd_gib: needs.local_ssd_gib,
-            gpu_model: needs.gpu_model.flatten(),
-            ..machine_options
-        }
-        .into()
+    } else if pool.machines().any(|machine| machine.gpu_type.is_none()) {
+        requirements.gpu_count = 0;
+        requirements.gpu_model = None;
     }
+    requirements
+}
 
-    fn pool(&self) -> Result<Pool, Capacity> {
-        let closed = |machines: Vec<Machine>| Pool {
-            members: machines.into_iter().map(|m| (0, m)).collect(),
-            strategy: Strategy::Cheapest,
-            is_open: false,
-        };
-        let mut pool = if let Some((name, nodes)) = self.named_type().zip(self.nodes) {
-            let lacks = || Capacity::unknown(nodes.instance_type.line, self.prices.lacks(&name));
-            closed(vec![self.prices.find(&name).ok_or_else(lacks)?])
-        } else if let Some(environment) = self.environment {
-            environment.pool(&self.prices)
-        } else {
-            let x86 = || {
-                self.prices
-                    .offered()
-                    .filter(|m| m.arch == Arch::X86 && !m.shared_core && !m.is_metal())
-            };
-            let is_likely = |machine: &&Machine| match &self.options.families {
-                Families::Only(names) => names.contains(&machine.family),
-                _ if self.gpus > 0 => machine.gpu_count > 0,
-                _ => DEFAULT_X86.contains(&machine.family.as_str()),
-            };
-            let is_enough =
-                self.load.is_none() || x86().filter(is_likely).any(|machine| self.admits(machine));
-            closed(
-                x86()
-                    .filter(|machine| {
-                        is_likely(machine) || !is_enough && !aws::has_accelerators(&machine.family)
-                    })
-                    .cloned()
-                    .collect(),
-            )
-        };
-        pool.members
-            .iter_mut()
-            .for_each(|(_, machine)| reservation::apply(&self.reservations, machine));
-        pool.members
-            .retain(|(_, machine)| self.suits_other_ranges(machine));
-        pool.is_open &= !self.is_ambiguous;
-        Ok(pool)
+/// Returns the slowest of the types in the pool and those that the environment lists.
+fn slowest_type<'a>(selector: &'a MachineSelector<'_, '_>, pool: &'a Pool) -> Option<&'a Machine> {
+    let mut types: Vec<&Machine> = pool.machines().collect();
+    if let Some(environment) = selector.environment {
+        let known = selector.prices.known();
+        types.extend(known.filter(|machine| environment.lists(machine)));
     }
+    types
+        .into_iter()
+        .min_by_key(|machine| (machine.speed, machine.cpus))
+}
 
-    fn suits_other_ranges(&self, machine: &Machine) -> bool {
-        self.named_type().is_some()
-            || self.other_ranges.times_within(machine.usable, machine.cpus) > 0
-    }
-
-    fn current(&self, deciding_pool: &Candidates, pool: &Pool) -> Option<CurrentPlacement> {
-        let barely = || {
-            Some(Placement {
-                machine: pool.pick(|machine| self.admits(machine))?.clone(),
-                tasks_per_machine: 1,
-            })
-        };
-        let placement = deciding_pool.pool_choice(self.load?).or_else(barely)?;
-        let machine = &placement.machine;
-        let is_pinned = self.environment.is_some_and(|found| {
-            found.types.as_deref() == Some(std::slice::from_ref(&machine.name))
-        });
-        let may_stay = match &self.options.machine {
-            _ if self.options.pin => {
-                is_pinned && self.options.accept(&machine.name, &machine.family)
-            }
-            Some(name) => *name == machine.name,
-            None => true,
-        };
-        Some(CurrentPlacement {
-            may_stay,
-            ..CurrentPlacement::exact(placement)
-        })
-    }
-
-    /// A job can count on local disks only if it cannot land without them.
-    fn needs(&self, now: Option<&Machine>, pool: &Pool) -> Needs {
-        let listed = self
-            .prices
-            .known()
-            .filter(|machine| self.environment.is_some_and(|found| found.lists(machine)));
-        let slowest = pool
-            .machines()
-            .chain(listed)
-            .min_by_key(|machine| (machine.speed, machine.cpus));
-        let mut needs = now.or(slowest).map(Needs::of).unwrap_or_default();
-        needs
-            .own_families
-            .extend(pool.machines().map(|machine| machine.family.clone()));
-        needs.own_families.dedup();
-        let mut possible = pool
-            .machines()
-            .filter(|machine| now.is_none() || self.admits(machine));
-        if !possible.all(|machine| machine.local_ssd_gib > 0)
-            || self.environment.is_none() && self.named_type().is_none()
-        {
-            needs.local_ssd_gib = 0;
-        }
-        needs.keeps_family &= pool
-            .machines()
-            .all(|machine| Needs::of(machine).keeps_family);
-        if self.gpus > 0 {
-            (needs.gpu_count, needs.gpu_model) = (
-                self.gpus,
-                Some(
-                    needs
-                        .gpu_model
-                        .flatten()
-                        .filter(|_| self.environment.is_some()),
-                ),
-            );
-        } else if !pool.machines().all(|machine| machine.gpu_type.is_some()) {
-            (needs.gpu_count, needs.gpu_model) = (0, None);
-        }
-        needs
-    }
-
-    fn open(&self, needs: &Needs, pool: Pool) -> MachineOptions {
-        let wished = &self.options.families;
-        let among = |families: &Families, pool: Option<Pool>| {
-            let mut candidates = needs.candidates(&self.prices, families);
-            candidates.machines.retain(|machine| {
-                self.environment
-                    .is_none_or(|found| found.can_launch(machine))
-                    && self.suits_other_ranges(machine)
-            });
-            self.limited(candidates, pool)
-        };
-        let wider = |candidates, step: &str| {
-            Some(WiderCandidates {
-                candidates,
-                step: step.into(),
-            })
-        };
-        let (candidates, wider) = if self.named_type().is_some() {
-            let own = self.limited(Candidates::among(pool.machines().cloned().collect()), None);
-            (
-                own,
-                vec![wider(among(wished, None), "--machine and that type")],
-            )
-        } else if self.options.pin {
-            (
-                among(wished, None),
-                vec![any_family(wished, |any| among(any, None))],
-            )
-        } else if self.environment.is_none() {
-            (
-                among(wished, Some(pool)),
-                vec![wider(
-                    among(wished, None),
-                    "an environment that lands the job there",
-                )],
-            )
-        } else {
-            let opened = Pool {
-                is_open: true,
-                ..pool.clone()
-            };
-            let steps = vec![
-                wider(
-                    among(wished, Some(opened.clone())),
-                    "that type in the environment's instanceTypes",
-                )
-                .filter(|_| !pool.is_open),
-                any_family(wished, |any| among(any, Some(opened))),
-                wider(among(wished, None), "--pin"),
-            ];
-            (among(wished, Some(pool)), steps)
-        };
-        let machine_options = MachineOptions {
-            wider: wider.into_iter().flatten().collect(),
-            ..MachineOptions::new(None, candidates, Cloud::Aws.speed_of_type())
-        };
-        match self.environment.and_then(|found| found.max_vcpus) {
-            Some(most) => MachineOptions {
-                restriction: format!(
-                    "{}, within a maxvCpus of {most}",
-                    machine_options.restriction
-                ),
-                ..machine_options
-            },
-            None => machine_options,
-        }
-    }
-
-    fn insisted(
-        &self,
-        name: &str,
-        needs: &Needs,
-        mut pool: Pool,
-    ) -> Result<MachineOptions, String> {
-        let machine = self
-            .prices
-            .find(name)
-            .ok_or_else(|| self.prices.lacks(name))?;
-        let bars = [
-            (machine.shared_core, "Batch takes no burstable types"),
-            (
-                self.environment.is_some() && machine.arch != needs.arch,
-                "the environment has another architecture",
-            ),
-            (
-                self.environment
-                    .is_some_and(|found| !found.can_launch(&machine)),
-                "it has more vCPUs than the environment's maxvCpus",
-            ),
-            (
-                machine.gpu_count < self.gpus,
-                "it has fewer GPUs than the job asks for",
-            ),
-        ];
-        if let Some((_, why)) = bars.into_iter().find(|(applies, _)| *applies) {
-            return Err(why.into());
-        }
-        if !pool.machines().any(|member| member.name == name) {
-            pool.members.push((usize::MAX, machine.clone()));
-        }
-        let is_picked =
-            self.environment.is_some() && self.named_type().is_none() && !self.options.pin;
-        Ok(MachineOptions {
-            deciding_pool: is_picked
-                .then(|| self.limited(Candidates::among(Vec::new()), Some(pool))),
-            restriction: "--machine allows no other".into(),
-            ..MachineOptions::new(
-                None,
-                self.limited(Candidates::among(vec![machine]), None),
-                Cloud::Aws.speed_of_type(),
-            )
-        })
-    }
-
-    /// Each node of a multi-node job has an instance to itself.
-    fn limited(&self, mut candidates: Candidates, pool: Option<Pool>) -> Candidates {
+/// Returns the options of a job for which `--machine` is not given.
+fn free_choice(
+    selector: &MachineSelector<'_, '_>,
+    requirements: &Needs,
+    pool: Pool,
+) -> MachineOptions {
+    let flags = selector.context.options;
+    // With a pool, Batch picks among its members. Without one, the job is made to land on a type.
+    let candidates_in = |families: &Families, pool: Option<Pool>| {
+        let mut candidates = requirements.candidates(&selector.prices, families);
         candidates
             .machines
-            .iter_mut()
-            .for_each(|machine| reservation::apply(&self.reservations, machine));
-        let (most, tasks) = self.nodes.map_or(
-            (MAX_JOBS_PER_INSTANCE, self.array_size.unwrap_or(1)),
-            |nodes| (1, nodes.count),
-        );
-        Candidates {
-            tasks_per_machine: 1..=most,
-            gpus_per_task: self.gpus,
-            concurrency: Concurrency::all_at_once(tasks),
-            pool,
-            ..candidates
+            .retain(|machine| selector.can_launch(machine) && selector.suits_other_ranges(machine));
+        selector.with_packing(candidates, pool)
+    };
+    let after_step = |step: &str, pool: Option<Pool>| WiderCandidates {
+        candidates: candidates_in(&flags.families, pool),
+        step: step.into(),
+    };
+
+    let mut wider = Vec::new();
+    let candidates = if selector.named_type().is_some() {
+        wider.push(after_step("--machine and that type", None));
+        let named = Candidates::among(pool.machines().cloned().collect());
+        selector.with_packing(named, None)
+    } else if flags.pin {
+        wider.extend(any_family(&flags.families, |any| candidates_in(any, None)));
+        candidates_in(&flags.families, None)
+    } else if selector.environment.is_none() {
+        wider.push(after_step("an environment that lands the job there", None));
+        candidates_in(&flags.families, Some(pool))
+    } else {
+        let open_pool = Pool {
+            is_open: true,
+            ..pool.clone()
+        };
+        if !pool.is_open {
+            let step = "that type in the environment's instanceTypes";
+            wider.push(after_step(step, Some(open_pool.clone())));
         }
+        wider.extend(any_family(&flags.families, |any| {
+            candidates_in(any, Some(open_pool))
+        }));
+        wider.push(after_step("--pin", None));
+        candidates_in(&flags.families, Some(pool))
+    };
+
+    let mut options = MachineOptions::new(None, candidates, Cloud::Aws.speed_of_type());
+    options.wider = wider;
+    if let Some(environment) = selector.environment
+        && let Some(max_vcpus) = environment.max_vcpus
+    {
+        options.restriction += &format!(", within a maxvCpus of {max_vcpus}");
+    }
+    options
+}
+
+/// Returns the type that `--machine` names, if the job can run on it.
+fn find_required_machine(
+    selector: &MachineSelector<'_, '_>,
+    name: &str,
+    requirements: &Needs,
+) -> Result<Machine, MachineError> {
+    let Some(machine) = selector.prices.find(name) else {
+        let explanation = selector.prices.lacks(name);
+        return Err(MachineError::NotInCatalog { explanation });
+    };
+    if machine.shared_core {
+        Err(MachineError::Burstable)
+    } else if selector.environment.is_some() && machine.arch != requirements.arch {
+        Err(MachineError::OtherArchitecture)
+    } else if !selector.can_launch(&machine) {
+        Err(MachineError::TooManyVcpus)
+    } else if machine.gpu_count < selector.min_gpus {
+        Err(MachineError::TooFewGpus)
+    } else {
+        Ok(machine)
+    }
+}
+
+/// Returns the options of a job that `--machine` restricts to `machine`.
+fn single_machine(
+    selector: &MachineSelector<'_, '_>,
+    machine: Machine,
+    mut pool: Pool,
+) -> MachineOptions {
+    // Unless the job names its type or `--pin` narrows the environment, the new type is only added
+    // to the list, and Batch still picks among all of its entries.
+    let batch_picks = selector.environment.is_some()
+        && selector.named_type().is_none()
+        && !selector.context.options.pin;
+    if !pool.machines().any(|member| member.name == machine.name) {
+        pool.members.push((END_OF_LIST, machine.clone()));
+    }
+    let candidates = selector.with_packing(Candidates::among(vec![machine]), None);
+    MachineOptions {
+        deciding_pool: batch_picks.then(|| selector.pool_alone(pool)),
+        restriction: "--machine allows no other".into(),
+        ..MachineOptions::new(None, candidates, Cloud::Aws.speed_of_type())
     }
 }

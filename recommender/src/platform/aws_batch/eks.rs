@@ -6,131 +6,165 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::resources::{Resources, Writer};
+use super::amounts::Amounts;
 use crate::{
     document::{Edit, Problem},
     platform::{edit_target::EditTarget, field::Field, sizes::docker_size},
 };
 
+/// On EKS, Batch takes CPUs only in multiples of this.
 pub(super) const CPU_STEP: MilliCpu = MilliCpu(250);
 
-/// Each pair is the limit, then the request.
+/// The places in a file where an EKS container's memory and CPUs are written.
 #[derive(Clone)]
-pub(super) struct Spots {
-    memory: [EditTarget; 2],
-    cpu: [EditTarget; 2],
-    cpu_now: [Option<MilliCpu>; 2],
+pub(super) struct Fields {
+    memory_limit: Quantity<Bytes>,
+    memory_request: Quantity<Bytes>,
+    cpu_limit: Quantity<MilliCpu>,
+    cpu_request: Quantity<MilliCpu>,
 }
 
-pub(super) fn read(container: &Field<'_>) -> Result<Resources, Problem> {
-    let kinds = [
-        container.at("resources.limits")?,
-        container.at("resources.requests")?,
-    ];
-    let [memory, cpu] = ["memory", "cpu"].map(|key| kinds.clone().map(|kind| kind.entry(key)));
-    let size = |field: &Field<'_>| {
-        field.setting(field.text().and_then(docker_size), "a size such as 2048Mi")
-    };
-    let count = |field: &Field<'_>| match field
-        .text()
-        .and_then(|text| text.strip_suffix('m')?.parse().ok())
-    {
-        Some(milli) => field.setting(Some(MilliCpu(milli)), "a number of CPUs"),
-        None => field.cpus(),
-    };
-    let (sizes, counts) = (
-        [size(&memory[0])?, size(&memory[1])?],
-        [count(&cpu[0])?, count(&cpu[1])?],
-    );
+/// One limit or request, together with the place to write its new value to.
+#[derive(Clone)]
+struct Quantity<T> {
+    setting: Setting<T>,
+    target: EditTarget,
+}
 
+/// Reads what the container asks for.
+pub(super) fn read(container: &Field<'_>) -> Result<(Amounts, Fields), Problem> {
+    let limits = container.at("resources.limits")?;
+    let requests = container.at("resources.requests")?;
     let mut faults = Vec::new();
-    let mut refuse = |line, message: &str, fix: String| {
-        faults.push(Finding::new(Code::IllegalShape, message).at(line).fix(fix))
+    let fields = Fields {
+        memory_limit: read_memory(&limits.entry("memory"), &mut faults)?,
+        memory_request: read_memory(&requests.entry("memory"), &mut faults)?,
+        cpu_limit: read_cpu(&limits.entry("cpu"))?,
+        cpu_request: read_cpu(&requests.entry("cpu"))?,
     };
-    for (field, size) in memory.iter().zip(&sizes) {
-        let is_in_mi = field
-            .text()
-            .and_then(|text| text.strip_suffix("Mi"))
-            .is_some_and(|n| n.parse::<u64>().is_ok());
-        if let Some(size) = size.get().filter(|_| !is_in_mi) {
-            refuse(
-                field.line,
-                "on EKS, Batch takes memory only as a whole number of Mi",
-                format!("write {}Mi", size.whole_mib()),
-            );
-        }
-    }
-    if sizes[0]
-        .get()
-        .zip(sizes[1].get())
-        .is_some_and(|(limit, request)| limit != request)
-    {
-        refuse(
-            sizes[1].line,
-            "on EKS, the memory request must equal the limit",
-            "make them equal".into(),
-        );
-    }
-    for count in counts
-        .iter()
-        .filter(|count| count.get().is_some_and(|cpu| cpu.0 % CPU_STEP.0 != 0))
-    {
-        refuse(
-            count.line,
-            "on EKS, CPUs go in steps of 0.25",
-            "round it up".into(),
-        );
-    }
-    if counts[0]
-        .get()
-        .zip(counts[1].get())
-        .is_some_and(|(limit, request)| limit < request)
-    {
-        refuse(
-            counts[0].line,
-            "on EKS, the CPU limit must be at least the request",
-            "raise the limit".into(),
-        );
-    }
-    let spots = Spots {
-        memory: memory.map(|field| field.edit_target()),
-        cpu: cpu.map(|field| field.edit_target()),
-        cpu_now: [counts[0].get(), counts[1].get()],
-    };
-    let ([size_limit, size_request], [cpu_limit, cpu_request]) = (sizes, counts);
-    Ok(Resources {
-        memory: first_set(size_limit, size_request),
-        cpu: first_set(cpu_request, cpu_limit),
+    faults.extend(fields.faults());
+    let amounts = Amounts {
+        memory: setting_in_force(fields.memory_limit.setting, fields.memory_request.setting),
+        cpu: setting_in_force(fields.cpu_request.setting, fields.cpu_limit.setting),
         gpus: Some(0),
-        writer: Writer::Eks(Box::new(spots)),
         faults,
+    };
+    Ok((amounts, fields))
+}
+
+/// Reads a size, and adds to `faults` if Batch would refuse its unit.
+fn read_memory(field: &Field<'_>, faults: &mut Vec<Finding>) -> Result<Quantity<Bytes>, Problem> {
+    let setting = field.setting(field.text().and_then(docker_size), "a size such as 2048Mi")?;
+    let mib = field.text().and_then(|text| text.strip_suffix("Mi"));
+    let is_whole_mib = mib.is_some_and(|number| number.parse::<u64>().is_ok());
+    if let Some(size) = setting.get()
+        && !is_whole_mib
+    {
+        faults.push(refusal(
+            field.line,
+            "on EKS, Batch takes memory only as a whole number of Mi",
+            &format!("write {}Mi", size.whole_mib()),
+        ));
+    }
+    Ok(Quantity {
+        setting,
+        target: field.edit_target(),
     })
 }
 
-/// A placeholder in either stands for both, since they are edited together.
-fn first_set<T: Clone>(first: Setting<T>, second: Setting<T>) -> Setting<T> {
-    if second.is_placeholder() || (first.get().is_none() && !first.is_placeholder()) {
-        second
+/// Reads a number of CPUs, which may be written in thousandths, such as `500m`.
+fn read_cpu(field: &Field<'_>) -> Result<Quantity<MilliCpu>, Problem> {
+    let thousandths = field
+        .text()
+        .and_then(|text| text.strip_suffix('m')?.parse().ok());
+    let setting = match thousandths {
+        Some(count) => field.setting(Some(MilliCpu(count)), "a number of CPUs")?,
+        None => field.cpus()?,
+    };
+    Ok(Quantity {
+        setting,
+        target: field.edit_target(),
+    })
+}
+
+/// Returns `preferred` if it is set, and otherwise `fallback`. A placeholder in either of them
+/// stands for both, because a limit and its request are edited together.
+fn setting_in_force<T: Clone>(preferred: Setting<T>, fallback: Setting<T>) -> Setting<T> {
+    let is_unset = preferred.get().is_none() && !preferred.is_placeholder();
+    if is_unset || fallback.is_placeholder() {
+        fallback
     } else {
-        first
+        preferred
     }
 }
 
-impl Spots {
+fn refusal(line: usize, message: &str, fix: &str) -> Finding {
+    Finding::new(Code::IllegalShape, message).at(line).fix(fix)
+}
+
+impl Fields {
+    /// Returns what Batch would refuse in the values of the limits and requests.
+    fn faults(&self) -> Vec<Finding> {
+        let mut faults = Vec::new();
+        if let Some(limit) = self.memory_limit.setting.get()
+            && let Some(request) = self.memory_request.setting.get()
+            && limit != request
+        {
+            faults.push(refusal(
+                self.memory_request.setting.line,
+                "on EKS, the memory request must equal the limit",
+                "make them equal",
+            ));
+        }
+        for setting in [self.cpu_limit.setting, self.cpu_request.setting] {
+            if setting.get().is_some_and(|cpu| cpu.0 % CPU_STEP.0 != 0) {
+                let message = "on EKS, CPUs go in steps of 0.25";
+                faults.push(refusal(setting.line, message, "round it up"));
+            }
+        }
+        if let Some(limit) = self.cpu_limit.setting.get()
+            && let Some(request) = self.cpu_request.setting.get()
+            && limit < request
+        {
+            faults.push(refusal(
+                self.cpu_limit.setting.line,
+                "on EKS, the CPU limit must be at least the request",
+                "raise the limit",
+            ));
+        }
+        faults
+    }
+
+    /// Returns the edits that write the new amounts. An amount of `None` is left as it is.
     pub(super) fn edits(&self, memory: Option<Bytes>, cpu: Option<MilliCpu>) -> Vec<Edit> {
         let mut edits = Vec::new();
-        if let Some(text) = memory.map(|size| format!("{}Mi", size.whole_mib())) {
-            let [limit, request] = &self.memory;
-            edits.extend((limit.now.is_some() || request.now.is_none()).then(|| limit.text(&text)));
-            edits.extend(request.now.is_some().then(|| request.text(&text)));
+        if let Some(memory) = memory {
+            let text = format!("{}Mi", memory.whole_mib());
+            let has_limit = self.memory_limit.target.now.is_some();
+            let has_request = self.memory_request.target.now.is_some();
+            if has_limit || !has_request {
+                edits.push(self.memory_limit.target.text(&text));
+            }
+            if has_request {
+                edits.push(self.memory_request.target.text(&text));
+            }
         }
         if let Some(cpu) = cpu {
-            let (text, [limit, request]) = (f64::from(cpu).to_string(), self.cpu_now);
-            // A limit above the request is room to burst, and stays while it is.
-            let limit_moves = request.is_none()
-                || limit.is_some_and(|limit| limit < cpu || Some(limit) == request);
-            edits.extend(limit_moves.then(|| self.cpu[0].text(&text)));
-            edits.extend(request.map(|_| self.cpu[1].text(&text)));
+            let text = f64::from(cpu).to_string();
+            let request = self.cpu_request.setting.get();
+            let limit_changes = match (self.cpu_limit.setting.get(), request) {
+                (_, None) => true,
+                (None, Some(_)) => false,
+                // A limit above the request is room to burst. It stays unless the new request
+                // would exceed it.
+                (Some(limit), Some(request)) => limit == request || limit < cpu,
+            };
+            if limit_changes {
+                edits.push(self.cpu_limit.target.text(&text));
+            }
+            if request.is_some() {
+                edits.push(self.cpu_request.target.text(&text));
+            }
         }
         edits
     }

@@ -8,34 +8,63 @@ use snugfit_engine::{
     placement::{Pool, Strategy},
 };
 
-use super::source::{self, Format, Home};
+use super::source::{Source, place_from_arn};
 use crate::{
     document::Problem,
-    platform::{PlacementOptions, context::Place, edit_target::List, field::Field},
+    platform::{Context, PlacementOptions, context::Place, edit_target::List, field::Field},
     prices::{PriceList, ShapeTraits},
 };
 
-/// AWS changes the bundles without notice.
-pub(super) const DEFAULT_X86: [&str; 4] = ["m6i", "c6i", "r6i", "c7i"];
-const DEFAULT_ARM: [&str; 4] = ["m6g", "c6g", "r6g", "c7g"];
+/// The families that `optimal` and `default_x86_64` stand for. AWS changes them without notice.
+pub(super) const DEFAULT_X86_FAMILIES: [&str; 4] = ["m6i", "c6i", "r6i", "c7i"];
+/// The families that `default_arm64` stands for. AWS changes them without notice.
+const DEFAULT_ARM_FAMILIES: [&str; 4] = ["m6g", "c6g", "r6g", "c7g"];
 
-#[derive(Clone)]
+/// The two kinds of compute environment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LaunchType {
+    Ec2,
+    Fargate,
+}
+
+impl LaunchType {
+    pub(super) fn other(self) -> Self {
+        match self {
+            Self::Ec2 => Self::Fargate,
+            Self::Fargate => Self::Ec2,
+        }
+    }
+}
+
+impl fmt::Display for LaunchType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ec2 => "EC2",
+            Self::Fargate => "Fargate",
+        })
+    }
+}
+
 pub(super) struct Environment {
-    pub(super) home: Home,
+    pub(super) source: Source,
+    /// The name in messages. It is the resource's id if CloudFormation or Terraform declares it.
     pub(super) name: String,
-    /// In Batch, where `name` is that in its template.
-    real_name: Option<String>,
-    /// `None` if a placeholder hides it.
-    pub(super) is_fargate: Option<bool>,
-    may_be_spot: bool,
+    /// The name that the environment has in Batch itself.
+    batch_name: Option<String>,
+    /// The kind of environment, or `None` if a placeholder hides it.
+    pub(super) launch_type: Option<LaunchType>,
     pub(super) tariff: Tariff,
-    pub(super) strategy: String,
+    pub(super) allocation_strategy: String,
     pub(super) max_vcpus: Option<u32>,
-    /// `None` if Batch does not launch its instances, or a placeholder hides them.
-    pub(super) types: Option<Vec<String>>,
-    pub(super) list: List,
-    is_plain_list: bool,
+    /// The types, families and bundles in `instanceTypes`, in lower case. The list is empty if
+    /// Batch does not launch the instances, or if a placeholder hides any of the entries.
+    instance_types: Vec<String>,
+    /// The place in the file where `instanceTypes` is written.
+    pub(super) type_list: List,
+    /// Whether `instanceTypes` is a list that takes nothing from a CloudFormation parameter.
+    is_literal_list: bool,
     pub(super) place: Option<Place>,
+    /// The line of `instanceTypes`.
     line: usize,
 }
 
@@ -44,16 +73,16 @@ impl fmt::Display for Environment {
         write!(
             f,
             "environment {} ({}:{})",
-            self.name, self.home.file_name, self.line
+            self.name, self.source.file_name, self.line
         )
     }
 }
 
 impl Environment {
-    /// `None` if it can run no ECS job.
-    pub(super) fn read(field: &Field<'_>, home: Home) -> Result<Option<Self>, Problem> {
+    /// Reads an environment. Returns `None` if it is valid but can run no ECS job.
+    pub(super) fn read(field: &Field<'_>, source: Source) -> Result<Option<Self>, Problem> {
         let resources = field.at("computeResources")?;
-        let is_hidden = resources.is_placeholder() || resources.peek("type").is_placeholder();
+        // If the whole block is a placeholder, each of its settings reads as unset.
         let setting = |key| {
             if resources.is_placeholder() {
                 Ok(resources.peek(key))
@@ -61,159 +90,164 @@ impl Environment {
                 resources.at(key)
             }
         };
-        let (kind, list) = (setting("type")?, setting("instanceTypes")?);
-        let kind = kind.literal().unwrap_or_default().to_uppercase();
-        let entries = list
-            .items()
-            .iter()
-            .map(Field::literal)
-            .collect::<Option<Vec<_>>>();
-        // A CloudFormation parameter holds its list as one text.
-        let types = entries.map(|entries| {
-            entries
+        let resource_type = setting("type")?;
+        let type_list = setting("instanceTypes")?;
+        let name = field.at("computeEnvironmentName")?;
+        let strategy = setting("allocationStrategy")?;
+        let max_vcpus = setting("maxvCpus")?.count()?.get();
+        if !runs_ecs_jobs(field) {
+            return Ok(None);
+        }
+
+        let type_name = resource_type.literal().unwrap_or_default().to_uppercase();
+        let launch_type = if resources.is_placeholder() || resource_type.is_placeholder() {
+            None
+        } else if type_name.starts_with("FARGATE") {
+            Some(LaunchType::Fargate)
+        } else {
+            Some(LaunchType::Ec2)
+        };
+        let tariff = if type_name.ends_with("SPOT") {
+            Tariff::Spot
+        } else {
+            Tariff::OnDemand
+        };
+        let allocation_strategy = match strategy.text() {
+            Some(text) => text,
+            None if strategy.is_set() => "an unknown strategy",
+            None => "BEST_FIT",
+        };
+        let display_name = source.resource_id.as_deref().or(name.text());
+        let uses_parameter = type_list.parameter.is_some()
+            || type_list
+                .items()
                 .iter()
-                .flat_map(|entry| entry.split(','))
-                .map(|entry| entry.trim().to_lowercase())
-                .collect::<Vec<_>>()
-        });
-        let (name, strategy) = (
-            field.at("computeEnvironmentName")?,
-            setting("allocationStrategy")?,
-        );
-        let environment = Self {
-            name: home
-                .title
-                .as_deref()
-                .or(name.text())
-                .unwrap_or("with no name")
-                .into(),
-            real_name: name.literal().map(String::from),
-            is_fargate: (!is_hidden).then(|| kind.starts_with("FARGATE")),
-            may_be_spot: is_hidden || kind.ends_with("SPOT"),
-            tariff: if kind.ends_with("SPOT") {
-                Tariff::Spot
-            } else {
-                Tariff::OnDemand
-            },
-            strategy: strategy
-                .text()
-                .unwrap_or(if strategy.is_set() {
-                    "an unknown strategy"
-                } else {
-                    "BEST_FIT"
-                })
-                .to_uppercase(),
-            max_vcpus: setting("maxvCpus")?.count()?.get(),
-            types: types.filter(|types| !types.is_empty() && !resources.is_placeholder()),
-            is_plain_list: list.is_list()
-                && list
-                    .items()
-                    .iter()
-                    .chain([&list])
-                    .all(|item| item.parameter.is_none()),
-            list: list.list(),
-            place: source::place(field, &["computeEnvironmentArn", "arn"]),
-            line: list.line,
-            home,
-        };
-        let says = |key, value| field.peek(key).text() == Some(value);
-        let is_eks =
-            field.peek("eksConfiguration").is_set() || says("containerOrchestrationType", "EKS");
-        Ok(
-            (!is_eks && !says("state", "DISABLED") && !says("status", "INVALID"))
-                .then_some(environment),
-        )
+                .any(|item| item.parameter.is_some());
+        Ok(Some(Self {
+            name: display_name.unwrap_or("with no name").into(),
+            batch_name: name.literal().map(String::from),
+            launch_type,
+            tariff,
+            allocation_strategy: allocation_strategy.to_uppercase(),
+            max_vcpus,
+            instance_types: read_instance_types(&type_list),
+            type_list: type_list.list(),
+            is_literal_list: type_list.is_list() && !uses_parameter,
+            place: place_from_arn(field, &["computeEnvironmentArn", "arn"]),
+            line: type_list.line,
+            source,
+        }))
     }
 
-    pub(super) fn is_wished(&self, options: &PlacementOptions) -> bool {
-        options
-            .environment
-            .as_ref()
-            .is_none_or(|name| *name == self.name || Some(name) == self.real_name.as_ref())
-    }
-
-    pub(super) fn is_editable(&self) -> bool {
-        self.is_plain_list && !self.home.is_context && self.home.format != Format::Terraform
-    }
-
-    /// Batch cannot update such a one's instance types.
-    pub(super) fn is_best_fit(&self) -> bool {
-        self.strategy == "BEST_FIT"
-    }
-
-    /// Every other strategy may pass `maxvCpus` by one instance.
-    pub(super) fn can_launch(&self, machine: &Machine) -> bool {
-        let is_strict = self.is_best_fit() && !self.may_be_spot;
-        !machine.shared_core
-            && self
-                .max_vcpus
-                .is_none_or(|most| !is_strict || machine.vcpus() <= most)
-    }
-
-    pub(super) fn pool(&self, prices: &PriceList) -> Pool {
-        let types = self.types.as_deref().unwrap_or_default();
-        // A size that is named keeps its own place, apart from its family's.
-        let place_of = |machine: &Machine| {
-            let named = types.iter().position(|entry| *entry == machine.name);
-            named.or_else(|| types.iter().position(|entry| covers(entry, machine)))
-        };
-        let members = prices.known().filter(|machine| self.can_launch(machine));
-        Pool {
-            members: members
-                .filter_map(|machine| Some((place_of(machine)?, machine.clone())))
-                .collect(),
-            strategy: match self.strategy.as_str() {
-                "BEST_FIT" => Strategy::Cheapest,
-                "BEST_FIT_PROGRESSIVE" => Strategy::CheapestPerCpu,
-                "BEST_FIT_PROGRESSIVE_ORDERED" | "SPOT_CAPACITY_OPTIMIZED_PRIORITIZED" => {
-                    Strategy::InOrder
-                }
-                _ => Strategy::Unpredictable,
-            },
-            is_open: self.is_editable() || self.home.format == Format::Terraform,
+    /// Returns whether `--environment` names this environment or is not given.
+    pub(super) fn is_selected(&self, options: &PlacementOptions) -> bool {
+        match &options.environment {
+            Some(name) => *name == self.name || self.batch_name.as_ref() == Some(name),
+            None => true,
         }
     }
 
-    /// Whatever `maxvCpus` says.
-    pub(super) fn lists(&self, machine: &Machine) -> bool {
-        self.types
-            .iter()
-            .flatten()
-            .any(|entry| covers(entry, machine))
+    /// Returns whether this call of `recommend` can edit the environment's `instanceTypes`.
+    pub(super) fn is_editable(&self, context: Context<'_>) -> bool {
+        self.is_literal_list && self.source.is_writable(context) && !self.source.is_terraform()
     }
 
+    /// Returns whether the strategy is `BEST_FIT`, under which Batch cannot update the types.
+    pub(super) fn is_best_fit(&self) -> bool {
+        self.allocation_strategy == "BEST_FIT"
+    }
+
+    pub(super) fn strategy(&self) -> Strategy {
+        match self.allocation_strategy.as_str() {
+            "BEST_FIT" => Strategy::Cheapest,
+            "BEST_FIT_PROGRESSIVE" => Strategy::CheapestPerCpu,
+            "BEST_FIT_PROGRESSIVE_ORDERED" | "SPOT_CAPACITY_OPTIMIZED_PRIORITIZED" => {
+                Strategy::InOrder
+            }
+            _ => Strategy::Unpredictable,
+        }
+    }
+
+    /// Returns whether Batch would launch `machine` if the environment listed it. Batch launches no
+    /// burstable types. It may exceed `maxvCpus` by one instance, except under `BEST_FIT` with
+    /// On-Demand instances.
+    pub(super) fn can_launch(&self, machine: &Machine) -> bool {
+        if machine.shared_core {
+            return false;
+        }
+        let may_be_spot = self.launch_type.is_none() || self.tariff == Tariff::Spot;
+        match self.max_vcpus {
+            Some(max_vcpus) if self.is_best_fit() && !may_be_spot => machine.vcpus() <= max_vcpus,
+            _ => true,
+        }
+    }
+
+    /// Returns the types that the environment lists and can launch.
+    pub(super) fn pool(&self, prices: &PriceList, context: Context<'_>) -> Pool {
+        let mut members = Vec::new();
+        for machine in prices.known() {
+            if self.can_launch(machine)
+                && let Some(position) = self.position_in_list(machine)
+            {
+                members.push((position, machine.clone()));
+            }
+        }
+        Pool {
+            members,
+            strategy: self.strategy(),
+            // Under Terraform every change is made by hand, so a new type is as easy as any other.
+            is_open: self.is_editable(context) || self.source.is_terraform(),
+        }
+    }
+
+    /// Returns the position of the entry that admits `machine`. An entry that names the type itself
+    /// counts before one that names its family.
+    fn position_in_list(&self, machine: &Machine) -> Option<usize> {
+        let entries = &self.instance_types;
+        let exact = entries.iter().position(|entry| *entry == machine.name);
+        exact.or_else(|| entries.iter().position(|entry| covers(entry, machine)))
+    }
+
+    /// Returns whether `instanceTypes` covers `machine`, even if `maxvCpus` rules it out.
+    pub(super) fn lists(&self, machine: &Machine) -> bool {
+        self.position_in_list(machine).is_some()
+    }
+
+    /// Returns whether `instanceTypes` has the name of `machine` as its only entry.
+    pub(super) fn is_pinned_to(&self, machine: &Machine) -> bool {
+        matches!(self.instance_types.as_slice(), [only] if *only == machine.name)
+    }
+
+    /// Returns whether the catalog has any of the types that the environment lists.
+    pub(super) fn has_known_types(&self, prices: &PriceList) -> bool {
+        prices.known().any(|machine| self.lists(machine))
+    }
+
+    /// Returns the entries of `instanceTypes` that match nothing in the catalog.
     pub(super) fn unknown_types(&self, prices: &PriceList) -> Vec<&str> {
-        let is_unknown = |entry: &&String| !prices.known().any(|machine| covers(entry, machine));
-        self.types
+        self.instance_types
             .iter()
-            .flatten()
-            .filter(is_unknown)
             .map(String::as_str)
+            .filter(|entry| !prices.known().any(|machine| covers(entry, machine)))
             .collect()
     }
 
+    /// Returns what Batch would refuse in the environment's list of types.
     pub(super) fn faults(&self, prices: &PriceList) -> Vec<Finding> {
         let listed: Vec<&Machine> = prices
             .known()
             .filter(|machine| self.lists(machine))
             .collect();
         let mut faults = Vec::new();
-        if let Some(burstable) = listed
-            .iter()
-            .filter(|machine| machine.shared_core)
-            .max_by_key(|m| m.family.starts_with("t3"))
-        {
-            let message = format!(
-                "{self} lists {}, and Batch takes no burstable types",
-                burstable.family
-            );
+        // Only the T3 families are certain to be refused, so one of those is reported if possible.
+        let is_t3 = |machine: &Machine| machine.family.starts_with("t3");
+        let burstable = listed.iter().filter(|machine| machine.shared_core);
+        if let Some(machine) = burstable.max_by_key(|machine| is_t3(machine)) {
+            let family = &machine.family;
+            let message = format!("{self} lists {family}, and Batch takes no burstable types");
             faults.push(
-                Finding::refusal(
-                    Code::IllegalShape,
-                    burstable.family.starts_with("t3"),
-                    message,
-                )
-                .fix("remove it from instanceTypes"),
+                Finding::refusal(Code::IllegalShape, is_t3(machine), message)
+                    .fix("remove it from instanceTypes"),
             );
         }
         if listed.iter().any(|machine| machine.arch != listed[0].arch) {
@@ -227,12 +261,35 @@ impl Environment {
     }
 }
 
-/// A family or a bundle leaves out the metal sizes.
+/// Returns whether the environment is enabled and valid, and is not for EKS.
+fn runs_ecs_jobs(environment: &Field<'_>) -> bool {
+    let has_value = |key, value| environment.peek(key).text() == Some(value);
+    let is_eks = environment.peek("eksConfiguration").is_set()
+        || has_value("containerOrchestrationType", "EKS");
+    !is_eks && !has_value("state", "DISABLED") && !has_value("status", "INVALID")
+}
+
+/// Returns the entries of `instanceTypes`, or none at all if a placeholder hides any of them.
+fn read_instance_types(list: &Field<'_>) -> Vec<String> {
+    let mut entries = Vec::new();
+    for item in list.items() {
+        let Some(text) = item.literal() else {
+            return Vec::new();
+        };
+        // A CloudFormation parameter holds its list as one text with commas.
+        entries.extend(text.split(',').map(|entry| entry.trim().to_lowercase()));
+    }
+    entries
+}
+
+/// Returns whether an entry of `instanceTypes` stands for `machine`. An entry names a type, a
+/// family, or a bundle of families. Families and bundles leave out the bare-metal sizes.
 fn covers(entry: &str, machine: &Machine) -> bool {
-    let families = match entry {
-        "optimal" | "default_x86_64" => &DEFAULT_X86[..],
-        "default_arm64" => &DEFAULT_ARM[..],
-        _ => &[entry][..],
+    let family = machine.family.as_str();
+    let covers_family = match entry {
+        "optimal" | "default_x86_64" => DEFAULT_X86_FAMILIES.contains(&family),
+        "default_arm64" => DEFAULT_ARM_FAMILIES.contains(&family),
+        _ => entry == family,
     };
-    entry == machine.name || (families.contains(&machine.family.as_str()) && !machine.is_metal())
+    entry == machine.name || (covers_family && !machine.is_metal())
 }

@@ -1,373 +1,235 @@
-//! A job definition or a submission, and the containers in it.
+//! A job definition or a submission.
 
-use snugfit_engine::{
-    catalog::Arch,
-    resource::{MemoryFloor, Setting},
-};
-use snugfit_proto::Workload;
+use snugfit_engine::catalog::Arch;
+use snugfit_proto::Millis;
 
 use super::{
-    eks,
-    resources::Resources,
-    source::{self, Format, Home},
-    tuning,
+    container::{Container, ContainerReader},
+    source::{Source, place_from_arn},
 };
 use crate::{
     document::{Node, Problem},
-    platform::{context::Place, edit_target::EditTarget, field::Field, launch::Launch},
+    platform::{context::Place, field::Field},
 };
 
-const MAX_CONTAINERS: usize = 100;
-const READ_ONLY: [&str; 4] = [
+/// The name under which profiles and JSON output record a job of this platform.
+pub(super) const PLATFORM_NAME: &str = "aws-batch";
+
+/// The keys that `describe-job-definitions` prints and `register-job-definition` refuses.
+const READ_ONLY_KEYS: [&str; 4] = [
     "jobDefinitionArn",
     "revision",
     "status",
     "containerOrchestrationType",
 ];
 
+pub(super) struct Job {
+    pub(super) source: Source,
+    pub(super) role: Role,
+    /// The name of this definition, or of the definition that this submission uses.
+    pub(super) definition_name: Option<String>,
+    pub(super) revision: Option<u64>,
+    pub(super) compute_kind: ComputeKind,
+    /// The architecture that the job gets on Fargate. On EC2 the environment decides it.
+    pub(super) fargate_arch: Arch,
+    pub(super) place: Option<Place>,
+    pub(super) array_size: Option<u32>,
+    pub(super) time_limit: Option<Millis>,
+    pub(super) read_only_keys: Option<ReadOnlyKeys>,
+    pub(super) containers: Vec<Container>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Definition,
+    /// A newer revision was given too, so this one matters only to the submissions that name it.
+    SupersededDefinition,
+    Submission,
+}
+
+/// The kind of compute capacity that a job's `platformCapabilities` asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ComputeKind {
     Ec2,
     Fargate,
     ManagedInstances,
-    /// A submission or a bare container does not say.
+    /// The file is a submission or a bare container, which have no such key, or a placeholder hides
+    /// the value.
     Unstated,
 }
 
-pub(super) struct Job {
-    pub(super) home: Home,
-    /// The definition's, also for a submission.
-    pub(super) name: Option<String>,
-    pub(super) revision: Option<u64>,
-    /// A newer revision was given too, so this one matters only to submissions that name it.
-    pub(super) is_superseded: bool,
-    pub(super) is_submission: bool,
-    pub(super) compute_kind: ComputeKind,
-    /// Fargate's. On EC2 the environment decides.
-    pub(super) arch: Arch,
-    pub(super) place: Option<Place>,
-    pub(super) array_size: Option<u32>,
-    pub(super) time_limit: Option<snugfit_proto::Millis>,
-    /// Keys of `describe` output, with the line of the first.
-    pub(super) read_only: Option<(usize, String)>,
-    pub(super) containers: Vec<Spec>,
-}
-
-pub(super) struct Spec {
-    /// Where it stands in the file.
-    pub(super) path: String,
-    /// `None` for the only container of its task.
-    pub(super) name: Option<String>,
-    pub(super) nodes: Option<Nodes>,
-    pub(super) is_pod: bool,
-    pub(super) workload: Option<String>,
-    pub(super) resources: Resources,
-    pub(super) floor: Option<MemoryFloor>,
-    pub(super) launch: Launch,
-    /// What it sets that Fargate refuses, with the line.
-    pub(super) not_for_fargate: Vec<(usize, &'static str)>,
-}
-
-/// One range of a multi-node job.
-#[derive(Clone)]
-pub(super) struct Nodes {
-    pub(super) range: String,
-    /// In the whole job.
-    pub(super) count: u32,
-    pub(super) instance_type: Setting<String>,
-    pub(super) instance_type_spot: EditTarget,
-}
-
-/// A definition and a submission have the same parts under different keys.
-struct Keys {
-    container: &'static str,
-    ecs: &'static str,
-    eks: &'static str,
-    nodes: &'static str,
-    ranges: &'static str,
-    container_in_range: &'static str,
-}
-
-const DEFINITION: Keys = Keys {
-    container: "containerProperties",
-    ecs: "ecsProperties",
-    eks: "eksProperties",
-    nodes: "nodeProperties",
-    ranges: "nodeRangeProperties",
-    container_in_range: "container",
-};
-const SUBMISSION: Keys = Keys {
-    container: "containerOverrides",
-    ecs: "ecsPropertiesOverride",
-    eks: "eksPropertiesOverride",
-    nodes: "nodeOverrides",
-    ranges: "nodePropertyOverrides",
-    container_in_range: "containerOverrides",
-};
-
-fn time_limit(job: &Field<'_>) -> Option<snugfit_proto::Millis> {
-    Some((job.peek("timeout.attemptDurationSeconds").whole_number()? as f64).into())
+/// The keys that have to be removed from a described definition before it can be registered.
+pub(super) struct ReadOnlyKeys {
+    pub(super) names: Vec<&'static str>,
+    /// The line of the first of the keys.
+    pub(super) line: usize,
 }
 
 impl Job {
-    pub(super) fn definition(field: &Field<'_>, home: Home, root: &Node) -> Result<Self, Problem> {
-        let capability = field.at("platformCapabilities")?.first();
-        let properties = [
-            field.peek("containerProperties"),
-            field.peek("ecsProperties.taskProperties").first(),
-        ];
-        let is_arm =
-            |part: &Field<'_>| part.peek("runtimePlatform.cpuArchitecture").text() == Some("ARM64");
-        let read_only: Vec<_> = READ_ONLY
-            .into_iter()
-            .filter(|key| field.peek(key).is_set())
-            .collect();
-        let first_read_only = read_only
-            .first()
-            .filter(|_| home.format != Format::Terraform);
+    /// Reads a job definition. `document` is the root of the file, which declares any parameters.
+    pub(super) fn from_definition(
+        field: &Field<'_>,
+        source: Source,
+        document: &Node,
+    ) -> Result<Self, Problem> {
+        let compute_kind = read_compute_kind(field)?;
+        let reader = ContainerReader::for_definition(source.format, document);
+        let read_only_keys = if source.is_terraform() {
+            None
+        } else {
+            find_read_only_keys(field)
+        };
         Ok(Self {
-            name: field.at("jobDefinitionName")?.literal().map(String::from),
+            definition_name: field.at("jobDefinitionName")?.literal().map(String::from),
             revision: field.peek("revision").whole_number(),
-            is_superseded: false,
-            is_submission: false,
-            compute_kind: match capability.literal().map(str::to_uppercase).as_deref() {
-                Some("FARGATE") => ComputeKind::Fargate,
-                Some("MANAGED_INSTANCES") => ComputeKind::ManagedInstances,
-                None if capability.is_set() => ComputeKind::Unstated,
-                _ => ComputeKind::Ec2,
-            },
-            arch: if properties.iter().any(is_arm) {
-                Arch::Arm
-            } else {
-                Arch::X86
-            },
-            place: source::place(field, &["jobDefinitionArn", "arn"]),
-            array_size: None,
-            time_limit: time_limit(field),
-            read_only: first_read_only.map(|key| (field.peek(key).line, read_only.join(", "))),
-            containers: Reader {
-                keys: &DEFINITION,
-                format: home.format,
-                root,
-            }
-            .containers(field)?,
-            home,
+            compute_kind,
+            fargate_arch: read_fargate_arch(field),
+            place: place_from_arn(field, &["jobDefinitionArn", "arn"]),
+            time_limit: read_time_limit(field),
+            read_only_keys,
+            containers: reader.read_job(field)?,
+            ..Self::empty(source, Role::Definition)
         })
     }
 
-    pub(super) fn submission(field: &Field<'_>, home: Home, root: &Node) -> Result<Self, Problem> {
-        // A name, `name:revision`, or an ARN that ends in that.
-        let mut parts = field
-            .at("jobDefinition")?
-            .last_segment()
-            .into_iter()
-            .flat_map(|name| name.split(':'));
-        Ok(Self {
-            name: parts.next().map(String::from),
-            revision: parts.next().and_then(|revision| revision.parse().ok()),
-            is_submission: true,
-            place: source::place(field, &["jobDefinition", "jobQueue"]),
-            time_limit: time_limit(field),
-            array_size: field.at("arrayProperties.size")?.count()?.get(),
-            containers: Reader {
-                keys: &SUBMISSION,
-                format: home.format,
-                root,
-            }
-            .containers(field)?,
-            ..Self::unstated(home)
-        })
-    }
-
-    pub(super) fn bare(field: &Field<'_>, home: Home, root: &Node) -> Result<Self, Problem> {
-        let container = Reader {
-            keys: &DEFINITION,
-            format: home.format,
-            root,
+    pub(super) fn from_submission(
+        field: &Field<'_>,
+        source: Source,
+        document: &Node,
+    ) -> Result<Self, Problem> {
+        let reader = ContainerReader::for_submission(source.format, document);
+        let mut job = Self::empty(source, Role::Submission);
+        // The definition is given as a name, as `name:revision`, or as an ARN that ends in that.
+        if let Some(reference) = field.at("jobDefinition")?.last_segment() {
+            let mut parts = reference.split(':');
+            job.definition_name = parts.next().map(String::from);
+            job.revision = parts.next().and_then(|revision| revision.parse().ok());
         }
-        .spec(field, false, None)?;
-        let is_fargate = field.at("fargatePlatformConfiguration")?.is_set();
-        Ok(Self {
-            compute_kind: if is_fargate {
-                ComputeKind::Fargate
-            } else {
-                ComputeKind::Unstated
-            },
-            containers: vec![Spec {
-                path: DEFINITION.container.into(),
-                ..container
-            }],
-            ..Self::unstated(home)
-        })
+        job.place = place_from_arn(field, &["jobDefinition", "jobQueue"]);
+        job.time_limit = read_time_limit(field);
+        job.array_size = field.at("arrayProperties.size")?.count()?.get();
+        job.containers = reader.read_job(field)?;
+        Ok(job)
     }
 
-    fn unstated(home: Home) -> Self {
+    /// Reads a file that holds only a container, and treats it as a definition without a name.
+    pub(super) fn from_bare_container(
+        field: &Field<'_>,
+        source: Source,
+        document: &Node,
+    ) -> Result<Self, Problem> {
+        let reader = ContainerReader::for_definition(source.format, document);
+        let mut job = Self::empty(source, Role::Definition);
+        job.containers.push(reader.read_bare_container(field)?);
+        if field.at("fargatePlatformConfiguration")?.is_set() {
+            job.compute_kind = ComputeKind::Fargate;
+        }
+        Ok(job)
+    }
+
+    fn empty(source: Source, role: Role) -> Self {
         Self {
-            home,
-            name: None,
+            source,
+            role,
+            definition_name: None,
             revision: None,
-            is_superseded: false,
-            is_submission: false,
             compute_kind: ComputeKind::Unstated,
-            arch: Arch::X86,
+            fargate_arch: Arch::X86,
             place: None,
             array_size: None,
             time_limit: None,
-            read_only: None,
+            read_only_keys: None,
             containers: Vec::new(),
         }
     }
 
+    pub(super) fn is_submission(&self) -> bool {
+        self.role == Role::Submission
+    }
+
+    pub(super) fn is_superseded(&self) -> bool {
+        self.role == Role::SupersededDefinition
+    }
+
+    /// Returns whether any container asks for memory, CPUs or GPUs, or may do so in a placeholder.
     pub(super) fn asks_for_resources(&self) -> bool {
-        self.containers
-            .iter()
-            .any(|spec| spec.sets_numbers() || spec.resources.gpus != Some(0))
-    }
-
-    pub(super) fn submits(&self, definition: &Self) -> bool {
-        let is_that_revision = self
-            .revision
-            .zip(definition.revision)
-            .map_or(!definition.is_superseded, |(own, other)| own == other);
-        self.is_submission
-            && !definition.is_submission
-            && self.name.is_some()
-            && self.name == definition.name
-            && is_that_revision
-    }
-
-    /// The container that `other`, of a submission or its definition, stands for.
-    pub(super) fn counterpart(&self, other: &Spec) -> Option<&Spec> {
-        let only = self
-            .containers
-            .first()
-            .filter(|_| self.containers.len() == 1);
-        let same_name = || {
-            self.containers
-                .iter()
-                .filter(|spec| spec.name == other.name)
-        };
-        same_name()
-            .find(|spec| spec.range() == other.range())
-            .or(only.filter(|only| only.name.is_none() || other.name.is_none()))
-    }
-}
-
-impl Spec {
-    pub(super) fn range(&self) -> Option<&str> {
-        self.nodes.as_ref().map(|nodes| nodes.range.as_str())
-    }
-
-    pub(super) fn sets_numbers(&self) -> bool {
-        let Resources { memory, cpu, .. } = &self.resources;
-        memory.get().is_some()
-            || cpu.get().is_some()
-            || memory.is_placeholder()
-            || cpu.is_placeholder()
-    }
-}
-
-struct Reader<'a> {
-    keys: &'static Keys,
-    format: Format,
-    root: &'a Node,
-}
-
-impl Reader<'_> {
-    fn containers(&self, job: &Field<'_>) -> Result<Vec<Spec>, Problem> {
-        let nodes = job.at(self.keys.nodes)?;
-        let mut specs = Vec::new();
-        for range in nodes.at(self.keys.ranges)?.items() {
-            let container = range.at(self.keys.container_in_range)?;
-            let instance_type = range
-                .at("instanceTypes")?
-                .first()
-                .if_set()
-                .unwrap_or(container.at("instanceType")?);
-            let nodes = Nodes {
-                range: range.at("targetNodes")?.text().unwrap_or("0:").into(),
-                count: nodes.at("numNodes")?.count()?.get().unwrap_or(1),
-                instance_type: instance_type.name()?,
-                instance_type_spot: instance_type.edit_target(),
-            };
-            specs.extend(self.task(&range, &container, Some(&nodes))?);
-        }
-        if specs.is_empty() {
-            specs = self.task(job, &job.at(self.keys.container)?, None)?;
-        }
-        if specs.len() > MAX_CONTAINERS {
-            return Err(Problem::at(
-                job.line,
-                format!("this job has over {MAX_CONTAINERS} containers, far more than Batch takes"),
-            ));
-        }
-        Ok(specs)
-    }
-
-    /// The containers of a job or of a node range, or else its `lone` one.
-    fn task(
-        &self,
-        owner: &Field<'_>,
-        lone: &Field<'_>,
-        nodes: Option<&Nodes>,
-    ) -> Result<Vec<Spec>, Problem> {
-        let ecs = owner
-            .at(self.keys.ecs)?
-            .at("taskProperties")?
-            .first()
-            .at("containers")?
-            .items();
-        let pod = owner.at(self.keys.eks)?.at("podProperties")?;
-        let eks = [
-            pod.at("containers")?.items(),
-            pod.at("initContainers")?.items(),
-        ]
-        .concat();
-        let listed = ecs
-            .iter()
-            .map(|field| (field, false))
-            .chain(eks.iter().map(|field| (field, true)));
-        let specs = listed.enumerate().map(|(position, (field, is_pod))| {
-            let name = field
-                .at("name")?
-                .text()
-                .map_or(position.to_string(), String::from);
-            Ok(Spec {
-                name: Some(name),
-                ..self.spec(field, is_pod, nodes)?
-            })
-        });
-        let specs = specs.collect::<Result<Vec<_>, Problem>>()?;
-        if specs.is_empty() {
-            Ok(vec![self.spec(lone, false, nodes)?])
-        } else {
-            Ok(specs)
-        }
-    }
-
-    fn spec(
-        &self,
-        container: &Field<'_>,
-        is_pod: bool,
-        nodes: Option<&Nodes>,
-    ) -> Result<Spec, Problem> {
-        let named = tuning::variables(container)
-            .into_iter()
-            .rfind(|(name, _)| *name == Workload::VARIABLE);
-        Ok(Spec {
-            path: container.path.to_string(),
-            name: None,
-            nodes: nodes.cloned(),
-            is_pod,
-            workload: named.and_then(|(_, value)| value.literal().map(String::from)),
-            resources: if is_pod {
-                eks::read(container)?
-            } else {
-                Resources::of_ecs(container, self.format, self.root)?
-            },
-            floor: tuning::floor(container),
-            launch: tuning::launch(container, is_pod),
-            not_for_fargate: tuning::not_for_fargate(container),
+        self.containers.iter().any(|container| {
+            container.amounts.sets_memory_or_cpu() || container.amounts.gpus != Some(0)
         })
     }
+
+    /// Returns whether this job is a submission that uses `definition`.
+    pub(super) fn submits(&self, definition: &Self) -> bool {
+        let is_same_revision = match (self.revision, definition.revision) {
+            (Some(submitted), Some(defined)) => submitted == defined,
+            _ => !definition.is_superseded(),
+        };
+        self.is_submission()
+            && !definition.is_submission()
+            && self.definition_name.is_some()
+            && self.definition_name == definition.definition_name
+            && is_same_revision
+    }
+
+    /// Returns this job's container that corresponds to `other`. One of the two belongs to a
+    /// submission, and the other belongs to its definition.
+    pub(super) fn counterpart(&self, other: &Container) -> Option<&Container> {
+        if let Some(same) = self.containers.iter().find(|one| one.is_same_as(other)) {
+            return Some(same);
+        }
+        match self.containers.as_slice() {
+            [only] if only.name.is_none() || other.name.is_none() => Some(only),
+            _ => None,
+        }
+    }
+
+    /// Returns the GPUs of all the containers in a node range, or `None` if a placeholder hides any
+    /// of them. The range is `None` for a job that runs on a single node.
+    pub(super) fn gpus_in_range(&self, range: Option<&str>) -> Option<u32> {
+        let mut total: u32 = 0;
+        for container in &self.containers {
+            if container.range() == range {
+                total = total.saturating_add(container.amounts.gpus?);
+            }
+        }
+        Some(total)
+    }
+}
+
+fn read_compute_kind(definition: &Field<'_>) -> Result<ComputeKind, Problem> {
+    let capability = definition.at("platformCapabilities")?.first();
+    let name = capability.literal().map(str::to_uppercase);
+    Ok(match name.as_deref() {
+        Some("FARGATE") => ComputeKind::Fargate,
+        Some("MANAGED_INSTANCES") => ComputeKind::ManagedInstances,
+        None if capability.is_set() => ComputeKind::Unstated,
+        _ => ComputeKind::Ec2,
+    })
+}
+
+fn read_fargate_arch(definition: &Field<'_>) -> Arch {
+    let is_arm = |properties: Field<'_>| {
+        properties.peek("runtimePlatform.cpuArchitecture").text() == Some("ARM64")
+    };
+    if is_arm(definition.peek("containerProperties"))
+        || is_arm(definition.peek("ecsProperties.taskProperties").first())
+    {
+        Arch::Arm
+    } else {
+        Arch::X86
+    }
+}
+
+fn read_time_limit(job: &Field<'_>) -> Option<Millis> {
+    let seconds = job.peek("timeout.attemptDurationSeconds").whole_number()?;
+    Some(Millis::from(seconds as f64))
+}
+
+fn find_read_only_keys(definition: &Field<'_>) -> Option<ReadOnlyKeys> {
+    let names: Vec<_> = READ_ONLY_KEYS
+        .into_iter()
+        .filter(|key| definition.peek(key).is_set())
+        .collect();
+    let line = definition.peek(names.first()?).line;
+    Some(ReadOnlyKeys { names, line })
 }

@@ -1,36 +1,46 @@
 //! AWS Batch: job definitions and submissions, with the compute environments that they run in.
+//!
+//! Each container of a job is one unit. It passes through these stages:
+//!
+//! 1. `inventory` reads the jobs, environments and reservations of all the given files.
+//! 2. `effective` combines a container with the definition or the submissions that go with it.
+//! 3. `unit` resolves the container, through `on_fargate` or `on_ec2`, to find its machines.
+//! 4. `resolved` turns a change into edits of the container and of its environment.
 
-mod assemble;
+mod admission;
+mod amounts;
 mod capacity;
 mod check;
+mod container;
+mod ecs;
+mod effective;
 mod eks;
 mod environment;
+mod impact;
+mod instances;
+mod inventory;
 mod job;
+mod memory_floor;
 mod on_ec2;
+mod on_fargate;
+mod parameter;
 mod reservation;
-mod resources;
+mod resolved;
+mod selector;
 mod source;
 mod terraform;
-mod tuning;
 mod unit;
 
-use snugfit_engine::{catalog::Tariff, placement::Candidates};
+use std::rc::Rc;
 
-use self::{assemble::Parts, source::Contents};
+use self::{inventory::Inventory, source::Format};
 use super::{
-    Context, File, MachineList, MachineLister, PlacementOptions, Platform, ec2::Needs,
-    interface::Markers,
+    File, MachineLister, PlacementOptions, Platform,
+    interface::{Markers, Units},
 };
-use crate::{
-    document::{Node, Problem},
-    platform::legacy::{Unit, Units},
-    prices::{Cloud, Reserve, aws::ECS_RESERVE},
-};
+use crate::document::{Node, Problem};
 
-const RESERVE: Reserve = Reserve::Fixed(ECS_RESERVE);
-/// A job takes at least one vCPU, and no instance has more than this many.
-const MAX_JOBS_PER_INSTANCE: u32 = 2048;
-
+/// The first key lacks its initial, so that it also matches CloudFormation's `ContainerProperties`.
 const MARKERS: Markers = Markers::of_data(
     "AWS Batch",
     &["ontainerProperties", "jobDefinition", "computeResources"],
@@ -40,66 +50,34 @@ pub(super) struct AwsBatch;
 
 impl Platform for AwsBatch {
     fn name(&self) -> &'static str {
-        "aws-batch"
+        job::PLATFORM_NAME
     }
 
     fn claims(&self, root: &Node) -> bool {
-        source::Format::of(root).is_some()
+        Format::detect(root).is_some()
     }
 
     fn markers(&self) -> Option<&'static Markers> {
         Some(&MARKERS)
     }
 
-    fn parse(
-        &self,
-        files: &[&File],
-        options: &PlacementOptions,
-    ) -> Vec<Result<super::Units, Problem>> {
-        super::legacy::parse(read_all, files, options)
+    fn parse(&self, files: &[&File], options: &PlacementOptions) -> Vec<Result<Units, Problem>> {
+        // A file's units depend on the other files, so every file is read before any unit is made.
+        let mut inventory = Inventory::default();
+        let outcomes: Vec<_> = files.iter().map(|file| inventory.add_file(file)).collect();
+        let inventory = Rc::new(inventory);
+        files
+            .iter()
+            .zip(outcomes)
+            .map(|(file, outcome)| {
+                outcome?;
+                inventory.validate_environment_option(options)?;
+                Ok(unit::units_in_file(&inventory, file.id))
+            })
+            .collect()
     }
 
     fn machine_lister(&self) -> Option<MachineLister> {
-        Some(machine_list)
-    }
-}
-
-fn read_all(files: &[&File], context: Context<'_>) -> Vec<Result<Units, Problem>> {
-    let mut all = Contents::default();
-    let taken: Vec<_> = files.iter().map(|file| all.take(file)).collect();
-    let units = |file: &File| -> Units {
-        let jobs = all
-            .jobs
-            .iter()
-            .filter(|job| job.home.file == file.id && all.has_units(job));
-        let containers = jobs.flat_map(|job| job.containers.iter().map(move |spec| (job, spec)));
-        containers
-            .map(|(job, spec)| {
-                Box::new(Parts::new(job, spec, &all, context).assemble()) as Box<dyn Unit>
-            })
-            .collect()
-    };
-    files
-        .iter()
-        .zip(taken)
-        .map(|(file, taken)| {
-            taken
-                .and_then(|()| all.has_environment(context.options))
-                .map(|()| units(file))
-        })
-        .collect()
-}
-
-pub(super) fn machine_list(tariff: Tariff, context: Context<'_>) -> MachineList {
-    let mut findings = Vec::new();
-    let prices = context.prices(Cloud::Aws, None, (tariff, RESERVE), &mut findings);
-    let candidates = Needs::default().candidates(&prices, &context.options.families);
-    MachineList {
-        prices,
-        candidates: Candidates {
-            tasks_per_machine: 1..=MAX_JOBS_PER_INSTANCE,
-            ..candidates
-        },
-        findings,
+        Some(instances::machine_list)
     }
 }

@@ -1,14 +1,11 @@
-//! Finds Batch's resources in a file, whichever tool it is written for or printed by.
+//! Where a job or an environment comes from: its file, that file's format, and its region.
 
-use std::collections::HashMap;
-
-use super::{environment::Environment, job::Job, reservation::Reservation, terraform};
 use crate::{
-    document::{Node, Problem},
+    document::Node,
     platform::{
-        File, FileId, PlacementOptions,
+        Context, FileId,
         context::Place,
-        field::{Dialect, Field, is_spelling_of},
+        field::{Field, is_spelling_of},
     },
 };
 
@@ -28,221 +25,98 @@ const SUBMISSION_KEYS: [&str; 5] = [
 ];
 const ENVIRONMENT_KEYS: [&str; 2] = ["computeEnvironmentName", "computeResources"];
 
+/// The kinds of file that describe Batch's resources.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
+    /// The input of `aws batch register-job-definition`.
     Definition,
+    /// The output of `aws batch describe-job-definitions`.
     DescribedDefinitions,
+    /// The input of `aws batch submit-job`.
     Submission,
-    /// What `--container-properties` or `--container-overrides` takes.
+    /// The value of the AWS CLI's `--container-properties` or `--container-overrides`.
     BareContainer,
+    /// The input of `aws batch create-compute-environment`.
     Environment,
+    /// The output of `aws batch describe-compute-environments`.
     DescribedEnvironments,
+    /// The output of `aws ec2 describe-capacity-reservations`.
     Reservations,
+    /// A CloudFormation template that has Batch resources.
     CloudFormation,
+    /// The output of `terraform show -json`.
     Terraform,
 }
 
 impl Format {
-    pub(super) fn of(root: &Node) -> Option<Self> {
-        let keys: Vec<&str> = root
-            .entries()
-            .into_iter()
-            .filter_map(|(key, _)| key.text())
-            .collect();
-        let has = |wanted: &[&str]| {
-            keys.iter()
-                .any(|key| wanted.iter().any(|wanted| is_spelling_of(wanted, key)))
-        };
-        let resources = root.get("Resources").map(Node::entries).unwrap_or_default();
-        let is_batch = |resource: &Node| {
-            resource
-                .get("Type")
-                .and_then(Node::text)
-                .is_some_and(|kind| kind.starts_with("AWS::Batch::"))
-        };
-        let signs = [
-            (has(&["terraform_version"]), Self::Terraform),
-            (
-                resources.iter().any(|(_, resource)| is_batch(resource)),
-                Self::CloudFormation,
-            ),
-            (has(&["jobDefinitions"]), Self::DescribedDefinitions),
-            (has(&["computeEnvironments"]), Self::DescribedEnvironments),
-            (has(&["CapacityReservations"]), Self::Reservations),
-            (has(&DEFINITION_KEYS), Self::Definition),
-            (has(&SUBMISSION_KEYS), Self::Submission),
-            (has(&ENVIRONMENT_KEYS), Self::Environment),
-            (
-                has(&["resourceRequirements"]) || (has(&["vcpus"]) && has(&["memory"])),
-                Self::BareContainer,
-            ),
-        ];
-        signs
-            .into_iter()
-            .find(|(applies, _)| *applies)
-            .map(|(_, format)| format)
+    /// Recognises a format by the document's top-level keys. A misspelt key counts too, so that the
+    /// file is parsed and the mistake is reported.
+    pub(super) fn detect(root: &Node) -> Option<Self> {
+        let entries = root.entries();
+        let keys: Vec<&str> = entries.iter().filter_map(|(key, _)| key.text()).collect();
+        let has = |wanted: &str| keys.iter().any(|key| is_spelling_of(wanted, key));
+        if has("terraform_version") {
+            Some(Self::Terraform)
+        } else if has_cloudformation_resource(root) {
+            Some(Self::CloudFormation)
+        } else if has("jobDefinitions") {
+            Some(Self::DescribedDefinitions)
+        } else if has("computeEnvironments") {
+            Some(Self::DescribedEnvironments)
+        } else if has("CapacityReservations") {
+            Some(Self::Reservations)
+        } else if DEFINITION_KEYS.into_iter().any(has) {
+            Some(Self::Definition)
+        } else if SUBMISSION_KEYS.into_iter().any(has) {
+            Some(Self::Submission)
+        } else if ENVIRONMENT_KEYS.into_iter().any(has) {
+            Some(Self::Environment)
+        } else if has("resourceRequirements") || (has("vcpus") && has("memory")) {
+            Some(Self::BareContainer)
+        } else {
+            None
+        }
     }
 }
 
-/// Where a resource was found.
-#[derive(Clone)]
-pub(super) struct Home {
+/// Returns whether the document is a template that declares any of Batch's resources.
+fn has_cloudformation_resource(root: &Node) -> bool {
+    let Some(resources) = root.get("Resources") else {
+        return false;
+    };
+    resources.entries().iter().any(|(_, resource)| {
+        let resource_type = resource.get("Type").and_then(Node::text);
+        resource_type.is_some_and(|name| name.starts_with("AWS::Batch::"))
+    })
+}
+
+/// The file in which a job or an environment was found.
+pub(super) struct Source {
     pub(super) file: FileId,
     pub(super) file_name: String,
+    /// Whether the file was given with `--context`. Such a file is never edited.
     pub(super) is_context: bool,
     pub(super) format: Format,
-    /// Its logical id in CloudFormation, or its address in Terraform.
-    pub(super) title: Option<String>,
+    /// The resource's logical id in CloudFormation, or its address in Terraform.
+    pub(super) resource_id: Option<String>,
 }
 
-/// All that the given files hold.
-#[derive(Default)]
-pub(super) struct Contents {
-    pub(super) jobs: Vec<Job>,
-    pub(super) environments: Vec<Environment>,
-    pub(super) reservations: Vec<Reservation>,
-}
-
-impl Contents {
-    pub(super) fn take(&mut self, file: &File) -> Result<(), Problem> {
-        let node = file.document.root();
-        let Some(format) = Format::of(node) else {
-            return Ok(());
-        };
-        let home = |title: Option<&str>| Home {
-            file: file.id,
-            file_name: file.name.clone(),
-            is_context: file.is_context,
-            format,
-            title: title.map(String::from),
-        };
-        let root = Field::root(node, Dialect::Exact);
-        match format {
-            Format::Definition => self.jobs.push(Job::definition(&root, home(None), node)?),
-            Format::Submission => self.jobs.push(Job::submission(&root, home(None), node)?),
-            Format::BareContainer => self.jobs.push(Job::bare(&root, home(None), node)?),
-            Format::Environment => self
-                .environments
-                .extend(Environment::read(&root, home(None))?),
-            Format::Reservations => self.reservations.extend(
-                root.at("CapacityReservations")?
-                    .items()
-                    .iter()
-                    .map(Reservation::read),
-            ),
-            Format::DescribedDefinitions => {
-                let entries = root.at("jobDefinitions")?.items().into_iter();
-                let active =
-                    entries.filter(|entry| entry.peek("status").text() != Some("INACTIVE"));
-                let jobs = active.map(|entry| Job::definition(&entry, home(None), node));
-                self.jobs
-                    .extend(with_superseded_marked(jobs.collect::<Result<_, _>>()?)?);
-            }
-            Format::DescribedEnvironments => {
-                for entry in root.at("computeEnvironments")?.items() {
-                    self.environments
-                        .extend(Environment::read(&entry, home(None))?);
-                }
-            }
-            Format::CloudFormation => {
-                let template = root.read_as(Dialect::CloudFormation {
-                    parameters: node.get("Parameters"),
-                });
-                for (id, resource) in template.at("resources")?.entries() {
-                    let properties = || resource.at("properties");
-                    match resource.peek("type").text() {
-                        Some("AWS::Batch::JobDefinition") => {
-                            self.jobs
-                                .push(Job::definition(&properties()?, home(Some(id)), node)?)
-                        }
-                        Some("AWS::Batch::ComputeEnvironment") => self
-                            .environments
-                            .extend(Environment::read(&properties()?, home(Some(id)))?),
-                        _ => {}
-                    }
-                }
-            }
-            Format::Terraform => {
-                for resource in terraform::resources(&file.document)? {
-                    let (node, home) = (resource.document.root(), home(Some(&resource.address)));
-                    let values = Field::root(node, Dialect::Gcloud { snake_case: true });
-                    let named = |problem: Problem| Problem {
-                        message: format!("{}: {problem}", resource.address),
-                        ..problem
-                    };
-                    if resource.is_environment {
-                        self.environments
-                            .extend(Environment::read(&values, home).map_err(named)?);
-                    } else {
-                        self.jobs
-                            .push(Job::definition(&values, home, node).map_err(named)?);
-                    }
-                }
-            }
-        }
-        Ok(())
+impl Source {
+    /// Returns whether this call of `recommend` is allowed to write the file.
+    pub(super) fn is_writable(&self, context: Context<'_>) -> bool {
+        !self.is_context && context.may_write(self.file)
     }
 
-    /// The one that `--environment` names.
-    pub(super) fn has_environment(&self, options: &PlacementOptions) -> Result<(), Problem> {
-        if options.environment.is_none()
-            || self
-                .environments
-                .iter()
-                .any(|found| found.is_wished(options))
-        {
-            return Ok(());
-        }
-        let names: Vec<_> = self
-            .environments
-            .iter()
-            .map(|found| found.name.as_str())
-            .collect();
-        Err(Problem::new(format!(
-            "--environment must name one of the enabled environments given: {}",
-            names.join(", ")
-        )))
-    }
-
-    pub(super) fn definition_of(&self, submission: &Job) -> Option<&Job> {
-        self.jobs.iter().find(|job| submission.submits(job))
-    }
-
-    pub(super) fn submissions_of<'a>(
-        &'a self,
-        definition: &'a Job,
-    ) -> impl Iterator<Item = &'a Job> {
-        self.jobs.iter().filter(|job| job.submits(definition))
-    }
-
-    /// Not an old revision, nor a submission that leaves all to a definition which can be edited.
-    pub(super) fn has_units(&self, job: &Job) -> bool {
-        let is_editable =
-            |definition: &Job| !definition.home.is_context && !definition.is_superseded;
-        !job.is_superseded
-            && (job.asks_for_resources() || !self.definition_of(job).is_some_and(is_editable))
+    pub(super) fn is_terraform(&self) -> bool {
+        self.format == Format::Terraform
     }
 }
 
-/// A submission that names no revision gets the newest active one.
-fn with_superseded_marked(mut jobs: Vec<Job>) -> Result<Vec<Job>, Problem> {
-    let mut newest = HashMap::<_, Option<u64>>::new();
-    for job in &jobs {
-        let highest = newest.entry(job.name.clone()).or_default();
-        *highest = job.revision.max(*highest);
-    }
-    jobs.iter_mut()
-        .for_each(|job| job.is_superseded = job.revision < newest[&job.name]);
-    if jobs.is_empty() {
-        Err(Problem::at(1, "jobDefinitions has no active definition"))
-    } else {
-        Ok(jobs)
-    }
-}
-
-/// The region in the first of these ARNs.
-pub(super) fn place(resource: &Field<'_>, keys: &[&str]) -> Option<Place> {
-    keys.iter().map(|key| resource.peek(key)).find_map(|arn| {
+/// Returns the region from the first of the resource's `keys` that holds an ARN, which has the form
+/// `arn:partition:service:region:...`.
+pub(super) fn place_from_arn(resource: &Field<'_>, keys: &[&str]) -> Option<Place> {
+    keys.iter().find_map(|key| {
+        let arn = resource.peek(key);
         let region = arn.literal()?.strip_prefix("arn:")?.split(':').nth(2)?;
         Some(Place {
             region: region.into(),

@@ -1,13 +1,13 @@
-//! `terraform show -json`, of a state or a plan. Each of Batch's resources becomes a document in
-//! the API's form, which is read like any other and never written.
+//! The output of `terraform show -json`, for a state or a plan. Each of Batch's resources becomes a
+//! document in the form of Batch's API, which is read like any other and is never written.
 
 use serde_json::{Map, Value};
 
 use crate::document::{Document, Problem, file::TERRAFORM_ADVICE};
 
-/// Attributes that hold JSON in a string.
-const ENCODED: [&str; 3] = ["container_properties", "ecs_properties", "node_properties"];
-/// Blocks, which Terraform prints as lists of one.
+/// The attributes that hold JSON in a string.
+const JSON_ATTRIBUTES: [&str; 3] = ["container_properties", "ecs_properties", "node_properties"];
+/// The attributes that are blocks. Terraform prints a block as a list with one item.
 const BLOCKS: [&str; 5] = [
     "compute_resources",
     "eks_configuration",
@@ -18,85 +18,121 @@ const BLOCKS: [&str; 5] = [
 
 pub(super) struct Resource {
     pub(super) address: String,
-    pub(super) is_environment: bool,
+    pub(super) kind: Kind,
     pub(super) document: Document,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Definition,
+    Environment,
+}
+
+impl Kind {
+    /// Returns the kind of a resource, or `None` if snugfit has no use for it. A definition that is
+    /// only a data source is left out, because this configuration cannot change it.
+    fn detect(resource: &Value) -> Option<Self> {
+        match resource["type"].as_str()? {
+            "aws_batch_compute_environment" => Some(Self::Environment),
+            "aws_batch_job_definition" if resource["mode"] != "data" => Some(Self::Definition),
+            _ => None,
+        }
+    }
+}
+
+/// Returns the job definitions and compute environments of all modules, in the file's order.
 pub(super) fn resources(file: &Document) -> Result<Vec<Resource>, Problem> {
     let text = file.text().trim_start_matches('\u{feff}');
     let root: Value = serde_json::from_str(text)
         .map_err(|error| Problem::at(error.line(), format!("not valid JSON: {error}")))?;
-    let values = root
-        .get("planned_values")
-        .or(root.get("values"))
-        .ok_or(Problem::at(1, TERRAFORM_ADVICE))?;
-    let (mut modules, mut resources) = (vec![&values["root_module"]], Vec::new());
-    while let Some(module) = modules.pop() {
-        modules.extend(
-            module["child_modules"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .rev(),
-        );
-        for resource in module["resources"].as_array().into_iter().flatten() {
-            let is_environment = resource["type"] == "aws_batch_compute_environment";
-            if is_environment
-                || (resource["type"] == "aws_batch_job_definition" && resource["mode"] != "data")
-            {
-                // Blank lines in front give every value the line of the resource's address.
-                let position = text
-                    .find(&resource["address"].to_string())
-                    .unwrap_or_default();
-                let padding = "\n".repeat(text[..position].matches('\n').count());
-                let document = Document::parse(
-                    padding + &in_api_form("", &resource["values"], is_environment).to_string(),
-                )?;
-                let address = resource["address"].as_str().unwrap_or_default().into();
-                resources.push(Resource {
-                    address,
-                    is_environment,
-                    document,
-                });
+    let Some(values) = root.get("planned_values").or(root.get("values")) else {
+        return Err(Problem::at(1, TERRAFORM_ADVICE));
+    };
+    let mut resources = Vec::new();
+    let mut unvisited_modules = vec![&values["root_module"]];
+    while let Some(module) = unvisited_modules.pop() {
+        unvisited_modules.extend(items(&module["child_modules"]).iter().rev());
+        for resource in items(&module["resources"]) {
+            if let Some(kind) = Kind::detect(resource) {
+                resources.push(convert_resource(resource, kind, text)?);
             }
         }
     }
     if resources.is_empty() {
-        return Err(Problem::at(
-            1,
-            "no job found; this has no aws_batch_job_definition",
-        ));
+        let message = "no job found; this has no aws_batch_job_definition";
+        return Err(Problem::at(1, message));
     }
     Ok(resources)
 }
 
-fn in_api_form(key: &str, value: &Value, is_environment: bool) -> Value {
-    let inner = |key: &str, value| in_api_form(key, value, is_environment);
-    match value {
-        Value::String(text) if ENCODED.contains(&key) => {
-            serde_json::from_str(text).unwrap_or_default()
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn convert_resource(resource: &Value, kind: Kind, file_text: &str) -> Result<Resource, Problem> {
+    let address = &resource["address"];
+    // The new document is a single line. The blank lines in front of it make every finding point at
+    // the line of the resource's address in the real file.
+    let lines_before = match file_text.split_once(&address.to_string()) {
+        Some((before, _)) => before.matches('\n').count(),
+        None => 0,
+    };
+    let values = to_api_form(Position::Resource(kind), &resource["values"]);
+    Ok(Resource {
+        address: address.as_str().unwrap_or_default().into(),
+        kind,
+        document: Document::parse("\n".repeat(lines_before) + &values.to_string())?,
+    })
+}
+
+/// Where a value stands in a resource, which decides how the value is converted.
+#[derive(Clone, Copy)]
+enum Position<'a> {
+    /// The value is the whole resource.
+    Resource(Kind),
+    /// The value belongs to the attribute with this name.
+    Attribute(&'a str),
+    /// The value is an item of a list.
+    Item,
+}
+
+fn to_api_form(position: Position<'_>, value: &Value) -> Value {
+    match (position, value) {
+        (Position::Attribute(name), Value::String(json)) if JSON_ATTRIBUTES.contains(&name) => {
+            serde_json::from_str(json).unwrap_or(Value::Null)
         }
-        Value::Array(items) if BLOCKS.contains(&key) => items
-            .first()
-            .map_or(Value::Null, |block| inner("block", block)),
-        Value::Array(items) => items.iter().map(|item| inner("item", item)).collect(),
-        Value::Object(entries) => {
-            let is_top = key.is_empty();
-            let renamed = |key: &str| match key {
-                "name" if is_top && is_environment => "computeEnvironmentName".into(),
-                "name" if is_top => "jobDefinitionName".into(),
-                "instance_type" => "instanceTypes".into(),
-                "max_vcpus" => "maxvCpus".into(),
-                other => other.to_owned(),
-            };
-            let set = entries
-                .iter()
-                .filter(|(_, value)| !value.is_null() && **value != "");
-            Value::Object(
-                set.map(|(key, value)| (renamed(key), inner(key, value)))
-                    .collect::<Map<_, _>>(),
-            )
+        (Position::Attribute(name), Value::Array(items)) if BLOCKS.contains(&name) => {
+            match items.first() {
+                Some(block) => to_api_form(Position::Item, block),
+                None => Value::Null,
+            }
         }
-        other => other.clone(),
+        (_, Value::Array(items)) => items
+            .iter()
+            .map(|item| to_api_form(Position::Item, item))
+            .collect(),
+        (_, Value::Object(attributes)) => {
+            let mut converted = Map::new();
+            for (name, value) in attributes {
+                // Terraform prints an attribute that is not set as null or as an empty string.
+                if !value.is_null() && *value != "" {
+                    let value = to_api_form(Position::Attribute(name), value);
+                    converted.insert(api_key(position, name).into(), value);
+                }
+            }
+            Value::Object(converted)
+        }
+        (_, other) => other.clone(),
+    }
+}
+
+/// Returns the API's key for an attribute, where the two differ by more than their letter case.
+fn api_key<'a>(parent: Position<'_>, attribute: &'a str) -> &'a str {
+    match (parent, attribute) {
+        (Position::Resource(Kind::Environment), "name") => "computeEnvironmentName",
+        (Position::Resource(Kind::Definition), "name") => "jobDefinitionName",
+        (_, "instance_type") => "instanceTypes",
+        (_, "max_vcpus") => "maxvCpus",
+        _ => attribute,
     }
 }
