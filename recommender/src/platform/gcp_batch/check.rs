@@ -1,142 +1,134 @@
-//! What Batch would refuse in a job, apart from its VM.
+//! This module finds what Batch would refuse in a job, apart from the hardware of its VM, and adds
+//! up what the whole job takes.
 
 use snugfit_engine::{
     finding::{Code, Finding, Severity},
     request::Request,
 };
 
-use super::{Fields, MAX_TASKS_PER_VM};
+use super::{
+    constants::{MAX_BOOT_DISK_GB, MAX_TASKS_PER_VM, MIN_BOOT_DISK_GB, SYSTEM_DISK_GB},
+    fields::JobFields,
+    schedule,
+};
 use crate::document::Problem;
 
 const MAX_TASKS: u32 = 100_000;
-/// Of the default boot disk: what the system takes, and its least and greatest size.
-const SYSTEM_GB: u64 = 10;
-const BOOT_DISK_GB: (u64, u64) = (30, 10_000);
 
-pub(super) fn settings(fields: &Fields<'_>) -> Result<Vec<Finding>, Problem> {
-    let Fields {
-        group,
-        instance,
-        policy,
-        ..
-    } = fields;
-    let count = |key| group.at(key)?.count();
-    let (tasks, parallelism, per_node) = (
-        count("taskCount")?,
-        count("parallelism")?,
-        count("taskCountPerNode")?,
-    );
-    let in_order = group.at("schedulingPolicy")?.text() == Some("IN_ORDER");
-    let illegal =
-        |message: String, line, fix| Finding::new(Code::IllegalShape, message).at(line).fix(fix);
-    let findings = [
-        (tasks.get() > Some(MAX_TASKS)).then(|| {
-            illegal(
-                format!("a job has at most {MAX_TASKS} tasks"),
-                tasks.line,
-                "split the job",
-            )
-        }),
-        (in_order && parallelism.get() > Some(1)).then(|| {
-            illegal(
-                "IN_ORDER runs one task at a time".into(),
-                parallelism.line,
-                "set parallelism to 1",
-            )
-        }),
-        (policy.is_set() && instance.at("instanceTemplate")?.is_set()).then(|| {
-            illegal(
-                "an instance has a policy or a template, never both".into(),
-                policy.line,
-                "remove one",
-            )
-        }),
-        (policy.at("provisioningModel")?.text() == Some("RESERVATION_BOUND")
-            && !policy.at("reservation")?.is_set())
-        .then(|| {
-            let message = "RESERVATION_BOUND needs a reservation, and the job names none";
-            Finding::with_severity(Code::ReservationMismatch, Severity::Warning, message)
-                .at(policy.line)
-                .fix("set reservation")
-        }),
-        (per_node.get() > Some(MAX_TASKS_PER_VM)).then(|| {
-            let message = format!("Batch puts at most {MAX_TASKS_PER_VM} tasks on a VM");
-            Finding::with_severity(Code::IllegalShape, Severity::Warning, message)
-                .at(per_node.line)
-                .fix("lower taskCountPerNode")
-        }),
-    ];
-    Ok(findings.into_iter().flatten().collect())
+/// Returns the faults that can be seen in the file alone, without a catalog.
+pub(super) fn settings(fields: &JobFields<'_>) -> Result<Vec<Finding>, Problem> {
+    let JobFields { group, policy, .. } = fields;
+    let task_count = group.at("taskCount")?.count()?;
+    let parallelism = group.at("parallelism")?.count()?;
+    let tasks_per_machine = group.at("taskCountPerNode")?.count()?;
+
+    let mut findings = Vec::new();
+    if task_count.get().is_some_and(|tasks| tasks > MAX_TASKS) {
+        let message = format!("a job has at most {MAX_TASKS} tasks");
+        let error = Finding::new(Code::IllegalShape, message);
+        findings.push(error.at(task_count.line).fix("split the job"));
+    }
+    if schedule::is_in_order(group)? && parallelism.get().is_some_and(|tasks| tasks > 1) {
+        let error = Finding::new(Code::IllegalShape, "IN_ORDER runs one task at a time");
+        findings.push(error.at(parallelism.line).fix("set parallelism to 1"));
+    }
+    if policy.is_set() && fields.instance.at("instanceTemplate")?.is_set() {
+        let message = "an instance has a policy or a template, never both";
+        let error = Finding::new(Code::IllegalShape, message);
+        findings.push(error.at(policy.line).fix("remove one"));
+    }
+    if policy.at("provisioningModel")?.text() == Some("RESERVATION_BOUND")
+        && !policy.at("reservation")?.is_set()
+    {
+        let message = "RESERVATION_BOUND needs a reservation, and the job names none";
+        let warning = Finding::with_severity(Code::ReservationMismatch, Severity::Warning, message);
+        findings.push(warning.at(policy.line).fix("set reservation"));
+    }
+    if let Some(tasks) = tasks_per_machine.get()
+        && tasks > MAX_TASKS_PER_VM
+    {
+        let message = format!("Batch puts at most {MAX_TASKS_PER_VM} tasks on a VM");
+        let warning = Finding::with_severity(Code::IllegalShape, Severity::Warning, message);
+        findings.push(
+            warning
+                .at(tasks_per_machine.line)
+                .fix("lower taskCountPerNode"),
+        );
+    }
+    Ok(findings)
 }
 
-/// Batch admits a task by the machine's nominal size.
+/// Returns a finding if Batch would not accept even one task on the job's machine. Batch judges
+/// that by the machine's nominal size.
 pub(super) fn admission(request: &Request) -> Option<Finding> {
-    let (allocation, machine) = (
-        request.allocation()?,
-        request.machine_options()?.current_machine()?,
-    );
-    let (lacks_memory, lacks_cpu) = (
-        allocation.memory > machine.admitted,
-        allocation.cpu > machine.cpus,
-    );
-    let line = if lacks_memory {
-        request.memory().line
+    let task = request.allocation()?;
+    let machine = request.machine_options()?.current_machine()?;
+    let (line, is_certain) = if task.memory > machine.admitted {
+        (request.memory().line, true)
+    } else if task.cpu > machine.cpus {
+        // It is not known how Batch counts the CPUs of a type with a shared core.
+        (request.cpu().line, !machine.shared_core)
     } else {
-        request.cpu().line
+        return None;
     };
     let message = format!(
-        "a task asks for {allocation}, and {} has {} and {}",
+        "a task asks for {task}, and {} has {} and {}",
         machine.name,
         machine.memory(),
         machine.cpus
     );
-    // How Batch counts a shared core is not known.
-    let refusal = Finding::refusal(
-        Code::NeverScheduled,
-        lacks_memory || !machine.shared_core,
-        message,
-    )
-    .at(line);
     let fix = format!(
         "ask for less, or let `recommend FILE --memory {}MiB` choose a type",
-        allocation.memory.whole_mib()
+        task.memory.whole_mib()
     );
-    (lacks_memory || lacks_cpu).then(|| refusal.fix(fix))
+    let refusal = Finding::refusal(Code::NeverScheduled, is_certain, message);
+    Some(refusal.at(line).fix(fix))
 }
 
-pub(super) fn totals(request: &Request, fields: &Fields<'_>) -> Option<Finding> {
+/// The settings that decide the size of each VM's boot disk.
+pub(super) struct BootDisk {
+    stated_gb: Option<u64>,
+    mib_per_task: Option<u64>,
+}
+
+impl BootDisk {
+    /// Reads the settings, and ignores any that is malformed, because they serve only for a note.
+    pub(super) fn parse(fields: &JobFields<'_>) -> Self {
+        Self {
+            stated_gb: fields.policy.peek("bootDisk.sizeGb").whole_number(),
+            mib_per_task: fields.compute_resource.peek("bootDiskMib").whole_number(),
+        }
+    }
+
+    /// Returns the size that the job states, or else the one that Batch gives a VM by default.
+    fn size_gb(&self, tasks_per_machine: u32) -> u64 {
+        if let Some(stated_gb) = self.stated_gb {
+            return stated_gb;
+        }
+        let mut needed_gb = u64::from(SYSTEM_DISK_GB);
+        if let Some(mib) = self.mib_per_task {
+            needed_gb += mib.saturating_mul(tasks_per_machine.into()).div_ceil(1024);
+        }
+        needed_gb.clamp(MIN_BOOT_DISK_GB.into(), MAX_BOOT_DISK_GB.into())
+    }
+}
+
+/// Returns a note on what the tasks that run at once add up to. It reveals a request that was meant
+/// for the whole job.
+pub(super) fn totals(request: &Request, boot_disk: &BootDisk) -> Option<Finding> {
     let machine_options = request.machine_options()?;
-    let placement = &machine_options.current.as_ref()?.placement;
-    let per_task_mib = fields
-        .resource
-        .peek("bootDiskMib")
-        .whole_number()
-        .unwrap_or(0);
-    let default_gb = SYSTEM_GB
-        + per_task_mib
-            .saturating_mul(placement.tasks_per_machine.into())
-            .div_ceil(1024);
-    let each_gb = fields
-        .policy
-        .peek("bootDisk.sizeGb")
-        .whole_number()
-        .unwrap_or(default_gb.clamp(BOOT_DISK_GB.0, BOOT_DISK_GB.1));
-    let disk = match each_gb.saturating_mul(
-        placement
-            .machines_at_once(machine_options.candidates.concurrency)
-            .into(),
-    ) {
+    let placement = machine_options.current_placement()?;
+    let totals = machine_options.describe_totals(request.allocation()?)?;
+    let vms = placement.machines_at_once(machine_options.candidates.concurrency);
+    let gb_per_vm = boot_disk.size_gb(placement.tasks_per_machine);
+    let disk = match gb_per_vm.saturating_mul(vms.into()) {
         gb @ ..1000 => format!("{gb} GB"),
         gb => format!("{gb} GB (about {:.0} TB)", gb as f64 / 1000.0),
     };
-    let message = format!(
-        "{} and {disk} of boot disk",
-        machine_options.describe_totals(request.allocation()?)?
+    let note = Finding::new(
+        Code::PerTaskTotal,
+        format!("{totals} and {disk} of boot disk"),
     );
     let fix = "if you meant the request for the whole job, divide it by the tasks";
-    Some(
-        Finding::new(Code::PerTaskTotal, message)
-            .at(request.memory().line)
-            .fix(fix),
-    )
+    Some(note.at(request.memory().line).fix(fix))
 }

@@ -1,6 +1,4 @@
-//! Matches a job with reservations. A VM uses one only if every property is equal.
-
-use std::fmt::Display;
+//! This module finds the reservation that a job uses now, and those that it could move onto.
 
 use snugfit_engine::{
     catalog::{Machine, Tariff},
@@ -9,374 +7,323 @@ use snugfit_engine::{
 };
 
 use super::{
-    Fields,
-    context_files::ContextFiles,
-    reservation::{Reservation, segment_after},
-    schedule::Locations,
+    locations::segment_after,
+    reservation::Reservation,
+    reservation_mismatch::{self, JobProperties, Mismatch},
+    vm_request::VmRequest,
 };
-use crate::{
-    platform::{
-        PlacementOptions,
-        compute_engine::{Affinity, Offer, Vm},
-    },
-    prices::Cloud,
+use crate::platform::{
+    PlacementOptions,
+    compute_engine::{MachineSelector, Obstacle, ReservationAffinity, Vm},
 };
 
-const SPOT: &str = "Spot VMs use no reservation";
+/// The reason why the advice cannot move a job onto a reservation. In the messages, "it" is the
+/// reservation.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum Exclusion {
+    #[error("it is not for one machine type")]
+    NoMachineType,
+    #[error("{message}")]
+    NotInCatalog { message: String },
+    #[error("it has no free VM")]
+    Full,
+    #[error("it holds GPUs that this job does not use")]
+    UnneededGpus,
+    #[error("the job says NO_RESERVATION")]
+    JobOptsOut,
+    #[error("the job's region is not known; --region gives it")]
+    UnknownRegion,
+    #[error("it is due to be deleted")]
+    DueForDeletion,
+    #[error("the zone of the job's disk is not known")]
+    UnknownDiskZone,
+    #[error("the job's VM or zone is decided outside this file")]
+    DecidedElsewhere,
+    #[error("the job's machine type has to stay")]
+    FixedMachineType,
+    #[error("--machine or --families rules it out")]
+    RuledOutByFlags,
+    #[error("it has another architecture")]
+    OtherArchitecture,
+    #[error("its processor is slower than the job's; --families any allows that")]
+    SlowerProcessor,
+    #[error("the number of tasks is not known, and too many would fail the job")]
+    UnknownTaskCount,
+    #[error(transparent)]
+    Mismatch(Mismatch),
+    #[error(transparent)]
+    Obstacle(Obstacle),
+}
 
-/// A job, as far as reservations are concerned.
+/// A reservation that was considered for a job that names none.
+pub(super) struct ConsideredReservation {
+    pub(super) reservation: Reservation,
+    /// The reason why the job cannot move onto the reservation, or `None` if it can.
+    pub(super) exclusion: Option<Exclusion>,
+}
+
+/// Matches one job with the reservations that were given.
 pub(super) struct ReservationMatcher<'a> {
-    offer: &'a Offer,
-    reservations: &'a [Reservation],
+    request: &'a VmRequest,
+    selector: &'a MachineSelector,
     options: &'a PlacementOptions,
-    region: Option<&'a str>,
-    project: Option<&'a str>,
-    is_collocated: bool,
-    /// Its VM comes from a template, or its locations are placeholders.
-    is_frozen: bool,
-    /// The VMs in use may then be its own.
-    was_submitted: bool,
-    line: usize,
+    /// The number of VMs that the job runs at once as its file stands.
+    current_vms: u32,
 }
 
 impl<'a> ReservationMatcher<'a> {
     pub(super) fn new(
-        offer: &'a Offer,
-        fields: &Fields<'a>,
-        locations: &'a Locations,
-        context_files: &'a ContextFiles,
+        request: &'a VmRequest,
+        selector: &'a MachineSelector,
         options: &'a PlacementOptions,
+        current_vms: u32,
     ) -> Self {
-        let Fields {
-            job,
-            instance,
-            policy,
-            ..
-        } = fields;
-        let project = job
-            .peek("name")
-            .text()
-            .and_then(|name| segment_after(name, "projects"));
         Self {
-            offer,
-            reservations: &context_files.reservations,
+            request,
+            selector,
             options,
-            // `--region` may set the prices, but must not move a job that says where it runs.
-            region: locations
-                .place
-                .as_ref()
-                .map(|place| place.region.as_str())
-                .or(options.region.as_deref()),
-            // A reservation has its project's id, which a number cannot be compared with.
-            project: project.filter(|id| id.parse::<u64>().is_err()),
-            is_collocated: job.peek("allocationPolicy.placement.collocation").text()
-                == Some("COLLOCATED"),
-            is_frozen: instance.peek("instanceTemplate").is_set() || locations.has_placeholder,
-            was_submitted: job.peek("status").is_set(),
-            line: policy.peek("reservation").line,
+            current_vms,
         }
     }
 
-    /// The job names a reservation whose size was not given.
-    pub(super) fn has_unknown_cap(&self) -> bool {
-        self.names_one() && self.named().is_none()
+    /// Returns whether the job names a reservation that was not given, so that its size is unknown.
+    pub(super) fn names_unknown_reservation(&self) -> bool {
+        self.selector.vm.names_reservation() && self.named_reservation().is_none()
     }
 
-    /// Adds the reserved machines that the job has or could have. Gives each reservation that it is
-    /// free to choose, with any reason why it cannot.
-    pub(super) fn add_to(
+    /// Adds the reserved machines that the job uses or could use to `machine_options`. Returns the
+    /// reservations that were considered, of which there are none if the job names its reservation.
+    pub(super) fn add_reserved_machines(
         &self,
         machine_options: &mut MachineOptions,
-        machines_now: u32,
-    ) -> Vec<(Reservation, Option<String>)> {
-        let machines = &mut machine_options.candidates.machines;
-        if let Some(reserved) = self.in_use(machines_now) {
-            machines.retain(|_| !self.names_one());
-            let may_stay = self.offer.may_stay(&reserved, self.options);
-            machines.extend(Some(reserved.clone()).filter(|_| may_stay));
-            machine_options
-                .current
-                .iter_mut()
-                .for_each(|now| now.placement.machine = reserved.clone());
+    ) -> Vec<ConsideredReservation> {
+        let names_reservation = self.selector.vm.names_reservation();
+        let candidates = &mut machine_options.candidates;
+        if let Some(reserved) = self.current_reserved_machine() {
+            // A job that names a reservation cannot start any VM outside it.
+            if names_reservation {
+                candidates.machines.clear();
+            }
+            if self.selector.may_stay_on(&reserved, self.options) {
+                candidates.machines.push(reserved.clone());
+            }
+            if let Some(current) = &mut machine_options.current {
+                current.placement.machine = reserved;
+            }
         }
-        if self.has_unknown_cap() {
-            machine_options.restriction = "the job names a reservation, so its type stays, and more VMs need --context with the reservations".into();
+        if self.names_unknown_reservation() {
+            machine_options.restriction = "the job names a reservation, so its type stays, and \
+                                           more VMs need --context with the reservations"
+                .into();
         }
-        let consider = |reservation: &Reservation| {
-            let machine = self.move_to(reservation, &machine_options.candidates);
-            machine_options
-                .candidates
-                .machines
-                .extend(machine.clone().ok());
-            (reservation.clone(), machine.err())
-        };
-        self.reservations
-            .iter()
-            .filter(|_| !self.names_one())
-            .map(consider)
-            .collect()
-    }
-
-    fn names_one(&self) -> bool {
-        matches!(self.offer.vm.affinity, Affinity::Named(_))
-    }
-
-    /// The reservation that the job names, if it was given. Names are unique only in a zone.
-    fn named(&self) -> Option<&'a Reservation> {
-        let Affinity::Named(path) = &self.offer.vm.affinity else {
-            return None;
-        };
-        let namesakes = self
-            .reservations
-            .iter()
-            .filter(|found| path.rsplit('/').next() == Some(&found.name));
-        let owner = segment_after(path, "projects");
-        let namesakes = namesakes.filter(|found| {
-            owner
-                .zip(found.owner.as_deref())
-                .is_none_or(|(named, own)| named == own)
-        });
-        namesakes.min_by_key(|found| self.differences(found, &self.offer.vm).len())
-    }
-
-    /// The job's machine with the reservation that it is sure to use now.
-    fn in_use(&self, machines_now: u32) -> Option<Machine> {
-        let (machine, vm) = (self.offer.named.as_ref()?, &self.offer.vm);
-        let matches = |found: &&Reservation| self.differences(found, vm).is_empty();
-        // The VMs in use may be this job's own, so it can keep as many as it has.
-        let named = self
-            .named()
-            .filter(matches)
-            .map(|r| r.prepaid(r.free.max(machines_now)));
-        let aimed_at = |found: &&Reservation| vm.zones == [found.zone.clone()] && found.free > 0;
-        let automatic = || {
-            self.reservations
-                .iter()
-                .filter(aimed_at)
-                .find(matches)
-                .map(|r| r.prepaid(r.free))
-        };
-        named
-            .or_else(automatic)
-            .map(|prepaid| machine.reserved(prepaid))
-    }
-
-    /// The reserved machine, or why the job cannot be moved onto it.
-    fn move_to(&self, target: &Reservation, candidates: &Candidates) -> Result<Machine, String> {
-        let (offer, own, options) = (self.offer, &self.offer.vm, self.options);
-        let name = target
-            .vm
-            .machine
-            .get()
-            .ok_or("it is not for one machine type")?;
-        let machine = offer.find(&name).ok_or_else(|| offer.prices.lacks(&name))?;
-        let is_same_type = own.machine.get() == Some(name);
-        let has_gpus = |vm: &Vm, machine: Option<&Machine>| {
-            vm.gpus.is_some() || machine.is_some_and(|m| m.gpu_type.is_some())
-        };
-        let bars = [
-            (target.free == 0, "it has no free VM"),
-            (
-                has_gpus(&target.vm, Some(&machine)) && !has_gpus(own, offer.named.as_ref()),
-                "it holds GPUs that this job does not use",
-            ),
-            (
-                own.affinity == Affinity::None,
-                "the job says NO_RESERVATION",
-            ),
-            (
-                self.region.is_none(),
-                "the job's region is not known; --region gives it",
-            ),
-            (target.ends, "it is due to be deleted"),
-            (
-                own.has_existing_disk && own.zones.is_empty(),
-                "the zone of the job's disk is not known",
-            ),
-            (
-                self.is_frozen,
-                "the job's VM or zone is decided outside this file",
-            ),
-            (
-                !is_same_type && own.stays.is_some(),
-                "the job's machine type has to stay",
-            ),
-            (
-                !options.accept(&machine.name, &machine.family),
-                "--machine or --families rules it out",
-            ),
-            (
-                machine.arch
-                    != offer
-                        .named
-                        .as_ref()
-                        .map(|named| named.arch)
-                        .unwrap_or_default(),
-                "it has another architecture",
-            ),
-            (
-                !candidates.is_fast_enough(&machine),
-                "its processor is slower than the job's; --families any allows that",
-            ),
-            (
-                target.must_be_named && candidates.concurrency == Concurrency::Unknown,
-                "the number of tasks is not known, and too many would fail the job",
-            ),
-        ];
-        if let Some((_, why)) = bars.into_iter().find(|(applies, _)| *applies) {
-            return Err(why.into());
+        if names_reservation {
+            return Vec::new();
         }
-        let moved = Vm {
-            machine: target.vm.machine.clone(),
-            min_cpu_platform: own
-                .min_cpu_platform
-                .clone()
-                .or(target.vm.min_cpu_platform.clone()),
-            affinity: if target.must_be_named {
-                Affinity::Named(target.name.clone())
-            } else {
-                Affinity::Any
-            },
-            ..own.clone()
-        };
-        let obstacle = || offer.obstacle(&machine).filter(|_| !is_same_type);
-        match self
-            .differences(target, &moved)
-            .into_iter()
-            .next()
-            .or_else(obstacle)
-        {
-            Some(why) => Err(why),
-            None => Ok(machine.reserved(target.prepaid(target.free))),
+
+        let mut considered = Vec::new();
+        for reservation in self.request.reservations.iter() {
+            let mut exclusion = None;
+            match self.machine_after_move(reservation, candidates) {
+                Ok(machine) => candidates.machines.push(machine),
+                Err(reason) => exclusion = Some(reason),
+            }
+            considered.push(ConsideredReservation {
+                reservation: reservation.clone(),
+                exclusion,
+            });
         }
+        considered
     }
 
-    /// What keeps the job from the reservation that it names.
-    pub(super) fn check(&self, machines_now: u32) -> Vec<Finding> {
-        let vm = &self.offer.vm;
-        let Affinity::Named(path) = &vm.affinity else {
+    /// Returns the reasons why the job cannot use the reservation that it names.
+    pub(super) fn check_named_reservation(&self) -> Vec<Finding> {
+        let vm = &self.selector.vm;
+        let ReservationAffinity::Named(name) = &vm.affinity else {
             return Vec::new();
         };
-        let mismatch = |is_certain, why: String, fix| {
-            let message = format!("the job cannot use reservation {path}: {why}");
-            Finding::refusal(
-                Code::ReservationMismatch,
-                is_certain && !vm.is_partly_hidden,
-                message,
-            )
-            .at(self.line)
-            .fix(fix)
+        let line = self.request.reservation_line;
+        let refusal = |is_certain: bool, reason: String| {
+            let message = format!("the job cannot use reservation {name}: {reason}");
+            let is_certain = is_certain && !vm.is_partly_hidden;
+            Finding::refusal(Code::ReservationMismatch, is_certain, message).at(line)
         };
-        let Some(target) = self.named() else {
+
+        let mut findings = Vec::new();
+        let Some(reservation) = self.named_reservation() else {
+            if vm.tariff == Tariff::Spot {
+                let warning = refusal(false, Mismatch::SpotVm.to_string());
+                findings.push(warning.fix("use STANDARD provisioning"));
+            }
             let message =
-                format!("reservation {path} is not among those given, so the match is not checked");
-            let fix = "give --context with the output of `gcloud compute reservations list --format=json`";
-            let is_spot = (vm.tariff == Tariff::Spot)
-                .then(|| mismatch(false, SPOT.into(), "use STANDARD provisioning"));
-            return is_spot
-                .into_iter()
-                .chain([Finding::new(Code::ReservationUnknown, message)
-                    .at(self.line)
-                    .fix(fix)])
-                .collect();
-        };
-        let differences = self.differences(target, vm).into_iter();
-        let mut findings: Vec<_> = differences
-            .map(|why| mismatch(true, why, "make the two equal, or name no reservation"))
-            .collect();
-        if target.free < machines_now {
-            let why = format!(
-                "it has {} free, and the job takes {machines_now} VMs",
-                target.free
+                format!("reservation {name} is not among those given, so the match is not checked");
+            let fix = "give --context with the output of \
+                       `gcloud compute reservations list --format=json`";
+            findings.push(
+                Finding::new(Code::ReservationUnknown, message)
+                    .at(line)
+                    .fix(fix),
             );
-            findings.push(mismatch(
-                target.free == 0 && !self.was_submitted,
-                why,
-                "lower parallelism, or wait until VMs are free",
-            ));
+            return findings;
+        };
+        for mismatch in self.mismatches(reservation, vm) {
+            let error = refusal(true, mismatch.to_string());
+            findings.push(error.fix("make the two equal, or name no reservation"));
+        }
+        let (free_vms, current_vms) = (reservation.free_vms, self.current_vms);
+        if free_vms < current_vms {
+            // If the job has been submitted, the VMs that are in use may be the job's.
+            let is_certain = free_vms == 0 && !self.request.status.was_submitted;
+            let reason = format!("it has {free_vms} free, and the job takes {current_vms} VMs");
+            let fix = "lower parallelism, or wait until VMs are free";
+            findings.push(refusal(is_certain, reason).fix(fix));
         }
         findings
     }
 
-    fn differences(&self, target: &Reservation, vm: &Vm) -> Vec<String> {
-        fn compare<T: PartialEq + Display>(
-            what: &str,
-            reserved: Option<T>,
-            own: Option<T>,
-        ) -> Option<String> {
-            let shown = |value: &Option<T>| value.as_ref().map_or("none".into(), T::to_string);
-            (reserved != own).then(|| {
-                format!(
-                    "its {what} is {}, and the job's is {}",
-                    shown(&reserved),
-                    shown(&own)
-                )
-            })
-        }
-        // A job leaves out what comes with its type, and a reservation lists it.
-        let shape = target
-            .vm
-            .machine
-            .get()
-            .and_then(|name| self.offer.find(&name));
-        let attaches_gpus = shape.as_ref().is_none_or(|shape| shape.gpu_type.is_none());
-        let attaches_ssds = shape.as_ref().is_none_or(|shape| shape.local_ssd_gib == 0);
-        let interface = |vm: &Vm| Some(if vm.ssds_use_scsi { "SCSI" } else { "NVME" });
-        let (zone, is_named) = (&target.zone, matches!(vm.affinity, Affinity::Named(_)));
-        let is_reachable = self
-            .region
-            .is_none_or(|region| region == Cloud::region_of(zone))
-            && (vm.zones.is_empty() || vm.zones.contains(zone));
-        let flaws = [
-            (
-                !is_reachable,
-                format!("it is in {zone}, where the job may not run"),
-            ),
-            (!target.is_ready, "it is not READY".into()),
-            (vm.tariff == Tariff::Spot, SPOT.into()),
-            (
-                is_named && !target.must_be_named,
-                "it is automatic, and so must not be named".into(),
-            ),
-            (
-                !is_named && (target.must_be_named || vm.affinity == Affinity::None),
-                "the job does not ask for it".into(),
-            ),
-            (
-                target.has_placement || self.is_collocated,
-                "Batch allows no compact placement with a reservation".into(),
-            ),
-        ];
-        let reserved = &target.vm;
-        let machine_type = |vm: &Vm| Some(vm.machine.get()?.replace("n1-custom-", "custom-"));
-        let unequal = [
-            compare("machine type", machine_type(reserved), machine_type(vm)),
-            compare(
-                "minimum CPU platform",
-                reserved.min_cpu_platform.as_ref(),
-                vm.min_cpu_platform.as_ref(),
-            ),
-            compare("GPU", reserved.gpus.as_ref(), vm.gpus.as_ref()).filter(|_| attaches_gpus),
-            compare(
-                "number of local SSDs",
-                Some(reserved.local_ssds),
-                Some(vm.local_ssds),
-            )
-            .filter(|_| attaches_ssds),
-            compare("local SSD interface", interface(reserved), interface(vm))
-                .filter(|_| vm.local_ssds.min(reserved.local_ssds) > 0),
-            compare("project", target.owner.as_deref(), self.project)
-                .filter(|_| !target.is_shared && target.owner.is_some() && self.project.is_some()),
-        ];
-        unequal
-            .into_iter()
-            .flatten()
-            .chain(
-                flaws
-                    .into_iter()
-                    .filter(|(applies, _)| *applies)
-                    .map(|(_, why)| why),
-            )
-            .collect()
+    /// Returns the reservation that the job names, if it was given. A name is unique only within a
+    /// zone, so the one that matches the job best is taken.
+    fn named_reservation(&self) -> Option<&'a Reservation> {
+        let vm = &self.selector.vm;
+        let ReservationAffinity::Named(path) = &vm.affinity else {
+            return None;
+        };
+        let name = path.rsplit('/').next()?;
+        let named_project = segment_after(path, "projects");
+        let is_in_project = |found: &Reservation| match (named_project, &found.project) {
+            (Some(named), Some(owner)) => named == owner,
+            _ => true,
+        };
+        self.request
+            .reservations
+            .iter()
+            .filter(|found| found.name == name && is_in_project(found))
+            .min_by_key(|found| self.mismatches(found, vm).len())
     }
+
+    /// Returns the job's machine together with its reservation, if the job is sure to use one now.
+    fn current_reserved_machine(&self) -> Option<Machine> {
+        let machine = self.selector.named_machine.as_ref()?;
+        let vm = &self.selector.vm;
+        let matches = |reservation: &Reservation| self.mismatches(reservation, vm).is_empty();
+        if let Some(named) = self.named_reservation()
+            && matches(named)
+        {
+            // The VMs that are in use may be this job's, so it can keep as many as it has.
+            let usable_vms = named.free_vms.max(self.current_vms);
+            return Some(machine.reserved(named.prepaid(usable_vms)));
+        }
+        // A job that may run in several zones might start in one that has no reservation.
+        let [only_zone] = &vm.zones[..] else {
+            return None;
+        };
+        let mut reservations = self.request.reservations.iter();
+        let automatic = reservations
+            .find(|found| found.zone == *only_zone && found.free_vms > 0 && matches(found))?;
+        Some(machine.reserved(automatic.prepaid(automatic.free_vms)))
+    }
+
+    /// Returns the reserved machine that the job would have if it were moved onto `target`.
+    fn machine_after_move(
+        &self,
+        target: &Reservation,
+        candidates: &Candidates,
+    ) -> Result<Machine, Exclusion> {
+        let selector = self.selector;
+        let vm = &selector.vm;
+        let Some(type_name) = target.vm.machine_type.get() else {
+            return Err(Exclusion::NoMachineType);
+        };
+        let Some(machine) = selector.find(&type_name) else {
+            let message = selector.prices.lacks(&type_name);
+            return Err(Exclusion::NotInCatalog { message });
+        };
+        let changes_type = vm.machine_type.get() != Some(type_name);
+
+        if target.free_vms == 0 {
+            return Err(Exclusion::Full);
+        }
+        if has_gpus(&target.vm, Some(&machine)) && !has_gpus(vm, selector.named_machine.as_ref()) {
+            return Err(Exclusion::UnneededGpus);
+        }
+        if vm.affinity == ReservationAffinity::None {
+            return Err(Exclusion::JobOptsOut);
+        }
+        if self.region().is_none() {
+            return Err(Exclusion::UnknownRegion);
+        }
+        if target.has_deletion_time {
+            return Err(Exclusion::DueForDeletion);
+        }
+        if vm.has_existing_disk && vm.zones.is_empty() {
+            return Err(Exclusion::UnknownDiskZone);
+        }
+        if self.request.template.is_some() || self.request.locations.has_placeholder {
+            return Err(Exclusion::DecidedElsewhere);
+        }
+        if changes_type && vm.fixed_type_reason.is_some() {
+            return Err(Exclusion::FixedMachineType);
+        }
+        if !self.options.accept(&machine.name, &machine.family) {
+            return Err(Exclusion::RuledOutByFlags);
+        }
+        if machine.arch != selector.arch() {
+            return Err(Exclusion::OtherArchitecture);
+        }
+        if !candidates.is_fast_enough(&machine) {
+            return Err(Exclusion::SlowerProcessor);
+        }
+        if target.must_be_named && candidates.concurrency == Concurrency::Unknown {
+            return Err(Exclusion::UnknownTaskCount);
+        }
+        let mismatches = self.mismatches(target, &vm_after_move(vm, target));
+        if let Some(mismatch) = mismatches.into_iter().next() {
+            return Err(Exclusion::Mismatch(mismatch));
+        }
+        if changes_type && let Some(obstacle) = selector.obstacle(&machine) {
+            return Err(Exclusion::Obstacle(obstacle));
+        }
+        Ok(machine.reserved(target.prepaid(target.free_vms)))
+    }
+
+    /// Returns the region in which the job runs. The file counts before `--region` here, because
+    /// that flag may choose the prices but must not move a job that says where it runs.
+    fn region(&self) -> Option<&'a str> {
+        match &self.request.locations.place {
+            Some(place) => Some(&place.region),
+            None => self.options.region.as_deref(),
+        }
+    }
+
+    /// Returns what would keep the job out of `reservation` if the job's VM were `vm`.
+    fn mismatches(&self, reservation: &Reservation, vm: &Vm) -> Vec<Mismatch> {
+        let reserved_type = reservation.vm.machine_type.get();
+        let reserved_machine = reserved_type.and_then(|name| self.selector.find(&name));
+        let job = JobProperties {
+            vm,
+            region: self.region(),
+            project: self.request.status.project.as_deref(),
+            is_collocated: self.request.is_collocated,
+        };
+        reservation_mismatch::find_all(reservation, reserved_machine.as_ref(), &job)
+    }
+}
+
+/// Returns whether `vm` attaches GPUs, or has a `machine` that comes with some.
+fn has_gpus(vm: &Vm, machine: Option<&Machine>) -> bool {
+    vm.gpus.is_some() || machine.is_some_and(|machine| machine.gpu_type.is_some())
+}
+
+/// Returns `vm` as it would be after the edits that move it onto `target`.
+fn vm_after_move(vm: &Vm, target: &Reservation) -> Vm {
+    let mut moved = vm.clone();
+    moved.machine_type = target.vm.machine_type.clone();
+    if moved.min_cpu_platform.is_none() {
+        moved.min_cpu_platform = target.vm.min_cpu_platform.clone();
+    }
+    moved.affinity = if target.must_be_named {
+        ReservationAffinity::Named(target.name.clone())
+    } else {
+        ReservationAffinity::Any
+    };
+    moved
 }

@@ -1,4 +1,4 @@
-//! Where a job may run, and how many of its tasks at once.
+//! This module reads how many tasks a job has, how many run at once, and how long each may run.
 
 use snugfit_engine::{
     finding::{Code, Finding},
@@ -7,121 +7,87 @@ use snugfit_engine::{
 };
 use snugfit_proto::Millis;
 
-use super::{Fields, reservation::segment_after};
-use crate::{
-    document::Problem,
-    platform::{context::Place, field::Field},
-    prices::Cloud,
-};
+use crate::{document::Problem, platform::field::Field};
 
 const MAX_TASKS_AT_ONCE: u32 = 5000;
 
-pub(super) struct Locations {
-    pub(super) place: Option<Place>,
-    pub(super) zones: Vec<String>,
-    pub(super) has_placeholder: bool,
+/// The settings that decide how many of a job's tasks run at the same time.
+pub(super) struct Schedule {
+    task_count: Setting<u32>,
+    parallelism: Setting<u32>,
+    /// Whether `schedulingPolicy` is `IN_ORDER`, which runs one task at a time.
+    is_in_order: bool,
 }
 
-impl Locations {
-    pub(super) fn read(fields: &Fields<'_>) -> Result<Self, Problem> {
-        let listed = fields
-            .job
-            .at("allocationPolicy.location.allowedLocations")?
-            .items();
-        let disks = fields.policy.at("disks")?.items();
-        let disks: Vec<_> = disks.iter().map(|disk| disk.peek("existingDisk")).collect();
-        let named = |fields: &[Field<'_>], kind| -> Vec<_> {
-            let name = |field: &Field<'_>| {
-                Some((
-                    segment_after(field.literal()?, kind)?.to_owned(),
-                    field.line,
-                ))
-            };
-            fields.iter().filter_map(name).collect()
-        };
-        let zones = Some(named(&disks, "zones"))
-            .filter(|pinned| !pinned.is_empty())
-            .unwrap_or(named(&listed, "zones"));
-        let of_zones = zones
-            .iter()
-            .map(|(zone, line)| (Cloud::region_of(zone).to_owned(), *line));
-        let of_job = named(&[fields.job.at("name")?], "locations");
-        let region = named(&listed, "regions")
-            .into_iter()
-            .chain(of_zones)
-            .chain(of_job)
-            .next();
+impl Schedule {
+    pub(super) fn parse(group: &Field<'_>) -> Result<Self, Problem> {
         Ok(Self {
-            place: region.map(|(region, line)| Place { region, line }),
-            zones: zones.into_iter().map(|(zone, _)| zone).collect(),
-            has_placeholder: listed.iter().any(Field::is_placeholder),
+            task_count: task_count(group)?,
+            parallelism: group.at("parallelism")?.count()?,
+            is_in_order: is_in_order(group)?,
         })
+    }
+
+    pub(super) fn concurrency(&self) -> Concurrency {
+        let at_once = if self.is_in_order {
+            1
+        } else if let Some(limit) = self.known_limit() {
+            limit.min(MAX_TASKS_AT_ONCE)
+        } else {
+            return Concurrency::Unknown;
+        };
+        let total = self.task_count.get().unwrap_or(at_once);
+        Concurrency::Waves { at_once, total }
+    }
+
+    /// Returns a finding that states what was assumed, if a placeholder hides the concurrency.
+    pub(super) fn assumption(&self) -> Option<Finding> {
+        if self.is_in_order {
+            return None;
+        }
+        let count_line = self.task_count.placeholder_line();
+        let line = count_line.or(self.parallelism.placeholder_line())?;
+        let assumed = match self.known_limit() {
+            Some(limit) => format!("{limit} at once"),
+            None => "enough tasks to fill each machine".into(),
+        };
+        let message = format!("the number of tasks is a placeholder; assuming {assumed}");
+        let finding = Finding::new(Code::TaskCountAssumed, message).at(line);
+        Some(finding.fix("check the file once it is filled in"))
+    }
+
+    /// Returns the smaller of the task count and the parallelism, as far as they are known.
+    fn known_limit(&self) -> Option<u32> {
+        match (self.task_count.get(), self.parallelism.get()) {
+            (Some(count), Some(parallelism)) => Some(count.min(parallelism)),
+            (count, parallelism) => count.or(parallelism),
+        }
     }
 }
 
+pub(super) fn is_in_order(group: &Field<'_>) -> Result<bool, Problem> {
+    Ok(group.at("schedulingPolicy")?.text() == Some("IN_ORDER"))
+}
+
+/// Returns the number of tasks in the job. If the job lists `taskEnvironments`, it has one task for
+/// each of them, whatever `taskCount` says.
 pub(super) fn task_count(group: &Field<'_>) -> Result<Setting<u32>, Problem> {
     let environments = group.at("taskEnvironments")?;
-    Ok(match environments.items().len() {
-        _ if environments.is_placeholder() => Setting {
-            value: Value::Placeholder,
-            line: environments.line,
-        },
-        0 => group.at("taskCount")?.count()?.or_default(1),
-        listed => Setting {
-            value: Value::Written(listed as u32),
-            line: environments.line,
-        },
+    let value = match environments.items().len() {
+        _ if environments.is_placeholder() => Value::Placeholder,
+        0 => return Ok(group.at("taskCount")?.count()?.or_default(1)),
+        count => Value::Written(count as u32),
+    };
+    Ok(Setting {
+        value,
+        line: environments.line,
     })
 }
 
-/// Written as `3600s`, or as `{seconds: 3600}`.
-pub(super) fn time_limit(spec: &Field<'_>) -> Option<Millis> {
-    let text = spec
-        .peek("maxRunDuration")
-        .text()
-        .or(spec.peek("maxRunDuration.seconds").text())?;
-    text.trim_end_matches('s')
-        .parse()
-        .ok()
-        .filter(|&seconds: &f64| seconds > 0.0)
-        .map(Millis::from)
-}
-
-pub(super) fn concurrency(
-    group: &Field<'_>,
-    findings: &mut Vec<Finding>,
-) -> Result<Concurrency, Problem> {
-    let count = task_count(group)?;
-    let parallelism = group.at("parallelism")?.count()?;
-    if group.at("schedulingPolicy")?.text() == Some("IN_ORDER") {
-        return Ok(Concurrency::Waves {
-            at_once: 1,
-            total: count.get().unwrap_or(1),
-        });
-    }
-    let (total, limit) = (
-        count.get(),
-        count.get().into_iter().chain(parallelism.get()).min(),
-    );
-    if let Some(open) = [count, parallelism]
-        .into_iter()
-        .find(Setting::is_placeholder)
-    {
-        let assumed = limit.map_or("enough tasks to fill each machine".into(), |n| {
-            format!("{n} at once")
-        });
-        let message = format!("the number of tasks is a placeholder; assuming {assumed}");
-        findings.push(
-            Finding::new(Code::TaskCountAssumed, message)
-                .at(open.line)
-                .fix("check the file once it is filled in"),
-        );
-    }
-    let at_once = limit.map(|tasks| tasks.min(MAX_TASKS_AT_ONCE));
-    Ok(
-        at_once.map_or(Concurrency::Unknown, |at_once| Concurrency::Waves {
-            at_once,
-            total: total.unwrap_or(at_once),
-        }),
-    )
+/// Returns a task's time limit, which a file writes either as `3600s` or as `{seconds: 3600}`.
+pub(super) fn time_limit(task_spec: &Field<'_>) -> Option<Millis> {
+    let duration = task_spec.peek("maxRunDuration");
+    let text = duration.text().or(duration.peek("seconds").text())?;
+    let seconds: f64 = text.trim_end_matches('s').parse().ok()?;
+    (seconds > 0.0).then(|| Millis::from(seconds))
 }

@@ -1,24 +1,29 @@
-//! Ray's cluster files, for GCP and AWS. Each node type is a unit.
+//! This module reads and edits Ray's cluster files for GCP and AWS.
+//!
+//! Each node type is a unit. Its request is the whole node, which holds the workers' heaps, the
+//! object store and Ray itself. `node_type` parses it from the file, `node_config` finds the
+//! machines that it can run on, and `unit` checks and edits it.
 
-mod cloud;
+mod aws;
 mod cluster;
-mod node;
+mod entry;
+mod gcp;
+mod instrument;
+mod node_config;
+mod node_type;
+mod resolved_machine;
 mod resources;
+mod unit;
 
-use self::{cluster::Cluster, node::NodeType};
+use std::rc::Rc;
+
+use self::{cluster::Cluster, node_type::NodeType};
 use super::{
-    Context, File, PlacementOptions, Platform,
+    File, PlacementOptions, Platform,
     field::{Dialect, Field},
-    interface::Markers,
+    interface::{Markers, Units},
 };
-use crate::{
-    document::{Node, Problem},
-    platform::legacy::{Unit, Units},
-    prices::Reserve,
-};
-
-/// Ray kills workers once a node has used 95% of its memory.
-const RESERVE: Reserve = Reserve::Share(0.05);
+use crate::document::{Node, Problem};
 
 const MARKERS: Markers = Markers::of_data("Ray", &["available_node_types"]);
 
@@ -26,7 +31,7 @@ pub(super) struct Ray;
 
 impl Platform for Ray {
     fn name(&self) -> &'static str {
-        "ray"
+        unit::PLATFORM_NAME
     }
 
     fn claims(&self, root: &Node) -> bool {
@@ -38,22 +43,20 @@ impl Platform for Ray {
         Some(&MARKERS)
     }
 
-    fn parse(
-        &self,
-        files: &[&File],
-        options: &PlacementOptions,
-    ) -> Vec<Result<super::Units, Problem>> {
-        super::legacy::parse(read_all, files, options)
+    fn parse(&self, files: &[&File], _options: &PlacementOptions) -> Vec<Result<Units, Problem>> {
+        files.iter().map(|file| parse_cluster_file(file)).collect()
     }
 }
 
-fn read_all(files: &[&File], context: Context<'_>) -> Vec<Result<Units, Problem>> {
-    let units = |file: &&File| {
-        let cluster = Cluster::read(&Field::root(file.document.root(), Dialect::Exact))?;
-        let unit = |entry| {
-            Ok(Box::new(NodeType::read(file.id, entry, &cluster, context)?) as Box<dyn Unit>)
-        };
-        cluster.node_types.iter().map(unit).collect()
-    };
-    files.iter().map(units).collect()
+fn parse_cluster_file(file: &File) -> Result<Units, Problem> {
+    let root = Field::root(file.document.root(), Dialect::Exact);
+    let (cluster, entries) = Cluster::parse(&root)?;
+    let cluster = Rc::new(cluster);
+    let mut units = Units::new();
+    for entry in &entries {
+        units.push(Box::new(NodeType::parse(
+            file.id, entry, &entries, &cluster,
+        )?));
+    }
+    Ok(units)
 }

@@ -1,4 +1,7 @@
-//! What a node type declares to Ray's scheduler. Nothing in Ray compares it with the machine.
+//! This module reads, checks and edits the resources that a node type declares to Ray's scheduler.
+//! Ray believes these numbers, and never compares them with the machine.
+
+use std::fmt::Display;
 
 use snugfit_engine::{
     catalog::Machine,
@@ -7,189 +10,196 @@ use snugfit_engine::{
 };
 use snugfit_proto::Bytes;
 
-use super::cluster::Entry;
+use super::entry::NodeEntry;
 use crate::{
     document::Edit,
     platform::{edit_target::EditTarget, field::Field},
 };
 
-/// The default object store: this share of a node's memory, up to this much.
-const STORE_SHARE: f64 = 0.3;
+/// By default, the object store takes this share of a node's memory.
+const DEFAULT_STORE_SHARE: f64 = 0.3;
+/// The default object store is never larger than this.
 const MAX_DEFAULT_STORE: Bytes = Bytes(200_000_000_000);
-/// Ray refuses a smaller object store, and a smaller `memory` was meant in another unit too.
-const LEAST_PLAUSIBLE: Bytes = Bytes::mib(75);
+/// A smaller size was probably meant in another unit than bytes. Ray refuses a smaller object
+/// store.
+const MIN_PLAUSIBLE_SIZE: Bytes = Bytes::mib(75);
 
-pub(super) struct Declared {
-    pub(super) cpu: Setting<u64>,
-    gpu: Setting<u64>,
+/// The amounts that Ray's scheduler takes a node to have.
+pub(super) struct DeclaredResources {
+    pub(super) cpus: Setting<u64>,
+    gpus: Setting<u64>,
     pub(super) memory: Setting<Bytes>,
     pub(super) object_store: Setting<Bytes>,
-    /// Of `CPU`, `GPU` and `memory`. `None` in a file from before Ray 2.0.
-    spots: Option<[EditTarget; 3]>,
+    /// The places to write to, or `None` in a file from before Ray 2.0, which has no `resources`.
+    edit_targets: Option<EditTargets>,
+    /// The errors about values in `resources` that are not whole numbers.
     faults: Vec<Finding>,
 }
 
-impl Declared {
-    pub(super) fn read(entry: &Entry<'_>) -> Self {
-        let field = |key| {
-            entry
-                .resources
-                .as_ref()
-                .map(|resources| resources.entry(key))
-        };
-        // Anything but a whole number is left alone, like a placeholder.
-        // `resources` beats the options of `ray start`.
-        let number = |key, flag| match field(key).and_then(Field::if_set) {
-            Some(field) => Setting {
-                value: field
-                    .whole_number()
-                    .map_or(Value::Placeholder, Value::Written),
-                line: field.line,
-            },
-            None => entry.start_flag(flag),
-        };
-        let entries = entry.resources.iter().flat_map(Field::entries);
-        let malformed = entries.filter(|(_, value)| {
-            !value.is_placeholder() && (value.is_quoted() || value.whole_number().is_none())
-        });
-        let faults = malformed.map(|(key, value)| {
-            let message = format!("Ray takes only whole numbers in resources, and {key} is none");
-            Finding::new(Code::IllegalShape, message)
-                .at(value.line)
-                .fix("write a whole number with no quotes; memory is in bytes")
-        });
+/// The keys of `resources` that the advice may write.
+struct EditTargets {
+    cpus: EditTarget,
+    gpus: EditTarget,
+    memory: EditTarget,
+}
 
+impl DeclaredResources {
+    pub(super) fn parse(entry: &NodeEntry<'_>) -> Self {
+        let resources = entry.resources.as_ref();
         Self {
-            cpu: number("CPU", "num-cpus"),
-            gpu: number("GPU", "num-gpus"),
-            memory: number("memory", "memory").map(Bytes),
-            object_store: number("object_store_memory", "object-store-memory").map(Bytes),
-            spots: entry.resources.as_ref().map(|resources| {
-                ["CPU", "GPU", "memory"].map(|key| resources.entry(key).edit_target())
+            cpus: declared_amount(entry, "CPU", "num-cpus"),
+            gpus: declared_amount(entry, "GPU", "num-gpus"),
+            memory: declared_amount(entry, "memory", "memory").map(Bytes),
+            object_store: declared_amount(entry, "object_store_memory", "object-store-memory")
+                .map(Bytes),
+            edit_targets: resources.map(|resources| EditTargets {
+                cpus: resources.entry("CPU").edit_target(),
+                gpus: resources.entry("GPU").edit_target(),
+                memory: resources.entry("memory").edit_target(),
             }),
-            faults: faults.collect(),
+            faults: resources.map(check_whole_numbers).unwrap_or_default(),
         }
     }
 
-    /// How many tasks of one CPU run at once.
-    pub(super) fn slots(&self, machine: &Machine) -> u32 {
-        self.cpu.get().map_or(machine.vcpus(), |count| {
-            count.try_into().unwrap_or(u32::MAX)
-        })
+    /// Returns the node's slots on `machine`, which is how many tasks of one CPU it runs at once.
+    pub(super) fn slots_on(&self, machine: &Machine) -> u32 {
+        match self.cpus.get() {
+            Some(declared) => declared.try_into().unwrap_or(u32::MAX),
+            None => machine.vcpus(),
+        }
     }
 
-    /// Fewer CPUs than the machine has, and so also `CPU: 0`, are taken as meant.
-    pub(super) fn follows(&self, machine: &Machine) -> bool {
-        self.slots(machine) >= machine.vcpus()
+    /// Returns whether the slots should follow the vCPUs when the node leaves `machine`. A node
+    /// that declares fewer CPUs than it has, such as `CPU: 0`, is taken to do so on purpose.
+    pub(super) fn slots_follow_cpus(&self, machine: &Machine) -> bool {
+        self.slots_on(machine) >= machine.vcpus()
     }
 
-    pub(super) fn store_on(&self, machine: &Machine) -> Bytes {
-        self.object_store.get().unwrap_or(
-            machine
-                .memory_total
-                .scaled(STORE_SHARE)
-                .min(MAX_DEFAULT_STORE),
-        )
+    pub(super) fn object_store_on(&self, machine: &Machine) -> Bytes {
+        let default_size = machine.memory_total.scaled(DEFAULT_STORE_SHARE);
+        let declared = self.object_store.get();
+        declared.unwrap_or(default_size.min(MAX_DEFAULT_STORE))
     }
 
-    pub(super) fn heaps_on(&self, machine: &Machine) -> Bytes {
-        (machine.usable - self.store_on(machine)).floored_to_mib()
+    /// Returns the memory that a full object store leaves for all the workers' heaps together.
+    pub(super) fn heap_memory_on(&self, machine: &Machine) -> Bytes {
+        (machine.usable - self.object_store_on(machine)).floored_to_mib()
     }
 
+    /// Returns the edits that make the declared resources suit a move from `old` to `new`, after
+    /// which the node is to have `slots` slots.
     pub(super) fn edits(&self, old: &Machine, new: &Machine, slots: u32) -> Vec<Edit> {
-        let Some([cpu, gpu, memory]) = &self.spots else {
+        let Some(targets) = &self.edit_targets else {
             return Vec::new();
         };
-        let is_detected = self.cpu.written().is_none() && slots == self.slots(new);
-        let growth = self.heaps_on(new).0 as f64 / self.heaps_on(old).0.max(1) as f64;
-        let logical = self
-            .memory
-            .get()
-            .filter(|&size| size >= LEAST_PLAUSIBLE && old.name != new.name);
-        let logical =
-            logical.map(|size| size.scaled(growth).min(self.heaps_on(new)).floored_to_mib());
-        let gpus_follow = old.gpu_count > 0 && self.gpu.get() == Some(old.gpu_count.into());
-        let edits = [
-            (!is_detected).then(|| cpu.number(slots)),
-            gpus_follow.then(|| gpu.number(new.gpu_count)),
-            logical.map(|size| memory.number(size.0)),
-        ];
-        edits.into_iter().flatten().collect()
+        let mut edits = Vec::new();
+        // If `resources` has no CPU count and Ray would arrive at the right one, none is added.
+        if self.cpus.written().is_some() || slots != self.slots_on(new) {
+            edits.push(targets.cpus.number(slots));
+        }
+        let declares_all_gpus = old.gpu_count > 0 && self.gpus.get() == Some(old.gpu_count.into());
+        if declares_all_gpus {
+            edits.push(targets.gpus.number(new.gpu_count));
+        }
+        // The declared memory keeps its share of the memory that is available for heaps.
+        if old.name != new.name
+            && let Some(declared) = self.memory.get()
+            && declared >= MIN_PLAUSIBLE_SIZE
+        {
+            let (old_heaps, new_heaps) = (self.heap_memory_on(old), self.heap_memory_on(new));
+            let growth = new_heaps.0 as f64 / old_heaps.0.max(1) as f64;
+            let memory = declared.scaled(growth).min(new_heaps).floored_to_mib();
+            edits.push(targets.memory.number(memory.0));
+        }
+        edits
     }
 
-    /// `machine` and `gpus` are what the node really has, where that is known.
-    pub(super) fn check(&self, machine: Option<&Machine>, gpus: Option<u32>) -> Vec<Finding> {
+    /// Returns the faults that can be seen without knowing the machine.
+    pub(super) fn check_values(&self) -> Vec<Finding> {
         let mut findings = self.faults.clone();
-        for (key, size) in [
-            ("memory", &self.memory),
-            ("the object store", &self.object_store),
-        ] {
-            if let Some(Bytes(bytes)) = size
-                .get()
-                .filter(|&size| size < LEAST_PLAUSIBLE && size > Bytes(0))
-            {
-                let message = format!("{key} is in bytes, and {bytes} looks like another unit");
-                findings.push(
-                    Finding::new(Code::UnitMistake, message)
-                        .at(size.line)
-                        .fix("multiply it out"),
-                );
-            }
-        }
-        let Some(machine) = machine else {
-            return findings;
-        };
-        let mut mismatch = |line, key: &str, declared: String, real: String| {
+        findings.extend(check_unit("memory", &self.memory));
+        findings.extend(check_unit("the object store", &self.object_store));
+        findings
+    }
+
+    /// Returns a finding for each resource of which the node declares more than `machine` has. The
+    /// node's real number of GPUs, if it is known, is `gpu_count`.
+    pub(super) fn check_on(&self, machine: &Machine, gpu_count: Option<u32>) -> Vec<Finding> {
+        let name = &machine.name;
+        let excess = |key: &str, declared: &dyn Display, real: &dyn Display| {
             let message = format!(
-                "{key} is declared as {declared}, and {} has {real}; Ray believes the file",
-                machine.name
+                "{key} is declared as {declared}, and {name} has {real}; Ray believes the file"
             );
-            findings.push(
-                Finding::new(Code::ResourcesMismatch, message)
-                    .at(line)
-                    .fix(format!("lower {key}, or name a larger machine")),
-            );
+            Finding::new(Code::ResourcesMismatch, message)
+                .fix(format!("lower {key}, or name a larger machine"))
         };
-        if self.slots(machine) > machine.vcpus() {
-            mismatch(
-                self.cpu.line,
-                "CPU",
-                self.slots(machine).to_string(),
-                machine.vcpus().to_string(),
-            );
+        let mut findings = Vec::new();
+        let slots = self.slots_on(machine);
+        if slots > machine.vcpus() {
+            findings.push(excess("CPU", &slots, &machine.vcpus()).at(self.cpus.line));
         }
-        if let Some((declared, real)) = self
-            .gpu
-            .get()
-            .zip(gpus)
-            .filter(|&(declared, real)| declared > real.into())
+        if let (Some(declared), Some(real)) = (self.gpus.get(), gpu_count)
+            && declared > real.into()
         {
-            mismatch(self.gpu.line, "GPU", declared.to_string(), real.to_string());
+            findings.push(excess("GPU", &declared, &real).at(self.gpus.line));
         }
-        if let Some(declared) = self.memory.get().filter(|&size| size > machine.usable) {
-            mismatch(
-                self.memory.line,
-                "memory",
-                declared.to_string(),
-                format!("{} before Ray kills workers", machine.usable),
-            );
+        if let Some(declared) = self.memory.get()
+            && declared > machine.usable
+        {
+            let real = format!("{} before Ray kills workers", machine.usable);
+            findings.push(excess("memory", &declared, &real).at(self.memory.line));
         }
-        if let Some(store) = self
-            .object_store
-            .get()
-            .filter(|&size| size > machine.usable)
+        if let Some(store) = self.object_store.get()
+            && store > machine.usable
         {
             let message = format!(
-                "an object store of {store} does not fit {}, which has {} usable",
-                machine.name, machine.usable
+                "an object store of {store} does not fit {name}, which has {} usable",
+                machine.usable
             );
-            let refusal = Finding::refusal(Code::NeverScheduled, store > machine.memory(), message);
-            findings.push(
-                refusal
-                    .at(self.object_store.line)
-                    .fix("make the store smaller, or the machine larger"),
-            );
+            let is_certain = store > machine.memory();
+            let refusal = Finding::refusal(Code::NeverScheduled, is_certain, message);
+            let fix = "make the store smaller, or the machine larger";
+            findings.push(refusal.at(self.object_store.line).fix(fix));
         }
         findings
     }
+}
+
+/// Returns the value of `key` in the node's `resources`, or else that of `flag` in its `ray start`
+/// command. A value that is not a whole number counts as a placeholder, so that it is left alone.
+fn declared_amount(entry: &NodeEntry<'_>, key: &str, flag: &str) -> Setting<u64> {
+    if let Some(resources) = &entry.resources
+        && let Some(field) = resources.entry(key).if_set()
+    {
+        let value = field
+            .whole_number()
+            .map_or(Value::Placeholder, Value::Written);
+        let line = field.line;
+        return Setting { value, line };
+    }
+    entry.start_flag(flag)
+}
+
+fn check_whole_numbers(resources: &Field<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (key, value) in resources.entries() {
+        let is_whole_number = value.whole_number().is_some() && !value.is_quoted();
+        if !is_whole_number && !value.is_placeholder() {
+            let message = format!("Ray takes only whole numbers in resources, and {key} is none");
+            let error = Finding::new(Code::IllegalShape, message).at(value.line);
+            findings.push(error.fix("write a whole number with no quotes; memory is in bytes"));
+        }
+    }
+    findings
+}
+
+/// Returns a finding if a size is so small that it was probably not meant in bytes.
+fn check_unit(name: &str, setting: &Setting<Bytes>) -> Option<Finding> {
+    let size = setting.get()?;
+    if size == Bytes(0) || size >= MIN_PLAUSIBLE_SIZE {
+        return None;
+    }
+    let message = format!("{name} is in bytes, and {} looks like another unit", size.0);
+    let finding = Finding::new(Code::UnitMistake, message).at(setting.line);
+    Some(finding.fix("multiply it out"))
 }
