@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, jobs::cluster_sample, mib};
+use crate::support::{
+    Sandbox,
+    jobs::{cluster_sample, definition},
+    mib,
+};
 
 fn imported(contents: impl AsRef<[u8]>) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -167,4 +171,103 @@ fn a_job_with_parts_on_other_hosts_is_a_lower_bound_and_a_long_line_hides_none()
         .exits(2)
         .says("history:2: this line is over 1 MiB");
     assert_eq!(sandbox.export("")[0]["peak_is_lower_bound"], true);
+}
+
+/// Imports a history that is saved as Latin-1, and checks that the line with its only `é` is the
+/// only problem.
+fn imported_as_latin_1(text: &str) -> Sandbox {
+    let line = text[..text.find('é').unwrap()].matches('\n').count() + 1;
+    let bytes: Vec<u8> = text.chars().map(|c| c.try_into().unwrap()).collect();
+    let sandbox = Sandbox::new();
+    sandbox.write("history", bytes);
+    let ran = sandbox.recommend("import history").exits(2).says(&format!(
+        "history:{line}: this is not UTF-8 text; save the file as UTF-8"
+    ));
+    assert!(ran.stdout.ends_with("Problems: 1.\n"), "{}", ran.stdout);
+    sandbox
+}
+
+const TWO_SLURM_JOBS: &str = "JobID|State|NTasks|ReqMem|MaxRSS|JobName\n\
+    1|COMPLETED||8G||first\n1.batch|COMPLETED|1||100M|batch\n1.0|COMPLETED|1||4000M|solver\n\
+    2|COMPLETED||8G||second\n2.batch|COMPLETED|1||200M|batch\n";
+
+#[test]
+fn a_slurm_job_with_a_latin_1_name_is_left_out_with_its_steps() {
+    let sandbox = imported_as_latin_1(&TWO_SLURM_JOBS.replace("second", "sécond"));
+    assert_eq!(sandbox.export("").len(), 1);
+    assert_eq!(
+        summary(&sandbox, "first"),
+        json!(["succeeded", 4100, "summed_rss", 8192])
+    );
+}
+
+#[test]
+fn a_slurm_job_that_lost_a_step_lowers_nothing_until_the_step_is_imported() {
+    let long_name = "x".repeat(2 << 20);
+    let overlong = Sandbox::new().with("history", TWO_SLURM_JOBS.replace("solver", &long_name));
+    overlong.recommend("import history").exits(2);
+    for sandbox in [
+        imported_as_latin_1(&TWO_SLURM_JOBS.replace("solver", "solvér")),
+        imported_as_latin_1(&TWO_SLURM_JOBS.replace("1.0|", "1é0|")),
+        overlong,
+    ] {
+        assert_eq!(
+            summary(&sandbox, "first"),
+            json!(["succeeded", 100, "largest_process", 8192])
+        );
+        assert_eq!(
+            summary(&sandbox, "second"),
+            json!(["succeeded", 200, "summed_rss", 8192])
+        );
+        sandbox.write("job.json", definition(1.0, 16_000).to_string());
+        let advice = sandbox.advise("job.json --workload first");
+        assert_eq!(advice["status"], "no_advice");
+
+        sandbox.write("history", TWO_SLURM_JOBS);
+        sandbox.recommend("import history").exits(0);
+        assert_eq!(
+            summary(&sandbox, "first"),
+            json!(["succeeded", 4100, "summed_rss", 8192])
+        );
+    }
+}
+
+#[test]
+fn a_latin_1_line_costs_qacct_a_job_only_if_its_value_is_needed() {
+    let sample = cluster_sample("ge-qacct-j-seed-YES.txt");
+    let all = imported(&sample).export("");
+    let mut without_first = all.clone();
+    without_first.retain(|run| run["job_id"] != "9");
+    assert_eq!(without_first.len(), all.len() - 1);
+    let cases = [
+        ("sum_touched", "sum_touché", &without_first),
+        ("399.840MB", "399é840MB", &without_first),
+        ("h_vmem=300M", "h_vmem=300M,site=é", &without_first),
+        ("category", "catégory", &without_first),
+        ("defaultdepartment", "département", &all),
+        ("all.q", "général.q", &all),
+    ];
+    for (old, new, kept) in cases {
+        let sandbox = imported_as_latin_1(&sample.replacen(old, new, 1));
+        assert_eq!(&sandbox.export(""), kept, "{new}");
+    }
+}
+
+#[test]
+fn a_parallel_task_with_a_latin_1_name_still_makes_its_job_a_lower_bound() {
+    let sample = cluster_sample("ge-qacct-j-seed-YES.txt");
+    let mut blocks = sample.split("=\n");
+    let job = blocks.find(|block| block.contains("pe6_850M")).unwrap();
+    let task = job.replace("\naccount", "\npe_taskid    1.nodé\naccount");
+    let sandbox = imported_as_latin_1(&format!("{job}\n{task}"));
+    assert_eq!(sandbox.export("")[0]["peak_is_lower_bound"], true);
+}
+
+#[test]
+fn concatenated_histories_may_each_have_a_byte_order_mark() {
+    for name in ["ge-accounting-seed-YES.txt", "slurm-sacct-default.txt"] {
+        let text = cluster_sample(name);
+        let twice = format!("\u{feff}{text}").repeat(2);
+        assert_eq!(imported(twice).export(""), imported(text).export(""));
+    }
 }

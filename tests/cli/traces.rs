@@ -152,3 +152,49 @@ fn a_row_that_failed_or_has_its_peak_in_another_unit_lowers_nothing() {
         assert_eq!(sandbox.advise("job.json")["status"], "no_advice");
     }
 }
+
+const NOT_UTF8: &str = "this is not UTF-8 text; save the file as UTF-8";
+
+#[test]
+fn a_latin_1_row_is_reported_and_becomes_no_other_workload() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "trace.csv",
+        b"workload,duration_s,peak_memory_bytes\ncaf\xe9,1,1000000\ncaf\xc3\xa9,1,2000000\n",
+    );
+    sandbox
+        .recommend("import trace.csv")
+        .exits(2)
+        .says(&format!("trace.csv:2: {NOT_UTF8}"));
+    assert_eq!(sandbox.export("").len(), 1);
+    assert_eq!(
+        sandbox.export("--workload café")[0]["peak_memory_bytes"],
+        2_000_000
+    );
+}
+
+#[test]
+fn a_latin_1_header_is_reported_and_still_places_its_columns() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "trace.csv",
+        b"workload,duration_s,peak_memory_bytes,Gr\xf6\xdfe\nw,1,2000000,x\n\
+          workload,peak_memory_bytes,duration_s,Gr\xf6\xdfe\nw,2000000,2,x\n",
+    );
+    sandbox
+        .recommend("import trace.csv")
+        .exits(2)
+        .says(&format!("trace.csv:1: {NOT_UTF8}"))
+        .says(&format!("trace.csv:3: {NOT_UTF8}"));
+    let runs = sandbox.export("");
+    let peaks: Vec<_> = runs.iter().map(|run| &run["peak_memory_bytes"]).collect();
+    assert_eq!(json!(peaks), json!([2_000_000, 2_000_000]));
+}
+
+#[test]
+fn concatenated_traces_may_each_have_a_byte_order_mark() {
+    let marked = format!("\u{feff}{CLEAN}");
+    let runs = imported(&marked.repeat(2));
+    assert_eq!(runs.len(), 4);
+    assert_eq!(runs, imported(&CLEAN.repeat(2)));
+}

@@ -1,107 +1,109 @@
-//! Our trace CSV, which `export --format csv` writes too.
+//! This module reads snugfit's trace CSV, which `recommend export --format csv` also writes.
 
 use serde::de::DeserializeOwned;
 use snugfit_proto::{Bytes, MemoryUse, Name, Outcome, PeakBasis, Profile, Source, Workload};
 
 use super::{
-    HistoryFormat,
-    table::{Cells, Kind, Reader, is_header_with},
+    field::InvalidField,
+    format::HistoryFormat,
+    table::{Cells, Reader, RowError, Schema, is_header_with},
 };
 
 pub(super) const FORMAT: HistoryFormat = HistoryFormat {
     description: "a trace CSV",
-    starts_here: is_header,
+    starts_here: |line| is_header_with(line, &SCHEMA.required_columns.concat()),
     has_header: true,
-    rows: |lines, defaults| lines.through(Reader::new(&KIND, defaults.scope)),
+    rows: |lines, defaults| lines.parse_with(Reader::new(&SCHEMA, defaults.scope)),
 };
 
-const KIND: Kind = Kind {
-    needs: &[&["workload"], &["duration_s"], &["peak_memory_bytes"]],
+const SCHEMA: Schema = Schema {
+    required_columns: &[&["workload"], &["duration_s"], &["peak_memory_bytes"]],
     remedy: "a trace needs workload, duration_s and peak_memory_bytes",
-    read,
+    parse_row,
 };
 
-fn is_header(line: &str) -> bool {
-    is_header_with(line, &KIND.needs.concat())
-}
-
-fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, String> {
-    // `export` puts an apostrophe before what a spreadsheet would run.
-    let text = |title| {
-        cells
-            .text(title)
-            .map(|text| text.strip_prefix('\'').unwrap_or(text))
+fn parse_row(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, RowError> {
+    // `export` puts an apostrophe before a name that a spreadsheet would run as a formula.
+    let name = |title| {
+        let text = cells.text(title)?;
+        Some(text.strip_prefix('\'').unwrap_or(text))
     };
-    let size =
-        |title| Ok::<_, String>(cells.number(title)?.map(|bytes| Bytes(bytes.ceil() as u64)));
-    let title = if cells.text("outcome").is_some() {
+    let outcome_title = if cells.text("outcome").is_some() {
         "outcome"
     } else {
         "status"
     };
-    let outcome = cells
-        .parsed(title, outcome)
-        .map_err(|why| why + "; write succeeded, failed or out_of_memory")?;
-    let exit_code = cells.parsed("exit_code", |text| text.parse().ok())?;
+    let stated_outcome = cells
+        .parse(outcome_title, parse_outcome)
+        .map_err(RowError::InvalidOutcome)?;
+    let exit_code = cells.parse("exit_code", |text| text.parse().ok())?;
+    let outcome = match (stated_outcome, exit_code) {
+        (Some(outcome), _) => outcome,
+        (None, None | Some(0)) => Outcome::Succeeded,
+        (None, Some(_)) => Outcome::Failed,
+    };
     let started_at = cells.time("started_at")?.unwrap_or_default();
+    let workload = name("workload").ok_or(RowError::EmptyCell("workload"))?;
+    let duration_s = cells
+        .number("duration_s")?
+        .ok_or(RowError::EmptyCell("duration_s"))?;
     let mut run = Profile {
-        id: Name::fit(text("id").unwrap_or_default()),
+        id: Name::fit(name("id").unwrap_or_default()),
         source: Source::Import,
-        workload: Workload::named(
-            scope.or(text("scope")),
-            text("workload").ok_or("its workload is empty")?,
-        ),
-        platform: Name::fit(text("platform").unwrap_or_default()),
-        job_id: text("job_id").map(Name::fit),
-        task_id: text("task_id").map(Name::fit),
+        workload: Workload::named(scope.or(name("scope")), workload),
+        platform: Name::fit(name("platform").unwrap_or_default()),
+        job_id: name("job_id").map(Name::fit),
+        task_id: name("task_id").map(Name::fit),
         started_at,
         updated_at: started_at,
-        duration: cells
-            .number("duration_s")?
-            .ok_or("its duration_s is empty")?
-            .into(),
-        outcome: outcome.unwrap_or(if exit_code.unwrap_or(0) == 0 {
-            Outcome::Succeeded
-        } else {
-            Outcome::Failed
-        }),
+        duration: duration_s.into(),
+        outcome,
         exit_code,
-        input: size("input_bytes")?,
-        memory: MemoryUse {
-            peak: size("peak_memory_bytes")?,
-            peak_basis: cells
-                .parsed("peak_basis", word)?
-                .unwrap_or(PeakBasis::SummedRss),
-            peak_is_lower_bound: cells
-                .parsed("peak_is_lower_bound", flag)?
-                .unwrap_or_default(),
-            peak_may_be_missed: cells
-                .parsed("peak_may_be_missed", flag)?
-                .unwrap_or_default(),
-            ..MemoryUse::default()
-        },
+        input: size(cells, "input_bytes")?,
+        memory: memory_use(cells)?,
         ..Profile::default()
     };
     run.cpu.mean = cells.number("cpu_cores_mean")?.map(Into::into);
     run.allowance.requested_memory =
-        size("requested_memory_bytes")?.filter(|&size| size > Bytes(0));
+        size(cells, "requested_memory_bytes")?.filter(|&size| size > Bytes(0));
     run.allowance.requested_cpus = cells.number("requested_cpus")?.map(Into::into);
     Ok(Some(run))
 }
 
-fn outcome(text: &str) -> Option<Outcome> {
-    match &*text.to_lowercase() {
+fn memory_use(cells: &Cells<'_>) -> Result<MemoryUse, InvalidField> {
+    Ok(MemoryUse {
+        peak: size(cells, "peak_memory_bytes")?,
+        peak_basis: cells
+            .parse("peak_basis", parse_variant)?
+            .unwrap_or(PeakBasis::SummedRss),
+        peak_is_lower_bound: flag(cells, "peak_is_lower_bound")?,
+        peak_may_be_missed: flag(cells, "peak_may_be_missed")?,
+        ..MemoryUse::default()
+    })
+}
+
+fn size(cells: &Cells<'_>, title: &'static str) -> Result<Option<Bytes>, InvalidField> {
+    Ok(cells.number(title)?.map(|bytes| Bytes(bytes.ceil() as u64)))
+}
+
+/// Returns whether a cell says `true`. A cell without a value counts as `false`.
+fn flag(cells: &Cells<'_>, title: &'static str) -> Result<bool, InvalidField> {
+    let flag = cells.parse(title, |text| text.to_lowercase().parse().ok())?;
+    Ok(flag.unwrap_or(false))
+}
+
+fn parse_outcome(text: &str) -> Option<Outcome> {
+    match text.to_lowercase().as_str() {
         "completed" | "success" | "ok" => Some(Outcome::Succeeded),
         "oom" => Some(Outcome::OutOfMemory),
-        other => word(other).filter(|&own| own != Outcome::Unknown || other == "unknown"),
+        "unknown" => Some(Outcome::Unknown),
+        // Any word that is no outcome deserializes as `Unknown`, but here it is a mistake.
+        other => parse_variant(other).filter(|&outcome| outcome != Outcome::Unknown),
     }
 }
 
-/// An enum's value, as JSON spells it.
-fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
+/// Parses an enum's variant from its name in JSON, in any letter case and with `_`, `-` or a space
+/// between words.
+fn parse_variant<T: DeserializeOwned>(text: &str) -> Option<T> {
     serde_json::from_value(text.to_lowercase().replace([' ', '-'], "_").into()).ok()
-}
-
-fn flag(text: &str) -> Option<bool> {
-    text.to_lowercase().parse().ok()
 }

@@ -1,115 +1,101 @@
-//! Nextflow's trace file, with raw numbers or with units.
+//! This module reads Nextflow's trace file, whether it has raw numbers or numbers with units.
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use snugfit_proto::{
-    Bytes, MemoryUse, Millis, Name, Outcome, PeakBasis, Profile, Source, Workload,
+    Bytes, MemoryUse, Millis, Name, Outcome, PeakBasis, Profile, ProfileId, Source, Workload,
 };
 
 use crate::import::{
-    HistoryFormat,
-    table::{Cells, Kind, Reader, digest, is_header_with},
+    HistoryFormat, InvalidField,
+    table::{Cells, Reader, RowError, Schema, digest, is_header_with},
 };
 
 pub(crate) const PLATFORM: &str = "nextflow";
-/// SIGKILL, as a shell and as Python pass it on.
-const KILLED: [i32; 2] = [128 + 9, 256 - 9];
+
+/// The exit codes that stand for SIGKILL, as a shell and as Python pass it on.
+const SIGKILL_EXIT_CODES: [i32; 2] = [128 + 9, 256 - 9];
+
+/// The exit code that Nextflow writes for a task that has none.
+const NO_EXIT_CODE: i32 = i32::MAX;
+
+/// A killed task whose peak is below this share of its request was not killed for its memory.
+const OUT_OF_MEMORY_SHARE: f64 = 0.8;
+
+/// The column titles by which a Nextflow trace is told from other tables.
+const TYPICAL_TITLES: [&str; 6] = [
+    "hash",
+    "native_id",
+    "realtime",
+    "peak_rss",
+    "%cpu",
+    "process",
+];
 
 pub(super) const FORMAT: HistoryFormat = HistoryFormat {
     description: "a Nextflow trace",
-    starts_here: is_header,
+    starts_here: |line| is_header_with(line, &TYPICAL_TITLES),
     has_header: true,
-    rows: |lines, defaults| lines.through(Reader::new(&KIND, defaults.scope)),
+    rows: |lines, defaults| lines.parse_with(Reader::new(&SCHEMA, defaults.scope)),
 };
 
-const KIND: Kind = Kind {
-    needs: &[
+const SCHEMA: Schema = Schema {
+    required_columns: &[
         &["process", "name"],
         &["status", "exit"],
         &["realtime", "duration"],
         &["peak_rss"],
     ],
     remedy: "add it to trace.fields in nextflow.config",
-    read,
+    parse_row,
 };
 
-fn is_header(line: &str) -> bool {
-    is_header_with(
-        line,
-        &[
-            "hash",
-            "native_id",
-            "realtime",
-            "peak_rss",
-            "%cpu",
-            "process",
-        ],
-    )
-}
-
-fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, String> {
-    let name = cells.text("name");
-    let process = cells
-        .text("process")
-        .or(name.and_then(|name| name.split(" (").next()));
-    let workload = Workload::named(scope, process.ok_or("it names no process")?);
-    let size = |title| {
-        Ok::<_, String>(
-            cells
-                .parsed(title, |text| size(cells, text))?
-                .filter(|&size| size > Bytes(0)),
-        )
-    };
-    let time = |title| cells.parsed(title, |text| duration(cells, text));
-    let (peak, request) = (size("peak_rss")?, size("memory")?);
+fn parse_row(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, RowError> {
+    let process = process_name(cells).ok_or(RowError::NoWorkload("process"))?;
+    let workload = Workload::named(scope, process);
+    let peak = size(cells, "peak_rss")?;
+    let request = size(cells, "memory")?;
     let exit_code = cells
-        .parsed("exit", |text| text.parse().ok())?
-        .filter(|&code| code != i32::MAX);
+        .parse("exit", |text| text.parse().ok())?
+        .filter(|&code| code != NO_EXIT_CODE);
     let status = cells.text("status").map(str::to_uppercase);
-    // A killed task mostly leaves no peak. One that does, far below its request, had another cause.
-    let was_full = peak
-        .zip(request)
-        .is_none_or(|(peak, request)| peak >= request.scaled(0.8));
+    let may_have_run_out = match (peak, request) {
+        (Some(peak), Some(request)) => peak >= request.scaled(OUT_OF_MEMORY_SHARE),
+        // A killed task seldom leaves a peak, so a missing figure does not rule memory out.
+        _ => true,
+    };
     let outcome = match (status.as_deref(), exit_code) {
         (Some("NEW" | "SUBMITTED" | "RUNNING"), _) => return Ok(None),
         (Some("ABORTED"), _) => Outcome::Preempted,
-        (Some("COMPLETED" | "CACHED") | None, Some(0)) | (Some("COMPLETED" | "CACHED"), None) => {
-            Outcome::Succeeded
+        (Some("COMPLETED" | "CACHED"), Some(0) | None) | (None, Some(0)) => Outcome::Succeeded,
+        (_, Some(code)) if SIGKILL_EXIT_CODES.contains(&code) && may_have_run_out => {
+            Outcome::OutOfMemory
         }
-        (_, Some(code)) if KILLED.contains(&code) && was_full => Outcome::OutOfMemory,
         (Some("FAILED" | "COMPLETED" | "CACHED") | None, _) => Outcome::Failed,
-        (Some(other), _) => return Err(crate::import::unreadable("a status", other)),
+        (Some(other), _) => return Err(InvalidField::new("a status", other).into()),
     };
-    let (total, real) = (time("duration")?, time("realtime")?);
-    // `duration` runs from the submission, and so includes the wait.
-    let wait = total
-        .zip(real)
-        .map(|(total, real)| Duration::from_millis((total - real).0));
-    let after_wait = cells
-        .time("submit")?
-        .and_then(|submit| submit.checked_add(wait.unwrap_or_default()).ok());
-    let started_at = cells.time("start")?.or(after_wait).unwrap_or_default();
-    // A resumed run repeats a cached task's row, under the same hash.
-    let id = cells.text("hash").map(|hash| {
-        let task = format!(
-            "{}\0{}\0{hash}\0{}",
-            workload.scope,
-            workload.name,
-            name.unwrap_or_default()
-        );
-        format!("{PLATFORM}/{}", digest(&task).simple())
-    });
+    // The column `duration` runs from the submission, so it includes the wait in the queue.
+    let since_submission = cells.parse("duration", |text| parse_duration(cells, text))?;
+    let run_time = cells.parse("realtime", |text| parse_duration(cells, text))?;
+    let wait = match (since_submission, run_time) {
+        (Some(total), Some(running)) => Duration::from_millis((total - running).0),
+        _ => Duration::ZERO,
+    };
+    let started_at = start_time(cells, wait)?.unwrap_or_default();
+    let is_cached = status.as_deref() == Some("CACHED");
     let mut run = Profile {
-        id: Name::fit(&id.unwrap_or_default()),
+        id: task_id(cells, &workload).unwrap_or_default(),
         source: Source::Import,
-        revision: u32::from(status.as_deref() != Some("CACHED")),
+        // The row of the run that executed a task wins the merge with a cached copy of that row.
+        revision: if is_cached { 0 } else { 1 },
         workload,
         platform: Name::fit(PLATFORM),
-        task_id: name.map(Name::fit),
-        attempt: cells.parsed("attempt", |text| text.parse().ok())?,
+        task_id: cells.text("name").map(Name::fit),
+        attempt: cells.parse("attempt", |text| text.parse().ok())?,
         started_at,
         updated_at: started_at,
-        duration: real.or(total).unwrap_or_default(),
+        duration: run_time.or(since_submission).unwrap_or_default(),
         outcome,
         exit_code,
         memory: MemoryUse {
@@ -119,39 +105,77 @@ fn read(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, Strin
         },
         ..Profile::default()
     };
-    let percent = cells.parsed("%cpu", |text| cells.decimal(text.trim_end_matches('%')))?;
-    run.cpu.mean = percent.map(|percent| (percent / 100.0).into());
+    let cpu_percent = cells.parse("%cpu", |text| {
+        cells.parse_decimal(text.trim_end_matches('%'))
+    })?;
+    run.cpu.mean = cpu_percent.map(|percent| (percent / 100.0).into());
     run.allowance.requested_memory = request;
     run.allowance.requested_cpus = cells.number("cpus")?.map(Into::into);
     Ok(Some(run))
 }
 
-/// Bytes, or as in `1.3 GB`, in powers of 1024.
-fn size(cells: &Cells<'_>, text: &str) -> Option<Bytes> {
-    let count = text.trim_end_matches(char::is_alphabetic);
-    let unit = text[count.len()..].to_uppercase();
-    let power = ["", "K", "M", "G", "T", "P"]
-        .iter()
-        .position(|own| *own == unit.trim_end_matches('B'))?;
-    Some(Bytes(1 << (10 * power)).scaled(cells.decimal(count)?))
+/// Returns the name of the task's process, which is also the start of a name such as `ALIGN (s1)`.
+fn process_name<'a>(cells: &'a Cells<'_>) -> Option<&'a str> {
+    match cells.text("process") {
+        Some(process) => Some(process),
+        None => cells.text("name")?.split(" (").next(),
+    }
 }
 
-/// Milliseconds, or as in `1h 2m 3s`.
-fn duration(cells: &Cells<'_>, text: &str) -> Option<Millis> {
-    let part = |part: &str| {
-        let count = part.trim_end_matches(char::is_alphabetic);
-        let units = [
-            ("", 0.001),
-            ("ms", 0.001),
-            ("s", 1.0),
-            ("m", 60.0),
-            ("h", 3600.0),
-            ("d", 86_400.0),
-        ];
-        let (_, seconds) = units
-            .into_iter()
-            .find(|(unit, _)| unit.eq_ignore_ascii_case(&part[count.len()..]))?;
-        Some(Millis::from(cells.decimal(count)? * seconds))
+/// Returns an id that is made from the task's hash, if the row has one. A resumed pipeline repeats
+/// the row of a cached task under the same hash, so that both rows get one id.
+fn task_id(cells: &Cells<'_>, workload: &Workload) -> Option<ProfileId> {
+    let hash = cells.text("hash")?;
+    let name = cells.text("name").unwrap_or_default();
+    let identity = format!("{}\0{}\0{hash}\0{name}", workload.scope, workload.name);
+    let id = format!("{PLATFORM}/{}", digest(&identity).simple());
+    Some(ProfileId::fit(&id))
+}
+
+/// Returns the time at which the task started, which is `wait` after its submission unless the row
+/// states it.
+fn start_time(cells: &Cells<'_>, wait: Duration) -> Result<Option<Timestamp>, RowError> {
+    Ok(match (cells.time("submit")?, cells.time("start")?) {
+        (_, Some(start)) => Some(start),
+        (Some(submission), None) => submission.checked_add(wait).ok(),
+        (None, None) => None,
+    })
+}
+
+/// Returns the size in a cell. Nextflow writes zero for a size that it does not know.
+fn size(cells: &Cells<'_>, title: &'static str) -> Result<Option<Bytes>, InvalidField> {
+    let size = cells.parse(title, |text| parse_size(cells, text))?;
+    Ok(size.filter(|&size| size > Bytes(0)))
+}
+
+/// Parses a number of bytes or a size such as `1.3 GB`, whose units are powers of 1024.
+fn parse_size(cells: &Cells<'_>, text: &str) -> Option<Bytes> {
+    let (count, unit) = split_unit(text);
+    let unit = unit.to_uppercase();
+    let power = ["", "K", "M", "G", "T", "P"]
+        .into_iter()
+        .position(|prefix| prefix == unit.trim_end_matches('B'))?;
+    Some(Bytes(1 << (10 * power)).scaled(cells.parse_decimal(count)?))
+}
+
+/// Parses a number of milliseconds or a duration such as `1h 2m 3s`.
+fn parse_duration(cells: &Cells<'_>, text: &str) -> Option<Millis> {
+    let parse_term = |term| {
+        let (count, unit) = split_unit(term);
+        let unit_seconds = match unit.to_ascii_lowercase().as_str() {
+            "" | "ms" => 0.001,
+            "s" => 1.0,
+            "m" => 60.0,
+            "h" => 3600.0,
+            "d" => 86_400.0,
+            _ => return None,
+        };
+        Some(Millis::from(cells.parse_decimal(count)? * unit_seconds))
     };
-    text.split_whitespace().map(part).sum()
+    text.split_whitespace().map(parse_term).sum()
+}
+
+/// Splits a quantity into its number and the letters that follow the number.
+fn split_unit(text: &str) -> (&str, &str) {
+    text.split_at(text.trim_end_matches(char::is_alphabetic).len())
 }

@@ -1,71 +1,110 @@
-//! Grid Engine's accounting file: one job a line, in fields separated by colons.
+//! This module reads Grid Engine's accounting file, which has a job on each line, in fields that
+//! colons separate. Positions of fields are counted from one, as in accounting(5).
 
 use jiff::Timestamp;
 use snugfit_proto::{Bytes, ClusterTask, Profile, Scheduler, grid_engine_seconds};
 
 use super::record::Record;
-use crate::import::{number, unreadable};
+use crate::import::{HistoryFormat, InvalidField, parse_number};
 
-const FIELDS: usize = 45;
-/// Counted from one, as in accounting(5).
+pub(super) const FORMAT: HistoryFormat = HistoryFormat {
+    description: "Grid Engine's accounting file",
+    starts_here: |line| line.starts_with("# Version: ") || parse_line(line, None).is_ok(),
+    has_header: false,
+    rows: |lines, defaults| {
+        lines
+            .skip_comments()
+            .parse_each(move |line| parse_line(line, defaults.scope))
+    },
+};
+
+/// Every variant of Grid Engine writes at least this many fields.
+const MIN_FIELDS: usize = 45;
+/// The position of the category, which is the field that holds the job's request.
 const CATEGORY: usize = 40;
 
-pub(super) fn starts_here(line: &str) -> bool {
-    line.starts_with("# Version: ") || read(line, None).is_ok()
+#[derive(Debug, thiserror::Error)]
+enum RecordError {
+    #[error("it has {0} fields, and an accounting record has at least {MIN_FIELDS}")]
+    TooFewFields(usize),
+    #[error(transparent)]
+    InvalidField(#[from] InvalidField),
 }
 
-pub(super) fn read(line: &str, scope: Option<&str>) -> Result<Option<Profile>, String> {
-    let fields: Vec<&str> = line.split(':').collect();
-    if fields.len() < FIELDS {
-        return Err(format!(
-            "it has {} fields, and an accounting record has at least {FIELDS}",
-            fields.len()
-        ));
+/// The fields of one line.
+struct Fields<'a> {
+    /// The pieces of the line between its colons.
+    pieces: Vec<&'a str>,
+    /// The number of colons that are part of the category, which Grid Engine does not escape.
+    category_colons: usize,
+}
+
+impl<'a> Fields<'a> {
+    fn split(line: &'a str) -> Result<Self, RecordError> {
+        let pieces: Vec<&str> = line.split(':').collect();
+        if pieces.len() < MIN_FIELDS {
+            return Err(RecordError::TooFewFields(pieces.len()));
+        }
+        // The three fields after the category are a number, the name of a task and a number.
+        let is_number = |index: usize| pieces[index].parse::<f64>().is_ok();
+        let follows_category =
+            |index| is_number(index) && !is_number(index + 1) && is_number(index + 2);
+        let category_colons = (0..=pieces.len() - MIN_FIELDS)
+            .find(|colons| follows_category(CATEGORY + colons))
+            .unwrap_or(0);
+        Ok(Self {
+            pieces,
+            category_colons,
+        })
     }
-    // The category may hold colons of its own. It is followed by a number, a task's name and a number.
-    let is_number = |index: usize| {
-        fields
-            .get(index)
-            .is_some_and(|field| field.parse::<f64>().is_ok())
-    };
-    let ends_category = |&extra: &usize| {
-        is_number(CATEGORY + extra)
-            && !is_number(CATEGORY + extra + 1)
-            && is_number(CATEGORY + extra + 2)
-    };
-    let extra = (0..=fields.len() - FIELDS).find(ends_category).unwrap_or(0);
-    let field =
-        |position: usize| fields[position - 1 + if position > CATEGORY { extra } else { 0 }];
-    let seconds = |name, position| {
-        grid_engine_seconds(field(position)).ok_or_else(|| unreadable(name, field(position)))
-    };
-    let size = |name, position, unit: u64| {
-        Ok::<_, String>(Bytes(unit).scaled(number(name, field(position))?))
-    };
-    let (job, started) = (
-        number("a job's number", field(6))?,
-        seconds("the start time", 10)?,
-    );
+
+    /// Returns the field at any position other than that of the category.
+    fn get(&self, position: usize) -> &'a str {
+        if position > CATEGORY {
+            self.pieces[position - 1 + self.category_colons]
+        } else {
+            self.pieces[position - 1]
+        }
+    }
+
+    fn category(&self) -> String {
+        self.pieces[CATEGORY - 1..CATEGORY + self.category_colons].join(":")
+    }
+
+    /// Returns the time in a field as seconds since 1970.
+    fn seconds(&self, name: &'static str, position: usize) -> Result<i64, InvalidField> {
+        let text = self.get(position);
+        grid_engine_seconds(text).ok_or_else(|| InvalidField::new(name, text))
+    }
+}
+
+/// Returns the run that a line records, or `None` if the job never started.
+fn parse_line(line: &str, scope: Option<&str>) -> Result<Option<Profile>, RecordError> {
+    let fields = Fields::split(line)?;
+    let job = parse_number("a job's number", fields.get(6))?;
+    let started_at_s = fields.seconds("the start time", 10)?;
+    // A job that is no array has the task number zero.
+    let task_number = parse_number("a task's number", fields.get(36))?;
     let record = Record {
         task: ClusterTask {
             scheduler: Scheduler::GridEngine,
             job,
-            array_index: Some(number("a task's number", field(36))?).filter(|&index| index > 0),
-            submitted_at_s: Some(seconds("the submission time", 9)?),
-            name: field(5).into(),
-            owner: field(4).into(),
+            array_index: (task_number > 0).then_some(task_number),
+            submitted_at_s: Some(fields.seconds("the submission time", 9)?),
+            name: fields.get(5).into(),
+            owner: fields.get(4).into(),
         },
-        started_at: Timestamp::from_second(started)
-            .map_err(|_| unreadable("the start time", field(10)))?,
-        wall_s: number("ru_wallclock", field(14))?,
-        cpu_s: number("cpu", field(37))?,
-        failed: number("failed", field(12))?,
-        exit_status: number("exit_status", field(13))?,
-        slots: number("slots", field(35))?,
-        largest_process: size("ru_maxrss", 17, 1024)?,
-        sampled_sum: size("maxvmem", 43, 1)?,
-        category: &fields[CATEGORY - 1..=CATEGORY - 1 + extra].join(":"),
-        is_part: field(42) != "NONE",
+        started_at: Timestamp::from_second(started_at_s)
+            .map_err(|_| InvalidField::new("the start time", fields.get(10)))?,
+        wall_s: parse_number("ru_wallclock", fields.get(14))?,
+        cpu_s: parse_number("cpu", fields.get(37))?,
+        failure_code: parse_number("failed", fields.get(12))?,
+        exit_status: parse_number("exit_status", fields.get(13))?,
+        slots: parse_number("slots", fields.get(35))?,
+        largest_process: Bytes(1024).scaled(parse_number("ru_maxrss", fields.get(17))?),
+        sampled_sum: Bytes(1).scaled(parse_number("maxvmem", fields.get(43))?),
+        category: &fields.category(),
+        is_parallel_task: fields.get(42) != "NONE",
     };
-    Ok((started > 0).then(|| record.into_profile(scope)))
+    Ok((started_at_s > 0).then(|| record.into_profile(scope)))
 }

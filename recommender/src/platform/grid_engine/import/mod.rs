@@ -1,4 +1,4 @@
-//! Grid Engine's records of past jobs.
+//! This module reads Grid Engine's records of past jobs.
 
 mod accounting;
 mod qacct;
@@ -6,21 +6,4 @@ mod record;
 
 use crate::import::HistoryFormat;
 
-pub(super) const FORMATS: [HistoryFormat; 2] = [
-    HistoryFormat {
-        description: "Grid Engine's accounting file",
-        starts_here: accounting::starts_here,
-        has_header: false,
-        rows: |lines, defaults| {
-            lines
-                .without_comments()
-                .each(move |text| accounting::read(text, defaults.scope))
-        },
-    },
-    HistoryFormat {
-        description: "`qacct -j`",
-        starts_here: qacct::starts_here,
-        has_header: true,
-        rows: |lines, defaults| lines.through(qacct::Reader::new(defaults)),
-    },
-];
+pub(super) const FORMATS: [HistoryFormat; 2] = [accounting::FORMAT, qacct::FORMAT];

@@ -1,4 +1,6 @@
-//! What Grid Engine's accounting says of a job, whichever way it was printed.
+//! This module makes a run of Grid Engine's record of a job, whichever way the record was printed.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use snugfit_proto::{
@@ -8,63 +10,77 @@ use snugfit_proto::{
 
 use crate::platform::grid_engine::memory_resources;
 
-/// Values of `failed`.
+/// The failure codes of a job that was moved or put back into the queue.
 const RESCHEDULED: [u32; 2] = [24, 25];
-const LIMIT_PASSED: u32 = 37;
-/// The signal for a soft limit, as an exit status.
-const SIGXCPU: i32 = 128 + 24;
+/// The failure code of a job that was killed for passing a hard limit on time or memory.
+const LIMIT_EXCEEDED: u32 = 37;
+
+/// The exit status after SIGKILL, which enforces a hard limit.
+const SIGKILL_STATUS: i32 = 128 + 9;
+/// The exit status after SIGXCPU, which enforces a soft limit.
+const SIGXCPU_STATUS: i32 = 128 + 24;
+
+const HARD_MEMORY_LIMITS: [&str; 3] = ["h_vmem", "h_rss", "m_mem_free"];
+/// A peak of this share of a limit counts as reaching the limit, because memory is only sampled.
+const LIMIT_REACHED_SHARE: f64 = 0.95;
 
 pub(super) struct Record<'a> {
     pub(super) task: ClusterTask,
     pub(super) started_at: Timestamp,
     pub(super) wall_s: f64,
     pub(super) cpu_s: f64,
-    pub(super) failed: u32,
+    /// The field `failed`, which is zero unless Grid Engine itself saw the job fail.
+    pub(super) failure_code: u32,
     pub(super) exit_status: i32,
     pub(super) slots: u32,
-    /// `ru_maxrss`, which catches spikes.
+    /// The field `ru_maxrss`, which is the peak of the largest process and so catches spikes.
     pub(super) largest_process: Bytes,
-    /// `maxvmem`, which is sampled. On Son of Grid Engine it is resident memory, despite its name.
+    /// The field `maxvmem`, which is the largest sample of all processes together. On Son of Grid
+    /// Engine it is resident memory, despite its name.
     pub(super) sampled_sum: Bytes,
-    /// The request, as in `-l h_rt=300,h_vmem=142M -pe threaded 6`.
+    /// The job's request, such as `-l h_rt=300,h_vmem=142M -pe threaded 6`.
     pub(super) category: &'a str,
-    /// It covers only one `qrsh -inherit` task of a parallel job.
-    pub(super) is_part: bool,
+    /// Whether the record covers only one task that a parallel job started with `qrsh -inherit`.
+    pub(super) is_parallel_task: bool,
 }
 
 impl Record<'_> {
     pub(super) fn into_profile(self, scope: Option<&str>) -> Profile {
-        let (outcome, duration) = (self.outcome(), Millis::from(self.wall_s));
-        let known = |size: Bytes| (size > Bytes(0)).then_some(size);
+        let outcome = self.outcome();
+        let duration = Millis::from(self.wall_s);
+        let ended_at = self
+            .started_at
+            .checked_add(Duration::from_millis(duration.0));
         let mut profile = Profile {
             source: Source::Import,
-            // A part leads the merge, which makes the whole job a lower bound.
-            revision: 1 + u32::from(self.is_part),
-            updated_at: self
-                .started_at
-                .checked_add(std::time::Duration::from_millis(duration.0))
-                .unwrap_or(self.started_at),
+            // The record of a parallel task has its job's id. Its higher revision wins the merge,
+            // which makes the peak of the whole job a lower bound.
+            revision: if self.is_parallel_task { 2 } else { 1 },
             started_at: self.started_at,
+            updated_at: ended_at.unwrap_or(self.started_at),
             duration,
             outcome,
             exit_code: Some(self.exit_status),
             memory: MemoryUse {
-                peak: known(self.peak()),
+                peak: nonzero(self.peak()),
                 peak_basis: if self.sampled_sum > Bytes(0) {
                     PeakBasis::SummedRss
                 } else {
                     PeakBasis::LargestProcess
                 },
-                peak_is_lower_bound: outcome != Outcome::Succeeded || self.is_part,
+                peak_is_lower_bound: outcome != Outcome::Succeeded || self.is_parallel_task,
                 peak_may_be_missed: true,
-                rss: known(self.largest_process),
+                rss: nonzero(self.largest_process),
                 ..MemoryUse::default()
             },
             ..self.task.profile(scope, "")
         };
-        profile.cpu.mean = (self.wall_s > 0.0).then(|| MilliCpu::from(self.cpu_s / self.wall_s));
+        if self.wall_s > 0.0 {
+            profile.cpu.mean = Some(MilliCpu::from(self.cpu_s / self.wall_s));
+        }
         profile.allowance.requested_cpus = Some(MilliCpu::cpus(self.slots));
-        profile.allowance.requested_memory = memory_resources().find_map(|name| self.limit(name));
+        profile.allowance.requested_memory =
+            memory_resources().find_map(|resource| self.memory_limit(resource));
         profile
     }
 
@@ -72,37 +88,48 @@ impl Record<'_> {
         self.largest_process.max(self.sampled_sum)
     }
 
-    fn requested(&self, name: &str) -> Option<&str> {
+    /// Returns the value that the job requested for a resource, unless the request was only soft.
+    fn hard_request(&self, resource: &str) -> Option<&str> {
         let hard = self.category.split(" -soft ").next()?;
         hard.split([' ', ','])
-            .find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
+            .find_map(|item| item.strip_prefix(resource)?.strip_prefix('='))
     }
 
-    /// execd multiplies by the slots, however the site books.
-    fn limit(&self, name: &str) -> Option<Bytes> {
-        Some(grid_engine_size(self.requested(name)?)? * self.slots).filter(|&size| size > Bytes(0))
+    /// Returns the whole job's limit on a memory resource. The execution daemon multiplies the
+    /// request by the slots, whether the site counts that resource for each slot or for the job.
+    fn memory_limit(&self, resource: &str) -> Option<Bytes> {
+        nonzero(grid_engine_size(self.hard_request(resource)?)? * self.slots)
     }
 
-    /// A kill for time and one for memory have the same codes.
+    fn reached_memory_limit(&self, resource: &str) -> bool {
+        self.memory_limit(resource)
+            .is_some_and(|limit| self.peak() >= limit.scaled(LIMIT_REACHED_SHARE))
+    }
+
+    fn reached_time_limit(&self) -> bool {
+        let limit_s = self.hard_request("h_rt").map(str::parse::<f64>);
+        matches!(limit_s, Some(Ok(limit_s)) if self.wall_s + 1.0 >= limit_s)
+    }
+
+    /// Returns how the job ended. A kill for time and a kill for memory have the same codes, so they
+    /// are told apart by the limit that the job reached.
     fn outcome(&self) -> Outcome {
-        let was_over = |name| {
-            self.limit(name)
-                .is_some_and(|limit| self.peak() >= limit.scaled(0.95))
-        };
-        let was_late = self
-            .requested("h_rt")
-            .and_then(|limit| limit.parse().ok())
-            .is_some_and(|limit: f64| self.wall_s + 1.0 >= limit);
-        let was_killed = self.failed == LIMIT_PASSED || self.exit_status == 128 + 9;
-        match (self.failed, self.exit_status) {
+        let was_killed = self.failure_code == LIMIT_EXCEEDED || self.exit_status == SIGKILL_STATUS;
+        let reached_hard_memory_limit = HARD_MEMORY_LIMITS
+            .iter()
+            .any(|resource| self.reached_memory_limit(resource));
+        match (self.failure_code, self.exit_status) {
             (0, 0) => Outcome::Succeeded,
-            (failed, _) if RESCHEDULED.contains(&failed) => Outcome::Preempted,
-            (1.., _) if was_killed && was_late => Outcome::TimedOut,
-            (LIMIT_PASSED, _) if ["h_vmem", "h_rss", "m_mem_free"].into_iter().any(was_over) => {
-                Outcome::OutOfMemory
-            }
-            (_, SIGXCPU) if was_over("s_vmem") => Outcome::OutOfMemory,
+            (code, _) if RESCHEDULED.contains(&code) => Outcome::Preempted,
+            (1.., _) if was_killed && self.reached_time_limit() => Outcome::TimedOut,
+            (LIMIT_EXCEEDED, _) if reached_hard_memory_limit => Outcome::OutOfMemory,
+            (_, SIGXCPU_STATUS) if self.reached_memory_limit("s_vmem") => Outcome::OutOfMemory,
             _ => Outcome::Failed,
         }
     }
+}
+
+/// Returns `None` for zero, which Grid Engine writes for a size that it does not know.
+fn nonzero(size: Bytes) -> Option<Bytes> {
+    (size > Bytes(0)).then_some(size)
 }

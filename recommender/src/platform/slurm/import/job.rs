@@ -1,362 +1,288 @@
-//! A Slurm job, put together from its own row and those of its steps.
+//! This module makes a run of a Slurm job's row and the rows of its steps.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use jiff::Timestamp;
 use snugfit_proto::{
     Bytes, ClusterTask, MilliCpu, Millis, Outcome, PeakBasis, Profile, Scheduler, Source,
 };
 
-use crate::import::{Defaults, local_time, number, unreadable};
+use super::{
+    cells::Cells,
+    steps::{Step, combined_peak},
+    values::{parse_count, parse_exit_code, parse_seconds, parse_size},
+};
+use crate::import::{Defaults, InvalidField, Row, parse_number};
 
-/// Slurm's own default limit.
+/// At most this many steps of a job are kept, which is also Slurm's default limit.
 const MAX_STEPS: usize = 40_000;
 
-/// By their titles, in small letters.
-pub(super) struct Cells<'a>(pub(super) BTreeMap<&'a str, String>);
-
-impl Cells<'_> {
-    /// An empty cell means unknown, not zero.
-    pub(super) fn text(&self, title: &str) -> Option<&str> {
-        self.0
-            .get(title)
-            .map(|text| text.trim())
-            .filter(|text| !text.is_empty())
-    }
-
-    fn parsed<T>(
-        &self,
-        title: &str,
-        parse: impl Fn(&str) -> Option<T>,
-    ) -> Result<Option<T>, String> {
-        self.text(title)
-            .map(|text| parse(text).ok_or_else(|| unreadable(title, text)))
-            .transpose()
-    }
-
-    /// From a list such as `cpu=6,mem=852M,node=1`.
-    fn resource(&self, titles: &[&str], name: &str) -> Option<&str> {
-        let mut items = titles
-            .iter()
-            .filter_map(|title| self.text(title))
-            .flat_map(|list| list.split(','));
-        items.find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
-    }
-
-    /// Large counts are printed as `1K`.
-    fn count(&self, titles: &[&str], resource: &str) -> Option<u32> {
-        let text = titles.iter().find_map(|title| self.text(title));
-        u32::try_from(
-            size(
-                text.or(self.resource(&["alloctres", "reqtres"], resource))?,
-                1,
-            )?
-            .0,
-        )
-        .ok()
-    }
-
-    fn time(&self, title: &str) -> Result<Option<Timestamp>, String> {
-        let text = self
-            .text(title)
-            .filter(|text| !["Unknown", "None"].contains(text));
-        let from_epoch = |text: &str| Timestamp::from_second(text.parse().ok()?).ok();
-        text.map(|text| {
-            from_epoch(text).map_or_else(|| local_time(title, text, &["%Y-%m-%dT%H:%M:%S"]), Ok)
-        })
-        .transpose()
-    }
-
-    fn elapsed(&self) -> Result<Option<f64>, String> {
-        let between = self
-            .time("start")?
-            .zip(self.time("end")?)
-            .map(|(start, end)| end.duration_since(start).as_secs_f64());
-        Ok(self
-            .parsed("elapsed", seconds)?
-            .or(self.parsed("elapsedraw", |text| text.parse().ok())?)
-            .or(between))
-    }
-
-    fn state(&self) -> String {
-        self.text("state")
-            .unwrap_or_default()
-            .split([' ', '+'])
-            .next()
-            .unwrap_or_default()
-            .to_ascii_uppercase()
-    }
-}
-
-struct Step {
-    is_script: bool,
-    peak: Bytes,
-    start: Option<Timestamp>,
-    elapsed_s: f64,
-}
+/// A killed job whose peak is at least this share of its request is taken to have run out of memory.
+const OUT_OF_MEMORY_SHARE: f64 = 0.95;
 
 pub(super) struct Job {
     pub(super) id: String,
-    pub(super) line: u64,
-    /// `None` if it has not ended.
+    /// The number of the line that holds the job's row.
+    line: u64,
+    /// The run without its memory figures, or `None` if the job never started or has not ended.
     profile: Option<Profile>,
-    nodes: u32,
-    cpus: u32,
+    allocation: Allocation,
     steps: Vec<Step>,
+    /// Whether the job had any step, even one without a peak.
     has_step_rows: bool,
-    /// Some of its memory is in no figure.
-    is_doubtful: bool,
+    /// Whether the job may have used memory that is in the peak of none of `steps`.
+    has_uncounted_memory: bool,
+    /// Whether SIGKILL ended the job or any of its steps.
     was_killed: bool,
 }
 
+/// The nodes and CPUs that a job was given.
+#[derive(Clone, Copy)]
+struct Allocation {
+    nodes: u32,
+    cpus: Option<u32>,
+}
+
 impl Job {
-    pub(super) fn read(
+    pub(super) fn from_row(
         line: u64,
         cells: &Cells<'_>,
         defaults: Defaults<'_>,
-    ) -> Result<Self, String> {
-        let outcome = match &*cells.state() {
-            "COMPLETED" => Some(Outcome::Succeeded),
-            "OUT_OF_MEMORY" => Some(Outcome::OutOfMemory),
-            "TIMEOUT" | "DEADLINE" => Some(Outcome::TimedOut),
-            "PREEMPTED" | "REQUEUED" | "NODE_FAIL" | "BOOT_FAIL" | "RESIZING" => {
-                Some(Outcome::Preempted)
-            }
-            "FAILED" | "CANCELLED" | "REVOKED" => Some(Outcome::Failed),
-            "PENDING" | "RUNNING" | "SUSPENDED" | "COMPLETING" => None,
-            other => return Err(unreadable("a state", other)),
+    ) -> Result<Self, InvalidField> {
+        let allocation = Allocation {
+            nodes: cells.count(&["nnodes", "allocnodes"], "node").unwrap_or(1),
+            cpus: cells.count(&["alloccpus", "ncpus", "reqcpus"], "cpu"),
         };
-        let id = cells.text("jobid").unwrap_or_default();
-        let nodes = cells.count(&["nnodes", "allocnodes"], "node").unwrap_or(1);
-        let cpus = cells.count(&["alloccpus", "ncpus", "reqcpus"], "cpu");
-        // `12_[3-9]` stands for tasks that never started.
-        let profile = outcome
-            .filter(|_| !id.contains('['))
-            .map(|outcome| Self::story(cells, outcome, (nodes, cpus), defaults));
+        // An id such as `12_[3-9]` stands for array tasks that never started.
+        let has_started = !cells.id().contains('[');
+        let profile = match parse_outcome(&cells.state())? {
+            Some(outcome) if has_started => {
+                Some(parse_profile(cells, outcome, allocation, defaults)?)
+            }
+            _ => None,
+        };
         Ok(Self {
-            id: id.into(),
+            id: cells.id().into(),
             line,
-            profile: profile.transpose()?,
-            nodes,
-            cpus: cpus.unwrap_or(u32::MAX),
+            profile,
+            allocation,
             steps: Vec::new(),
             has_step_rows: false,
-            is_doubtful: nodes > 1,
-            was_killed: was_killed(cells),
+            has_uncounted_memory: allocation.nodes > 1,
+            was_killed: cells.was_killed(),
         })
     }
 
-    fn story(
-        cells: &Cells<'_>,
-        outcome: Outcome,
-        (nodes, cpus): (u32, Option<u32>),
-        defaults: Defaults<'_>,
-    ) -> Result<Profile, String> {
-        let id = cells.text("jobid").unwrap_or_default();
-        let (job, index) = id
-            .split_once('_')
-            .map_or((id, None), |(job, index)| (job, Some(index)));
-        // A part of a heterogeneous job has the number after its leader's.
-        let (leader, offset) = job.split_once('+').unwrap_or((job, "0"));
-        let task = ClusterTask {
-            scheduler: Scheduler::Slurm,
-            job: number::<u64>("a job's number", leader)?
-                .saturating_add(number("a job's number", offset)?),
-            array_index: index
-                .map(|index| number("a task's number", index))
-                .transpose()?,
-            submitted_at_s: None,
-            name: cells.text("jobname").unwrap_or("unnamed").into(),
-            owner: cells.text("user").unwrap_or(defaults.user).into(),
-        };
-        let (started_at, elapsed) = (
-            cells.time("start")?.unwrap_or_default(),
-            cells.elapsed()?.unwrap_or_default(),
-        );
-        let duration = Millis::from(elapsed);
-        let exit_code = cells.parsed("exitcode", |text| {
-            let (status, signal) = text.split_once(':')?;
-            let (status, signal): (u8, u8) = (status.parse().ok()?, signal.parse().ok()?);
-            Some(if signal > 0 {
-                128 + i32::from(signal)
-            } else {
-                status.into()
-            })
-        });
-        let mut profile = Profile {
-            source: Source::Import,
-            revision: 1,
-            started_at,
-            updated_at: started_at
-                .checked_add(Duration::from_millis(duration.0))
-                .unwrap_or(started_at),
-            duration,
-            outcome,
-            exit_code: exit_code?,
-            ..task.profile(defaults.scope, "")
-        };
-        // The time of a killed job's children is lost.
-        let cpu_time = cells
-            .parsed("totalcpu", seconds)?
-            .filter(|_| elapsed > 0.0 && outcome == Outcome::Succeeded);
-        profile.cpu.mean = cpu_time.map(|time| MilliCpu::from(time / elapsed));
-        let asked = cells
-            .text("reqmem")
-            .or(cells.resource(&["alloctres", "reqtres"], "mem"))
-            .unwrap_or("0")
-            .trim_end_matches('?');
-        let times = if asked.ends_with('c') {
-            cpus.unwrap_or(0)
-        } else if asked.ends_with('n') {
-            nodes
-        } else {
-            1
-        };
-        let each = size(asked.trim_end_matches(['c', 'n']), 1 << 20)
-            .ok_or_else(|| unreadable("reqmem", asked))?;
-        profile.allowance.requested_memory = Some(each * times).filter(|&size| size > Bytes(0));
-        profile.allowance.requested_cpus = cpus.filter(|&cpus| cpus > 0).map(MilliCpu::cpus);
-        Ok(profile)
+    /// Records that a row which may have been the job's largest step was left out. The job's peak
+    /// can then raise a request, but can never lower one.
+    pub(super) fn mark_step_missing(&mut self) {
+        self.has_uncounted_memory = true;
     }
 
-    pub(super) fn doubt(&mut self) {
-        self.is_doubtful = true;
-    }
-
-    pub(super) fn add_step(&mut self, name: &str, cells: &Cells<'_>) -> Result<(), String> {
+    /// Adds the row of a step. `name` is the part of the step's id after the dot.
+    pub(super) fn add_step(&mut self, name: &str, cells: &Cells<'_>) -> Result<(), InvalidField> {
         let Some(profile) = &mut self.profile else {
             return Ok(());
         };
         self.has_step_rows = true;
-        self.was_killed |= was_killed(cells);
+        self.was_killed |= cells.was_killed();
         if cells.state() == "OUT_OF_MEMORY" {
             profile.outcome = Outcome::OutOfMemory;
         }
-        let largest_task = cells
-            .parsed("maxrss", |text| size(text, 1))?
-            .filter(|&size| size > Bytes(0));
-        let all_tasks = cells
-            .resource(&["tresusageintot"], "mem")
-            .and_then(|text| size(text, 1))
-            .filter(|_| self.nodes == 1);
-        let is_script = ["batch", "extern"].contains(&name);
-        let tasks = cells
-            .count(&["ntasks"], "")
-            .or((is_script || self.cpus == 1).then_some(1))
-            .filter(|_| self.nodes == 1);
-        let peak = all_tasks.max(
-            largest_task.map(|size| size * tasks.filter(|_| all_tasks.is_none()).unwrap_or(1)),
-        );
-        let is_whole = peak.is_some()
-            && (all_tasks.is_some() || tasks.is_some())
-            && self.steps.len() < MAX_STEPS;
-        self.is_doubtful |= !is_whole && name != "extern";
-        if let Some(peak) = peak.filter(|_| self.steps.len() < MAX_STEPS) {
+        let spans_job = matches!(name, "batch" | "extern");
+        let mut is_fully_counted = false;
+        if let Some(peak) = self.step_peak(cells, spans_job)?
+            && self.steps.len() < MAX_STEPS
+        {
+            is_fully_counted = peak.covers_all_tasks;
             self.steps.push(Step {
-                is_script,
-                peak,
+                spans_job,
+                peak: peak.size,
                 start: cells.time("start")?,
-                elapsed_s: cells.elapsed()?.unwrap_or_default(),
+                elapsed_s: cells.elapsed_s()?.unwrap_or_default(),
             });
+        }
+        // The step `extern` holds only processes that were started outside Slurm, and is mostly
+        // empty, so nothing is lost if it has no peak.
+        if !is_fully_counted && name != "extern" {
+            self.has_uncounted_memory = true;
         }
         Ok(())
     }
 
-    pub(super) fn into_profile(mut self) -> Option<Profile> {
-        let mut profile = self.profile.take().filter(|own| {
-            self.has_step_rows || own.duration > Millis(0) || own.outcome == Outcome::Succeeded
-        })?;
-        let (scripts, steps): (Vec<_>, Vec<_>) = self.steps.iter().partition(|step| step.is_script);
-        let (at_once, is_sure) = at_once(steps, profile.duration.into());
-        let peak = scripts.iter().map(|step| step.peak).sum::<Bytes>() + at_once;
-        // A kill by polling reads as an ordinary failure by SIGKILL.
-        let asked = profile.allowance.requested_memory;
+    /// Returns the peak of a step's tasks together, as far as its row shows it.
+    fn step_peak(
+        &self,
+        cells: &Cells<'_>,
+        spans_job: bool,
+    ) -> Result<Option<StepPeak>, InvalidField> {
+        let largest_task = cells
+            .parse("maxrss", |text| parse_size(text, Bytes(1)))?
+            .filter(|&size| size > Bytes(0));
+        // A total over several nodes does not show what any one of them needs.
+        if self.allocation.nodes != 1 {
+            return Ok(largest_task.map(StepPeak::one_task));
+        }
+        if let Some(text) = cells.listed("tresusageintot", "mem")
+            && let Some(total) = parse_size(text, Bytes(1))
+        {
+            let size = largest_task.map_or(total, |largest| largest.max(total));
+            return Ok(Some(StepPeak::all_tasks(size)));
+        }
+        let Some(largest_task) = largest_task else {
+            return Ok(None);
+        };
+        let has_one_task = spans_job || self.allocation.cpus == Some(1);
+        Ok(Some(match cells.text("ntasks").and_then(parse_count) {
+            Some(tasks) => StepPeak::all_tasks(largest_task * tasks),
+            None if has_one_task => StepPeak::all_tasks(largest_task),
+            None => StepPeak::one_task(largest_task),
+        }))
+    }
+
+    pub(super) fn into_row(self) -> Row {
+        let Some(mut profile) = self.profile else {
+            return Row::NoRun;
+        };
+        let has_run = self.has_step_rows
+            || profile.duration > Millis(0)
+            || profile.outcome == Outcome::Succeeded;
+        if !has_run {
+            return Row::NoRun;
+        }
+        let peak = combined_peak(&self.steps, profile.duration.into());
+        // Where Slurm enforces memory by polling, it records the kill as a plain end by SIGKILL.
         if self.was_killed
             && profile.outcome != Outcome::TimedOut
-            && asked.is_some_and(|asked| peak >= asked.scaled(0.95))
+            && let Some(request) = profile.allowance.requested_memory
+            && peak.size >= request.scaled(OUT_OF_MEMORY_SHARE)
         {
             profile.outcome = Outcome::OutOfMemory;
         }
         let memory = &mut profile.memory;
-        (memory.peak, memory.peak_may_be_missed) = ((!self.steps.is_empty()).then_some(peak), true);
-        memory.peak_basis = if is_sure && !self.is_doubtful {
-            PeakBasis::SummedRss
-        } else {
+        memory.peak = (!self.steps.is_empty()).then_some(peak.size);
+        memory.peak_may_be_missed = true;
+        // The basis `LargestProcess` keeps a peak that may be too low from lowering a request.
+        memory.peak_basis = if peak.is_guess || self.has_uncounted_memory {
             PeakBasis::LargestProcess
+        } else {
+            PeakBasis::SummedRss
         };
         memory.peak_is_lower_bound = profile.outcome != Outcome::Succeeded;
-        Some(profile)
+        Row::from_profile(self.line, Some(profile))
     }
 }
 
-fn was_killed(cells: &Cells<'_>) -> bool {
-    cells
-        .text("exitcode")
-        .map_or(cells.state() == "CANCELLED", |code| code.ends_with(":9"))
+struct StepPeak {
+    size: Bytes,
+    /// Whether `size` covers every task of the step, and not only the largest.
+    covers_all_tasks: bool,
 }
 
-/// The most that steps can have held together, and whether that is sure. Slurm gives no such figure.
-fn at_once(mut steps: Vec<&Step>, job_s: f64) -> (Bytes, bool) {
-    let timed: Option<Vec<_>> = steps
-        .iter()
-        .map(|step| Some((step.start?.as_second(), step)))
-        .collect();
-    if let Some(timed) = timed {
-        let events = timed.into_iter().flat_map(|(start, step)| {
-            [
-                (start, true, step.peak),
-                (
-                    start.saturating_add((step.elapsed_s as i64).max(1)),
-                    false,
-                    step.peak,
-                ),
-            ]
-        });
-        let mut events: Vec<_> = events.collect();
-        events.sort();
-        let levels = events
-            .into_iter()
-            .scan(Bytes(0), |held, (_, starts, peak)| {
-                *held = if starts { *held + peak } else { *held - peak };
-                Some(*held)
-            });
-        return (levels.max().unwrap_or_default(), true);
+impl StepPeak {
+    fn all_tasks(size: Bytes) -> Self {
+        Self {
+            size,
+            covers_all_tasks: true,
+        }
     }
-    let overlapping = (steps.iter().map(|step| step.elapsed_s).sum::<f64>() / job_s.max(1.0))
-        .ceil()
-        .max(1.0) as usize;
-    steps.sort_by_key(|step| std::cmp::Reverse(step.peak));
-    (
-        steps.iter().take(overlapping).map(|step| step.peak).sum(),
-        overlapping >= steps.len(),
-    )
+
+    fn one_task(size: Bytes) -> Self {
+        Self {
+            size,
+            covers_all_tasks: false,
+        }
+    }
 }
 
-/// `bare` is the unit of a number that has none.
-fn size(text: &str, bare: u64) -> Option<Bytes> {
-    let power = text
-        .chars()
-        .last()
-        .and_then(|letter| "KMGTP".find(letter.to_ascii_uppercase()));
-    let (count, unit) = power.map_or((text, bare), |power| {
-        (&text[..text.len() - 1], 1024 << (10 * power))
-    });
-    Some(
-        Bytes(unit).scaled(
-            count
-                .parse()
-                .ok()
-                .filter(|count: &f64| count.is_finite() && *count >= 0.0)?,
-        ),
-    )
+/// Returns the outcome that a job's state stands for, or `None` if the job has not ended.
+fn parse_outcome(state: &str) -> Result<Option<Outcome>, InvalidField> {
+    Ok(Some(match state {
+        "COMPLETED" => Outcome::Succeeded,
+        "OUT_OF_MEMORY" => Outcome::OutOfMemory,
+        "TIMEOUT" | "DEADLINE" => Outcome::TimedOut,
+        "PREEMPTED" | "REQUEUED" | "NODE_FAIL" | "BOOT_FAIL" | "RESIZING" => Outcome::Preempted,
+        "FAILED" | "CANCELLED" | "REVOKED" => Outcome::Failed,
+        "PENDING" | "RUNNING" | "SUSPENDED" | "COMPLETING" => return Ok(None),
+        other => return Err(InvalidField::new("a state", other)),
+    }))
 }
 
-/// Of `[DAYS-][HH:]MM:SS[.mmm]`.
-fn seconds(text: &str) -> Option<f64> {
-    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
-    let within_day = clock.split(':').try_fold(0.0, |sum, part| {
-        Some(sum * 60.0 + part.parse::<f64>().ok()?)
-    })?;
-    Some(days.parse::<f64>().ok()? * 86_400.0 + within_day)
-        .filter(|time| time.is_finite() && *time >= 0.0)
+/// Returns all that a job's row says of its run. The use of memory is in the rows of the steps.
+fn parse_profile(
+    cells: &Cells<'_>,
+    outcome: Outcome,
+    allocation: Allocation,
+    defaults: Defaults<'_>,
+) -> Result<Profile, InvalidField> {
+    let task = parse_task(cells, defaults.user)?;
+    let started_at = cells.time("start")?.unwrap_or_default();
+    let elapsed_s = cells.elapsed_s()?.unwrap_or_default();
+    let duration = Millis::from(elapsed_s);
+    let ended_at = started_at.checked_add(Duration::from_millis(duration.0));
+    let mut profile = Profile {
+        source: Source::Import,
+        revision: 1,
+        started_at,
+        updated_at: ended_at.unwrap_or(started_at),
+        duration,
+        outcome,
+        exit_code: cells.parse("exitcode", parse_exit_code)?,
+        ..task.profile(defaults.scope, "")
+    };
+    // Slurm loses the CPU time of a killed job's children, so only a successful job's is used.
+    if let Some(cpu_s) = cells.parse("totalcpu", parse_seconds)?
+        && elapsed_s > 0.0
+        && outcome == Outcome::Succeeded
+    {
+        profile.cpu.mean = Some(MilliCpu::from(cpu_s / elapsed_s));
+    }
+    profile.allowance.requested_memory = requested_memory(cells, allocation)?;
+    if let Some(cpus @ 1..) = allocation.cpus {
+        profile.allowance.requested_cpus = Some(MilliCpu::cpus(cpus));
+    }
+    Ok(profile)
+}
+
+/// Returns the identity of a job, whose id has the form `JOB[+OFFSET][_INDEX]`.
+fn parse_task(cells: &Cells<'_>, default_owner: &str) -> Result<ClusterTask, InvalidField> {
+    let (job, index) = match cells.id().split_once('_') {
+        Some((job, index)) => (job, Some(index)),
+        None => (cells.id(), None),
+    };
+    // The number of a part of a heterogeneous job is its leader's number plus the offset.
+    let (leader, offset) = job.split_once('+').unwrap_or((job, "0"));
+    let leader: u64 = parse_number("a job's number", leader)?;
+    let offset = parse_number("a job's number", offset)?;
+    let array_index = match index {
+        Some(index) => Some(parse_number("a task's number", index)?),
+        None => None,
+    };
+    Ok(ClusterTask {
+        scheduler: Scheduler::Slurm,
+        job: leader.saturating_add(offset),
+        array_index,
+        submitted_at_s: None,
+        name: cells.text("jobname").unwrap_or("unnamed").into(),
+        owner: cells.text("user").unwrap_or(default_owner).into(),
+    })
+}
+
+/// Returns the memory that the whole job requested. Older versions of Slurm print a request for
+/// each CPU with a final `c`, and one for each node with a final `n`.
+fn requested_memory(
+    cells: &Cells<'_>,
+    allocation: Allocation,
+) -> Result<Option<Bytes>, InvalidField> {
+    let Some(text) = cells.text("reqmem").or_else(|| cells.allocated("mem")) else {
+        return Ok(None);
+    };
+    let text = text.trim_end_matches('?');
+    let size = parse_size(text.trim_end_matches(['c', 'n']), Bytes::mib(1))
+        .ok_or_else(|| InvalidField::new("reqmem", text))?;
+    let total = match text.chars().last() {
+        Some('c') => allocation.cpus.map(|cpus| size * cpus),
+        Some('n') => Some(size * allocation.nodes),
+        _ => Some(size),
+    };
+    Ok(total.filter(|&total| total > Bytes(0)))
 }

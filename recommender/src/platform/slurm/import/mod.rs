@@ -1,13 +1,12 @@
-//! Slurm's records of past jobs.
+//! This module reads Slurm's records of past jobs.
 
+mod cells;
+mod error;
 mod job;
 mod sacct;
+mod steps;
+mod values;
 
 use crate::import::HistoryFormat;
 
-pub(super) const FORMATS: [HistoryFormat; 1] = [HistoryFormat {
-    description: "`sacct --parsable2`",
-    starts_here: sacct::is_header,
-    has_header: true,
-    rows: |lines, defaults| lines.through(sacct::Reader::new(defaults)),
-}];
+pub(super) const FORMATS: [HistoryFormat; 1] = [sacct::FORMAT];

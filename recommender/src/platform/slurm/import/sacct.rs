@@ -1,197 +1,205 @@
-//! What `sacct --parsable2` prints: a row for each job, followed by one for each of its steps.
+//! This module reads what `sacct --parsable2` prints, which is a row for each job, followed by a row
+//! for each of the job's steps.
 
-use std::collections::BTreeMap;
+use super::{
+    cells::Cells,
+    error::{HeaderError, RowError},
+    job::Job,
+};
+use crate::import::{Defaults, HistoryFormat, Line, LineReader, MASK, Row};
 
-use super::job::{Cells, Job};
-use crate::import::{Defaults, Line, LineReader, Row};
-
-const NEEDED: [&str; 4] = ["JobID", "JobName", "State", "MaxRSS"];
-const FORMAT: &str = "JobID,User,State,ExitCode,Start,End,Elapsed,TotalCPU,AllocCPUS,NNodes,NTasks,ReqMem,MaxRSS,TRESUsageInTot,JobName";
-/// sacct does not escape a `|` in these.
-const FREE_TEXT: [&str; 5] = ["jobname", "submitline", "workdir", "comment", "constraints"];
-
-pub(super) fn is_header(line: &str) -> bool {
-    let is_id = |title: &str| ["jobid", "jobidraw"].contains(&&*title.to_ascii_lowercase());
-    let mut titles = line.split(['|', ' ']);
-    (line.contains('|') && titles.any(is_id)) || line.starts_with("JobID ")
-}
-
-pub(super) struct Reader<'a> {
-    defaults: Defaults<'a>,
-    /// In small letters. Empty if the header cannot be used.
-    titles: Option<Vec<String>>,
-    job: Option<Job>,
-    /// The job whose row was bad, and so whose steps are left out in silence.
-    spoilt: Option<String>,
-}
-
-impl<'a> Reader<'a> {
-    pub(super) fn new(defaults: Defaults<'a>) -> Self {
-        Self {
+pub(super) const FORMAT: HistoryFormat = HistoryFormat {
+    description: "`sacct --parsable2`",
+    starts_here: looks_like_header,
+    has_header: true,
+    rows: |lines, defaults| {
+        lines.parse_with(Reader {
             defaults,
-            titles: None,
-            job: None,
-            spoilt: None,
+            header: Header::NotYetRead,
+            current: None,
+        })
+    },
+};
+
+const REQUIRED_COLUMNS: [&str; 4] = ["JobID", "JobName", "State", "MaxRSS"];
+
+/// Returns whether a line is a header of sacct. One that is separated by spaces counts too, so that
+/// the user can be told which flag was missing.
+fn looks_like_header(line: &str) -> bool {
+    let is_id = |title: &str| matches!(title.to_ascii_lowercase().as_str(), "jobid" | "jobidraw");
+    (line.contains('|') && line.split(['|', ' ']).any(is_id)) || line.starts_with("JobID ")
+}
+
+enum Header {
+    NotYetRead,
+    /// The header cannot be used, so the rows below it are left out without a message each.
+    Refused,
+    /// The header was accepted, and these are its titles in lower case.
+    Titles(Vec<String>),
+}
+
+/// The job to which the next rows of steps belong.
+enum CurrentJob {
+    Valid(Box<Job>),
+    /// The job's row was reported as bad, so its steps are left out without a message each.
+    Skipped {
+        id: String,
+    },
+}
+
+struct Reader<'a> {
+    defaults: Defaults<'a>,
+    header: Header,
+    current: Option<CurrentJob>,
+}
+
+impl Reader<'_> {
+    /// Returns whether a line is a header. The first line is one, and concatenated files have more.
+    fn is_header(&self, line: &str) -> bool {
+        match &self.header {
+            Header::NotYetRead => true,
+            Header::Refused => false,
+            Header::Titles(titles) => {
+                let starts_with = |title: &String| line.to_ascii_lowercase().starts_with(title);
+                titles.first().is_some_and(starts_with) && looks_like_header(line)
+            }
         }
     }
 
-    fn take_header(&mut self, line: &Line) -> Vec<Row> {
-        let mut titles: Vec<_> = line
-            .text
-            .split('|')
-            .map(|title| title.trim().to_ascii_lowercase())
-            .collect();
-        if !titles.iter().any(|title| title == "jobid") {
-            titles
-                .iter_mut()
-                .filter(|title| *title == "jobidraw")
-                .for_each(|title| *title = "jobid".into());
-        }
-        let has = |name: &str| titles.iter().any(|title| title.eq_ignore_ascii_case(name));
+    fn read_header(&mut self, line: &Line) -> Vec<Row> {
         let mut rows = self.finish();
-        if let Some(missing) = NEEDED.into_iter().find(|name| !has(name)) {
-            let lack = if titles.len() == 1 {
-                "its columns are not separated by |".into()
-            } else {
-                format!("it has no {missing}")
-            };
-            rows.push(Row::Bad {
-                line: line.number,
-                why: format!("{lack}; run `sacct --parsable2 --noconvert --format={FORMAT}`"),
-            });
-            titles.clear();
-        } else if self.titles.is_none() {
-            let Defaults { scope, user } = self.defaults;
-            let owner = format!(
-                "it has no User, so its jobs count as {user}'s; --scope names another owner"
-            );
-            rows.extend((!has("User") && scope.is_none()).then_some(Row::Remark(owner)));
-            rows.extend((!has("Start")).then(|| {
-                Row::Remark("it has no Start, so its jobs count as older than all others".into())
-            }));
+        match parse_titles(&line.text) {
+            Ok(titles) => {
+                if matches!(self.header, Header::NotYetRead) {
+                    rows.extend(remarks_on_missing_columns(&titles, self.defaults));
+                }
+                self.header = Header::Titles(titles);
+            }
+            Err(error) => {
+                rows.push(Row::from_error(line.number, error));
+                self.header = Header::Refused;
+            }
         }
-        self.titles = Some(titles);
         rows
     }
 
-    fn take_row(&mut self, line: &Line) -> Result<Vec<Row>, String> {
-        let cells = cells(self.titles.as_deref().unwrap_or_default(), &line.text)?;
-        let id = cells.text("jobid").unwrap_or_default().to_owned();
-        match id.split_once('.') {
-            Some((job, _)) if self.spoilt.as_deref() == Some(job) => {}
-            Some((job, step)) => {
-                let own = self.job.as_mut().filter(|own| own.id == job);
-                own.ok_or("this step does not follow its job's row")?
-                    .add_step(step, &cells)?;
+    fn read_row(&mut self, line: &Line) -> Result<Vec<Row>, RowError> {
+        let Header::Titles(titles) = &self.header else {
+            return Ok(Vec::new());
+        };
+        let cells = Cells::split(titles, &line.text)?;
+        if let Some((job_id, step)) = cells.id().split_once('.') {
+            match &mut self.current {
+                Some(CurrentJob::Valid(job)) if job.id == job_id => job.add_step(step, &cells)?,
+                Some(CurrentJob::Skipped { id }) if id == job_id => {}
+                _ => return Err(RowError::StepWithoutJob),
             }
-            None => {
-                let next = Job::read(line.number, &cells, self.defaults);
-                let mut rows = self.finish();
-                match next {
-                    Ok(job) => self.job = Some(job),
-                    Err(why) => {
-                        self.spoilt = Some(id);
-                        rows.push(Row::Bad {
-                            line: line.number,
-                            why,
-                        });
-                    }
-                }
-                return Ok(rows);
-            }
+            return Ok(Vec::new());
         }
-        Ok(Vec::new())
+        let id = cells.id().to_owned();
+        let next = Job::from_row(line.number, &cells, self.defaults);
+        let mut rows = self.finish();
+        self.current = Some(match next {
+            Ok(job) => CurrentJob::Valid(Box::new(job)),
+            Err(error) => {
+                rows.push(Row::from_error(line.number, error));
+                CurrentJob::Skipped { id }
+            }
+        });
+        Ok(rows)
+    }
+
+    /// Returns the id in a masked line, if the line is clearly the row of a job and not of a step.
+    fn job_id_in(&self, masked: &Line) -> Option<String> {
+        let Header::Titles(titles) = &self.header else {
+            return None;
+        };
+        let cells = Cells::split(titles, &masked.text).ok()?;
+        let id = cells.text("jobid")?;
+        (!id.contains(['.', MASK])).then(|| id.to_owned())
+    }
+
+    /// Records that a row was left out which may have been a step of the current job.
+    fn mark_step_missing(&mut self) {
+        if let Some(CurrentJob::Valid(job)) = &mut self.current {
+            job.mark_step_missing();
+        }
     }
 }
 
 impl LineReader for Reader<'_> {
-    fn take(&mut self, line: Line) -> Vec<Row> {
-        let is_header_again = || {
-            self.titles
-                .iter()
-                .flatten()
-                .next()
-                .is_some_and(|first| line.text.to_ascii_lowercase().starts_with(first))
-        };
-        if self.titles.is_none() || (is_header_again() && is_header(&line.text)) {
-            return self.take_header(&line);
-        } else if self.titles.as_ref().is_some_and(Vec::is_empty) {
-            return Vec::new();
+    fn read_line(&mut self, line: &Line) -> Vec<Row> {
+        if self.is_header(&line.text) {
+            return self.read_header(line);
         }
-        self.take_row(&line).unwrap_or_else(|why| {
-            // It may have been this job's largest step.
-            self.job.iter_mut().for_each(Job::doubt);
-            vec![Row::Bad {
-                line: line.number,
-                why,
-            }]
+        self.read_row(line).unwrap_or_else(|error| {
+            self.mark_step_missing();
+            vec![Row::from_error(line.number, error)]
         })
     }
 
+    fn skip_line(&mut self, masked: &Line) -> Vec<Row> {
+        if self.is_header(&masked.text) {
+            return self.read_header(masked);
+        }
+        let Some(id) = self.job_id_in(masked) else {
+            self.mark_step_missing();
+            return Vec::new();
+        };
+        let rows = self.finish();
+        self.current = Some(CurrentJob::Skipped { id });
+        rows
+    }
+
     fn finish(&mut self) -> Vec<Row> {
-        self.job
-            .take()
-            .map(|job| Row::of(job.line, Ok(job.into_profile())))
-            .into_iter()
-            .collect()
+        match self.current.take() {
+            Some(CurrentJob::Valid(job)) => vec![job.into_row()],
+            _ => Vec::new(),
+        }
     }
 }
 
-/// Cells beyond the header's go to the job's name, as far as that leaves a state in its column.
-fn cells<'a>(titles: &'a [String], line: &str) -> Result<Cells<'a>, String> {
-    let parts: Vec<_> = line.split('|').collect();
-    let mismatch = || {
-        format!(
-            "it has {} columns, and the header {}",
-            parts.len(),
-            titles.len()
-        )
-    };
-    let extra = parts.len().checked_sub(titles.len()).ok_or_else(mismatch)?;
-    let position = |name| {
-        titles
-            .iter()
-            .position(|title| title == name)
-            .unwrap_or_default()
-    };
-    let (name, state) = (position("jobname"), position("state"));
-    let is_state = |text: &str| {
-        text.len() > 5
-            && text
-                .bytes()
-                .take(6)
-                .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
-    };
-    let in_name = if state > name {
-        (0..=extra)
-            .find(|taken| is_state(parts[state + taken]))
-            .unwrap_or(0)
-    } else {
-        extra
-    };
-    let other_text = titles
-        .iter()
-        .rposition(|title| FREE_TEXT[1..].contains(&&**title));
-    let is_ambiguous = match other_text {
-        Some(other) => extra > 0 && (other < name || state < name),
-        None => in_name < extra,
-    };
-    if is_ambiguous {
-        return Err(format!(
-            "{}, since sacct does not escape a | in text; ask for JobName last, and for no other text",
-            mismatch()
+/// Returns a header's titles in lower case. JobIDRaw stands in for JobID where that is missing.
+fn parse_titles(line: &str) -> Result<Vec<String>, HeaderError> {
+    let mut titles: Vec<_> = line
+        .split('|')
+        .map(|title| title.trim().to_ascii_lowercase())
+        .collect();
+    if titles.len() == 1 {
+        return Err(HeaderError::NoSeparator);
+    }
+    if !has_column(&titles, "JobID") {
+        for title in &mut titles {
+            if title == "jobidraw" {
+                *title = "jobid".into();
+            }
+        }
+    }
+    for required in REQUIRED_COLUMNS {
+        if !has_column(&titles, required) {
+            return Err(HeaderError::MissingColumn(required));
+        }
+    }
+    Ok(titles)
+}
+
+fn has_column(titles: &[String], title: &str) -> bool {
+    titles.iter().any(|other| other.eq_ignore_ascii_case(title))
+}
+
+/// Returns a remark for each optional column whose absence changes how the jobs are counted.
+fn remarks_on_missing_columns(titles: &[String], defaults: Defaults<'_>) -> Vec<Row> {
+    let mut remarks = Vec::new();
+    if !has_column(titles, "User") && defaults.scope.is_none() {
+        remarks.push(Row::Remark(format!(
+            "it has no User, so its jobs count as {}'s; --scope names another owner",
+            defaults.user
+        )));
+    }
+    if !has_column(titles, "Start") {
+        remarks.push(Row::Remark(
+            "it has no Start, so its jobs count as older than all others".into(),
         ));
     }
-    let cell = |index: usize| match index.cmp(&name) {
-        std::cmp::Ordering::Less => parts[index].to_owned(),
-        std::cmp::Ordering::Equal => parts[index..=index + in_name].join("|"),
-        std::cmp::Ordering::Greater => parts[index + in_name].to_owned(),
-    };
-    Ok(Cells(
-        titles
-            .iter()
-            .enumerate()
-            .map(|(index, title)| (&**title, cell(index)))
-            .collect::<BTreeMap<_, _>>(),
-    ))
+    remarks
 }
