@@ -1,4 +1,5 @@
-//! Fargate's legal pairs of vCPUs and memory, each as a machine that one task has to itself.
+//! This module lists Fargate's legal pairs of vCPUs and memory. Each pair is treated as a machine
+//! that one task has to itself.
 
 use std::sync::Arc;
 
@@ -8,10 +9,10 @@ use snugfit_engine::catalog::{
 };
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::Cloud;
+use super::cloud::Cloud;
 
 pub(crate) const FAMILY: &str = "fargate";
-/// AWS says "up to 70% off", and publishes no fixed rate.
+/// The Spot price as a share of the on-demand price. AWS says only "up to 70% off".
 const SPOT_SHARE: f64 = 0.3;
 
 fn memory_sizes_mib(milli_cpu: u32) -> Vec<u64> {
@@ -28,10 +29,12 @@ fn memory_sizes_mib(milli_cpu: u32) -> Vec<u64> {
     }
 }
 
+/// Returns whether Fargate offers this memory together with these vCPUs.
 pub(crate) fn is_pair(memory: Bytes, cpu: MilliCpu) -> bool {
     memory_sizes_mib(cpu.0).contains(&memory.whole_mib())
 }
 
+/// Returns a machine for each legal pair, at the prices of the default region.
 pub(crate) fn sizes(arch: Arch, tariff: Tariff) -> Vec<Machine> {
     let (per_vcpu, per_gib) = match arch {
         Arch::X86 => (0.04048, 0.004445),
@@ -49,15 +52,15 @@ pub(crate) fn sizes(arch: Arch, tariff: Tariff) -> Vec<Machine> {
         date: date(2026, 3, 31),
         file: None,
     });
-    let size = |cpus: MilliCpu, memory_mib: u64| {
-        let (vcpus, memory) = (f64::from(cpus), Bytes::mib(memory_mib));
+    let machine = |cpus: MilliCpu, memory_mib: u64| {
+        let vcpus = f64::from(cpus);
+        let memory = Bytes::mib(memory_mib);
         let hourly =
             UsdPerHour(vcpus * per_vcpu + memory_mib as f64 / 1024.0 * per_gib).times(share);
-        let (name, family) = (format!("{FAMILY}-{vcpus}-{memory_mib}"), FAMILY.into());
         Machine {
             shape: Arc::new(Shape {
-                name,
-                family,
+                name: format!("{FAMILY}-{vcpus}-{memory_mib}"),
+                family: FAMILY.into(),
                 arch,
                 cpus,
                 memory_mib,
@@ -76,13 +79,11 @@ pub(crate) fn sizes(arch: Arch, tariff: Tariff) -> Vec<Machine> {
             sustained_cpu: None,
         }
     };
-    let counts = [250, 500, 1000, 2000, 4000, 8000, 16000, 32000].into_iter();
-    let pairs = counts.flat_map(|milli| {
-        memory_sizes_mib(milli)
-            .into_iter()
-            .map(move |mib| (milli, mib))
-    });
-    pairs
-        .map(|(milli, mib)| size(MilliCpu(milli), mib))
-        .collect()
+    let mut machines = Vec::new();
+    for milli_cpu in [250, 500, 1000, 2000, 4000, 8000, 16000, 32000] {
+        for memory_mib in memory_sizes_mib(milli_cpu) {
+            machines.push(machine(MilliCpu(milli_cpu), memory_mib));
+        }
+    }
+    machines
 }

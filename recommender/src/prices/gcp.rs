@@ -1,4 +1,4 @@
-//! What tells Compute Engine's types apart, besides their shape and price.
+//! This module holds what is known of Compute Engine's types besides their shapes and prices.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -8,13 +8,15 @@ use snugfit_proto::Bytes;
 
 use super::tables::{self, Rates};
 
-/// The guest's `MemTotal` is short of the nominal size by at most this share and this much more.
+/// The share of a type's nominal memory that the guest's kernel may leave out of `MemTotal`.
 const KERNEL_SHARE: f64 = 0.018;
+/// The memory that the guest's kernel may leave out in addition to [`KERNEL_SHARE`].
 const KERNEL_FIXED: Bytes = Bytes::mib(256);
 
+/// The size of one local SSD.
 pub(crate) const LOCAL_SSD_GIB: u64 = 375;
 
-/// By region, then by kind, then by family.
+/// The prices of the parts of machines, by region, then by kind of part, then by family.
 type RateTable = HashMap<String, HashMap<String, HashMap<String, Rates>>>;
 
 static RATES: LazyLock<RateTable> = LazyLock::new(|| {
@@ -27,7 +29,7 @@ static RATES: LazyLock<RateTable> = LazyLock::new(|| {
         spot_usd_hour: Option<UsdPerHour>,
     }
     let mut table = RateTable::new();
-    for row in tables::rows::<Row>(include_str!("../../data/gcp-rates.csv")) {
+    for row in tables::parse_rows::<Row>(include_str!("../../data/gcp-rates.csv")) {
         let rates = Rates {
             on_demand: row.on_demand_usd_hour,
             spot: row.spot_usd_hour,
@@ -42,12 +44,13 @@ static RATES: LazyLock<RateTable> = LazyLock::new(|| {
     table
 });
 
+/// Returns the lowest `MemTotal` that a guest with this nominal memory is expected to report.
 pub(super) fn memory_total(nominal: Bytes) -> Bytes {
     nominal - Bytes::mib(nominal.scaled(KERNEL_SHARE).whole_mib()) - KERNEL_FIXED
 }
 
-/// Just short of the nominal size that gives `memory_total`.
-pub(super) fn nominal_near(memory_total: Bytes) -> Bytes {
+/// Returns slightly less than the nominal memory that gives `memory_total`, to allow for rounding.
+pub(super) fn min_nominal_memory(memory_total: Bytes) -> Bytes {
     (memory_total + KERNEL_FIXED).scaled(1.0 / (1.0 - KERNEL_SHARE)) - Bytes::mib(4)
 }
 
@@ -55,7 +58,7 @@ pub(super) fn rates(region: &str, family: &str, kind: &str) -> Option<Rates> {
     RATES.get(region)?.get(kind)?.get(family).copied()
 }
 
-/// The generation decides which disks a family can use.
+/// The generation of a family, which decides the disks that it can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Generation {
     UpToSecond,
@@ -65,7 +68,7 @@ pub(crate) enum Generation {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Family {
-    /// By the age of the processor.
+    /// The family's speed, judged by the age of its processor.
     pub(crate) speed: SpeedClass,
     pub(crate) generation: Generation,
     pub(crate) is_general_purpose: bool,
@@ -85,7 +88,8 @@ impl Family {
             "h3" | "m3" | "a3" | "z3" => (2, Third, false),
             "n4" | "n4a" | "n4d" => (3, Fourth, true),
             "c4" | "c4a" | "c4d" => (4, Fourth, true),
-            // Taken as the fastest and the most particular, which keeps a job where it is.
+            // An unknown family counts as the fastest and as specialised, so that no job is moved
+            // away from it.
             _ => (4, Fourth, false),
         };
         Self {
@@ -95,7 +99,7 @@ impl Family {
         }
     }
 
-    /// `None` for a disk type whose rules are not known.
+    /// Returns whether the family can use a type of disk, or `None` if that type is unknown.
     pub(crate) fn takes_disk(self, disk_type: &str) -> Option<bool> {
         match disk_type {
             "pd-standard" => Some(self.generation == Generation::UpToSecond),

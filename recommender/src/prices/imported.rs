@@ -1,4 +1,5 @@
-//! What `recommend catalog import` has added. It is stored as one JSON file, in this very form.
+//! This module holds what `recommend catalog import` has added. Its types are serialized into one
+//! JSON file, so their fields are a stored format.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -10,26 +11,31 @@ use std::{
 use serde::{Deserialize, Serialize};
 use snugfit_engine::catalog::{Price, PriceOrigin, Shape, Tariff, UsdPerHour};
 
-use super::{Cloud, tables};
+use super::{cloud::Cloud, tables};
 
 const SCHEMA: u32 = 1;
 
-/// Why the imported catalog cannot be loaded.
+/// The reason why the imported catalog cannot be loaded.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LoadError {
     #[error("cannot read {path}: {source}")]
     Unreadable { path: PathBuf, source: io::Error },
     #[error("{path} is damaged ({cause}); `recommend catalog reset` removes it")]
-    Damaged { path: PathBuf, cause: String },
+    Damaged {
+        path: PathBuf,
+        cause: serde_json::Error,
+    },
+    #[error("{path} is damaged (a part is missing); `recommend catalog reset` removes it")]
+    Incomplete { path: PathBuf },
     #[error("{path} has format {schema}, from a newer snugfit; upgrade")]
     NewerFormat { path: PathBuf, schema: u32 },
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Imported {
-    /// Of types that are not built in, by name.
+    /// The shapes of the types that are not built in, by their names.
     pub(super) shapes: BTreeMap<String, Shape>,
-    /// No type is in two sets of one region and tariff.
+    /// The imported prices. No type is in two sets that have the same region and tariff.
     pub(super) prices: Vec<PriceSet>,
     /// The types that each Compute Engine zone offers.
     pub(super) zones: BTreeMap<String, BTreeSet<String>>,
@@ -73,15 +79,9 @@ impl Imported {
             Ok(Stored {
                 schema: SCHEMA,
                 content: None,
-            }) => Err(LoadError::Damaged {
-                path,
-                cause: "a part is missing".into(),
-            }),
+            }) => Err(LoadError::Incomplete { path }),
             Ok(Stored { schema, .. }) => Err(LoadError::NewerFormat { path, schema }),
-            Err(error) => Err(LoadError::Damaged {
-                path,
-                cause: error.to_string(),
-            }),
+            Err(error) => Err(LoadError::Damaged { path, cause: error }),
         }
     }
 
@@ -94,7 +94,7 @@ impl Imported {
             + "\n"
     }
 
-    /// Where both have a value, `newer`'s stays.
+    /// Adds a later import, whose values replace any earlier ones for the same type or zone.
     pub(crate) fn add(&mut self, newer: Self) {
         self.shapes.extend(newer.shapes);
         self.zones.extend(newer.zones);
@@ -124,7 +124,7 @@ impl Imported {
         self.zones.len()
     }
 
-    /// Types that have a price and no shape, and so cannot be used yet.
+    /// Returns the types that have a price and no shape, and so cannot be used yet.
     pub(crate) fn shapeless(&self) -> BTreeSet<&str> {
         let priced = self.prices.iter().flat_map(|set| set.usd_per_hour.keys());
         priced
@@ -134,7 +134,7 @@ impl Imported {
     }
 
     pub(super) fn has_shape(&self, name: &str) -> bool {
-        self.shapes.contains_key(name) || tables::of(Cloud::of_type(name)).shapes.contains_key(name)
+        self.shapes.contains_key(name) || tables::shapes(Cloud::of_type(name)).contains_key(name)
     }
 
     pub(super) fn add_shape(&mut self, shape: Shape) {
@@ -153,13 +153,13 @@ impl Imported {
                 .or_default()
                 .insert(name, price);
         }
-        let sets = sets.into_iter();
-        self.prices
-            .extend(sets.map(|((cloud, origin), usd_per_hour)| PriceSet {
+        for ((cloud, origin), usd_per_hour) in sets {
+            self.prices.push(PriceSet {
                 cloud,
                 origin,
                 usd_per_hour,
-            }));
+            });
+        }
     }
 
     pub(super) fn prices_in(
@@ -168,24 +168,18 @@ impl Imported {
         region: &str,
         tariff: Tariff,
     ) -> HashMap<&str, Price> {
-        let sets = self
-            .prices
-            .iter()
-            .filter(|set| set.is_for(cloud, region, tariff));
-        sets.flat_map(|set| {
+        let mut prices = HashMap::new();
+        for set in &self.prices {
+            if !set.is_for(cloud, region, tariff) {
+                continue;
+            }
             let origin = Arc::new(set.origin.clone());
-            let prices = set.usd_per_hour.iter();
-            prices.map(move |(name, &hourly)| {
-                (
-                    name.as_str(),
-                    Price {
-                        hourly,
-                        origin: origin.clone(),
-                    },
-                )
-            })
-        })
-        .collect()
+            for (name, &hourly) in &set.usd_per_hour {
+                let origin = origin.clone();
+                prices.insert(name.as_str(), Price { hourly, origin });
+            }
+        }
+        prices
     }
 
     pub(super) fn zones_in(&self, region: &str) -> BTreeMap<String, BTreeSet<String>> {
@@ -201,6 +195,6 @@ impl Imported {
 
 impl PriceSet {
     fn is_for(&self, cloud: Cloud, region: &str, tariff: Tariff) -> bool {
-        (self.cloud, self.origin.region.as_str(), self.origin.tariff) == (cloud, region, tariff)
+        self.cloud == cloud && self.origin.region == region && self.origin.tariff == tariff
     }
 }

@@ -1,4 +1,4 @@
-//! What the name of a machine type says about it.
+//! This module derives facts about a machine type from its name.
 
 use snugfit_engine::catalog::Shape;
 use snugfit_proto::MilliCpu;

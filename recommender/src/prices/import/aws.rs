@@ -1,5 +1,5 @@
-//! `aws ec2 describe-instance-types`, `aws ec2 describe-spot-price-history` and
-//! `aws pricing get-products`.
+//! This module reads the output of `aws ec2 describe-instance-types`,
+//! `aws ec2 describe-spot-price-history` and `aws pricing get-products`.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,10 @@ use serde_json::Value;
 use snugfit_engine::catalog::{Arch, PriceOrigin, Shape, Tariff, UsdPerHour};
 use snugfit_proto::MilliCpu;
 
-use super::Label;
-use crate::{
-    document::Problem,
-    prices::{Cloud, Imported},
-};
+use super::{error::ImportError, label::Label};
+use crate::prices::{cloud::Cloud, imported::Imported};
 
-/// Of the many prices that a type has, the one for plain Linux.
+/// The attributes that select the price for plain Linux from the many prices of a type.
 const PLAIN_LINUX: [(&str, &str); 5] = [
     ("operatingSystem", "Linux"),
     ("tenancy", "Shared"),
@@ -32,34 +29,40 @@ pub(super) struct Output {
     price_list: Vec<Product>,
 }
 
-/// Each entry is boiled down as it is read, since the whole is large.
+/// The shape of an entry of `InstanceTypes`, or `None` if the type cannot run Linux. Each entry is
+/// reduced to its shape while it is read, because the whole list is large.
 #[derive(Deserialize)]
 #[serde(try_from = "Value")]
 struct InstanceType(Option<Shape>);
 
+/// An entry of `InstanceTypes` lacks a required field.
+#[derive(Debug, thiserror::Error)]
+#[error("an entry has no {0}")]
+struct MissingField(&'static str);
+
 impl TryFrom<Value> for InstanceType {
-    type Error = &'static str;
+    type Error = MissingField;
 
     fn try_from(entry: Value) -> Result<Self, Self::Error> {
         let number = |pointer| entry.pointer(pointer).and_then(Value::as_u64);
         let text = |pointer| entry.pointer(pointer).and_then(Value::as_str);
-        let name = text("/InstanceType").ok_or("an entry has no InstanceType")?;
+        let name = text("/InstanceType").ok_or(MissingField("InstanceType"))?;
         let vcpus = number("/VCpuInfo/DefaultVCpus").and_then(|count| count.try_into().ok());
         let architectures = entry["ProcessorInfo"]["SupportedArchitectures"].as_array();
-        let arch = architectures
-            .into_iter()
-            .flatten()
-            .find_map(|arch| Arch::deserialize(arch).ok());
+        let arch =
+            architectures.and_then(|all| all.iter().find_map(|arch| Arch::deserialize(arch).ok()));
         let gpu = text("/GpuInfo/Gpus/0/Manufacturer").zip(text("/GpuInfo/Gpus/0/Name"));
-        let ssd_gb = number("/InstanceStorageInfo/TotalSizeInGB")
-            .filter(|_| text("/InstanceStorageInfo/Disks/0/Type") == Some("ssd"));
+        let ssd_gb = match text("/InstanceStorageInfo/Disks/0/Type") {
+            Some("ssd") => number("/InstanceStorageInfo/TotalSizeInGB"),
+            _ => None,
+        };
         let shape = Shape {
             name: name.into(),
             family: Cloud::Aws.family_of(name).into(),
             arch: arch.unwrap_or_default(),
-            cpus: MilliCpu::cpus(vcpus.ok_or("an entry has no VCpuInfo.DefaultVCpus")?),
+            cpus: MilliCpu::cpus(vcpus.ok_or(MissingField("VCpuInfo.DefaultVCpus"))?),
             memory_mib: number("/MemoryInfo/SizeInMiB")
-                .ok_or("an entry has no MemoryInfo.SizeInMiB")?,
+                .ok_or(MissingField("MemoryInfo.SizeInMiB"))?,
             gpu_type: gpu
                 .map(|(maker, model)| format!("{maker} {model}").to_lowercase().replace(' ', "-")),
             gpu_count: number("/GpuInfo/Gpus/0/Count")
@@ -84,10 +87,17 @@ struct SpotPrice {
     timestamp: Timestamp,
 }
 
-/// A string that holds JSON. What is kept is the region, the type and the price.
+/// The price in an entry of `PriceList`, which is a string that holds JSON, or `None` if the entry
+/// is not for plain Linux on demand.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Product(Option<(String, String, UsdPerHour)>);
+struct Product(Option<LinuxPrice>);
+
+struct LinuxPrice {
+    region: String,
+    instance_type: String,
+    hourly: UsdPerHour,
+}
 
 impl TryFrom<String> for Product {
     type Error = serde_json::Error;
@@ -97,7 +107,7 @@ impl TryFrom<String> for Product {
     }
 }
 
-fn on_demand_price(product: &Value) -> Option<(String, String, UsdPerHour)> {
+fn on_demand_price(product: &Value) -> Option<LinuxPrice> {
     let attribute = |name: &str| product["product"]["attributes"][name].as_str();
     if PLAIN_LINUX
         .iter()
@@ -111,43 +121,50 @@ fn on_demand_price(product: &Value) -> Option<(String, String, UsdPerHour)> {
         .flat_map(|dimensions| dimensions.values())
         .find(|dimension| dimension["unit"] == "Hrs")?;
     let price = UsdPerHour::parse(hourly["pricePerUnit"]["USD"].as_str()?)?;
-    Some((
-        attribute("regionCode")?.into(),
-        attribute("instanceType")?.into(),
-        price,
-    ))
+    Some(LinuxPrice {
+        region: attribute("regionCode")?.into(),
+        instance_type: attribute("instanceType")?.into(),
+        hourly: price,
+    })
 }
 
-pub(super) fn read(output: Output, label: &Label<'_>) -> Result<Imported, Problem> {
+pub(super) fn read(output: Output, label: &Label<'_>) -> Result<Imported, ImportError> {
     let mut imported = Imported::default();
     let has_types = !output.instance_types.is_empty();
-    output
-        .instance_types
-        .into_iter()
-        .filter_map(|found| found.0)
-        .for_each(|s| imported.add_shape(s));
-    let products = output
-        .price_list
-        .into_iter()
-        .filter_map(|product| product.0);
-    imported.add_prices(
-        products
-            .map(|(region, name, price)| (label.origin(&region, Tariff::OnDemand), name, price)),
-    );
+    for entry in output.instance_types {
+        if let Some(shape) = entry.0 {
+            imported.add_shape(shape);
+        }
+    }
+    let mut on_demand = Vec::new();
+    for product in output.price_list {
+        if let Some(LinuxPrice {
+            region,
+            instance_type,
+            hourly,
+        }) = product.0
+        {
+            on_demand.push((
+                label.origin(&region, Tariff::OnDemand),
+                instance_type,
+                hourly,
+            ));
+        }
+    }
+    imported.add_prices(on_demand);
     imported.add_prices(spot_prices(&output.spot_price_history, label)?);
     if !has_types && imported.prices.is_empty() {
-        let message =
-            "it has no InstanceTypes, and no Linux prices in SpotPriceHistory or PriceList";
-        return Err(Problem::new(message));
+        return Err(ImportError::EmptyAwsOutput);
     }
     Ok(imported)
 }
 
-/// The mean of the zones' newest prices, dated as the newest of all.
+/// Returns each type's Spot price in each region, which is the mean of its zones' newest prices.
+/// All of them get the date of the newest row.
 fn spot_prices(
     history: &[SpotPrice],
     label: &Label<'_>,
-) -> Result<Vec<(PriceOrigin, String, UsdPerHour)>, Problem> {
+) -> Result<Vec<(PriceOrigin, String, UsdPerHour)>, ImportError> {
     let mut linux: Vec<_> = history
         .iter()
         .filter(|row| row.product_description.starts_with("Linux/UNIX"))
@@ -155,12 +172,11 @@ fn spot_prices(
     linux.sort_by_key(|row| row.timestamp);
     let mut by_type = BTreeMap::<_, BTreeMap<_, _>>::new();
     for row in &linux {
-        let price = UsdPerHour::parse(&row.spot_price).ok_or_else(|| {
-            Problem::new(format!(
-                "the SpotPrice of {} is not a positive number",
-                row.instance_type
-            ))
-        })?;
+        let Some(price) = UsdPerHour::parse(&row.spot_price) else {
+            return Err(ImportError::InvalidSpotPrice {
+                instance_type: row.instance_type.clone(),
+            });
+        };
         let key = (Cloud::region_of(&row.availability_zone), &row.instance_type);
         by_type
             .entry(key)
@@ -170,17 +186,14 @@ fn spot_prices(
     let date = linux.last().map_or(label.date, |row| {
         TimeZone::UTC.to_datetime(row.timestamp).date()
     });
-    let mean =
-        |zones: BTreeMap<_, f64>| UsdPerHour(zones.values().sum::<f64>() / zones.len() as f64);
-    let priced = by_type.into_iter().map(|((region, name), zones)| {
-        (
-            PriceOrigin {
-                date,
-                ..label.origin(region, Tariff::Spot)
-            },
-            name.clone(),
-            mean(zones),
-        )
-    });
-    Ok(priced.collect())
+    let mut prices = Vec::new();
+    for ((region, name), by_zone) in by_type {
+        let origin = PriceOrigin {
+            date,
+            ..label.origin(region, Tariff::Spot)
+        };
+        let mean = by_zone.values().sum::<f64>() / by_zone.len() as f64;
+        prices.push((origin, name.clone(), UsdPerHour(mean)));
+    }
+    Ok(prices)
 }

@@ -1,10 +1,11 @@
-//! `gcloud compute machine-types list --format=json`: shapes, and which zones offer them.
+//! This module reads the output of `gcloud compute machine-types list --format=json`, which gives
+//! the shapes of types and the zones that offer them.
 
 use serde::Deserialize;
 use snugfit_engine::catalog::{Arch, Shape};
 use snugfit_proto::MilliCpu;
 
-use crate::prices::{Cloud, Imported, gcp::LOCAL_SSD_GIB};
+use crate::prices::{cloud::Cloud, gcp::LOCAL_SSD_GIB, imported::Imported};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,40 +44,37 @@ struct Deprecation {
 
 pub(super) fn read(types: Vec<MachineType>) -> Imported {
     let mut imported = Imported::default();
-    for found in types {
-        if found
-            .deprecated
-            .and_then(|note| note.state)
-            .is_some_and(|state| state != "ACTIVE")
+    for entry in types {
+        if let Some(Deprecation { state: Some(state) }) = &entry.deprecated
+            && state != "ACTIVE"
         {
             continue;
         }
-        let zone = found.zone.rsplit('/').next().unwrap_or_default();
+        let zone = entry.zone.rsplit('/').next().unwrap_or_default();
         imported
             .zones
             .entry(zone.into())
             .or_default()
-            .insert(found.name.clone());
-        let (family, gpus) = (
-            Cloud::Gcp.family_of(&found.name),
-            found.accelerators.first(),
-        );
-        let is_arm = found
-            .architecture
-            .map_or(Cloud::Gcp.looks_like_arm(family), |arch| arch == "ARM64");
+            .insert(entry.name.clone());
+        let family = Cloud::Gcp.family_of(&entry.name);
+        let gpus = entry.accelerators.first();
+        let is_arm = match &entry.architecture {
+            Some(architecture) => architecture == "ARM64",
+            None => Cloud::Gcp.looks_like_arm(family),
+        };
         imported.add_shape(Shape {
             family: family.into(),
             arch: if is_arm { Arch::Arm } else { Arch::X86 },
-            cpus: MilliCpu::cpus(found.guest_cpus),
-            memory_mib: found.memory_mb,
+            cpus: MilliCpu::cpus(entry.guest_cpus),
+            memory_mib: entry.memory_mb,
             gpu_type: gpus.map(|gpus| gpus.guest_accelerator_type.clone()),
             gpu_count: gpus.map_or(0, |gpus| gpus.guest_accelerator_count),
-            local_ssd_gib: found
+            local_ssd_gib: entry
                 .bundled_local_ssds
                 .map_or(0, |ssds| u64::from(ssds.partition_count) * LOCAL_SSD_GIB),
-            shared_core: found.is_shared_cpu,
+            shared_core: entry.is_shared_cpu,
             usable_mib: None,
-            name: found.name.clone(),
+            name: entry.name.clone(),
         });
     }
     imported

@@ -1,18 +1,20 @@
-//! A site's own prices, as a spreadsheet saves them.
+//! This module reads a site's price sheet, as a spreadsheet saves it.
 
 use std::collections::BTreeMap;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
-use snugfit_engine::catalog::{Arch, Shape, Tariff, UsdPerHour};
+use snugfit_engine::catalog::{Arch, PriceOrigin, Shape, Tariff, UsdPerHour};
 use snugfit_proto::MilliCpu;
 
-use super::Label;
-use crate::{
-    document::Problem,
-    prices::{Cloud, Imported},
+use super::{
+    error::{ImportError, RowError},
+    label::Label,
 };
+use crate::prices::{cloud::Cloud, imported::Imported};
 
+/// The titles that the column of machine types may have.
 const NAME: &[&str] = &["name", "machine", "machinetype", "instancetype"];
+/// The titles that the column of each tariff's prices may have.
 const PRICES: [(Tariff, &[&str]); 2] = [
     (Tariff::OnDemand, &["ondemandusdhour", "usdperhour"]),
     (Tariff::Spot, &["spotusdhour"]),
@@ -20,11 +22,11 @@ const PRICES: [(Tariff, &[&str]); 2] = [
 /// The header may have a title above it, of at most this many rows.
 const MAX_TITLE_ROWS: usize = 20;
 
-/// Column names, whatever their letter case and punctuation.
+/// The titles of the columns, in lower case and without punctuation.
 struct Header(Vec<String>);
 
 impl Header {
-    fn of(row: &StringRecord) -> Option<Self> {
+    fn from_row(row: &StringRecord) -> Option<Self> {
         let plain = |cell: &str| {
             cell.to_lowercase()
                 .replace(|c: char| !c.is_alphanumeric(), "")
@@ -47,82 +49,112 @@ impl Header {
     }
 }
 
-pub(super) fn read(text: &str, label: &Label<'_>, earlier: &Imported) -> Result<Imported, Problem> {
-    let table = |delimiter| {
-        let mut builder = ReaderBuilder::new();
-        builder
-            .delimiter(delimiter)
-            .has_headers(false)
-            .flexible(true)
-            .trim(Trim::All);
-        let mut rows = builder
-            .from_reader(text.as_bytes())
-            .into_records()
-            .flatten();
-        let header = rows
-            .by_ref()
-            .take(MAX_TITLE_ROWS + 1)
-            .find_map(|row| Header::of(&row))?;
-        Some((header, rows))
+pub(super) fn read(
+    text: &str,
+    label: &Label<'_>,
+    earlier: &Imported,
+) -> Result<Imported, ImportError> {
+    let (header, rows) = b",;\t|"
+        .iter()
+        .find_map(|&delimiter| split_table(text, delimiter))
+        .ok_or(ImportError::NoHeader)?;
+    let mut sheet = Sheet {
+        header,
+        label,
+        earlier,
+        new_shapes: Imported::default(),
+        prices: BTreeMap::new(),
     };
-    let (header, rows) = b",;\t|".iter().copied().find_map(table).ok_or_else(|| {
-        Problem::at(1, "no header found; a price sheet has the columns name, region, and on_demand_usd_hour or spot_usd_hour")
-    })?;
-
-    let (mut imported, mut prices) = (Imported::default(), BTreeMap::new());
-    for row in rows.filter(|row| row.iter().any(|cell| !cell.is_empty())) {
-        let refuse = |message: String| Problem::at(line_of(text, &row), message);
-        if row.iter().skip(header.0.len()).any(|cell| !cell.is_empty()) {
-            return Err(refuse(
-                "this row has more cells than the header; quote a decimal comma".into(),
-            ));
+    for row in rows {
+        if row.iter().all(str::is_empty) {
+            continue;
         }
-        let name = header
-            .cell(&row, NAME)
-            .ok_or_else(|| refuse("this row has no name".into()))?
-            .to_lowercase();
-        let region = header.cell(&row, &["region"]).or(label.region);
-        let region = region
-            .ok_or_else(|| refuse("this row has no region; add it, or give --region".into()))?
-            .to_lowercase();
-        if !Cloud::of_type(&name).is_region(&region) {
-            return Err(refuse(format!(
-                "{region:?} is no region in which {name} could run"
-            )));
-        }
-        if !earlier.has_shape(&name) {
-            imported.add_shape(shape(&name, &header, &row).ok_or_else(|| {
-                refuse(format!(
-                    "the catalog has no {name:?}; correct it, or give its vcpus and memory_mib"
-                ))
-            })?);
-        }
-        for (tariff, names) in PRICES {
-            let Some(cell) = header.cell(&row, names) else {
-                continue;
-            };
-            let price = price(cell).map_err(refuse)?;
-            let before = prices.insert((label.origin(&region, tariff), name.clone()), price);
-            if let Some(other) = before.filter(|&other| other != price) {
-                return Err(refuse(format!(
-                    "an earlier row prices {name} in {region} at {other}; keep one"
-                )));
-            }
-        }
+        sheet
+            .add_row(&row)
+            .map_err(|cause| ImportError::InvalidRow {
+                line: line_number(text, &row),
+                cause,
+            })?;
     }
-    if prices.is_empty() {
-        return Err(Problem::new("no row has a price"));
+    if sheet.prices.is_empty() {
+        return Err(ImportError::NoPrices);
     }
-    imported.add_prices(
-        prices
-            .into_iter()
-            .map(|((origin, name), price)| (origin, name, price)),
-    );
+    let mut imported = sheet.new_shapes;
+    let prices = sheet.prices.into_iter();
+    imported.add_prices(prices.map(|((origin, name), price)| (origin, name, price)));
     Ok(imported)
 }
 
-/// A record's own position is that of any blank lines before it.
-fn line_of(text: &str, row: &StringRecord) -> usize {
+/// Returns the header and the rows below it, or `None` if no header has this delimiter.
+fn split_table(text: &str, delimiter: u8) -> Option<(Header, impl Iterator<Item = StringRecord>)> {
+    let reader = ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(text.as_bytes());
+    let mut rows = reader.into_records().flatten();
+    let header = rows
+        .by_ref()
+        .take(MAX_TITLE_ROWS + 1)
+        .find_map(|row| Header::from_row(&row))?;
+    Some((header, rows))
+}
+
+/// A price sheet with the rows that have been read so far.
+struct Sheet<'a> {
+    header: Header,
+    label: &'a Label<'a>,
+    earlier: &'a Imported,
+    new_shapes: Imported,
+    /// The prices, by their origin and the name of the machine type.
+    prices: BTreeMap<(PriceOrigin, String), UsdPerHour>,
+}
+
+impl Sheet<'_> {
+    fn add_row(&mut self, row: &StringRecord) -> Result<(), RowError> {
+        let header = &self.header;
+        if row.iter().skip(header.0.len()).any(|cell| !cell.is_empty()) {
+            return Err(RowError::TooManyCells);
+        }
+        let name = header
+            .cell(row, NAME)
+            .ok_or(RowError::NoName)?
+            .to_lowercase();
+        let region = header.cell(row, &["region"]).or(self.label.region);
+        let region = region.ok_or(RowError::NoRegion)?.to_lowercase();
+        if !Cloud::of_type(&name).is_region(&region) {
+            return Err(RowError::WrongRegion { name, region });
+        }
+        if !self.earlier.has_shape(&name) {
+            let Some(shape) = parse_shape(&name, header, row) else {
+                return Err(RowError::UnknownType(name));
+            };
+            self.new_shapes.add_shape(shape);
+        }
+        for (tariff, titles) in PRICES {
+            let Some(cell) = header.cell(row, titles) else {
+                continue;
+            };
+            let price = parse_price(cell)?;
+            let key = (self.label.origin(&region, tariff), name.clone());
+            if let Some(earlier) = self.prices.insert(key, price)
+                && earlier != price
+            {
+                return Err(RowError::ConflictingPrice {
+                    name,
+                    region,
+                    earlier,
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns the line on which a row starts. The position that the CSV reader gives is that of any
+/// blank lines before the row.
+fn line_number(text: &str, row: &StringRecord) -> usize {
     let start = row
         .position()
         .map_or(0, |position| position.byte() as usize);
@@ -133,22 +165,20 @@ fn line_of(text: &str, row: &StringRecord) -> usize {
     text[..text.len() - rest.len()].matches('\n').count() + 1
 }
 
-fn price(cell: &str) -> Result<UsdPerHour, String> {
+fn parse_price(cell: &str) -> Result<UsdPerHour, RowError> {
     let number = cell.trim_matches(['$', ' ', '\u{a0}']);
-    if number
-        .split_once(',')
-        .is_some_and(|(whole, rest)| whole != "0" && rest.len() == 3 && !rest.contains('.'))
+    if let Some((whole, rest)) = number.split_once(',')
+        && whole != "0"
+        && rest.len() == 3
+        && !rest.contains('.')
     {
-        return Err(format!(
-            "the comma in {cell:?} could mark decimals or thousands; write a point"
-        ));
+        return Err(RowError::AmbiguousComma(cell.into()));
     }
-    UsdPerHour::parse(&number.replace(',', ".")).ok_or_else(|| {
-        format!("{cell:?} is no price; write dollars per hour above zero, such as 0.384")
-    })
+    UsdPerHour::parse(&number.replace(',', ".")).ok_or_else(|| RowError::InvalidPrice(cell.into()))
 }
 
-fn shape(name: &str, header: &Header, row: &StringRecord) -> Option<Shape> {
+/// Returns the shape that a row describes, or `None` if it lacks the vCPUs or the memory.
+fn parse_shape(name: &str, header: &Header, row: &StringRecord) -> Option<Shape> {
     let number = |column| {
         header
             .cell(row, &[column])?
@@ -158,11 +188,10 @@ fn shape(name: &str, header: &Header, row: &StringRecord) -> Option<Shape> {
     };
     let cloud = Cloud::of_type(name);
     let family = cloud.family_of(name);
-    let is_arm = header
-        .cell(row, &["arch"])
-        .map_or(cloud.looks_like_arm(family), |arch| {
-            !arch.starts_with(['x', 'X']) && !arch.eq_ignore_ascii_case("amd64")
-        });
+    let is_arm = match header.cell(row, &["arch"]) {
+        Some(arch) => !arch.starts_with(['x', 'X']) && !arch.eq_ignore_ascii_case("amd64"),
+        None => cloud.looks_like_arm(family),
+    };
     Some(Shape {
         name: name.into(),
         family: family.into(),

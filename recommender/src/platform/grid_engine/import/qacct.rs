@@ -201,7 +201,8 @@ fn parse_ru_maxrss(text: &str) -> Result<Bytes, InvalidField> {
     parse_size("ru_maxrss", text, if has_true_unit { 1 } else { 1024 })
 }
 
-/// Parses a size such as `399.840MB`, whose units are powers of 1024, and multiplies it by `factor`.
+/// Parses a size such as `399.840MB`, whose units are powers of 1024, and multiplies it by
+/// `factor`.
 fn parse_size(field: &'static str, text: &str, factor: u64) -> Result<Bytes, InvalidField> {
     let quantity = text.trim_end_matches('B');
     let (count, power) = match quantity.chars().last().and_then(|last| "KMGT".find(last)) {

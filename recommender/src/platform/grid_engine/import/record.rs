@@ -111,8 +111,8 @@ impl Record<'_> {
         matches!(limit_s, Some(Ok(limit_s)) if self.wall_s + 1.0 >= limit_s)
     }
 
-    /// Returns how the job ended. A kill for time and a kill for memory have the same codes, so they
-    /// are told apart by the limit that the job reached.
+    /// Returns how the job ended. A kill for time and a kill for memory have the same codes, so
+    /// they are told apart by the limit that the job reached.
     fn outcome(&self) -> Outcome {
         let was_killed = self.failure_code == LIMIT_EXCEEDED || self.exit_status == SIGKILL_STATUS;
         let reached_hard_memory_limit = HARD_MEMORY_LIMITS

@@ -159,7 +159,8 @@ fn bars_in_name(titles: &[String], pieces: &[&str]) -> Result<usize, RowError> {
     Ok(in_name)
 }
 
-/// Returns whether the text starts with six capitals or underscores, as each of Slurm's states does.
+/// Returns whether the text starts with six capitals or underscores, as each of Slurm's states
+/// does.
 fn looks_like_state(text: &str) -> bool {
     let is_state_letter = |byte: &u8| byte.is_ascii_uppercase() || *byte == b'_';
     let start = text.as_bytes().get(..6);

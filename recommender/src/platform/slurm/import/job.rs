@@ -16,7 +16,8 @@ use crate::import::{Defaults, InvalidField, Row, parse_number};
 /// At most this many steps of a job are kept, which is also Slurm's default limit.
 const MAX_STEPS: usize = 40_000;
 
-/// A killed job whose peak is at least this share of its request is taken to have run out of memory.
+/// A killed job whose peak is at least this share of its request is taken to have run out of
+/// memory.
 const OUT_OF_MEMORY_SHARE: f64 = 0.95;
 
 pub(super) struct Job {

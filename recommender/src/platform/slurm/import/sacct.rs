@@ -1,5 +1,5 @@
-//! This module reads what `sacct --parsable2` prints, which is a row for each job, followed by a row
-//! for each of the job's steps.
+//! This module reads what `sacct --parsable2` prints, which is a row for each job, followed by a
+//! row for each of the job's steps.
 
 use super::{
     cells::Cells,
