@@ -28,8 +28,8 @@ pub(crate) fn warn(message: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
-/// Escapes the characters that a terminal would obey. Tabs and line ends stay, so that a printed diff
-/// can still be applied.
+/// Escapes the characters that a terminal would obey. Tabs and line ends stay, so that a printed
+/// diff can still be applied.
 pub(crate) fn escape_controls(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();

@@ -156,7 +156,8 @@ proptest! {
 
     #[test]
     fn every_command_gives_the_same_answer(history in any_history()) {
-        let (sandbox, request, tasks) = (history.sandbox(), history.request_mib, history.tasks_per_job);
+        let sandbox = history.sandbox();
+        let (request, tasks) = (history.request_mib, history.tasks_per_job);
         let (decided, in_file) = (history.decision(tasks), history.in_file(tasks));
 
         prop_assert_eq!(for_kubernetes_job(&sandbox, request, tasks), in_file);

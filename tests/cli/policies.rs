@@ -141,23 +141,16 @@ fn a_slowdown_is_weighed_against_the_time_limit() {
 }
 
 #[test]
-fn older_runs_are_read_only_if_one_of_them_was_larger() {
-    for (oldest_peak, read) in [(1000, 1000), (9000, 1200)] {
-        let mut history = Vec::from_iter((0..1200).map(|task| full_profile("w", 0, task)));
-        history[0].memory.peak = Some(Bytes::mib(oldest_peak));
-        let sandbox = Sandbox::new()
-            .with("job.json", definition(1.0, 60_000))
-            .with_runs(history);
-        let result = sandbox
-            .recommend("job.json --format json")
-            .exits(0)
-            .result();
-        assert_eq!(
-            (
-                &result["evidence"]["runs"],
-                memory_mib(&result) > oldest_peak
-            ),
-            (&read.into(), true)
-        );
-    }
+fn an_old_large_peak_counts_however_many_runs_follow_it() {
+    let mut history = Vec::from_iter((0..1200).map(|task| full_profile("w", 0, task)));
+    history[0].memory.peak = Some(Bytes::mib(9000));
+    let sandbox = Sandbox::new()
+        .with("job.json", definition(1.0, 60_000))
+        .with_runs(history);
+    let result = sandbox
+        .recommend("job.json --format json")
+        .exits(0)
+        .result();
+    assert_eq!(result["evidence"]["runs"], 1200);
+    assert!(memory_mib(&result) > 9000);
 }

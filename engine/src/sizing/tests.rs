@@ -423,7 +423,9 @@ proptest! {
     #![proptest_config(crate::test_support::seeded(500))]
 
     #[test]
-    fn runs_that_were_cut_short_never_allow_lowering(runs in prop::collection::vec(any_run(CUT_SHORT), 1..9)) {
+    fn runs_that_were_cut_short_never_allow_lowering(
+        runs in prop::collection::vec(any_run(CUT_SHORT), 1..9),
+    ) {
         prop_assert!(!memory(&runs).1 && !cpus(&runs).1);
     }
 
@@ -440,11 +442,15 @@ proptest! {
 
     #[test]
     fn attempts_rise_and_end_above_every_peak(
-        runs in prop::collection::vec(prop_oneof![4 => any_run(&[Succeeded]), 1 => any_run(CUT_SHORT)], 1..19),
+        runs in prop::collection::vec(
+            prop_oneof![4 => any_run(&[Succeeded]), 1 => any_run(CUT_SHORT)],
+            1..19,
+        ),
         input in prop::option::of(any::<u64>().prop_map(Bytes)),
     ) {
         let series = attempts(&runs, Goal { policy: Policy::Thrifty, input, ..Goal::default() });
         let highest = runs.iter().filter_map(|run| run.memory.peak).max().unwrap().whole_mib();
-        prop_assert!(series.is_sorted_by(|a, b| a < b) && series.last() > Some(&highest), "{series:?}");
+        prop_assert!(series.is_sorted_by(|a, b| a < b), "{series:?}");
+        prop_assert!(*series.last().unwrap() > highest, "{series:?}");
     }
 }

@@ -15,9 +15,6 @@ use super::Problem;
 /// layout and comments.
 const MAX_SIZE: Bytes = Bytes::mib(4);
 
-pub(crate) const TERRAFORM_ADVICE: &str =
-    "Terraform's own files are not read; run `terraform show -json > state.json`, and give that";
-
 /// Reads a job file. The text keeps every byte of the file, including a byte order mark, because it
 /// may be edited and written back. The file must therefore be UTF-8.
 pub(crate) fn read(path: &Path) -> Result<String, Problem> {

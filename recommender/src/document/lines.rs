@@ -6,8 +6,8 @@ use super::{
     problem::Problem,
 };
 
-/// Returns `text` with all of `edits` applied. Each edit must come from [`Edit::in_line`] or
-/// [`Edit::line_after`], because the other kinds need a tree.
+/// Returns `text` with all of `edits` applied. Each edit must come from [`Edit::replace_in_line`]
+/// or [`Edit::insert_line_after`], because the other kinds need a tree.
 pub(crate) fn with_edits(text: &str, edits: &[Edit]) -> Result<String, Problem> {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut replacements = Vec::new();

@@ -64,9 +64,9 @@ impl Document {
         &self.text
     }
 
-    /// Returns `edit` in the form that [`Self::with_edits`] accepts. An edit made by [`Edit::include`]
-    /// gets the index at the end of its list, or gives `None` if the list already holds the item.
-    /// Any other edit is returned unchanged.
+    /// Returns `edit` in the form that [`Self::with_edits`] accepts. An edit made by
+    /// [`Edit::include`] gets the index at the end of its list, or gives `None` if the list already
+    /// holds the item. Any other edit is returned unchanged.
     pub(crate) fn resolve(&self, edit: &Edit) -> Option<Edit> {
         if edit.action != Action::Include {
             return Some(edit.clone());

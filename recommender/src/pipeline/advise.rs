@@ -55,7 +55,7 @@ fn advise_group(
     }
 
     let loaded = load_history(&parsed.units, &inputs, options, site, history)?;
-    catalog.learn(&loaded.machines);
+    catalog.record_observed_memory(&loaded.machines);
     let mut context = Context::new(&options.placement, catalog, site);
     context.booked = loaded.booked();
     if options.destination.is_output() {
@@ -86,8 +86,8 @@ fn advise_group(
     Ok(inputs.in_file_order(reports, parsed.unreadable))
 }
 
-/// Blocks the edits of a job whose compute environment was not given, because the file that could not
-/// be read may be that environment.
+/// Blocks the edits of a job whose compute environment was not given, because the file that could
+/// not be read may be that environment.
 fn block_if_environment_is_missing(
     proposal: &mut Proposal,
     unit: &dyn ResolvedUnit,

@@ -22,8 +22,8 @@ pub(crate) struct PastTasks {
 }
 
 impl PastTasks {
-    /// Loads the tasks in `traces` or, if there are none, those in the store. Only workloads with the
-    /// given scope and name are kept, where `None` matches any.
+    /// Loads the tasks in `traces` or, if there are none, those in the store. Only workloads with
+    /// the given scope and name are kept, where `None` matches any.
     pub(crate) fn load(
         traces: &[PathBuf],
         scope: Option<&str>,

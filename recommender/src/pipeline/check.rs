@@ -1,4 +1,5 @@
-//! The use case of `recommend check`: find what is wrong with each unit as it stands. It opens no store.
+//! The use case of `recommend check`: find what is wrong with each unit as it stands. It opens no
+//! store.
 
 use snugfit_engine::{advice, finding::Finding};
 

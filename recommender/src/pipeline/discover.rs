@@ -35,8 +35,8 @@ pub(super) struct Group {
 /// Reads and parses every file of a call, each of them once.
 ///
 /// The files that were named form one group. The files of each folder form another, because one
-/// team's compute environment says nothing about another team's jobs. If the named files hold no job,
-/// they join every folder's group instead.
+/// team's compute environment says nothing about another team's jobs. If the named files hold no
+/// job, they join every folder's group instead.
 pub(super) fn groups(files: &JobFiles, options: &PlacementOptions) -> Result<Vec<Group>, Error> {
     let (folders, named): (Vec<_>, Vec<_>) = files.paths.iter().partition(|path| path.is_dir());
     let named: Vec<_> = named.into_iter().map(|path| Input::read(path)).collect();
@@ -81,8 +81,8 @@ pub(super) fn groups(files: &JobFiles, options: &PlacementOptions) -> Result<Vec
     Ok(groups)
 }
 
-/// Returns the job files below `folders`, by the folder that directly holds them. A file that was also
-/// `named`, or that two of the folders hold, is returned at most once.
+/// Returns the job files below `folders`, by the folder that directly holds them. A file that was
+/// also `named`, or that two of the folders hold, is returned at most once.
 fn jobs_by_folder(folders: &[&PathBuf], named: &[Input]) -> BTreeMap<PathBuf, Vec<Input>> {
     let mut seen: BTreeSet<_> = named
         .iter()
@@ -90,7 +90,8 @@ fn jobs_by_folder(folders: &[&PathBuf], named: &[Input]) -> BTreeMap<PathBuf, Ve
         .collect();
     let mut found = BTreeMap::<PathBuf, Vec<Input>>::new();
     for folder in folders {
-        // Files that git ignores are searched too, because a gate must not pass over a generated job.
+        // Files that git ignores are searched too, because a gate must not pass over a generated
+        // job.
         let walk = WalkBuilder::new(folder)
             .standard_filters(false)
             .sort_by_file_name(Ord::cmp)
@@ -167,8 +168,8 @@ impl FileKind {
     }
 }
 
-/// Reads a file that was found in a folder, and returns it if it is a job or goes with one. A job that
-/// cannot be read or parsed is returned too, so that it is reported.
+/// Reads a file that was found in a folder, and returns it if it is a job or goes with one. A job
+/// that cannot be read or parsed is returned too, so that it is reported.
 fn read_if_job(path: &Path, kind: FileKind) -> Option<Input> {
     let text = match file::read(path) {
         Ok(text) => text,

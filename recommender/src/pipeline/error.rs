@@ -26,7 +26,10 @@ pub(crate) enum Error {
     NoJobInFolders,
     #[error("no runs of job {0:?} are recorded; `recommend import` takes in a folder of them")]
     JobNotRecorded(String),
-    #[error("job {job:?} ran several workloads; give one with --workload: {}", .workloads.join(", "))]
+    #[error(
+        "job {job:?} ran several workloads; give one with --workload: {}",
+        .workloads.join(", ")
+    )]
     JobHasSeveralWorkloads { job: String, workloads: Vec<String> },
     #[error("the runs are of several scopes; choose one with --scope")]
     SeveralScopes,

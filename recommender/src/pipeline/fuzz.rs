@@ -65,8 +65,10 @@ const PIECES: [&str; 34] = [
     "\\",
 ];
 const TRACES: [&str; 2] = [
-    "workload,started_at,duration_s,input_bytes,peak_memory_bytes\nw,2026-01-01 10:00,5,100,900000\nw,25.03.2026,7.5,300,2900000\n",
-    "name\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\nA (1)\tCOMPLETED\t0\t1774447500000\t1h 2m\t931ms\t22.0%\t1.5 GB\n",
+    "workload,started_at,duration_s,input_bytes,peak_memory_bytes\nw,2026-01-01 \
+     10:00,5,100,900000\nw,25.03.2026,7.5,300,2900000\n",
+    "name\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\nA \
+     (1)\tCOMPLETED\t0\t1774447500000\t1h 2m\t931ms\t22.0%\t1.5 GB\n",
 ];
 
 fn config() -> Config {
@@ -150,11 +152,57 @@ fn check_and_edit(text: String) {
     }
 }
 
+fn cloud_job() -> impl Strategy<Value = String> {
+    mutated(samples(&[
+        "examples/gcp-batch",
+        "examples/aws-batch",
+        "examples/ray",
+        "tests/fixtures/jobs",
+    ]))
+}
+
+fn history() -> impl Strategy<Value = String> {
+    prop_oneof![
+        mutated(samples(&["tests/fixtures/cluster"])),
+        mutated(TRACES.map(String::from).into()),
+    ]
+}
+
+/// Imports a history and sizes it. The last attempt has to cover every peak.
+fn import_and_size(text: &str) {
+    let Some(source) = Source::open(text.as_bytes(), &platform::history_formats()).unwrap() else {
+        return;
+    };
+    let mut runs = Vec::new();
+    for row in source.rows(Defaults::default()) {
+        if let Row::Run { profile, .. } = row {
+            runs.push(*profile);
+        }
+    }
+    for policy in [Policy::Safe, Policy::Thrifty] {
+        let sizing = Sizing::from_runs(
+            &runs,
+            &[Measure::Need],
+            Goal {
+                policy,
+                ..Goal::default()
+            },
+        );
+        if let Some(memory) = sizing.resources.get(Resource::Memory) {
+            let last_attempt = memory
+                .retries
+                .last()
+                .unwrap_or(&memory.estimate.recommended);
+            assert!(last_attempt.bytes().unwrap() >= sizing.memory().unwrap().peak);
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn cloud_jobs(text in mutated(samples(&["examples/gcp-batch", "examples/aws-batch", "examples/ray", "tests/fixtures/jobs"]))) {
+    fn cloud_jobs(text in cloud_job()) {
         check_and_edit(text);
     }
 
@@ -164,15 +212,7 @@ proptest! {
     }
 
     #[test]
-    fn histories(text in prop_oneof![mutated(samples(&["tests/fixtures/cluster"])), mutated(TRACES.map(String::from).into())]) {
-        let rows = Source::open(text.as_bytes(), &platform::history_formats()).unwrap().into_iter().flat_map(|source| source.rows(Defaults::default()));
-        let runs: Vec<_> = rows.filter_map(|row| if let Row::Run { profile, .. } = row { Some(*profile) } else { None }).collect();
-        for policy in [Policy::Safe, Policy::Thrifty] {
-            let sizing = Sizing::from_runs(&runs, &[Measure::Need], Goal { policy, ..Goal::default() });
-            if let Some(memory) = sizing.resources.get(Resource::Memory) {
-                let last_attempt = memory.retries.last().unwrap_or(&memory.estimate.recommended);
-                prop_assert!(last_attempt.bytes().unwrap() >= sizing.memory().unwrap().peak);
-            }
-        }
+    fn histories(text in history()) {
+        import_and_size(&text);
     }
 }

@@ -13,7 +13,7 @@ use snugfit_engine::{
 
 use crate::{
     document::{Document, Problem, file},
-    platform::{self, File, FileId, PlacementOptions, Unit},
+    platform::{self, File, FileId, PLATFORMS, PlacementOptions, Unit},
     report::{Report, Status},
 };
 
@@ -27,12 +27,19 @@ pub(super) struct Input {
 
 impl Input {
     pub(super) fn read(path: &Path) -> Self {
-        // A `.tf` file would only give a syntax error, which does not say what to give instead.
-        let extension = path.extension().unwrap_or_default();
-        if extension.eq_ignore_ascii_case("tf") {
-            return Self::from_text(path, Err(Problem::at(1, file::TERRAFORM_ADVICE)));
-        }
-        Self::from_text(path, file::read(path))
+        let extension = path
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        let text = match PLATFORMS
+            .iter()
+            .find_map(|platform| platform.advice_for_unread_file(&extension))
+        {
+            Some(advice) => Err(Problem::at(1, advice)),
+            None => file::read(path),
+        };
+        Self::from_text(path, text)
     }
 
     pub(super) fn from_text(path: &Path, text: Result<String, Problem>) -> Self {
@@ -43,7 +50,8 @@ impl Input {
     }
 }
 
-/// Files that are parsed together, because one of them may decide where the job in another one runs.
+/// Files that are parsed together, because one of them may decide where the job in another one
+/// runs.
 #[derive(Clone)]
 pub(super) struct Inputs {
     /// The job files and then the context files. A [`FileId`] is an index into this list.
@@ -140,7 +148,8 @@ impl Inputs {
         parsed
     }
 
-    /// Adds a report for each unreadable file, and puts all the reports in the order of their files.
+    /// Adds a report for each unreadable file, and puts all the reports in the order of their
+    /// files.
     pub(super) fn in_file_order(
         &self,
         mut reports: Vec<(FileId, Report)>,

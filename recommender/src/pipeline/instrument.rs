@@ -1,4 +1,5 @@
-//! The use case of `recommend instrument`: name a job's workload, and put its command under the agent.
+//! The use case of `recommend instrument`: name a job's workload, and put its command under the
+//! agent.
 
 use std::path::Path;
 

@@ -1,4 +1,5 @@
-//! The use case of `recommend jsv --refresh`: write the snapshot that Grid Engine's verifier answers from.
+//! The use case of `recommend jsv --refresh`: write the snapshot that Grid Engine's verifier
+//! answers from.
 
 use std::path::{Path, PathBuf};
 
@@ -20,8 +21,8 @@ use crate::{
 
 const MAX_SETTINGS_SIZE: Bytes = Bytes::mib(1);
 
-/// Writes the snapshot to `path`, and returns the number of workloads in it. The site's settings come
-/// from the `context` files or, if there are none, from `qconf`.
+/// Writes the snapshot to `path`, and returns the number of workloads in it. The site's settings
+/// come from the `context` files or, if there are none, from `qconf`.
 pub(crate) fn refresh(
     path: &Path,
     context: &[PathBuf],
@@ -48,7 +49,8 @@ pub(crate) fn refresh(
 
     let entries = history.read(|store| {
         let mut entries = Vec::new();
-        // Clusters have many workloads that ran only once, and one run is never enough for an entry.
+        // Clusters have many workloads that ran only once, and one run is never enough for an
+        // entry.
         for summary in history::workloads(store)?
             .into_iter()
             .filter(|summary| summary.runs > 1)

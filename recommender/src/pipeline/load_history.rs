@@ -32,8 +32,8 @@ pub(super) struct UnitHistory {
 pub(super) struct LoadedHistory {
     /// The history of each unit, in the order of the units.
     pub(super) units: Vec<UnitHistory>,
-    /// Every recorded workload, so that a near miss can be suggested. It is loaded only if some unit has
-    /// no runs.
+    /// Every recorded workload, so that a near miss can be suggested. It is loaded only if some
+    /// unit has no runs.
     pub(super) known_workloads: Vec<WorkloadSummary>,
     /// The memory that agents have really seen on each machine type.
     pub(super) machines: Vec<MachineSummary>,
@@ -131,7 +131,8 @@ impl Query {
         let is_scope_assumed = info.is_on_cluster && options.scope.is_none() && of_job.is_none();
         let workload = of_job.unwrap_or_else(|| workload_of_unit(found, inputs, options));
         Self {
-            // A script's workload belongs to its owner, but runs that were measured by hand have no scope.
+            // A script's workload belongs to its owner, but runs that were measured by hand have no
+            // scope.
             fallback: is_scope_assumed.then(|| Workload::named(None, workload.name.as_str())),
             workload,
             measures: found.unit.measures(site),
@@ -160,8 +161,8 @@ impl Query {
     }
 }
 
-/// Returns the workload that the options name, or else the one that the job file names. With neither,
-/// the workload is named after the file.
+/// Returns the workload that the options name, or else the one that the job file names. With
+/// neither, the workload is named after the file.
 pub(super) fn workload_of_unit(
     found: &FoundUnit,
     inputs: &Inputs,
@@ -189,8 +190,8 @@ pub(super) fn workload_of_unit(
     )
 }
 
-/// Returns the workload that a job's tasks were recorded under. `job` may be a full name that ends in
-/// the job's id, or the id of one task of an array.
+/// Returns the workload that a job's tasks were recorded under. `job` may be a full name that ends
+/// in the job's id, or the id of one task of an array.
 fn workload_of_job(job: &str, scope: Option<&str>, history: &History) -> Result<Workload, Error> {
     let last_segment = job.rsplit('/').next().unwrap_or(job);
     let id = last_segment

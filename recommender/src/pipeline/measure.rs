@@ -50,7 +50,8 @@ pub(super) fn run_and_record(
     }
     if left_processes_running {
         terminal::warn(
-            "warning: the command left processes running, and the rest of their work is not measured",
+            "warning: the command left processes running, and the rest of their work is not \
+             measured",
         );
     }
     Ok(())

@@ -13,8 +13,7 @@
 //! [`advise`] drives the stages.
 
 mod advise;
-#[cfg(test)]
-mod agreement;
+
 pub(crate) mod backtest;
 pub(crate) mod catalog;
 mod check;

@@ -74,7 +74,8 @@ pub(crate) fn plan(
     })
 }
 
-/// The next run of the pipeline is taken to start as many tasks of the process as its largest run did.
+/// The next run of the pipeline is taken to start as many tasks of the process as its largest run
+/// did.
 pub(super) fn plan_process(
     name: Name,
     runs: &[Profile],
@@ -110,8 +111,8 @@ fn stored_runs(scope: Option<&str>, history: &History) -> Result<RunsByWorkload,
     Ok(by_workload)
 }
 
-/// Also returns the number of bad lines. A resumed pipeline repeats the rows of its cached tasks, so
-/// rows are merged by id, as the store would merge them.
+/// Also returns the number of bad lines. A resumed pipeline repeats the rows of its cached tasks,
+/// so rows are merged by id, as the store would merge them.
 fn traced_runs(traces: &[PathBuf], scope: Option<&str>) -> Result<(RunsByWorkload, usize), Error> {
     let mut by_id = BTreeMap::<ProfileId, Profile>::new();
     let bad_lines = runs::read_files(traces, scope, |run| {
@@ -134,8 +135,8 @@ fn traced_runs(traces: &[PathBuf], scope: Option<&str>) -> Result<(RunsByWorkloa
     Ok((by_workload, bad_lines))
 }
 
-/// A config does not know its executor, so it avoids the sizes that just miss a common machine on any
-/// platform. The common machines are the predefined ones whose memory is a power of two.
+/// A config does not know its executor, so it avoids the sizes that just miss a common machine on
+/// any platform. The common machines are the predefined ones whose memory is a power of two.
 fn near_misses(catalog: &Catalog) -> NearMisses {
     let (options, site) = (PlacementOptions::default(), SiteCommands::disabled());
     let context = Context::new(&options, catalog, &site);

@@ -110,7 +110,8 @@ fn add_advice(unit: &dyn ResolvedUnit, report: &mut Report) -> Option<Rewrite> {
     }
 }
 
-/// A job that keeps its size may still be unable to run for some other reason, so the report says so.
+/// A job that keeps its size may still be unable to run for some other reason, so the report says
+/// so.
 fn mark_as_kept(unit: &dyn ResolvedUnit, report: &mut Report) {
     report.status = Status::Keep;
     report.recommended = report.current.clone();

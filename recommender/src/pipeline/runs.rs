@@ -1,5 +1,5 @@
-//! Loading the runs that a command sizes from, out of the store or out of history files. Every command
-//! loads them here, so that all of them see the same history.
+//! Loading the runs that a command sizes from, out of the store or out of history files. Every
+//! command loads them here, so that all of them see the same history.
 
 use std::{
     fs::File,

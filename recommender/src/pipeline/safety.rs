@@ -1,5 +1,5 @@
-//! The last check before files are written. Units are advised on one at a time, so only this check sees
-//! what their edits do together.
+//! The last check before files are written. Units are advised on one at a time, so only this check
+//! sees what their edits do together.
 
 use std::cell::LazyCell;
 
@@ -89,8 +89,9 @@ fn faults(inputs: &Inputs, context: Context<'_>) -> Vec<Fault> {
 
 /// Withdraws the proposals that may have caused `fault`, which is always at least one.
 ///
-/// The files of one platform can depend on each other, so all of that platform's edits are withdrawn.
-/// If it has none, the cause is another platform's edit of a shared file, and every edit is withdrawn.
+/// The files of one platform can depend on each other, so all of that platform's edits are
+/// withdrawn. If it has none, the cause is another platform's edit of a shared file, and every edit
+/// is withdrawn.
 fn withhold(proposals: &mut [Proposal], staged: &StagedEdits, fault: &Fault, inputs: &Inputs) {
     let mut editing: Vec<&mut Proposal> = proposals
         .iter_mut()
@@ -120,7 +121,8 @@ fn withhold(proposals: &mut [Proposal], staged: &StagedEdits, fault: &Fault, inp
     }
 }
 
-/// Tells the user of an error that the edits leave as it was. `line` is its line in the original file.
+/// Tells the user of an error that the edits leave as it was. `line` is its line in the original
+/// file.
 fn remind(proposals: &mut [Proposal], fault: &Fault, line: Option<usize>) {
     for proposal in proposals {
         if proposal.file == fault.file && proposal.report.unit.as_ref() == Some(&fault.unit) {

@@ -34,7 +34,8 @@ pub(super) fn validate_paths(options: &AdviseOptions) -> Result<(), Error> {
 
 /// Keeps only the units that the options mean.
 pub(super) fn select(mut parsed: Parsed, options: &AdviseOptions) -> Result<Parsed, Error> {
-    // A file that could not be read may be the environment of the one job that the user cares about.
+    // A file that could not be read may be the environment of the one job that the user cares
+    // about.
     if options.is_about_one_file() && !parsed.unreadable.is_empty() {
         parsed.units.clear();
     }

@@ -15,8 +15,8 @@ use crate::{
     report::Report,
 };
 
-/// The edited files. They are always built afresh from the originals and the proposals, so an edit that
-/// has been withdrawn from its proposal cannot remain in them.
+/// The edited files. They are always built afresh from the originals and the proposals, so an edit
+/// that has been withdrawn from its proposal cannot remain in them.
 pub(super) struct StagedEdits {
     pub(super) edited: Inputs,
     /// What became of each proposal's edits, in the order of the proposals.

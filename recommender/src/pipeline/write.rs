@@ -24,8 +24,8 @@ struct Entry {
     files_to_write: BTreeSet<FileId>,
 }
 
-/// Writes the staged files to `destination`. Returns the proposals' reports, which then also show their
-/// edits and say what was written.
+/// Writes the staged files to `destination`. Returns the proposals' reports, which then also show
+/// their edits and say what was written.
 pub(super) fn write(
     staged: StagedEdits,
     proposals: Vec<Proposal>,
@@ -48,7 +48,8 @@ pub(super) fn write(
             files_to_write,
         });
     }
-    // `--output` also gets a file that needs no change, so that a script can rely on the file being there.
+    // `--output` also gets a file that needs no change, so that a script can rely on the file being
+    // there.
     if destination.is_output()
         && entries
             .iter()
@@ -94,8 +95,8 @@ pub(super) fn write(
         .collect()
 }
 
-/// Files that hold no unit, such as a compute environment, come first. A job that needs a new machine
-/// type would never start if its environment did not have that type yet.
+/// Files that hold no unit, such as a compute environment, come first. A job that needs a new
+/// machine type would never start if its environment did not have that type yet.
 fn write_order(entries: &[Entry]) -> Vec<FileId> {
     let files: BTreeSet<_> = entries
         .iter()

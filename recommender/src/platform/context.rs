@@ -51,7 +51,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Returns whether an edit of the file could be written, provided that it is not a context file.
+    /// Returns whether an edit of the file could be written, provided that it is not a context
+    /// file.
     pub(super) fn may_write(&self, file: FileId) -> bool {
         self.only_writable.is_none_or(|only| only == file)
     }
@@ -116,15 +117,15 @@ fn assumed_region(cloud: Cloud, region: Option<&str>, prices: &PriceList) -> Opt
             format!("no region is named, so prices are {default}'s; --region sets another");
         return Some(Finding::new(Code::RegionAssumed, message).fix("give --region"));
     };
-    let message = match prices.borrowed? {
+    let message = match prices.regional_factor? {
         1.0 => format!(
-            "the catalog has no list prices for {region:?}, only for {}; these are {default}'s, whose \
-             machines it may not all offer",
+            "the catalog has no list prices for {region:?}, only for {}; these are {default}'s, \
+             whose machines it may not all offer",
             cloud.regions().join(", ")
         ),
         level => format!(
-            "types with no imported price in {region} have {default}'s × {level:.2}, as the imported \
-             ones suggest"
+            "types with no imported price in {region} have {default}'s × {level:.2}, as the \
+             imported ones suggest"
         ),
     };
     Some(Finding::new(Code::RegionAssumed, message).fix("see `recommend catalog import --help`"))

@@ -11,7 +11,7 @@ use crate::prices::{PriceList, ShapeTraits, aws};
 /// The features that a new instance type must offer, because the job has them where it runs and may
 /// depend on them.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Needs {
+pub(super) struct MachineRequirements {
     pub(super) arch: Arch,
     pub(super) speed: SpeedClass,
     /// The families that the job or its environment names.
@@ -32,9 +32,9 @@ pub(super) enum GpuModel {
     Named(String),
 }
 
-impl Needs {
+impl MachineRequirements {
     /// Returns the requirements of a job that runs on `machine`.
-    pub(super) fn of(machine: &Machine) -> Self {
+    pub(super) fn from_machine(machine: &Machine) -> Self {
         let has_hard_disks = machine.family.starts_with(['d', 'h']);
         let has_other_accelerators =
             aws::has_accelerators(&machine.family) && machine.gpu_count == 0;
@@ -56,7 +56,7 @@ impl Needs {
                 && !machine.shared_core
                 && !machine.is_metal()
                 && machine.arch == self.arch
-                && self.loss_on(machine).is_none()
+                && self.lost_feature(machine).is_none()
         };
         let machines = prices.offered().filter(is_candidate).cloned().collect();
         let mut candidates = Candidates::among(machines);
@@ -84,7 +84,7 @@ impl Needs {
     }
 
     /// Describes what the job would lose on `machine`. Returns `None` if it would lose nothing.
-    pub(super) fn loss_on(&self, machine: &Machine) -> Option<&'static str> {
+    pub(super) fn lost_feature(&self, machine: &Machine) -> Option<&'static str> {
         let has_gpu_model = match &self.gpu_model {
             None => true,
             Some(GpuModel::Any) => machine.gpu_type.is_some(),

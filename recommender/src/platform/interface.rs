@@ -1,7 +1,7 @@
 //! What a platform implements.
 //!
-//! A job file is understood in two steps. [`Platform::parse`] needs nothing but the files, and gives
-//! [`Unit`]s. [`Unit::resolve`] then adds the prices and the site's settings, and gives a
+//! A job file is understood in two steps. [`Platform::parse`] needs nothing but the files, and
+//! gives [`Unit`]s. [`Unit::resolve`] then adds the prices and the site's settings, and gives a
 //! [`ResolvedUnit`] whose request the engine can advise on.
 
 use std::rc::Rc;
@@ -36,6 +36,12 @@ pub(crate) trait Platform: Sync {
         None
     }
 
+    /// Returns what to give in place of a file with this extension, if such files define the
+    /// platform's jobs in a language that snugfit does not read. The extension is in lower case.
+    fn advice_for_unread_file(&self, _extension: &str) -> Option<&'static str> {
+        None
+    }
+
     /// Returns whether this YAML or JSON is one of the platform's jobs, or something that they use.
     fn claims(&self, _root: &Node) -> bool {
         false
@@ -57,8 +63,8 @@ pub(crate) trait Platform: Sync {
         &[]
     }
 
-    /// Returns the largest memory figure that the platform might enforce. A request that is sized by
-    /// it cannot get a job killed, whatever the site's settings are.
+    /// Returns the largest memory figure that the platform might enforce. A request that is sized
+    /// by it cannot get a job killed, whatever the site's settings are.
     fn safest_measure(&self) -> Measure {
         Measure::Need
     }
@@ -74,8 +80,8 @@ pub(crate) trait Platform: Sync {
     }
 }
 
-/// The signs of a platform's job files. They select the files of a folder that are worth parsing, and
-/// they reveal a job file that is too broken to parse, which a gate must not pass over.
+/// The signs of a platform's job files. They select the files of a folder that are worth parsing,
+/// and they reveal a job file that is too broken to parse, which a gate must not pass over.
 pub(crate) struct Markers {
     /// The platform's name in messages.
     pub(crate) title: &'static str,
@@ -91,7 +97,7 @@ pub(crate) struct Markers {
 
 impl Markers {
     /// Returns the markers of a platform whose jobs are YAML or JSON.
-    pub(super) const fn of_data(title: &'static str, keys: &'static [&'static str]) -> Self {
+    pub(super) const fn for_data(title: &'static str, keys: &'static [&'static str]) -> Self {
         Self {
             title,
             data_extensions: &["json", "yaml", "yml", "template"],
@@ -102,7 +108,7 @@ impl Markers {
     }
 
     /// Returns the markers of a platform whose jobs are shell scripts.
-    pub(super) const fn of_scripts(
+    pub(super) const fn for_scripts(
         title: &'static str,
         directive: &'static str,
         extensions: &'static [&'static str],
@@ -123,8 +129,8 @@ pub(super) type Units = Vec<Box<dyn Unit>>;
 pub(crate) trait Unit {
     fn info(&self) -> &UnitInfo;
 
-    /// Returns the memory figures that the unit's requests are enforced by. On a cluster they depend on
-    /// the site's settings.
+    /// Returns the memory figures that the unit's requests are enforced by. On a cluster they
+    /// depend on the site's settings.
     fn measures(&self, _site: &SiteCommands) -> Vec<Measure> {
         vec![Measure::Need]
     }
@@ -143,7 +149,8 @@ pub(crate) struct UnitInfo {
     pub(crate) name: String,
     /// Other names that `--unit` accepts for it.
     pub(crate) aliases: Vec<String>,
-    /// The workload's name, from `SNUGFIT_WORKLOAD` in the file or from the platform's own stable name.
+    /// The workload's name, from `SNUGFIT_WORKLOAD` in the file or from the platform's own stable
+    /// name.
     pub(crate) workload: Option<String>,
     /// The number of tasks in the whole job.
     pub(crate) tasks: Option<u32>,
@@ -169,8 +176,8 @@ pub(crate) trait ResolvedUnit {
     /// Returns the edits that make `change`.
     fn rewrite(&self, change: &Change) -> Rewrite;
 
-    /// Returns what the user should know about the unit once `change` is made. The change may be one
-    /// that alters nothing.
+    /// Returns what the user should know about the unit once `change` is made. The change may be
+    /// one that alters nothing.
     fn review(&self, change: &Change) -> Vec<Finding>;
 }
 

@@ -34,7 +34,7 @@ pub(crate) struct Wrap {
 }
 
 impl Wrap {
-    pub(super) const USUAL_AGENT: &str = "/usr/local/bin/snugfit-agent";
+    pub(super) const DEFAULT_AGENT: &str = "/usr/local/bin/snugfit-agent";
 }
 
 /// The command that a container runs.
@@ -176,7 +176,7 @@ impl Launch {
         let mut new_items = Vec::new();
         if !list.is_placeholder() {
             for offset in 0..VARIABLES.len() {
-                let item = list.past_end(offset);
+                let item = list.appended_item(offset);
                 new_items.push(NewItem {
                     name: item.peek("name").edit_target(),
                     value: item.peek("value").edit_target(),
@@ -229,7 +229,7 @@ impl Launch {
             return Ok((self.set_variables(values), Vec::new()));
         };
 
-        let agent = wrap.agent.as_deref().unwrap_or(Wrap::USUAL_AGENT);
+        let agent = wrap.agent.as_deref().unwrap_or(Wrap::DEFAULT_AGENT);
         let command = match &self.command {
             Ok(command) => command,
             Err(reason) => return Err(cannot_wrap(reason, agent)),

@@ -1,5 +1,5 @@
-//! The platforms: what each kind of job file asks for, what it may run on, and how advice is written
-//! into it. A platform is one folder here and one line in [`PLATFORMS`].
+//! The platforms: what each kind of job file asks for, what it may run on, and how advice is
+//! written into it. A platform is one folder here and one line in [`PLATFORMS`].
 
 mod aws_batch;
 mod cluster;
@@ -13,7 +13,7 @@ mod gcp_batch;
 pub(crate) mod grid_engine;
 mod interface;
 mod launch;
-mod legacy;
+
 pub(crate) mod nextflow;
 mod options;
 mod ray;
@@ -25,7 +25,7 @@ mod slurm;
 use snugfit_engine::resource::Measure;
 use snugfit_proto::Profile;
 
-use self::interface::{Markers, Units};
+use self::interface::Markers;
 pub(crate) use self::{
     context::Context,
     file::{File, FileId},

@@ -59,7 +59,8 @@ impl Families {
     }
 }
 
-/// How a cluster sets memory aside for a job. The variants' comments are the help of `--consumable`.
+/// How a cluster sets memory aside for a job. The variants' comments are the help of
+/// `--consumable`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Consumable {

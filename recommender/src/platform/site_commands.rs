@@ -41,10 +41,6 @@ impl SiteCommands {
         }
     }
 
-    pub(super) fn is_enabled(&self) -> bool {
-        self.is_enabled
-    }
-
     /// Returns what the command prints, or `None` if it is missing, fails or hangs.
     pub(super) fn output(&self, program: &str, arguments: &[&str]) -> Option<String> {
         let words: Vec<String> = [program]

@@ -50,7 +50,7 @@ impl Catalog {
 
     /// Records the memory that agents saw on real machines, which caps what a type is taken to
     /// have.
-    pub(crate) fn learn(&mut self, machines: &[MachineSummary]) {
+    pub(crate) fn record_observed_memory(&mut self, machines: &[MachineSummary]) {
         for machine in machines {
             let name = machine.machine_type.to_string();
             self.observed_memory

@@ -11,7 +11,7 @@ use super::{
 
 /// Returns each family's smallest types with that much usable memory and CPU. Types with more vCPUs
 /// are included only as long as they need less extended memory, since they may then be cheaper.
-pub(crate) fn holding(prices: &PriceList, memory: Bytes, cpu: MilliCpu) -> Vec<Machine> {
+pub(crate) fn smallest_fitting(prices: &PriceList, memory: Bytes, cpu: MilliCpu) -> Vec<Machine> {
     let mut machines = Vec::new();
     for rules in &FAMILIES {
         for vcpus in rules

@@ -113,7 +113,7 @@ impl Custom {
     }
 
     /// Returns why Compute Engine would refuse the type, or `None` if the type is legal.
-    pub(crate) fn breach(self) -> Option<Violation> {
+    pub(crate) fn violation(self) -> Option<Violation> {
         let broken = self.broken_rule()?;
         let Self { rules, vcpus, .. } = self;
         let family = rules.family.to_uppercase();

@@ -135,7 +135,7 @@ proptest! {
         }
         let list = prices(cloud);
         let custom_types = move |load: Allocation| {
-            let tailored = custom::holding(&list, load.memory, load.cpu).into_iter();
+            let tailored = custom::smallest_fitting(&list, load.memory, load.cpu).into_iter();
             tailored.filter(|machine| ["n2d", "e2"].contains(&&*machine.family)).collect()
         };
         candidates.custom_types = is_gcp.then_some(Rc::new(custom_types));

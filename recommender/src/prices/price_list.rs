@@ -38,7 +38,7 @@ pub(crate) struct PriceList {
     pub(crate) origin: Arc<PriceOrigin>,
     /// The factor by which the default region's prices are multiplied to estimate this region's, or
     /// `None` if this region has built-in prices.
-    pub(crate) borrowed: Option<f64>,
+    pub(crate) regional_factor: Option<f64>,
     region: String,
     reserve: Reserve,
     /// Every predefined type of the cloud, by its name.
@@ -100,7 +100,7 @@ impl PriceList {
         let mut list = Self {
             cloud,
             origin,
-            borrowed: factor,
+            regional_factor: factor,
             region: region.into(),
             reserve,
             entries: BTreeMap::new(),
@@ -148,7 +148,7 @@ impl PriceList {
 
     /// Returns the region whose built-in prices the list is based on.
     fn priced_region(&self) -> &str {
-        match self.borrowed {
+        match self.regional_factor {
             Some(_) => self.cloud.default_region(),
             None => &self.region,
         }
@@ -156,7 +156,7 @@ impl PriceList {
 
     /// Adjusts a built-in price to the list's region.
     fn adjusted(&self, price: UsdPerHour) -> UsdPerHour {
-        price.times(self.borrowed.unwrap_or(1.0))
+        price.times(self.regional_factor.unwrap_or(1.0))
     }
 
     fn built_in_price(&self, name: &str, region: &str, origin: &Arc<PriceOrigin>) -> Option<Price> {
@@ -209,7 +209,7 @@ impl PriceList {
     }
 
     /// Returns a clause which says that a type is unknown, and names the most similar known type.
-    pub(crate) fn lacks(&self, name: &str) -> String {
+    pub(crate) fn describe_unknown(&self, name: &str) -> String {
         let lower = name.to_lowercase();
         let nearest = self
             .entries

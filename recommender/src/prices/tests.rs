@@ -118,7 +118,7 @@ fn each_family_has_its_own_custom_rules() {
     for (names, is_legal) in [(legal, true), (illegal, false)] {
         for name in names.split_whitespace() {
             assert_eq!(
-                Custom::parse(name).unwrap().breach().is_none(),
+                Custom::parse(name).unwrap().violation().is_none(),
                 is_legal,
                 "{name}"
             );
@@ -138,7 +138,7 @@ proptest! {
         ext in "(-ext)?",
     ) {
         let name = format!("{}-custom-{vcpus}-{}{ext}", FAMILIES[family].family, mib >> shift);
-        if let Some(violation) = Custom::parse(&name).unwrap().breach() {
+        if let Some(violation) = Custom::parse(&name).unwrap().violation() {
             for nearest in violation.nearest {
                 prop_assert!(Custom::parse(&nearest).unwrap().is_legal(), "{name} gave {nearest}");
             }
@@ -153,12 +153,12 @@ proptest! {
     ) {
         let reserve = if is_ray { Reserve::Share(0.05) } else { Reserve::Fixed(Bytes::mib(512)) };
         let prices = default_prices(Cloud::Gcp, reserve);
-        for machine in custom::holding(&prices, Bytes::mib(mib), MilliCpu(milli)) {
+        for machine in custom::smallest_fitting(&prices, Bytes::mib(mib), MilliCpu(milli)) {
             prop_assert!(machine.usable >= Bytes::mib(mib) && machine.cpus.0 >= milli);
             let ext = if machine.family == "e2" { "" } else { "-ext" };
             let less = machine.memory_mib - 256;
             let smaller = format!("{}-custom-{}-{less}{ext}", machine.family, machine.vcpus());
-            let is_legal = Custom::parse(&smaller).unwrap().breach().is_none();
+            let is_legal = Custom::parse(&smaller).unwrap().violation().is_none();
             prop_assert!(!is_legal || prices.find(&smaller).unwrap().usable < Bytes::mib(mib));
         }
     }

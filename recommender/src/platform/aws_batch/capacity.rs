@@ -12,7 +12,7 @@ use crate::{
     platform::{
         Families,
         context::any_family,
-        ec2::{GpuModel, Needs},
+        ec2::{GpuModel, MachineRequirements},
     },
     prices::Cloud,
 };
@@ -75,10 +75,10 @@ fn requirements(
     selector: &MachineSelector<'_, '_>,
     current: Option<&Machine>,
     pool: &Pool,
-) -> Needs {
+) -> MachineRequirements {
     let mut requirements = match current.or_else(|| slowest_type(selector, pool)) {
-        Some(machine) => Needs::of(machine),
-        None => Needs::default(),
+        Some(machine) => MachineRequirements::from_machine(machine),
+        None => MachineRequirements::default(),
     };
     let pool_families = pool.machines().map(|machine| machine.family.clone());
     requirements.current_families.extend(pool_families);
@@ -93,7 +93,7 @@ fn requirements(
     }
     requirements.must_keep_family &= pool
         .machines()
-        .all(|machine| Needs::of(machine).must_keep_family);
+        .all(|machine| MachineRequirements::from_machine(machine).must_keep_family);
     if selector.min_gpus > 0 {
         requirements.gpu_count = selector.min_gpus;
         // Without an environment, the job has no model that it could be counting on.
@@ -122,7 +122,7 @@ fn slowest_type<'a>(selector: &'a MachineSelector<'_, '_>, pool: &'a Pool) -> Op
 /// Returns the options of a job for which `--machine` is not given.
 fn free_choice(
     selector: &MachineSelector<'_, '_>,
-    requirements: &Needs,
+    requirements: &MachineRequirements,
     pool: Pool,
 ) -> MachineOptions {
     let flags = selector.context.options;
@@ -180,10 +180,10 @@ fn free_choice(
 fn find_required_machine(
     selector: &MachineSelector<'_, '_>,
     name: &str,
-    requirements: &Needs,
+    requirements: &MachineRequirements,
 ) -> Result<Machine, MachineError> {
     let Some(machine) = selector.prices.find(name) else {
-        let explanation = selector.prices.lacks(name);
+        let explanation = selector.prices.describe_unknown(name);
         return Err(MachineError::NotInCatalog { explanation });
     };
     if machine.shared_core {

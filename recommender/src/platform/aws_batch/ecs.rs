@@ -81,7 +81,7 @@ pub(super) fn read(
         faults: reader.faults,
     };
     let free_positions = [0, 1].map(|offset| {
-        let item = list.past_end(offset);
+        let item = list.appended_item(offset);
         NewRequirement {
             requirement_type: item.peek("type").edit_target(),
             value: item.peek("value").edit_target(),

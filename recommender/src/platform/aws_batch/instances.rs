@@ -5,7 +5,7 @@ use std::rc::Rc;
 use snugfit_engine::{catalog::Tariff, finding::Finding, placement::Candidates};
 
 use crate::{
-    platform::{Context, MachineList, context::Place, ec2::Needs},
+    platform::{Context, MachineList, context::Place, ec2::MachineRequirements},
     prices::{Cloud, PriceList, Reserve, aws::ECS_RESERVE},
 };
 
@@ -30,7 +30,7 @@ pub(super) fn machine_list(tariff: Tariff, context: Context<'_>) -> MachineList 
     let prices = prices(context, None, tariff, &mut findings);
     let candidates = Candidates {
         tasks_per_machine: 1..=MAX_JOBS_PER_INSTANCE,
-        ..Needs::default().candidates(&prices, &context.options.families)
+        ..MachineRequirements::default().candidates(&prices, &context.options.families)
     };
     MachineList {
         prices,

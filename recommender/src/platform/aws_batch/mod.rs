@@ -41,7 +41,7 @@ use super::{
 use crate::document::{Node, Problem};
 
 /// The first key lacks its initial, so that it also matches CloudFormation's `ContainerProperties`.
-const MARKERS: Markers = Markers::of_data(
+const MARKERS: Markers = Markers::for_data(
     "AWS Batch",
     &["ontainerProperties", "jobDefinition", "computeResources"],
 );
@@ -51,6 +51,10 @@ pub(super) struct AwsBatch;
 impl Platform for AwsBatch {
     fn name(&self) -> &'static str {
         job::PLATFORM_NAME
+    }
+
+    fn advice_for_unread_file(&self, extension: &str) -> Option<&'static str> {
+        (extension == "tf").then_some(terraform::TERRAFORM_ADVICE)
     }
 
     fn claims(&self, root: &Node) -> bool {

@@ -111,7 +111,7 @@ impl<'a, 'c> MachineSelector<'a, 'c> {
             && let Some(name) = range.instance_type.get()
         {
             let Some(machine) = self.prices.find(&name) else {
-                let reason = self.prices.lacks(&name);
+                let reason = self.prices.describe_unknown(&name);
                 return Err(Capacity::unknown(range.instance_type.line, reason));
             };
             closed_pool(vec![machine])

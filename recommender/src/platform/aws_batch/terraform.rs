@@ -3,7 +3,11 @@
 
 use serde_json::{Map, Value};
 
-use crate::document::{Document, Problem, file::TERRAFORM_ADVICE};
+use crate::document::{Document, Problem};
+
+/// What the user is told on giving one of Terraform's own `.tf` files.
+pub(super) const TERRAFORM_ADVICE: &str =
+    "Terraform's own files are not read; run `terraform show -json > state.json`, and give that";
 
 /// The attributes that hold JSON in a string.
 const JSON_ATTRIBUTES: [&str; 3] = ["container_properties", "ecs_properties", "node_properties"];

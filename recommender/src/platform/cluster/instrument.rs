@@ -183,7 +183,7 @@ fn agent_path(wrap: &Wrap) -> String {
             .with_file_name("snugfit-agent")
             .display()
             .to_string(),
-        Err(_) => Wrap::USUAL_AGENT.into(),
+        Err(_) => Wrap::DEFAULT_AGENT.into(),
     }
 }
 

@@ -204,7 +204,7 @@ fn check_disk(disk: &Disk, shape: &Shape) -> Option<Finding> {
 
 /// Returns a finding if `shape` is a custom type whose vCPUs or memory break its family's rules.
 pub(super) fn check_custom_type(shape: &Shape) -> Option<Finding> {
-    let violation = Custom::parse(&shape.name)?.breach()?;
+    let violation = Custom::parse(&shape.name)?.violation()?;
     let (nearest, fix) = match violation.nearest.last() {
         Some(name) => (
             violation.nearest.join(", "),

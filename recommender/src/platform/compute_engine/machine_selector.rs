@@ -50,7 +50,10 @@ impl MachineSelector {
         };
         if let Some(name) = selector.vm.machine_type.get() {
             let Some(machine) = selector.find(&name) else {
-                return Err(Capacity::unknown(line, selector.prices.lacks(&name)));
+                return Err(Capacity::unknown(
+                    line,
+                    selector.prices.describe_unknown(&name),
+                ));
             };
             selector.named_machine = Some(machine);
         }
@@ -159,7 +162,7 @@ impl MachineSelector {
     /// Returns the type that `--machine` names, unless the job cannot run on it.
     fn find_stated_machine(&self, name: &str) -> Result<Machine, Capacity> {
         let Some(machine) = self.find(name) else {
-            return Err(Capacity::refused(name, &self.prices.lacks(name)));
+            return Err(Capacity::refused(name, &self.prices.describe_unknown(name)));
         };
         let named = self.named_machine.as_ref();
         let is_current_type = named.is_some_and(|named| named.name == name);
@@ -204,7 +207,7 @@ impl MachineSelector {
         let selector = self.clone();
         let families = families.clone();
         candidates.custom_types = Some(Rc::new(move |load: Allocation| {
-            let mut machines = custom::holding(&selector.prices, load.memory, load.cpu);
+            let mut machines = custom::smallest_fitting(&selector.prices, load.memory, load.cpu);
             machines.retain(|machine| machine.price.is_some());
             selector.select(machines, &families)
         }));

@@ -35,14 +35,6 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Returns the same place, with the keys inside it read in another dialect.
-    pub(super) fn read_as(&self, dialect: Dialect<'a>) -> Self {
-        Self {
-            dialect,
-            ..self.clone()
-        }
-    }
-
     pub(super) fn is_set(&self) -> bool {
         self.node.is_some()
     }
@@ -133,7 +125,7 @@ impl<'a> Field<'a> {
     }
 
     /// Returns the place of an item that would be appended after `skipped` other new items.
-    pub(super) fn past_end(&self, skipped: usize) -> Self {
+    pub(super) fn appended_item(&self, skipped: usize) -> Self {
         self.child(Step::Index(self.items().len() + skipped), None)
     }
 

@@ -42,7 +42,7 @@ use crate::{
     prices::Cloud,
 };
 
-const MARKERS: Markers = Markers::of_data("GCP Batch", &["taskGroups", "task_groups"]);
+const MARKERS: Markers = Markers::for_data("GCP Batch", &["taskGroups", "task_groups"]);
 
 pub(super) struct GcpBatch;
 

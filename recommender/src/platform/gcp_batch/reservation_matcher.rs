@@ -234,7 +234,7 @@ impl<'a> ReservationMatcher<'a> {
             return Err(Exclusion::NoMachineType);
         };
         let Some(machine) = selector.find(&type_name) else {
-            let message = selector.prices.lacks(&type_name);
+            let message = selector.prices.describe_unknown(&type_name);
             return Err(Exclusion::NotInCatalog { message });
         };
         let changes_type = vm.machine_type.get() != Some(type_name);

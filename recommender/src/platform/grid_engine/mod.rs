@@ -17,7 +17,7 @@ use std::rc::Rc;
 use snugfit_engine::resource::Measure;
 
 pub(crate) use self::site::all_settings;
-use self::{dialect::Qsub, resources::memory_resources, settings::Settings, site::GridEngineSite};
+use self::{dialect::Qsub, settings::Settings, site::GridEngineSite};
 use super::{
     File, PlacementOptions, Platform,
     cluster::{self, Dialect},
@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{document::Problem, import::HistoryFormat};
 
-const MARKERS: Markers = Markers::of_scripts(
+const MARKERS: Markers = Markers::for_scripts(
     "Grid Engine",
     directives::PREFIX,
     &["sh", "bash", "sge", "qsub", "job"],

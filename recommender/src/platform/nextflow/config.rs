@@ -8,7 +8,8 @@ use snugfit_engine::{
 use snugfit_proto::{Bytes, Name};
 
 /// The exit statuses after which a task is retried: those of signals, those of memory kills on Grid
-/// Engine and in containers, that of a lost Spot VM on GCP, and the value that stands for no status.
+/// Engine and in containers, that of a lost Spot VM on GCP, and the value that stands for no
+/// status.
 const RETRIED_STATUSES: &str = "((130..145) + [104, 247, 50001, Integer.MAX_VALUE])";
 
 /// The advice for one process of a pipeline, and the evidence that the config quotes for it.
@@ -23,7 +24,8 @@ pub(crate) struct Process {
 pub(crate) fn render_config(processes: &[Process], policy: Policy) -> String {
     let blocks: Vec<_> = processes.iter().map(block).collect();
     format!(
-        "// From snugfit, with the {} policy. Use it with `nextflow run -c FILE`.\nprocess {{\n{}}}\n",
+        "// From snugfit, with the {} policy. Use it with `nextflow run -c FILE`.\nprocess \
+         {{\n{}}}\n",
         policy.name(),
         blocks.join("\n")
     )
@@ -61,8 +63,8 @@ fn block(process: &Process) -> String {
     )
 }
 
-/// Escapes a name for a selector. A selector is a regular expression inside a Groovy string, and the
-/// name has to stay plain text in both.
+/// Escapes a name for a selector. A selector is a regular expression inside a Groovy string, and
+/// the name has to stay plain text in both.
 fn selector(name: &str) -> String {
     let mut escaped = String::new();
     for character in name.chars() {

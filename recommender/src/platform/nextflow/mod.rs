@@ -1,4 +1,5 @@
-//! Nextflow. It has no job file to correct, so its trace is imported and a config is written for it.
+//! Nextflow. It has no job file to correct, so its trace is imported and a config is written for
+//! it.
 
 mod config;
 mod trace;
@@ -22,7 +23,8 @@ impl Platform for Nextflow {
         &[trace::FORMAT]
     }
 
-    /// A trace does not name the pipeline's run, so the tasks that start on one day count as one job.
+    /// A trace does not name the pipeline's run, so the tasks that start on one day count as one
+    /// job.
     fn infer_job(&self, run: &Profile) -> Option<ShortName> {
         let day = run.started_at.as_second().unsigned_abs() / SECONDS_PER_DAY;
         Some(Name::fit(&format!("day-{day}")))

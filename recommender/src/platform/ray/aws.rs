@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     platform::{
-        Context, Families, PlacementOptions, context::any_family, ec2::Needs, field::Field,
+        Context, Families, PlacementOptions, context::any_family, ec2::MachineRequirements,
+        field::Field,
     },
     prices::{Cloud, PriceList},
 };
@@ -55,7 +56,7 @@ impl AwsNode {
             return unknown("the instance type is a placeholder".into());
         };
         let Some(current) = prices.find(&name) else {
-            return unknown(prices.lacks(&name));
+            return unknown(prices.describe_unknown(&name));
         };
 
         let capacity = match self.machine_options(&current, &prices, options) {
@@ -101,7 +102,7 @@ impl AwsNode {
                 ..options_among(Candidates::among(vec![current.clone()]))
             });
         }
-        let needs = Needs::of(current);
+        let needs = MachineRequirements::from_machine(current);
         let candidates_in = |families: &Families| {
             let mut candidates = needs.candidates(prices, families);
             // More GPUs would have to be paid for, and would change which tasks the node can take.
@@ -123,7 +124,7 @@ impl AwsNode {
         prices: &PriceList,
     ) -> Result<Machine, Capacity> {
         let Some(machine) = prices.find(name) else {
-            return Err(Capacity::refused(name, &prices.lacks(name)));
+            return Err(Capacity::refused(name, &prices.describe_unknown(name)));
         };
         if machine.name != current.name
             && let Some(restriction) = self.type_restriction()
@@ -131,11 +132,11 @@ impl AwsNode {
             return Err(Capacity::refused(name, &restriction));
         }
         // A user who names a type may give up the local SSD, but not the GPUs.
-        let needs = Needs {
+        let needs = MachineRequirements {
             local_ssd_gib: 0,
-            ..Needs::of(current)
+            ..MachineRequirements::from_machine(current)
         };
-        match needs.loss_on(&machine) {
+        match needs.lost_feature(&machine) {
             Some(loss) => Err(Capacity::refused(name, loss)),
             None => Ok(machine),
         }

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::document::{Node, Problem};
 
-const MARKERS: Markers = Markers::of_data("Ray", &["available_node_types"]);
+const MARKERS: Markers = Markers::for_data("Ray", &["available_node_types"]);
 
 pub(super) struct Ray;
 

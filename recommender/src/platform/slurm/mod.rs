@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{document::Problem, import::HistoryFormat};
 
-const MARKERS: Markers = Markers::of_scripts(
+const MARKERS: Markers = Markers::for_scripts(
     "Slurm",
     directives::PREFIX,
     &["sh", "bash", "sl", "sbatch", "slurm", "job"],

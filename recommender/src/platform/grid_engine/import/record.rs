@@ -8,7 +8,7 @@ use snugfit_proto::{
     grid_engine_size,
 };
 
-use crate::platform::grid_engine::memory_resources;
+use crate::platform::grid_engine::resources::memory_resources;
 
 /// The failure codes of a job that was moved or put back into the queue.
 const RESCHEDULED: [u32; 2] = [24, 25];

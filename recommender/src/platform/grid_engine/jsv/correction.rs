@@ -25,8 +25,8 @@ pub(super) struct Correction {
     pub(super) resources: String,
     /// What changes and why, for the submitter.
     pub(super) summary: String,
-    /// Whether every value goes down. A raise could leave the job with no host that fits it, so a raise
-    /// is only ever suggested.
+    /// Whether every value goes down. A raise could leave the job with no host that fits it, so a
+    /// raise is only ever suggested.
     pub(super) only_lowers: bool,
 }
 
@@ -100,8 +100,8 @@ pub(super) fn correction(
     })
 }
 
-/// Returns whether the job requests no more than some run has had. Whoever asks for more may know of a
-/// larger input.
+/// Returns whether the job requests no more than some run has had. Whoever asks for more may know
+/// of a larger input.
 fn is_like_past_runs(request: &SchedulerRequest, entry: &Entry) -> Option<bool> {
     let memory = request.total(request.fields.first()?)?;
     Some(request.slots.count.get()? <= entry.most_slots && memory <= entry.most_memory?)

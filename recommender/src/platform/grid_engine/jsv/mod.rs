@@ -1,5 +1,5 @@
-//! Grid Engine's Job Submission Verifier (JSV) protocol. Whatever goes wrong in the verifier, the job
-//! is accepted as it was submitted.
+//! Grid Engine's Job Submission Verifier (JSV) protocol. Whatever goes wrong in the verifier, the
+//! job is accepted as it was submitted.
 
 mod correction;
 mod snapshot;
@@ -36,8 +36,8 @@ pub(crate) struct Verifier {
 }
 
 impl Verifier {
-    /// Answers submissions until `QUIT` or the end of the input. A server keeps one verifier running for
-    /// many jobs.
+    /// Answers submissions until `QUIT` or the end of the input. A server keeps one verifier
+    /// running for many jobs.
     pub(crate) fn serve(&self, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
         let mut job = Submission::default();
         let mut stuck_worker = None;
@@ -55,7 +55,8 @@ impl Verifier {
                 job.is_garbled = true;
                 continue;
             }
-            // The line stays as bytes, because a job's other parameters and variables may be in any encoding.
+            // The line stays as bytes, because a job's other parameters and variables may be in any
+            // encoding.
             let words: Vec<_> = line
                 .trim_ascii_end()
                 .splitn(3, |&byte| byte == b' ')
@@ -97,8 +98,8 @@ impl Verifier {
         }
     }
 
-    /// Works out the correction on another thread, because even reading a file can hang, and because a
-    /// panic must not take the verifier down.
+    /// Works out the correction on another thread, because even reading a file can hang, and
+    /// because a panic must not take the verifier down.
     fn correct(
         &self,
         job: Submission,
@@ -133,7 +134,8 @@ impl Verifier {
                 only_lowers: true,
             }) if self.applies => {
                 format!(
-                    "PARAM l_hard {resources}\nLOG INFO snugfit has set {summary}\nRESULT STATE CORRECT\n"
+                    "PARAM l_hard {resources}\nLOG INFO snugfit has set {summary}\nRESULT STATE \
+                     CORRECT\n"
                 )
             }
             Some(Correction { summary, .. }) => {

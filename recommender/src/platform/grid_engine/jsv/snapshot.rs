@@ -1,8 +1,8 @@
 //! The verifier's snapshot, which holds the sizing of every workload so that a submission can be
 //! answered without the store.
 //!
-//! Format 1 has one line of JSON for the site, and then one for each workload. Those lines are sorted
-//! and start with their key, so that a binary search finds one in a few reads.
+//! Format 1 has one line of JSON for the site, and then one for each workload. Those lines are
+//! sorted and start with their key, so that a binary search finds one in a few reads.
 
 use std::{
     fs::File,
@@ -73,8 +73,8 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// Sizes a workload from `runs`, which are ordered newest first. Returns `None` unless the workload
-    /// has run on Grid Engine and its runs leave no doubt.
+    /// Sizes a workload from `runs`, which are ordered newest first. Returns `None` unless the
+    /// workload has run on Grid Engine and its runs leave no doubt.
     pub(crate) fn from_runs(runs: &[Profile]) -> Option<Self> {
         if !runs
             .iter()
@@ -105,8 +105,9 @@ impl Entry {
         (!entry.memory.is_empty()).then_some(entry)
     }
 
-    /// Returns the memory estimates for each task of a job that has `tasks` tasks. There are none for
-    /// an array if the snapshot holds only the size for a single task, which would be too small.
+    /// Returns the memory estimates for each task of a job that has `tasks` tasks. There are none
+    /// for an array if the snapshot holds only the size for a single task, which would be too
+    /// small.
     pub(super) fn estimates(&self, tasks: u32) -> Vec<(Measure, Estimate)> {
         let sizes = if tasks == 1 {
             self.memory.clone()

@@ -60,8 +60,8 @@ impl Submission {
         } else {
             script += "#$ -t 1\n";
         }
-        // The commands matter for the heap that they set. The script's own directives do not, because
-        // they are among the parameters already.
+        // The commands matter for the heap that they set. The script's own directives do not,
+        // because they are among the parameters already.
         for line in self.script_text().unwrap_or_default().lines() {
             if !line.trim_start().starts_with('#') {
                 script += line;
@@ -81,8 +81,8 @@ impl Submission {
         self.get(name).filter(|value| !value.contains(is_special))
     }
 
-    /// Reads the job's script. Only a verifier in the client does so, because the server runs as another
-    /// user and perhaps on a host that does not have the file.
+    /// Reads the job's script. Only a verifier in the client does so, because the server runs as
+    /// another user and perhaps on a host that does not have the file.
     fn script_text(&self) -> Option<String> {
         let is_binary = self.get("b") == Some("y");
         if self.get("CONTEXT") != Some("client") || is_binary {
