@@ -138,6 +138,7 @@ impl Query {
             measures: found.unit.measures(site),
             goal: Goal {
                 tasks: info.tasks.unwrap_or(1),
+                accounting_includes_cache: found.unit.accounting_includes_cache(site),
                 ..options.goal
             },
         }

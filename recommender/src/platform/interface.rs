@@ -135,6 +135,11 @@ pub(crate) trait Unit {
         vec![Measure::Need]
     }
 
+    /// Returns whether the peaks in the site's accounting include the page cache.
+    fn accounting_includes_cache(&self, _site: &SiteCommands) -> bool {
+        false
+    }
+
     /// Returns the edits that name the unit's workload or put its command under the agent, and any
     /// findings about them.
     fn instrument(&self, options: &InstrumentOptions) -> (Rewrite, Vec<Finding>);

@@ -13,6 +13,7 @@ mod gcp_batch;
 pub(crate) mod grid_engine;
 mod interface;
 mod launch;
+mod memory_settings;
 
 pub(crate) mod nextflow;
 mod options;

@@ -6,10 +6,7 @@ use regex_lite::Regex;
 use snugfit_engine::resource::MemoryFloor;
 use snugfit_proto::Bytes;
 
-use crate::platform::{
-    field::Field,
-    sizes::{docker_size, java_heap},
-};
+use crate::platform::{field::Field, memory_settings, sizes::docker_size};
 
 /// The pattern for the names of variables that are likely to hold an amount of memory.
 static MEMORY_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -17,7 +14,7 @@ static MEMORY_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Adds up the container's shared memory, its tmpfs mounts, the sizes in its `variables` and its
-/// Java heap. Returns `None` if the container sets none of them.
+/// largest setting of a known program. Returns `None` if the container sets none of them.
 pub(super) fn read<'a>(
     container: &Field<'a>,
     variables: &[(&str, Field<'a>)],
@@ -34,12 +31,15 @@ pub(super) fn read<'a>(
     for mount in linux.peek("tmpfs").items() {
         floors.extend(floor_from_mib("tmpfs", &mount.peek("size")));
     }
-    let mut texts = vec![container.peek("command"), container.peek("args")];
+    let command = [container.peek("command"), container.peek("args")];
+    let mut program_settings = Vec::from_iter(memory_settings::in_script(&command));
     for (name, value) in variables {
-        floors.extend(floor_from_variable(name, value));
-        texts.push(value.clone());
+        match memory_settings::in_variable(name, value) {
+            Some(floor) => program_settings.push(floor),
+            None => floors.extend(floor_from_variable(name, value)),
+        }
     }
-    floors.extend(java_heap(texts.into_iter()));
+    floors.extend(MemoryFloor::largest(program_settings));
 
     let names: Vec<_> = floors.iter().map(|floor| floor.settings.as_str()).collect();
     Some(MemoryFloor {

@@ -7,7 +7,7 @@ use snugfit_engine::{placement::Threads, resource::MemoryFloor};
 use snugfit_proto::Bytes;
 
 use super::dialect::Dialect;
-use crate::{document::lines::numbered, platform::sizes};
+use crate::{document::lines::numbered, platform::memory_settings};
 
 /// This pattern matches an option or a variable that sets a number of threads. It errs on the side
 /// of matching, because a false match only keeps the job's slots as they are.
@@ -48,7 +48,7 @@ impl Commands {
         let mut reads_slot_count = false;
         let mut uses_mpi = false;
         for Command { line, text } in &commands {
-            floors.extend(sizes::java_heaps(text, *line));
+            floors.extend(memory_settings::in_command(text, *line));
             floors.extend(dialect.step_memory(text, *line));
             floors.extend(ulimit_floor(text, *line));
             thread_counts.extend(find_thread_counts(text, *line));

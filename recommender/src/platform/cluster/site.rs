@@ -23,6 +23,11 @@ pub(crate) trait Site {
     /// Returns the measure of each memory field that [`Self::resolve`] gives, in the same order.
     fn measures(&self, script: &Script, commands: &SiteCommands) -> Vec<Measure>;
 
+    /// Returns whether the peaks in the site's accounting include the page cache.
+    fn accounting_includes_cache(&self, _commands: &SiteCommands) -> bool {
+        false
+    }
+
     /// Works out what the script requests at this site.
     fn resolve(&self, script: &Script, context: Context<'_>) -> Resolution;
 }

@@ -79,6 +79,10 @@ impl Unit for ScriptUnit {
         self.site.measures(&self.script, commands)
     }
 
+    fn accounting_includes_cache(&self, commands: &SiteCommands) -> bool {
+        self.site.accounting_includes_cache(commands)
+    }
+
     fn instrument(&self, options: &InstrumentOptions) -> (Rewrite, Vec<Finding>) {
         match instrument::edits(&self.script, options) {
             Ok(edits) => (Rewrite::in_file(self.script.file, edits), Vec::new()),

@@ -14,7 +14,7 @@ use super::fields::JobFields;
 use crate::platform::{
     field::Field,
     launch::{Command, Launch},
-    sizes,
+    memory_settings,
 };
 
 static HOST_PORT_OPTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -83,23 +83,25 @@ fn vcpus_for_cpuset(cpuset: &str) -> Option<u32> {
     Some(u32::from(highest) + 1)
 }
 
-/// Returns the largest Java heap that the task's scripts, commands and variables allow.
-pub(super) fn java_heap(task_spec: &Field<'_>) -> Option<MemoryFloor> {
-    let mut texts = Vec::new();
+/// Returns the most memory that the settings in the task's scripts, commands and variables allow.
+pub(super) fn memory_floor(task_spec: &Field<'_>) -> Option<MemoryFloor> {
+    let mut floors = Vec::new();
     for section in task_spec
         .peek("runnables")
         .items()
         .iter()
         .chain([task_spec])
     {
-        for (_, value) in section.peek("environment.variables").entries() {
-            texts.push(value);
+        for (name, value) in section.peek("environment.variables").entries() {
+            floors.extend(memory_settings::in_variable(name, &value));
         }
-        for keys in COMMAND_KEYS {
-            texts.extend(section.peek(keys).items());
-        }
+        let words: Vec<_> = COMMAND_KEYS
+            .iter()
+            .flat_map(|keys| section.peek(keys).items())
+            .collect();
+        floors.extend(memory_settings::in_script(&words));
     }
-    sizes::java_heap(texts.into_iter())
+    MemoryFloor::largest(floors)
 }
 
 /// Returns the workload's name from the task's variables, or else the job's id. Only a submitted

@@ -32,7 +32,7 @@ pub(super) struct TaskGroup {
     pub(super) vm_source: VmSource,
     pub(super) boot_disk: BootDisk,
     pub(super) container_limits: Vec<ContainerLimits>,
-    java_heap: Option<MemoryFloor>,
+    program_settings: Option<MemoryFloor>,
     time_limit: Option<Millis>,
     /// The findings that accompany any advice: why the job failed, and why its workload is unnamed.
     pub(super) notes: Vec<Finding>,
@@ -72,7 +72,7 @@ impl TaskGroup {
             vm_source,
             boot_disk: BootDisk::parse(fields),
             container_limits: ContainerLimits::parse_foreground(task_spec),
-            java_heap: runnables::java_heap(task_spec),
+            program_settings: runnables::memory_floor(task_spec),
             time_limit: schedule::time_limit(task_spec),
             notes,
             faults: check::settings(fields)?,
@@ -89,7 +89,7 @@ impl TaskGroup {
             memory_limits.extend(limits.memory_limit());
             memory_floors.extend(limits.memory_floor());
         }
-        memory_floors.extend(self.java_heap.clone());
+        memory_floors.extend(self.program_settings.clone());
         let inner_limits = match (memory_limits.iter().min(), memory_limits.iter().max()) {
             (Some(&lowest), Some(&highest)) => Some(lowest..=highest),
             _ => None,

@@ -23,6 +23,10 @@ use crate::platform::{
 };
 
 impl Site for SlurmSite {
+    fn accounting_includes_cache(&self, commands: &SiteCommands) -> bool {
+        self.settings(commands).accounting_includes_cache
+    }
+
     fn measures(&self, _script: &Script, commands: &SiteCommands) -> Vec<Measure> {
         vec![self.settings(commands).measure]
     }

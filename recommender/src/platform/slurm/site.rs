@@ -48,6 +48,8 @@ impl SlurmSite {
 pub(super) struct Settings {
     /// The memory figure that the site holds a job to.
     pub(super) measure: Measure,
+    /// Whether a job's `MaxRSS` includes the page cache.
+    pub(super) accounting_includes_cache: bool,
     pub(super) default_memory: Option<DefaultMemory>,
     pub(super) max_memory_per_cpu: Option<Bytes>,
     pub(super) hosts: Rc<[Host]>,
@@ -73,6 +75,7 @@ impl Settings {
         let config = Config(parameters.collect());
         Self {
             measure: config.measure(),
+            accounting_includes_cache: config.accounting_includes_cache(),
             default_memory: config.default_memory(),
             max_memory_per_cpu: config.number("MaxMemPerCPU").map(Bytes::mib),
             hosts: texts.iter().flat_map(|text| parse_hosts(text)).collect(),
@@ -98,6 +101,17 @@ impl Config<'_> {
         } else {
             Measure::SummedRss
         }
+    }
+
+    /// From release 23.11, the cgroup plugin counts the page cache unless it is told not to.
+    fn accounting_includes_cache(&self) -> bool {
+        let release = || -> Option<(u32, u32)> {
+            let mut numbers = self.0.get("SLURM_VERSION")?.split('.');
+            Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+        };
+        self.mentions("JobAcctGatherType", "cgroup")
+            && !self.mentions("JobAcctGatherParams", "no_file_cache")
+            && release().is_some_and(|release| release >= (23, 11))
     }
 
     fn default_memory(&self) -> Option<DefaultMemory> {
