@@ -18,6 +18,7 @@ mod field_reports;
 mod finding_codes;
 mod gcp_machines;
 mod grid_engine;
+mod harm;
 mod history;
 mod import;
 mod instrument;

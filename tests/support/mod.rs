@@ -314,3 +314,13 @@ pub(crate) fn run_of(workload: &str, peak_mib: u64, cpus: u32) -> Profile {
     run.allowance.limit_cpus = Some(MilliCpu::cpus(64));
     run
 }
+
+/// Returns a successful run of the workload `w`, which started `hour` hours into its history and had
+/// a memory limit.
+pub(crate) fn limited_run(hour: u64, peak_mib: u64, limit_mib: u64) -> Profile {
+    let mut run = run_of("w", peak_mib, 1);
+    run.started_at += Duration::from_hours(hour + 1);
+    run.allowance.limit_memory = Some(Bytes::mib(limit_mib));
+    run.allowance.requested_memory = run.allowance.limit_memory;
+    run
+}

@@ -8,12 +8,12 @@ use super::job::{Job, gcp, slurm};
 use crate::support::{jobs::runs, run_of};
 
 /// Returns a job that requests 4 CPUs and 8000 MiB, and has no runs.
-fn job() -> Job {
+pub(super) fn job() -> Job {
     gcp("cpuMilli: 4000, memoryMib: 8000", "", "")
 }
 
 /// Returns [`job`] with four successful runs of 1000 MiB and 1 CPU, each altered by `alter`.
-fn job_with_runs(alter: impl Fn(&mut Profile)) -> Job {
+pub(super) fn job_with_runs(alter: impl Fn(&mut Profile)) -> Job {
     let mut runs = runs(1000, 1);
     runs.iter_mut().for_each(alter);
     job().with_runs(runs)

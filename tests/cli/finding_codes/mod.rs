@@ -24,6 +24,7 @@ mod files;
 mod gcp_batch;
 mod history;
 mod job;
+mod pressure;
 mod ray;
 
 use std::{collections::BTreeSet, env, fs};
@@ -40,6 +41,7 @@ const COVERED: &[&[&str]] = &[
     files::CASES,
     gcp_batch::CASES,
     history::CASES,
+    pressure::CASES,
     ray::CASES,
 ];
 
