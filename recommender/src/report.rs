@@ -6,12 +6,12 @@ use serde::Serialize;
 use snugfit_engine::{
     advice::{Overrides, Plan},
     catalog::{Machine, PriceOrigin, UsdPerHour},
-    evaluate::Spending,
+    evaluate::{ChangeCost, ChangeStatus, Comparison, Spending},
     finding::Finding,
     resource::Allocation,
     sizing::Sizing,
 };
-use snugfit_proto::{Profile, Workload, WorkloadSummary};
+use snugfit_proto::{Millis, Profile, Workload, WorkloadSummary};
 
 pub(crate) use crate::{document::Edit, prices::Source as PriceSource};
 
@@ -33,6 +33,8 @@ pub(crate) struct Report {
     pub(crate) status: Status,
     pub(crate) overrides: Overrides,
     pub(crate) sizing: Sizing,
+    /// The time after which the platform ends a task. Only `verify` and `report` fill it in.
+    pub(crate) time_limit: Option<Millis>,
     pub(crate) current: Option<Plan>,
     pub(crate) recommended: Option<Plan>,
     pub(crate) alternatives: Vec<Plan>,
@@ -55,6 +57,7 @@ impl Report {
             status,
             overrides: Overrides::default(),
             sizing: Sizing::default(),
+            time_limit: None,
             current: None,
             recommended: None,
             alternatives: Vec::new(),
@@ -105,6 +108,36 @@ pub(crate) struct WorkloadReport<'a> {
     pub(crate) workload: Workload,
     pub(crate) spending: Spending,
     pub(crate) jobs: Vec<&'a Report>,
+    pub(crate) verification: Verification,
+}
+
+/// What has come of the newest change to one workload's size.
+pub(crate) struct Verification {
+    pub(crate) workload: Workload,
+    /// The runs before and after the change, or `None` if nothing has changed.
+    pub(crate) comparison: Option<Comparison>,
+    pub(crate) cost: Option<ChangeCost>,
+    pub(crate) findings: Vec<Finding>,
+}
+
+impl Verification {
+    pub(crate) fn status(&self) -> ChangeStatus {
+        match &self.comparison {
+            Some(comparison) => comparison.status,
+            None => ChangeStatus::NoChange,
+        }
+    }
+
+    pub(crate) fn has_regressed(&self) -> bool {
+        self.status() == ChangeStatus::Regressed
+    }
+}
+
+/// One row of `recommend list`.
+pub(crate) struct ListedWorkload {
+    pub(crate) summary: WorkloadSummary,
+    /// The verdict on the newest change, or `None` if the list is too long to check this workload.
+    pub(crate) verification: Option<Verification>,
 }
 
 /// A workload and its newest runs.
@@ -114,6 +147,7 @@ pub(crate) struct RecentRuns {
     pub(crate) runs: Vec<Profile>,
     /// The newest of those runs that an agent measured, with its timeline.
     pub(crate) newest_measured: Option<Profile>,
+    pub(crate) verification: Verification,
 }
 
 /// A platform's machines, ranked by what one task costs on them.

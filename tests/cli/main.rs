@@ -35,6 +35,7 @@ mod slurm;
 mod support;
 mod traces;
 mod transparency;
+mod verify;
 mod watching;
 mod whole_path;
 mod withheld_edits;

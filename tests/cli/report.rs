@@ -2,9 +2,12 @@
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use crate::support::{
-    Sandbox,
-    jobs::{runs, sized_mib},
+use crate::{
+    support::{
+        Sandbox,
+        jobs::{definition, runs, sized_mib},
+    },
+    verify::slower_after_cut,
 };
 
 fn text_of(page: &str) -> String {
@@ -73,4 +76,67 @@ fn it_ranks_warns_and_shows_a_job_files_diff() {
             .iter()
             .all(|words| position(words) > position("Each workload"))
     );
+}
+
+/// Returns the distinct heights of the line that shows the request, from the top of the chart down.
+fn request_heights(page: &str) -> Vec<u32> {
+    let (_, rest) = page.split_once(r#"<path class="asked" d="M"#).unwrap();
+    let coordinates = rest.split('"').next().unwrap().split(' ');
+    let mut heights: Vec<u32> = coordinates
+        .skip(1)
+        .step_by(2)
+        .map(|y| y.parse().unwrap())
+        .collect();
+    heights.dedup();
+    heights
+}
+
+#[test]
+fn a_slow_down_after_a_cut_is_the_first_thing_said() {
+    let sandbox = slower_after_cut();
+    sandbox
+        .recommend("report job.json --output out.html")
+        .exits(0);
+    let page = sandbox.read("out.html");
+    let text = text_of(&page);
+    let opening = "Where the batch money goesWorse since a changew: tasks take 3.0 times as long";
+    assert!(text.starts_with(opening), "{text}");
+    for words in [
+        "passed the job's time limit of 3h00m",
+        "Keep it",
+        "Saved so far$",
+        "Still to save$0.00",
+    ] {
+        assert!(text.contains(words), "no {words} in {text}");
+    }
+    assert!(!text.contains("would save"), "{text}");
+    // The requests of 32 GiB and 6 GiB are drawn on a scale on which 32 GiB is 94 units high.
+    assert_eq!(request_heights(&page), [6, 82]);
+}
+
+#[test]
+fn writing_the_advice_does_not_change_what_past_runs_wasted() {
+    let mut limited = runs(1000, 1);
+    for run in &mut limited {
+        run.allowance.limit_memory = Some(Bytes::mib(32_768));
+        run.allowance.limit_cpus = Some(MilliCpu::cpus(8));
+        run.machine.cpus = Some(64);
+    }
+    let sandbox = Sandbox::new()
+        .with("job.json", definition(8.0, 32_768))
+        .with_runs(limited);
+    let report = || {
+        sandbox
+            .recommend("report job.json --output out.html")
+            .exits(0);
+        text_of(&sandbox.read("out.html"))
+    };
+    let before = report();
+    sandbox.recommend("job.json --write").exits(0);
+    let after = report();
+    for text in [&before, &after] {
+        assert!(text.contains("128 GiB-hours, 32 CPU-hours"), "{text}");
+    }
+    assert!(before.contains("would save"), "{before}");
+    assert!(after.contains("Still to save$0.00"), "{after}");
 }

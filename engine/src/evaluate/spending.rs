@@ -1,9 +1,10 @@
 //! What a workload's runs requested, what they used, and what the advice would have given them.
 
-use std::ops::Add;
+use std::{collections::BTreeMap, ops::Add};
 
 use snugfit_proto::{Bytes, MilliCpu, Profile};
 
+use super::Comparison;
 use crate::{
     advice::{Plan, ResourceRequest, decide},
     catalog::{MEMORY_PRICED_AS_ONE_CPU, Machine, PriceOrigin},
@@ -20,6 +21,8 @@ pub struct Rate {
     /// The machine whose price was split between its memory and its CPUs.
     pub machine: String,
     pub origin: PriceOrigin,
+    /// The price of other machine types for their size, as a multiple of this rate.
+    relative_prices: BTreeMap<String, f64>,
 }
 
 impl Rate {
@@ -32,7 +35,25 @@ impl Rate {
             usd_per_gib_hour: price.hourly.0 / size_in_gib,
             machine: machine.name.clone(),
             origin: (*price.origin).clone(),
+            relative_prices: BTreeMap::new(),
         })
+    }
+
+    /// Learns the price of another machine type, so that a move between types can be priced.
+    pub fn add_machine(&mut self, machine: &Machine) {
+        if let Some(other) = Self::from_machine(machine) {
+            let multiple = other.usd_per_gib_hour / self.usd_per_gib_hour;
+            self.relative_prices.insert(other.machine, multiple);
+        }
+    }
+
+    pub(super) fn relative_price(&self, machine_type: &str) -> Option<f64> {
+        self.relative_prices.get(machine_type).copied()
+    }
+
+    /// Returns the dollars that memory and CPUs cost when they are held for some time.
+    pub(super) fn price(&self, gib_hours: f64, cpu_hours: f64) -> f64 {
+        (gib_hours + cpu_hours * MEMORY_PRICED_AS_ONE_CPU.gib()) * self.usd_per_gib_hour
     }
 
     /// CPUs that are not known are left out of the price.
@@ -42,7 +63,7 @@ impl Rate {
         Usage {
             gib_hours,
             cpu_hours,
-            usd: (gib_hours + cpu_hours * MEMORY_PRICED_AS_ONE_CPU.gib()) * self.usd_per_gib_hour,
+            usd: self.price(gib_hours, cpu_hours),
         }
     }
 }
@@ -71,16 +92,20 @@ impl Add for Usage {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     pub runs: usize,
+    /// What the runs requested when they ran.
     pub requested: Usage,
     pub used: Usage,
+    /// What the same hours would take under the present request.
+    pub current: Usage,
+    /// What the same hours would take under the advice.
     pub advised: Usage,
 }
 
 impl Totals {
-    /// Returns the dollars that the advice would have saved. This is negative if it would cost
-    /// more.
+    /// Returns the dollars that the advice would still save over the present request. This is
+    /// negative if it would cost more.
     pub fn saving(&self) -> f64 {
-        self.requested.usd - self.advised.usd
+        self.current.usd - self.advised.usd
     }
 
     /// Returns the dollars that were paid for what was requested and not used.
@@ -97,6 +122,7 @@ impl Add for Totals {
             runs: self.runs + other.runs,
             requested: self.requested + other.requested,
             used: self.used + other.used,
+            current: self.current + other.current,
             advised: self.advised + other.advised,
         }
     }
@@ -106,7 +132,8 @@ impl Add for Totals {
 #[derive(Clone, Copy)]
 pub struct JobPlans<'a> {
     pub current: &'a Plan,
-    pub advised: &'a Plan,
+    /// The advised plan, or `None` if the advice changes nothing.
+    pub advised: Option<&'a Plan>,
 }
 
 /// The requests, the use and the advice of one workload.
@@ -117,14 +144,21 @@ pub struct Spending {
     /// The memory that is advised in place of that request.
     pub advised: Option<Bytes>,
     pub totals: Totals,
+    /// The newest change to the workload's size, if there was one.
+    pub change: Option<Comparison>,
+    /// The dollars that this change has saved so far, if they are known.
+    pub saved: Option<f64>,
 }
 
 impl Spending {
-    /// Adds up `runs`, which are ordered newest first. A run that recorded no request of its own is
-    /// taken to have had that of the `job` file.
+    /// Adds up `runs`, which are ordered newest first. A run that recorded neither a request nor a
+    /// limit is taken to have had the request of the `job` file.
     pub fn new(runs: &[Profile], sizing: Sizing, job: Option<JobPlans<'_>>, rate: &Rate) -> Self {
+        let change = Comparison::from_runs(runs, sizing.goal.max_slowdown);
+        let cost = change.as_ref().and_then(|change| change.cost(rate));
         let accounts = Accounts {
             sizing: &sizing,
+            change: change.as_ref(),
             job,
             rate,
         };
@@ -149,6 +183,8 @@ impl Spending {
             request,
             advised,
             totals,
+            change,
+            saved: cost.map(|cost| cost.saved),
         }
     }
 
@@ -174,6 +210,7 @@ impl Spending {
 /// What is needed to price the runs of one workload.
 struct Accounts<'a> {
     sizing: &'a Sizing,
+    change: Option<&'a Comparison>,
     job: Option<JobPlans<'a>>,
     rate: &'a Rate,
 }
@@ -184,25 +221,51 @@ impl Accounts<'_> {
     }
 
     fn requested_memory(&self, run: &Profile) -> Option<Bytes> {
-        run.allowance
-            .requested_memory
-            .or(self.memory_in_file())
-            .or(run.allowance.limit_memory)
+        run.allowance.granted_memory().or(self.memory_in_file())
+    }
+
+    fn cpus_in_file(&self) -> Option<MilliCpu> {
+        self.job?.current.resources.cpu()
+    }
+
+    /// Returns the memory and CPUs that a task like `run` would request today, where they are known
+    /// to differ from its own. The job file comes first, and then the newest change.
+    fn current_request(&self, run: &Profile) -> (Option<Bytes>, Option<MilliCpu>) {
+        let mut memory = self.memory_in_file();
+        let mut cpus = self.cpus_in_file();
+        if let Some(change) = self.change
+            && run.started_at <= change.changed_at
+        {
+            memory = memory.or(change.after.setup.memory);
+            cpus = cpus.or(change.after.setup.cpus);
+        }
+        (memory, cpus)
     }
 
     fn requested_cpus(&self, run: &Profile) -> Option<MilliCpu> {
-        let in_file = self.job.and_then(|job| job.current.resources.cpu());
-        run.allowance
+        // A limit as large as the machine only says that the run was not held to fewer CPUs.
+        let allowance = run.allowance;
+        let limit = match (allowance.limit_cpus, run.machine.cpus) {
+            (Some(limit), Some(machine)) if limit < MilliCpu::cpus(machine) => Some(limit),
+            _ => None,
+        };
+        allowance
             .requested_cpus
-            .or(in_file)
+            .or(limit)
+            .or(self.cpus_in_file())
             .filter(|&cpus| cpus > MilliCpu(0))
     }
 
     /// Returns what a task that requests `current` is advised to request. The advice for the job
     /// file comes first, because it also accounts for the machine and for the job's own settings.
     fn advised(&self, resource: Resource, current: Quantity) -> Quantity {
-        if let Some(&for_file) = self.job.and_then(|job| job.advised.resources.get(resource)) {
-            return for_file;
+        if let Some(job) = self.job {
+            let Some(advised) = job.advised else {
+                return current;
+            };
+            if let Some(&for_file) = advised.resources.get(resource) {
+                return for_file;
+            }
         }
         let request = ResourceRequest::from_amount(Some(current));
         decide(request, None, self.sizing.estimate(resource))
@@ -218,24 +281,33 @@ impl Accounts<'_> {
         // What was not measured counts as used, so that the waste is never overstated.
         let used_memory = run.memory.peak.unwrap_or(memory);
         let used_cpus = cpus.map(|cpus| run.cpu.mean.map_or(cpus, |mean| mean.min(cpus)));
-        let advised_memory = self.advised(Resource::Memory, memory.into()).bytes()?;
-        let advised_cpus = cpus.and_then(|cpus| self.advised(Resource::Cpu, cpus.into()).cpus());
+        let (current_memory, current_cpus) = self.current_request(run);
+        let current_memory = current_memory.unwrap_or(memory);
+        let current_cpus = cpus.map(|cpus| current_cpus.unwrap_or(cpus));
+        let advised_memory = self
+            .advised(Resource::Memory, current_memory.into())
+            .bytes()?;
+        let advised_cpus =
+            current_cpus.and_then(|cpus| self.advised(Resource::Cpu, cpus.into()).cpus());
         let mut totals = Totals {
             runs: 1,
             requested: self.rate.usage(memory, cpus, hours),
             used: self.rate.usage(used_memory, used_cpus, hours),
+            current: self.rate.usage(current_memory, current_cpus, hours),
             advised: self.rate.usage(advised_memory, advised_cpus, hours),
         };
 
-        // A run that had the job file's request is priced on that file's own machines.
+        // The job file's request is priced on that file's own machines, as is a run that had it.
         if let Some(job) = self.job
-            && self.memory_in_file() == Some(memory)
-            && let (Some(current), Some(advised)) = (job.current.cost(), job.advised.cost())
+            && let Some(current) = job.current.cost()
+            && let Some(advised) = job.advised.unwrap_or(job.current).cost()
         {
-            let requested_usd = current.0 * hours;
-            totals.used.usd *= requested_usd / totals.requested.usd.max(f64::MIN_POSITIVE);
-            totals.requested.usd = requested_usd;
+            totals.current.usd = current.0 * hours;
             totals.advised.usd = advised.0 * hours;
+            if self.memory_in_file() == Some(memory) && cpus == current_cpus {
+                totals.used.usd *= totals.current.usd / totals.requested.usd.max(f64::MIN_POSITIVE);
+                totals.requested.usd = totals.current.usd;
+            }
         }
         Some(totals)
     }

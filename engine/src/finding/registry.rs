@@ -302,4 +302,12 @@ codes! {
         "The edit changes a parameter's default, which an existing stack does not pick up.";
     ReadOnlyKeys = "read-only-keys", Advice, Note,
         "The file has read-only keys, which have to be removed before it is registered.";
+    SlowerAfterChange = "slower-after-change", Advice, Warning,
+        "Tasks take longer since the workload's memory, CPUs or machine type changed, by more \
+         than noise and input size explain.";
+    MoreFailures = "more-failures", Advice, Warning,
+        "A larger share of the runs goes wrong since the workload's memory, CPUs or machine type \
+         changed.";
+    PastTimeLimit = "past-time-limit", Advice, Warning,
+        "Recorded runs took longer than the job file's time limit.";
 }

@@ -19,6 +19,7 @@ mod nextflow;
 mod report;
 mod results;
 mod values;
+mod verify;
 mod workloads;
 
 use std::{env, process::ExitCode};
@@ -64,6 +65,7 @@ fn run(mut cli: Cli) -> Result<Exit, Failure> {
         Command::Backtest(args) => backtest::run(&args, scope, &history()?),
         Command::Nextflow(args) => nextflow::run(&args, scope, catalog, &history()?),
         Command::Report(args) => report::run(args, scope, catalog, &history()?),
+        Command::Verify(args) => verify::run(args, scope, catalog, &history()?),
         Command::Manuals { folder } => manuals::run(&folder),
         Command::List(args) => workloads::list(&args, scope, &history()?),
         Command::Show { workload, format } => {

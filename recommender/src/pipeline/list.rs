@@ -1,12 +1,21 @@
 //! The use case of `recommend list`: filter and sort the recorded workloads.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 
 use jiff::Timestamp;
-use snugfit_proto::WorkloadSummary;
+use snugfit_proto::{Store, StoreError, WorkloadSummary};
 
-use super::error::Error;
-use crate::history::{self, History};
+use super::{error::Error, runs, verify};
+use crate::{
+    history::{self, History},
+    report::ListedWorkload,
+};
+
+/// At most this many of the listed workloads are checked for a regression, so that a list of
+/// thousands stays quick.
+const WORKLOADS_CHECKED: usize = 200;
+/// The check reads this many of a workload's newest runs.
+const RUNS_CHECKED: usize = 300;
 
 pub(crate) struct ListOptions<'a> {
     pub(crate) scope: Option<&'a str>,
@@ -32,15 +41,20 @@ pub(crate) enum SortKey {
     Recent,
 }
 
+#[derive(Default)]
 pub(crate) struct WorkloadList {
-    pub(crate) workloads: Vec<WorkloadSummary>,
+    pub(crate) workloads: Vec<ListedWorkload>,
     /// Whether the history holds any workload, including those that the options leave out.
     pub(crate) has_history: bool,
 }
 
 /// Returns the workloads that the options select. Of two that tie, the one that ran last is first.
 pub(crate) fn list(options: &ListOptions<'_>, history: &History) -> Result<WorkloadList, Error> {
-    let mut workloads = history.read(history::workloads)?;
+    Ok(history.read(|store| read_list(options, store))?)
+}
+
+fn read_list(options: &ListOptions<'_>, store: &dyn Store) -> Result<WorkloadList, StoreError> {
+    let mut workloads = history::workloads(store)?;
     let has_history = !workloads.is_empty();
     workloads.retain(|summary| options.selects(summary));
     workloads.sort_by(|a, b| {
@@ -53,9 +67,31 @@ pub(crate) fn list(options: &ListOptions<'_>, history: &History) -> Result<Workl
         workloads.truncate(limit);
     }
     Ok(WorkloadList {
-        workloads,
+        workloads: check_most_recent(workloads, store)?,
         has_history,
     })
+}
+
+/// Checks the workloads that ran most recently for a regression, and keeps the order of all.
+fn check_most_recent(
+    summaries: Vec<WorkloadSummary>,
+    store: &dyn Store,
+) -> Result<Vec<ListedWorkload>, StoreError> {
+    let mut listed = Vec::new();
+    for summary in summaries {
+        listed.push(ListedWorkload {
+            summary,
+            verification: None,
+        });
+    }
+    let mut by_recency: Vec<_> = listed.iter_mut().collect();
+    by_recency.sort_by_key(|row| Reverse(row.summary.last_started_at));
+    for row in by_recency.into_iter().take(WORKLOADS_CHECKED) {
+        let workload = &row.summary.workload;
+        let runs = runs::newest(store, workload, RUNS_CHECKED)?;
+        row.verification = Some(verify::without_prices(workload, &runs));
+    }
+    Ok(listed)
 }
 
 impl ListOptions<'_> {

@@ -41,6 +41,7 @@ mod selection;
 mod show;
 pub(crate) mod spending;
 mod staged_edits;
+pub(crate) mod verify;
 mod write;
 
 pub(crate) use self::{

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use snugfit_proto::{Source, Store, StoreError, Workload, WorkloadSummary};
 
-use super::error::Error;
+use super::{error::Error, runs, verify};
 use crate::{
     history::{self, History},
     report::RecentRuns,
@@ -68,7 +68,9 @@ fn load_recent_runs(
         Some(run) => store.profile(&run.id)?,
         None => None,
     };
+    let compared = runs::for_sizing(store, &summary.workload)?;
     Ok(RecentRuns {
+        verification: verify::without_prices(&summary.workload, &compared),
         summary: summary.clone(),
         runs,
         newest_measured,

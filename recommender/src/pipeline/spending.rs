@@ -13,14 +13,12 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Profile, Workload};
 
-use super::{
-    advise::advise, error::Error, options::AdviseOptions, runs, write::refuse_overwriting,
-};
+use super::{error::Error, options::AdviseOptions, runs, verify, write::refuse_overwriting};
 use crate::{
     history::History,
     platform::{self, Context, PlacementOptions, SiteCommands},
     prices::{Catalog, Cloud},
-    report::{Report, Status, WorkloadReport},
+    report::{Report, WorkloadReport},
 };
 
 /// Returns the rate at which runs are priced when no job file names their machine. It is that of a plain
@@ -36,7 +34,11 @@ pub(crate) fn default_rate(options: &PlacementOptions, catalog: &Catalog) -> Res
     let rate = || {
         let list_machines = platform::named(platform)?.machine_lister()?;
         let prices = list_machines(Tariff::OnDemand, Context::new(options, catalog, &site)).prices;
-        Rate::from_machine(prices.offered().find(|machine| machine.name == name)?)
+        let mut rate = Rate::from_machine(prices.offered().find(|machine| machine.name == name)?)?;
+        for machine in prices.offered() {
+            rate.add_machine(machine);
+        }
+        Some(rate)
     };
     rate().ok_or(Error::NoPrice(name))
 }
@@ -49,10 +51,7 @@ pub(crate) fn advise_on_jobs(
     catalog: &mut Catalog,
     history: &History,
 ) -> Result<Vec<Report>, Error> {
-    if options.files.paths.is_empty() {
-        return Ok(Vec::new());
-    }
-    let jobs = advise(options, catalog, history)?;
+    let jobs = verify::read_jobs(options, catalog, history)?;
     let paths: Vec<_> = jobs.iter().map(|job| PathBuf::from(&job.file)).collect();
     refuse_overwriting(&paths, output)?;
     Ok(jobs)
@@ -99,7 +98,9 @@ pub(crate) fn by_workload<'a, T>(
                 }
             }
             let spending = spending(&runs, jobs.first().copied(), goal, rate);
+            let change = spending.change.clone();
             let report = WorkloadReport {
+                verification: verify::with_jobs(&workload, &runs, change, &jobs, Some(rate)),
                 workload,
                 spending,
                 jobs,
@@ -136,10 +137,7 @@ pub(super) fn spending(
     };
     let plans = job.current.as_ref().map(|current| JobPlans {
         current,
-        advised: match &job.recommended {
-            Some(recommended) if job.status == Status::Change => recommended,
-            _ => current,
-        },
+        advised: job.changed_plan(),
     });
     Spending::new(runs, job.sizing.clone(), plans, rate)
 }

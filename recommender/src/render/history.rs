@@ -5,17 +5,40 @@ use snugfit_engine::wording::counted;
 use snugfit_proto::{MilliCpu, Millis, Profile, WorkloadSummary};
 
 use super::{
-    layout::{columns, table},
+    layout::{columns, join_sections, paragraph, table},
     values::{json_document, or_dash, start_day, start_minute, variant_name},
+    verify,
 };
-use crate::report::RecentRuns;
+use crate::report::{ListedWorkload, RecentRuns, Verification};
 
 /// A sparkline is a chart that is drawn in one line of text, with these characters as its bars.
 const SPARKLINE_BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const MAX_SPARKLINE_WIDTH: usize = 40;
 
+/// Renders the regressions among the workloads, and then a table of all of them.
+pub(crate) fn list_text(workloads: &[ListedWorkload]) -> String {
+    let mut sections = Vec::new();
+    let mut checked = 0;
+    for listed in workloads {
+        if let Some(verification) = &listed.verification {
+            checked += 1;
+            sections.push(verify::regression_notice(verification));
+        }
+    }
+    let summaries: Vec<_> = workloads.iter().map(|listed| &listed.summary).collect();
+    let mut text = list_table(&summaries);
+    if checked < workloads.len() {
+        text += &paragraph(&format!(
+            "Only the {checked} that ran last were checked for regressions; `recommend verify` \
+             checks all."
+        ));
+    }
+    sections.push(text);
+    join_sections(sections)
+}
+
 /// Renders a table of workloads. It has a column for the scope only if some workload has a scope.
-pub(crate) fn list_text(summaries: &[WorkloadSummary]) -> String {
+fn list_table(summaries: &[&WorkloadSummary]) -> String {
     let has_scopes = summaries
         .iter()
         .any(|summary| !summary.workload.scope.is_empty());
@@ -49,12 +72,16 @@ pub(crate) fn list_text(summaries: &[WorkloadSummary]) -> String {
     table(&titles, rows) + "\nWASTE is GiB-hours requested and not used. CPUS is the mean use.\n"
 }
 
-pub(crate) fn list_json(summaries: &[WorkloadSummary]) -> String {
-    let workloads: Vec<_> = summaries.iter().map(summary_json).collect();
+pub(crate) fn list_json(listed: &[ListedWorkload]) -> String {
+    let workloads: Vec<_> = listed
+        .iter()
+        .map(|row| summary_json(&row.summary, row.verification.as_ref()))
+        .collect();
     json_document(&json!({"schema": 1, "workloads": workloads}))
 }
 
-/// Renders a workload's totals, its sparklines and a table of its newest runs.
+/// Renders a workload's regression if it has one, and then its totals,
+/// its sparklines and a table of its newest runs.
 pub(crate) fn show_text(recent: &RecentRuns) -> String {
     let RecentRuns { summary, runs, .. } = recent;
     let titles = ["STARTED (UTC)", "TOOK", "OUTCOME", "PEAK", "CPUS", "JOB"];
@@ -73,11 +100,11 @@ pub(crate) fn show_text(recent: &RecentRuns) -> String {
             runs.len()
         );
     }
-    text
+    join_sections([verify::regression_notice(&recent.verification), text])
 }
 
 pub(crate) fn show_json(recent: &RecentRuns) -> String {
-    let mut document = summary_json(&recent.summary);
+    let mut document = summary_json(&recent.summary, Some(&recent.verification));
     document["schema"] = json!(1);
     document["profiles"] = json!(recent.runs);
     json_document(&document)
@@ -159,7 +186,10 @@ fn sparkline(values: &[f64]) -> String {
     line
 }
 
-fn summary_json(summary: &WorkloadSummary) -> serde_json::Value {
+fn summary_json(
+    summary: &WorkloadSummary,
+    verification: Option<&Verification>,
+) -> serde_json::Value {
     json!({
         "scope": summary.workload.scope,
         "workload": summary.workload.name,
@@ -169,6 +199,7 @@ fn summary_json(summary: &WorkloadSummary) -> serde_json::Value {
         "unused_gib_hours": unused_gib_hours(summary),
         "cpu_cores_mean": mean_cpu(summary),
         "last_started_at": summary.last_started_at,
+        "last_change": verification.map(verify::last_change_json),
     })
 }
 

@@ -50,11 +50,16 @@ fn verdict(report: &Report) -> String {
 }
 
 fn comparison_table(report: &Report) -> String {
-    let mut table = String::new();
     if report.status == Status::Unreadable {
-        return table;
+        return String::new();
     }
-    for (index, row) in advice_text::comparison_rows(report).iter().enumerate() {
+    table(&advice_text::comparison_rows(report))
+}
+
+/// Renders a table whose first row holds the titles.
+pub(super) fn table(rows: &[Vec<String>]) -> String {
+    let mut table = String::new();
+    for (index, row) in rows.iter().enumerate() {
         let cells: Vec<_> = row.iter().map(|cell| escape(cell)).collect();
         table += &format!("| {} |\n", cells.join(" | "));
         // Markdown needs a rule below the row of titles.
@@ -65,7 +70,7 @@ fn comparison_table(report: &Report) -> String {
     table
 }
 
-fn finding_item(finding: &Finding) -> String {
+pub(super) fn finding_item(finding: &Finding) -> String {
     let mut item = format!("- **{}** `{}`", finding.severity, finding.code);
     if let Some(line) = finding.line {
         item += &format!(", line {line}");
@@ -79,7 +84,7 @@ fn finding_item(finding: &Finding) -> String {
 
 /// Escapes text so that it shows literally on one line. Sites such as GitHub recognise mentions,
 /// issue references and links even after a backslash, so a zero-width space is put into those.
-fn escape(text: &str) -> String {
+pub(super) fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for character in text.chars() {
         match character {

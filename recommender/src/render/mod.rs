@@ -13,3 +13,4 @@ pub(crate) mod page;
 pub(crate) mod summary;
 pub(crate) mod trace;
 mod values;
+pub(crate) mod verify;

@@ -50,6 +50,10 @@ impl Job {
         self.run("advise --workload w", flags)
     }
 
+    pub(super) fn verify(self) -> Value {
+        self.run("verify --workload w", "")
+    }
+
     pub(super) fn instrument(self, flags: &str) -> Value {
         self.run("instrument", flags)
     }

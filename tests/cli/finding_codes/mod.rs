@@ -19,6 +19,7 @@ macro_rules! cases {
 }
 
 mod aws_batch;
+mod changes;
 mod clusters;
 mod files;
 mod gcp_batch;
@@ -36,6 +37,7 @@ use crate::support::{Sandbox, in_repository};
 /// The names of all cases, grouped by area.
 const COVERED: &[&[&str]] = &[
     aws_batch::CASES,
+    changes::CASES,
     clusters::CASES,
     files::CASES,
     gcp_batch::CASES,

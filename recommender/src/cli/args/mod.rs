@@ -5,6 +5,7 @@ mod formats;
 mod history;
 mod jobs;
 mod prices;
+mod verify;
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -14,7 +15,7 @@ use snugfit_agent::CommonOptions;
 
 use super::{families::FamilyList, values};
 
-pub(super) use self::{formats::*, history::*, jobs::*, prices::*};
+pub(super) use self::{formats::*, history::*, jobs::*, prices::*, verify::*};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]
@@ -58,6 +59,16 @@ Examples:
 Exits with 0 if the jobs can run, 1 if the platform would refuse one or never run it, and 2 for \
 wrong usage or an unreadable file.")]
     Check(CheckArgs),
+    /// Compare the runs before and after the last change to each workload's size
+    #[command(after_help = "\
+Examples:
+  recommend verify
+  recommend verify jobs/ --format markdown
+  recommend verify --workload etl
+
+Exits with 0 if no change has regressed, 1 if one has, 2 for wrong usage or an unreadable file, \
+and 3 if the collector or the store failed.")]
+    Verify(VerifyArgs),
     /// List the cheapest machines for a task
     #[command(
         after_help = "Example:\n  recommend machines --platform aws-batch --memory 124GiB --cpus 32"

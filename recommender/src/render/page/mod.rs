@@ -2,7 +2,7 @@
 //! file and runs no script, so it can be mailed or opened offline.
 
 mod chart;
-mod numbers;
+pub(super) mod numbers;
 mod workload;
 
 use std::collections::BTreeSet;
@@ -57,6 +57,7 @@ impl Page<'_> {
                             ", or bring history with " code { "recommend import" } "."
                         }
                     } @else {
+                        (self.regressions())
                         (self.overview())
                         (self.risks())
                         (self.ranking())
@@ -78,11 +79,36 @@ impl Page<'_> {
         self.workloads.iter().map(|(report, _)| report)
     }
 
+    /// Lists the workloads whose newest change has regressed, or renders nothing if none has.
+    fn regressions(&self) -> Markup {
+        let mut items = Vec::new();
+        for (index, report) in self.reports().enumerate() {
+            if report.verification.has_regressed() {
+                items.push(html! {
+                    li {
+                        (link_to_section(index, report)) ": "
+                        (workload::change_findings(&report.verification))
+                    }
+                });
+            }
+        }
+        html! {
+            @if !items.is_empty() {
+                h2 { "Worse since a change" }
+                ul { @for item in items { (item) } }
+            }
+        }
+    }
+
     /// Renders the totals over all workloads, and says how they were estimated.
     fn overview(&self) -> Markup {
         let mut totals = Totals::default();
         let mut runs = 0;
+        let mut saved = None;
         for report in self.reports() {
+            if let Some(usd) = report.spending.saved {
+                *saved.get_or_insert(0.0) += usd;
+            }
             totals = totals + report.spending.totals;
             runs += report.spending.sizing.summary.runs;
         }
@@ -92,7 +118,7 @@ impl Page<'_> {
                 (counted(self.workloads.len() as u64, "workload"))
                 ". Made by snugfit on " (self.today) "."
             }
-            @if totals.runs > 0 { (cards(&totals)) }
+            @if totals.runs > 0 { (cards(&totals, saved)) }
             p { small {
                 "Estimates for these runs, from the " (self.rate.origin) " of " (self.rate.machine)
                 ", split between its memory and CPUs. "
@@ -150,7 +176,8 @@ impl Page<'_> {
                     th.wide { "Peak" }
                     th.wide { "Advice" }
                     th { "Waste" }
-                    th { "Saving" }
+                    th.wide { "Saved" }
+                    th { "To save" }
                 } }
                 @for (index, report) in self.reports().enumerate() { (ranking_row(index, report)) }
             }
@@ -177,8 +204,9 @@ impl Page<'_> {
     }
 }
 
-/// Renders what was requested, what was used, and what the advice would change.
-fn cards(totals: &Totals) -> Markup {
+/// Renders what was requested, what was used, what past changes have `saved`, and what the advice
+/// would still change.
+fn cards(totals: &Totals, saved: Option<f64>) -> Markup {
     let hours = |usage: Usage| {
         format!(
             "{} GiB-hours, {} CPU-hours",
@@ -188,21 +216,30 @@ fn cards(totals: &Totals) -> Markup {
     };
     let change = totals.saving().abs();
     // The lower bound avoids a division by zero when the requests cost nothing.
-    let percent = change / totals.requested.usd.max(1e-9) * 100.0;
+    let percent = change / totals.current.usd.max(1e-9) * 100.0;
     html! {
         .cards {
             .card {
                 "Requested" b { (usd(totals.requested.usd)) } small { (hours(totals.requested)) }
             }
             .card { "Used" b.used { (usd(totals.used.usd)) } small { (hours(totals.used)) } }
+            @if let Some(saved) = saved {
+                .card {
+                    @if saved > -HALF_CENT { "Saved so far" } @else { "Added so far" }
+                    b { (usd(saved.abs())) }
+                    small { "by the last change to each workload" }
+                }
+            }
             .card {
-                @if totals.saving() > -HALF_CENT {
-                    "The advice would save"
+                @if totals.saving() >= HALF_CENT {
+                    "From here, the advice would save"
+                } @else if totals.saving() > -HALF_CENT {
+                    "Still to save"
                 } @else {
                     "The advice would add, for more headroom"
                 }
                 b.advised { (usd(change)) }
-                small { (format!("{percent:.0}")) "% of what was requested" }
+                small { (format!("{percent:.0}")) "% of the cost at the present requests" }
             }
         }
     }
@@ -220,9 +257,11 @@ fn ranking_row(index: usize, report: &WorkloadReport<'_>) -> Markup {
             td.wide { (size_or_dash(spending.advised)) }
             @if spending.totals.runs > 0 {
                 td { (usd(spending.totals.waste())) }
+                td.wide { (spending.saved.map_or(UNKNOWN.into(), usd)) }
                 td { (usd(spending.totals.saving())) }
             } @else {
                 td { (UNKNOWN) }
+                td.wide { (UNKNOWN) }
                 td { (UNKNOWN) }
             }
         }

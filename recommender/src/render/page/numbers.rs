@@ -24,7 +24,7 @@ pub(super) fn size_or_dash(bytes: Option<Bytes>) -> String {
 }
 
 /// Formats an amount of dollars, with cents only if it is below $100.
-pub(super) fn usd(amount: f64) -> String {
+pub(in crate::render) fn usd(amount: f64) -> String {
     let sign = if amount <= -HALF_CENT { "−" } else { "" };
     if amount.abs() < 100.0 {
         format!("{sign}${:.2}", amount.abs())

@@ -16,8 +16,8 @@ use super::{
     numbers::{size, size_or_dash},
 };
 use crate::{
-    render::{advice_text, values::start_day},
-    report::{Report, WorkloadReport},
+    render::{advice_text, values::start_day, verify},
+    report::{Report, Verification, WorkloadReport},
 };
 
 /// Renders the body of a workload's section. `runs` are ordered newest first, and `examples` are
@@ -29,6 +29,12 @@ pub(crate) fn details(
 ) -> Markup {
     let [typical, worst] = examples;
     html! {
+        @if report.verification.comparison.is_some() {
+            p { (verify::describe_change(&report.verification)) }
+        }
+        @if !report.verification.findings.is_empty() {
+            p { (change_findings(&report.verification)) }
+        }
         .charts {
             @if runs.is_empty() {
                 p.faint { "No runs are recorded under this name." }
@@ -43,7 +49,17 @@ pub(crate) fn details(
     }
 }
 
-/// Plots each run's peak memory, oldest first, with lines for the request and the advice.
+/// Renders what has gone wrong since the newest change, and the way back.
+pub(super) fn change_findings(verification: &Verification) -> Markup {
+    html! {
+        @for finding in &verification.findings {
+            span.danger { (finding.message) } ". "
+            @if let Some(fix) = &finding.fix { "Fix: " code { (fix) } ". " }
+        }
+    }
+}
+
+/// Plots each run's peak memory, oldest first, with lines for each run's request and the advice.
 fn peaks_chart(spending: &Spending, runs: &[Profile]) -> Markup {
     let mut highest = spending
         .request
@@ -51,7 +67,12 @@ fn peaks_chart(spending: &Spending, runs: &[Profile]) -> Markup {
         .max(spending.advised.unwrap_or_default());
     let mut killed = Vec::new();
     let mut others = Vec::new();
+    let mut requests = Vec::new();
     for (index, run) in runs.iter().rev().enumerate() {
+        if let Some(request) = run.allowance.granted_memory().or(spending.request) {
+            highest = highest.max(request);
+            add_step(&mut requests, index, request.gib());
+        }
         let Some(peak) = plotted_peak(run) else {
             continue;
         };
@@ -66,9 +87,7 @@ fn peaks_chart(spending: &Spending, runs: &[Profile]) -> Markup {
 
     let mut plot = Plot::new(runs.len() as f64, highest.gib());
     plot.add_dots("dots used", &others);
-    if let Some(request) = spending.request {
-        plot.add_horizontal_line("asked", request.gib());
-    }
+    plot.add_line("asked", &requests);
     if let Some(advised) = spending.advised {
         plot.add_horizontal_line("advised", advised.gib());
     }
@@ -82,6 +101,15 @@ fn peaks_chart(spending: &Spending, runs: &[Profile]) -> Markup {
         &peaks_legend(spending),
         [&first_day, &last_day],
     )
+}
+
+/// Extends a stepped line across the run at `index`, with no new corner if its height stays.
+fn add_step(points: &mut Vec<(f64, f64)>, index: usize, height: f64) {
+    let start = index as f64;
+    match points.last_mut() {
+        Some(last) if last.1 == height => last.0 = start + 1.0,
+        _ => points.extend([(start, height), (start + 1.0, height)]),
+    }
 }
 
 /// Returns a run's peak. A run that was killed for memory and has no peak must have reached its
@@ -98,7 +126,9 @@ fn peaks_legend(spending: &Spending) -> Markup {
     let kills = spending.sizing.summary.out_of_memory;
     html! {
         span.used { "● up to " (size_or_dash(peak)) }
-        @if let Some(request) = spending.request { " " span.asked { "╍ request " (size(request)) } }
+        @if let Some(request) = spending.request {
+            " " span.asked { "╍ request, now " (size(request)) }
+        }
         @if let Some(advice) = spending.advised { " " span.advised { "━ advice " (size(advice)) } }
         @if kills > 0 { " " span.danger { "■ " (kills) " killed" } }
     }
@@ -168,8 +198,9 @@ fn job_advice(job: &Report, sizing: &Sizing) -> Markup {
             @if let Some(plan) = job.changed_plan() { (machine_figure("After", plan, sizing)) }
         }
         @for finding in &job.findings {
-            // The section has already said so if the workload has no runs.
-            @if finding.severity != Severity::Note && finding.code != Code::NoHistory {
+            // The section has already said so if the workload has no runs or has become slower.
+            @let is_repeated = matches!(finding.code, Code::NoHistory | Code::SlowerAfterChange);
+            @if finding.severity != Severity::Note && !is_repeated {
                 p { span.danger { (finding.severity) ": " } (finding.message) }
             }
         }

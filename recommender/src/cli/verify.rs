@@ -1,0 +1,63 @@
+//! This module runs `recommend verify`.
+
+use std::io;
+
+use super::{
+    args::{ResultFormat, VerifyArgs},
+    exit::Exit,
+    failure::Failure,
+    results,
+};
+use crate::{
+    history::History,
+    pipeline::{AdviseOptions, catalog::LazyCatalog, spending, verify},
+    render,
+    report::Verification,
+    terminal,
+};
+
+pub(super) fn run(
+    args: VerifyArgs,
+    scope: Option<&str>,
+    catalog: &mut LazyCatalog,
+    history: &History,
+) -> Result<Exit, Failure> {
+    let options = AdviseOptions {
+        files: args.placement.files(args.paths),
+        placement: args.placement.options(),
+        scope: scope.map(String::from),
+        workload: args.workload,
+        ..AdviseOptions::default()
+    };
+    let catalog = catalog.get()?;
+    // A region without prices must not hide a regression, so the costs are then left out.
+    let rate = spending::default_rate(&options.placement.site_only(), catalog).ok();
+    let jobs = verify::read_jobs(&options, catalog, history)?;
+    let verifications = verify::verify(&options, &jobs, rate.as_ref(), history)?;
+
+    let mut exit = Exit::Done;
+    if verifications.iter().any(Verification::has_regressed) {
+        exit = Exit::NoAdvice;
+    }
+    for job in &jobs {
+        if job.failure.is_some() {
+            results::warn_of_failure(job);
+            exit = Exit::BadInput;
+        }
+    }
+    let is_named = options.workload.is_some();
+    let printed = match args.format {
+        ResultFormat::Json => terminal::print(&render::verify::json(&verifications)),
+        ResultFormat::Markdown => {
+            terminal::print(&render::verify::markdown(&verifications, is_named))
+        }
+        ResultFormat::Text => {
+            terminal::print_in_colour(&render::verify::text(&verifications, is_named))
+        }
+    };
+    match printed {
+        // The exit status still matters to a caller that has stopped reading.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(exit),
+    }
+}

@@ -1,0 +1,156 @@
+//! The use case of `recommend verify`: judge the newest change to each workload's size.
+
+use std::collections::BTreeMap;
+
+use snugfit_engine::{
+    evaluate::{Comparison, Rate, time_limit_warning},
+    sizing::Goal,
+};
+use snugfit_proto::{Profile, Workload};
+
+use super::{
+    advise::advise,
+    discover::{self, Group},
+    error::Error,
+    options::{AdviseOptions, JobFiles},
+    runs,
+};
+use crate::{
+    history::{self, History},
+    platform::{Context, SiteCommands},
+    prices::Catalog,
+    report::{Report, Status, Verification},
+};
+
+/// Returns a report for each job in the given files, with its workload and its time limit. There
+/// may be no files.
+pub(crate) fn read_jobs(
+    options: &AdviseOptions,
+    catalog: &mut Catalog,
+    history: &History,
+) -> Result<Vec<Report>, Error> {
+    if options.files.paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut jobs = advise(options, catalog, history)?;
+    add_time_limits(&mut jobs, options, catalog)?;
+    Ok(jobs)
+}
+
+/// Reads the job files again for their time limits. A pipe cannot be read twice, so it is left out.
+fn add_time_limits(
+    jobs: &mut [Report],
+    options: &AdviseOptions,
+    catalog: &Catalog,
+) -> Result<(), Error> {
+    let mut files = JobFiles {
+        paths: options.files.paths.clone(),
+        context: Vec::new(),
+    };
+    files.paths.retain(|path| path.is_file() || path.is_dir());
+    if files.paths.is_empty() {
+        return Ok(());
+    }
+    let site = SiteCommands::disabled();
+    let context = Context::new(&options.placement, catalog, &site);
+    let mut limits = BTreeMap::new();
+    for Group { inputs, parsed } in discover::groups(&files, &options.placement)? {
+        for found in &parsed.units {
+            let Report { file, unit, .. } = found.report(&inputs, Status::Keep, None);
+            if let Some(limit) = found.unit.resolve(context).request().constraints.time_limit {
+                limits.insert((file, unit), limit);
+            }
+        }
+    }
+    for job in jobs {
+        job.time_limit = limits.get(&(job.file.clone(), job.unit.clone())).copied();
+    }
+    Ok(())
+}
+
+/// Verifies the workloads of `jobs` if the options name job files, and otherwise the recorded
+/// workloads that the options select. Regressions come first.
+pub(crate) fn verify(
+    options: &AdviseOptions,
+    jobs: &[Report],
+    rate: Option<&Rate>,
+    history: &History,
+) -> Result<Vec<Verification>, Error> {
+    let mut jobs_by_workload = BTreeMap::<Workload, Vec<&Report>>::new();
+    if options.files.paths.is_empty() {
+        let name = options.workload.as_deref();
+        for workload in runs::stored_workloads(history, options.scope.as_deref(), name)? {
+            jobs_by_workload.entry(workload).or_default();
+        }
+    }
+    for job in jobs {
+        if let Some(workload) = &job.workload {
+            let known = jobs_by_workload.entry(workload.clone()).or_default();
+            known.push(job);
+        }
+    }
+    // A misspelt name would otherwise pass a gate for ever.
+    let has_no_runs = if options.files.paths.is_empty() {
+        jobs_by_workload.is_empty()
+    } else {
+        jobs.iter()
+            .all(|job| job.failure.is_none() && job.sizing.summary.runs == 0)
+    };
+    if has_no_runs && let Some(name) = &options.workload {
+        let known = history.read(history::workloads)?;
+        let scope = options.scope.as_deref();
+        return Err(Error::workload_not_recorded(scope, name, &known));
+    }
+
+    let mut verifications = history.read_or_empty(|store| {
+        let mut verifications = Vec::new();
+        for (workload, jobs) in &jobs_by_workload {
+            let runs = match store {
+                Some(store) => runs::for_sizing(store, workload)?,
+                None => Vec::new(),
+            };
+            let comparison = Comparison::from_runs(&runs, options.goal.max_slowdown);
+            verifications.push(with_jobs(workload, &runs, comparison, jobs, rate));
+        }
+        Ok(verifications)
+    })?;
+    verifications.sort_by_key(Verification::status);
+    Ok(verifications)
+}
+
+/// Verifies a workload from its `runs` alone, which are ordered newest first.
+pub(super) fn without_prices(workload: &Workload, runs: &[Profile]) -> Verification {
+    let comparison = Comparison::from_runs(runs, Goal::default().max_slowdown);
+    with_jobs(workload, runs, comparison, &[], None)
+}
+
+/// Completes the `comparison` of a workload's `runs` with its cost and with what its `jobs` add.
+pub(super) fn with_jobs(
+    workload: &Workload,
+    runs: &[Profile],
+    comparison: Option<Comparison>,
+    jobs: &[&Report],
+    rate: Option<&Rate>,
+) -> Verification {
+    // One command can undo the change only if one job has the workload.
+    let file = match jobs {
+        [only] => Some(only.file.as_str()),
+        _ => None,
+    };
+    let mut findings = Vec::new();
+    let mut cost = None;
+    if let Some(comparison) = &comparison {
+        findings = comparison.findings(file);
+        cost = rate.and_then(|rate| comparison.cost(rate));
+    }
+    // The runs do not say which job file they came from, so only the longest limit is certain.
+    if let Some(limit) = jobs.iter().filter_map(|job| job.time_limit).max() {
+        findings.extend(time_limit_warning(runs, comparison.as_ref(), limit));
+    }
+    Verification {
+        workload: workload.clone(),
+        comparison,
+        cost,
+        findings,
+    }
+}
