@@ -106,7 +106,7 @@ fn read_trace(path: &Path) -> BTreeMap<String, Vec<Profile>> {
         cells.retain(|_, cell| !cell.is_empty());
         let number = |title| cells.get(title).map(|cell| cell.parse::<f64>().unwrap());
         let started_at = cells.get("started_at").map(|cell| cell.parse().unwrap());
-        let run = Profile {
+        let mut run = Profile {
             job_id: cells.get("job_id").map(|id| Name::fit(id)),
             started_at: started_at.unwrap_or_default(),
             duration: number("duration_s").unwrap().into(),
@@ -114,6 +114,7 @@ fn read_trace(path: &Path) -> BTreeMap<String, Vec<Profile>> {
             outcome: Outcome::Succeeded,
             ..Profile::default()
         };
+        run.memory.peak = number("peak_memory_bytes").map(|bytes| Bytes(bytes as u64));
         let runs = workloads.entry(cells["workload"].into()).or_default();
         runs.push(run);
     }

@@ -60,8 +60,8 @@ impl History {
     }
 }
 
-/// Imports a trace in which run time tripled when the request fell from 32 GiB and 8 CPUs to that of
-/// `job.json`, whose time limit is three hours.
+/// Imports a trace in which run time tripled when the request fell from 32 GiB and 8 CPUs to that
+/// of `job.json`, whose time limit is three hours.
 pub(crate) fn slower_after_cut() -> Sandbox {
     let mut trace = String::from(
         "workload,task_id,started_at,duration_s,peak_memory_bytes,cpu_cores_mean,\
@@ -140,7 +140,10 @@ fn one_clear_sign_of_harm_regresses_and_the_advice_agrees_on_the_way_back() {
         },
     ];
     for harm in harms {
-        let history = History::before_cut().add(1, 1200, 60).alter_last(1, harm);
+        let history = History::before_cut()
+            .add(1, 1200, 60)
+            .alter_last(1, |run| run.allowance.limit_memory = Some(Bytes::mib(1200)))
+            .alter_last(1, harm);
         let sandbox = history.sandbox().with("job.json", definition(2.0, 1200));
         let result = sandbox.recommend("verify --format json").exits(1).result();
         assert_eq!(result["findings"][0]["code"], "harmed-by-cut");
@@ -166,7 +169,7 @@ fn a_success_at_the_lower_size_or_after_the_way_back_clears_a_regression() {
     let killed = || History::before_cut().ending(2000, Outcome::OutOfMemory);
     killed().add(1, 2000, 60).is("too_few_runs");
     killed().add(3, 2000, 60).is("held");
-    killed().ending(8000, Outcome::Running).is("regressed");
+    killed().ending(8000, Outcome::Preempted).is("regressed");
     killed().add(1, 8000, 60).is("held");
     let slowed = History::before_cut().add(10, 2000, 180);
     slowed.add(1, 8000, 60).is("held");
@@ -310,4 +313,16 @@ fn verify_list_and_show_lead_with_regressions() {
     assert_eq!(listed["workloads"][0]["last_change"]["status"], "held");
     let shown = sandbox.recommend("show w --format json").exits(0).json();
     assert_eq!(shown["last_change"]["status"], "regressed");
+}
+
+#[test]
+fn without_input_sizes_only_a_higher_peak_explains_a_longer_run() {
+    let with_peak = |mib| {
+        History::before_cut()
+            .add(10, 4000, 180)
+            .alter_last(10, |run| run.memory.peak = Some(Bytes::mib(mib)))
+    };
+    with_peak(3000).is("held");
+    with_peak(1020).is("regressed");
+    with_peak(300).is("regressed");
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     history::History,
-    pipeline::{AdviseOptions, catalog::LazyCatalog, spending, verify},
+    pipeline::{AdviseOptions, Error, catalog::LazyCatalog, spending, verify},
     render,
     report::Verification,
     terminal,
@@ -33,7 +33,14 @@ pub(super) fn run(
     // A region without prices must not hide a regression, so the costs are then left out.
     let rate = spending::default_rate(&options.placement.site_only(), catalog).ok();
     let jobs = verify::read_jobs(&options, catalog, history)?;
-    let verifications = verify::verify(&options, &jobs, rate.as_ref(), history)?;
+    let verifications = match verify::verify(&options, &jobs, rate.as_ref(), history) {
+        // Other commands exit with 1 for an unknown name, but here that status means a regression.
+        Err(error @ Error::WorkloadNotRecorded { .. }) => {
+            terminal::warn(error);
+            return Ok(Exit::BadInput);
+        }
+        result => result?,
+    };
 
     let mut exit = Exit::Done;
     if verifications.iter().any(Verification::has_regressed) {

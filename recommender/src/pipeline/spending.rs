@@ -1,4 +1,5 @@
-//! The use case of `recommend report`: add up what each workload requested, used and would be advised.
+//! The use case of `recommend report`: add up what each workload requested, used and would be
+//! advised.
 
 use std::{
     collections::BTreeMap,
@@ -21,8 +22,8 @@ use crate::{
     report::{Report, WorkloadReport},
 };
 
-/// Returns the rate at which runs are priced when no job file names their machine. It is that of a plain
-/// machine in the user's region.
+/// Returns the rate at which runs are priced when no job file names their machine. It is that of a
+/// plain machine in the user's region.
 pub(crate) fn default_rate(options: &PlacementOptions, catalog: &Catalog) -> Result<Rate, Error> {
     let region = options.region.as_ref().or(options.default_region.as_ref());
     let (platform, name) = if region.is_some_and(|region| Cloud::Aws.is_region(region)) {
@@ -59,8 +60,9 @@ pub(crate) fn advise_on_jobs(
 
 /// Reports on every recorded workload and on every workload of `jobs`, the most wasteful first.
 ///
-/// Only one workload's runs are in memory at a time, so `draw` has to turn them into whatever is shown of
-/// them. It gets the runs, newest first, and then the typical and the worst run with their timelines.
+/// Only one workload's runs are in memory at a time, so `draw` has to turn them into whatever is
+/// shown of them. It gets the runs, newest first, and then the typical and the worst run with their
+/// timelines.
 pub(crate) fn by_workload<'a, T>(
     jobs: &'a [Report],
     scope: Option<&str>,
@@ -119,8 +121,8 @@ pub(crate) fn by_workload<'a, T>(
     Ok(reports)
 }
 
-/// A workload that has a job file is sized as that file was. Any other is sized for a job as large as
-/// its largest so far.
+/// A workload that has a job file is sized as that file was. Any other is sized for a job as large
+/// as its largest so far.
 pub(super) fn spending(
     runs: &[Profile],
     job: Option<&Report>,

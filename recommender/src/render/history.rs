@@ -80,8 +80,8 @@ pub(crate) fn list_json(listed: &[ListedWorkload]) -> String {
     json_document(&json!({"schema": 1, "workloads": workloads}))
 }
 
-/// Renders a workload's regression if it has one, and then its totals,
-/// its sparklines and a table of its newest runs.
+/// Renders a workload's regression if it has one, and then its totals, its sparklines and a table
+/// of its newest runs.
 pub(crate) fn show_text(recent: &RecentRuns) -> String {
     let RecentRuns { summary, runs, .. } = recent;
     let titles = ["STARTED (UTC)", "TOOK", "OUTCOME", "PEAK", "CPUS", "JOB"];

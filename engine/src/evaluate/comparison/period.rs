@@ -82,8 +82,8 @@ impl Period {
 pub struct ChangeCost {
     pub per_task_before: Option<f64>,
     pub per_task_after: Option<f64>,
-    /// What the tasks since the change would have cost at the old size and speed, less what they did
-    /// cost. It is negative if the change has cost money.
+    /// What the tasks since the change would have cost at the old size and speed, less what they
+    /// did cost. It is negative if the change has cost money.
     pub saved: f64,
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The test works on the logarithms of run times, less the part that input size explains. Tasks of
 //! one job share their data and their hosts, so each job counts as one observation.
+//! Successive jobs count for less if they resemble each other.
 
 use std::collections::BTreeMap;
 
@@ -35,13 +36,24 @@ pub(super) struct TimeRatio {
 impl TimeRatio {
     /// Compares the runs that went well. Returns `None` if one side has none.
     pub(super) fn new(before: &[Run<'_>], after: &[Run<'_>]) -> Option<Self> {
-        let uses_input = mostly_have_inputs(before) && mostly_have_inputs(after);
-        let mut before = by_job(before, uses_input);
-        before.drain(..before.len().saturating_sub(JOBS_BEFORE));
-        let after = by_job(after, uses_input);
-        if before.is_empty() || after.is_empty() {
-            return None;
-        }
+        let group = |size: Option<SizeOfWork>| {
+            let mut before = by_job(before, size);
+            before.drain(..before.len().saturating_sub(JOBS_BEFORE));
+            let after = by_job(after, size);
+            (!before.is_empty() && !after.is_empty()).then_some((before, after))
+        };
+        let is_recorded = |size| is_mostly_known(before, size) && is_mostly_known(after, size);
+        let (before, after) = if is_recorded(input_size) {
+            group(Some(input_size))?
+        } else if is_recorded(peak_memory)
+            && let Some((before, after)) = group(Some(peak_memory))
+            && centre(&after).input > centre(&before).input
+        {
+            // A cut can lower a peak but not raise it, so only a rise stands in for a larger input.
+            (before, after)
+        } else {
+            group(None)?
+        };
 
         let input_shift = centre(&after).input - centre(&before).input;
         let (slope, input_spread) = input_slope([&before, &after], input_shift);
@@ -58,8 +70,18 @@ impl TimeRatio {
         let job_variance =
             (before.between_jobs + after.between_jobs + PRIOR_JOBS * prior_variance) / freedom;
 
-        let leverage = 1.0 / before.jobs + 1.0 / after.jobs + input_shift.powi(2) / input_spread;
-        let margin = t_quantile(freedom) * (job_variance * leverage).sqrt();
+        // A workload that drifts, or that works through one data set after another, has fewer
+        // independent jobs than it has jobs. This is the correction for an AR(1) process.
+        let correlation =
+            (before.lagged_products + after.lagged_products) / (job_variance * freedom);
+        let correlation = correlation.max(0.0);
+        let independent_share = (1.0 - correlation) / (1.0 + correlation);
+        let jobs_before = (before.jobs * independent_share).max(1.0);
+        let jobs_after = (after.jobs * independent_share).max(1.0);
+
+        let leverage = 1.0 / jobs_before + 1.0 / jobs_after + input_shift.powi(2) / input_spread;
+        let quantile = t_quantile(jobs_before + jobs_after - 2.0 + PRIOR_JOBS);
+        let margin = quantile * (job_variance * leverage).sqrt();
         let difference = after.mean - before.mean;
         Some(Self {
             estimate: difference.exp(),
@@ -78,28 +100,35 @@ struct Point {
 
 type Job = Vec<Point>;
 
+/// A function that returns a measure of how much work a run had, if the run recorded it.
+type SizeOfWork = fn(&Profile) -> Option<Bytes>;
+
+fn peak_memory(run: &Profile) -> Option<Bytes> {
+    run.memory.peak.filter(|&size| size > Bytes(0))
+}
+
 fn input_size(run: &Profile) -> Option<Bytes> {
     run.input.filter(|&size| size > Bytes(0))
 }
 
-fn mostly_have_inputs(runs: &[Run<'_>]) -> bool {
+fn is_mostly_known(runs: &[Run<'_>], size: SizeOfWork) -> bool {
     let good = || runs.iter().filter(|run| run.went_well());
-    let with_input = good().filter(|run| input_size(run.profile).is_some());
+    let with_input = good().filter(|run| size(run.profile).is_some());
     with_input.count() * 2 > good().count()
 }
 
 /// Groups the runs that went well into jobs, oldest first. A run with no job id joins the previous
 /// run's job if it started while that job's first run was under way.
-fn by_job(runs: &[Run<'_>], uses_input: bool) -> Vec<Job> {
+fn by_job(runs: &[Run<'_>], size: Option<SizeOfWork>) -> Vec<Job> {
     let mut jobs: Vec<Job> = Vec::new();
     let mut index_of_job = BTreeMap::new();
     let mut wave: Option<(usize, &Profile)> = None;
     for run in runs.iter().filter(|run| run.went_well()) {
         let profile = run.profile;
-        let input = match input_size(profile) {
-            _ if !uses_input => 0.0,
-            Some(size) => (size.0 as f64).ln(),
-            None => continue,
+        let input = match size.map(|size| size(profile)) {
+            None => 0.0,
+            Some(Some(size)) => (size.0 as f64).ln(),
+            Some(None) => continue,
         };
         let index = match (run.job(), wave) {
             (Some(job), _) => *index_of_job.entry(job).or_insert(jobs.len()),
@@ -169,6 +198,8 @@ struct Scatter {
     mean: f64,
     between_jobs: f64,
     within_jobs: f64,
+    /// The sum of the products of successive jobs' deviations from the mean.
+    lagged_products: f64,
 }
 
 impl Scatter {
@@ -180,11 +211,16 @@ impl Scatter {
             mean: adjusted(&centre(jobs)),
             between_jobs: 0.0,
             within_jobs: 0.0,
+            lagged_products: 0.0,
         };
+        let mut previous_deviation = 0.0;
         for job in jobs {
             let job_mean = mean(job.iter().map(adjusted));
             scatter.tasks += job.len() as f64;
-            scatter.between_jobs += (job_mean - scatter.mean).powi(2);
+            let deviation = job_mean - scatter.mean;
+            scatter.between_jobs += deviation.powi(2);
+            scatter.lagged_products += deviation * previous_deviation;
+            previous_deviation = deviation;
             for point in job {
                 scatter.within_jobs += (adjusted(point) - job_mean).powi(2);
             }

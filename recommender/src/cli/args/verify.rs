@@ -8,7 +8,7 @@ use super::{formats::ResultFormat, jobs::PlacementArgs};
 
 #[derive(Args)]
 pub(crate) struct VerifyArgs {
-    /// Job files or folders, whose workloads are the ones to verify [default: all recorded workloads]
+    /// Job files or folders, whose workloads to verify [default: all recorded workloads]
     #[arg(value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     /// Only this workload, or with a job file, whose runs go with that job
