@@ -36,6 +36,7 @@ mod slurm;
 mod support;
 mod traces;
 mod transparency;
+mod verify;
 mod watching;
 mod whole_path;
 mod withheld_edits;
