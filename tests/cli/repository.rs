@@ -53,9 +53,15 @@ fn a_folder_is_searched_past_what_is_no_job_and_past_a_broken_one() {
                 .flat_map(u16::to_le_bytes),
         ),
     );
+    let unmarked = "# café\ntaskGroups: []".encode_utf16();
+    sandbox.write(
+        "b/unmarked.yaml",
+        Vec::from_iter(unmarked.flat_map(u16::to_le_bytes)),
+    );
     sandbox
         .recommend("check b")
         .exits(2)
+        .says("unmarked.yaml:1")
         .says("latin.sh:2")
         .says("wide.yaml:1");
     sandbox

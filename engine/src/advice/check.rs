@@ -82,7 +82,10 @@ fn unit_mistakes(request: &Request) -> Vec<Finding> {
     if let Some(size) = memory.written() {
         let number = size.whole_mib();
         // One container among several can really be this small.
-        if size < LEAST_PLAUSIBLE_REQUEST && constraints.sidecars == Allocation::EMPTY {
+        if size < LEAST_PLAUSIBLE_REQUEST
+            && constraints.sidecars == Allocation::EMPTY
+            && !is_far_beyond_named_machine(Bytes::mib(number * 1024), request)
+        {
             let message = format!("memory is in MiB, and {number} looks like GiB");
             findings.push(mistake(message, memory.line, number * 1024));
         } else if size > IMPLAUSIBLE_MEMORY {
@@ -102,6 +105,16 @@ fn unit_mistakes(request: &Request) -> Vec<Finding> {
         findings.push(mistake(message, cpu.line, u64::from(cpus.0) * 1000));
     }
     findings
+}
+
+/// Nobody means a size that is twice the memory of the machine that they chose for it.
+fn is_far_beyond_named_machine(size: Bytes, request: &Request) -> bool {
+    match &request.capacity {
+        Capacity::Machines(options) if !options.is_assumed => options
+            .current_machine()
+            .is_some_and(|machine| size > machine.memory_total * 2),
+        _ => false,
+    }
 }
 
 /// How well a request fits the machine that it runs on now.

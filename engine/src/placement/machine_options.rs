@@ -98,10 +98,13 @@ impl MachineOptions {
             Some(price) => format!(", {} an hour", price.times(machines.into())),
             None => String::new(),
         };
+        let total = match (task.memory * tasks).whole_mib() {
+            mib @ ..1024 => format!("{mib} MiB"),
+            mib => format!("{:.0} GiB", mib as f64 / 1024.0),
+        };
         Some(format!(
-            "the request is per task: {tasks} at once ask for {:.0} GiB. That takes {machines} × \
+            "the request is per task: {tasks} at once ask for {total}. That takes {machines} × \
              {}{price}, and quota for {} vCPUs",
-            (task.memory * tasks).whole_mib() as f64 / 1024.0,
             placement.machine.name,
             u64::from(placement.machine.vcpus()) * u64::from(machines),
         ))

@@ -198,6 +198,8 @@ fn read_start(path: &Path) -> io::Result<Vec<u8>> {
     text::decode(File::open(path)?)
         .take(SEARCHED_BYTES)
         .read_to_end(&mut start)?;
+    // No sign of a job holds a zero byte, and wide encodings put one between its letters.
+    start.retain(|&byte| byte != 0);
     Ok(start)
 }
 

@@ -100,7 +100,7 @@ fn withhold(proposals: &mut [Proposal], staged: &StagedEdits, fault: &Fault, inp
         .map(|(proposal, _)| proposal)
         .collect();
     let message = format!(
-        "nothing is edited, since the edits would break {} in {}: {}",
+        "these edits are withheld, since they would break {} in {}: {}",
         fault.unit,
         inputs.name(fault.file),
         fault.finding.message

@@ -159,3 +159,18 @@ fn assert_reported(output: &Value, case: &str, severity: &str, phrase: &str) {
         "no {phrase:?} in {messages:?}"
     );
 }
+
+#[test]
+fn a_small_request_on_a_small_machine_is_no_unit_mistake() {
+    let check = |memory_mib: u32, machine: &str| {
+        let job = format!(
+            "taskGroups: [{{taskSpec: {{computeResource: {{memoryMib: {memory_mib}}}}}}}]
+allocationPolicy: {{instances: [{{policy: {{machineType: {machine}}}}}]}}
+"
+        );
+        let sandbox = Sandbox::new().with("job.yaml", job);
+        sandbox.recommend("check job.yaml").exits(0).stdout
+    };
+    assert!(!check(118, "e2-custom-2-1024").contains("unit-mistake"));
+    assert!(check(16, "e2-standard-4").contains("unit-mistake"));
+}
