@@ -84,7 +84,7 @@ impl Verification {
 /// The store failed or could not be reached. The text says which store failed and what to do.
 ///
 /// Each implementation of [`Store`] has its own error enum, and converts it to this type as a
-/// method of the trait returns.
+/// method of the trait returns. The field is part of the released API, so it has to stay a string.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);

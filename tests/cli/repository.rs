@@ -3,7 +3,8 @@
 
 use crate::support::{
     CommandExt, Sandbox, in_repository,
-    jobs::{definition, gcp_job, runs},
+    jobs::{definition, environment, gcp_job, runs},
+    run_of,
 };
 
 fn repository() -> Sandbox {
@@ -187,4 +188,19 @@ fn a_teams_file_gives_defaults_that_flags_override() {
     assert!(advise("--collector=").exits(1).stdout.contains("no runs"));
     sandbox.write("snugfit.toml", "regoin = 'x'");
     advise("").exits(2).says("snugfit.toml: ").says("`regoin`");
+}
+
+#[test]
+fn the_jobs_of_several_folders_each_keep_their_edit_to_a_shared_environment() {
+    let sandbox = Sandbox::new().with("env.json", environment("BEST_FIT_PROGRESSIVE", "m6a"));
+    for (name, peak_mib) in [("a", 800_000), ("b", 90_000)] {
+        let mut job = definition(2.0, 4000);
+        job["jobDefinitionName"] = name.into();
+        sandbox.write(&format!("jobs/{name}/job.json"), job.to_string());
+        sandbox.spool((0..10).map(|_| run_of(name, peak_mib, 1)));
+    }
+    sandbox.recommend("env.json jobs --write").exits(0);
+    let types = &sandbox.json("env.json")["computeResources"]["instanceTypes"];
+    assert_eq!(types[1], "r6a.32xlarge", "{types}");
+    sandbox.recommend("check env.json jobs").exits(0);
 }

@@ -4,6 +4,8 @@ use std::{fmt, ops};
 
 use snugfit_proto::{Bytes, MilliCpu};
 
+use super::Resource;
+
 /// Memory and CPUs together, which are the two resources that decide how many tasks fit on a
 /// machine. Both are known, unlike the amounts in [`Resources`](super::Resources).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +15,9 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    /// The resources that an allocation is made of.
+    pub const RESOURCES: [Resource; 2] = [Resource::Memory, Resource::Cpu];
+
     /// The allocation that takes nothing of a machine.
     pub const EMPTY: Self = Self {
         memory: Bytes(0),

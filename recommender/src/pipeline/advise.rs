@@ -1,5 +1,7 @@
 //! The use case of `recommend advise`: advise on each unit, and write the edits that are safe.
 
+use std::{collections::BTreeSet, fs};
+
 use snugfit_engine::finding::{Code, Finding};
 
 use super::{
@@ -30,8 +32,17 @@ pub(crate) fn advise(
     selection::validate_paths(options)?;
     let site = SiteCommands::from_path();
     let mut reports = Vec::new();
-    for group in discover::groups(&options.files, &options.placement)? {
-        reports.extend(advise_group(group, options, catalog, &site, history)?);
+    let mut written = BTreeSet::new();
+    for mut group in discover::groups(&options.files, &options.placement)? {
+        // Groups can share a compute environment, and each one has to build on the edits before it.
+        if group.inputs.reread_written(&written) {
+            group.parsed = group.inputs.parse(&options.placement);
+        }
+        for report in advise_group(group, options, catalog, &site, history)? {
+            let paths = report.written_to.iter();
+            written.extend(paths.filter_map(|path| fs::canonicalize(path).ok()));
+            reports.push(report);
+        }
     }
     Ok(reports)
 }

@@ -1,6 +1,7 @@
 //! Files that are read together, and the units in them.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -90,6 +91,20 @@ impl Inputs {
                 *input = Input::read(&input.path);
             }
         }
+    }
+
+    /// Reads those files again whose canonical path is in `written`. Returns whether there was one.
+    pub(super) fn reread_written(&mut self, written: &BTreeSet<PathBuf>) -> bool {
+        let mut has_reread = false;
+        for input in &mut self.files {
+            if let Ok(real) = input.path.canonicalize()
+                && written.contains(&real)
+            {
+                *input = Input::read(&input.path);
+                has_reread = true;
+            }
+        }
+        has_reread
     }
 
     pub(super) fn path(&self, id: FileId) -> &Path {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use snugfit_engine::{
-    resource::Measure,
+    resource::{Measure, Resource},
     sizing::{Goal, Sizing},
 };
 use snugfit_proto::{
@@ -89,7 +89,9 @@ pub(super) fn load_history(
     }));
 
     // A request that is stated in full needs no runs, so it is answered even if the store fails.
-    let needs_runs = options.names_runs() || options.overrides.resources.allocation().is_none();
+    let stated = &options.overrides.resources;
+    let is_stated_in_full = Resource::ALL.iter().all(|&each| stated.contains(each));
+    let needs_runs = options.names_runs() || !is_stated_in_full;
     let result = history.read(|store| {
         if needs_runs {
             loaded.units = queries

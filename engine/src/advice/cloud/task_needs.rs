@@ -56,8 +56,11 @@ impl TaskNeeds {
                 by_hand.get(resource).copied(),
                 estimates.get(resource).copied(),
             );
-            let unknown = || findings::unknown_request(resource).at(setting.line);
-            decisions.set(resource, Some(decision.ok_or_else(unknown)?));
+            // A task cannot be placed without its memory and CPUs. Anything else may stay unset.
+            if decision.is_none() && Allocation::RESOURCES.contains(&resource) {
+                return Err(findings::unknown_request(resource).at(setting.line));
+            }
+            decisions.set(resource, decision);
         }
 
         if let (Some(more_slots), Some(memory)) = (more_slots, decisions.get_mut(Resource::Memory))

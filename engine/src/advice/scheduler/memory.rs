@@ -70,8 +70,14 @@ impl FieldSizer<'_> {
             (Basis::Measured, Some(heap), Some(estimate)) if self.exceeds(heap, estimate) => {
                 findings.push(self.held_by_heap(heap, estimate));
                 // With no floor at all, neither the heap nor the request has a known size.
-                let stays = request.floor.is_none() || total == largest_total;
-                Ok(if stays { None } else { total })
+                if request.floor.is_none() {
+                    return Ok(None);
+                }
+                // The floor never rises above the present request, so it may leave nothing to cut.
+                if total == largest_total {
+                    return Ok(None);
+                }
+                Ok(total)
             }
             (Basis::Stated | Basis::Measured, ..) => Ok(total),
             _ if decision.must_apply => Ok(total),

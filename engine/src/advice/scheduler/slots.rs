@@ -83,6 +83,7 @@ fn estimated_count(
 
     let is_cut = decision.value < as_quantity(current);
     let fewer_would_do = (is_cut || decision.is_held_by_floor) && recommended < current;
+    // A range such as 4-16 may be granted its low end, which then has to be enough as well.
     if !fewer_would_do || minimum > fewest {
         return None;
     }

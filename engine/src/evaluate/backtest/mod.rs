@@ -57,14 +57,12 @@ impl Score {
     /// doubled.
     fn add(&mut self, task: &Observation, peak: Bytes, attempts: impl IntoIterator<Item = Bytes>) {
         let mut attempts = attempts.into_iter();
-        let mut size = Bytes(0);
+        let granted = |size: Bytes| Bytes::mib(size.whole_mib().max(1));
+        let mut size = granted(attempts.next().unwrap_or(Bytes::mib(1)));
         let mut failed_gib = 0.0;
         while size < peak {
-            if size > Bytes(0) {
-                failed_gib += size.gib() + f64::from(task.cpus) * MEMORY_PRICED_AS_ONE_CPU.gib();
-            }
-            let next = attempts.find(|&next| next > size).unwrap_or(size * 2);
-            size = Bytes::mib(next.whole_mib().max(1));
+            failed_gib += size.gib() + f64::from(task.cpus) * MEMORY_PRICED_AS_ONE_CPU.gib();
+            size = granted(attempts.find(|&next| next > size).unwrap_or(size * 2));
         }
         let wasted_gib = failed_gib + (size - peak).gib();
         self.tasks += 1;
