@@ -13,6 +13,7 @@ mod cases;
 mod catalog;
 mod checkpoints;
 mod collector;
+mod confirm;
 mod delivery;
 mod field_reports;
 mod finding_codes;

@@ -6,6 +6,7 @@
 mod accuracy;
 mod browser;
 mod clusters;
+mod confirm;
 mod container;
 mod deploy;
 mod disks;

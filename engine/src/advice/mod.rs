@@ -18,6 +18,7 @@ mod retries;
 mod scheduler;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod verdict;
 
 pub(crate) use self::retries::memory_attempts;
@@ -28,6 +29,7 @@ pub use self::{
     plan::{Plan, Pricing},
     retries::{NearMisses, RetryPlan},
     scheduler::{SchedulerEstimates, advise_scheduler_request},
+    trial::{Baseline, MAX_TRIALS, TrialHarm},
     verdict::{Advice, Verdict},
 };
 use crate::{request::Request, resource::Resource, sizing::Sizing};

@@ -246,6 +246,17 @@ codes! {
         "On fewer CPUs, the slowest task would come near the job's time limit.";
     BriefRuns = "brief-runs", Advice, Warning,
         "No run lasted a second, so the command may not have done its real work.";
+    Confirmed = "confirmed", Advice, Note,
+        "`--confirm` ran the command under the advised memory and CPUs, and it came to no harm.";
+    NotConfirmed = "not-confirmed", Advice, Warning,
+        "`--confirm` could not try the advice, for example because no limit can be set, this \
+         machine is too small, or the first run failed.";
+    TrialHarmed = "trial-harmed", Advice, Warning,
+        "Under a size that `--confirm` tried, the command failed, was killed, thrashed, filled its \
+         heap or was clearly slower. That size is not advised.";
+    NoSizePassed = "no-size-passed", Advice, Error,
+        "`--confirm` has no size to advise under which the command came to no harm, so nothing is \
+         changed.";
     NoHeadroom = "no-headroom", Advice, Warning,
         "`--memory` is taken as it is, with no safety margin.";
     BelowMeasuredPeak = "below-measured-peak", Advice, Warning,

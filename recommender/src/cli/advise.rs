@@ -26,6 +26,11 @@ pub(super) fn run(
     catalog: &mut LazyCatalog,
     history: &History,
 ) -> Result<Exit, Failure> {
+    if args.confirm_worker {
+        // clap has checked that there is a path.
+        pipeline::run_worker(&args.paths[0])?;
+        return Ok(Exit::Done);
+    }
     let format = args.format;
     let options = options(args, scope);
     let reports = pipeline::advise(&options, catalog.get()?, history)?;
@@ -71,6 +76,7 @@ fn options(args: AdviseArgs, scope: Option<&str>) -> AdviseOptions {
         job: args.job,
         unit: args.unit,
         command: args.command,
+        confirm: args.confirm,
         destination: destination(args.write, args.output),
     }
 }

@@ -1,12 +1,16 @@
 //! The use case of `recommend advise`: advise on each unit, and write the edits that are safe.
 
-use snugfit_engine::finding::{Code, Finding};
+use snugfit_engine::{
+    advice::Overrides,
+    finding::{Code, Finding},
+};
 
 use super::{
+    confirm::FirstRun,
     discover::{self, Group},
     error::Error,
-    inputs::Inputs,
-    load_history::{load_history, workload_of_unit},
+    inputs::{Inputs, Parsed},
+    load_history::{LoadedHistory, load_history, workload_of_unit},
     measure,
     options::AdviseOptions,
     proposal::{Proposal, propose},
@@ -44,14 +48,17 @@ fn advise_group(
     history: &History,
 ) -> Result<Vec<Report>, Error> {
     let mut parsed = selection::select(parsed, options)?;
+    let mut first_run = None;
     if let (Some(found), Some((program, arguments))) =
         (parsed.units.first(), options.command.split_first())
     {
         let workload = workload_of_unit(found, &inputs, options);
-        measure::run_and_record(program, arguments, workload, history)?;
-        // The command may have run for hours, and the files may have been edited in the meantime.
-        inputs.reread();
-        parsed = selection::select(inputs.parse(&options.placement).require_job(), options)?;
+        if options.confirm {
+            first_run = Some(FirstRun::measure(&options.command, workload, history)?);
+        } else {
+            measure::run_and_record(program, arguments, workload, history)?;
+        }
+        parsed = parse_again(&mut inputs, options)?;
     }
 
     let loaded = load_history(&parsed.units, &inputs, options, site, history)?;
@@ -62,28 +69,53 @@ fn advise_group(
         context.only_writable = parsed.units.first().map(|found| found.file);
     }
 
-    let mut proposals = Vec::new();
-    for (found, unit_history) in parsed.units.iter().zip(loaded.units) {
-        let unit = found.unit.resolve(context);
-        let known = &loaded.known_workloads;
-        let mut proposal = propose(
-            found,
-            &*unit,
-            &inputs,
-            options.overrides,
-            unit_history,
-            known,
-        );
-        if let Some(&(unreadable, _)) = parsed.unreadable.first() {
-            block_if_environment_is_missing(&mut proposal, &*unit, &inputs, unreadable);
+    let proposals = match first_run {
+        None => propose_all(&parsed, &inputs, options.overrides, &loaded, context),
+        // A command belongs to a single unit, so there is at most one proposal.
+        Some(first_run) => {
+            let confirmation = first_run.confirm(options.overrides, |overrides| {
+                propose_all(&parsed, &inputs, overrides, &loaded, context).pop()
+            })?;
+            parsed = parse_again(&mut inputs, options)?;
+            let mut proposals =
+                propose_all(&parsed, &inputs, confirmation.overrides, &loaded, context);
+            if let Some(proposal) = proposals.first_mut() {
+                confirmation.apply(proposal, options.overrides);
+            }
+            proposals
         }
-        proposals.push(proposal);
-    }
-
-    safety::withhold_harmful_edits(&mut proposals, &inputs, context);
+    };
     let staged = StagedEdits::new(&inputs, &proposals);
     let reports = write::write(staged, proposals, &inputs, &options.destination);
     Ok(inputs.in_file_order(reports, parsed.unreadable))
+}
+
+/// Reads the files again, because they may have been edited while a command ran for hours.
+fn parse_again(inputs: &mut Inputs, options: &AdviseOptions) -> Result<Parsed, Error> {
+    inputs.reread();
+    selection::select(inputs.parse(&options.placement).require_job(), options)
+}
+
+/// Returns a proposal for each unit, without the edits that would break a job.
+fn propose_all(
+    parsed: &Parsed,
+    inputs: &Inputs,
+    overrides: Overrides,
+    loaded: &LoadedHistory,
+    context: Context<'_>,
+) -> Vec<Proposal> {
+    let mut proposals = Vec::new();
+    for (found, unit_history) in parsed.units.iter().zip(&loaded.units) {
+        let unit = found.unit.resolve(context);
+        let known = &loaded.known_workloads;
+        let mut proposal = propose(found, &*unit, inputs, overrides, unit_history, known);
+        if let Some(&(unreadable, _)) = parsed.unreadable.first() {
+            block_if_environment_is_missing(&mut proposal, &*unit, inputs, unreadable);
+        }
+        proposals.push(proposal);
+    }
+    safety::withhold_harmful_edits(&mut proposals, inputs, context);
+    proposals
 }
 
 /// Blocks the edits of a job whose compute environment was not given, because the file that could not
@@ -95,7 +127,7 @@ fn block_if_environment_is_missing(
     unreadable: FileId,
 ) {
     let options = unit.request().machine_options();
-    if options.is_some_and(|options| options.is_assumed) && !proposal.rewrite.edits.is_empty() {
+    if options.is_some_and(|options| options.is_assumed) && proposal.has_edits() {
         let message = format!(
             "nothing is edited, since {} may be this job's environment",
             inputs.name(unreadable)

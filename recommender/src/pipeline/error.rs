@@ -44,6 +44,8 @@ pub(crate) enum Error {
     CannotWrite { path: PathBuf, source: io::Error },
     #[error(transparent)]
     CannotRunCommand(Box<dyn std::error::Error>),
+    #[error("cannot supervise the runs of --confirm: {0}")]
+    CannotSupervise(io::Error),
     #[error("{description}; `recommend list` gives the names, and --scope picks a scope")]
     WorkloadNotRecorded { description: String },
     #[error(

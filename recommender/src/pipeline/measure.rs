@@ -1,9 +1,9 @@
 //! Running and measuring the command of `recommend FILE -- COMMAND`.
 
-use std::{ffi::OsString, os::unix::process::ExitStatusExt};
+use std::{ffi::OsString, os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use nix::sys::signal::{Signal, raise};
-use snugfit_agent::{MethodChoice, Run, Streams, Task};
+use snugfit_agent::{Finished, MethodChoice, Run, RunError, Streams, Task};
 use snugfit_proto::Workload;
 
 use super::error::Error;
@@ -18,17 +18,8 @@ pub(super) fn run_and_record(
     workload: Workload,
     history: &History,
 ) -> Result<(), Error> {
-    let run = Run {
-        program,
-        arguments,
-        task: Task::local(workload),
-        input: None,
-        method: MethodChoice::Auto,
-        streams: Streams::stdout_to_stderr(),
-    };
-    let finished = run
-        .measure()
-        .map_err(|error| Error::CannotRunCommand(error.into()))?;
+    let finished =
+        run(program, arguments, workload).map_err(|error| Error::CannotRunCommand(error.into()))?;
     if let Some(profile) = &finished.profile {
         history.record(profile)?;
     }
@@ -43,6 +34,29 @@ pub(super) fn run_and_record(
         // Whoever stopped the command meant to stop this program too, before it writes anything.
         let _ = raise(interrupt);
     }
+    warn_if_incomplete(status, left_processes_running);
+    Ok(())
+}
+
+/// Runs and measures the program. Its output goes to stderr, which keeps stdout free for results.
+pub(super) fn run(
+    program: &OsString,
+    arguments: &[OsString],
+    workload: Workload,
+) -> Result<Finished, RunError> {
+    let run = Run {
+        program,
+        arguments,
+        task: Task::local(workload),
+        input: None,
+        method: MethodChoice::Auto,
+        streams: Streams::stdout_to_stderr(),
+    };
+    run.measure()
+}
+
+/// Tells the user if a run's profile does not show all that the command needs.
+pub(super) fn warn_if_incomplete(status: ExitStatus, left_processes_running: bool) {
     if !status.success() {
         terminal::warn(format_args!(
             "the command failed ({status}), so this run gives only a lower bound"
@@ -53,5 +67,4 @@ pub(super) fn run_and_record(
             "warning: the command left processes running, and the rest of their work is not measured",
         );
     }
-    Ok(())
 }

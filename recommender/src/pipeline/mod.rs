@@ -8,7 +8,8 @@
 //! 4. `load_history` reads each unit's runs and sizes them.
 //! 5. `proposal` asks the engine for advice on each unit, and asks its platform for the edits.
 //! 6. `staged_edits` makes the edits in memory, and `safety` checks the edited files again.
-//! 7. `write` replaces the files.
+//! 7. `confirm` runs the command again under the advised size, if the user has asked for that.
+//! 8. `write` replaces the files.
 //!
 //! [`advise`] drives the stages.
 
@@ -18,6 +19,7 @@ mod agreement;
 pub(crate) mod backtest;
 pub(crate) mod catalog;
 mod check;
+mod confirm;
 mod discover;
 mod error;
 mod export;
@@ -46,6 +48,7 @@ mod write;
 pub(crate) use self::{
     advise::advise,
     check::check,
+    confirm::run_worker,
     error::Error,
     export::Export,
     forget::forget,

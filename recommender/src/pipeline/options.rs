@@ -49,6 +49,8 @@ pub(crate) struct AdviseOptions {
     pub(crate) unit: Option<String>,
     /// A command to run and measure before advising. It is empty if there is none.
     pub(crate) command: Vec<OsString>,
+    /// Whether the command is run again under the advised memory and CPUs.
+    pub(crate) confirm: bool,
     pub(crate) destination: Destination,
 }
 

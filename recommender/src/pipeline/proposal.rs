@@ -4,8 +4,9 @@ use snugfit_engine::{
     advice::{self, Overrides, Plan, Verdict},
     finding::{Code, Finding},
     request::Change,
+    resource::{Allocation, Resource},
 };
-use snugfit_proto::{Workload, WorkloadSummary};
+use snugfit_proto::{Bytes, Workload, WorkloadSummary};
 
 use super::{
     inputs::{FoundUnit, Inputs},
@@ -25,31 +26,51 @@ pub(super) struct Proposal {
     pub(super) rewrite: Rewrite,
 }
 
+impl Proposal {
+    /// Returns the memory and CPUs that a task would get if the advice were followed.
+    pub(super) fn size(&self) -> Option<Allocation> {
+        self.report.recommended.as_ref()?.resources.allocation()
+    }
+
+    /// Returns the memory that the runs call for, whatever the user has stated.
+    pub(super) fn estimated_memory(&self) -> Option<Bytes> {
+        self.report
+            .sizing
+            .estimate(Resource::Memory)?
+            .recommended
+            .bytes()
+    }
+
+    pub(super) fn has_edits(&self) -> bool {
+        !self.rewrite.edits.is_empty()
+    }
+}
+
 /// Advises on one unit. `known_workloads` are suggested if the unit's own workload has no runs.
 pub(super) fn propose(
     found: &FoundUnit,
     unit: &dyn ResolvedUnit,
     inputs: &Inputs,
     overrides: Overrides,
-    UnitHistory { workload, sizing }: UnitHistory,
+    UnitHistory { workload, sizing }: &UnitHistory,
     known_workloads: &[WorkloadSummary],
 ) -> Proposal {
     let request = unit.request();
     let mut report = Report {
         overrides,
-        sizing,
+        sizing: sizing.clone(),
         findings: request.assumptions.clone(),
         ..found.report(inputs, Status::NoAdvice, Some(request))
     };
     let rewrite = if report.sizing.summary.runs == 0 && overrides.is_empty() {
         report
             .findings
-            .push(no_history(found, &workload, known_workloads));
+            .push(no_history(found, workload, known_workloads));
         None
     } else {
         add_advice(unit, &mut report)
     };
-    report.workload = Some(workload);
+    report.workload = Some(workload.clone());
     Proposal {
         file: found.file,
         report,

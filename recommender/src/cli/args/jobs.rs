@@ -67,6 +67,12 @@ pub(crate) struct AdviseArgs {
     /// How to print the advice
     #[arg(long, value_enum, default_value_t)]
     pub(crate) format: ResultFormat,
+    /// Run the command again under the advised memory and CPUs, and advise a size that passed
+    #[arg(long, requires = "command")]
+    pub(crate) confirm: bool,
+    // `--confirm` starts this program again with this flag and a folder that describes one run.
+    #[arg(long, hide = true)]
+    pub(crate) confirm_worker: bool,
     /// First run and measure this command; its output goes to stderr
     #[arg(last = true)]
     pub(crate) command: Vec<OsString>,
