@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// One confirmation makes at most this many trials.
-pub const MAX_TRIALS: usize = 4;
+pub const MAX_TRIALS: u32 = 4;
 /// Two runs of one command can differ in time by this factor through noise alone.
 const NOISE_FACTOR: f64 = 1.3;
 /// Short runs can differ by this much time, whatever their length.

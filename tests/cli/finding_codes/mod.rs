@@ -20,6 +20,7 @@ macro_rules! cases {
 
 mod aws_batch;
 mod clusters;
+mod confirm;
 mod files;
 mod gcp_batch;
 mod history;
@@ -37,6 +38,7 @@ use crate::support::{Sandbox, in_repository};
 const COVERED: &[&[&str]] = &[
     aws_batch::CASES,
     clusters::CASES,
+    confirm::CASES,
     files::CASES,
     gcp_batch::CASES,
     history::CASES,

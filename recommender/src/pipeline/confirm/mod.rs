@@ -20,7 +20,7 @@ use snugfit_engine::{
     resource::{Allocation, Resource},
     sizing::is_complete,
 };
-use snugfit_proto::{Bytes, Millis, Outcome, Profile, ProfileId, Workload};
+use snugfit_proto::{Bytes, Millis, Outcome, Profile, ProfileId, ShortName, Workload};
 
 pub(crate) use self::worker::run_worker;
 use self::{
@@ -65,9 +65,14 @@ impl<'a> FirstRun<'a> {
         let ending = supervisor
             .run(command, stdin, None)
             .map_err(|error| Error::CannotRunCommand(error.into()))?;
-        let Some(Reply::Ended(Some(run))) = ending.reply else {
+        let Some(Reply::Ended(Some(mut run))) = ending.reply else {
             return Err(Error::CannotRunCommand(ending.into_error().into()));
         };
+        // All the runs have the same input, so they are recorded as attempts at one task.
+        let job = format!("confirm-{}", run.started_at.as_millisecond());
+        run.job_id = Some(ShortName::fit(&job));
+        run.task_id = Some(ShortName::fit("0"));
+        run.attempt = Some(0);
         history.record(&run)?;
         supervisor.used_files.add_arguments(&command[1..]);
 
@@ -129,7 +134,7 @@ impl Trials<'_> {
             terminal::warn(format_args!(
                 "trial {number} of at most {MAX_TRIALS}, under {size}"
             ));
-            let trial = match self.run(size) {
+            let trial = match self.run(size, number) {
                 Ok(trial) => trial,
                 Err(error) => return Ok(Verdict::Blocked(Obstacle::TrialNotRun(size, error))),
             };
@@ -186,8 +191,8 @@ impl Trials<'_> {
         Ok(size)
     }
 
-    /// Runs the command once under `size`, and returns its profile.
-    fn run(&mut self, size: Allocation) -> Result<Profile, LimitError> {
+    /// Runs the command once under `size`, and returns its profile. Trials are numbered from one.
+    fn run(&mut self, size: Allocation, number: u32) -> Result<Profile, LimitError> {
         self.baseline.evicted = self.supervisor.used_files.evict();
         let limits = Limits {
             limiter: self.limiter,
@@ -203,9 +208,7 @@ impl Trials<'_> {
         let mut trial = match ending.reply {
             Some(Reply::Ended(Some(profile))) => *profile,
             // The kernel may choose the worker as its victim, and nothing is measured then.
-            None if was_worker_killed => {
-                self.unmeasured_kill(started_at, Millis(ending.duration.as_millis() as u64))
-            }
+            None if was_worker_killed => self.unmeasured_kill(started_at, ending.duration.into()),
             _ => return Err(ending.into_error()),
         };
         if ending.was_stopped && trial.outcome != Outcome::Succeeded {
@@ -214,6 +217,10 @@ impl Trials<'_> {
             trial.exit_code = None;
         }
         trial.allowance.limit_memory = Some(size.memory);
+        trial.allowance.requested_memory = Some(size.memory);
+        trial.job_id.clone_from(&self.baseline.run.job_id);
+        trial.task_id.clone_from(&self.baseline.run.task_id);
+        trial.attempt = Some(number);
         Ok(trial)
     }
 

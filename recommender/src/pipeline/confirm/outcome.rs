@@ -87,13 +87,17 @@ impl Confirmation {
     pub(in crate::pipeline) fn apply(self, proposal: &mut Proposal, stated: Overrides) {
         let report = &mut proposal.report;
         if self.overrides.resources != stated.resources {
-            // The larger size comes from the trials, and this warning is about the user's flag.
+            // The larger size comes from the trials, so the report must not call it the user's.
+            report.overrides = stated;
             report
                 .findings
                 .retain(|finding| finding.code != Code::NoHeadroom);
         }
         match self.verdict {
-            Verdict::Passed(size, finding) if proposal.size() == Some(size) => {
+            Verdict::Passed(size, mut finding) if proposal.size() == Some(size) => {
+                if !self.harms.is_empty() {
+                    finding.message += "; this larger size is therefore advised";
+                }
                 proposal.report.findings.push(finding);
             }
             Verdict::Passed(size, _) => {
@@ -118,7 +122,6 @@ impl Confirmation {
             }
             Verdict::Blocked(obstacle) => {
                 let message = format!("nothing is changed: no trial passed, and {obstacle}");
-                proposal.report.overrides = stated;
                 withdraw(proposal, Finding::new(Code::NoSizePassed, message));
             }
             Verdict::OutOfTrials => {
@@ -126,7 +129,6 @@ impl Confirmation {
                 let message = format!("nothing is changed: none of the {count} trials passed");
                 let fix = "check that the command can run twice in a row, or start from a larger \
                            size with --memory";
-                proposal.report.overrides = stated;
                 withdraw(proposal, Finding::new(Code::NoSizePassed, message).fix(fix));
             }
         }
