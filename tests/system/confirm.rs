@@ -83,7 +83,7 @@ fn a_program_passes_under_the_advised_limits_and_its_daemon_is_ended() {
     let runs = sandbox.export("");
     let trial = runs.iter().find(|run| run["attempt"] == 1).unwrap();
     assert_eq!(trial["limit_memory_bytes"], mib << 20);
-    assert_eq!(trial["limit_cpu_milli"], 1000);
+    assert_eq!(trial["limit_cpus"].as_f64(), Some(1.0));
     assert_ne!(trial["method"], "proc");
 }
 
