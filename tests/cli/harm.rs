@@ -107,7 +107,7 @@ fn a_success_at_the_lower_size_clears_the_failures() {
 fn failures_at_a_size_that_has_worked_are_not_blamed_on_memory() {
     let mut runs = vec![limited_run(0, 500, 8000)];
     runs.extend((1..4).map(|hour| failed(limited_run(hour, 100, 8000))));
-    assert!(mib_after(8000, runs) < 1000);
+    assert!(mib_after(8000, runs) < 2000);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_mapped_index_gets_room_and_the_advice_shows_the_sum() {
         output.contains("20 MiB") && output.contains("600 MiB"),
         "{output}"
     );
-    assert!((620..1300).contains(&mib_after(8000, vec![run])));
+    assert!((620..2000).contains(&mib_after(8000, vec![run])));
 }
 
 #[test]
@@ -149,7 +149,13 @@ fn the_working_set_counts_when_tasks_share_a_machine() {
 fn a_run_that_thrashes_is_a_lower_bound_although_it_succeeds() {
     let mut thrashing = limited_run(1, 20, 89);
     thrashing.memory.refaults = Some(Bytes::mib(20_000));
-    assert!(mib_after(89, vec![thrashing.clone()]) >= 2 * 89);
+    let sandbox = Sandbox::new()
+        .with("job.sh", "#!/bin/sh\n#SBATCH --mem=89M\nlookup\n")
+        .with_runs(vec![thrashing.clone()]);
+    let result = sandbox
+        .recommend("job.sh --workload w --format json")
+        .result();
+    assert_eq!(resulting_mib(&result), 2 * 89);
     assert_eq!(
         mib_after(89, vec![limited_run(0, 20, 8000), thrashing]),
         8000

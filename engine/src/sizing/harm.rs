@@ -1,6 +1,6 @@
 //! What runs have shown about a memory limit that was too low.
 
-use snugfit_proto::Bytes;
+use snugfit_proto::{Bytes, Outcome, Profile};
 
 use super::Squeeze;
 
@@ -14,6 +14,23 @@ pub enum HarmKind {
     Squeezed(Squeeze),
     /// The run failed, timed out or was lost, and nothing shows whether memory was the cause.
     Failed,
+}
+
+impl HarmKind {
+    /// Returns what went wrong in a run. One that was preempted, is still running or ended in an
+    /// unknown way says nothing about its size.
+    pub(crate) fn in_run(run: &Profile) -> Option<Self> {
+        if run.ran_out_of_memory() {
+            return Some(Self::Killed);
+        }
+        if let Some(squeeze) = Squeeze::in_run(run) {
+            return Some(Self::Squeezed(squeeze));
+        }
+        match run.outcome {
+            Outcome::Failed | Outcome::TimedOut | Outcome::Lost => Some(Self::Failed),
+            _ => None,
+        }
+    }
 }
 
 /// Runs went wrong under a lower memory limit than any successful run has had.

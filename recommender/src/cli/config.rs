@@ -148,6 +148,7 @@ impl Config {
                 args.families = args.families.take().or(self.families);
             }
             Command::Check(args) => args.placement.default_region = self.region,
+            Command::Verify(args) => args.placement.default_region = self.region,
             Command::Machines(args) => {
                 args.default_region = self.region;
                 args.families = args.families.take().or(self.families);

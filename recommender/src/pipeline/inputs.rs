@@ -219,6 +219,7 @@ impl FoundUnit {
             platform: Some(self.platform),
             unit: Some(self.unit.info().name.clone()),
             current: request.map(Plan::current),
+            time_limit: request.and_then(|request| request.constraints.time_limit),
             ..Report::new(inputs.name(self.file), status)
         }
     }

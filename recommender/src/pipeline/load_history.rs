@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use snugfit_engine::{
+    evaluate::slowdown_warning,
+    finding::Finding,
     resource::{Measure, Resource},
     sizing::{Goal, Sizing},
 };
@@ -26,6 +28,8 @@ use crate::{
 pub(super) struct UnitHistory {
     pub(super) workload: Workload,
     pub(super) sizing: Sizing,
+    /// A warning that the workload's newest change of size has made its tasks slower.
+    pub(super) slowdown: Option<Finding>,
 }
 
 /// All that the store says about a group of units.
@@ -86,6 +90,7 @@ pub(super) fn load_history(
     loaded.units.extend(queries.iter().map(|query| UnitHistory {
         workload: query.workload.clone(),
         sizing: Sizing::default(),
+        slowdown: None,
     }));
 
     // A request that is stated in full needs no runs, so it is answered even if the store fails.
@@ -160,6 +165,7 @@ impl Query {
         Ok(UnitHistory {
             workload: workload.clone(),
             sizing: Sizing::from_runs(&runs, &self.measures, self.goal),
+            slowdown: slowdown_warning(&runs, self.goal.max_slowdown),
         })
     }
 }

@@ -8,18 +8,11 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Profile, Workload};
 
-use super::{
-    advise::advise,
-    discover::{self, Group},
-    error::Error,
-    options::{AdviseOptions, JobFiles},
-    runs,
-};
+use super::{advise::advise, error::Error, options::AdviseOptions, runs};
 use crate::{
     history::{self, History},
-    platform::{Context, SiteCommands},
     prices::Catalog,
-    report::{Report, Status, Verification},
+    report::{Report, Verification},
 };
 
 /// Returns a report for each job in the given files, with its workload and its time limit. There
@@ -32,40 +25,7 @@ pub(crate) fn read_jobs(
     if options.files.paths.is_empty() {
         return Ok(Vec::new());
     }
-    let mut jobs = advise(options, catalog, history)?;
-    add_time_limits(&mut jobs, options, catalog)?;
-    Ok(jobs)
-}
-
-/// Reads the job files again for their time limits. A pipe cannot be read twice, so it is left out.
-fn add_time_limits(
-    jobs: &mut [Report],
-    options: &AdviseOptions,
-    catalog: &Catalog,
-) -> Result<(), Error> {
-    let mut files = JobFiles {
-        paths: options.files.paths.clone(),
-        context: Vec::new(),
-    };
-    files.paths.retain(|path| path.is_file() || path.is_dir());
-    if files.paths.is_empty() {
-        return Ok(());
-    }
-    let site = SiteCommands::disabled();
-    let context = Context::new(&options.placement, catalog, &site);
-    let mut limits = BTreeMap::new();
-    for Group { inputs, parsed } in discover::groups(&files, &options.placement)? {
-        for found in &parsed.units {
-            let Report { file, unit, .. } = found.report(&inputs, Status::Keep, None);
-            if let Some(limit) = found.unit.resolve(context).request().constraints.time_limit {
-                limits.insert((file, unit), limit);
-            }
-        }
-    }
-    for job in jobs {
-        job.time_limit = limits.get(&(job.file.clone(), job.unit.clone())).copied();
-    }
-    Ok(())
+    advise(options, catalog, history)
 }
 
 /// Verifies the workloads of `jobs` if the options name job files, and otherwise the recorded

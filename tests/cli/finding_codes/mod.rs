@@ -21,6 +21,7 @@ macro_rules! cases {
 mod aws_batch;
 mod changes;
 mod clusters;
+mod confirm;
 mod files;
 mod gcp_batch;
 mod history;
@@ -40,6 +41,7 @@ const COVERED: &[&[&str]] = &[
     aws_batch::CASES,
     changes::CASES,
     clusters::CASES,
+    confirm::CASES,
     files::CASES,
     gcp_batch::CASES,
     history::CASES,

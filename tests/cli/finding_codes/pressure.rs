@@ -37,7 +37,7 @@ fn default_heap(was_full: bool) -> impl Fn(&mut Profile) {
 cases! {
     harmed_by_cut: warning, "the last size that worked was 8000 MiB",
         job_after_cut(Outcome::OutOfMemory).advise("");
-    failed_after_cut: warning, "--memory 8000MiB",
+    failed_after_cut: warning, "1 run failed under 1200 MiB",
         job_after_cut(Outcome::Failed).advise("");
     thrashed: warning, "its cache did not fit",
         job_with_runs(thrash).advise("");

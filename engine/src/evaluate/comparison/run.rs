@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use snugfit_proto::{Bytes, MilliCpu, Outcome, Profile, ShortName};
 
-use crate::sizing::{HarmKind, Squeeze, memory_limit};
+use crate::sizing::{HarmKind, memory_limit};
 
 /// The memory, the CPUs and the machine type that a run was given. A part is `None` if it was not
 /// recorded, or if it varies from task to task.
@@ -112,7 +112,7 @@ pub(super) fn in_submission_order(profiles: &[Profile]) -> Vec<Run<'_>> {
     let mut failure_of_task = BTreeMap::<_, usize>::new();
     let mut newest_failure = None;
     for (_, profile) in ordered {
-        let harm = harm_in(profile);
+        let harm = HarmKind::in_run(profile);
         if harm.is_none() && profile.outcome != Outcome::Succeeded {
             continue;
         }
@@ -159,18 +159,4 @@ fn is_resubmission(profile: &Profile, setup: &Setup, earlier: &[Run<'_>]) -> boo
         && earlier
             .iter()
             .any(|run| run.went_well() && run.setup == *setup)
-}
-
-/// Returns what went wrong in a run. Preemption says nothing about a size, so it is not harm.
-fn harm_in(run: &Profile) -> Option<HarmKind> {
-    if run.ran_out_of_memory() {
-        return Some(HarmKind::Killed);
-    }
-    if let Some(squeeze) = Squeeze::in_run(run) {
-        return Some(HarmKind::Squeezed(squeeze));
-    }
-    match run.outcome {
-        Outcome::Failed | Outcome::TimedOut | Outcome::Lost => Some(HarmKind::Failed),
-        _ => None,
-    }
 }

@@ -9,7 +9,7 @@ use snugfit_proto::{
 
 use crate::{
     resource::Measure,
-    sizing::{HarmKind, Squeeze, is_complete, memory_limit},
+    sizing::{HarmKind, is_complete, memory_limit},
 };
 
 /// An imported peak below this size was written in some other unit, or is no measurement at all.
@@ -95,7 +95,7 @@ impl Observation {
             heap: run.memory.heap,
             limit: memory_limit(run),
             went_well: is_complete(run),
-            harm: harm_in(run),
+            harm: HarmKind::in_run(run),
             is_complete: is_plausible && covers_every_process && is_complete(run),
             peak_may_be_missed: run.memory.peak_may_be_missed,
             kill,
@@ -149,21 +149,6 @@ impl Kill {
     /// A success that peaked no higher than the killed run may simply have had a smaller input.
     pub(super) fn is_resolved_by(&self, successful_peak: Bytes) -> bool {
         self.reached.is_none_or(|reached| successful_peak > reached)
-    }
-}
-
-/// A run that was preempted, is still running or ended in an unknown way says nothing about its limit.
-fn harm_in(run: &Profile) -> Option<HarmKind> {
-    if run.ran_out_of_memory() {
-        Some(HarmKind::Killed)
-    } else if let Some(squeeze) = Squeeze::in_run(run) {
-        Some(HarmKind::Squeezed(squeeze))
-    } else {
-        let has_failed = matches!(
-            run.outcome,
-            Outcome::Failed | Outcome::TimedOut | Outcome::Lost
-        );
-        has_failed.then_some(HarmKind::Failed)
     }
 }
 
