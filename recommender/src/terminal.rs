@@ -22,7 +22,7 @@ pub(crate) fn print_in_colour(text: &str) -> io::Result<()> {
 }
 
 /// Writes a line that is not part of the result to stderr.
-pub(crate) fn warn(message: impl Display) {
+pub(crate) fn print_to_stderr(message: impl Display) {
     let line = escape_controls(&format!("recommend: {message}\n"));
     // A failure to write to stderr cannot be reported anywhere.
     let _ = io::stderr().write_all(line.as_bytes());

@@ -5,7 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use snugfit_proto::{Bytes, Heap, MilliCpu, Millis, Name, Outcome, Profile, Workload};
 
-use crate::support::{Sandbox, jobs::definition, run_of};
+use crate::support::{
+    Sandbox,
+    jobs::{assert_finding, definition},
+    run_of,
+};
 
 /// Daily runs of the workload `w`, oldest first.
 pub(crate) struct History(pub(crate) Vec<Profile>);
@@ -325,4 +329,12 @@ fn without_input_sizes_only_a_higher_peak_explains_a_longer_run() {
     with_peak(3000).is("held");
     with_peak(1020).is("regressed");
     with_peak(300).is("regressed");
+}
+
+#[test]
+fn the_advice_warns_of_a_slow_down_too() {
+    let result = slower_after_cut()
+        .recommend("job.json --format json")
+        .result();
+    assert_finding(&result, "slower-after-change", "times as long");
 }

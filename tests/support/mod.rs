@@ -315,8 +315,8 @@ pub(crate) fn run_of(workload: &str, peak_mib: u64, cpus: u32) -> Profile {
     run
 }
 
-/// Returns a successful run of the workload `w`, which started `hour` hours into its history and had
-/// a memory limit.
+/// Returns a successful run of the workload `w`, which started `hour` hours into its history and
+/// had a memory limit.
 pub(crate) fn limited_run(hour: u64, peak_mib: u64, limit_mib: u64) -> Profile {
     let mut run = run_of("w", peak_mib, 1);
     run.started_at += Duration::from_hours(hour + 1);

@@ -17,5 +17,6 @@ mod postgres;
 mod slowdown;
 #[path = "../support/mod.rs"]
 mod support;
+mod under_advice;
 mod validators;
 mod watching;

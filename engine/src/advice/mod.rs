@@ -75,7 +75,8 @@ fn advise_for_capacity(request: &Request, overrides: &Overrides, sizing: &Sizing
         Some(script) => scheduler::advise(request, script, overrides, sizing),
         None => cloud::advise(request, overrides, sizing),
     };
-    // These findings are added even when there is no advice, because they may be the reason for that.
+    // These findings are added even when there is no advice, because they may be the reason for
+    // that.
     if !overrides.resources.contains(Resource::Memory) {
         advice.findings.extend(pressure::findings(sizing));
     }

@@ -25,7 +25,8 @@ pub(super) fn findings(sizing: &Sizing) -> Vec<Finding> {
         && heap.was_full
         && heap.limit_percent.is_none()
     {
-        let message = "a run's heap was full, and a setting fixes its size, so a larger request alone will not help";
+        let message = "a run's heap was full, and a setting fixes its size, so a larger request \
+                       alone will not help";
         findings.push(
             Finding::new(Code::HeapFull, message)
                 .fix(format!("raise {}", setting_name(heap.runtime))),
@@ -49,8 +50,8 @@ pub(super) fn findings(sizing: &Sizing) -> Vec<Finding> {
             }),
         ) => {
             let message = format!(
-                "the runs had {} set to {max}, so memory is not lowered below {}; lower that setting and \
-                 measure again to allow less",
+                "the runs had {} set to {max}, so memory is not lowered below {}; lower that \
+                 setting and measure again to allow less",
                 setting_name(runtime),
                 estimate.recommended
             );
@@ -62,8 +63,8 @@ pub(super) fn findings(sizing: &Sizing) -> Vec<Finding> {
         }
         (Some(ReserveKind::HiddenCache), _) => {
             let message = format!(
-                "a run found its files already in the cache, so it is not known how much of them it reads \
-                 again. Memory is not lowered below {}, although {} might do",
+                "a run found its files already in the cache, so it is not known how much of them \
+                 it reads again. Memory is not lowered below {}, although {} might do",
                 estimate.recommended, estimate.minimum
             );
             findings.push(
@@ -74,10 +75,11 @@ pub(super) fn findings(sizing: &Sizing) -> Vec<Finding> {
         _ => {}
     }
     if memory.includes_cache {
-        let message = "the recorded peaks include the page cache, which grows to fill any limit, so the job \
-                       may need far less and they do not raise a request that has been enough";
-        let fix = "measure a run with the agent (`recommend instrument --wrap`), or have the scheduler leave \
-                   the cache out (`no_file_cache` in its accounting parameters)";
+        let message = "the recorded peaks include the page cache, which grows to fill any limit, \
+                       so the job may need far less and they do not raise a request that has \
+                       been enough";
+        let fix = "measure a run with the agent (`recommend instrument --wrap`), or have the \
+                   scheduler leave the cache out (`no_file_cache` in its accounting parameters)";
         findings.push(Finding::new(Code::PeakIncludesCache, message).fix(fix));
     }
     findings
@@ -115,14 +117,14 @@ fn about_harm(harm: Harm) -> Finding {
 fn about_squeeze(squeeze: Squeeze) -> Finding {
     match squeeze {
         Squeeze::Thrashed => {
-            let message = "a run read more from disk a second time than its memory holds, so its cache did \
-                           not fit and its true need is unknown";
+            let message = "a run read more from disk a second time than its memory holds, so its \
+                           cache did not fit and its true need is unknown";
             Finding::new(Code::Thrashed, message)
                 .fix("if the files can never fit, state the size with --memory")
         }
         Squeeze::HeapFull => {
-            let message = "a run's heap was full, and its runtime sizes the heap from the memory limit, so \
-                           its true need is unknown";
+            let message = "a run's heap was full, and its runtime sizes the heap from the memory \
+                           limit, so its true need is unknown";
             Finding::new(Code::HeapFull, message)
         }
     }

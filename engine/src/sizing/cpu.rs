@@ -31,7 +31,8 @@ pub(super) struct CpuModel {
     /// The limits that runs have used in full and that no later run has shown to be enough.
     reached_limits: Vec<MilliCpu>,
     overloaded_runs: usize,
-    /// Whether a run wanted all of its CPUs on an overloaded host, with no undisturbed success since.
+    /// Whether a run wanted all of its CPUs on an overloaded host, with no undisturbed success
+    /// since.
     is_demand_hidden: bool,
 }
 

@@ -48,7 +48,8 @@ pub struct Harm {
 }
 
 impl Harm {
-    /// Returns whether the limit is known to be the cause. One failure alone may have had any cause.
+    /// Returns whether the limit is known to be the cause. One failure alone may have had any
+    /// cause.
     pub fn is_confirmed(&self) -> bool {
         self.kind != HarmKind::Failed || self.runs >= FAILURES_TO_CONFIRM
     }

@@ -63,7 +63,8 @@ impl SafeSize {
         self.with_reserves(self.for_tasks(tasks), tasks)
     }
 
-    /// Returns the estimate whose minimum is `size`, and whose recommendation covers the reserves too.
+    /// Returns the estimate whose minimum is `size`, and whose recommendation covers the reserves
+    /// too.
     pub(super) fn with_reserves(&self, size: Bytes, tasks: u32) -> Estimate {
         let reserve = self.largest_reserve(tasks).map(|(_, request)| request);
         Estimate {

@@ -40,7 +40,7 @@ pub(super) fn run(
         }
     };
     if backtest.ours.tasks == 0 {
-        terminal::warn(
+        terminal::print_to_stderr(
             "nothing to score: no task that succeeded follows an ended one of its workload",
         );
         return Ok(exit.max(Exit::NoAdvice));

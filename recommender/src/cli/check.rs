@@ -36,7 +36,7 @@ fn allowed_codes(names: &[String]) -> Vec<Code> {
     for name in names {
         match Code::from_name(name) {
             Some(code) => codes.push(code),
-            None => terminal::warn(format_args!(
+            None => terminal::print_to_stderr(format_args!(
                 "warning: --allow {name:?} has no effect, because no finding has that code; the \
                  nearest is \"{}\"",
                 Code::nearest(name)

@@ -39,7 +39,7 @@ impl Failure {
             | Self::Pipeline(_)
             | Self::Output(_) => Exit::BadInput,
         };
-        terminal::warn(&self);
+        terminal::print_to_stderr(&self);
         exit
     }
 }

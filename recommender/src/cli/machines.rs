@@ -42,7 +42,7 @@ pub(super) fn run(args: MachinesArgs, catalog: &mut LazyCatalog) -> Result<Exit,
         Format::Json => render::machines::json(&ranking),
     })?;
     if ranking.machines.is_empty() {
-        terminal::warn(format_args!(
+        terminal::print_to_stderr(format_args!(
             "no machine holds {}; --families any considers more, and --all lists every type",
             ranking.task
         ));

@@ -20,7 +20,7 @@ pub(super) fn run(
     let plan = pipeline::nextflow::plan(&args.traces, scope, args.policy, catalog.get()?, history)?;
     let exit = Exit::for_bad_lines(plan.bad_lines);
     if plan.processes.is_empty() {
-        terminal::warn(
+        terminal::print_to_stderr(
             "no process can be sized; give a trace of `nextflow run -with-trace`, or import one",
         );
         return Ok(exit.max(Exit::NoAdvice));

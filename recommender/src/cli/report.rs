@@ -52,7 +52,7 @@ pub(super) fn run(
     }
     pipeline::write_file(&output, &page.render())?;
     let workloads = counted(page.workloads.len() as u64, "workload");
-    terminal::warn(format_args!("wrote {}, with {workloads}", output.display()));
+    terminal::print_to_stderr(format_args!("wrote {}, with {workloads}", output.display()));
     if page.unreadable.is_empty() {
         Ok(Exit::Done)
     } else {

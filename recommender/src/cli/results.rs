@@ -87,7 +87,9 @@ pub(super) fn warn_of_failure(report: &Report) {
         return;
     };
     match failure.line {
-        Some(line) => terminal::warn(format_args!("{}:{line}: {}", report.file, failure.message)),
-        None => terminal::warn(format_args!("{}: {}", report.file, failure.message)),
+        Some(line) => {
+            terminal::print_to_stderr(format_args!("{}:{line}: {}", report.file, failure.message))
+        }
+        None => terminal::print_to_stderr(format_args!("{}: {}", report.file, failure.message)),
     }
 }

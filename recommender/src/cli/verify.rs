@@ -36,7 +36,7 @@ pub(super) fn run(
     let verifications = match verify::verify(&options, &jobs, rate.as_ref(), history) {
         // Other commands exit with 1 for an unknown name, but here that status means a regression.
         Err(error @ Error::WorkloadNotRecorded { .. }) => {
-            terminal::warn(error);
+            terminal::print_to_stderr(error);
             return Ok(Exit::BadInput);
         }
         result => result?,

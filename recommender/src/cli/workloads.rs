@@ -34,7 +34,7 @@ pub(super) fn list(
         Format::Json => terminal::print(&render::history::list_json(&list.workloads))?,
         Format::Text if !list.has_history => warn_of_empty_history(history),
         Format::Text if list.workloads.is_empty() => {
-            terminal::warn("no workload matches; leave out a filter");
+            terminal::print_to_stderr("no workload matches; leave out a filter");
         }
         Format::Text => terminal::print(&render::history::list_text(&list.workloads))?,
     }
@@ -46,7 +46,7 @@ fn warn_of_empty_history(history: &History) {
         History::Collector(_) => "at the collector".into(),
         History::Local(home) => format!("in {}", home.path().display()),
     };
-    terminal::warn(format_args!(
+    terminal::print_to_stderr(format_args!(
         "no runs are recorded {location}; try `snugfit-agent run --workload NAME -- COMMAND`"
     ));
 }

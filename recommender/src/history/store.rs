@@ -178,6 +178,6 @@ impl History {
 
 fn warn_of_problems(delivery: &Delivery) {
     for problem in &delivery.problems {
-        terminal::warn(format_args!("warning: {problem}"));
+        terminal::print_to_stderr(format_args!("warning: {problem}"));
     }
 }

@@ -129,8 +129,8 @@ fn propose_all(
     proposals
 }
 
-/// Blocks the edits of a job whose compute environment was not given, because the file that could not
-/// be read may be that environment.
+/// Blocks the edits of a job whose compute environment was not given, because the file that could
+/// not be read may be that environment.
 fn block_if_environment_is_missing(
     proposal: &mut Proposal,
     unit: &dyn ResolvedUnit,

@@ -105,7 +105,7 @@ pub(crate) fn import(
     }
     file::write(&catalog_path, &catalog.to_json()).map_err(cannot_change)?;
     if let Some(example) = catalog.shapeless().first() {
-        terminal::warn(format_args!(
+        terminal::print_to_stderr(format_args!(
             "warning: types such as {example} have a price and no shape; import the list of types \
              too"
         ));
@@ -151,7 +151,7 @@ pub(crate) fn warn_of_old_prices<'a>(origins: impl IntoIterator<Item = &'a Price
     let today = today();
     let old = origins.into_iter().filter(|origin| origin.is_old(today));
     if let Some(oldest) = old.min_by_key(|origin| origin.date) {
-        terminal::warn(format_args!(
+        terminal::print_to_stderr(format_args!(
             "warning: the {oldest} is over six months old; `recommend catalog import --help` shows \
              how to renew it"
         ));

@@ -67,7 +67,7 @@ pub(super) fn groups(files: &JobFiles, options: &PlacementOptions) -> Result<Vec
         jobs.extend(shared.iter().cloned());
         let group = group(jobs);
         if group.parsed.has_no_job() {
-            terminal::warn(format_args!(
+            terminal::print_to_stderr(format_args!(
                 "warning: {} is not used, since no job is beside it; name it too",
                 first.display()
             ));

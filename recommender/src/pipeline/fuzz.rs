@@ -144,8 +144,9 @@ fn check_and_edit(text: String) {
         let history = UnitHistory {
             workload: Workload::default(),
             sizing: Sizing::default(),
+            slowdown: None,
         };
-        let proposal = propose(&found, &*unit, &inputs, overrides, history, &[]);
+        let proposal = propose(&found, &*unit, &inputs, overrides, &history, &[]);
         let staged = StagedEdits::new(&inputs, &[proposal]);
         let edited = staged.edited.document(found.file).text();
         assert!(platform::parse_document(edited.into()).is_ok(), "{edited}");

@@ -82,7 +82,7 @@ impl ImportCounts {
     fn warn_of_details(&self) {
         let warn_of = |what: &str, count: u64| {
             if count > 0 {
-                terminal::warn(format_args!("{what}: {count}"));
+                terminal::print_to_stderr(format_args!("{what}: {count}"));
             }
         };
         warn_of(
@@ -98,7 +98,7 @@ impl ImportCounts {
             self.unfinished,
         );
         if self.problems > PROBLEMS_SHOWN {
-            terminal::warn(format_args!(
+            terminal::print_to_stderr(format_args!(
                 "only the first {PROBLEMS_SHOWN} problems are shown"
             ));
         }
@@ -237,7 +237,7 @@ impl Importer<'_> {
 
     /// Prints a warning without drawing over the progress bar.
     fn warn(&self, message: impl Display) {
-        self.progress.suspend(|| terminal::warn(message));
+        self.progress.suspend(|| terminal::print_to_stderr(message));
     }
 }
 

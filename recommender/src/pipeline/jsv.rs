@@ -41,7 +41,7 @@ pub(crate) fn refresh(
         site = all_settings(&SiteCommands::from_path());
     }
     if consumable.is_none() && site.iter().all(String::is_empty) {
-        terminal::warn(
+        terminal::print_to_stderr(
             "warning: qconf gave no settings, so jobs with several slots will be left alone; give \
              --context or --consumable",
         );

@@ -118,7 +118,7 @@ pub(super) fn load_history(
         Ok(()) => {}
         Err(error) if needs_runs => return Err(error.into()),
         Err(error) => {
-            terminal::warn(format_args!(
+            terminal::print_to_stderr(format_args!(
                 "warning: {error}; going on without the memory that agents saw"
             ));
         }

@@ -43,7 +43,7 @@ pub(crate) fn rank(options: &MachinesOptions, catalog: &Catalog) -> MachineRanki
         findings,
     } = (options.list_machines)(options.tariff, context);
     for finding in &findings {
-        terminal::warn(&finding.message);
+        terminal::print_to_stderr(&finding.message);
     }
 
     let task = options.task(prices.cloud);

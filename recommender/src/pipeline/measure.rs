@@ -58,12 +58,12 @@ pub(super) fn run(
 /// Tells the user if a run's profile does not show all that the command needs.
 pub(super) fn warn_if_incomplete(status: ExitStatus, left_processes_running: bool) {
     if !status.success() {
-        terminal::warn(format_args!(
+        terminal::print_to_stderr(format_args!(
             "the command failed ({status}), so this run gives only a lower bound"
         ));
     }
     if left_processes_running {
-        terminal::warn(
+        terminal::print_to_stderr(
             "warning: the command left processes running, and the rest of their work is not \
              measured",
         );

@@ -62,7 +62,7 @@ pub(crate) fn plan(
     for (workload, runs) in workloads {
         match plan_process(workload.name.clone(), &runs, policy, &near_misses) {
             Some(process) => processes.push(process),
-            None => terminal::warn(format_args!(
+            None => terminal::print_to_stderr(format_args!(
                 "{workload} is left as it is, since its runs give only lower bounds; `memory` in \
                  trace.fields may help"
             )),

@@ -82,7 +82,7 @@ pub(super) fn read_files(
                 Row::Bad { line, why } => {
                     bad_lines += 1;
                     if bad_lines <= BAD_LINES_SHOWN {
-                        terminal::warn(format_args!("{}:{line}: {why}", path.display()));
+                        terminal::print_to_stderr(format_args!("{}:{line}: {why}", path.display()));
                     }
                 }
                 Row::NoRun | Row::Remark(_) => {}
@@ -90,7 +90,7 @@ pub(super) fn read_files(
         }
     }
     if bad_lines > 0 {
-        terminal::warn(format_args!("lines left out: {bad_lines}"));
+        terminal::print_to_stderr(format_args!("lines left out: {bad_lines}"));
     }
     Ok(bad_lines)
 }

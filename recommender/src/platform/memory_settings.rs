@@ -13,8 +13,8 @@ use super::{field::Field, sizes::docker_size};
 struct Setting {
     /// The setting's name in messages.
     name: &'static str,
-    /// A pattern for the program that takes the setting, or `None` if no other program has an option
-    /// of that name.
+    /// A pattern for the program that takes the setting, or `None` if no other program has an
+    /// option of that name.
     program: Option<&'static str>,
     /// A pattern for the text that comes directly before the size.
     option: &'static str,
@@ -220,8 +220,9 @@ impl Matcher {
     }
 }
 
-/// Returns the memory that the settings in one command allow. Different settings are added up, because
-/// the programs of a pipeline run at the same time. `line` is the command's place in the job file.
+/// Returns the memory that the settings in one command allow. Different settings are added up,
+/// because the programs of a pipeline run at the same time. `line` is the command's place in the
+/// job file.
 pub(super) fn in_command(command: &str, line: usize) -> Option<MemoryFloor> {
     let mut names = Vec::new();
     let mut total = Some(Bytes(0));
@@ -240,8 +241,8 @@ pub(super) fn in_command(command: &str, line: usize) -> Option<MemoryFloor> {
     })
 }
 
-/// Returns the largest amount that any line of a script allows. The script may also be given as a list
-/// of words, whose fields are then read as one text. Comment lines do not count.
+/// Returns the largest amount that any line of a script allows. The script may also be given as a
+/// list of words, whose fields are then read as one text. Comment lines do not count.
 pub(super) fn in_script(fields: &[Field<'_>]) -> Option<MemoryFloor> {
     let words: Vec<_> = fields.iter().flat_map(Field::texts).collect();
     let script = words.join(" ").replace("\\\n", " ");
@@ -261,7 +262,8 @@ pub(super) fn in_script(fields: &[Field<'_>]) -> Option<MemoryFloor> {
     Some(floor)
 }
 
-/// Returns the memory that an environment variable allows, by its name or by the options in its value.
+/// Returns the memory that an environment variable allows, by its name or by the options in its
+/// value.
 pub(super) fn in_variable(name: &str, value: &Field<'_>) -> Option<MemoryFloor> {
     in_command(&format!("{name}={}", value.texts().join(" ")), value.line)
 }

@@ -22,7 +22,8 @@ pub struct MemoryExplanation {
     pub peak: Bytes,
     /// The page cache that a task needs on top of the peak in order to run well.
     pub working_set: Bytes,
-    /// The peak and the working set predicted for the next task's input size, including any upward trend.
+    /// The peak and the working set predicted for the next task's input size, including any upward
+    /// trend.
     pub expected: Bytes,
     /// Whether the peaks show an upward trend.
     pub is_growing: bool,
@@ -193,7 +194,8 @@ impl MemoryExplanation {
         text + &self.describe_reserve(estimate, goal)
     }
 
-    /// Returns the reserve that has made the recommendation larger than the minimum, if there is one.
+    /// Returns the reserve that has made the recommendation larger than the minimum, if there is
+    /// one.
     pub(crate) fn deciding_reserve(&self, estimate: Estimate, goal: &Goal) -> Option<ReserveKind> {
         let (reserve, _) = self.safe_size.largest_reserve(goal.tasks)?;
         (estimate.recommended > estimate.minimum).then_some(reserve.kind)

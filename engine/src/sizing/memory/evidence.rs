@@ -101,7 +101,8 @@ pub(super) struct Evidence {
     pub(super) peak_may_be_missed: bool,
     pub(super) newest_successful_request: Option<Bytes>,
     pub(super) harm: HarmTracker,
-    /// How the newest squeezed run suffered and the limit that it had, unless a run has gone well since.
+    /// How the newest squeezed run suffered and the limit that it had, unless a run has gone well
+    /// since.
     pub(super) squeeze: Option<(Squeeze, Option<Bytes>)>,
     /// The heap of the newest run that had one and was not cut short by something else.
     newest_heap: Option<Heap>,
@@ -271,8 +272,8 @@ impl Evidence {
         }
     }
 
-    /// Forgets the usual peaks from before the recent success at `start`. A rare task that was far above
-    /// those peaks may come again at any level, so the highest such task is remembered.
+    /// Forgets the usual peaks from before the recent success at `start`. A rare task that was far
+    /// above those peaks may come again at any level, so the highest such task is remembered.
     fn start_new_level(&mut self, start: usize) {
         let earlier: Vec<_> = self.recent_successes.drain(..start).collect();
         let mut peaks: Vec<_> = earlier.iter().map(|sample| sample.peak).collect();

@@ -13,8 +13,8 @@ const MISSED_PEAK_MARGIN_PERCENT: u32 = 10;
 const MAX_TAIL_MARGIN: f64 = 1.0;
 /// Every request gets this much room for the pages of the program itself.
 const FIXED_HEADROOM: Bytes = Bytes::mib(64);
-/// A measured working set already holds the program's own pages. What remains is room for the agent,
-/// for the kernel's read-ahead and for pages that wait to be written.
+/// A measured working set already holds the program's own pages. What remains is room for the
+/// agent, for the kernel's read-ahead and for pages that wait to be written.
 const FIXED_HEADROOM_BESIDE_WORKING_SET: Bytes = Bytes::mib(32);
 /// A kill does not say how much memory was missing. Doubling finds out in few attempts.
 const GROWTH_AFTER_KILL: u32 = 2;
@@ -55,7 +55,8 @@ pub(super) fn safe_size(
         && peak <= request
     {
         let for_next_input = whole_mib(request.scaled(forecast.input_excess));
-        // A peak that includes the cache reaches whatever limit it is given, so a thin margin means nothing.
+        // A peak that includes the cache reaches whatever limit it is given, so a thin margin means
+        // nothing.
         size.ceiling = Some(if evidence.highest_includes_cache() {
             for_next_input
         } else {

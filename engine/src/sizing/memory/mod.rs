@@ -27,8 +27,8 @@ pub use self::{input::input_predicts_peak, observation::LEAST_PLAUSIBLE_PEAK};
 const INCOMPLETE_RUN_TOLERANCE: f64 = 1.1;
 /// Small peaks differ by this much through measurement alone.
 const MEASUREMENT_NOISE: Bytes = Bytes::mib(2);
-/// After a recovery, an estimate of at least this multiple of a harmful limit accounts for the harm,
-/// and so is trusted again.
+/// After a recovery, an estimate of at least this multiple of a harmful limit accounts for the
+/// harm, and so is trusted again.
 const CLEAR_OF_HARM: f64 = 1.25;
 /// A squeeze does not say how much memory was missing. Doubling finds out in few attempts.
 const GROWTH_AFTER_SQUEEZE: u32 = 2;
@@ -97,8 +97,8 @@ impl MemoryModel {
         }
     }
 
-    /// Returns the harm that still stands against `estimate`. Under `thrifty` there is none, because that
-    /// policy expects some first attempts to fail.
+    /// Returns the harm that still stands against `estimate`. Under `thrifty` there is none,
+    /// because that policy expects some first attempts to fail.
     fn standing_harm(&self, estimate: Estimate, policy: Policy) -> Option<Harm> {
         let harm = self.evidence.harm.harm()?;
         let is_accounted_for = harm.has_recovered

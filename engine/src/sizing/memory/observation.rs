@@ -70,7 +70,8 @@ impl Observation {
             .peak_of(run)
             .map(|resident| resident + unmeasured_extra);
         let own_peak = measured.or(inferred);
-        // Resident memory and address space already count mapped files, so the larger figure is taken.
+        // Resident memory and address space already count mapped files, so the larger figure is
+        // taken.
         let with_working_set = run
             .memory
             .peak

@@ -1,5 +1,6 @@
-//! `--confirm` runs the user's command again under the advised memory and CPUs. Such a run is called
-//! a trial. The engine judges each trial, and `docs/confirm.md` describes the whole procedure.
+//! `--confirm` runs the user's command again under the advised memory and CPUs. Such a run is
+//! called a trial. The engine judges each trial, and `docs/confirm.md` describes the whole
+//! procedure.
 
 mod cache;
 mod cgroup;
@@ -95,8 +96,9 @@ impl<'a> FirstRun<'a> {
         Ok(Self { trials })
     }
 
-    /// Tries the size that `propose` advises for the `stated` overrides, and then larger sizes until
-    /// one passes. Every size comes from `propose`, so a trial has just what the job file would get.
+    /// Tries the size that `propose` advises for the `stated` overrides, and then larger sizes
+    /// until one passes. Every size comes from `propose`, so a trial has just what the job file
+    /// would get.
     pub(super) fn confirm(
         self,
         stated: Overrides,
@@ -131,7 +133,7 @@ impl Trials<'_> {
                 Ok(size) => size,
                 Err(obstacle) => return Ok(Verdict::Blocked(obstacle)),
             };
-            terminal::warn(format_args!(
+            terminal::print_to_stderr(format_args!(
                 "trial {number} of at most {MAX_TRIALS}, under {size}"
             ));
             let trial = match self.run(size, number) {
@@ -141,8 +143,8 @@ impl Trials<'_> {
             let harm = self.baseline.judge(&trial, size.cpu);
 
             // A command that cannot run twice fails at every size, and the engine would answer
-            // repeated failures with a large raise. So after the first trial, a failure with no sign
-            // of its cause is recorded only once a later trial shows that the size matters.
+            // repeated failures with a large raise. So after the first trial, a failure with no
+            // sign of its cause is recorded only once a later trial shows that the size matters.
             unrecorded.push(as_evidence(trial.clone(), harm));
             if number == 1 || harm.is_none_or(TrialHarm::is_due_to_memory) {
                 for profile in unrecorded.drain(..) {
@@ -155,7 +157,7 @@ impl Trials<'_> {
                 return Ok(Verdict::Passed(size, finding));
             };
             let finding = outcome::harmed(size, &trial, harm, &self.baseline);
-            terminal::warn(&finding.message);
+            terminal::print_to_stderr(&finding.message);
             progress.harms.push(finding);
             harmful_memory = Some(size.memory);
 
@@ -242,8 +244,8 @@ impl Trials<'_> {
     }
 }
 
-/// Returns the profile to record for a trial. One that was too slow is recorded as timed out, because
-/// the engine would take a success as proof that its limit is enough.
+/// Returns the profile to record for a trial. One that was too slow is recorded as timed out,
+/// because the engine would take a success as proof that its limit is enough.
 fn as_evidence(mut trial: Profile, harm: Option<TrialHarm>) -> Profile {
     if harm == Some(TrialHarm::Slower) {
         trial.outcome = Outcome::TimedOut;
@@ -264,17 +266,17 @@ fn find_limiter(supervisor: &mut Supervisor) -> Result<Limiter, Obstacle> {
 
 fn announce(limiter: &Result<Limiter, Obstacle>, input: &Input) {
     if let Err(obstacle) = limiter {
-        terminal::warn(format_args!(
+        terminal::print_to_stderr(format_args!(
             "warning: {obstacle}, so the command will run only once"
         ));
         return;
     }
-    terminal::warn(format_args!(
+    terminal::print_to_stderr(format_args!(
         "the command will run more than once, and at most {} times: first to be measured, and then \
          under the advised limits",
         MAX_TRIALS + 1
     ));
     if let Some(notice) = input.notice() {
-        terminal::warn(notice);
+        terminal::print_to_stderr(notice);
     }
 }
