@@ -75,7 +75,7 @@ fn advise_group(
     let loaded = load_history(&parsed.units, &inputs, options, site, history)?;
     catalog.record_observed_memory(&loaded.machines);
     let mut context = Context::new(&options.placement, catalog, site);
-    context.booked = loaded.booked();
+    context.memory_counting = loaded.memory_counting();
     if options.destination.is_output() {
         context.only_writable = parsed.units.first().map(|found| found.file);
     }

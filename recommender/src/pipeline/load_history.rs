@@ -46,7 +46,7 @@ pub(super) struct LoadedHistory {
 impl LoadedHistory {
     /// Returns how the scheduler was seen to count memory. If the workloads disagree, the answer is
     /// that it counts for the job, because a request that is sized for that cannot kill the job.
-    pub(super) fn booked(&self) -> Booked {
+    pub(super) fn memory_counting(&self) -> Booked {
         let seen = self.units.iter().map(|unit| unit.sizing.conditions.booked);
         seen.min().unwrap_or_default()
     }

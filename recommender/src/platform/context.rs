@@ -23,7 +23,7 @@ pub(crate) struct Context<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) site: &'a SiteCommands,
     /// Whether agents last saw the scheduler count memory for each slot or for the job.
-    pub(crate) booked: Booked,
+    pub(crate) memory_counting: Booked,
     /// The only file that can be written, if the result goes to `--output`.
     pub(crate) only_writable: Option<FileId>,
 }
@@ -46,7 +46,7 @@ impl<'a> Context<'a> {
             options,
             catalog,
             site,
-            booked: Booked::Unknown,
+            memory_counting: Booked::Unknown,
             only_writable: None,
         }
     }

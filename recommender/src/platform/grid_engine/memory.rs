@@ -95,7 +95,7 @@ pub(super) fn fields(
         } else {
             configured.or(stated)
         };
-        let per = value_applies_per(request.resource, consumable, context.booked);
+        let per = value_applies_per(request.resource, consumable, context.memory_counting);
         let is_reserved = match consumable {
             Some(consumable) => Some(consumable != Consumable::No),
             // Agents have seen that the resource is consumable per job, so it is reserved.

@@ -57,7 +57,7 @@ pub(super) fn correction(
     let unit = units.first()?;
     let (catalog, site) = (Catalog::default(), SiteCommands::disabled());
     let resolved = unit.resolve(Context {
-        booked: entry.booked,
+        memory_counting: entry.booked,
         ..Context::new(&options, &catalog, &site)
     });
     let request = resolved.request().scheduler_request()?;
