@@ -14,7 +14,7 @@ use snugfit_proto::Bytes;
 ///
 /// Invalid UTF-8 is replaced and not rejected, because a process may have any bytes in its name,
 /// arguments and environment, and it must still be measured.
-fn decode(bytes: &[u8]) -> String {
+pub(crate) fn decode(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 

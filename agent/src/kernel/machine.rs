@@ -35,6 +35,13 @@ impl Kernel {
         read_field(self.path("/proc/meminfo"), "Shmem").map(from_kib)
     }
 
+    /// Returns the size of the machine's page cache, without shared memory.
+    pub(crate) fn machine_page_cache(&self) -> Option<Bytes> {
+        let meminfo = read(self.path("/proc/meminfo"))?;
+        let [cached, shared] = parse_fields(&meminfo, ["Cached", "Shmem"]);
+        Some(from_kib(cached?) - from_kib(shared.unwrap_or_default()))
+    }
+
     /// Returns how many page faults on the whole machine have allocated a transparent huge page.
     pub(super) fn machine_huge_faults(&self) -> Option<u64> {
         read_field(self.path("/proc/vmstat"), "thp_fault_alloc")

@@ -12,6 +12,7 @@ pub(crate) mod file;
 pub(crate) mod machine;
 mod own_process;
 pub(crate) mod process;
+pub(crate) mod process_files;
 pub(crate) mod process_usage;
 mod root;
 pub(crate) mod scanner;

@@ -67,9 +67,12 @@ impl ProcessMemory {
     }
 }
 
-/// The page faults and CPU time of a process, from its `stat` file.
-#[derive(Clone, Copy, Debug, Default)]
+/// The parent, page faults and CPU time of a process, from its `stat` file.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct ProcessActivity {
+    pub(crate) parent: Pid,
+    /// The number of page faults that had to wait for a disk.
+    pub(crate) major_faults: u64,
     /// The most memory that the process's page faults can have allocated, ignoring huge pages.
     pub(crate) faulted: Bytes,
     /// The most memory that the page faults of its reaped children can have allocated.
@@ -104,8 +107,10 @@ impl ProcessReader<'_> {
         let stat = read(self.path("stat"))?;
         // The name stands in brackets, and may itself hold brackets and spaces.
         let (_, after_name) = stat.rsplit_once(')')?;
-        // The words that are read are the fields 10 to 17 in proc_pid_stat(5).
-        let mut words = after_name.split_ascii_whitespace().skip(7);
+        // The words that are read are the fields 4 and 10 to 17 in proc_pid_stat(5).
+        let mut words = after_name.split_ascii_whitespace();
+        let parent = Pid::from_raw(words.nth(1)?.parse().ok()?);
+        let mut words = words.skip(5);
         let mut numbers = [0u64; 8];
         for number in &mut numbers {
             *number = words.next()?.parse().ok()?;
@@ -113,7 +118,7 @@ impl ProcessReader<'_> {
         let [
             faults,
             reaped_faults,
-            _,
+            major_faults,
             _,
             user,
             system,
@@ -121,6 +126,8 @@ impl ProcessReader<'_> {
             reaped_system,
         ] = numbers;
         Some(ProcessActivity {
+            parent,
+            major_faults,
             faulted: from_pages(faults),
             reaped_faulted: from_pages(reaped_faults),
             cpu_time: from_clock_ticks(user + system),

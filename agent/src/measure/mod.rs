@@ -4,9 +4,11 @@
 //! A [`Recorder`] keeps the samples of a task's probes, and turns them into a profile.
 //!
 //! A task's *need* is the memory that the kernel cannot reclaim from it, so it leaves out the page
-//! cache. It is the smallest memory limit under which the task survives.
+//! cache. A task may need more than that in order to run well, which `cache` and `heap` measure.
 
+mod cache;
 mod cpu;
+mod heap;
 mod limits;
 mod memory;
 mod probe;

@@ -6,10 +6,12 @@ use std::{
 };
 
 use nix::unistd::Pid;
-use snugfit_proto::{Allowance, Bytes, MilliCpu};
+use snugfit_proto::{Allowance, Bytes, MemoryUse, MilliCpu};
 
 use super::{
+    cache::{CacheSampler, CacheUse},
     cpu::CpuSampler,
+    heap::HeapSampler,
     limits::{InheritedLimits, tighter_limit},
     memory::{CgroupSampler, MemorySample, MemorySampler, SharedStore},
     readings::{LimitReadings, Readings},
@@ -23,6 +25,8 @@ use crate::kernel::{
 
 /// A container's processes are read at least this often, even when its counters show nothing new.
 const MAX_TIME_BETWEEN_TREE_SAMPLES: Duration = Duration::from_secs(15);
+/// Until a task is this old, every sample reads its details, so that a brief process is seen.
+const YOUNG_AGE: Duration = Duration::from_secs(1);
 /// A task whose peak reached this share of its limit may have been killed for lack of memory.
 const NEAR_LIMIT_SHARE: f64 = 0.9;
 
@@ -31,6 +35,13 @@ pub(crate) struct Probe {
     tree: ProcessTree,
     memory: MemorySampler,
     cpu: CpuSampler,
+    /// The sampler of the page cache. A pool of workers has none, because their counters and
+    /// mappings include earlier tasks.
+    cache: Option<CacheSampler>,
+    heaps: HeapSampler,
+    created: Instant,
+    /// Whether any process has run since the counts of bytes and the JVMs' counters were read.
+    are_details_stale: bool,
     limits: InheritedLimits,
     /// The limits as they were last read. They are kept because a cgroup may vanish with its task.
     last_limits: LimitReadings,
@@ -92,8 +103,24 @@ impl Probe {
     }
 
     fn from_samplers(limits: InheritedLimits, memory: MemorySampler, cpu: CpuSampler) -> Self {
+        let cache = match &memory {
+            MemorySampler::Cgroup(cgroup) => {
+                // A container's cgroup has not been read yet, and all that it counted is the task's.
+                let refaults_before = match cgroup.cache_stat() {
+                    Some(stat) => stat.refaults,
+                    None => Some(Bytes(0)),
+                };
+                Some(CacheSampler::with_cgroup(&limits, refaults_before))
+            }
+            MemorySampler::Proc(_) => Some(CacheSampler::without_cgroup(&limits)),
+            MemorySampler::WorkerPool(_) => None,
+        };
         Self {
             tree: ProcessTree::new(limits.kernel()),
+            cache,
+            heaps: HeapSampler::default(),
+            created: Instant::now(),
+            are_details_stale: false,
             memory,
             cpu,
             limits,
@@ -127,7 +154,27 @@ impl Probe {
         }
         has_run |= self.cpu.record(self.tree.cpu_time());
         has_run |= !self.tree.is_idle();
-        self.memory.sample(&mut self.tree, force_read || has_run)
+        let sample = self.memory.sample(&mut self.tree, force_read || has_run);
+        if has_run && let Some(cache) = &mut self.cache {
+            let stat = self.memory.cgroup().and_then(CgroupSampler::cache_stat);
+            cache.sample(&self.tree, stat);
+            self.heaps.sample(&self.tree, &self.limits);
+            self.are_details_stale = true;
+        }
+        if force_read || self.created.elapsed() < YOUNG_AGE {
+            self.sample_details();
+        }
+        sample
+    }
+
+    /// Reads the counts of bytes and the JVMs' counters, unless they cannot have changed.
+    fn sample_details(&mut self) {
+        if mem::take(&mut self.are_details_stale)
+            && let Some(cache) = &mut self.cache
+        {
+            cache.sample_reads(&self.tree);
+            self.heaps.read_counters();
+        }
     }
 
     fn sample_tree(&mut self, roots: &Roots) {
@@ -142,15 +189,17 @@ impl Probe {
     /// Returns whether a container's processes should be read as well as its counters.
     ///
     /// The counters are cheap to read and the processes are not. The processes add information only
-    /// near a new peak, or while the counters could miss a spike.
+    /// near a new peak, or while the counters could miss a spike. Only they show files that other
+    /// work has cached, so they are also read at intervals that grow with the task's age.
     fn should_sample_container_tree(&self) -> bool {
         let (Some(cgroup), Some(last)) = (self.memory.cgroup(), &self.last_tree_sample) else {
             return true;
         };
         let was_before_first_reading = last.upper_bound == Bytes(0);
+        let longest_wait = (self.created.elapsed() / 8).min(MAX_TIME_BETWEEN_TREE_SAMPLES);
         cgroup.can_miss_spikes()
             || was_before_first_reading
-            || last.taken.elapsed() >= MAX_TIME_BETWEEN_TREE_SAMPLES
+            || last.taken.elapsed() >= longest_wait
             || cgroup.upper_bound() > last.upper_bound + Bytes::mib(1)
     }
 
@@ -164,6 +213,10 @@ impl Probe {
     /// Adds the usage of a child that the agent has reaped.
     pub(crate) fn add_reaped(&mut self, usage: ChildUsage) {
         self.tree.add_reaped(usage);
+        if let Some(cache) = &mut self.cache {
+            cache.note_reaped();
+            self.are_details_stale = true;
+        }
     }
 
     /// Discards the CPU time and waiting time so far, for processes that are older than the task.
@@ -233,11 +286,22 @@ impl Probe {
     /// Returns the peaks and totals so far, with freshly read limits.
     pub(crate) fn readings(&mut self) -> Readings {
         self.read_limits();
+        self.sample_details();
+        let cache = match &mut self.cache {
+            Some(cache) => cache.cache_use(&self.limits),
+            None => CacheUse::default(),
+        };
         // Every kill in a container's cgroup hit the task, even if the victim was never seen.
         let is_container = self.memory.cgroup().is_some() && !self.limits.is_for_child();
         Readings {
             method: self.memory.method(),
-            memory: self.memory.memory_use(&self.tree),
+            memory: MemoryUse {
+                working_set: cache.working_set,
+                hidden_cache: cache.hidden,
+                refaults: cache.refaults,
+                ..self.memory.memory_use(&self.tree)
+            },
+            heaps: self.heaps.readings(),
             limits: self.last_limits,
             waited: self.tree.time_waited(),
             had_children: self.tree.had_children() || is_container,

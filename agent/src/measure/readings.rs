@@ -4,6 +4,8 @@ use std::{ops::Add, time::Duration};
 
 use snugfit_proto::{Allowance, MemoryUse, Method};
 
+use super::heap::HeapReadings;
+
 /// The limits on a set of processes, and the effects that those limits have had.
 #[derive(Clone, Copy, Default)]
 pub(super) struct LimitReadings {
@@ -17,6 +19,7 @@ pub(super) struct LimitReadings {
 pub(crate) struct Readings {
     pub(super) method: Method,
     pub(super) memory: MemoryUse,
+    pub(super) heaps: HeapReadings,
     pub(super) limits: LimitReadings,
     /// The time for which threads were ready to run while no CPU was free.
     pub(super) waited: Option<Duration>,
@@ -36,6 +39,7 @@ impl Readings {
         Self {
             method: larger.method,
             memory: join_memory(larger.memory, smaller.memory),
+            heaps: larger.heaps.join(smaller.heaps),
             limits: LimitReadings {
                 allowance: larger.limits.allowance,
                 throttled: add_known(larger.limits.throttled, smaller.limits.throttled),
@@ -55,6 +59,10 @@ fn join_memory(larger: MemoryUse, smaller: MemoryUse) -> MemoryUse {
         with_cache: larger.with_cache.max(smaller.with_cache),
         address_space: larger.address_space.max(smaller.address_space),
         address_space_sum: larger.address_space_sum.max(smaller.address_space_sum),
+        // The parts may have run together, each with its own files, so their caches are added up.
+        working_set: add_known(larger.working_set, smaller.working_set),
+        hidden_cache: add_known(larger.hidden_cache, smaller.hidden_cache),
+        refaults: add_known(larger.refaults, smaller.refaults),
         ..larger
     }
 }

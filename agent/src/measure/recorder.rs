@@ -150,12 +150,14 @@ impl Measurement {
     pub(crate) fn into_profile(self, base: Profile, was_killed: bool) -> Profile {
         let peak_is_lower_bound =
             base.memory.peak_is_lower_bound || base.outcome != Outcome::Succeeded;
+        let peak = self.readings.memory.peak.unwrap_or_default();
         Profile {
             duration: self.duration,
             oom_kills: self.oom_kills(base.allowance.requested_memory, was_killed),
             method: self.readings.method,
             memory: MemoryUse {
                 peak_is_lower_bound,
+                heap: self.readings.heaps.heap(base.exit_code, peak),
                 ..self.readings.memory
             },
             cpu: self.cpu,

@@ -5,6 +5,7 @@ use std::path::Path;
 use snugfit_proto::Bytes;
 
 use super::{
+    cache_stat::CacheStat,
     location::{Location, Version},
     memory_stat::MemoryStat,
 };
@@ -68,6 +69,7 @@ pub(crate) struct MemoryCounters {
     /// The value of a container's peak counter before the agent first reset it.
     earlier_peak: Option<u64>,
     faults: FaultBound,
+    cache_stat: Option<CacheStat>,
 }
 
 impl MemoryCounters {
@@ -101,6 +103,7 @@ impl MemoryCounters {
             resets_peak,
             earlier_peak,
             faults: FaultBound::new(kernel),
+            cache_stat: None,
         })
     }
 
@@ -122,12 +125,18 @@ impl MemoryCounters {
             Version::V1 => MemoryStat::from_v1(&text, extra, page_tables)?,
             Version::V2 => MemoryStat::from_v2(&text, extra)?,
         };
+        self.cache_stat = Some(CacheStat::parse(self.version, &text));
         Some(MemoryReading {
             need: stat.need,
             cache: stat.cache,
             peak,
             faulted: self.faults.most_allocated(stat.faults, stat.huge_faults),
         })
+    }
+
+    /// Returns the use of the page cache at the latest reading.
+    pub(crate) fn cache_stat(&self) -> Option<CacheStat> {
+        self.cache_stat
     }
 
     fn read_and_reset_peak(&mut self) -> Option<Bytes> {

@@ -1,5 +1,6 @@
 //! Finds, reads, watches and creates cgroups, in the same terms for cgroup v1 and v2.
 
+mod cache_stat;
 mod cpu;
 mod error;
 mod location;
@@ -11,6 +12,7 @@ mod oom;
 mod owned;
 
 pub(crate) use self::{
+    cache_stat::CacheStat,
     cpu::{CpuCounter, CpuQuota},
     error::CgroupError,
     location::{Location, Membership, Version},

@@ -9,8 +9,8 @@ use crate::{
     kernel::{
         Kernel,
         cgroup::{
-            CgroupError, Location, MemoryCounters, MemoryReading, OomCounter, OwnedCgroup,
-            Ownership, Version, holds_only_agent,
+            CacheStat, CgroupError, Location, MemoryCounters, MemoryReading, OomCounter,
+            OwnedCgroup, Ownership, Version, holds_only_agent,
         },
     },
     measure::limits::InheritedLimits,
@@ -116,6 +116,11 @@ impl CgroupSampler {
 
     pub(in crate::measure) fn oom_kills(&self) -> Option<u32> {
         self.oom.as_ref()?.kills()
+    }
+
+    /// Returns the use of the page cache at the latest reading.
+    pub(in crate::measure) fn cache_stat(&self) -> Option<CacheStat> {
+        self.counters.cache_stat()
     }
 
     pub(super) fn peak_with_cache(&self) -> Option<Bytes> {

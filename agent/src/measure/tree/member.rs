@@ -107,7 +107,7 @@ impl Member {
         }
     }
 
-    pub(super) fn cpu_time(&self) -> Duration {
+    pub(in crate::measure) fn cpu_time(&self) -> Duration {
         self.clock_reading.unwrap_or(self.activity.cpu_time)
     }
 
