@@ -187,3 +187,24 @@ fn one_batch_attempt_is_one_profile_unless_its_steps_have_names() {
         ]
     );
 }
+
+#[test]
+fn pipe_traffic_is_neither_working_set_nor_hidden_cache() {
+    in_parallel(METHODS, |method| {
+        let script = "dd if=/dev/zero bs=64k count=16000 | cat >/dev/null";
+        let profile = Sandbox::new().measure(method, script);
+        assert!(mib(&profile["working_set_bytes"]) < 16.0, "{profile}");
+        assert!(profile["hidden_cache_bytes"].is_null(), "{profile}");
+        assert!(profile["heap"].is_null(), "{profile}");
+    });
+}
+
+#[test]
+fn a_file_that_other_work_has_cached_is_hidden_cache() {
+    in_parallel(METHODS, |method| {
+        let sandbox = Sandbox::new();
+        sandbox.write("data", vec![1; 48 << 20]);
+        let profile = sandbox.measure(method, "cksum data; cksum data");
+        assert!(mib(&profile["hidden_cache_bytes"]) > 40.0, "{profile}");
+    });
+}

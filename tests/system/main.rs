@@ -18,3 +18,4 @@ mod slowdown;
 mod support;
 mod validators;
 mod watching;
+mod working_set;

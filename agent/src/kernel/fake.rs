@@ -38,6 +38,8 @@ pub(crate) struct FakeProcess {
     /// The process's proportional share of its anonymous memory, if it shares any.
     pub(crate) proportional: Option<u64>,
     pub(crate) cpu_seconds: u64,
+    /// What the process has read, written, read from disk and written to disk.
+    pub(crate) io: Option<[u64; 4]>,
 }
 
 /// The counters of a fake cgroup. Sizes are in MiB.
@@ -53,6 +55,7 @@ pub(crate) struct FakeCgroup {
     pub(crate) limit: u64,
     pub(crate) cpu_seconds: u64,
     pub(crate) oom_kills: u64,
+    pub(crate) refaults: u64,
 }
 
 pub(crate) struct FakeKernel {
@@ -150,6 +153,13 @@ impl FakeKernel {
             "smaps_rollup",
             format!("Pss_Anon: {} kB\n", owned_mib * 1024),
         );
+        if let Some(io) = process.io {
+            let [read, written, from_disk, to_disk] = io.map(|mib| Bytes::mib(mib).0);
+            let text = format!(
+                "rchar: {read}\nwchar: {written}\nread_bytes: {from_disk}\nwrite_bytes: {to_disk}\n"
+            );
+            write("io", text);
+        }
         write("environ", process.environment.join("\0"));
         write("cmdline", format!("{}\0", process.name));
         write("cgroup", self.membership(process.cgroup));
@@ -166,13 +176,15 @@ impl FakeKernel {
         let [anon, cache, peak, limit] =
             [cgroup.anon, cgroup.cache, cgroup.peak, cgroup.limit].map(|mib| Bytes::mib(mib).0);
         let faults = pages(cgroup.faulted);
+        let refaults = pages(cgroup.refaults);
         let kills = format!("oom_kill {}\n", cgroup.oom_kills);
         write("cgroup.procs", format!("{}\n", fake_pid(cgroup.member)));
         match self.version {
             Version::V1 => {
                 let stat = format!(
                     "hierarchical_memory_limit {limit}\ntotal_rss {anon}\ntotal_cache {cache}\n\
-                     total_inactive_file {cache}\ntotal_pgfault {faults}\n"
+                     total_inactive_file {cache}\ntotal_pgfault {faults}\n\
+                     total_workingset_refault_file {refaults}\n"
                 );
                 write("memory.stat", stat);
                 write("memory.max_usage_in_bytes", peak.to_string());
@@ -181,8 +193,10 @@ impl FakeKernel {
                 self.write(usage, (cgroup.cpu_seconds * 1_000_000_000).to_string());
             }
             Version::V2 => {
-                let stat =
-                    format!("anon {anon}\nfile {cache}\ninactive_file {cache}\npgfault {faults}\n");
+                let stat = format!(
+                    "anon {anon}\nfile {cache}\ninactive_file {cache}\npgfault {faults}\n\
+                     workingset_refault {refaults}\n"
+                );
                 write("memory.stat", stat);
                 // The leading zero lets the agent's reset, which writes a zero, change nothing.
                 write("memory.peak", format!("0{peak}"));

@@ -23,6 +23,7 @@ const CONTAINER: FakeCgroup = FakeCgroup {
     limit: 1000,
     cpu_seconds: 1,
     oom_kills: 0,
+    refaults: 0,
 };
 
 fn mib(count: u64) -> Option<Bytes> {

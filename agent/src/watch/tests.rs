@@ -29,6 +29,7 @@ const CGROUP: FakeCgroup = FakeCgroup {
     limit: 1000,
     cpu_seconds: 2,
     oom_kills: 0,
+    refaults: 0,
 };
 
 /// A watcher on a fake machine.

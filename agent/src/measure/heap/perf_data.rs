@@ -104,8 +104,9 @@ impl PerfData {
     /// Returns whether the old generation may take the whole heap, as it may under G1. Such a
     /// collector gives the whole heap as the maximum of each generation that it has.
     pub(super) fn can_old_take_whole_heap(&self) -> bool {
-        let has_shared_space = self.max_young == self.max_old && !self.has_separate_generations;
-        has_shared_space || self.max_young == Bytes(0)
+        // G1 pads each generation's figure by a different number of bytes.
+        let are_alike = Bytes(self.max_young.0.abs_diff(self.max_old.0)) < Bytes::mib(1);
+        (are_alike && !self.has_separate_generations) || self.max_young == Bytes(0)
     }
 
     pub(super) fn max_heap(&self) -> Bytes {
