@@ -105,7 +105,7 @@ impl Probe {
     fn from_samplers(limits: InheritedLimits, memory: MemorySampler, cpu: CpuSampler) -> Self {
         let cache = match &memory {
             MemorySampler::Cgroup(cgroup) => {
-                // A container's cgroup has not been read yet, and all that it counted is the task's.
+                // A container's cgroup has not been read yet, and its whole count is the task's.
                 let refaults_before = match cgroup.cache_stat() {
                     Some(stat) => stat.refaults,
                     None => Some(Bytes(0)),
@@ -215,7 +215,6 @@ impl Probe {
         self.tree.add_reaped(usage);
         if let Some(cache) = &mut self.cache {
             cache.note_reaped();
-            self.are_details_stale = true;
         }
     }
 

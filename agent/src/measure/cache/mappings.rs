@@ -142,6 +142,8 @@ pub(super) struct MappingTracker {
     running: HashMap<Pid, History>,
     /// The histories that have ended while others that overlapped them are still running.
     overlapping: SizeByFile,
+    /// The most histories that have run at one time since there were last none.
+    most_running: usize,
     peak_kept: Bytes,
     streamed: Bytes,
     largest_mapping: Bytes,
@@ -167,15 +169,14 @@ impl MappingTracker {
                 self.peak_kept = self.peak_kept.max(resident);
             }
         }
+        self.most_running = self.most_running.max(self.running.len());
         for history in ended.values() {
             self.finish(history);
         }
-        if !ended.is_empty() {
-            // An ended history overlapped those that are running, whose verdict is still open.
-            self.peak_kept = self.peak_kept.max(self.overlapping.values().copied().sum());
-            if self.running.is_empty() || self.overlapping.len() > tree.members().len() {
-                self.overlapping.clear();
-            }
+        if self.running.is_empty() && !ended.is_empty() {
+            self.peak_kept = self.kept();
+            self.overlapping.clear();
+            self.most_running = 0;
         }
     }
 
@@ -187,6 +188,12 @@ impl MappingTracker {
         }
         self.largest_mapping = self.largest_mapping.max(mapped_length(history));
         raise(&mut self.overlapping, history, kept);
+        // No more files can have been in use together than there were processes to map them.
+        if self.overlapping.len() > self.most_running
+            && let Some((&smallest, _)) = self.overlapping.iter().min_by_key(|&(_, size)| size)
+        {
+            self.overlapping.remove(&smallest);
+        }
     }
 
     /// Returns the most mapped file data that the task is taken to have needed at one time. A

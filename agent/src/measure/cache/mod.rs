@@ -8,6 +8,8 @@ mod reads;
 #[cfg(test)]
 mod tests;
 
+use std::mem;
+
 use snugfit_proto::Bytes;
 
 use self::{
@@ -41,6 +43,8 @@ struct CgroupPeaks {
 pub(super) struct CacheSampler {
     reads: ReadTracker,
     mappings: MappingTracker,
+    /// Whether the agent has reaped a child that may still be listed among the processes.
+    has_reaped: bool,
     /// The peaks of the task's own cgroup, or `None` if it has none.
     cgroup: Option<CgroupPeaks>,
     /// The refaults that the task's cgroup, or else the enclosing one, had counted before the task.
@@ -54,6 +58,7 @@ impl CacheSampler {
         Self {
             reads: ReadTracker::new(limits.kernel(), limits.is_for_child()),
             mappings: MappingTracker::default(),
+            has_reaped: false,
             cgroup: Some(CgroupPeaks::default()),
             refaults_before,
             latest_refaults: None,
@@ -70,6 +75,9 @@ impl CacheSampler {
     /// Takes in a sample of the processes, and the latest counters of the task's own cgroup.
     pub(super) fn sample(&mut self, tree: &ProcessTree, stat: Option<CacheStat>) {
         self.mappings.sample(tree);
+        if mem::take(&mut self.has_reaped) {
+            self.reads.note_reaped();
+        }
         if let (Some(peaks), Some(stat)) = (&mut self.cgroup, stat) {
             let members = tree.members().iter();
             let mapped_shmem: Bytes = members.map(|member| member.memory.shmem).sum();
@@ -88,7 +96,7 @@ impl CacheSampler {
 
     /// Notes that the agent has reaped a child, and so has taken over that child's counts of bytes.
     pub(super) fn note_reaped(&mut self) {
-        self.reads.note_reaped();
+        self.has_reaped = true;
     }
 
     pub(super) fn cache_use(&mut self, limits: &InheritedLimits) -> CacheUse {
@@ -161,7 +169,7 @@ fn has_read_files_once(totals: &ReadTotals) -> bool {
 }
 
 /// Returns the most file data that the task may be reading again from a cache that other work has
-/// filled. `unexplained` is what it read from any cache, beyond the part that is in its working set.
+/// filled. `unexplained` is what it read from any cache, beyond the part in its working set.
 fn hidden_cache(
     limits: &InheritedLimits,
     totals: &ReadTotals,

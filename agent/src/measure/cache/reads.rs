@@ -20,6 +20,7 @@ use crate::{
     measure::tree::ProcessTree,
 };
 
+const AGENT_NAME: &str = "snugfit-agent";
 /// A process's descriptors are first examined when it has read this much.
 const FIRST_EXAMINATION: Bytes = Bytes::mib(2);
 /// A process's descriptors are examined again when its reads have grown by this factor.
@@ -193,6 +194,13 @@ impl ReadTracker {
             None => FIRST_EXAMINATION,
         };
         if reader.counters.read < due_at {
+            return *reader;
+        }
+        // An agent that runs inside the task reads /proc all the time, and none of that is cache.
+        let identity = kernel.process(pid).identity();
+        if identity.is_some_and(|process| process.name == AGENT_NAME) {
+            reader.source = Source::Uncached;
+            reader.read_at_examination = Some(reader.counters.read);
             return *reader;
         }
         let Some(inputs) = kernel.process(pid).open_inputs() else {

@@ -61,7 +61,7 @@ impl HeapReadings {
             Some(ABORTED) => self.after_abort?,
             Some(_) => self.after_failure?,
         };
-        // A heap with unknown live data is sized from the whole task's peak. That would be wrong for
+        // A heap with unknown live data is sized from the whole task's peak. That is wrong for
         // a small helper, which has room under any limit that holds the rest of the task.
         let is_small_helper = ranked.heap.live.is_none()
             && !ranked.heap.was_full
