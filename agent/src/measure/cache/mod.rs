@@ -120,7 +120,7 @@ impl CacheSampler {
                 (peaks.files, peaks.mapped)
             }
             None => (
-                from_disk + totals.io.written_to_disk,
+                from_disk - refaults.unwrap_or_default() + totals.io.written_to_disk,
                 from_disk.min(mapped + self.mappings.streamed()),
             ),
         };

@@ -255,8 +255,14 @@ fn discount_reaped(
         {
             *growth = *growth - child.counters;
             let busiest = busiest_children.entry(reaper).or_insert(*child);
+            let were_both_examined =
+                child.read_at_examination.is_some() && busiest.read_at_examination.is_some();
+            let do_sources_differ = were_both_examined && child.source != busiest.source;
             if child.counters.read > busiest.counters.read {
                 *busiest = *child;
+            }
+            if do_sources_differ {
+                busiest.source = Source::Mixed;
             }
         }
     }

@@ -111,7 +111,8 @@ impl PerfData {
 
     pub(super) fn max_heap(&self) -> Bytes {
         if self.can_old_take_whole_heap() {
-            self.max_old
+            // Without the padding, one setting gives the same figure under every collector.
+            self.max_old.floored_to_mib()
         } else {
             self.max_young + self.max_old
         }
