@@ -20,3 +20,4 @@ mod support;
 mod under_advice;
 mod validators;
 mod watching;
+mod working_set;
