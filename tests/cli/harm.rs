@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use snugfit_proto::{Bytes, CpuLevel, Heap, MilliCpu, Millis, Outcome, Profile, Runtime};
+use snugfit_proto::{Bytes, CpuLevel, Heap, MilliCpu, Millis, Name, Outcome, Profile, Runtime};
 
 use crate::support::{
     Sandbox,
@@ -35,6 +35,12 @@ fn mib_after(request_mib: u64, runs: Vec<Profile>) -> u64 {
 fn failed(mut run: Profile) -> Profile {
     run.outcome = Outcome::Failed;
     run.exit_code = Some(1);
+    run
+}
+
+fn without_limit(mut run: Profile) -> Profile {
+    run.allowance.limit_memory = None;
+    run.allowance.requested_memory = None;
     run
 }
 
@@ -246,4 +252,62 @@ fn waiting_on_an_overloaded_host_raises_nothing() {
     let result = advice_for(1200, "work", (0..5).map(run).collect());
     assert_eq!(result["status"], "keep", "{result}");
     assert_finding(&result, "host-overloaded", "5 runs waited");
+}
+
+#[test]
+fn one_small_success_does_not_clear_the_harm_to_the_rest_of_its_array() {
+    let thrashing = |mut run: Profile| {
+        run.memory.refaults = Some(Bytes::mib(90_000));
+        run
+    };
+    for harm in [failed, thrashing] {
+        for small_task in [0, 10, 19] {
+            let mut runs: Vec<_> = (0..5).map(|hour| limited_run(hour, 549, 8192)).collect();
+            for task in 0..20 {
+                let mut run = limited_run(10 + task, 300, 2000);
+                run.job_id = Some(Name::fit("array"));
+                run.task_id = Some(Name::fit(&task.to_string()));
+                runs.push(if task == small_task { run } else { harm(run) });
+            }
+            let sandbox = Sandbox::new().with_runs(runs.clone());
+            sandbox.recommend("verify").exits(1);
+            assert_eq!(mib_after(2000, runs), 8192);
+        }
+    }
+}
+
+#[test]
+fn an_old_small_test_does_not_vouch_for_a_low_limit() {
+    let mut runs = vec![limited_run(0, 100, 700)];
+    runs.extend((1..6).map(|hour| limited_run(hour, 549, 8192)));
+    runs.extend((6..9).map(|hour| failed(limited_run(hour, 300, 1003))));
+    assert_eq!(mib_after(1003, runs), 8192);
+}
+
+#[test]
+fn successes_with_no_limit_count_as_a_recovery() {
+    let mut runs = vec![limited_run(0, 549, 8192)];
+    runs.extend((1..3).map(|hour| failed(limited_run(hour, 10, 200))));
+    runs.extend((3..33).map(|hour| without_limit(limited_run(hour, 549, 8192))));
+    assert!(mib_after(1200, runs) <= 1200);
+}
+
+#[test]
+fn an_untried_request_that_would_starve_a_default_heap_is_raised() {
+    let runs = (0..5).map(|hour| without_limit(jvm_run(hour, 32_768)));
+    assert!(mib_after(1003, runs.collect()) >= 8 * 300);
+}
+
+#[test]
+fn a_large_node_heap_keeps_the_limit_that_allows_it() {
+    let run = |hour| {
+        let mut run = limited_run(hour, 3000, 16_384);
+        run.memory.heap = Some(Heap {
+            runtime: Runtime::Node,
+            limit_percent: Some(50),
+            ..Heap::default()
+        });
+        run
+    };
+    assert_eq!(mib_after(16_384, (0..20).map(run).collect()), 16_384);
 }

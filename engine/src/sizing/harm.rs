@@ -6,6 +6,8 @@ use super::Squeeze;
 
 /// This many failures with no other sign of a cause show that the lower limit is to blame.
 const FAILURES_TO_CONFIRM: u32 = 2;
+/// A task whose peak is this many times that of the runs under some limit is not like those runs.
+const OUTGROWN_FACTOR: u32 = 2;
 
 /// What went wrong in a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,40 +62,159 @@ impl Harm {
     }
 }
 
+/// How the tasks of one job have ended under one limit.
+///
+/// A job is judged as a whole, because the success of its smallest task proves nothing about the
+/// others.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct JobOutcome {
+    good_runs: u32,
+    bad_runs: u32,
+    /// The clearest sign among the bad runs.
+    kind: Option<HarmKind>,
+}
+
+impl JobOutcome {
+    /// Adds a run that came to `harm`, or that went well if there was none.
+    pub(crate) fn add(&mut self, harm: Option<HarmKind>) {
+        let Some(kind) = harm else {
+            self.good_runs += 1;
+            return;
+        };
+        self.bad_runs += 1;
+        if self.kind.is_none() || kind != HarmKind::Failed {
+            self.kind = Some(kind);
+        }
+    }
+
+    /// Returns the job's harm. One sign of a lack of memory is enough for that, but failures with no
+    /// such sign have to outnumber the successes.
+    pub(crate) fn harm(self) -> Option<HarmKind> {
+        self.kind
+            .filter(|&kind| kind != HarmKind::Failed || self.bad_runs > self.good_runs)
+    }
+}
+
 /// Follows a workload's runs, oldest first, and remembers harm until a success disproves it.
 #[derive(Default)]
 pub(super) struct HarmTracker {
-    has_good_run: bool,
-    lowest_good_limit: Option<Bytes>,
-    last_good_limit: Option<Bytes>,
-    harm: Option<Harm>,
+    earlier_jobs: Lessons,
+    /// More tasks of this job may follow, so it is not part of the lessons yet.
+    newest_job: Option<Job>,
+}
+
+#[derive(Clone, Copy)]
+struct Job {
+    id: u64,
+    limit: Option<Bytes>,
+    outcome: JobOutcome,
+    highest_good_peak: Option<Bytes>,
 }
 
 impl HarmTracker {
     pub(super) fn harm(&self) -> Option<Harm> {
-        self.harm
+        let mut lessons = self.earlier_jobs;
+        if let Some(job) = self.newest_job {
+            lessons.add(job);
+        }
+        lessons.harm
     }
 
-    pub(super) fn add_good_run(&mut self, limit: Option<Bytes>) {
-        self.has_good_run = true;
-        self.lowest_good_limit = self.lowest_good_limit.into_iter().chain(limit).min();
-        self.last_good_limit = limit.or(self.last_good_limit);
-        let Some(harm) = &mut self.harm else { return };
-        match limit {
-            Some(limit) if limit <= harm.limit => self.harm = None,
-            Some(limit) => {
-                harm.has_recovered = true;
-                harm.last_good_limit = Some(limit);
+    /// Adds a run of the job `id` that came to `harm`, or that went well if there was none.
+    pub(super) fn add(
+        &mut self,
+        id: u64,
+        limit: Option<Bytes>,
+        peak: Option<Bytes>,
+        harm: Option<HarmKind>,
+    ) {
+        if let Some(job) = self
+            .newest_job
+            .take_if(|job| (job.id, job.limit) != (id, limit))
+        {
+            self.earlier_jobs.add(job);
+        }
+        let job = self.newest_job.get_or_insert(Job {
+            id,
+            limit,
+            outcome: JobOutcome::default(),
+            highest_good_peak: None,
+        });
+        job.outcome.add(harm);
+        if harm.is_none() {
+            job.highest_good_peak = job.highest_good_peak.max(peak);
+        }
+    }
+}
+
+/// What some jobs have shown about the limits that work.
+#[derive(Clone, Copy, Default)]
+struct Lessons {
+    has_good_run: bool,
+    lowest_good: Option<GoodLimit>,
+    last_good_limit: Option<Bytes>,
+    harm: Option<Harm>,
+}
+
+/// A limit under which runs went well, with the highest peak among them.
+#[derive(Clone, Copy)]
+struct GoodLimit {
+    limit: Bytes,
+    peak: Option<Bytes>,
+}
+
+impl GoodLimit {
+    /// A limit that was enough for a small test says nothing about a much larger task.
+    fn is_outgrown_by(self, peak: Bytes) -> bool {
+        peak > self.limit
+            || self
+                .peak
+                .is_some_and(|known| peak > known * OUTGROWN_FACTOR)
+    }
+}
+
+impl Lessons {
+    fn add(&mut self, job: Job) {
+        match (job.outcome.harm(), job.limit) {
+            (Some(kind), Some(limit)) if self.is_below_every_success(limit) => {
+                self.add_harm(limit, kind, job.outcome.bad_runs);
             }
-            None => {}
+            _ if job.outcome.good_runs > 0 => self.add_success(job.limit, job.highest_good_peak),
+            _ => {}
         }
     }
 
-    pub(super) fn add_bad_run(&mut self, limit: Bytes, kind: HarmKind) {
-        let is_below_every_success = self.lowest_good_limit.is_none_or(|lowest| limit < lowest);
-        if !self.has_good_run || !is_below_every_success {
-            return;
+    fn is_below_every_success(&self, limit: Bytes) -> bool {
+        self.has_good_run && self.lowest_good.is_none_or(|lowest| limit < lowest.limit)
+    }
+
+    fn add_success(&mut self, limit: Option<Bytes>, peak: Option<Bytes>) {
+        self.has_good_run = true;
+        self.last_good_limit = limit.or(self.last_good_limit);
+        self.lowest_good = match (self.lowest_good, limit) {
+            (Some(lowest), Some(limit)) if limit == lowest.limit => Some(GoodLimit {
+                limit,
+                peak: peak.max(lowest.peak),
+            }),
+            (Some(lowest), _)
+                if limit.is_none_or(|limit| limit > lowest.limit)
+                    && !peak.is_some_and(|peak| lowest.is_outgrown_by(peak)) =>
+            {
+                Some(lowest)
+            }
+            _ => limit.map(|limit| GoodLimit { limit, peak }),
+        };
+
+        let Some(harm) = &mut self.harm else { return };
+        if limit.is_some_and(|limit| limit <= harm.limit) {
+            self.harm = None;
+        } else {
+            harm.has_recovered = true;
+            harm.last_good_limit = limit.or(harm.last_good_limit);
         }
+    }
+
+    fn add_harm(&mut self, limit: Bytes, kind: HarmKind, runs: u32) {
         let harm = self.harm.get_or_insert(Harm {
             limit,
             kind,
@@ -102,7 +223,7 @@ impl HarmTracker {
             has_recovered: false,
         });
         harm.limit = harm.limit.max(limit);
-        harm.runs += 1;
+        harm.runs += runs;
         harm.has_recovered = false;
         if kind != HarmKind::Failed {
             harm.kind = kind;

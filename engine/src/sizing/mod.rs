@@ -23,6 +23,7 @@ use snugfit_proto::{MilliCpu, Millis, Outcome, Profile};
 use self::{cpu::CpuModel, run_time::SlowestRuns};
 use crate::resource::{Measure, Resource, Resources};
 
+pub(crate) use self::harm::JobOutcome;
 pub use self::{
     conditions::{Grant, RunConditions},
     estimate::{Estimate, LowerBoundReason},

@@ -36,7 +36,7 @@ pub struct SafeSize {
 }
 
 /// Memory that a task may be counting on, although its peak does not show that. A reserve keeps a
-/// request from being lowered, and is no reason to raise one.
+/// request from being lowered, and is no reason to raise one that has worked.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reserve {
     pub kind: ReserveKind,
@@ -44,6 +44,8 @@ pub struct Reserve {
     pub(super) size: Bytes,
     /// The limit of the run that showed the reserve. The run went well, so that limit is enough.
     pub(super) enough: Option<Bytes>,
+    /// The lowest limit under which any run with such a reserve went well.
+    pub(super) lowest_limit: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,38 +65,47 @@ impl SafeSize {
         self.with_reserves(self.for_tasks(tasks), tasks)
     }
 
-    /// Returns the estimate whose minimum is `size`, and whose recommendation covers the reserves
-    /// too.
+    /// Returns the estimate for a task that needs `size`, with room for its reserves.
     pub(super) fn with_reserves(&self, size: Bytes, tasks: u32) -> Estimate {
-        let reserve = self.largest_reserve(tasks).map(|(_, request)| request);
+        let (mut minimum, mut recommended) = (size, size);
+        for reserve in self.reserves.iter().flatten() {
+            let request = self.request_for(reserve, tasks);
+            recommended = recommended.max(request);
+            // A limit that no run has tried may leave a default heap too small for its live data.
+            if reserve.kind == ReserveKind::DefaultHeap {
+                let untried_below = reserve.lowest_limit.map_or(request, whole_mib);
+                minimum = minimum.max(untried_below.min(request).min(whole_mib(reserve.size)));
+            }
+        }
         Estimate {
-            minimum: size.into(),
-            recommended: reserve.map_or(size, |reserve| size.max(reserve)).into(),
+            minimum: minimum.into(),
+            recommended: recommended.into(),
             lower_bound_only: None,
         }
     }
 
     /// Returns the reserve that calls for the largest request, and that request.
     pub(crate) fn largest_reserve(&self, tasks: u32) -> Option<(Reserve, Bytes)> {
-        let request_for = |reserve: &Reserve| {
-            let request = match reserve.kind {
-                ReserveKind::FixedHeap => reserve.size,
-                ReserveKind::DefaultHeap | ReserveKind::HiddenCache => {
-                    self.add_margin(reserve.size, self.margin_percent(tasks))
-                }
-            };
-            reserve
-                .enough
-                .map_or(request, |enough| request.min(whole_mib(enough)))
-        };
         let reserves = self.reserves.iter().flatten();
         reserves
-            .map(|reserve| (*reserve, request_for(reserve)))
+            .map(|reserve| (*reserve, self.request_for(reserve, tasks)))
             .max_by_key(|&(_, request)| request)
     }
 
+    fn request_for(&self, reserve: &Reserve, tasks: u32) -> Bytes {
+        let request = match reserve.kind {
+            ReserveKind::FixedHeap => reserve.size,
+            ReserveKind::DefaultHeap | ReserveKind::HiddenCache => {
+                self.add_margin(reserve.size, self.margin_percent(tasks))
+            }
+        };
+        reserve
+            .enough
+            .map_or(request, |enough| request.min(whole_mib(enough)))
+    }
+
     /// Returns the least request for each task of a job that has `tasks` tasks.
-    pub(super) fn for_tasks(&self, tasks: u32) -> Bytes {
+    pub(crate) fn for_tasks(&self, tasks: u32) -> Bytes {
         let size = self.capped(self.with_full_margin(tasks));
         self.after_kill
             .map_or(size, |after_kill| size.max(after_kill))

@@ -1,7 +1,7 @@
 //! The settings with which a job's commands and variables allow a program some amount of memory.
 //! The program may use that amount on any day, whatever its runs have used so far.
 
-use std::sync::LazyLock;
+use std::{cmp::Reverse, sync::LazyLock};
 
 use regex_lite::Regex;
 use snugfit_engine::resource::MemoryFloor;
@@ -105,17 +105,22 @@ const SETTINGS: &[Setting] = &[
             option: r" (?:-@ *|--threads[= ]+)",
             default_size: Bytes::mib(768),
         }),
-        ..of_program("samtools sort -m", r"samtools +sort", r" -m *", BYTES)
+        ..of_program(
+            "samtools sort -m",
+            r#"(?i:samtools)[}"]* +sort"#,
+            r" -m *",
+            BYTES,
+        )
     },
     of_program(
         "bcftools sort -m",
-        r"bcftools +sort",
+        r#"(?i:bcftools)[}"]* +sort"#,
         r" (?:-m *|--max-mem[= ]+)",
         BYTES,
     ),
     of_program(
         "sambamba sort -m",
-        r"sambamba +sort",
+        r#"(?i:sambamba)[}"]* +sort"#,
         r" (?:-m *|--memory-limit[= ]+)",
         BYTES,
     ),
@@ -141,6 +146,10 @@ const SETTINGS: &[Setting] = &[
     ),
 ];
 
+/// This pattern matches a program's arguments. A quoted or escaped character, or a redirection such as
+/// `2>&1`, does not end them.
+const ARGUMENTS: &str = r#" (?:'[^' ]'|"[^" ]"|\\.|>&|&>|[^|;&])*"#;
+
 /// A [`Setting`] with its patterns compiled.
 struct Matcher {
     setting: &'static Setting,
@@ -160,9 +169,11 @@ impl Matcher {
         let value_after = |option: &str| compile(format!(r#"(?:{option})["']?([\w.%]*)"#));
         Self {
             setting,
-            arguments: setting
-                .program
-                .map(|program| compile(format!(r#"(?:^|[\s/;|&("'`])(?:{program})( [^|;&]*)"#))),
+            arguments: setting.program.map(|program| {
+                compile(format!(
+                    r#"(?:^|[\s/;|&("'`$\{{])(?:{program})({ARGUMENTS})"#
+                ))
+            }),
             size: value_after(setting.option),
             threads: setting
                 .per_thread
@@ -224,14 +235,25 @@ impl Matcher {
 /// because the programs of a pipeline run at the same time. `line` is the command's place in the
 /// job file.
 pub(super) fn in_command(command: &str, line: usize) -> Option<MemoryFloor> {
+    let command = command.replace('\t', " ");
+    // The calls of one tool add up only if they surely run side by side.
+    let is_one_pipeline = ![";", "&&", "||"]
+        .iter()
+        .any(|separator| command.contains(separator));
     let mut names = Vec::new();
     let mut total = Some(Bytes(0));
     for matcher in MATCHERS.iter() {
+        let mut sizes = matcher.sizes_in(&command);
         // A hidden size may be anything, so it counts as the largest.
-        let sizes = matcher.sizes_in(command).into_iter();
-        if let Some(largest) = sizes.max_by_key(|size| (size.is_none(), *size)) {
+        sizes.sort_by_key(|size| Reverse((size.is_none(), *size)));
+        if matcher.arguments.is_none() || !is_one_pipeline {
+            sizes.truncate(1);
+        }
+        if !sizes.is_empty() {
             names.push(matcher.setting.name);
-            total = total.zip(largest).map(|(total, size)| total + size);
+        }
+        for size in sizes {
+            total = total.zip(size).map(|(total, size)| total + size);
         }
     }
     (!names.is_empty()).then(|| MemoryFloor {
@@ -300,6 +322,13 @@ mod tests {
             ("sambamba sort -m 5G a.bam", Some(5120)),
             ("cat a | sort -S 12G -o b", Some(12_288)),
             ("sort -nS2048 a", Some(2)),
+            ("sort -t'|' -k2 -S 12G a", Some(12_288)),
+            ("sort -t \";\" -S 12G a", Some(12_288)),
+            ("sort\t-t\\| -S 12G a", Some(12_288)),
+            ("sort -S 8G a | uniq -c | sort -S 8G", Some(16_384)),
+            ("sort -S 8G a && sort -S 8G b", Some(8192)),
+            ("\"${SAMTOOLS}\" sort -@ 4 -m 3G", Some(12_288)),
+            ("$SAMTOOLS sort 2>&1 -m 12G", Some(12_288)),
             ("sort --buffer-size=50% a", HIDDEN),
             ("metaspades.py -m 16 -o out", Some(16_384)),
             ("plink2 --memory 8000 --bfile a", Some(8000)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::run::Run;
-use crate::sizing::{Harm, HarmKind};
+use crate::sizing::{Harm, HarmKind, JobOutcome};
 
 /// A rise in failures counts if chance alone would give it less often than this.
 const SIGNIFICANCE: f64 = 0.01;
@@ -17,8 +17,9 @@ pub(super) fn standing_harm(before: &[Run<'_>], after: &[Run<'_>]) -> Option<Har
     if !new.has_less_memory_than(old) {
         return None;
     }
+    let after = without_successes_of_harmed_jobs(after);
     // Once a size has worked, only a clear sign of a lack of memory is blamed on it.
-    let has_worked = after.iter().any(Run::went_well);
+    let has_worked = after.iter().any(|run| run.went_well());
     let mut harm = None;
     for kind in after.iter().rev().map_while(|run| run.harm) {
         if has_worked && kind == HarmKind::Failed {
@@ -37,6 +38,18 @@ pub(super) fn standing_harm(before: &[Run<'_>], after: &[Run<'_>]) -> Option<Har
         }
     }
     harm
+}
+
+/// Leaves out the successes that clear nothing, because their job as a whole came to harm.
+fn without_successes_of_harmed_jobs<'a, 'b>(runs: &'a [Run<'b>]) -> Vec<&'a Run<'b>> {
+    let mut kept = Vec::new();
+    for job in runs.chunk_by(|first, next| first.job().is_some() && first.job() == next.job()) {
+        let mut outcome = JobOutcome::default();
+        job.iter().for_each(|run| outcome.add(run.harm));
+        let is_harmed = outcome.harm().is_some();
+        kept.extend(job.iter().filter(|run| !is_harmed || !run.went_well()));
+    }
+    kept
 }
 
 /// Returns whether runs go wrong significantly more often after the change.

@@ -194,11 +194,12 @@ impl MemoryExplanation {
         text + &self.describe_reserve(estimate, goal)
     }
 
-    /// Returns the reserve that has made the recommendation larger than the minimum, if there is
-    /// one.
+    /// Returns the reserve that has decided the recommendation, if one has.
     pub(crate) fn deciding_reserve(&self, estimate: Estimate, goal: &Goal) -> Option<ReserveKind> {
-        let (reserve, _) = self.safe_size.largest_reserve(goal.tasks)?;
-        (estimate.recommended > estimate.minimum).then_some(reserve.kind)
+        let (reserve, request) = self.safe_size.largest_reserve(goal.tasks)?;
+        let is_above_need = estimate.recommended > estimate.minimum
+            || request > self.safe_size.for_tasks(goal.tasks);
+        (is_above_need && estimate.recommended == request.into()).then_some(reserve.kind)
     }
 
     fn describe_reserve(&self, estimate: Estimate, goal: &Goal) -> String {

@@ -39,6 +39,15 @@ pub(super) struct Sample {
     includes_cache: bool,
     pub(super) hidden_cache: Option<Bytes>,
     pub(super) heap: Option<Heap>,
+    /// The run's limit, or else the memory of its machine.
+    pub(super) limit: Option<Bytes>,
+}
+
+/// A run that showed signs of too little memory.
+#[derive(Clone, Copy)]
+pub(super) struct SqueezedRun {
+    pub(super) kind: Squeeze,
+    job: u64,
     pub(super) limit: Option<Bytes>,
 }
 
@@ -101,9 +110,8 @@ pub(super) struct Evidence {
     pub(super) peak_may_be_missed: bool,
     pub(super) newest_successful_request: Option<Bytes>,
     pub(super) harm: HarmTracker,
-    /// How the newest squeezed run suffered and the limit that it had, unless a run has gone well
-    /// since.
-    pub(super) squeeze: Option<(Squeeze, Option<Bytes>)>,
+    /// The newest squeezed run, unless another job or another limit has gone well since.
+    pub(super) squeeze: Option<SqueezedRun>,
     /// The heap of the newest run that had one and was not cut short by something else.
     newest_heap: Option<Heap>,
 }
@@ -127,15 +135,7 @@ impl Evidence {
         if let Some(kill) = run.kill {
             self.add_kill(kill);
         }
-        if run.went_well {
-            self.harm.add_good_run(run.limit);
-            self.squeeze = None;
-        } else if let (Some(kind), Some(limit)) = (run.harm, run.limit) {
-            self.harm.add_bad_run(limit, kind);
-        }
-        if let Some(HarmKind::Squeezed(squeeze)) = run.harm {
-            self.squeeze = Some((squeeze, run.limit));
-        }
+        self.add_outcome(run);
         if let Some(heap) = run.heap
             && (run.went_well || heap.was_full)
         {
@@ -223,10 +223,28 @@ impl Evidence {
         !self.tasks_killed_at_unknown_size.is_empty()
     }
 
+    fn add_outcome(&mut self, run: &Observation) {
+        let (job, limit) = (self.job_of(run), run.limit);
+        if run.went_well || run.harm.is_some() {
+            self.harm.add(job, limit, run.peak, run.harm);
+        }
+        if let Some(HarmKind::Squeezed(kind)) = run.harm {
+            self.squeeze = Some(SqueezedRun { kind, job, limit });
+        } else if run.went_well {
+            // A task of the same job that went well may simply have been a smaller one.
+            self.squeeze
+                .take_if(|squeezed| (squeezed.job, squeezed.limit) != (job, limit));
+        }
+    }
+
+    fn job_of(&self, run: &Observation) -> u64 {
+        run.job.unwrap_or(self.overlapping.job)
+    }
+
     fn sample(&self, run: &Observation, peak: Bytes) -> Sample {
         Sample {
             position: self.runs_seen,
-            job: run.job.unwrap_or(self.overlapping.job),
+            job: self.job_of(run),
             peak,
             log_peak: logarithm(peak),
             input: run.input,
@@ -238,7 +256,7 @@ impl Evidence {
             includes_cache: run.includes_cache,
             hidden_cache: run.hidden_cache,
             heap: run.heap,
-            limit: run.limit,
+            limit: run.available,
         }
     }
 

@@ -110,7 +110,7 @@ impl MemoryModel {
     fn least_after_harm(&self, harm: Option<Harm>) -> Option<Bytes> {
         match (harm, self.evidence.squeeze) {
             (Some(harm), _) if harm.is_confirmed() => Some(whole_mib(harm.way_back())),
-            (_, Some((_, limit))) => Some(whole_mib(limit?) * GROWTH_AFTER_SQUEEZE),
+            (_, Some(squeezed)) => Some(whole_mib(squeezed.limit?) * GROWTH_AFTER_SQUEEZE),
             _ => None,
         }
     }
@@ -202,7 +202,7 @@ impl Model for MemoryModel {
             includes_cache: evidence.highest_includes_cache(),
             killed_at,
             harm,
-            squeeze: evidence.squeeze.map(|(squeeze, _)| squeeze),
+            squeeze: evidence.squeeze.map(|squeezed| squeezed.kind),
             after_harm,
             heap,
             heap_needed: heap.map(|heap| reserves::heap_needed(heap, own_peak)),

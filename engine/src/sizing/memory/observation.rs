@@ -29,6 +29,8 @@ pub(crate) struct Observation {
     pub(super) includes_cache: bool,
     pub(super) heap: Option<Heap>,
     pub(super) limit: Option<Bytes>,
+    /// The run's limit, or else the memory of its machine.
+    pub(super) available: Option<Bytes>,
     /// Whether the run succeeded with no sign of a lack of memory, whatever it measured.
     pub(super) went_well: bool,
     pub(super) harm: Option<HarmKind>,
@@ -95,6 +97,7 @@ impl Observation {
             includes_cache: run.memory.peak_basis == PeakBasis::WithCache,
             heap: run.memory.heap,
             limit: memory_limit(run),
+            available: memory_limit(run).or(run.machine.memory_total),
             went_well: is_complete(run),
             harm: HarmKind::in_run(run),
             is_complete: is_plausible && covers_every_process && is_complete(run),

@@ -1,6 +1,6 @@
 //! The memory that a task may be counting on beyond its peak.
 
-use snugfit_proto::{Bytes, Heap};
+use snugfit_proto::{Bytes, Heap, Runtime};
 
 use super::evidence::{Evidence, Sample};
 use crate::{
@@ -10,6 +10,10 @@ use crate::{
 
 /// A garbage collector needs a heap of about this multiple of the live data to run at full speed.
 const HEAP_PER_LIVE_BYTE: u32 = 2;
+/// The default heap of Node.js follows the limit only up to this size.
+const NODE_HEAP_PLATEAU: Bytes = Bytes::mib(2048);
+/// Node.js allows a larger default heap only under a limit of this size.
+const NODE_LIMIT_BEYOND_PLATEAU: Bytes = Bytes::mib(16 << 10);
 
 /// Returns the largest reserve of each kind among the recent successes. `growth` is the factor by
 /// which the next task is expected to be larger than those runs.
@@ -17,6 +21,7 @@ pub(super) fn reserves(evidence: &Evidence, growth: f64) -> [Option<Reserve>; 3]
     let largest = |kind: ReserveKind, size_in: &dyn Fn(&Sample) -> Option<Bytes>| {
         let samples = evidence.recent_successes.iter();
         let sizes = samples.filter_map(|sample| Some((size_in(sample)?, sample.limit)));
+        let lowest_limit = sizes.clone().filter_map(|(_, limit)| limit).min();
         let (size, limit) = sizes.max_by_key(|&(size, _)| size)?;
         // A smaller input does not show that a heap or a cache would shrink with it.
         let growth = if kind == ReserveKind::FixedHeap {
@@ -28,6 +33,7 @@ pub(super) fn reserves(evidence: &Evidence, growth: f64) -> [Option<Reserve>; 3]
             kind,
             size: size.scaled(growth),
             enough: limit.map(|limit| limit.scaled(growth)),
+            lowest_limit,
         })
     };
     let hidden_cache = largest(ReserveKind::HiddenCache, &|sample| {
@@ -59,7 +65,12 @@ pub(super) fn heap_needed(heap: Heap, peak: Bytes) -> Bytes {
 fn limit_for_default_heap(sample: &Sample) -> Option<Bytes> {
     let heap = sample.heap?;
     let share = f64::from(heap.limit_percent?.max(1)) / 100.0;
-    Some(heap_needed(heap, sample.peak - sample.cache).scaled(share.recip()))
+    let needed = heap_needed(heap, sample.peak - sample.cache);
+    let by_share = needed.scaled(share.recip());
+    if heap.runtime == Runtime::Node && needed > NODE_HEAP_PLATEAU {
+        return Some(by_share.max(NODE_LIMIT_BEYOND_PLATEAU));
+    }
+    Some(by_share)
 }
 
 /// Only the runs that had the `newest` setting count.

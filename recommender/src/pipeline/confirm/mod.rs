@@ -110,7 +110,15 @@ impl<'a> FirstRun<'a> {
             verdict: Verdict::OutOfTrials,
         };
         confirmation.verdict = match self.trials {
-            Ok(mut trials) => trials.search(&mut confirmation, propose)?,
+            Ok(mut trials) => {
+                let mut unrecorded = Vec::new();
+                let verdict = trials.search(&mut confirmation, &mut unrecorded, propose)?;
+                // A search that was cut short has not ruled out memory as the cause.
+                if let (Verdict::Blocked(_), Some(failure)) = (&verdict, unrecorded.first()) {
+                    trials.history.record(failure)?;
+                }
+                verdict
+            }
             Err(obstacle) => Verdict::Blocked(obstacle),
         };
         Ok(confirmation)
@@ -119,14 +127,14 @@ impl<'a> FirstRun<'a> {
 
 impl Trials<'_> {
     /// Runs the trials. Each one that comes to harm adds a finding to `progress` and raises its
-    /// overrides.
+    /// overrides. The failures that have not been recorded are left in `unrecorded`.
     fn search(
         &mut self,
         progress: &mut Confirmation,
+        unrecorded: &mut Vec<Profile>,
         propose: impl Fn(Overrides) -> Option<Proposal>,
     ) -> Result<Verdict, Error> {
         let mut harmful_memory = None;
-        let mut unrecorded = Vec::new();
         for number in 1..=MAX_TRIALS {
             let proposal = propose(progress.overrides);
             let size = match self.size_to_try(proposal.as_ref(), harmful_memory) {
@@ -143,10 +151,10 @@ impl Trials<'_> {
             let harm = self.baseline.judge(&trial, size.cpu);
 
             // A command that cannot run twice fails at every size, and the engine would answer
-            // repeated failures with a large raise. So after the first trial, a failure with no
-            // sign of its cause is recorded only once a later trial shows that the size matters.
+            // repeated failures with a large raise. So a failure with no sign of its cause is
+            // recorded only once a later trial shows that the size matters.
             unrecorded.push(as_evidence(trial.clone(), harm));
-            if number == 1 || harm.is_none_or(TrialHarm::is_due_to_memory) {
+            if harm.is_none_or(TrialHarm::is_due_to_memory) {
                 for profile in unrecorded.drain(..) {
                     self.history.record(&profile)?;
                 }
