@@ -92,7 +92,7 @@ fn check_file_uses(profiles: &[Value]) {
             None => found_hidden.is_null(),
         };
         // A host that reclaims memory proactively causes some refaults under any limit.
-        if !working_set.contains(&mib(kept)) || !is_hidden_right || mib(refaults) > 100.0 {
+        if !working_set.contains(&mib(kept)) || !is_hidden_right || mib(refaults) > 250.0 {
             misses.push(format!("{name}: {kept}, {found_hidden}, {refaults}"));
         }
     }

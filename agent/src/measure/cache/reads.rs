@@ -168,6 +168,13 @@ impl ReadTracker {
         for (pid, growth) in growths {
             // What a parent gains from a reaped child is mostly that child's last reads.
             let reader = match busiest_children.get(&pid) {
+                // The gain may include reads of files by the parent or by another child, so it is
+                // never written off as uncached.
+                Some(child) if child.source == Source::Uncached => Reader {
+                    source: Source::Mixed,
+                    has_unseen_files: false,
+                    ..*child
+                },
                 Some(child) if child.read_at_examination.is_some() => *child,
                 _ if reapers.contains(&pid) => Reader::new(pid, growth),
                 _ => self.examine_if_due(kernel, pid),
@@ -262,6 +269,7 @@ fn discount_reaped(
                 *busiest = *child;
             }
             if do_sources_differ {
+                busiest.has_unseen_files &= busiest.source != Source::Uncached;
                 busiest.source = Source::Mixed;
             }
         }
