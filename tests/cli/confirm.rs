@@ -1,5 +1,5 @@
-//! These tests run `recommend --confirm` against a folder that stands in for the cgroup files, and a
-//! script that stands in for `systemd-run`. No real limit is set; the system tests cover those.
+//! These tests run `recommend --confirm` against a folder that stands in for the cgroup files, and
+//! a script that stands in for `systemd-run`. No real limit is set; the system tests cover those.
 
 use std::{
     fs::File,

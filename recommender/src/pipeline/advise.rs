@@ -10,7 +10,7 @@ use super::{
     discover::{self, Group},
     error::Error,
     inputs::{Inputs, Parsed},
-    load_history::{LoadedHistory, load_history, workload_of_unit},
+    load_history::{LoadedHistory, UnitHistory, load_history, workload_of_unit},
     measure,
     options::AdviseOptions,
     proposal::{Proposal, propose},
@@ -107,6 +107,10 @@ fn propose_all(
     let mut proposals = Vec::new();
     for (found, unit_history) in parsed.units.iter().zip(&loaded.units) {
         let unit = found.unit.resolve(context);
+        let unit_history = UnitHistory {
+            workload: unit_history.workload.clone(),
+            sizing: unit_history.sizing.clone(),
+        };
         let known = &loaded.known_workloads;
         let mut proposal = propose(found, &*unit, inputs, overrides, unit_history, known);
         if let Some(&(unreadable, _)) = parsed.unreadable.first() {

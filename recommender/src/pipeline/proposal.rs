@@ -52,25 +52,25 @@ pub(super) fn propose(
     unit: &dyn ResolvedUnit,
     inputs: &Inputs,
     overrides: Overrides,
-    UnitHistory { workload, sizing }: &UnitHistory,
+    UnitHistory { workload, sizing }: UnitHistory,
     known_workloads: &[WorkloadSummary],
 ) -> Proposal {
     let request = unit.request();
     let mut report = Report {
         overrides,
-        sizing: sizing.clone(),
+        sizing,
         findings: request.assumptions.clone(),
         ..found.report(inputs, Status::NoAdvice, Some(request))
     };
     let rewrite = if report.sizing.summary.runs == 0 && overrides.is_empty() {
         report
             .findings
-            .push(no_history(found, workload, known_workloads));
+            .push(no_history(found, &workload, known_workloads));
         None
     } else {
         add_advice(unit, &mut report)
     };
-    report.workload = Some(workload.clone());
+    report.workload = Some(workload);
     Proposal {
         file: found.file,
         report,

@@ -142,7 +142,8 @@ pub(super) fn quota_percent(cpus: MilliCpu) -> u32 {
 }
 
 /// Checks that this process's own cgroups hold it to `size`, with no swap. A limit further up would
-/// not do, because a runtime sizes its heap from its own cgroup. Returns the memory cgroup's folder.
+/// not do, because a runtime sizes its heap from its own cgroup. Returns the memory cgroup's
+/// folder.
 pub(super) fn verify_limits(size: Allocation) -> Result<PathBuf, MissingLimit> {
     let memory = Location::find("memory").ok_or(MissingLimit::Memory)?;
     // The kernel rounds a limit down to whole pages.
@@ -189,7 +190,8 @@ impl TrialCgroups {
                 memory.write("memory.limit_in_bytes", size.memory.0)?;
                 let _ = memory.write("memory.memsw.limit_in_bytes", size.memory.0);
                 let _ = memory.write("memory.swappiness", 0);
-                // Older kernels apply the limit to the agent's nested cgroup only with this setting.
+                // Older kernels apply the limit to the agent's nested cgroup only with this
+                // setting.
                 let _ = memory.write("memory.use_hierarchy", 1);
             }
             Version::V2 => {
@@ -257,8 +259,8 @@ pub(super) fn kill_members(folder: &Path) {
     }
 }
 
-/// Removes a cgroup and those below it, and returns whether it is gone. The kernel refuses to remove
-/// a cgroup that still holds a process.
+/// Removes a cgroup and those below it, and returns whether it is gone. The kernel refuses to
+/// remove a cgroup that still holds a process.
 fn remove_tree(folder: &Path) -> bool {
     for child in subfolders(folder) {
         remove_tree(&child);

@@ -26,8 +26,8 @@ pub(super) struct Interrupt {
     pub(super) is_from_terminal: bool,
 }
 
-/// While this value lives, interrupts collect in a queue. Threads that start in that time block them
-/// too. An interrupt that is still in the queue when the value is dropped ends the program.
+/// While this value lives, interrupts collect in a queue. Threads that start in that time block
+/// them too. An interrupt that is still in the queue when the value is dropped ends the program.
 pub(super) struct Interrupts {
     blocked: SigSet,
     queue: SignalFd,

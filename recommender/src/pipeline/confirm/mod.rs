@@ -1,5 +1,6 @@
-//! `--confirm` runs the user's command again under the advised memory and CPUs. Such a run is called
-//! a trial. The engine judges each trial, and `docs/confirm.md` describes the whole procedure.
+//! `--confirm` runs the user's command again under the advised memory and CPUs. Such a run is
+//! called a trial. The engine judges each trial, and `docs/confirm.md` describes the whole
+//! procedure.
 
 mod cache;
 mod cgroup;
@@ -95,8 +96,9 @@ impl<'a> FirstRun<'a> {
         Ok(Self { trials })
     }
 
-    /// Tries the size that `propose` advises for the `stated` overrides, and then larger sizes until
-    /// one passes. Every size comes from `propose`, so a trial has just what the job file would get.
+    /// Tries the size that `propose` advises for the `stated` overrides, and then larger sizes
+    /// until one passes. Every size comes from `propose`, so a trial has just what the job file
+    /// would get.
     pub(super) fn confirm(
         self,
         stated: Overrides,
@@ -141,8 +143,8 @@ impl Trials<'_> {
             let harm = self.baseline.judge(&trial, size.cpu);
 
             // A command that cannot run twice fails at every size, and the engine would answer
-            // repeated failures with a large raise. So after the first trial, a failure with no sign
-            // of its cause is recorded only once a later trial shows that the size matters.
+            // repeated failures with a large raise. So after the first trial, a failure with no
+            // sign of its cause is recorded only once a later trial shows that the size matters.
             unrecorded.push(as_evidence(trial.clone(), harm));
             if number == 1 || harm.is_none_or(TrialHarm::is_due_to_memory) {
                 for profile in unrecorded.drain(..) {
@@ -242,8 +244,8 @@ impl Trials<'_> {
     }
 }
 
-/// Returns the profile to record for a trial. One that was too slow is recorded as timed out, because
-/// the engine would take a success as proof that its limit is enough.
+/// Returns the profile to record for a trial. One that was too slow is recorded as timed out,
+/// because the engine would take a success as proof that its limit is enough.
 fn as_evidence(mut trial: Profile, harm: Option<TrialHarm>) -> Profile {
     if harm == Some(TrialHarm::Slower) {
         trial.outcome = Outcome::TimedOut;

@@ -31,8 +31,8 @@ pub(super) fn kill(pids: &[Pid]) {
     }
 }
 
-/// Reads a kernel file that lists process ids. A process in another namespace is listed as 0, and is
-/// left out because a signal to 0 would go to this process's whole group.
+/// Reads a kernel file that lists process ids. A process in another namespace is listed as 0, and
+/// is left out because a signal to 0 would go to this process's whole group.
 pub(super) fn read_pids(path: &Path) -> Vec<Pid> {
     let text = fs::read_to_string(path).unwrap_or_default();
     let ids = text.split_whitespace().filter_map(|id| id.parse().ok());
