@@ -9,7 +9,7 @@ use std::{cmp::Reverse, mem};
 
 use crate::{
     identity::ShortName,
-    profile::{Allowance, Heap, Machine, MemoryUse, Outcome, PeakBasis, Profile, Source},
+    profile::{Allowance, Heap, Machine, MemoryUse, Outcome, PeakBasis, Profile, Runtime, Source},
     units::Bytes,
 };
 
@@ -166,9 +166,21 @@ fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
         working_set: a.working_set.max(b.working_set),
         hidden_cache: a.hidden_cache.max(b.hidden_cache),
         refaults: a.refaults.max(b.refaults),
-        heap: Heap::more_demanding(a.heap, b.heap),
+        heap: a.heap.into_iter().chain(b.heap).max_by_key(heap_rank),
         ..best
     }
+}
+
+/// Returns the sort key that chooses one heap among the reports of a task. A heap that was full comes
+/// first, and then the one that calls for the largest limit.
+fn heap_rank(heap: &Heap) -> impl Ord + use<> {
+    let size = match (heap.limit_percent, heap.runtime) {
+        // A JVM's live data is missing only before its first collection, as in an early checkpoint.
+        (Some(_), Runtime::Jvm) => heap.needed(),
+        _ => heap.max,
+    };
+    let limit = size.map(|size| heap.limit_for(size).unwrap_or(size));
+    (heap.was_full, limit, *heap)
 }
 
 impl Allowance {

@@ -197,18 +197,20 @@ pub struct Heap {
 }
 
 impl Heap {
-    /// Returns the one of two heaps that says more about the limit that the task needs. A heap that
-    /// follows the limit comes first, then one that was full, and then the one with more live data.
-    pub fn more_demanding(first: Option<Self>, second: Option<Self>) -> Option<Self> {
-        let heaps = first.into_iter().chain(second);
-        heaps.max_by_key(|heap| {
-            (
-                heap.limit_percent.is_some(),
-                heap.was_full,
-                heap.live,
-                *heap,
-            )
-        })
+    /// A garbage collector needs a heap of about this multiple of the live data to run at full
+    /// speed.
+    const SIZE_PER_LIVE_BYTE: u32 = 2;
+
+    /// Returns the size that this heap needs in order to run well, if its live data is known.
+    pub fn needed(self) -> Option<Bytes> {
+        self.live.map(|live| live * Self::SIZE_PER_LIVE_BYTE)
+    }
+
+    /// Returns the memory limit under which this heap may grow to `size`. A heap that a setting has
+    /// fixed does not follow the limit, and gives `None`.
+    pub fn limit_for(self, size: Bytes) -> Option<Bytes> {
+        let percent = self.limit_percent?.max(1);
+        Some(size.scaled(100.0 / f64::from(percent)))
     }
 }
 

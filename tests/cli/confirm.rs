@@ -167,7 +167,7 @@ fn a_harmed_size_gives_way_to_one_that_passed_and_is_not_advised_again() {
 }
 
 #[test]
-fn if_no_size_passes_nothing_changes_and_one_failure_is_recorded() {
+fn if_no_size_passes_nothing_changes_and_no_failure_is_recorded() {
     let host = Host::new();
     let result = host
         .confirm("--memory 100MiB", FAILS_UNDER_ANY_LIMIT)
@@ -179,7 +179,7 @@ fn if_no_size_passes_nothing_changes_and_one_failure_is_recorded() {
     );
     assert!(result["recommended"].is_null(), "{result}");
     assert_eq!(host.0.read("job.sh"), JOB);
-    assert_eq!(host.outcomes(), ["succeeded", "failed"]);
+    assert_eq!(host.outcomes(), ["succeeded"]);
 }
 
 #[test]

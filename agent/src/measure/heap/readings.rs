@@ -20,11 +20,9 @@ pub(super) struct RankedHeap {
 
 impl RankedHeap {
     pub(super) fn new(heap: Heap, process_need: Bytes) -> Self {
-        let demand = match (heap.limit_percent, heap.max) {
-            (Some(percent), _) => {
-                let in_use = heap.live.map_or(process_need, |live| live * 2);
-                in_use.scaled(100.0 / f64::from(percent))
-            }
+        let in_use = heap.needed().unwrap_or(process_need);
+        let demand = match (heap.limit_for(in_use), heap.max) {
+            (Some(limit), _) => limit,
             (None, Some(max)) => max.min(process_need * MAX_RANK_PER_NEED),
             (None, None) => process_need,
         };

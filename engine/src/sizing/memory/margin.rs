@@ -15,7 +15,7 @@ const MAX_TAIL_MARGIN: f64 = 1.0;
 const FIXED_HEADROOM: Bytes = Bytes::mib(64);
 /// A measured working set already holds the program's own pages. What remains is room for the
 /// agent, for the kernel's read-ahead and for pages that wait to be written.
-const FIXED_HEADROOM_BESIDE_WORKING_SET: Bytes = Bytes::mib(32);
+const FIXED_HEADROOM_BESIDE_WORKING_SET: Bytes = Bytes::mib(24);
 /// A kill does not say how much memory was missing. Doubling finds out in few attempts.
 const GROWTH_AFTER_KILL: u32 = 2;
 

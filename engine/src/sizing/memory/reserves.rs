@@ -8,8 +8,6 @@ use crate::{
     sizing::{Reserve, ReserveKind},
 };
 
-/// A garbage collector needs a heap of about this multiple of the live data to run at full speed.
-const HEAP_PER_LIVE_BYTE: u32 = 2;
 /// The default heap of Node.js follows the limit only up to this size.
 const NODE_HEAP_PLATEAU: Bytes = Bytes::mib(2048);
 /// Node.js allows a larger default heap only under a limit of this size.
@@ -59,14 +57,13 @@ pub(super) fn reserves(evidence: &Evidence, growth: f64) -> [Option<Reserve>; 3]
 /// Returns the heap that a run needs in order to run well. If its live data is not known, the whole
 /// of its `peak` may have been heap.
 pub(super) fn heap_needed(heap: Heap, peak: Bytes) -> Bytes {
-    heap.live.map_or(peak, |live| live * HEAP_PER_LIVE_BYTE)
+    heap.needed().unwrap_or(peak)
 }
 
 fn limit_for_default_heap(sample: &Sample) -> Option<Bytes> {
     let heap = sample.heap?;
-    let share = f64::from(heap.limit_percent?.max(1)) / 100.0;
     let needed = heap_needed(heap, sample.peak - sample.cache);
-    let by_share = needed.scaled(share.recip());
+    let by_share = heap.limit_for(needed)?;
     if heap.runtime == Runtime::Node && needed > NODE_HEAP_PLATEAU {
         return Some(by_share.max(NODE_LIMIT_BEYOND_PLATEAU));
     }
