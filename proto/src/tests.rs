@@ -243,6 +243,24 @@ fn what_only_the_other_agent_knew_is_kept() {
 }
 
 #[test]
+fn a_launchers_small_heap_does_not_outrank_the_main_programs() {
+    let with_heap = |outcome, limit_percent, max_mib, live_mib| {
+        let mut profile = report(Source::Run, 1, outcome, 100);
+        profile.memory.heap = Some(Heap {
+            runtime: Runtime::Jvm,
+            limit_percent,
+            max: Some(Bytes::mib(max_mib)),
+            live: Some(Bytes::mib(live_mib)),
+            was_full: false,
+        });
+        profile
+    };
+    let launcher = with_heap(Outcome::Running, Some(25), 16_000, 10);
+    let main = with_heap(Outcome::Succeeded, None, 8000, 3000);
+    assert_eq!(launcher.merge(main.clone()), main);
+}
+
+#[test]
 fn a_failed_step_is_not_hidden_by_a_later_one() {
     let later = Profile {
         updated_at: Timestamp::MAX,
