@@ -33,8 +33,8 @@ pub struct ClusterTask {
     pub job: u64,
     pub array_index: Option<u64>,
     /// The submission time in seconds since 1970, which tells apart two jobs with the same number
-    /// after the numbers have wrapped round. Slurm does not tell a job its submission time, so on
-    /// Slurm the job's name serves that purpose.
+    /// after the numbers have wrapped round. Slurm does not tell a job its submission time, so a
+    /// store tells such jobs apart by their names, users, clusters and start times.
     pub submitted_at_s: Option<i64>,
     pub name: String,
     pub owner: String,
@@ -62,6 +62,7 @@ impl ClusterTask {
             id,
             workload: Workload::named(scope.or(Some(&self.owner)), &self.name),
             platform: Name::fit(platform),
+            user: (!self.owner.is_empty()).then(|| Name::fit(&self.owner)),
             job_id: Some(Name::fit(&self.job.to_string())),
             task_id: index.as_deref().map(Name::fit),
             ..Profile::default()

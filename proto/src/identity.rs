@@ -9,6 +9,8 @@ use uuid::Uuid;
 
 use crate::{error::Invalid, unique::fresh_uuid};
 
+const FUNCTION_SEPARATOR: &str = "::";
+
 /// Text of at most `MAX` bytes with no control characters, which is therefore safe to use in a
 /// store's key and to print on a terminal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -92,6 +94,23 @@ impl Workload {
             scope: Name::fit(scope.unwrap_or_default()),
             name: Name::fit(name),
         }
+    }
+
+    /// Returns the workload of one function that the workers of this workload's node run.
+    #[must_use]
+    pub fn for_function(&self, function: &str) -> Self {
+        Self {
+            scope: self.scope.clone(),
+            name: Name::fit(&format!("{}{FUNCTION_SEPARATOR}{function}", self.name)),
+        }
+    }
+
+    /// Returns the function's name if this workload is one that [`Self::for_function`] gives for
+    /// `node`.
+    pub fn function_on(&self, node: &Self) -> Option<&str> {
+        let rest = self.name.as_str().strip_prefix(node.name.as_str())?;
+        rest.strip_prefix(FUNCTION_SEPARATOR)
+            .filter(|_| self.scope == node.scope)
     }
 
     /// Returns the workload with a name that was taken from a program or a file. Its scope defaults

@@ -59,6 +59,10 @@ impl Profile {
 
     /// Moves the joined fields out of the profile, and returns the remainder and those fields.
     fn split(mut self) -> (Self, JoinedFields) {
+        let scheduler_outcome = join_outcomes(
+            mem::take(&mut self.scheduler_outcome),
+            self.imported_outcome(),
+        );
         let ran_out_of_memory = self.ran_out_of_memory();
         let mut oom_kills = self.oom_kills.take();
         if ran_out_of_memory {
@@ -76,9 +80,21 @@ impl Profile {
             job_id: self.job_id.take(),
             task_id: self.task_id.take(),
             attempt: self.attempt.take(),
+            user: self.user.take(),
+            cluster: self.cluster.take(),
+            scheduler_outcome,
             machine: mem::take(&mut self.machine),
         };
         (self, fields)
+    }
+
+    /// Returns the outcome if the report comes from a scheduler's record of a task that has ended.
+    fn imported_outcome(&self) -> Outcome {
+        match (self.source, self.outcome) {
+            (_, Outcome::Running | Outcome::Lost) => Outcome::Unknown,
+            (Source::Import, outcome) => outcome,
+            _ => Outcome::Unknown,
+        }
     }
 
     /// Puts the joined fields back into a profile, reversing [`Self::split`].
@@ -91,8 +107,14 @@ impl Profile {
             job_id,
             task_id,
             attempt,
+            user,
+            cluster,
+            mut scheduler_outcome,
             machine,
         } = fields;
+        if scheduler_outcome == self.imported_outcome() {
+            scheduler_outcome = Outcome::Unknown;
+        }
         memory.peak_is_lower_bound = self.memory.peak_is_lower_bound;
         Self {
             memory,
@@ -102,6 +124,9 @@ impl Profile {
             job_id,
             task_id,
             attempt,
+            user,
+            cluster,
+            scheduler_outcome,
             machine,
             ..self
         }
@@ -117,6 +142,9 @@ struct JoinedFields {
     job_id: Option<ShortName>,
     task_id: Option<ShortName>,
     attempt: Option<u32>,
+    user: Option<ShortName>,
+    cluster: Option<ShortName>,
+    scheduler_outcome: Outcome,
     machine: Machine,
 }
 
@@ -130,9 +158,17 @@ impl JoinedFields {
             job_id: self.job_id.max(other.job_id),
             task_id: self.task_id.max(other.task_id),
             attempt: self.attempt.max(other.attempt),
+            user: self.user.max(other.user),
+            cluster: self.cluster.max(other.cluster),
+            scheduler_outcome: join_outcomes(self.scheduler_outcome, other.scheduler_outcome),
             machine: join_machine(self.machine, other.machine),
         }
     }
+}
+
+/// Returns the outcome that is known. Of two, any failure wins over a success.
+fn join_outcomes(a: Outcome, b: Outcome) -> Outcome {
+    std::cmp::max_by_key(a, b, |&outcome| (outcome != Outcome::Unknown, outcome))
 }
 
 /// Copies a peak that only approximates the task's need into the field for its kind of measurement,

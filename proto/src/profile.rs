@@ -1,6 +1,8 @@
 //! The profile and its parts. `profile.proto` documents each field, and the serde attributes here
 //! give the fields their names in JSON.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +13,8 @@ use crate::{
 
 /// The time that a running task may go without a report before readers see it as lost.
 const LOST_AFTER: SignedDuration = SignedDuration::from_mins(5);
+/// These platforms call a task's first attempt 1, and all others call it 0.
+const PLATFORMS_COUNTING_FROM_ONE: [&str; 2] = ["aws-batch", "nextflow"];
 
 /// The resources that one attempt at one task used.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -24,11 +28,18 @@ pub struct Profile {
     pub platform: Name,
     pub job_id: Option<ShortName>,
     pub task_id: Option<ShortName>,
+    /// The platform's own number for the attempt. [`Self::is_retry`] hides how platforms differ.
     pub attempt: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<ShortName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ShortName>,
     pub started_at: Timestamp,
     #[serde(rename = "duration_s")]
     pub duration: Millis,
     pub outcome: Outcome,
+    #[serde(default, skip_serializing_if = "Outcome::is_unknown")]
+    pub scheduler_outcome: Outcome,
     pub exit_code: Option<i32>,
     pub oom_kills: Option<u32>,
     pub method: Method,
@@ -50,6 +61,20 @@ impl Profile {
         self.outcome == Outcome::OutOfMemory || self.oom_kills.is_some_and(|kills| kills > 0)
     }
 
+    /// Returns whether an earlier attempt at the same task came before this one.
+    pub fn is_retry(&self) -> bool {
+        let first = u32::from(PLATFORMS_COUNTING_FROM_ONE.contains(&self.platform.as_str()));
+        self.attempt.is_some_and(|attempt| attempt > first)
+    }
+
+    /// Returns the time at which the task ended, or at which it was last seen running.
+    pub fn ended_at(&self) -> Timestamp {
+        let duration = Duration::from_millis(self.duration.0);
+        self.started_at
+            .checked_add(duration)
+            .unwrap_or(Timestamp::MAX)
+    }
+
     /// Returns the total CPU time, which is zero if CPU use was not measured.
     pub fn cpu_time(&self) -> Millis {
         Millis::from(f64::from(self.duration) * f64::from(self.cpu.mean.unwrap_or_default()))
@@ -60,13 +85,22 @@ impl Profile {
     /// merge does not depend on the order of reports.
     #[must_use]
     pub fn as_read_at(mut self, now: Timestamp) -> Self {
-        if self.ran_out_of_memory() {
-            self.outcome = Outcome::OutOfMemory;
-        } else if self.outcome == Outcome::Running
-            && now.duration_since(self.updated_at) >= LOST_AFTER
-        {
-            self.outcome = Outcome::Lost;
-        }
+        // An agent that did not see the task succeed has not measured all of it either.
+        self.memory.peak_is_lower_bound |= self.outcome != Outcome::Succeeded;
+        self.outcome = match (self.outcome, self.scheduler_outcome) {
+            _ if self.ran_out_of_memory() => Outcome::OutOfMemory,
+            // An agent sees only a signal, and the scheduler knows why it was sent.
+            (_, Outcome::TimedOut) => Outcome::TimedOut,
+            (Outcome::Failed, Outcome::Preempted) => Outcome::Preempted,
+            (Outcome::Running, Outcome::Unknown)
+                if now.duration_since(self.updated_at) >= LOST_AFTER =>
+            {
+                Outcome::Lost
+            }
+            (own, Outcome::Unknown) => own,
+            (Outcome::Running | Outcome::Lost | Outcome::Unknown, schedulers) => schedulers,
+            (own, _) => own,
+        };
         self.memory.peak_is_lower_bound |= self.outcome != Outcome::Succeeded;
         self
     }
@@ -130,6 +164,12 @@ open_enum! {
 open_enum! {
     /// Whether Grid Engine reserved the memory request once for the job or once for each slot.
     Booked { PerJob, PerSlot }
+}
+
+impl Outcome {
+    fn is_unknown(&self) -> bool {
+        *self == Self::Unknown
+    }
 }
 
 impl Booked {

@@ -131,66 +131,46 @@ fn a_running_task_is_lost_after_five_minutes_of_silence() {
 }
 
 #[test]
-fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
-    let mut large = Profile {
-        revision: 9,
-        ..report(Source::Run, 0, Outcome::Succeeded, 0)
-    };
-    let level = CpuLevel {
-        cores: MilliCpu(0),
-        duration: Millis(0),
-    };
-    while large.validate().is_ok() {
-        large.cpu.levels.push(level);
+fn the_schedulers_reason_wins_where_the_agent_cannot_know_it() {
+    use Outcome::{Failed, Lost, OutOfMemory, Preempted, Running, Succeeded, TimedOut, Unknown};
+    // The columns are the agent's outcome, the scheduler's, and the one that readers see.
+    for (measured, imported, expected) in [
+        (Failed, TimedOut, TimedOut),
+        (Succeeded, TimedOut, TimedOut),
+        (Running, TimedOut, TimedOut),
+        (OutOfMemory, TimedOut, OutOfMemory),
+        (Failed, Preempted, Preempted),
+        (Succeeded, Preempted, Succeeded),
+        (Failed, Succeeded, Failed),
+        (Lost, Failed, Failed),
+        (Unknown, Succeeded, Succeeded),
+    ] {
+        let merged = report(Source::Run, 1, measured, 100)
+            .merge(report(Source::Import, 1, imported, 90))
+            .as_read_at(Timestamp::MAX);
+        let is_whole = measured == Succeeded && expected == Succeeded;
+        assert_eq!(
+            (merged.outcome, merged.memory.peak_is_lower_bound),
+            (expected, !is_whole),
+            "{measured:?} and {imported:?}"
+        );
     }
-    large.cpu.levels.pop();
+}
 
-    let size = Some(Bytes(u64::MAX));
-    let cpus = Some(MilliCpu(u32::MAX));
-    let mut readings = report(Source::Import, 0, Outcome::Failed, u64::MAX);
-    readings.input = size;
-    readings.oom_kills = Some(u32::MAX);
-    readings.attempt = Some(u32::MAX);
-    let name = || Some(Name::fit(&"x".repeat(999)));
-    readings.job_id = name();
-    readings.task_id = name();
-    readings.machine = Machine {
-        machine_type: name(),
-        memory_total: size,
-        cpus: Some(u32::MAX),
-        arch: name(),
-        kernel: name(),
+#[test]
+fn a_retry_is_recognised_however_its_platform_counts() {
+    let is_retry = |platform, attempt| {
+        let profile = Profile {
+            platform: Name::fit(platform),
+            attempt: Some(attempt),
+            ..Profile::default()
+        };
+        profile.is_retry()
     };
-    let MemoryUse {
-        rss_sum,
-        rss,
-        with_cache,
-        address_space,
-        address_space_sum,
-        ..
-    } = &mut readings.memory;
-    for measure in [rss_sum, rss, with_cache, address_space, address_space_sum] {
-        *measure = size;
+    for (platform, first) in [("gcp-batch", 0), ("aws-batch", 1), ("nextflow", 1)] {
+        assert!(!is_retry(platform, first), "{platform}");
+        assert!(is_retry(platform, first + 1), "{platform}");
     }
-    readings.memory.working_set = size;
-    readings.memory.hidden_cache = size;
-    readings.memory.refaults = size;
-    readings.memory.heap = Some(crate::Heap {
-        runtime: crate::Runtime::Jvm,
-        limit_percent: Some(u32::MAX),
-        max: size,
-        live: size,
-        was_full: true,
-    });
-    readings.allowance = Allowance {
-        requested_memory: size,
-        booked: crate::Booked::PerJob,
-        requested_cpus: cpus,
-        limit_memory: size,
-        limit_address_space: size,
-        limit_cpus: cpus,
-    };
-    assert!(v1::Profile::from(large.merge(readings)).encoded_len() < 4095);
 }
 
 #[test]

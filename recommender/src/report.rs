@@ -13,6 +13,7 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Millis, Profile, Workload, WorkloadSummary};
 
+use crate::platform::MainPart;
 pub(crate) use crate::{document::Edit, prices::Source as PriceSource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -30,6 +31,7 @@ pub(crate) struct Report {
     pub(crate) platform: Option<&'static str>,
     pub(crate) unit: Option<String>,
     pub(crate) workload: Option<Workload>,
+    pub(crate) main_part: Option<MainPart>,
     pub(crate) status: Status,
     pub(crate) overrides: Overrides,
     pub(crate) sizing: Sizing,
@@ -54,6 +56,7 @@ impl Report {
             platform: None,
             unit: None,
             workload: None,
+            main_part: None,
             status,
             overrides: Overrides::default(),
             sizing: Sizing::default(),

@@ -3,7 +3,7 @@
 
 use std::{
     io::{self, Read},
-    os::{fd::AsRawFd, unix::process::ExitStatusExt},
+    os::{fd::{AsRawFd, OwnedFd}, unix::process::ExitStatusExt},
     process::ExitStatus,
 };
 
@@ -12,6 +12,7 @@ use nix::{
     sys::socket::{NetlinkAddr, bind, setsockopt, sockopt::RcvBufForce},
     unistd::Pid,
 };
+use rustix::process::{PidfdFlags, pidfd_open};
 use socket2::{SockFilter, Socket, Type};
 
 // These three values come from linux/connector.h and linux/cn_proc.h.
@@ -26,6 +27,17 @@ const EXIT_STATUS_OFFSET: usize = 60;
 
 /// A receive buffer of this size holds about ten thousand exits between two reads.
 const RECEIVE_BUFFER_BYTES: usize = 4 << 20;
+
+/// A shell reports this exit code for a process that SIGKILL has ended.
+pub(crate) const KILLED: i32 = 128 + libc::SIGKILL;
+/// A shell reports this exit code for a process that SIGTERM has ended.
+pub(crate) const TERMINATED: i32 = 128 + libc::SIGTERM;
+
+/// Returns a descriptor that becomes readable when a process ends. Linux offers it from version 5.3.
+pub(crate) fn open_pidfd(pid: Pid) -> Option<OwnedFd> {
+    let pid = rustix::process::Pid::from_raw(pid.as_raw())?;
+    pidfd_open(pid, PidfdFlags::empty()).ok()
+}
 
 /// Returns an exit status as a shell reports it: the exit code, or 128 plus the fatal signal.
 pub(crate) fn shell_exit_code(status: ExitStatus) -> i32 {

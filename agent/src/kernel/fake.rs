@@ -160,7 +160,7 @@ impl FakeKernel {
             );
             write("io", text);
         }
-        write("environ", process.environment.join("\0"));
+        write("environ", process.environment.join("\0") + "\0");
         write("cmdline", format!("{}\0", process.name));
         write("cgroup", self.membership(process.cgroup));
     }

@@ -3,12 +3,16 @@
 use std::{
     ffi::OsStr,
     fs::{self, DirEntry, File},
+    io::Read,
     os::unix::{ffi::OsStrExt, fs::FileExt},
     path::Path,
 };
 
 use nix::unistd::Pid;
 use snugfit_proto::Bytes;
+
+/// Nearly every file that the agent reads is shorter than this.
+const FIRST_READ_BYTES: usize = 8192;
 
 /// Turns the kernel's bytes into text, and is the only function that does so.
 ///
@@ -56,7 +60,12 @@ impl CounterFile {
 
 /// Returns the whole text of a file, or `None` if the file cannot be read.
 pub(crate) fn read(path: impl AsRef<Path>) -> Option<String> {
-    Some(decode(&fs::read(path).ok()?))
+    let mut file = File::open(path).ok()?;
+    // These files report no size, so `fs::read` would begin with several small reads. A process can
+    // start another program between two reads, which cuts the text short.
+    let mut bytes = Vec::with_capacity(FIRST_READ_BYTES);
+    (&mut file).take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(decode(&bytes))
 }
 
 /// Returns the number in a file that holds nothing else.

@@ -48,6 +48,17 @@ impl Kernel {
         (soft != RLIM_INFINITY).then_some(Bytes(soft))
     }
 
+    /// Returns the soft limit on the agent's CPU time, or `None` if there is no limit.
+    pub(crate) fn own_cpu_time_limit(&self) -> Option<Duration> {
+        let (soft, _hard) = getrlimit(Resource::RLIMIT_CPU).ok()?;
+        (soft != RLIM_INFINITY).then(|| Duration::from_secs(soft.min(u32::MAX.into())))
+    }
+
+    /// Returns the CPU time that all the agent's threads have used.
+    pub(crate) fn own_cpu_time(&self) -> Option<Duration> {
+        Some(clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).ok()?.into())
+    }
+
     /// Returns the CPU time that the calling thread has used.
     pub(crate) fn own_thread_cpu_time(&self) -> Option<Duration> {
         Some(clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).ok()?.into())

@@ -100,7 +100,7 @@ impl ProcessReader<'_> {
     /// Returns the process's `NAME=VALUE` entries, separated by NUL characters. The result is
     /// `None` if they cannot be read, or while `exec` is replacing the process's program.
     pub(crate) fn environment(self) -> Option<String> {
-        read(self.path("environ")).filter(|text| !text.is_empty())
+        read(self.path("environ")).filter(|text| text.ends_with('\0'))
     }
 
     /// Returns the process's command line. It may hold secrets, so it must never be stored.

@@ -12,6 +12,7 @@ use super::{
     cache::{CacheSampler, CacheUse},
     cpu::CpuSampler,
     heap::HeapSampler,
+    kills::{KillEvidence, SharedKills},
     limits::{InheritedLimits, tighter_limit},
     memory::{CgroupSampler, MemorySample, MemorySampler, SharedStore},
     readings::{LimitReadings, Readings},
@@ -39,6 +40,10 @@ pub(crate) struct Probe {
     /// mappings include earlier tasks.
     cache: Option<CacheSampler>,
     heaps: HeapSampler,
+    shared_kills: SharedKills,
+    /// The kills as they were last read. They are kept because a cgroup may vanish with its task.
+    kills: KillEvidence,
+    machine_memory: Option<Bytes>,
     created: Instant,
     /// Whether any process has run since the counts of bytes and the JVMs' counters were read.
     are_details_stale: bool,
@@ -119,6 +124,9 @@ impl Probe {
             tree: ProcessTree::new(limits.kernel()),
             cache,
             heaps: HeapSampler::default(),
+            shared_kills: SharedKills::default(),
+            kills: KillEvidence::default(),
+            machine_memory: limits.kernel().machine_memory().map(|memory| memory.total),
             created: Instant::now(),
             are_details_stale: false,
             memory,
@@ -133,6 +141,15 @@ impl Probe {
     /// Adds a process and its descendants to the set, from the next sample on.
     pub(crate) fn adopt(&mut self, pid: Pid) {
         self.tree.adopt(pid);
+    }
+
+    /// Keeps each sample short, by following at most this many processes.
+    pub(crate) fn limit_processes(&mut self, count: usize) {
+        self.tree.limit_members(count);
+    }
+
+    fn is_container(&self) -> bool {
+        self.memory.cgroup().is_some() && !self.limits.is_for_child()
     }
 
     /// Returns the processes that were alive at the latest sample.
@@ -179,6 +196,10 @@ impl Probe {
 
     fn sample_tree(&mut self, roots: &Roots) {
         self.tree.sample(roots);
+        if !self.is_container() {
+            let read_count = || read_shared_kills(&self.memory, &self.limits);
+            self.shared_kills.sample(&self.tree, read_count);
+        }
         self.last_tree_sample = self.memory.cgroup().map(|cgroup| TreeSample {
             taken: Instant::now(),
             upper_bound: cgroup.upper_bound(),
@@ -255,31 +276,34 @@ impl Probe {
         };
         self.last_limits = LimitReadings {
             allowance,
-            oom_kills: self
-                .read_oom_kills(allowance.limit_memory)
-                .max(earlier.oom_kills),
             throttled: self.limits.throttled_time().or(earlier.throttled),
         };
+        self.kills = self.read_kills(allowance.limit_memory);
     }
 
-    fn read_oom_kills(&self, memory_limit: Option<Bytes>) -> Option<u32> {
-        let counted = match self.memory.cgroup() {
-            Some(cgroup) => cgroup.oom_kills(),
-            None => self.limits.oom_kills(),
-        };
-        // The count can miss a kill in two ways. Cgroup v1 counts a kill only in the victim's own
-        // cgroup, which may be one that the agent's child created, and a container's counter may
-        // vanish before it is read. If the task came near its limit, any kill on the machine is
-        // therefore taken as one kill in the task.
-        let may_have_missed_kill = self.limits.is_for_child() || counted.is_none();
-        if may_have_missed_kill
-            && let Some(limit) = memory_limit
-            && self.memory.peak(&self.tree).need >= limit.scaled(NEAR_LIMIT_SHARE)
-            && let Some(machine_kills) = self.limits.machine_oom_kills()
-        {
-            return Some(counted.unwrap_or(0).max(machine_kills.min(1)));
+    fn read_kills(&mut self, memory_limit: Option<Bytes>) -> KillEvidence {
+        let own_count = self.memory.cgroup().and_then(CgroupSampler::oom_kills);
+        let is_near = |size: Bytes| self.memory.peak(&self.tree).need >= size.scaled(NEAR_LIMIT_SHARE);
+        let was_near_limit = memory_limit.or(self.machine_memory).is_some_and(is_near);
+        let mut evidence = KillEvidence::default();
+        // Cgroup v1 counts a kill only in the victim's own cgroup, which may be one that the task
+        // has created below ours. So a task near its limit is checked even if it has a count.
+        if own_count.is_none() || was_near_limit {
+            let shared_count = read_shared_kills(&self.memory, &self.limits);
+            self.shared_kills.record_count(shared_count);
+            if !self.is_container() {
+                evidence = self.shared_kills.evidence();
+            } else if own_count.is_none() {
+                let is_recent = self.shared_kills.evidence().is_shared_kill_recent;
+                evidence.has_suspect = was_near_limit && is_recent;
+                evidence.is_incomplete = shared_count != Some(0);
+            }
         }
-        counted
+        KillEvidence {
+            certain: evidence.certain.max(own_count).max(self.kills.certain),
+            was_near_limit,
+            ..evidence
+        }
     }
 
     /// Returns the peaks and totals so far, with freshly read limits.
@@ -290,8 +314,6 @@ impl Probe {
             Some(cache) => cache.cache_use(&self.limits),
             None => CacheUse::default(),
         };
-        // Every kill in a container's cgroup hit the task, even if the victim was never seen.
-        let is_container = self.memory.cgroup().is_some() && !self.limits.is_for_child();
         Readings {
             method: self.memory.method(),
             memory: MemoryUse {
@@ -303,7 +325,15 @@ impl Probe {
             heaps: self.heaps.readings(),
             limits: self.last_limits,
             waited: self.tree.time_waited(),
-            had_children: self.tree.had_children() || is_container,
+            kills: self.kills,
         }
+    }
+}
+
+/// Returns the kills since the task started, in the smallest surroundings that other work shares.
+fn read_shared_kills(memory: &MemorySampler, limits: &InheritedLimits) -> Option<u32> {
+    match memory.cgroup() {
+        Some(_) => limits.machine_oom_kills(),
+        None => limits.oom_kills(),
     }
 }

@@ -4,14 +4,13 @@ use std::{ops::Add, time::Duration};
 
 use snugfit_proto::{Allowance, MemoryUse, Method};
 
-use super::heap::HeapReadings;
+use super::{heap::HeapReadings, kills::KillEvidence};
 
 /// The limits on a set of processes, and the effects that those limits have had.
 #[derive(Clone, Copy, Default)]
 pub(super) struct LimitReadings {
     pub(super) allowance: Allowance,
     pub(super) throttled: Option<Duration>,
-    pub(super) oom_kills: Option<u32>,
 }
 
 /// The peaks and totals of a set of processes from its start until the latest sample.
@@ -23,11 +22,15 @@ pub(crate) struct Readings {
     pub(super) limits: LimitReadings,
     /// The time for which threads were ready to run while no CPU was free.
     pub(super) waited: Option<Duration>,
-    /// Whether an out-of-memory kill may have hit the task without ending its main process.
-    pub(super) had_children: bool,
+    pub(super) kills: KillEvidence,
 }
 
 impl Readings {
+    /// Returns whether a kill may be missing because a container's cgroup was removed too soon.
+    pub(crate) fn may_lack_a_kill(&self) -> bool {
+        self.kills.is_incomplete
+    }
+
     /// Combines the readings of two parts of one task. The part with the higher peak gives the
     /// peak, the method and the limits.
     pub(crate) fn join(self, other: Self) -> Self {
@@ -43,16 +46,16 @@ impl Readings {
             limits: LimitReadings {
                 allowance: larger.limits.allowance,
                 throttled: add_known(larger.limits.throttled, smaller.limits.throttled),
-                oom_kills: add_known(larger.limits.oom_kills, smaller.limits.oom_kills),
             },
             waited: add_known(larger.waited, smaller.waited),
-            had_children: true,
+            kills: larger.kills.join(smaller.kills),
         }
     }
 }
 
 fn join_memory(larger: MemoryUse, smaller: MemoryUse) -> MemoryUse {
     MemoryUse {
+        peak_is_lower_bound: larger.peak_is_lower_bound || smaller.peak_is_lower_bound,
         peak_may_be_missed: larger.peak_may_be_missed || smaller.peak_may_be_missed,
         rss: larger.rss.max(smaller.rss),
         rss_sum: larger.rss_sum.max(smaller.rss_sum),
@@ -68,7 +71,7 @@ fn join_memory(larger: MemoryUse, smaller: MemoryUse) -> MemoryUse {
 }
 
 /// Returns the sum of the values that are known, or `None` if neither is known.
-fn add_known<T: Add<Output = T>>(first: Option<T>, second: Option<T>) -> Option<T> {
+pub(super) fn add_known<T: Add<Output = T>>(first: Option<T>, second: Option<T>) -> Option<T> {
     match (first, second) {
         (Some(first), Some(second)) => Some(first + second),
         (only, None) | (None, only) => only,

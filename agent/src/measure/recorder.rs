@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use snugfit_proto::{
-    Bytes, CpuUse, MemoryUse, MilliCpu, Millis, Outcome, PeakBasis, Profile, Timeline,
+    Bytes, CpuUse, MemoryUse, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile, Timeline,
 };
 
 use super::{
+    outcome::{Ending, judge},
     readings::Readings,
     series::{Series, Span},
 };
@@ -145,43 +146,37 @@ impl Measurement {
         self.readings.memory.peak_basis == PeakBasis::LargestProcess
     }
 
-    /// Adds the measurement to `base`, which holds the task's names, times, request and outcome.
-    /// `was_killed` says whether SIGKILL ended the task.
-    pub(crate) fn into_profile(self, base: Profile, was_killed: bool) -> Profile {
-        let peak_is_lower_bound =
-            base.memory.peak_is_lower_bound || base.outcome != Outcome::Succeeded;
-        let peak = self.readings.memory.peak.unwrap_or_default();
+    /// Records that samples were left out, so that the peak may lie between two of them.
+    pub(crate) fn note_gaps(&mut self) {
+        self.readings.memory.peak_may_be_missed = true;
+        // A cgroup's peak counter goes on without the agent, but a process tree has none.
+        self.readings.memory.peak_is_lower_bound |= self.readings.method == Method::Proc;
+    }
+
+    /// Adds the measurement and the outcome to `base`, which holds the task's names, times and
+    /// request.
+    pub(crate) fn into_profile(self, base: Profile, ending: Ending) -> Profile {
+        let Readings { memory, kills, .. } = self.readings;
+        let verdict = judge(ending, kills, memory.rss_sum);
+        let peak_is_lower_bound = base.memory.peak_is_lower_bound
+            || memory.peak_is_lower_bound
+            || verdict.outcome != Outcome::Succeeded;
+        let peak = memory.peak.unwrap_or_default();
         Profile {
             duration: self.duration,
-            oom_kills: self.oom_kills(base.allowance.requested_memory, was_killed),
+            outcome: verdict.outcome,
+            exit_code: ending.exit_code,
+            oom_kills: verdict.oom_kills,
             method: self.readings.method,
             memory: MemoryUse {
                 peak_is_lower_bound,
-                heap: self.readings.heaps.heap(base.exit_code, peak),
-                ..self.readings.memory
+                heap: self.readings.heaps.heap(ending.exit_code, peak),
+                ..memory
             },
             cpu: self.cpu,
             allowance: self.readings.limits.allowance.join(base.allowance),
             timeline: Some(self.timeline),
             ..base
         }
-    }
-
-    /// Returns how many of the task's processes were killed for lack of memory.
-    fn oom_kills(&self, requested_memory: Option<Bytes>, was_killed: bool) -> Option<u32> {
-        let counted = self.readings.limits.oom_kills;
-        // A scheduler that polls memory kills the task itself, and the kernel counts nothing.
-        if was_killed
-            && let (Some(requested), Some(used)) = (requested_memory, self.readings.memory.rss_sum)
-            && used > requested
-        {
-            return Some(counted.unwrap_or(0).max(1));
-        }
-        // The count may come from a cgroup that other work shares. A task that had only one
-        // process, and was not killed, cannot have been the victim.
-        if counted.is_some() && !was_killed && !self.readings.had_children {
-            return Some(0);
-        }
-        counted
     }
 }

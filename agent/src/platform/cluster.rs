@@ -11,6 +11,8 @@ use crate::kernel::{Kernel, process::Process};
 /// What a scheduler tells an execution host about a job.
 pub(super) struct ClusterJob {
     pub(super) identity: Box<dyn JobIdentity>,
+    /// The cluster's name, if the scheduler tells it.
+    pub(super) cluster: Option<String>,
     /// The resources that the job requested, and the limits that the scheduler set for it.
     pub(super) allowance: Allowance,
     /// Whether some of the job's processes run on other hosts, which makes this host's measurement

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use nix::unistd::Pid;
-use snugfit_proto::{Bytes, MilliCpu};
+use serde::Deserialize;
+use snugfit_proto::{Allowance, Bytes, MilliCpu};
 
 use super::{
     cluster::{ClusterJob, JobStep},
@@ -17,6 +18,11 @@ use crate::kernel::{Kernel, process::Process};
 pub(super) trait Platform {
     /// Returns the names of the environment variables that the platform reads.
     fn variables(&self) -> &'static [&'static str];
+
+    /// Returns the daemon that starts the platform's tasks, if it runs them outside containers.
+    fn daemon(&self) -> Option<Daemon> {
+        None
+    }
 
     // A batch service in a cloud implements the following methods.
 
@@ -36,7 +42,12 @@ pub(super) trait Platform {
     }
 
     /// Returns what the platform's labels say about a Docker container.
-    fn read_labels(&self, _labels: &ContainerLabels) -> Option<LabelledContainer> {
+    fn read_labels(&self, _labels: &ContainerLabels, _resources: ContainerResources) -> Option<LabelledContainer> {
+        None
+    }
+
+    /// Returns a way to ask the platform about the container that the agent itself is in.
+    fn own_container_lookup(&self) -> Option<ContainerLookup> {
         None
     }
 
@@ -54,7 +65,7 @@ pub(super) trait Platform {
     // A cluster's scheduler implements the following methods.
 
     /// Returns the job that a process with these variables is part of. `run` asks this.
-    fn enclosing_job(&self, _variables: &Variables) -> Option<ClusterJob> {
+    fn enclosing_job(&self, _kernel: &Kernel, _pid: Pid, _variables: &Variables) -> Option<ClusterJob> {
         None
     }
 
@@ -89,6 +100,26 @@ pub(super) trait Platform {
 /// The labels of a Docker container. They are inspected and then dropped.
 pub(crate) type ContainerLabels = BTreeMap<String, serde_json::Value>;
 
+/// The sizes that a container was given, named as in Docker's files. Zero means unset.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct ContainerResources {
+    /// The hard limit on memory, in bytes.
+    pub(super) memory: u64,
+    pub(super) cpu_shares: u64,
+}
+
+/// A call that may block, and that describes the agent's own container.
+pub(crate) type ContainerLookup = Box<dyn FnOnce() -> Option<LabelledContainer> + Send>;
+
+/// The program that runs on each of a platform's hosts.
+#[derive(Clone, Copy)]
+pub(crate) struct Daemon {
+    /// The platform's name in messages.
+    pub(crate) title: &'static str,
+    pub(crate) program: &'static str,
+}
+
 /// What a platform's labels say about a container.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LabelledContainer {
@@ -100,6 +131,8 @@ pub(crate) struct LabelledContainer {
     pub(crate) part: Option<String>,
     /// The assumption behind `workload`, as a message for the user.
     pub(crate) assumption: Option<String>,
+    /// The memory and CPUs that the job requested for the container.
+    pub(crate) request: Allowance,
 }
 
 /// A machine whose long-lived worker processes run many short tasks, as a Ray node does. `watch`

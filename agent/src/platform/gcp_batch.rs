@@ -36,6 +36,7 @@ impl Platform for GcpBatch {
             job_id: job_id.unwrap_or(unique_job_id),
             index: variables.get(TASK_INDEX)?,
             attempt: variables.parse(RETRY_ATTEMPT),
+            is_stopped_by_platform: false,
         })
     }
 

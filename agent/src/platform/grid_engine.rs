@@ -11,12 +11,13 @@ use snugfit_proto::{
 
 use super::{
     cluster::{ClusterJob, JobMark, MarkKind, is_daemon},
-    definition::Platform,
+    definition::{Daemon, Platform},
     variables::Variables,
 };
 use crate::kernel::{Kernel, file::read, process::Process};
 
 const SPOOL_FOLDER: &str = "SGE_JOB_SPOOL_DIR";
+const CLUSTER_NAME: &str = "SGE_CLUSTER_NAME";
 
 /// The resources through which a job can request memory, in order of preference.
 const MEMORY_REQUESTS: [&str; 3] = ["h_vmem", "h_data", "h_rss"];
@@ -33,29 +34,36 @@ pub(super) struct GridEngine;
 
 impl Platform for GridEngine {
     fn variables(&self) -> &'static [&'static str] {
-        &[SPOOL_FOLDER]
+        &[SPOOL_FOLDER, CLUSTER_NAME]
     }
 
-    fn enclosing_job(&self, variables: &Variables) -> Option<ClusterJob> {
-        read_job(Path::new(variables.get(SPOOL_FOLDER)?))
+    fn daemon(&self) -> Option<Daemon> {
+        Some(Daemon {
+            title: "Grid Engine",
+            program: "sge_execd",
+        })
+    }
+
+    fn enclosing_job(&self, _: &Kernel, _: Pid, variables: &Variables) -> Option<ClusterJob> {
+        read_job(Path::new(variables.get(SPOOL_FOLDER)?), variables)
     }
 
     fn recognise_job(
         &self,
         kernel: &Kernel,
         process: &Process,
-        _: &Variables,
+        variables: &Variables,
     ) -> Option<ClusterJob> {
         if !is_daemon(kernel, process.parent, "sge_shepherd") {
             return None;
         }
-        let job = read_job(&kernel.process(process.parent).working_folder())?;
+        let job = read_job(&kernel.process(process.parent).working_folder(), variables)?;
         // The shepherd also starts the prolog and the epilog, which are not part of the job.
         (job.main == Some(process.pid)).then_some(job)
     }
 }
 
-fn read_job(spool_folder: &Path) -> Option<ClusterJob> {
+fn read_job(spool_folder: &Path, variables: &Variables) -> Option<ClusterJob> {
     let config = Config(read(spool_folder.join("config"))?);
     let job_pid = read(spool_folder.join("job_pid")).unwrap_or_default();
     let slots = config.count("pe_slots").unwrap_or(1);
@@ -63,6 +71,7 @@ fn read_job(spool_folder: &Path) -> Option<ClusterJob> {
     let group: u32 = config.value("add_grp_id")?.parse().ok()?;
     Some(ClusterJob {
         identity: Box::new(config.identity()?),
+        cluster: variables.get(CLUSTER_NAME).map(String::from),
         allowance: config.allowance(slots, slots_on_host),
         spans_hosts: slots_on_host < slots,
         mark: JobMark {

@@ -7,7 +7,7 @@ use snugfit_proto::{ProfileId, Workload};
 
 use super::{
     cluster::{JobMark, JobStep},
-    definition::{ContainerLabels, LabelledContainer, Platform, WorkerNode},
+    definition::{ContainerLabels, ContainerLookup, ContainerResources, Daemon, LabelledContainer, Platform, WorkerNode},
     task::{DefaultIdentity, Task},
     variables::{COMMON_VARIABLES, Variables},
 };
@@ -80,21 +80,31 @@ impl Platforms {
         self.is_on_batch_service(variables) || variables.workload_name().is_some()
     }
 
-    pub(crate) fn read_labels(&self, labels: &ContainerLabels) -> LabelledContainer {
-        self.first(|platform| platform.read_labels(labels))
+    pub(crate) fn daemons(&self) -> Vec<Daemon> {
+        self.platforms.iter().filter_map(|platform| platform.daemon()).collect()
+    }
+
+    pub(crate) fn read_labels(&self, labels: &ContainerLabels, resources: ContainerResources) -> LabelledContainer {
+        self.first(|platform| platform.read_labels(labels, resources))
             .unwrap_or_default()
     }
 
-    /// Returns the task for a `program` that the agent is about to run. `workload_flag` is the
-    /// value of `--workload`.
-    pub(crate) fn command_task(&self, program: &OsStr, workload_flag: Option<&str>) -> Task {
+    /// Returns a way to ask about the agent's own container, if that is a batch service's task.
+    pub(crate) fn own_container_lookup(&self) -> Option<ContainerLookup> {
+        let variables = Variables::from_env(&self.variable_names);
+        self.first(|platform| platform.batch_task(&variables).and(platform.own_container_lookup()))
+    }
+
+    /// Returns the task for a `program` that the agent is about to run in `container`.
+    /// `workload_flag` is the value of `--workload`.
+    pub(crate) fn command_task(&self, program: &OsStr, workload_flag: Option<&str>, container: &LabelledContainer) -> Task {
         let workload_flag = workload_flag.filter(|name| !name.is_empty());
         let mut variables = Variables::from_env(&self.variable_names);
         if let Some(name) = workload_flag {
             variables.set(Workload::VARIABLE, name);
         }
         if !self.is_on_batch_service(&variables)
-            && let Some(job) = self.first(|platform| platform.enclosing_job(&variables))
+            && let Some(job) = self.first(|platform| platform.enclosing_job(&self.kernel, Pid::this(), &variables))
         {
             let step = self.job_step(&variables);
             return Task::inside_cluster_job(
@@ -113,7 +123,7 @@ impl Platforms {
             id: ProfileId::unscheduled(),
             part: String::new(),
         };
-        self.identify(&variables, default)
+        self.identify_in_container(&variables, default, container)
     }
 
     /// Returns the task of the container whose first process is `main`.
@@ -123,13 +133,19 @@ impl Platforms {
         variables: &Variables,
         labelled: &LabelledContainer,
     ) -> Task {
-        let mut default =
-            DefaultIdentity::from_process(&self.kernel, main, "container", self.scope());
+        let default = DefaultIdentity::from_process(&self.kernel, main, "container", self.scope());
+        self.identify_in_container(variables, default, labelled)
+    }
+
+    /// Does the same as [`Self::identify`], with whatever the container's labels add.
+    fn identify_in_container(&self, variables: &Variables, mut default: DefaultIdentity, labelled: &LabelledContainer) -> Task {
         if let Some(name) = &labelled.workload {
             default.workload = Workload::named(self.scope(), name);
         }
         default.part = labelled.part.clone().unwrap_or_default();
-        self.identify(variables, default)
+        let mut task = self.identify(variables, default).with_request(labelled.request);
+        task.has_id_from_labels = labelled.part.is_some() && variables.workload_name().is_none();
+        task
     }
 
     /// Returns the task for a busy period of `node` that starts at this moment.

@@ -1,18 +1,24 @@
 //! Slurm. The daemon `slurmstepd` starts a job's script and each task of its steps, and describes
 //! the job to them in environment variables.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use nix::unistd::Pid;
 use snugfit_proto::{Allowance, Bytes, ClusterTask, MilliCpu, Scheduler};
 
 use super::{
     cluster::{ClusterJob, JobMark, JobStep, MarkKind, is_daemon},
-    definition::Platform,
+    definition::{Daemon, Platform},
     variables::Variables,
 };
 use crate::kernel::{Kernel, process::Process};
 
 const STEP_DAEMON: &str = "slurmstepd";
+/// On cgroup v2 each cgroup directly below this one holds a job, apart from the daemons' own.
+const STEP_DAEMON_SCOPE: &str = "slurmstepd.scope";
+const DAEMONS_OWN_CGROUP: &str = "system";
 
+const CLUSTER_NAME: &str = "SLURM_CLUSTER_NAME";
 const JOB_ID: &str = "SLURM_JOB_ID";
 const JOB_NAME: &str = "SLURM_JOB_NAME";
 const JOB_USER: &str = "SLURM_JOB_USER";
@@ -27,8 +33,8 @@ const STEP_ID: &str = "SLURM_STEP_ID";
 const STEP_TASK_COUNT: &str = "SLURM_STEP_NUM_TASKS";
 const TASK_PID: &str = "SLURM_TASK_PID";
 
-/// A job's processes carry its number in the path of their cgroup or in their environment. Each
-/// task of an array has a job number of its own.
+/// A job's processes carry its number in their environment, and that or another name of the job in
+/// the path of their cgroup. Each task of an array has a job number of its own.
 static JOB_NUMBER: MarkKind = MarkKind {
     name: "slurm",
     read: |kernel, pid, variables| Vec::from_iter(job_number(kernel, pid, variables)),
@@ -40,6 +46,7 @@ pub(super) struct Slurm;
 impl Platform for Slurm {
     fn variables(&self) -> &'static [&'static str] {
         &[
+            CLUSTER_NAME,
             JOB_ID,
             JOB_NAME,
             JOB_USER,
@@ -56,7 +63,14 @@ impl Platform for Slurm {
         ]
     }
 
-    fn enclosing_job(&self, variables: &Variables) -> Option<ClusterJob> {
+    fn daemon(&self) -> Option<Daemon> {
+        Some(Daemon {
+            title: "Slurm",
+            program: "slurmd",
+        })
+    }
+
+    fn enclosing_job(&self, kernel: &Kernel, pid: Pid, variables: &Variables) -> Option<ClusterJob> {
         let number = variables.parse(JOB_ID)?;
         let nodes = variables.parse(NODE_COUNT).unwrap_or(1);
         let cpus = variables.get(CPUS_PER_NODE).and_then(total_cpus);
@@ -70,6 +84,7 @@ impl Platform for Slurm {
                 name: variables.get(JOB_NAME)?.into(),
                 owner: variables.get(JOB_USER).unwrap_or_default().into(),
             }),
+            cluster: variables.get(CLUSTER_NAME).map(String::from),
             allowance: Allowance {
                 requested_memory: requested_memory(variables, nodes, cpus),
                 requested_cpus: cpus.map(MilliCpu::cpus),
@@ -78,7 +93,10 @@ impl Platform for Slurm {
             spans_hosts: nodes > 1,
             mark: JobMark {
                 kind: &JOB_NUMBER,
-                number,
+                number: match job_cgroup(kernel, pid) {
+                    Some(JobCgroup::Unique(digest)) => digest,
+                    Some(JobCgroup::Numbered(_)) | None => number,
+                },
             },
             main: variables.parse(TASK_PID).map(Pid::from_raw),
         })
@@ -90,7 +108,7 @@ impl Platform for Slurm {
         process: &Process,
         variables: &Variables,
     ) -> Option<ClusterJob> {
-        let job = self.enclosing_job(variables)?;
+        let job = self.enclosing_job(kernel, process.pid, variables)?;
         let was_started_by_slurm = is_daemon(kernel, process.parent, STEP_DAEMON)
             || is_topmost_in_job_cgroup(kernel, process, job.mark.number);
         was_started_by_slurm.then_some(job)
@@ -153,10 +171,32 @@ fn job_number(kernel: &Kernel, pid: Pid, variables: &Variables) -> Option<u64> {
 }
 
 fn job_number_from_cgroup(kernel: &Kernel, pid: Pid) -> Option<u64> {
+    let (JobCgroup::Numbered(number) | JobCgroup::Unique(number)) = job_cgroup(kernel, pid)?;
+    Some(number)
+}
+
+/// The name of the cgroup that holds a job.
+enum JobCgroup {
+    /// The cgroup is called `job_NUMBER`.
+    Numbered(u64),
+    /// The cgroup is named after the job's unique id, as from Slurm 26.05. This is a digest of it.
+    Unique(u64),
+}
+
+fn job_cgroup(kernel: &Kernel, pid: Pid) -> Option<JobCgroup> {
     let cgroups = kernel.process(pid).cgroups()?;
-    cgroups
-        .lines()
-        .filter(|line| line.contains("slurm"))
-        .flat_map(|line| line.split('/'))
-        .find_map(|folder| folder.strip_prefix("job_")?.parse().ok())
+    for path in cgroups.lines().filter(|line| line.contains("slurm")) {
+        let mut parent = "";
+        for folder in path.split('/') {
+            if let Some(Ok(number)) = folder.strip_prefix("job_").map(str::parse) {
+                return Some(JobCgroup::Numbered(number));
+            }
+            if parent.ends_with(STEP_DAEMON_SCOPE) && folder != DAEMONS_OWN_CGROUP {
+                let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(folder);
+                return Some(JobCgroup::Unique(digest));
+            }
+            parent = folder;
+        }
+    }
+    None
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use nix::unistd::Pid;
-use snugfit_proto::{Name, Profile, ProfileId, ScheduledTask, Workload};
+use snugfit_proto::{Allowance, Bytes, Name, Profile, ProfileId, ScheduledTask, Workload};
 
 use super::{
     cluster::{ClusterJob, JobMark, JobStep},
@@ -20,6 +20,8 @@ pub(super) struct BatchTask<'v> {
     pub(super) job_id: &'v str,
     pub(super) index: &'v str,
     pub(super) attempt: Option<u32>,
+    /// Whether the service stops this task with a signal once the job's main task has ended.
+    pub(super) is_stopped_by_platform: bool,
 }
 
 /// The names that a task gets where its variables give none.
@@ -71,6 +73,10 @@ pub struct Task {
     /// A profile without measurements, which holds the names and what the scheduler has granted.
     blank: Profile,
     origin: Origin,
+    is_stopped_by_platform: bool,
+    /// Whether the id holds a name from a container's labels, which `run` may not be able to learn.
+    pub(super) has_id_from_labels: bool,
+    polled_limit: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,6 +90,16 @@ enum Origin {
 }
 
 impl Task {
+    fn new(blank: Profile, origin: Origin) -> Self {
+        Self {
+            blank,
+            origin,
+            is_stopped_by_platform: false,
+            has_id_from_labels: false,
+            polled_limit: None,
+        }
+    }
+
     /// Returns a task that no scheduler knows.
     pub fn local(workload: Workload) -> Self {
         Self::unscheduled(ProfileId::unscheduled(), workload, "local", None)
@@ -95,16 +111,14 @@ impl Task {
         platform: &str,
         job_id: Option<&str>,
     ) -> Self {
-        Self {
-            blank: Profile {
-                id,
-                workload,
-                platform: Name::fit(platform),
-                job_id: job_id.map(Name::fit),
-                ..Profile::default()
-            },
-            origin: Origin::Unscheduled,
-        }
+        let blank = Profile {
+            id,
+            workload,
+            platform: Name::fit(platform),
+            job_id: job_id.map(Name::fit),
+            ..Profile::default()
+        };
+        Self::new(blank, Origin::Unscheduled)
     }
 
     /// Returns a task of a batch service. `part` is empty for the whole task.
@@ -117,18 +131,25 @@ impl Task {
             attempt: task.attempt.unwrap_or_default(),
             ..ScheduledTask::default()
         });
+        let blank = Profile {
+            id,
+            workload,
+            platform: Name::fit(task.platform),
+            job_id: Some(Name::fit(task.job_id)),
+            task_id: Some(Name::fit(task.index)),
+            attempt: task.attempt,
+            ..Profile::default()
+        };
         Self {
-            blank: Profile {
-                id,
-                workload,
-                platform: Name::fit(task.platform),
-                job_id: Some(Name::fit(task.job_id)),
-                task_id: Some(Name::fit(task.index)),
-                attempt: task.attempt,
-                ..Profile::default()
-            },
-            origin: Origin::Scheduled,
+            is_stopped_by_platform: task.is_stopped_by_platform,
+            ..Self::new(blank, Origin::Scheduled)
         }
+    }
+
+    /// Records the memory and CPUs that the task requested.
+    pub(super) fn with_request(mut self, request: Allowance) -> Self {
+        self.blank.allowance = request;
+        self
     }
 
     /// Returns a cluster's job, or the named `part` of it. A workload name in the variables renames
@@ -145,9 +166,10 @@ impl Task {
         }
         blank.allowance = job.allowance;
         blank.memory.peak_is_lower_bound = job.spans_hosts;
+        blank.cluster = job.cluster.as_deref().map(Name::fit);
         Self {
-            blank,
-            origin: Origin::ClusterJob(job.mark),
+            polled_limit: job.allowance.requested_memory,
+            ..Self::new(blank, Origin::ClusterJob(job.mark))
         }
     }
 
@@ -187,6 +209,35 @@ impl Task {
 
     pub(crate) fn is_scheduled(&self) -> bool {
         self.origin != Origin::Unscheduled
+    }
+
+    /// Returns whether a `snugfit-agent run` inside the task arrives at the same id by itself.
+    pub(crate) fn is_known_to_run(&self) -> bool {
+        self.is_scheduled() && !self.has_id_from_labels
+    }
+
+    /// Returns whether the platform stops the task with a signal once its job's main task has ended.
+    pub(crate) fn is_stopped_by_platform(&self) -> bool {
+        self.is_stopped_by_platform
+    }
+
+    /// Returns the size above which the task's scheduler may kill it without the kernel's help.
+    pub(crate) fn polled_limit(&self) -> Option<Bytes> {
+        self.polled_limit
+    }
+
+    /// Returns whether both are parts of one attempt at one task, such as two of its containers.
+    pub(crate) fn is_sibling_of(&self, other: &Self) -> bool {
+        let (own, others) = (&self.blank, &other.blank);
+        self.origin == Origin::Scheduled
+            && own.id != others.id
+            && (&own.job_id, &own.task_id) == (&others.job_id, &others.task_id)
+            && own.attempt == others.attempt
+    }
+
+    /// Returns the task's names, in a profile that has no measurements.
+    pub(crate) fn names(&self) -> &Profile {
+        &self.blank
     }
 
     /// Returns the mark on the task's processes, if the task is the whole of a cluster's job.

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, env, str::FromStr};
 use nix::unistd::Pid;
 use snugfit_proto::Workload;
 
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, file::name_as_text};
 
 /// runc sets this variable only in its own process, before that process becomes the container's.
 const RUNC_VARIABLE: &str = "_LIBCONTAINER_INITPIPE";
@@ -46,8 +46,8 @@ impl Variables {
     pub(super) fn from_env(names: &[&'static str]) -> Self {
         let mut variables = Self::default();
         for name in names {
-            if let Ok(value) = env::var(name) {
-                variables.set(name, &value);
+            if let Some(value) = env::var_os(name) {
+                variables.set(name, &name_as_text(&value));
             }
         }
         variables

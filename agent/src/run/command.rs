@@ -3,24 +3,23 @@
 use std::{
     ffi::{OsStr, OsString},
     io,
-    os::unix::process::ExitStatusExt,
     panic::{AssertUnwindSafe, catch_unwind},
     process::ExitStatus,
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
-use nix::sys::signal::Signal;
-use snugfit_proto::{Bytes, Outcome, Profile, Source};
+use snugfit_proto::{Bytes, Profile, Source};
 
 use super::{
+    cpu_limit::CpuLimit,
     launch::{BlockedSignals, Child, StartError, Streams},
     sampler::CommandSampler,
 };
 use crate::{
     kernel::{Kernel, cgroup::CgroupError, exits::shell_exit_code, machine},
     log,
-    measure::{CgroupSampler, InheritedLimits, Measurement, Probe, timestamp_now},
+    measure::{CgroupSampler, Ending, InheritedLimits, Measurement, Probe, timestamp_now},
     platform::{StepFinder, Task},
     upload::{CheckpointSchedule, Report, Uploader},
 };
@@ -107,10 +106,11 @@ impl Run<'_> {
         let started_at = timestamp_now();
         let (mut child, cgroup) = self.start(kernel, &signals, &limits)?;
         let steps = StepFinder::for_task(kernel, &self.task);
-        let sampler = CommandSampler::new(child.started(), Probe::new(limits, cgroup), steps);
+        let sampler = CommandSampler::new(child.started(), Probe::new(limits, cgroup), steps, CpuLimit::find(kernel));
         let mut checkpoints = CheckpointSchedule::default();
         let (status, measurement) = sample_until_exit(&mut child, sampler, |sampler| {
             if let Some(uploader) = &mut uploader
+                && !sampler.has_gaps()
                 && let Some(revision) =
                     checkpoints.take_due(sampler.age(), sampler.highest_sample())
             {
@@ -190,24 +190,23 @@ impl Run<'_> {
         status: Option<ExitStatus>,
         measurement: Measurement,
     ) -> Profile {
-        let was_killed =
-            status.is_some_and(|status| status.signal() == Some(Signal::SIGKILL as i32));
+        let ending = Ending {
+            has_ended: status.is_some(),
+            exit_code: status.map(shell_exit_code),
+            may_have_been_stopped: self.task.is_stopped_by_platform(),
+            polled_limit: self.task.polled_limit(),
+            ..Ending::default()
+        };
         let base = Profile {
             source: Source::Run,
             revision: 1,
             updated_at: timestamp_now(),
             started_at,
-            outcome: match status {
-                None => Outcome::Running,
-                Some(status) if status.success() => Outcome::Succeeded,
-                Some(_) => Outcome::Failed,
-            },
-            exit_code: status.map(shell_exit_code),
             input: self.input,
             machine: machine::describe(),
             ..self.task.blank_profile()
         };
-        measurement.into_profile(base, was_killed)
+        measurement.into_profile(base, ending)
     }
 }
 
@@ -223,7 +222,7 @@ fn sample_until_exit(
             let has_child_changed = child.relay_signals(sampler.until_next_sample())?;
             // A child that has exited is sampled at once, because reaping removes it from /proc.
             if has_child_changed || sampler.until_next_sample().is_zero() {
-                sampler.sample(child.unrelated_children());
+                sampler.sample_if_affordable(child.unrelated_children());
             }
             if let Some(status) = child.reap(|usage| sampler.add_reaped(usage))? {
                 return Ok((status, Some(sampler.finish(child.unrelated_children()))));

@@ -17,6 +17,9 @@ use crate::{
     upload::{Destination, Removal, Spool, Uploader},
 };
 
+/// The disk gets this share of the time budget to make the profile durable.
+const SYNC_SHARE: f64 = 0.2;
+
 /// The file or stream that `--json` names.
 pub(super) struct JsonOutput {
     path: PathBuf,
@@ -55,12 +58,22 @@ pub(super) fn deliver(
     let collector = connection.and_then(Connection::urls);
     let destination = Destination::given(collector);
     let to_save = profile.clone();
-    let spool = attempt(&mut budget, 0.6, "the spool", move || {
+    let saved = attempt(&mut budget, 0.6, "the spool", move || {
         let spool = Spool::from_env().context("cannot save the profile")?;
-        spool.put(&to_save, destination)?;
-        uploader.remove_checkpoints();
-        Ok(spool)
+        let file = spool.write(&to_save, destination)?;
+        Ok((spool, file))
     });
+    let (spool, file) = saved.unzip();
+    if let Some(file) = file {
+        // The kernel writes the file out in any case, so a slow disk is not waited for. The
+        // checkpoints stay until the profile would survive a power cut.
+        let synced = budget.spend(SYNC_SHARE, move |_| {
+            file.sync().map(|_| uploader.remove_checkpoints())
+        });
+        if let Some(Err(error)) = synced {
+            log::warn(format_args!("{error:#}"));
+        }
+    }
     if let Some(output) = json_output {
         let json = profile.to_json_line();
         attempt(&mut budget, 0.5, "the --json file", move || {

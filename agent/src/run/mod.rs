@@ -2,6 +2,7 @@
 
 mod budget;
 mod command;
+mod cpu_limit;
 mod final_profile;
 mod input;
 mod launch;

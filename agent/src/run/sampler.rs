@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 use snugfit_proto::Bytes;
 
+use super::cpu_limit::{CpuLimit, Pace};
 use crate::{
     kernel::sys::ChildUsage,
     log,
@@ -21,15 +22,24 @@ pub(super) struct CommandSampler {
     recorder: Recorder,
     next_sample: Instant,
     steps: Option<StepFinder>,
+    cpu_limit: Option<CpuLimit>,
+    has_gaps: bool,
+    last_sample: Instant,
 }
 
 impl CommandSampler {
-    pub(super) fn new(started: Instant, probe: Probe, steps: Option<StepFinder>) -> Self {
+    pub(super) fn new(started: Instant, mut probe: Probe, steps: Option<StepFinder>, cpu_limit: Option<CpuLimit>) -> Self {
+        if let Some(limit) = &cpu_limit {
+            probe.limit_processes(limit.max_processes());
+        }
         Self {
             recorder: Recorder::new(started, probe.usable_cpus()),
             probe,
             next_sample: started + sample_interval(Duration::ZERO, SPAN),
             steps,
+            cpu_limit,
+            has_gaps: false,
+            last_sample: started,
         }
     }
 
@@ -45,9 +55,31 @@ impl CommandSampler {
         self.recorder.highest_sample()
     }
 
+    /// Takes a sample, unless the agent has to save CPU time.
+    pub(super) fn sample_if_affordable(&mut self, excluded: Vec<Pid>) {
+        let pace = self.cpu_limit.as_ref().map(|limit| limit.pace(self.age()));
+        let is_affordable = match pace {
+            None | Some(Pace::Normal) => true,
+            Some(Pace::Slow(pause)) => self.last_sample.elapsed() >= pause,
+            Some(Pace::Stopped) => false,
+        };
+        if is_affordable {
+            self.sample(excluded);
+        } else {
+            self.has_gaps = true;
+            self.next_sample = Instant::now() + SPAN.max(self.age() / 10);
+        }
+    }
+
+    /// Returns whether samples have been left out to stay within the limit on CPU time.
+    pub(super) fn has_gaps(&self) -> bool {
+        self.has_gaps
+    }
+
     /// Samples all the agent's children, apart from the `excluded` ones, and their descendants.
-    pub(super) fn sample(&mut self, excluded: Vec<Pid>) {
+    fn sample(&mut self, excluded: Vec<Pid>) {
         let now = Instant::now();
+        self.last_sample = now;
         let ends_span = self.recorder.span_age(now) >= SPAN;
         if ends_span && let Some(steps) = &mut self.steps {
             for pid in steps.take_new() {
@@ -74,8 +106,12 @@ impl CommandSampler {
 
     /// Returns the measurement from the command's start until `now`.
     pub(super) fn measurement(&mut self, now: Instant) -> Measurement {
-        self.recorder
-            .measurement(self.probe.readings(), self.probe.cpu_time(), now)
+        let readings = self.probe.readings();
+        let mut measurement = self.recorder.measurement(readings, self.probe.cpu_time(), now);
+        if self.has_gaps {
+            measurement.note_gaps();
+        }
+        measurement
     }
 
     /// Takes a last sample and returns the final measurement. The command must have been reaped.

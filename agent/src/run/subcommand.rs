@@ -19,6 +19,9 @@ use crate::{
     upload::{Uploader, UploaderRole},
 };
 
+/// The platform gets this share of the time budget to describe the agent's container.
+const CONTAINER_LOOKUP_SHARE: f64 = 0.3;
+
 #[derive(clap::Args)]
 pub(crate) struct RunArgs {
     /// The name to record it under [default: SNUGFIT_WORKLOAD, the job's id, or the program's name]
@@ -49,10 +52,14 @@ pub(crate) fn run(kernel: &Kernel, args: RunArgs, common: &CommonOptions) -> Exi
     // clap has checked that the command is not empty.
     let program = &args.command[0];
     let platforms = Platforms::new(kernel, common.scope(), &PlatformFlags::default());
+    let container = platforms
+        .own_container_lookup()
+        .and_then(|look_up| budget.spend(CONTAINER_LOOKUP_SHARE, |_| look_up())?)
+        .unwrap_or_default();
     let run = Run {
         program,
         arguments: &args.command[1..],
-        task: platforms.command_task(program, args.workload.as_deref()),
+        task: platforms.command_task(program, args.workload.as_deref(), &container),
         input: match args.input_bytes {
             Some(size) => Some(Bytes(size)),
             None => input::total_size(args.input, &mut budget),

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod error;
 mod spool;
+mod unsynced_file;
 mod uploader;
 
 pub use self::spool::{Delivery, Destination, Removal, Spool};

@@ -8,17 +8,17 @@
 
 use std::{
     fs::{self, DirEntry, File},
-    io::{self, ErrorKind, Read, Write},
+    io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::Context;
 use snugfit_proto::{
-    Home, JsonError, Profile, Receipt, Store, StoreError, create_durable_folder, fresh_uuid,
+    Home, JsonError, Profile, Receipt, Store, StoreError, fresh_uuid,
 };
 
-use super::error::UploadError;
+use super::{error::UploadError, unsynced_file::UnsyncedFile};
 
 /// Batches are small, so that a backlog shrinks even when every delivery is cut short.
 const BATCH_SIZE: usize = 100;
@@ -90,27 +90,18 @@ impl Spool {
 
     /// Saves a profile, and returns its file once that file would survive a power cut.
     pub fn put(&self, profile: &Profile, destination: Destination) -> anyhow::Result<PathBuf> {
+        self.write(profile, destination)?.sync()
+    }
+
+    /// Saves a profile without waiting for the disk. Readers see the file from then on.
+    pub(crate) fn write(&self, profile: &Profile, destination: Destination) -> anyhow::Result<UnsyncedFile> {
         let suffix = match destination {
             Destination::ThisMachine => "",
             Destination::Collector => OUTBOUND_SUFFIX,
         };
         let path = self.0.join(format!("{}{suffix}.json", fresh_uuid()));
-        let temporary = path.with_extension("tmp");
-        let written = self.write_durably(profile, &temporary, &path);
-        if written.is_err() {
-            let _ = fs::remove_file(&temporary);
-        }
-        written.with_context(|| format!("cannot save the profile in {}", self.0.display()))?;
-        Ok(path)
-    }
-
-    fn write_durably(&self, profile: &Profile, temporary: &Path, path: &Path) -> io::Result<()> {
-        create_durable_folder(&self.0)?;
-        let mut file = File::create_new(temporary)?;
-        file.write_all(profile.to_json_line().as_bytes())?;
-        file.sync_all()?;
-        fs::rename(temporary, path)?;
-        File::open(&self.0)?.sync_all()
+        UnsyncedFile::create(&path, &profile.to_json_line())
+            .with_context(|| format!("cannot save the profile in {}", self.0.display()))
     }
 
     /// Sends the profiles to `store`, newest first. Several processes may do so at once, because a

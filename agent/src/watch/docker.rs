@@ -1,15 +1,18 @@
-//! Reads the file that Docker keeps about each container. The agent never uses Docker's socket.
+//! Reads the files that Docker keeps about each container. The agent never uses Docker's socket.
 
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::platform::ContainerLabels;
+use crate::platform::{ContainerLabels, ContainerResources};
 
-/// The location of one container's `config.v2.json`.
+const CONFIG_FILE: &str = "config.v2.json";
+const HOST_CONFIG_FILE: &str = "hostconfig.json";
+
+/// The folder in which Docker keeps its files about one container.
 pub(super) struct DockerRecord(PathBuf);
 
 #[derive(Default, Deserialize)]
@@ -30,37 +33,43 @@ pub(super) struct DockerConfig {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct State {
+pub(super) struct State {
     running: bool,
+    #[serde(rename = "OOMKilled")]
+    pub(super) oom_killed: bool,
     exit_code: i32,
     started_at: String,
     finished_at: String,
 }
 
+impl State {
+    /// Returns the container's exit code, or `None` until Docker has recorded the end.
+    pub(super) fn exit_code(&self) -> Option<i32> {
+        let has_finished = !self.running && self.finished_at > self.started_at;
+        has_finished.then_some(self.exit_code)
+    }
+}
+
 impl DockerRecord {
     pub(super) fn new(docker_root: &Path, container_id: &str) -> Self {
-        Self(
-            docker_root
-                .join("containers")
-                .join(container_id)
-                .join("config.v2.json"),
-        )
+        Self(docker_root.join("containers").join(container_id))
     }
 
-    fn read(&self) -> Option<Contents> {
-        serde_json::from_slice(&fs::read(&self.0).ok()?).ok()
+    fn read<T: DeserializeOwned>(&self, file: &str) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.0.join(file)).ok()?).ok()
     }
 
     /// Returns the container's settings, or `None` if the container is not Docker's.
     pub(super) fn config(&self) -> Option<DockerConfig> {
-        Some(self.read()?.config)
+        Some(self.read::<Contents>(CONFIG_FILE)?.config)
     }
 
-    /// Returns the container's exit code. The result is `None` until Docker has recorded the end,
-    /// and again after Docker has removed the container.
-    pub(super) fn exit_code(&self) -> Option<i32> {
-        let state = self.read()?.state;
-        let has_finished = !state.running && state.finished_at > state.started_at;
-        has_finished.then_some(state.exit_code)
+    pub(super) fn resources(&self) -> ContainerResources {
+        self.read(HOST_CONFIG_FILE).unwrap_or_default()
+    }
+
+    /// Returns the container's state, or `None` once Docker has removed the container.
+    pub(super) fn state(&self) -> Option<State> {
+        Some(self.read::<Contents>(CONFIG_FILE)?.state)
     }
 }

@@ -6,15 +6,10 @@ use std::{
 };
 
 use nix::unistd::Pid;
-use rustix::process::{PidfdFlags, pidfd_open};
 
 use super::docker::DockerRecord;
-use crate::kernel::{exits::shell_exit_code, process::Process, sys::pidfd_exit_status};
+use crate::kernel::{exits::{KILLED, TERMINATED, open_pidfd, shell_exit_code}, process::Process, sys::pidfd_exit_status};
 
-/// A shell reports this exit code for a process that SIGKILL has ended.
-pub(super) const KILLED: i32 = 128 + 9;
-/// A shell reports this exit code for a process that SIGTERM has ended.
-const TERMINATED: i32 = 128 + 15;
 /// A batch service stops a background runnable within this time after the last other runnable ends.
 /// A later stop may have had another cause.
 const BACKGROUND_STOP_WINDOW: Duration = Duration::from_secs(2);
@@ -25,9 +20,10 @@ pub(super) struct MainProcess {
     pub(super) ended: Option<Instant>,
     pub(super) exit_code: Option<i32>,
     /// A descriptor that wakes the agent when the process ends, while its cgroup can still be read.
-    /// Linux offers it from version 5.3.
     pidfd: Option<OwnedFd>,
     docker: Option<DockerRecord>,
+    /// Whether Docker has recorded a kill for lack of memory in this process's container.
+    pub(super) was_killed_for_memory: bool,
 }
 
 impl MainProcess {
@@ -39,6 +35,7 @@ impl MainProcess {
             exit_code: None,
             pidfd: open_pidfd(process.pid),
             docker,
+            was_killed_for_memory: false,
         }
     }
 
@@ -63,11 +60,21 @@ impl MainProcess {
             self.exit_code = pidfd_exit_status(pidfd.as_fd()).map(shell_exit_code);
         }
         if self.exit_code.is_none()
-            && let Some(docker) = &self.docker
         {
-            self.exit_code = docker.exit_code();
+            self.read_docker_record();
         }
         self.exit_code.is_some()
+    }
+
+    /// Takes in what Docker has recorded of the container's end. Returns false if Docker has yet to
+    /// record that.
+    pub(super) fn read_docker_record(&mut self) -> bool {
+        let Some(state) = self.docker.as_ref().and_then(DockerRecord::state) else {
+            return true;
+        };
+        self.was_killed_for_memory |= state.oom_killed;
+        self.exit_code = self.exit_code.or(state.exit_code());
+        state.exit_code().is_some()
     }
 
     /// Closes the pidfd if the process has ended and its exit code is known.
@@ -105,11 +112,6 @@ impl MainProcess {
         let was_stopped_promptly = ended <= last_success + BACKGROUND_STOP_WINDOW;
         (are_all_runnables && was_stopped_promptly).then_some(0)
     }
-}
-
-fn open_pidfd(pid: Pid) -> Option<OwnedFd> {
-    let pid = rustix::process::Pid::from_raw(pid.as_raw())?;
-    pidfd_open(pid, PidfdFlags::empty()).ok()
 }
 
 /// Returns the exit code of the first process that failed, zero if all succeeded, and `None` if

@@ -10,6 +10,7 @@ mod docker;
 mod grid;
 mod main_process;
 mod reporter;
+mod selection;
 mod subcommand;
 mod task;
 mod tasks;

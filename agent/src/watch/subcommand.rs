@@ -22,6 +22,7 @@ use snugfit_proto::{Client, Home};
 use super::{
     cloud::{Cloud, InstanceMetadata},
     reporter::Reporter,
+    selection::Selection,
     watcher::Watcher,
 };
 use crate::{
@@ -45,6 +46,8 @@ pub(crate) struct WatchArgs {
         default_value = "/var/lib/docker"
     )]
     pub(crate) docker_root: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     platforms: PlatformFlags,
     /// The firmware's description of the machine, which tells the cloud
@@ -129,7 +132,7 @@ impl EventLoop {
         let platforms = Platforms::new(kernel, common.scope(), &args.platforms);
         let reporter = Reporter::new(machine::describe(), metadata.clone());
         Ok(Self {
-            watcher: Watcher::new(kernel, platforms, cgroups.ok(), &args.docker_root, reporter),
+            watcher: Watcher::new(kernel, platforms, args.selection.clone(), cgroups.ok(), &args.docker_root, reporter),
             uploader,
             stop_signals: SignalFd::new(&stop_signals)?,
             exits: exits.ok(),

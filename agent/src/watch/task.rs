@@ -12,12 +12,12 @@ use snugfit_proto::{Bytes, Machine, Outcome, Profile, Source};
 
 use super::{
     grid::SampleGrid,
-    main_process::{KILLED, MainProcess, task_exit_code},
+    main_process::{MainProcess, task_exit_code},
     wrappers,
 };
 use crate::{
     kernel::{Kernel, process::Process},
-    measure::{Probe, Readings, Recorder, Roots, sample_interval, timestamp_now},
+    measure::{Ending, Probe, Readings, Recorder, Roots, sample_interval, timestamp_now},
     platform::Task,
     upload::CheckpointSchedule,
 };
@@ -30,6 +30,9 @@ const SPAN_TOLERANCE: Duration = Duration::from_millis(100);
 /// After a task has ended, the agent waits this long for its exit codes.
 const EXIT_CODE_TIMEOUT: Duration = Duration::from_secs(2);
 const EXIT_CODE_POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// A platform has stopped the other parts of a task within this time after one part has ended. ECS
+/// waits 30 s between SIGTERM and SIGKILL.
+const STOP_WINDOW: Duration = Duration::from_secs(60);
 
 pub(super) struct WatchedTask {
     kernel: Kernel,
@@ -59,6 +62,10 @@ pub(super) struct WatchedTask {
     has_left_processes: bool,
     /// Whether the task is a cluster's job whose script runs on this host.
     pub(super) has_job_script: bool,
+    /// When another part of the same task, such as another container, was last seen to succeed.
+    pub(super) sibling_succeeded_at: Option<Instant>,
+    /// What the platform has said about how the task ended.
+    pub(super) reported_outcome: Option<Outcome>,
 }
 
 /// One container of a task, or all the task's processes that run directly on the host.
@@ -108,6 +115,8 @@ impl WatchedTask {
             containers_from_scripts: 0,
             has_left_processes: false,
             has_job_script: false,
+            sibling_succeeded_at: None,
+            reported_outcome: None,
         }
     }
 
@@ -253,9 +262,9 @@ impl WatchedTask {
             // A report has already been sent, so it is too late to leave the task to `run`.
             return false;
         }
-        let is_scheduled = self.task.is_scheduled();
+        let is_known = self.task.is_known_to_run();
         self.processes()
-            .any(|pid| wrappers::is_separately_reporting_run(&self.kernel, pid, is_scheduled))
+            .any(|pid| wrappers::is_separately_reporting_run(&self.kernel, pid, is_known))
     }
 
     fn retire_ended_parts(&mut self, now: Instant) {
@@ -308,11 +317,15 @@ impl WatchedTask {
         let Some(ended_at) = self.ended_at else {
             return false;
         };
-        now >= ended_at + EXIT_CODE_TIMEOUT
-            || self
-                .main_processes
-                .iter_mut()
-                .all(MainProcess::fetch_exit_code)
+        let may_lack_a_kill = self.ended_readings.is_some_and(|readings| readings.may_lack_a_kill());
+        let mut is_complete = true;
+        for main in &mut self.main_processes {
+            is_complete &= main.fetch_exit_code();
+            if may_lack_a_kill {
+                is_complete &= main.read_docker_record();
+            }
+        }
+        is_complete || now >= ended_at + EXIT_CODE_TIMEOUT
     }
 
     /// Returns whether a checkpoint is due, and if so records it as taken.
@@ -338,26 +351,18 @@ impl WatchedTask {
         let revision = from_clock.max(self.revision.unwrap_or(0).saturating_add(1));
         self.revision = Some(revision);
 
-        let exit_code = self.exit_code();
         let base = Profile {
             source: Source::Watch,
             revision,
             updated_at,
             started_at: self.started_at,
-            outcome: self.outcome(exit_code, is_preempted),
-            // A busy period has no main process, and therefore no exit code to show.
-            exit_code: if self.main_processes.is_empty() {
-                None
-            } else {
-                exit_code
-            },
             machine: machine.clone(),
             ..self.task.blank_profile()
         };
         let readings = self.readings()?;
         let until = self.ended_at.unwrap_or_else(Instant::now);
         let measurement = self.recorder.measurement(readings, self.cpu_time(), until);
-        let mut profile = measurement.into_profile(base, exit_code == Some(KILLED));
+        let mut profile = measurement.into_profile(base, self.ending(is_preempted));
         let has_unmeasured_containers = self.engine_clients.len() > self.containers_from_scripts;
         profile.memory.peak_is_lower_bound |= self.has_left_processes || has_unmeasured_containers;
         (!self.is_left_to_run).then_some(profile)
@@ -372,23 +377,33 @@ impl WatchedTask {
         running.chain(self.ended_readings).reduce(Readings::join)
     }
 
-    fn exit_code(&self) -> Option<i32> {
-        if !self.has_ended() {
+    pub(super) fn exit_code(&self) -> Option<i32> {
+        if !self.has_ended() || self.main_processes.is_empty() {
             return None;
         }
         let are_all_runnables = self.engine_clients.is_empty() && self.task.job_mark().is_none();
         task_exit_code(&self.main_processes, are_all_runnables)
     }
 
-    fn outcome(&self, exit_code: Option<i32>, is_preempted: bool) -> Outcome {
-        match exit_code {
-            Some(0) => Outcome::Succeeded,
-            _ if is_preempted => Outcome::Preempted,
-            Some(_) => Outcome::Failed,
+    fn ending(&self, is_preempted: bool) -> Ending {
+        let follows_sibling = self
+            .sibling_succeeded_at
+            .zip(self.ended_at)
+            .is_some_and(|(sibling_end, own_end)| own_end <= sibling_end + STOP_WINDOW);
+        let has_engine_seen_kill = self.main_processes.iter().any(|main| main.was_killed_for_memory);
+        Ending {
             // A resumed task has already been reported as ended, perhaps as a success. A running
             // profile cannot replace that report in a store, but one with an unknown outcome can.
-            None if self.has_ended() || self.is_resumed => Outcome::Unknown,
-            None => Outcome::Running,
+            has_ended: self.has_ended() || self.is_resumed,
+            exit_code: self.exit_code(),
+            reported: if has_engine_seen_kill {
+                Some(Outcome::OutOfMemory)
+            } else {
+                self.reported_outcome
+            },
+            is_preempted,
+            may_have_been_stopped: follows_sibling || self.task.is_stopped_by_platform(),
+            polled_limit: self.task.polled_limit(),
         }
     }
 }

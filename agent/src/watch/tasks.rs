@@ -185,11 +185,26 @@ impl WatchedTasks {
     /// Samples the tasks that are due, and reports those that have ended or need a checkpoint.
     pub(super) fn sample(&mut self, now: Instant, grid: SampleGrid, reporter: &mut Reporter) {
         let is_finished = |watched: &mut WatchedTask| {
-            watched.next_sample <= now && sample_and_report(watched, now, grid, reporter)
+            watched.next_sample <= now && sample_and_checkpoint(watched, now, grid, reporter)
         };
-        for finished in self.running.extract_if(.., is_finished) {
-            if finished.task.is_scheduled() {
-                self.ended.push_back(finished);
+        let mut finished: Vec<_> = self.running.extract_if(.., is_finished).collect();
+        let successes: Vec<Task> = finished
+            .iter()
+            .filter(|watched| watched.exit_code() == Some(0))
+            .map(|watched| watched.task.clone())
+            .collect();
+        for watched in self.running.iter_mut().chain(&mut finished) {
+            if successes.iter().any(|task| task.is_sibling_of(&watched.task)) {
+                watched.sibling_succeeded_at = Some(now);
+            }
+        }
+        for mut watched in finished {
+            reporter.report(&mut watched);
+            for main in &mut watched.main_processes {
+                main.close_pidfd();
+            }
+            if watched.task.is_scheduled() {
+                self.ended.push_back(watched);
             }
         }
         while self.ended.len() > MAX_ENDED_TASKS {
@@ -213,22 +228,17 @@ fn find<'t>(tasks: &'t mut [WatchedTask], id: &ProfileId) -> Option<&'t mut Watc
     tasks.iter_mut().find(|watched| watched.task.id() == id)
 }
 
-/// Samples one task and makes any report that is due. Returns whether that was its final report.
-fn sample_and_report(
+/// Samples one task and makes any checkpoint that is due. Returns whether the task is ready for its
+/// final report.
+fn sample_and_checkpoint(
     watched: &mut WatchedTask,
     now: Instant,
     grid: SampleGrid,
     reporter: &mut Reporter,
 ) -> bool {
     watched.sample(now, grid);
-    let is_finished = watched.try_finish(now);
-    if is_finished || watched.take_due_checkpoint(now) {
+    if watched.take_due_checkpoint(now) {
         reporter.report(watched);
     }
-    if is_finished {
-        for main in &mut watched.main_processes {
-            main.close_pidfd();
-        }
-    }
-    is_finished
+    watched.try_finish(now)
 }

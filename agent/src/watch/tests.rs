@@ -7,7 +7,7 @@ use std::{
 
 use snugfit_proto::{Bytes, Machine, Method, MilliCpu, Outcome, Profile};
 
-use super::{reporter::Reporter, watcher::Watcher};
+use super::{reporter::Reporter, selection::Selection, watcher::Watcher};
 use crate::{
     kernel::{
         cgroup::{CgroupMonitor, Version},
@@ -45,6 +45,7 @@ impl Host {
         let watcher = Watcher::new(
             &fake.kernel,
             Platforms::new(&fake.kernel, None, &PlatformFlags::default()),
+            Selection::default(),
             Some(CgroupMonitor::new(&fake.kernel).unwrap()),
             &fake.path("docker"),
             Reporter::new(Machine::default(), Arc::default()),

@@ -9,12 +9,12 @@ use std::{
 use nix::unistd::Pid;
 
 use super::{
-    busy_periods::NodeWatcher, containers::ContainerFinder, grid::SampleGrid, reporter::Reporter,
+    busy_periods::NodeWatcher, containers::ContainerFinder, grid::SampleGrid, reporter::Reporter, selection::Selection,
     tasks::WatchedTasks,
 };
 use crate::{
     kernel::{Kernel, cgroup::CgroupMonitor, scanner::ProcessScanner},
-    platform::{Platforms, WorkerNode},
+    platform::{Platforms, Task, WorkerNode},
     upload::Report,
 };
 
@@ -24,6 +24,7 @@ const SCAN_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) struct Watcher {
     kernel: Kernel,
     platforms: Platforms,
+    selection: Selection,
     grid: SampleGrid,
     cgroups: Option<CgroupMonitor>,
     containers: ContainerFinder,
@@ -38,6 +39,7 @@ impl Watcher {
     pub(super) fn new(
         kernel: &Kernel,
         platforms: Platforms,
+        selection: Selection,
         cgroups: Option<CgroupMonitor>,
         docker_root: &Path,
         reporter: Reporter,
@@ -45,6 +47,7 @@ impl Watcher {
         Self {
             kernel: kernel.clone(),
             platforms,
+            selection,
             grid: SampleGrid::new(Instant::now()),
             cgroups,
             containers: ContainerFinder::new(kernel, docker_root),
@@ -117,8 +120,15 @@ impl Watcher {
             }
         }
         for container in self.containers.take_started(&self.platforms, now) {
-            self.tasks.add_container(container);
+            if self.is_selected(&container.task, container.main.pid) {
+                self.tasks.add_container(container);
+            }
         }
+    }
+
+    fn is_selected(&self, task: &Task, main: Pid) -> bool {
+        let uid = self.kernel.process(main).user();
+        self.selection.includes(task.names(), uid)
     }
 
     fn discover_processes(&mut self) {
@@ -133,13 +143,13 @@ impl Watcher {
         // Jobs are added first, because a process that has detached from a job may have a lower id
         // than the job's script.
         for (process, variables) in &found {
-            if let Some(start) = self.platforms.recognise_job(process, variables) {
+            if let Some(start) = self.platforms.recognise_job(process, variables) && self.is_selected(&start.task, process.pid) {
                 self.tasks.add_job(start, process);
             }
         }
         for (process, variables) in &found {
             self.tasks.adopt_into_job(process.pid, variables);
-            if let Some(task) = self.platforms.recognise_script(process, variables) {
+            if let Some(task) = self.platforms.recognise_script(process, variables) && self.is_selected(&task, process.pid) {
                 self.tasks.add_script(task, process);
             }
             if let Some(node) = self.platforms.recognise_node(process, variables) {

@@ -24,8 +24,8 @@ pub(super) fn is_engine_client(kernel: &Kernel, pid: Pid) -> bool {
 }
 
 /// Returns whether a process is a `snugfit-agent run` whose profile would not merge with that of
-/// `watch`. The two have the same id only for a scheduled task without `--workload`.
-pub(super) fn is_separately_reporting_run(kernel: &Kernel, pid: Pid, is_scheduled: bool) -> bool {
+/// `watch`. The two have the same id only without `--workload`, and if the task `is_known_to_run`.
+pub(super) fn is_separately_reporting_run(kernel: &Kernel, pid: Pid, is_known_to_run: bool) -> bool {
     let command_line = kernel.process(pid).command_line();
     if !command_line.program().ends_with("snugfit-agent") {
         return false;
@@ -36,7 +36,7 @@ pub(super) fn is_separately_reporting_run(kernel: &Kernel, pid: Pid, is_schedule
         is_run |= word == "run";
         names_workload |= word.starts_with("--workload");
     }
-    is_run && (names_workload || !is_scheduled)
+    is_run && (names_workload || !is_known_to_run)
 }
 
 /// Returns whether a process has begun to exit, which empties its command line.

@@ -1,6 +1,9 @@
 //! The calculation of what one atomic write changes, which both stores share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use jiff::Timestamp;
 use snugfit_proto::{
@@ -8,7 +11,11 @@ use snugfit_proto::{
     WorkloadSummary,
 };
 
-use super::record::Record;
+use super::{namesakes, record::Record};
+
+/// A stored profile stays under this many bytes. A larger value would push sled's pages into blob
+/// files, which sled never syncs.
+const MAX_STORED: usize = 4096;
 
 /// Read access to a store while no one else writes to it. A lookup of several keys leaves the
 /// missing ones out of its result.
@@ -16,6 +23,9 @@ pub(super) trait Contents {
     type Error;
 
     fn profiles(&mut self, ids: Vec<&ProfileId>) -> Result<Vec<Profile>, Self::Error>;
+
+    /// Returns the profiles whose ids lie in any of the ranges.
+    fn profiles_within(&mut self, ranges: Vec<Range<String>>) -> Result<Vec<Profile>, Self::Error>;
 
     fn summaries(&mut self, workloads: Vec<&Workload>)
     -> Result<Vec<WorkloadSummary>, Self::Error>;
@@ -56,35 +66,29 @@ impl Changes {
         store: &mut C,
         reports: Vec<Profile>,
     ) -> Result<(Self, Vec<Receipt>), C::Error> {
-        let mut stored = BTreeMap::new();
-        for profile in store.profiles(reports.iter().map(|report| &report.id).collect())? {
-            stored.insert(profile.id.clone(), profile);
-        }
-        let mut updated = BTreeMap::<ProfileId, Profile>::new();
+        let mut known = load_known(store, &reports)?;
+        // This map has an entry for each id that changes, with the profile that it held before.
+        let mut replaced = BTreeMap::<ProfileId, Option<Profile>>::new();
         let mut receipts = Vec::new();
-        for report in reports {
+        for mut report in reports {
             if let Err(problem) = report.validate() {
                 receipts.push(Receipt::Rejected(problem.to_string()));
                 continue;
             }
-            // An earlier report in this batch may have updated the same task.
-            let Some(known) = updated.get(&report.id).or(stored.get(&report.id)) else {
-                updated.insert(report.id.clone(), report.normalized());
-                receipts.push(Receipt::Stored);
-                continue;
+            report.id = namesakes::choose_id(&report, &known);
+            let (profile, receipt) = match known.get(&report.id) {
+                Some(earlier) => merge(earlier, report),
+                None => (report.normalized(), Receipt::Stored),
             };
-            let merged = known.clone().merge(report);
-            // The encoded forms are compared, because encoding rounds times to milliseconds.
-            if merged.clone().encode() == known.clone().encode() {
-                receipts.push(Receipt::Duplicate);
-            } else {
-                updated.insert(merged.id.clone(), merged);
-                receipts.push(Receipt::Merged);
+            if receipt != Receipt::Duplicate {
+                let id = profile.id.clone();
+                let earlier = known.insert(id.clone(), profile);
+                replaced.entry(id).or_insert(earlier);
             }
+            receipts.push(receipt);
         }
-        stored.retain(|id, _| updated.contains_key(id));
-        let removed = stored.into_values().collect();
-        let added = updated.into_values().collect();
+        let added = replaced.keys().filter_map(|id| known.remove(id)).collect();
+        let removed = replaced.into_values().flatten().collect();
         Ok((Self::new(store, removed, added)?, receipts))
     }
 
@@ -133,6 +137,42 @@ impl Changes {
             }
         }
         Ok(changes)
+    }
+}
+
+/// Returns the stored profiles that any of the `reports` may have to be merged with.
+fn load_known<C: Contents>(
+    store: &mut C,
+    reports: &[Profile],
+) -> Result<BTreeMap<ProfileId, Profile>, C::Error> {
+    let mut profiles = store.profiles(reports.iter().map(|report| &report.id).collect())?;
+    let ranges: Vec<_> = reports
+        .iter()
+        .filter(|report| namesakes::may_have_namesakes(report))
+        .map(|report| namesakes::id_range(&report.id))
+        .collect();
+    if !ranges.is_empty() {
+        profiles.extend(store.profiles_within(ranges)?);
+    }
+    let with_id = |profile: Profile| (profile.id.clone(), profile);
+    Ok(profiles.into_iter().map(with_id).collect())
+}
+
+/// Merges a report into what is known of its task, and says whether that has added anything.
+fn merge(known: &Profile, report: Profile) -> (Profile, Receipt) {
+    let mut merged = known.clone().merge(report);
+    let mut encoded = merged.clone().encode();
+    if encoded.len() >= MAX_STORED {
+        // Only these two lists can be long, and advice on memory needs neither.
+        merged.timeline = None;
+        merged.cpu.levels.clear();
+        encoded = merged.clone().encode();
+    }
+    // The encoded forms are compared, because encoding rounds times to milliseconds.
+    if encoded == known.clone().encode() {
+        (merged, Receipt::Duplicate)
+    } else {
+        (merged, Receipt::Merged)
     }
 }
 
@@ -207,4 +247,52 @@ fn machine_summaries<C: Contents>(
         });
     }
     Ok(summaries)
+}
+
+#[cfg(test)]
+mod tests {
+    use snugfit_proto::{CpuLevel, Machine, MilliCpu, Millis, Name, Source};
+
+    use super::*;
+
+    #[test]
+    fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
+        let blank = Profile {
+            id: Name::fit("task"),
+            workload: Workload::named(None, "etl"),
+            ..Profile::default()
+        };
+        let mut large = Profile {
+            source: Source::Run,
+            ..blank.clone()
+        };
+        while large.validate().is_ok() {
+            large.cpu.levels.push(CpuLevel {
+                cores: MilliCpu(0),
+                duration: Millis(0),
+            });
+        }
+        large.cpu.levels.pop();
+        let name = || Some(Name::fit(&"x".repeat(999)));
+        let mut names = Profile {
+            job_id: name(),
+            task_id: name(),
+            user: name(),
+            cluster: name(),
+            machine: Machine {
+                machine_type: name(),
+                arch: name(),
+                kernel: name(),
+                ..Machine::default()
+            },
+            ..blank
+        };
+        names.memory.peak = Some(Bytes(u64::MAX));
+        names.input = Some(Bytes(u64::MAX));
+
+        let (merged, _) = merge(&large, names.clone());
+        assert_eq!(merged.memory.peak, names.memory.peak);
+        assert!(merged.clone().encode().len() < MAX_STORED);
+        assert_eq!(merge(&merged, large).1, Receipt::Duplicate);
+    }
 }

@@ -4,6 +4,7 @@
 mod backend;
 mod changes;
 mod location;
+mod namesakes;
 mod postgres;
 mod record;
 mod sled;

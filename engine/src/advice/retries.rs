@@ -51,7 +51,7 @@ impl RetryPlan {
         let explanation = memory.explanation.memory()?;
         let first_attempts = runs
             .iter()
-            .filter(|run| run.attempt.is_none_or(|attempt| attempt <= 1));
+            .filter(|run| !run.is_retry());
         let requests: Vec<_> = first_attempts
             .filter_map(|run| run.allowance.requested_memory)
             .collect();

@@ -186,6 +186,9 @@ codes! {
         "A node will run fewer tasks at once than before.";
     ResourcesKept = "resources-kept", Advice, Note,
         "A node keeps its declared number of CPUs on a machine of another size.";
+    RemoteMemory = "remote-memory", Advice, Note | Warning,
+        "The message gives the `memory=` option for one of Ray's remote functions or actor classes. \
+         This is a warning if the node could otherwise start more of them than it has room for.";
     AgentNeeded = "agent-needed", Advice, Warning,
         "The wrapped job needs the agent in its image.";
     ProfilesVanish = "profiles-vanish", Advice, Warning,

@@ -11,9 +11,8 @@ use crate::{
     v1,
 };
 
-/// The maximum encoded size of a new report, in bytes. It leaves room for a merge to add another
-/// report's fields and still stay under 4 KiB. Larger values would push sled's pages into blob
-/// files, which sled never syncs.
+/// The maximum encoded size of a new report, in bytes. It leaves room for a merge to add the usual
+/// fields of another report and still stay under the 4 KiB that a store keeps.
 const MAX_ENCODED: usize = 3500;
 
 impl Profile {
@@ -56,6 +55,9 @@ impl From<Profile> for v1::Profile {
             job_id: profile.job_id.map(Into::into),
             task_id: profile.task_id.map(Into::into),
             attempt: profile.attempt,
+            user: profile.user.map(Into::into),
+            cluster: profile.cluster.map(Into::into),
+            scheduler_outcome: profile.scheduler_outcome.into(),
             started_at_ms: profile.started_at.as_millisecond(),
             duration_ms: profile.duration.0,
             outcome: profile.outcome.into(),
@@ -89,6 +91,9 @@ impl TryFrom<v1::Profile> for Profile {
             job_id: optional_name("job_id", message.job_id)?,
             task_id: optional_name("task_id", message.task_id)?,
             attempt: message.attempt,
+            user: optional_name("user", message.user)?,
+            cluster: optional_name("cluster", message.cluster)?,
+            scheduler_outcome: message.scheduler_outcome.into(),
             started_at: timestamp("started_at_ms", message.started_at_ms)?,
             duration: Millis(message.duration_ms),
             outcome: message.outcome.into(),

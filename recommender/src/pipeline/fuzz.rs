@@ -145,6 +145,7 @@ fn check_and_edit(text: String) {
             workload: Workload::default(),
             sizing: Sizing::default(),
             slowdown: None,
+            functions: Vec::new(),
         };
         let proposal = propose(&found, &*unit, &inputs, overrides, &history, &[]);
         let staged = StagedEdits::new(&inputs, &[proposal]);

@@ -245,7 +245,10 @@ fn is_json_file(path: &Path) -> bool {
     let Some(extension) = path.extension() else {
         return false;
     };
-    (extension == "json" || extension == "jsonl") && path.is_file()
+    // An agent that ends while it is saving a profile leaves a temporary file in its spool.
+    let is_in_spool = path.parent().is_some_and(|folder| folder.ends_with("spool"));
+    let is_unfinished_save = extension == "tmp" && is_in_spool;
+    (extension == "json" || extension == "jsonl" || is_unfinished_save) && path.is_file()
 }
 
 /// Opens a file if it starts as a profile does, with the keys `schema` and `id`. The keys are

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     history::{self, History},
-    platform::SiteCommands,
+    platform::{MainPart, SiteCommands},
     terminal,
 };
 
@@ -30,6 +30,8 @@ pub(super) struct UnitHistory {
     pub(super) sizing: Sizing,
     /// A warning that the workload's newest change of size has made its tasks slower.
     pub(super) slowdown: Option<Finding>,
+    /// The name and the sizing of each function that the unit's workers have run.
+    pub(super) functions: Vec<(String, Sizing)>,
 }
 
 /// All that the store says about a group of units.
@@ -57,6 +59,8 @@ struct Query {
     workload: Workload,
     /// The workload to use if the first has no runs.
     fallback: Option<Workload>,
+    main_part: Option<MainPart>,
+    runs_functions: bool,
     measures: Vec<Measure>,
     goal: Goal,
 }
@@ -91,6 +95,7 @@ pub(super) fn load_history(
         workload: query.workload.clone(),
         sizing: Sizing::default(),
         slowdown: None,
+        functions: Vec::new(),
     }));
 
     // A request that is stated in full needs no runs, so it is answered even if the store fails.
@@ -142,6 +147,8 @@ impl Query {
             // scope.
             fallback: is_scope_assumed.then(|| Workload::named(None, workload.name.as_str())),
             workload,
+            main_part: info.main_part.clone(),
+            runs_functions: info.runs_functions,
             measures: found.unit.measures(site),
             goal: Goal {
                 tasks: info.tasks.unwrap_or(1),
@@ -153,7 +160,7 @@ impl Query {
 
     fn run(&self, store: &dyn Store) -> Result<UnitHistory, StoreError> {
         let mut workload = &self.workload;
-        let mut runs = runs::for_sizing(store, workload)?;
+        let mut runs = runs::for_job(store, workload, self.main_part.as_ref())?;
         if runs.is_empty()
             && let Some(fallback) = &self.fallback
         {
@@ -166,7 +173,23 @@ impl Query {
             workload: workload.clone(),
             sizing: Sizing::from_runs(&runs, &self.measures, self.goal),
             slowdown: slowdown_warning(&runs, self.goal.max_slowdown),
+            functions: self.size_functions(store)?,
         })
+    }
+
+    fn size_functions(&self, store: &dyn Store) -> Result<Vec<(String, Sizing)>, StoreError> {
+        let mut functions = Vec::new();
+        if !self.runs_functions {
+            return Ok(functions);
+        }
+        for WorkloadSummary { workload, .. } in history::workloads(store)? {
+            if let Some(name) = workload.function_on(&self.workload) {
+                let runs = runs::for_sizing(store, &workload)?;
+                let sizing = Sizing::from_runs(&runs, &self.measures, self.goal);
+                functions.push((name.to_owned(), sizing));
+            }
+        }
+        Ok(functions)
     }
 }
 

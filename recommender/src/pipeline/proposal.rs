@@ -71,6 +71,11 @@ pub(super) fn propose(
     } else {
         add_advice(unit, &mut report)
     };
+    for (name, sizing) in &history.functions {
+        report
+            .findings
+            .extend(unit.advise_on_function(name, sizing));
+    }
     report.workload = Some(history.workload.clone());
     Proposal {
         file: found.file,

@@ -14,7 +14,8 @@ use super::error::Error;
 use crate::{
     history::{self, History},
     import::{self, Defaults, Row, Source},
-    platform, terminal,
+    platform::{self, MainPart},
+    terminal,
 };
 
 /// At most this many bad lines are shown. The rest are only counted.
@@ -26,6 +27,25 @@ pub(super) fn for_sizing(
     workload: &Workload,
 ) -> Result<Vec<Profile>, StoreError> {
     newest(store, workload, RUNS_CONSIDERED)
+}
+
+/// Does the same as [`for_sizing`] for the workload of a job file, which may show that some runs
+/// were only stopped because the job's `main_part` had ended.
+pub(super) fn for_job(
+    store: &dyn Store,
+    workload: &Workload,
+    main_part: Option<&MainPart>,
+) -> Result<Vec<Profile>, StoreError> {
+    let mut runs = for_sizing(store, workload)?;
+    if let Some(main_part) = main_part {
+        let mut candidates = Vec::new();
+        for name in &main_part.workloads {
+            let main = Workload::named(Some(workload.scope.as_str()), name);
+            candidates.extend(for_sizing(store, &main)?);
+        }
+        main_part.excuse_stops(&mut runs, &candidates);
+    }
+    Ok(runs)
 }
 
 /// Returns at most `limit` of a workload's runs, newest first.

@@ -92,7 +92,8 @@ pub(crate) fn by_workload<'a, T>(
             let mut runs = Vec::new();
             let mut examples = [None, None];
             if let Some(store) = store {
-                runs = runs::for_sizing(store, &workload)?;
+                let main_part = jobs.iter().find_map(|job| job.main_part.as_ref());
+                runs = runs::for_job(store, &workload, main_part)?;
                 for (example, run) in examples.iter_mut().zip(typical_and_worst(&runs)) {
                     if let Some(run) = run {
                         *example = store.profile(&run.id)?;

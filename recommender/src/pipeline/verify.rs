@@ -65,8 +65,9 @@ pub(crate) fn verify(
     let mut verifications = history.read_or_empty(|store| {
         let mut verifications = Vec::new();
         for (workload, jobs) in &jobs_by_workload {
+            let main_part = jobs.iter().find_map(|job| job.main_part.as_ref());
             let runs = match store {
-                Some(store) => runs::for_sizing(store, workload)?,
+                Some(store) => runs::for_job(store, workload, main_part)?,
                 None => Vec::new(),
             };
             let comparison = Comparison::from_runs(&runs, options.goal.max_slowdown);

@@ -12,11 +12,12 @@ use snugfit_engine::{
     placement::Candidates,
     request::{Change, Request},
     resource::Measure,
+    sizing::Sizing,
 };
 use snugfit_proto::{Profile, ShortName};
 
 use super::{
-    context::Context, file::File, launch::InstrumentOptions, options::PlacementOptions,
+    context::Context, file::File, launch::InstrumentOptions, main_part::MainPart, options::PlacementOptions,
     rewrite::Rewrite, site_commands::SiteCommands,
 };
 use crate::{
@@ -163,6 +164,10 @@ pub(crate) struct UnitInfo {
     pub(crate) is_overridden: bool,
     /// Whether the unit runs on a cluster, where each user's workloads have their own scope.
     pub(crate) is_on_cluster: bool,
+    /// The part of the job whose end makes the platform stop this unit, if there is one.
+    pub(crate) main_part: Option<MainPart>,
+    /// Whether the unit is a node whose workers run functions that are recorded one by one.
+    pub(crate) runs_functions: bool,
 }
 
 impl UnitInfo {
@@ -184,6 +189,11 @@ pub(crate) trait ResolvedUnit {
     /// Returns what the user should know about the unit once `change` is made. The change may be
     /// one that alters nothing.
     fn review(&self, change: &Change) -> Vec<Finding>;
+
+    /// Returns advice on one function of a unit that [runs functions](UnitInfo::runs_functions).
+    fn advise_on_function(&self, _name: &str, _sizing: &Sizing) -> Option<Finding> {
+        None
+    }
 }
 
 /// A function that lists a platform's machines at the given tariff.

@@ -13,8 +13,8 @@ mod gcp_batch;
 pub(crate) mod grid_engine;
 mod interface;
 mod launch;
+mod main_part;
 mod memory_settings;
-
 pub(crate) mod nextflow;
 mod options;
 mod ray;
@@ -32,6 +32,7 @@ pub(crate) use self::{
     file::{File, FileId},
     interface::{MachineList, MachineLister, Platform, ResolvedUnit, Unit, UnitInfo},
     launch::{InstrumentOptions, Wrap},
+    main_part::MainPart,
     options::{Consumable, Families, PlacementOptions},
     rewrite::Rewrite,
     site_commands::SiteCommands,

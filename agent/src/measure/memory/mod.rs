@@ -119,6 +119,7 @@ impl MemorySampler {
         MemoryUse {
             peak: Some(peak.need),
             peak_basis,
+            peak_is_lower_bound: tree.is_truncated() && self.cgroup().is_none(),
             peak_may_be_missed: peak.may_be_missed,
             with_cache: self.cgroup().and_then(CgroupSampler::peak_with_cache),
             ..tree.peaks()

@@ -40,9 +40,12 @@ pub(super) struct ProcessTree {
     /// Whether a process may have been started since the last search.
     needs_search: bool,
     search_limit: RateLimit,
-    processes_seen: usize,
-    /// Whether any member has reaped a child, which may have lived only between two samples.
-    has_reaped: bool,
+    /// The members that were reaped between the last two samples.
+    departed: Vec<Pid>,
+    /// The search adds no member beyond this number.
+    max_members: usize,
+    /// Whether the search has ever left out a process because of `max_members`.
+    is_truncated: bool,
     /// The most memory that children which ended between the last two samples can have allocated
     /// without being seen.
     unseen_allocations: Bytes,
@@ -70,8 +73,9 @@ impl ProcessTree {
             has_run: false,
             needs_search: false,
             search_limit: RateLimit::default(),
-            processes_seen: 0,
-            has_reaped: false,
+            departed: Vec::new(),
+            max_members: usize::MAX,
+            is_truncated: false,
             unseen_allocations: Bytes(0),
             cpu: CpuTotals::default(),
             peaks: MemoryUse::default(),
@@ -83,6 +87,10 @@ impl ProcessTree {
     pub(super) fn adopt(&mut self, pid: Pid) {
         self.adopted.push(pid);
         self.request_search();
+    }
+
+    pub(super) fn limit_members(&mut self, max_members: usize) {
+        self.max_members = max_members;
     }
 
     /// Makes the next sample search for new processes, even if no known process has run.
@@ -107,6 +115,7 @@ impl ProcessTree {
 
     fn refresh_members(&mut self) {
         self.has_run = self.members.is_empty();
+        self.departed.clear();
         let mut faulted_by_reaped = Bytes(0);
         let mut already_seen = Bytes(0);
         self.members.retain_mut(|member| {
@@ -116,6 +125,7 @@ impl ProcessTree {
             faulted_by_reaped =
                 faulted_by_reaped + (member.activity.reaped_faulted - before.reaped_faulted);
             if change == Change::Gone {
+                self.departed.push(member.pid);
                 self.cpu.departed += member.cpu_time();
                 already_seen = already_seen + before.faulted + before.reaped_faulted;
             }
@@ -145,10 +155,13 @@ impl ProcessTree {
             if !known.insert(pid) {
                 continue;
             }
+            if self.members.len() >= self.max_members {
+                self.is_truncated = true;
+                break;
+            }
             // Even a process that has already gone may have left an orphan for the next search.
             self.has_run = true;
             self.needs_search = true;
-            self.processes_seen += 1;
             if let Some(mut member) = Member::read(&self.kernel, pid) {
                 member.scan_threads(&self.kernel, &mut candidates, &mut self.cpu.waited);
                 self.members.push(member);
@@ -162,7 +175,6 @@ impl ProcessTree {
         for member in &self.members {
             alive += member.cpu_time();
             reaped += member.activity.reaped_cpu_time;
-            self.has_reaped |= member.activity.reaped_faulted > Bytes(0);
         }
         // Both totals for the ended processes can be too low, so the larger is used. `reaped` lacks
         // children that nobody waits for, and `departed` lacks those that no sample saw.
@@ -243,8 +255,12 @@ impl ProcessTree {
         self.cpu.waited = None;
     }
 
-    pub(super) fn had_children(&self) -> bool {
-        self.processes_seen > 1 || self.has_reaped
+    pub(super) fn departed(&self) -> &[Pid] {
+        &self.departed
+    }
+
+    pub(super) fn is_truncated(&self) -> bool {
+        self.is_truncated
     }
 
     /// Returns the peak need of the largest single process.

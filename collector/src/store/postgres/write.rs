@@ -1,5 +1,7 @@
 //! Writing to PostgreSQL, in a transaction during which no other collector writes.
 
+use std::ops::Range;
+
 use postgres::{Client, IsolationLevel, Row, Transaction};
 use snugfit_proto::{
     Bytes, MachineSummary, Profile, ProfileId, ShortName, Workload, WorkloadSummary,
@@ -134,6 +136,16 @@ impl Contents for WriteTransaction<'_> {
         let ids: Vec<_> = ids.into_iter().map(ProfileId::as_str).collect();
         let query = "SELECT brief || timeline FROM snugfit_profiles WHERE id = ANY($1)";
         decode_rows(self.0.query(query, &[&ids])?)
+    }
+
+    fn profiles_within(&mut self, ranges: Vec<Range<String>>) -> Result<Vec<Profile>, Cause> {
+        let (starts, ends): (Vec<_>, Vec<_>) =
+            ranges.into_iter().map(|ids| (ids.start, ids.end)).unzip();
+        // The offset keeps the subquery apart, so that each range is looked up in the index.
+        let query = "SELECT record FROM unnest($1::text[], $2::text[]) AS ids (low, high), \
+            LATERAL (SELECT brief || timeline AS record FROM snugfit_profiles \
+            WHERE id >= low AND id < high OFFSET 0) AS found";
+        decode_rows(self.0.query(query, &[&starts, &ends])?)
     }
 
     fn summaries(&mut self, workloads: Vec<&Workload>) -> Result<Vec<WorkloadSummary>, Cause> {

@@ -18,6 +18,8 @@
 //! Format 1 had no key `c`, and its `w` entries held the id in place of the profile. Such entries
 //! are still read, and a compaction replaces them.
 
+use std::ops::Range;
+
 use snugfit_proto::{
     Bytes, MachineSummary, Profile, ProfileId, Selector, ShortName, Workload, WorkloadSummary,
 };
@@ -151,6 +153,17 @@ impl Contents for Reader<'_> {
 
     fn profiles(&mut self, ids: Vec<&ProfileId>) -> Result<Vec<Profile>, Cause> {
         self.get_all(ids.into_iter().map(profile_key))
+    }
+
+    fn profiles_within(&mut self, ranges: Vec<Range<String>>) -> Result<Vec<Profile>, Cause> {
+        let key = |id: String| [PROFILES, id.as_bytes()].concat();
+        let mut profiles = Vec::new();
+        for ids in ranges {
+            for value in self.0.range(key(ids.start)..key(ids.end)).values() {
+                profiles.push(Profile::decode(&value?)?);
+            }
+        }
+        Ok(profiles)
     }
 
     fn summaries(&mut self, workloads: Vec<&Workload>) -> Result<Vec<WorkloadSummary>, Cause> {

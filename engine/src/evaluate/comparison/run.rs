@@ -118,14 +118,13 @@ pub(super) fn in_submission_order(profiles: &[Profile]) -> Vec<Run<'_>> {
         }
         let setup = Setup::from_run(profile);
         let task = (&profile.job_id, &profile.task_id);
-        let is_later_attempt = profile.attempt.is_some_and(|attempt| attempt > 1);
         let has_grown = runs
             .last()
             .is_some_and(|last| last.setup.has_less_memory_than(&setup));
         let repeated = match failure_of_task.get(&task) {
             Some(&index) if !is_resubmission(profile, &setup, &runs) => Some(index),
             // Some workflow engines give each attempt a task id of its own.
-            _ if is_later_attempt && has_grown => newest_failure,
+            _ if profile.is_retry() && has_grown => newest_failure,
             _ => None,
         };
         if let Some(index) = repeated

@@ -16,6 +16,8 @@ use crate::{
 pub const LEAST_PLAUSIBLE_PEAK: Bytes = Bytes(64 << 10);
 /// A shell reports this exit code for a process that got SIGKILL.
 const EXIT_CODE_OF_SIGKILL: i32 = 128 + 9;
+/// A task can allocate about this much between an agent's last sample and a kill.
+const MAX_UNSEEN_LEAP: Bytes = Bytes::mib(2048);
 
 /// What one run shows about its task's memory, by one measure.
 #[derive(Clone, Copy, Debug)]
@@ -123,12 +125,14 @@ impl Observation {
 impl Kill {
     fn from_run(run: &Profile, peak: Option<Bytes>) -> Option<Self> {
         if run.ran_out_of_memory() {
-            let known_sizes = [
-                peak,
-                run.allowance.limit_memory,
-                run.allowance.requested_memory,
-            ];
-            let killed_at = known_sizes.into_iter().flatten().max();
+            let allowed = run
+                .allowance
+                .limit_memory
+                .max(run.allowance.requested_memory);
+            let killed_at = match allowed {
+                Some(allowed) if stayed_far_below(run, peak, allowed) => peak,
+                _ => peak.max(allowed),
+            };
             // Sampling can miss the last leap before a kill. The run then got as far as its limit.
             let is_peak_reliable =
                 peak.is_some() && !run.memory.peak_may_be_missed && run.method != Method::Proc;
@@ -154,6 +158,24 @@ impl Kill {
     pub(super) fn is_resolved_by(&self, successful_peak: Bytes) -> bool {
         self.reached.is_none_or(|reached| successful_peak > reached)
     }
+}
+
+/// Returns whether an agent saw the run stay so far below `allowed` that some other shortage, such
+/// as the machine's, must have killed it. More of the same allowance would then not help.
+fn stayed_far_below(run: &Profile, peak: Option<Bytes>, allowed: Bytes) -> bool {
+    let Some(peak) = peak.max(run.memory.rss_sum) else {
+        return false;
+    };
+    let unseen_leap = match (run.source, run.method) {
+        (Source::Run, Method::CgroupV1 | Method::CgroupV2) => Bytes(0),
+        (Source::Run | Source::Watch, _) => MAX_UNSEEN_LEAP,
+        (Source::Import | Source::Unknown, _) => return false,
+    };
+    // The agent may have died with the task, or have measured only a part of it.
+    let is_seen_to_the_end = run.exit_code.is_some()
+        && !run.memory.peak_may_be_missed
+        && run.scheduler_outcome != Outcome::OutOfMemory;
+    is_seen_to_the_end && (peak + unseen_leap) * 2 < allowed
 }
 
 fn hash(id: &ShortName) -> u64 {

@@ -30,6 +30,8 @@ pub(super) struct Container {
     /// the task has a single container instead of a list.
     pub(super) name: Option<String>,
     pub(super) node_range: Option<NodeRange>,
+    /// Whether the task ends when this container ends, which is so unless the file says otherwise.
+    pub(super) is_essential: bool,
     /// The value of `SNUGFIT_WORKLOAD` among the container's variables.
     pub(super) workload: Option<String>,
     pub(super) amounts: Amounts,
@@ -62,6 +64,8 @@ pub(super) struct NodeRange {
     pub(super) target_nodes: String,
     /// The number of nodes in all the job's ranges together.
     pub(super) nodes_in_job: u32,
+    /// The index of the job's main node, whose end ends the job.
+    pub(super) main_node: u64,
     pub(super) instance_type: Setting<String>,
     pub(super) instance_type_target: EditTarget,
 }
@@ -154,6 +158,7 @@ impl<'a> ContainerReader<'a> {
     /// Reads the containers of every node range, or those of the job itself if it has no ranges.
     pub(super) fn read_job(&self, job: &Field<'_>) -> Result<Vec<Container>, Problem> {
         let nodes = job.at(self.keys.nodes)?;
+        let main_node = nodes.peek("mainNode").whole_number().unwrap_or(0);
         let mut containers = Vec::new();
         for range in nodes.at(self.keys.ranges)?.items() {
             let single_container = range.at(self.keys.container_in_range)?;
@@ -163,6 +168,7 @@ impl<'a> ContainerReader<'a> {
             let node_range = NodeRange {
                 target_nodes: range.at("targetNodes")?.text().unwrap_or("0:").into(),
                 nodes_in_job: nodes.at("numNodes")?.count()?.get().unwrap_or(1),
+                main_node,
                 instance_type: instance_type.name()?,
                 instance_type_target: instance_type.edit_target(),
             };
@@ -248,6 +254,10 @@ impl<'a> ContainerReader<'a> {
             path: field.path.to_string(),
             name: None,
             node_range: None,
+            is_essential: !field
+                .peek("essential")
+                .text()
+                .is_some_and(|text| text.eq_ignore_ascii_case("false")),
             workload: workload.map(String::from),
             amounts,
             fields,

@@ -15,7 +15,7 @@ use super::{
     inventory::Inventory,
     job::{Job, PLATFORM_NAME},
 };
-use crate::platform::{PlacementOptions, UnitInfo};
+use crate::platform::{MainPart, PlacementOptions, UnitInfo};
 
 /// A container together with what the other given files say about it.
 pub(super) struct EffectiveContainer<'a> {
@@ -175,8 +175,33 @@ impl<'a> EffectiveContainer<'a> {
             workload: self.workload(),
             tasks: array_sizes.max(),
             is_overridden: self.overriding_submission().is_some(),
+            main_part: self.main_part(),
             ..UnitInfo::default()
         }
+    }
+
+    /// Returns the essential containers of the job, on its main node, if their end may stop this
+    /// container.
+    fn main_part(&self) -> Option<MainPart> {
+        let range = self.defined.node_range.as_ref();
+        if self.defined.is_essential && range.is_none() {
+            return None;
+        }
+        let mut workloads = Vec::new();
+        for container in &self.definition.containers {
+            if container.is_essential {
+                let main = match self.job.counterpart(container) {
+                    Some(stated) => Self::new(self.inventory, self.job, stated),
+                    None => Self::new(self.inventory, self.definition, container),
+                };
+                workloads.extend(main.workload());
+            }
+        }
+        workloads.dedup();
+        Some(MainPart {
+            workloads,
+            node: range.map(|range| range.main_node),
+        })
     }
 
     /// Returns the unit's name. It includes the node range and the container's name only where they

@@ -7,6 +7,7 @@
 mod aws;
 mod cluster;
 mod entry;
+mod functions;
 mod gcp;
 mod instrument;
 mod node_config;

@@ -61,6 +61,7 @@ impl NodeType {
             info: UnitInfo {
                 name: entry.name.into(),
                 workload: Some(workload),
+                runs_functions: true,
                 ..UnitInfo::default()
             },
             cluster: Rc::clone(cluster),

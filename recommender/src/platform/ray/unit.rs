@@ -5,10 +5,11 @@ use snugfit_engine::{
     finding::{Code, Finding, Severity},
     request::{Change, Request},
     resource::{Resource, Resources, Setting},
+    sizing::Sizing,
 };
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::{entry::Role, instrument::InstrumentError, node_type::NodeType};
+use super::{entry::Role, functions, instrument::InstrumentError, node_type::NodeType};
 use crate::{
     document::Edit,
     platform::{Context, InstrumentOptions, ResolvedUnit, Rewrite, Unit, UnitInfo},
@@ -134,6 +135,11 @@ impl ResolvedUnit for ResolvedNodeType<'_> {
         }
         findings.extend(self.review_slots(old, new, new_slots));
         findings
+    }
+
+    fn advise_on_function(&self, name: &str, sizing: &Sizing) -> Option<Finding> {
+        let machine = self.current_machine.as_ref();
+        functions::advise(name, sizing, &self.node.declared, machine)
     }
 }
 

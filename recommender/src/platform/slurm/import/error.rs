@@ -3,7 +3,7 @@
 use crate::import::InvalidField;
 
 /// The command whose output has every column that is read.
-const COMMAND: &str = "sacct --parsable2 --noconvert --format=JobID,User,State,ExitCode,Start,End,\
+const COMMAND: &str = "sacct --parsable2 --noconvert --format=JobID,User,Cluster,State,ExitCode,Start,End,\
                        Elapsed,TotalCPU,AllocCPUS,NNodes,NTasks,ReqMem,MaxRSS,TRESUsageInTot,\
                        JobName";
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use snugfit_proto::{
-    Bytes, ClusterTask, MilliCpu, Millis, Outcome, PeakBasis, Profile, Scheduler, Source,
+    Bytes, ClusterTask, MilliCpu, Millis, Name, Outcome, PeakBasis, Profile, Scheduler, Source,
 };
 
 use super::{
@@ -228,6 +228,9 @@ fn parse_profile(
         duration,
         outcome,
         exit_code: cells.parse("exitcode", parse_exit_code)?,
+        // Without a column for the user, the task's owner is only assumed to be whoever imports it.
+        user: cells.text("user").map(Name::fit),
+        cluster: cells.text("cluster").map(Name::fit),
         ..task.profile(defaults.scope, "")
     };
     // Slurm loses the CPU time of a killed job's children, so only a successful job's is used.

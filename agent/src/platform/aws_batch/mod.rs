@@ -1,9 +1,13 @@
 //! AWS Batch, and Amazon ECS, which runs Batch's containers and labels them in Docker.
 
-use snugfit_proto::Workload;
+mod metadata;
+
+use std::env;
+
+use snugfit_proto::{Allowance, Bytes, MilliCpu, Workload};
 
 use super::{
-    definition::{ContainerLabels, LabelledContainer, Platform},
+    definition::{ContainerLabels, ContainerLookup, ContainerResources, LabelledContainer, Platform},
     task::BatchTask,
     variables::Variables,
 };
@@ -11,6 +15,7 @@ use super::{
 const JOB_ID: &str = "AWS_BATCH_JOB_ID";
 const ARRAY_INDEX: &str = "AWS_BATCH_JOB_ARRAY_INDEX";
 const NODE_INDEX: &str = "AWS_BATCH_JOB_NODE_INDEX";
+const MAIN_NODE_INDEX: &str = "AWS_BATCH_JOB_MAIN_NODE_INDEX";
 const ATTEMPT: &str = "AWS_BATCH_JOB_ATTEMPT";
 
 const FAMILY_LABEL: &str = "com.amazonaws.ecs.task-definition-family";
@@ -19,12 +24,16 @@ const CONTAINER_NAME_LABEL: &str = "com.amazonaws.ecs.container-name";
 const ONLY_CONTAINER: &str = "default";
 /// The names of the containers that ECS runs for its own purposes start with this character.
 const INTERNAL_PREFIX: char = '~';
+/// ECS gives a container this many CPU shares for each vCPU that it requested.
+const SHARES_PER_VCPU: f64 = 1024.0;
+/// ECS gives this many shares, the fewest that Linux allows, to a container that requested none.
+const SHARES_WITHOUT_REQUEST: u64 = 2;
 
 pub(super) struct AwsBatch;
 
 impl Platform for AwsBatch {
     fn variables(&self) -> &'static [&'static str] {
-        &[JOB_ID, ARRAY_INDEX, NODE_INDEX, ATTEMPT]
+        &[JOB_ID, ARRAY_INDEX, NODE_INDEX, MAIN_NODE_INDEX, ATTEMPT]
     }
 
     fn is_batch_service(&self) -> bool {
@@ -41,10 +50,21 @@ impl Platform for AwsBatch {
             job_id,
             index: index.unwrap_or("0"),
             attempt: variables.parse(ATTEMPT),
+            is_stopped_by_platform: variables
+                .get(MAIN_NODE_INDEX)
+                .is_some_and(|main| Some(main) != index),
         })
     }
 
-    fn read_labels(&self, labels: &ContainerLabels) -> Option<LabelledContainer> {
+    fn own_container_lookup(&self) -> Option<ContainerLookup> {
+        let url = env::var(metadata::URL_VARIABLE).ok()?;
+        Some(Box::new(move || {
+            let (labels, resources) = metadata::describe_container(&url)?;
+            Self.read_labels(&labels, resources)
+        }))
+    }
+
+    fn read_labels(&self, labels: &ContainerLabels, resources: ContainerResources) -> Option<LabelledContainer> {
         let label = |name: &str| labels.get(name)?.as_str();
         let family = label(FAMILY_LABEL);
         let container_name = label(CONTAINER_NAME_LABEL);
@@ -55,6 +75,7 @@ impl Platform for AwsBatch {
         let mut container = LabelledContainer {
             is_internal: container_name.is_some_and(|name| name.starts_with(INTERNAL_PREFIX)),
             part: part.map(String::from),
+            request: request(resources),
             ..LabelledContainer::default()
         };
         if let Some(family) = family {
@@ -69,5 +90,16 @@ impl Platform for AwsBatch {
             ));
         }
         Some(container)
+    }
+}
+
+/// Returns a job's request, from the limit and the shares that ECS has made of it.
+fn request(resources: ContainerResources) -> Allowance {
+    let ContainerResources { memory, cpu_shares } = resources;
+    let has_cpus = cpu_shares > SHARES_WITHOUT_REQUEST;
+    Allowance {
+        requested_memory: (memory > 0).then_some(Bytes(memory)),
+        requested_cpus: has_cpus.then(|| MilliCpu::from(cpu_shares as f64 / SHARES_PER_VCPU)),
+        ..Allowance::default()
     }
 }
