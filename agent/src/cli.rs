@@ -1,12 +1,12 @@
 //! The command line of `snugfit-agent`.
 
-use std::{env, process::ExitCode};
+use std::{env::{self, VarError}, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{Arg, FromArgMatches, Parser, Subcommand};
 use snugfit_proto::{Client, Connection};
 
 use crate::{
-    doctor,
+    doctor::{self, DoctorArgs},
     kernel::Kernel,
     log,
     options::CommonOptions,
@@ -49,7 +49,7 @@ enum Command {
         after_help = "Example:\n  sudo snugfit-agent doctor --collector http://10.0.0.5:7733\n\n\
         Exits with 3 if profiles cannot be saved or the collector does not take them."
     )]
-    Doctor(WatchArgs),
+    Doctor(DoctorArgs),
     /// Send the profiles that wait in the spool to the collector
     #[command(after_help = "Example:\n  snugfit-agent flush --collector http://127.0.0.1:7733")]
     Flush,
@@ -62,10 +62,11 @@ pub fn command() -> clap::Command {
 
 /// Runs `snugfit-agent`.
 pub fn main() -> ExitCode {
-    let Cli { command, common } = match Cli::try_parse() {
+    let is_run = env::args_os().any(|arg| arg == "run");
+    let Cli { command, common } = match parse(is_run) {
         Ok(cli) => cli,
         // clap's usual code for wrong usage could be mistaken for the exit code of run's command.
-        Err(error) if error.use_stderr() && env::args_os().any(|arg| arg == "run") => {
+        Err(error) if error.use_stderr() && is_run => {
             let _ = error.print();
             return ExitCode::from(run::EXIT_AGENT_FAILED);
         }
@@ -81,6 +82,27 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => exit_code(doctor::run(&kernel, &args, &common)),
         Command::Flush => flush(&common),
     }
+}
+
+fn parse(is_run: bool) -> Result<Cli, clap::Error> {
+    let mut definition = command();
+    if is_run {
+        definition = definition.mut_args(ignore_unreadable_variable);
+    }
+    Cli::from_arg_matches(&definition.try_get_matches()?)
+}
+
+/// Detaches a flag from its environment variable if that is not text. A job may inherit any
+/// environment, and it has to run all the same.
+fn ignore_unreadable_variable(flag: Arg) -> Arg {
+    if let Some(name) = flag.get_env()
+        && let Err(VarError::NotUnicode(_)) = env::var(name)
+    {
+        let name = name.display();
+        log::warn(format_args!("{name} is not UTF-8 text, so it is ignored"));
+        return flag.env(None);
+    }
+    flag
 }
 
 fn flush(common: &CommonOptions) -> ExitCode {

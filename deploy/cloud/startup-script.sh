@@ -1,15 +1,22 @@
 #!/bin/sh
-# Installs the agent on a running VM that has systemd and curl, and starts it. Use it as a startup
-# script, or as the first runnable of a GCP Batch task. Set these two first.
+# This script installs the agent on a running GCP VM that has systemd, curl and gcloud, and starts it.
+# Use it as a startup script, or as the first runnable of a GCP Batch task. Set these four first. The
+# VM's service account has to be allowed to read the secret, which holds the collector's token.
 tarball=${SNUGFIT_TARBALL:-https://files.example.com/snugfit.tar.gz}
-collector=${SNUGFIT_COLLECTOR:-http://10.0.0.5:7733}
+ca=https://files.example.com/ca.pem
+secret=snugfit-token
+collector=${SNUGFIT_COLLECTOR:-https://collector.example.com:7733}
 
-install_agent() {
-  folder=$(mktemp -d) &&
-    curl --fail --silent --show-error --location --retry 3 --max-time 60 "$tarball" |
-    tar -xz -C "$folder" --strip-components 1 &&
-    sh "$folder/bake-image" --now "$collector"
-}
+fetch() { curl --fail --silent --show-error --location --retry 3 --max-time 60 "$1"; }
+
+install_agent() (
+  folder=$(mktemp -d) || exit
+  trap 'rm -r "$folder"' EXIT
+  fetch "$tarball" | tar -xz -C "$folder" --strip-components 1 &&
+    fetch "$ca" >"$folder/ca.pem" &&
+    gcloud secrets versions access latest --secret "$secret" >"$folder/token" &&
+    sh "$folder/bake-image" --now --token-file "$folder/token" --ca "$folder/ca.pem" "$collector"
+)
 
 # Several tasks may start on one VM at once.
 exec 9>/run/snugfit-install.lock

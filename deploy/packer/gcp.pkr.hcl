@@ -16,7 +16,17 @@ variable "tarball" {
 
 variable "collector" {
   type        = string
-  description = "As http://HOST:PORT"
+  description = "The collector, as https://HOST:PORT"
+}
+
+variable "token_file" {
+  type        = string
+  description = "A file with a token of the role write. Whoever can start the image can read it"
+}
+
+variable "ca_file" {
+  type        = string
+  description = "The certificate of the authority that signed the collector's"
 }
 
 variable "project" {
@@ -45,12 +55,22 @@ build {
     destination = "/tmp/snugfit.tar.gz"
   }
 
+  provisioner "file" {
+    source      = var.token_file
+    destination = "/tmp/snugfit.token"
+  }
+
+  provisioner "file" {
+    source      = var.ca_file
+    destination = "/tmp/snugfit.pem"
+  }
+
   provisioner "shell" {
     environment_vars = ["COLLECTOR=${var.collector}"]
     inline = [
       "mkdir /tmp/snugfit && tar -xzf /tmp/snugfit.tar.gz -C /tmp/snugfit --strip-components 1",
-      "sudo sh /tmp/snugfit/bake-image \"$COLLECTOR\"",
-      "rm -r /tmp/snugfit /tmp/snugfit.tar.gz",
+      "sudo sh /tmp/snugfit/bake-image --token-file /tmp/snugfit.token --ca /tmp/snugfit.pem \"$COLLECTOR\"",
+      "rm -r /tmp/snugfit /tmp/snugfit.*",
     ]
   }
 }

@@ -67,6 +67,12 @@ impl Kernel {
     pub(crate) fn process(&self, pid: Pid) -> ProcessReader<'_> {
         ProcessReader { kernel: self, pid }
     }
+
+    /// Returns every process on the machine.
+    pub(crate) fn processes(&self) -> impl Iterator<Item = Process> {
+        numbered_entries(&self.path("/proc"))
+            .filter_map(|id| self.process(Pid::from_raw(id)).identity())
+    }
 }
 
 impl ProcessReader<'_> {

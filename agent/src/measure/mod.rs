@@ -9,8 +9,10 @@
 mod cache;
 mod cpu;
 mod heap;
+mod kills;
 mod limits;
 mod memory;
+mod outcome;
 mod probe;
 mod rate_limit;
 mod readings;
@@ -23,6 +25,7 @@ mod tree;
 pub(crate) use self::{
     limits::InheritedLimits,
     memory::{CgroupSampler, SharedStore},
+    outcome::Ending,
     probe::Probe,
     readings::Readings,
     recorder::{Measurement, Recorder, sample_interval, timestamp_now},

@@ -117,7 +117,7 @@ fn a_cgroups_brief_file_is_not_heap_but_casts_doubt_on_the_peak() {
 fn a_cgroup_gives_its_cpu_time_and_its_kills() {
     for version in VERSIONS {
         let (fake, mut probe) = container(version);
-        assert_eq!(probe.readings().limits.oom_kills, Some(0));
+        assert_eq!(probe.readings().kills.certain, Some(0));
         fake.set_cgroup(FakeCgroup {
             cpu_seconds: 7,
             oom_kills: 2,
@@ -125,7 +125,7 @@ fn a_cgroup_gives_its_cpu_time_and_its_kills() {
         });
         sample_container(&fake, &mut probe);
         assert_eq!(probe.cpu_time(), Duration::from_secs(7));
-        assert_eq!(probe.readings().limits.oom_kills, Some(2));
+        assert_eq!(probe.readings().kills.certain, Some(2));
     }
 }
 
@@ -143,7 +143,7 @@ fn a_vanished_cgroup_gives_no_sample_and_keeps_its_last_readings() {
         assert_eq!(sample_container(&fake, &mut probe), None);
         let readings = probe.readings();
         assert_eq!(readings.memory.peak, mib(40));
-        assert_eq!(readings.limits.oom_kills, Some(1));
+        assert_eq!(readings.kills.certain, Some(1));
         assert_eq!(readings.limits.allowance.limit_memory, mib(1000));
         assert_eq!(probe.cpu_time(), Duration::from_secs(1));
     }
@@ -222,20 +222,23 @@ fn a_vanished_process_keeps_its_cpu_time_and_its_part_of_the_peak() {
 }
 
 #[test]
-fn a_tree_counts_only_the_kills_since_it_started() {
+fn a_shared_count_of_kills_is_only_a_sign_of_a_kill() {
     for version in VERSIONS {
         let fake = FakeKernel::new(version);
         fake.set_process(&process(1, 40));
-        fake.set_cgroup(FakeCgroup {
-            oom_kills: 5,
-            ..CONTAINER
-        });
+        let set_kills = |oom_kills| {
+            fake.set_cgroup(FakeCgroup {
+                oom_kills,
+                ..CONTAINER
+            });
+        };
+        set_kills(5);
         let mut probe = tree(&fake);
-        fake.set_cgroup(FakeCgroup {
-            oom_kills: 6,
-            ..CONTAINER
-        });
-        assert_eq!(probe.readings().limits.oom_kills, Some(1));
+        assert!(!probe.readings().kills.is_shared_kill_recent);
+        set_kills(6);
+        let kills = probe.readings().kills;
+        assert!(kills.is_shared_kill_recent && !kills.has_suspect);
+        assert_eq!(kills.certain, Some(0));
     }
 }
 
@@ -248,7 +251,7 @@ fn what_cannot_be_read_is_unknown_and_not_zero() {
     let readings = probe.readings();
     assert_eq!(readings.memory.rss, None);
     assert_eq!(readings.waited, None);
-    assert_eq!(readings.limits.oom_kills, None);
+    assert_eq!(readings.kills.certain, None);
     assert_eq!(readings.limits.throttled, None);
     assert_eq!(readings.limits.allowance.limit_memory, None);
 }

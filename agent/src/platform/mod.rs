@@ -20,7 +20,7 @@ mod variables;
 pub use self::task::Task;
 pub(crate) use self::{
     cluster::RunningJobs,
-    definition::{ContainerLabels, LabelledContainer, WorkerNode},
+    definition::{ContainerLabels, ContainerResources, LabelledContainer},
     registry::{JobStart, PlatformFlags, Platforms},
     steps::StepFinder,
     variables::Variables,

@@ -1,15 +1,19 @@
 //! `snugfit-agent doctor`, which tries each thing that `watch` and `run` depend on.
 
+mod service;
+
 use std::{
     fmt::Display,
     fs,
-    io::{self, Write},
+    io::{self, ErrorKind, Write},
+    path::PathBuf,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use nix::unistd::{Pid, geteuid};
 use snugfit_proto::{Client, Home, Store, create_durable_folder};
 
+use self::service::ServiceSettings;
 use crate::{
     kernel::{
         Kernel,
@@ -18,14 +22,60 @@ use crate::{
     },
     measure::{CgroupSampler, InheritedLimits},
     options::CommonOptions,
+    platform::{PlatformFlags, Platforms},
     watch::WatchArgs,
 };
 
 /// The result of one check. On success it describes how the feature works on this machine.
 type Check = anyhow::Result<String>;
 
+/// clap exits with this code if it refuses a flag.
+const EXIT_USAGE: i32 = 2;
+
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+pub(crate) struct DoctorArgs {
+    #[command(flatten)]
+    watch: WatchArgs,
+    /// The service's settings, which are checked if the file exists and no collector is given
+    #[arg(long, value_name = "FILE", default_value = "/etc/snugfit/agent.env")]
+    settings: PathBuf,
+    /// The service's settings are already in the environment
+    #[arg(long, hide = true)]
+    as_service: bool,
+}
+
 /// Prints a line for each check, and returns false if profiles could not be saved or delivered.
-pub(crate) fn run(kernel: &Kernel, args: &WatchArgs, common: &CommonOptions) -> bool {
+pub(crate) fn run(kernel: &Kernel, args: &DoctorArgs, common: &CommonOptions) -> bool {
+    const TOPIC: &str = "Settings";
+    if args.as_service {
+        return run_checks(kernel, &args.watch, common);
+    }
+    let file = args.settings.display();
+    let consequence = "these checks are of this command's settings, and not the service's";
+    match ServiceSettings::read(&args.settings) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        Err(error) => {
+            let check = Err(error).with_context(|| format!("cannot read {file}"));
+            print_optional(TOPIC, check, consequence);
+        }
+        Ok(_) if common.collector().is_some() => {
+            print_optional(TOPIC, Err(anyhow!("a collector was given")), consequence);
+        }
+        Ok(settings) => {
+            print_line(TOPIC, format_args!("those of the service, from {file}"));
+            let error = match settings.run_doctor() {
+                Ok(status) if status.code() != Some(EXIT_USAGE) => return status.success(),
+                Ok(_) => anyhow!("the service would not start; correct {file}"),
+                Err(error) => error.into(),
+            };
+            return print_required(TOPIC, Err(error));
+        }
+    }
+    run_checks(kernel, &args.watch, common)
+}
+
+fn run_checks(kernel: &Kernel, args: &WatchArgs, common: &CommonOptions) -> bool {
     print_optional("Containers", check_containers(kernel), "watch finds none");
     print_optional(
         "Docker labels",
@@ -37,6 +87,7 @@ pub(crate) fn run(kernel: &Kernel, args: &WatchArgs, common: &CommonOptions) -> 
         check_other_users(kernel),
         "watch finds only this user's",
     );
+    print_schedulers(kernel);
     print_optional(
         "Exit codes",
         check_exit_events(),
@@ -55,6 +106,21 @@ pub(crate) fn run(kernel: &Kernel, args: &WatchArgs, common: &CommonOptions) -> 
     let can_save = print_required("Spool", check_spool());
     let can_deliver = print_required("Collector", check_collector(common));
     can_save && can_deliver
+}
+
+/// Prints whether each cluster scheduler runs jobs on this host.
+fn print_schedulers(kernel: &Kernel) {
+    let running: Vec<String> = kernel.processes().map(|process| process.name).collect();
+    for daemon in Platforms::new(kernel, None, &PlatformFlags::default()).daemons() {
+        let program = daemon.program;
+        if running.iter().any(|name| name == program) {
+            let check = check_other_users(kernel)
+                .map(|_| format!("{program} runs here, and watch finds its jobs"));
+            print_optional(daemon.title, check, "watch misses other users' jobs");
+        } else {
+            print_line(daemon.title, format_args!("not found: no {program} runs here"));
+        }
+    }
 }
 
 /// Prints a check whose failure only limits the agent, in the way that `consequence` describes.
