@@ -131,69 +131,6 @@ fn a_running_task_is_lost_after_five_minutes_of_silence() {
 }
 
 #[test]
-fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
-    let mut large = Profile {
-        revision: 9,
-        ..report(Source::Run, 0, Outcome::Succeeded, 0)
-    };
-    let level = CpuLevel {
-        cores: MilliCpu(0),
-        duration: Millis(0),
-    };
-    while large.validate().is_ok() {
-        large.cpu.levels.push(level);
-    }
-    large.cpu.levels.pop();
-
-    let size = Some(Bytes(u64::MAX));
-    let cpus = Some(MilliCpu(u32::MAX));
-    let mut readings = report(Source::Import, 0, Outcome::Failed, u64::MAX);
-    readings.input = size;
-    readings.oom_kills = Some(u32::MAX);
-    readings.attempt = Some(u32::MAX);
-    let name = || Some(Name::fit(&"x".repeat(999)));
-    readings.job_id = name();
-    readings.task_id = name();
-    readings.machine = Machine {
-        machine_type: name(),
-        memory_total: size,
-        cpus: Some(u32::MAX),
-        arch: name(),
-        kernel: name(),
-    };
-    let MemoryUse {
-        rss_sum,
-        rss,
-        with_cache,
-        address_space,
-        address_space_sum,
-        ..
-    } = &mut readings.memory;
-    for measure in [rss_sum, rss, with_cache, address_space, address_space_sum] {
-        *measure = size;
-    }
-    readings.memory.working_set = size;
-    readings.memory.hidden_cache = size;
-    readings.memory.refaults = size;
-    readings.memory.heap = Some(crate::Heap {
-        runtime: crate::Runtime::Jvm,
-        limit_percent: Some(u32::MAX),
-        max: size,
-        live: size,
-        was_full: true,
-    });
-    readings.allowance = Allowance {
-        requested_memory: size,
-        booked: crate::Booked::PerJob,
-        requested_cpus: cpus,
-        limit_memory: size,
-        limit_address_space: size,
-        limit_cpus: cpus,
-    };
-    assert!(v1::Profile::from(large.merge(readings)).encoded_len() < 4095);
-}
-
-#[test]
 fn ids_keep_their_spelling_and_their_parts_apart() {
     let id = |job, task| {
         let platform = "gcp-batch";

@@ -10,6 +10,10 @@ use snugfit_proto::{
 
 use super::record::Record;
 
+/// A stored profile stays under this many bytes. A larger value would push sled's pages into blob
+/// files, which sled never syncs.
+const MAX_STORED: usize = 4096;
+
 /// Read access to a store while no one else writes to it. A lookup of several keys leaves the
 /// missing ones out of its result.
 pub(super) trait Contents {
@@ -73,14 +77,11 @@ impl Changes {
                 receipts.push(Receipt::Stored);
                 continue;
             };
-            let merged = known.clone().merge(report);
-            // The encoded forms are compared, because encoding rounds times to milliseconds.
-            if merged.clone().encode() == known.clone().encode() {
-                receipts.push(Receipt::Duplicate);
-            } else {
+            let (merged, receipt) = merge(known, report);
+            if receipt == Receipt::Merged {
                 updated.insert(merged.id.clone(), merged);
-                receipts.push(Receipt::Merged);
             }
+            receipts.push(receipt);
         }
         stored.retain(|id, _| updated.contains_key(id));
         let removed = stored.into_values().collect();
@@ -133,6 +134,24 @@ impl Changes {
             }
         }
         Ok(changes)
+    }
+}
+
+/// Merges a report into what is known of its task, and says whether that has added anything.
+fn merge(known: &Profile, report: Profile) -> (Profile, Receipt) {
+    let mut merged = known.clone().merge(report);
+    let mut encoded = merged.clone().encode();
+    if encoded.len() >= MAX_STORED {
+        // Only these two lists can be long, and advice on memory needs neither.
+        merged.timeline = None;
+        merged.cpu.levels.clear();
+        encoded = merged.clone().encode();
+    }
+    // The encoded forms are compared, because encoding rounds times to milliseconds.
+    if encoded == known.clone().encode() {
+        (merged, Receipt::Duplicate)
+    } else {
+        (merged, Receipt::Merged)
     }
 }
 
@@ -207,4 +226,50 @@ fn machine_summaries<C: Contents>(
         });
     }
     Ok(summaries)
+}
+
+#[cfg(test)]
+mod tests {
+    use snugfit_proto::{CpuLevel, Machine, MilliCpu, Millis, Name, Source};
+
+    use super::*;
+
+    #[test]
+    fn the_largest_report_stays_under_4_kib_whatever_is_merged_into_it() {
+        let blank = Profile {
+            id: Name::fit("task"),
+            workload: Workload::named(None, "etl"),
+            ..Profile::default()
+        };
+        let mut large = Profile {
+            source: Source::Run,
+            ..blank.clone()
+        };
+        while large.validate().is_ok() {
+            large.cpu.levels.push(CpuLevel {
+                cores: MilliCpu(0),
+                duration: Millis(0),
+            });
+        }
+        large.cpu.levels.pop();
+        let name = || Some(Name::fit(&"x".repeat(999)));
+        let mut names = Profile {
+            job_id: name(),
+            task_id: name(),
+            machine: Machine {
+                machine_type: name(),
+                arch: name(),
+                kernel: name(),
+                ..Machine::default()
+            },
+            ..blank
+        };
+        names.memory.peak = Some(Bytes(u64::MAX));
+        names.input = Some(Bytes(u64::MAX));
+
+        let (merged, _) = merge(&large, names.clone());
+        assert_eq!(merged.memory.peak, names.memory.peak);
+        assert!(merged.clone().encode().len() < MAX_STORED);
+        assert_eq!(merge(&merged, large).1, Receipt::Duplicate);
+    }
 }

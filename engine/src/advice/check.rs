@@ -16,6 +16,8 @@ use crate::{
 
 /// No machine has more memory than this, so a larger number of MiB was meant as bytes.
 const IMPLAUSIBLE_MEMORY: Bytes = Bytes::mib(64 << 20);
+/// No task runs in this little memory, and no advice is this small.
+const TOO_SMALL_FOR_ANY_TASK: Bytes = Bytes::mib(24);
 /// Up to this number, thousandths of a CPU were probably meant as whole CPUs.
 const IMPLAUSIBLE_CPU: MilliCpu = MilliCpu(96);
 /// A machine deserves a finding if this share of its memory or its CPUs is not requested.
@@ -82,10 +84,7 @@ fn unit_mistakes(request: &Request) -> Vec<Finding> {
     if let Some(size) = memory.written() {
         let number = size.whole_mib();
         // One container among several can really be this small.
-        if size < LEAST_PLAUSIBLE_REQUEST
-            && constraints.sidecars == Allocation::EMPTY
-            && !is_far_beyond_named_machine(Bytes::mib(number * 1024), request)
-        {
+        if constraints.sidecars == Allocation::EMPTY && looks_like_gib(size, request) {
             let message = format!("memory is in MiB, and {number} looks like GiB");
             findings.push(mistake(message, memory.line, number * 1024));
         } else if size > IMPLAUSIBLE_MEMORY {
@@ -107,14 +106,16 @@ fn unit_mistakes(request: &Request) -> Vec<Finding> {
     findings
 }
 
-/// Nobody means a size that is twice the memory of the machine that they chose for it.
-fn is_far_beyond_named_machine(size: Bytes, request: &Request) -> bool {
-    match &request.capacity {
-        Capacity::Machines(options) if !options.is_assumed => options
-            .current_machine()
-            .is_some_and(|machine| size > machine.memory_total * 2),
-        _ => false,
-    }
+/// Returns whether a number of MiB is so small that it was probably meant as GiB.
+fn looks_like_gib(size: Bytes, request: &Request) -> bool {
+    let named_machine = match &request.capacity {
+        Capacity::Machines(options) if !options.is_assumed => options.current_machine(),
+        _ => None,
+    };
+    // Nobody means a size that is twice the memory of the machine that they chose for it.
+    let would_be_absurd =
+        named_machine.is_some_and(|machine| size * 1024 > machine.memory_total * 2);
+    size <= TOO_SMALL_FOR_ANY_TASK || (size < LEAST_PLAUSIBLE_REQUEST && !would_be_absurd)
 }
 
 /// How well a request fits the machine that it runs on now.

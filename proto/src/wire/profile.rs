@@ -12,8 +12,7 @@ use crate::{
 };
 
 /// The maximum encoded size of a new report, in bytes. It leaves room for a merge to add another
-/// report's fields and still stay under 4 KiB. Larger values would push sled's pages into blob
-/// files, which sled never syncs.
+/// report's fields within the 4 KiB that a store allows.
 const MAX_ENCODED: usize = 3500;
 
 impl Profile {
