@@ -1,6 +1,9 @@
 //! The command line of `snugfit-agent`.
 
-use std::{env::{self, VarError}, process::ExitCode};
+use std::{
+    env::{self, VarError},
+    process::ExitCode,
+};
 
 use clap::{Arg, FromArgMatches, Parser, Subcommand};
 use snugfit_proto::{Client, Connection};

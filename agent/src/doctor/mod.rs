@@ -118,7 +118,10 @@ fn print_schedulers(kernel: &Kernel) {
                 .map(|_| format!("{program} runs here, and watch finds its jobs"));
             print_optional(daemon.title, check, "watch misses other users' jobs");
         } else {
-            print_line(daemon.title, format_args!("not found: no {program} runs here"));
+            print_line(
+                daemon.title,
+                format_args!("not found: no {program} runs here"),
+            );
         }
     }
 }

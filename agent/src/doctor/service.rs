@@ -80,6 +80,9 @@ mod tests {
         let text = "# A=1\r\n; B=2\nexport C=3\n D = \"x y\" \r\nE=--scope 'a b' \\\n-v\nF=1\nF=\n";
         let settings = Vec::from_iter(ServiceSettings::parse(text).0);
         let expected = [("D", "x y"), ("E", "--scope 'a b' -v"), ("F", "")];
-        assert_eq!(settings, expected.map(|(name, value)| (name.into(), value.into())));
+        assert_eq!(
+            settings,
+            expected.map(|(name, value)| (name.into(), value.into()))
+        );
     }
 }

@@ -3,7 +3,10 @@
 
 use std::{
     io::{self, Read},
-    os::{fd::{AsRawFd, OwnedFd}, unix::process::ExitStatusExt},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::process::ExitStatusExt,
+    },
     process::ExitStatus,
 };
 

@@ -109,7 +109,7 @@ pub(super) fn parse_pids(text: &str) -> Vec<Pid> {
 }
 
 /// Returns the entries of a folder, or none if the folder cannot be read.
-pub(super) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 

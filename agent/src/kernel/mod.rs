@@ -10,6 +10,7 @@ pub(crate) mod exits;
 pub(crate) mod fake;
 pub(crate) mod file;
 pub(crate) mod machine;
+pub(crate) mod output_log;
 mod own_process;
 pub(crate) mod process;
 pub(crate) mod process_files;

@@ -56,7 +56,11 @@ impl Kernel {
 
     /// Returns the CPU time that all the agent's threads have used.
     pub(crate) fn own_cpu_time(&self) -> Option<Duration> {
-        Some(clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).ok()?.into())
+        Some(
+            clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+                .ok()?
+                .into(),
+        )
     }
 
     /// Returns the CPU time that the calling thread has used.

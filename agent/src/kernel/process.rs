@@ -1,7 +1,8 @@
 //! What /proc says about the identity of a process. `process_usage` reads what the process uses.
 
 use std::{
-    fmt,
+    ffi::OsStr,
+    fmt, fs,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -9,7 +10,7 @@ use std::{
 use nix::unistd::{Pid, Uid};
 
 use super::{
-    file::{numbered_entries, parse_pids, read},
+    file::{entries, numbered_entries, parse_pids, read},
     machine::{from_clock_ticks, uptime},
     root::Kernel,
 };
@@ -137,6 +138,25 @@ impl ProcessReader<'_> {
         Some(Uid::from_raw(real))
     }
 
+    /// Returns the id by which the process knows itself, which differs inside a container.
+    pub(crate) fn own_id(self) -> Option<Pid> {
+        let ids = self.status_line("NSpid:")?;
+        Some(Pid::from_raw(ids.split_whitespace().last()?.parse().ok()?))
+    }
+
+    /// Returns whether the process is in the agent's network namespace.
+    pub(crate) fn shares_agents_network(self) -> bool {
+        let own = fs::read_link(self.kernel.path("/proc/self/ns/net"));
+        matches!((own, fs::read_link(self.path("ns/net"))), (Ok(own), Ok(its)) if own == its)
+    }
+
+    /// Returns whether the process has a file open that has this name, in any folder.
+    pub(crate) fn has_file_open(self, name: &OsStr) -> bool {
+        entries(&self.path("fd"))
+            .filter_map(|descriptor| fs::read_link(descriptor.path()).ok())
+            .any(|target| target.file_name() == Some(name))
+    }
+
     /// Returns the ids of the process's supplementary groups.
     pub(crate) fn groups(self) -> Vec<u64> {
         let ids = self.status_line("Groups:").unwrap_or_default();
@@ -176,6 +196,12 @@ impl CommandLine {
     /// Returns the first word, which is the program's path or a title that the process has set.
     pub(crate) fn program(&self) -> &str {
         self.words().next().unwrap_or_default()
+    }
+
+    /// Returns the value of an option that is written as `NAME=VALUE`.
+    pub(crate) fn option(&self, name: &str) -> Option<&str> {
+        self.words()
+            .find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
     }
 
     pub(crate) fn words(&self) -> impl Iterator<Item = &str> {

@@ -147,6 +147,13 @@ impl ProcessReader<'_> {
         Some(from_kib(anon?) + from_kib(shmem.unwrap_or(0)) + from_kib(swap.unwrap_or(0)))
     }
 
+    /// Returns the part of the process's anonymous memory that counts towards the processes with
+    /// which it shares pages. This costs as much as [`Self::proportional_need`].
+    pub(crate) fn anon_counted_elsewhere(self) -> Option<Bytes> {
+        let [all, own] = parse_fields(&read(self.path("smaps_rollup"))?, ["Anonymous", "Pss_Anon"]);
+        Some(from_kib(all?) - from_kib(own?))
+    }
+
     /// Returns how much the process and its reaped children have written to anything but a disk.
     pub(crate) fn written_to_memory(self) -> Option<Bytes> {
         let [all, to_disk] = parse_fields(&read(self.path("io"))?, ["wchar", "write_bytes"]);

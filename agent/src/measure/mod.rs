@@ -26,7 +26,7 @@ pub(crate) use self::{
     limits::InheritedLimits,
     memory::{CgroupSampler, SharedStore},
     outcome::Ending,
-    probe::Probe,
+    probe::{Probe, ProcessUse},
     readings::Readings,
     recorder::{Measurement, Recorder, sample_interval, timestamp_now},
     tree::Roots,

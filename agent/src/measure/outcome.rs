@@ -56,7 +56,8 @@ fn shows_uncounted_kill(ending: Ending, kills: KillEvidence, rss_sum: Option<Byt
         return true;
     }
     if ending.exit_code == Some(KILLED) {
-        let has_passed_polled_limit = ending.polled_limit.is_some() && rss_sum > ending.polled_limit;
+        let has_passed_polled_limit =
+            ending.polled_limit.is_some() && rss_sum > ending.polled_limit;
         return kills.is_shared_kill_recent || kills.has_suspect || has_passed_polled_limit;
     }
     kills.has_suspect && kills.was_near_limit

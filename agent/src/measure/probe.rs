@@ -54,6 +54,18 @@ pub(crate) struct Probe {
     last_tree_sample: Option<TreeSample>,
 }
 
+/// What one process of a pool of workers was using at the latest sample.
+#[derive(Clone, Copy)]
+pub(crate) struct ProcessUse {
+    pub(crate) pid: Pid,
+    pub(crate) parent: Pid,
+    /// The process's own memory, without the object store.
+    pub(crate) memory: Bytes,
+    /// How far above `memory` the process is known to have gone since the previous sample.
+    pub(crate) spike: Bytes,
+    pub(crate) cpu_time: Duration,
+}
+
 /// The most recent reading of the individual processes.
 struct TreeSample {
     taken: Instant,
@@ -155,6 +167,26 @@ impl Probe {
     /// Returns the processes that were alive at the latest sample.
     pub(crate) fn processes(&self) -> impl Iterator<Item = Pid> {
         self.tree.living()
+    }
+
+    pub(crate) fn process_uses(&self) -> impl Iterator<Item = ProcessUse> {
+        self.tree.members().iter().map(|member| ProcessUse {
+            pid: member.pid,
+            parent: member.activity.parent,
+            memory: member.share,
+            // The high-water mark of a worker that has just been found may be an earlier task's.
+            spike: match member.previous_memory {
+                Some(_) => member.spike(),
+                None => Bytes(0),
+            },
+            cpu_time: member.cpu_time(),
+        })
+    }
+
+    /// Follows the adopted processes and their CPU time, without measuring their memory.
+    pub(crate) fn sample_activity(&mut self) {
+        self.tree.sample(&Roots::Adopted);
+        self.cpu.record(self.tree.cpu_time());
     }
 
     /// Takes one sample. A cgroup's memory is normally read only if some process has run since the
@@ -283,7 +315,8 @@ impl Probe {
 
     fn read_kills(&mut self, memory_limit: Option<Bytes>) -> KillEvidence {
         let own_count = self.memory.cgroup().and_then(CgroupSampler::oom_kills);
-        let is_near = |size: Bytes| self.memory.peak(&self.tree).need >= size.scaled(NEAR_LIMIT_SHARE);
+        let is_near =
+            |size: Bytes| self.memory.peak(&self.tree).need >= size.scaled(NEAR_LIMIT_SHARE);
         let was_near_limit = memory_limit.or(self.machine_memory).is_some_and(is_near);
         let mut evidence = KillEvidence::default();
         // Cgroup v1 counts a kill only in the victim's own cgroup, which may be one that the task

@@ -1,15 +1,16 @@
 //! What a platform has to tell the agent.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use nix::unistd::Pid;
 use serde::Deserialize;
-use snugfit_proto::{Allowance, Bytes, MilliCpu};
+use snugfit_proto::Allowance;
 
 use super::{
     cluster::{ClusterJob, JobStep},
     task::{BatchTask, DefaultIdentity},
     variables::Variables,
+    worker_node::WorkerNode,
 };
 use crate::kernel::{Kernel, process::Process};
 
@@ -42,7 +43,11 @@ pub(super) trait Platform {
     }
 
     /// Returns what the platform's labels say about a Docker container.
-    fn read_labels(&self, _labels: &ContainerLabels, _resources: ContainerResources) -> Option<LabelledContainer> {
+    fn read_labels(
+        &self,
+        _labels: &ContainerLabels,
+        _resources: ContainerResources,
+    ) -> Option<LabelledContainer> {
         None
     }
 
@@ -65,7 +70,12 @@ pub(super) trait Platform {
     // A cluster's scheduler implements the following methods.
 
     /// Returns the job that a process with these variables is part of. `run` asks this.
-    fn enclosing_job(&self, _kernel: &Kernel, _pid: Pid, _variables: &Variables) -> Option<ClusterJob> {
+    fn enclosing_job(
+        &self,
+        _kernel: &Kernel,
+        _pid: Pid,
+        _variables: &Variables,
+    ) -> Option<ClusterJob> {
         None
     }
 
@@ -133,36 +143,4 @@ pub(crate) struct LabelledContainer {
     pub(crate) assumption: Option<String>,
     /// The memory and CPUs that the job requested for the container.
     pub(crate) request: Allowance,
-}
-
-/// A machine whose long-lived worker processes run many short tasks, as a Ray node does. `watch`
-/// records one profile for each period in which the node is busy.
-pub(crate) trait WorkerNode {
-    /// Returns the process by which the node was recognised.
-    fn pid(&self) -> Pid;
-
-    /// Returns the node's main daemon, if that is the process by which it was recognised.
-    fn daemon(&self) -> Option<Pid>;
-
-    /// Returns how the path begins of the object store that the main daemon keeps open.
-    fn store_path_prefix(&self) -> &'static str;
-
-    /// Returns the variables of the process by which the node was recognised.
-    fn variables(&self) -> &Variables;
-
-    /// Returns the default identity of a busy period that starts at this moment.
-    fn default_identity(&self, scope: Option<&str>) -> DefaultIdentity;
-
-    /// Returns whether one of the node's processes is running the user's work.
-    fn is_working(&self, pid: Pid) -> bool;
-
-    /// Returns the time without work that ends a busy period.
-    fn idle_timeout(&self) -> Duration;
-
-    /// Returns the number of CPUs that the node offers to its scheduler.
-    fn declared_cpus(&self) -> Option<MilliCpu>;
-
-    /// Returns whether memory is so scarce that the platform may kill workers itself. The kernel
-    /// does not count such kills.
-    fn is_at_kill_threshold(&self, need: Bytes, limit: Option<Bytes>) -> bool;
 }

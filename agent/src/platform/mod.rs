@@ -1,6 +1,6 @@
 //! The schedulers and services that run tasks.
 //!
-//! Each platform is one file that implements `definition::Platform`. The file holds the platform's
+//! Each platform is one file or folder that implements `definition::Platform`. The file holds the platform's
 //! environment variables, how it names a task, what the task requested, and how `watch` recognises
 //! the task. To add a platform, write that file, declare it here and add it to `registry::all`.
 
@@ -16,6 +16,7 @@ mod registry;
 mod steps;
 mod task;
 mod variables;
+mod worker_node;
 
 pub use self::task::Task;
 pub(crate) use self::{
@@ -24,4 +25,5 @@ pub(crate) use self::{
     registry::{JobStart, PlatformFlags, Platforms},
     steps::StepFinder,
     variables::Variables,
+    worker_node::{Inquiry, Occupation, WorkerNode},
 };

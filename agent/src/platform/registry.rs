@@ -7,9 +7,12 @@ use snugfit_proto::{ProfileId, Workload};
 
 use super::{
     cluster::{JobMark, JobStep},
-    definition::{ContainerLabels, ContainerLookup, ContainerResources, Daemon, LabelledContainer, Platform, WorkerNode},
+    definition::{
+        ContainerLabels, ContainerLookup, ContainerResources, Daemon, LabelledContainer, Platform,
+    },
     task::{DefaultIdentity, Task},
     variables::{COMMON_VARIABLES, Variables},
+    worker_node::WorkerNode,
 };
 use crate::kernel::{Kernel, process::Process};
 
@@ -81,10 +84,17 @@ impl Platforms {
     }
 
     pub(crate) fn daemons(&self) -> Vec<Daemon> {
-        self.platforms.iter().filter_map(|platform| platform.daemon()).collect()
+        self.platforms
+            .iter()
+            .filter_map(|platform| platform.daemon())
+            .collect()
     }
 
-    pub(crate) fn read_labels(&self, labels: &ContainerLabels, resources: ContainerResources) -> LabelledContainer {
+    pub(crate) fn read_labels(
+        &self,
+        labels: &ContainerLabels,
+        resources: ContainerResources,
+    ) -> LabelledContainer {
         self.first(|platform| platform.read_labels(labels, resources))
             .unwrap_or_default()
     }
@@ -92,19 +102,29 @@ impl Platforms {
     /// Returns a way to ask about the agent's own container, if that is a batch service's task.
     pub(crate) fn own_container_lookup(&self) -> Option<ContainerLookup> {
         let variables = Variables::from_env(&self.variable_names);
-        self.first(|platform| platform.batch_task(&variables).and(platform.own_container_lookup()))
+        self.first(|platform| {
+            platform
+                .batch_task(&variables)
+                .and(platform.own_container_lookup())
+        })
     }
 
     /// Returns the task for a `program` that the agent is about to run in `container`.
     /// `workload_flag` is the value of `--workload`.
-    pub(crate) fn command_task(&self, program: &OsStr, workload_flag: Option<&str>, container: &LabelledContainer) -> Task {
+    pub(crate) fn command_task(
+        &self,
+        program: &OsStr,
+        workload_flag: Option<&str>,
+        container: &LabelledContainer,
+    ) -> Task {
         let workload_flag = workload_flag.filter(|name| !name.is_empty());
         let mut variables = Variables::from_env(&self.variable_names);
         if let Some(name) = workload_flag {
             variables.set(Workload::VARIABLE, name);
         }
         if !self.is_on_batch_service(&variables)
-            && let Some(job) = self.first(|platform| platform.enclosing_job(&self.kernel, Pid::this(), &variables))
+            && let Some(job) =
+                self.first(|platform| platform.enclosing_job(&self.kernel, Pid::this(), &variables))
         {
             let step = self.job_step(&variables);
             return Task::inside_cluster_job(
@@ -138,12 +158,19 @@ impl Platforms {
     }
 
     /// Does the same as [`Self::identify`], with whatever the container's labels add.
-    fn identify_in_container(&self, variables: &Variables, mut default: DefaultIdentity, labelled: &LabelledContainer) -> Task {
+    fn identify_in_container(
+        &self,
+        variables: &Variables,
+        mut default: DefaultIdentity,
+        labelled: &LabelledContainer,
+    ) -> Task {
         if let Some(name) = &labelled.workload {
             default.workload = Workload::named(self.scope(), name);
         }
         default.part = labelled.part.clone().unwrap_or_default();
-        let mut task = self.identify(variables, default).with_request(labelled.request);
+        let mut task = self
+            .identify(variables, default)
+            .with_request(labelled.request);
         task.has_id_from_labels = labelled.part.is_some() && variables.workload_name().is_none();
         task
     }

@@ -70,7 +70,12 @@ impl Platform for Slurm {
         })
     }
 
-    fn enclosing_job(&self, kernel: &Kernel, pid: Pid, variables: &Variables) -> Option<ClusterJob> {
+    fn enclosing_job(
+        &self,
+        kernel: &Kernel,
+        pid: Pid,
+        variables: &Variables,
+    ) -> Option<ClusterJob> {
         let number = variables.parse(JOB_ID)?;
         let nodes = variables.parse(NODE_COUNT).unwrap_or(1);
         let cpus = variables.get(CPUS_PER_NODE).and_then(total_cpus);

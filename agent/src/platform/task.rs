@@ -203,6 +203,11 @@ impl Task {
         task
     }
 
+    pub(crate) fn with_id(mut self, id: ProfileId) -> Self {
+        self.blank.id = id;
+        self
+    }
+
     pub(crate) fn id(&self) -> &ProfileId {
         &self.blank.id
     }

@@ -106,7 +106,12 @@ impl Run<'_> {
         let started_at = timestamp_now();
         let (mut child, cgroup) = self.start(kernel, &signals, &limits)?;
         let steps = StepFinder::for_task(kernel, &self.task);
-        let sampler = CommandSampler::new(child.started(), Probe::new(limits, cgroup), steps, CpuLimit::find(kernel));
+        let sampler = CommandSampler::new(
+            child.started(),
+            Probe::new(limits, cgroup),
+            steps,
+            CpuLimit::find(kernel),
+        );
         let mut checkpoints = CheckpointSchedule::default();
         let (status, measurement) = sample_until_exit(&mut child, sampler, |sampler| {
             if let Some(uploader) = &mut uploader

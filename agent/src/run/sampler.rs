@@ -28,7 +28,12 @@ pub(super) struct CommandSampler {
 }
 
 impl CommandSampler {
-    pub(super) fn new(started: Instant, mut probe: Probe, steps: Option<StepFinder>, cpu_limit: Option<CpuLimit>) -> Self {
+    pub(super) fn new(
+        started: Instant,
+        mut probe: Probe,
+        steps: Option<StepFinder>,
+        cpu_limit: Option<CpuLimit>,
+    ) -> Self {
         if let Some(limit) = &cpu_limit {
             probe.limit_processes(limit.max_processes());
         }
@@ -107,7 +112,9 @@ impl CommandSampler {
     /// Returns the measurement from the command's start until `now`.
     pub(super) fn measurement(&mut self, now: Instant) -> Measurement {
         let readings = self.probe.readings();
-        let mut measurement = self.recorder.measurement(readings, self.probe.cpu_time(), now);
+        let mut measurement = self
+            .recorder
+            .measurement(readings, self.probe.cpu_time(), now);
         if self.has_gaps {
             measurement.note_gaps();
         }

@@ -14,9 +14,7 @@ use std::{
 };
 
 use anyhow::Context;
-use snugfit_proto::{
-    Home, JsonError, Profile, Receipt, Store, StoreError, fresh_uuid,
-};
+use snugfit_proto::{Home, JsonError, Profile, Receipt, Store, StoreError, fresh_uuid};
 
 use super::{error::UploadError, unsynced_file::UnsyncedFile};
 
@@ -94,7 +92,11 @@ impl Spool {
     }
 
     /// Saves a profile without waiting for the disk. Readers see the file from then on.
-    pub(crate) fn write(&self, profile: &Profile, destination: Destination) -> anyhow::Result<UnsyncedFile> {
+    pub(crate) fn write(
+        &self,
+        profile: &Profile,
+        destination: Destination,
+    ) -> anyhow::Result<UnsyncedFile> {
         let suffix = match destination {
             Destination::ThisMachine => "",
             Destination::Collector => OUTBOUND_SUFFIX,

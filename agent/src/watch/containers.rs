@@ -109,7 +109,8 @@ impl ContainerFinder {
             return Some(Runtime::Other);
         };
         let variables = platforms.parse_variables(&config.env.unwrap_or_default());
-        let labelled = platforms.read_labels(&config.labels.unwrap_or_default(), record.resources());
+        let labelled =
+            platforms.read_labels(&config.labels.unwrap_or_default(), record.resources());
         let is_marked = platforms.marks_a_task(&variables) || labelled.workload.is_some();
         if !is_marked || labelled.is_internal {
             return None;

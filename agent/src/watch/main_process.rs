@@ -8,7 +8,11 @@ use std::{
 use nix::unistd::Pid;
 
 use super::docker::DockerRecord;
-use crate::kernel::{exits::{KILLED, TERMINATED, open_pidfd, shell_exit_code}, process::Process, sys::pidfd_exit_status};
+use crate::kernel::{
+    exits::{KILLED, TERMINATED, open_pidfd, shell_exit_code},
+    process::Process,
+    sys::pidfd_exit_status,
+};
 
 /// A batch service stops a background runnable within this time after the last other runnable ends.
 /// A later stop may have had another cause.
@@ -59,8 +63,7 @@ impl MainProcess {
         {
             self.exit_code = pidfd_exit_status(pidfd.as_fd()).map(shell_exit_code);
         }
-        if self.exit_code.is_none()
-        {
+        if self.exit_code.is_none() {
             self.read_docker_record();
         }
         self.exit_code.is_some()

@@ -1,14 +1,14 @@
 //! `snugfit-agent watch`, which finds and samples every task on the machine. `docs/agent.md` says
 //! what counts as a task.
 //!
-//! One thread does all the finding and sampling, and it never waits for a disk or the network.
+//! One thread does all the finding and sampling, and it never waits for a write or the network.
 
-mod busy_periods;
 mod cloud;
 mod containers;
 mod docker;
 mod grid;
 mod main_process;
+mod node;
 mod reporter;
 mod selection;
 mod subcommand;

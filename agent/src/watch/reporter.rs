@@ -22,27 +22,21 @@ impl Reporter {
         }
     }
 
-    pub(super) fn is_preempted(&self) -> bool {
-        self.metadata.is_preempted()
-    }
-
     /// Makes a final report if the task has ended, and a checkpoint otherwise.
     pub(super) fn report(&mut self, task: &mut WatchedTask) {
-        self.report_amended(task, |_| ());
+        if let Some(profile) = self.next_profile(task) {
+            self.add(profile, task.has_ended());
+        }
     }
 
-    /// Does the same as [`Self::report`], but first lets `amend` change the profile.
-    pub(super) fn report_amended(
-        &mut self,
-        task: &mut WatchedTask,
-        amend: impl FnOnce(&mut Profile),
-    ) {
+    /// Returns the next revision of the task's profile, or `None` if the task is left to `run`.
+    pub(super) fn next_profile(&mut self, task: &mut WatchedTask) -> Option<Profile> {
         self.machine.machine_type = self.metadata.machine_type();
-        let Some(mut profile) = task.next_profile(&self.machine, self.is_preempted()) else {
-            return;
-        };
-        amend(&mut profile);
-        self.reports.push(if task.has_ended() {
+        task.next_profile(&self.machine, self.metadata.is_preempted())
+    }
+
+    pub(super) fn add(&mut self, profile: Profile, is_final: bool) {
+        self.reports.push(if is_final {
             Report::Final(profile.as_read_at(timestamp_now()))
         } else {
             Report::Checkpoint(profile)

@@ -132,7 +132,14 @@ impl EventLoop {
         let platforms = Platforms::new(kernel, common.scope(), &args.platforms);
         let reporter = Reporter::new(machine::describe(), metadata.clone());
         Ok(Self {
-            watcher: Watcher::new(kernel, platforms, args.selection.clone(), cgroups.ok(), &args.docker_root, reporter),
+            watcher: Watcher::new(
+                kernel,
+                platforms,
+                args.selection.clone(),
+                cgroups.ok(),
+                &args.docker_root,
+                reporter,
+            ),
             uploader,
             stop_signals: SignalFd::new(&stop_signals)?,
             exits: exits.ok(),

@@ -16,8 +16,10 @@ use super::{
     wrappers,
 };
 use crate::{
-    kernel::{Kernel, process::Process},
-    measure::{Ending, Probe, Readings, Recorder, Roots, sample_interval, timestamp_now},
+    kernel::{Kernel, cgroup::member_pids, process::Process},
+    measure::{
+        Ending, Probe, ProcessUse, Readings, Recorder, Roots, sample_interval, timestamp_now,
+    },
     platform::Task,
     upload::CheckpointSchedule,
 };
@@ -37,7 +39,7 @@ const STOP_WINDOW: Duration = Duration::from_secs(60);
 pub(super) struct WatchedTask {
     kernel: Kernel,
     pub(super) task: Task,
-    started_at: Timestamp,
+    pub(super) started_at: Timestamp,
     recorder: Recorder,
     running_parts: Vec<Part>,
     /// The joined readings of the parts that have ended.
@@ -174,6 +176,24 @@ impl WatchedTask {
     pub(super) fn contains(&self, pid: Pid) -> bool {
         self.main_processes.iter().any(|main| main.pid == pid)
             || self.processes().any(|member| member == pid)
+    }
+
+    /// Returns whether a process belongs to the task, even if no sample has found it yet.
+    pub(super) fn encloses(&self, process: &Process) -> bool {
+        let is_in_cgroup = |part: &Part| match &part.roots {
+            Roots::Cgroup(folder) => member_pids(folder).contains(&process.pid),
+            Roots::AgentChildren { .. } | Roots::Adopted => false,
+        };
+        self.contains(process.pid)
+            || self.contains(process.parent)
+            || self.running_parts.iter().any(is_in_cgroup)
+    }
+
+    pub(super) fn process_uses(&self) -> Vec<ProcessUse> {
+        self.running_parts
+            .iter()
+            .flat_map(|part| part.probe.process_uses())
+            .collect()
     }
 
     /// Returns the total need of the running parts at the latest sample.
@@ -317,7 +337,9 @@ impl WatchedTask {
         let Some(ended_at) = self.ended_at else {
             return false;
         };
-        let may_lack_a_kill = self.ended_readings.is_some_and(|readings| readings.may_lack_a_kill());
+        let may_lack_a_kill = self
+            .ended_readings
+            .is_some_and(|readings| readings.may_lack_a_kill());
         let mut is_complete = true;
         for main in &mut self.main_processes {
             is_complete &= main.fetch_exit_code();
@@ -390,7 +412,10 @@ impl WatchedTask {
             .sibling_succeeded_at
             .zip(self.ended_at)
             .is_some_and(|(sibling_end, own_end)| own_end <= sibling_end + STOP_WINDOW);
-        let has_engine_seen_kill = self.main_processes.iter().any(|main| main.was_killed_for_memory);
+        let has_engine_seen_kill = self
+            .main_processes
+            .iter()
+            .any(|main| main.was_killed_for_memory);
         Ending {
             // A resumed task has already been reported as ended, perhaps as a success. A running
             // profile cannot replace that report in a store, but one with an unknown outcome can.

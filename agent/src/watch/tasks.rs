@@ -117,6 +117,18 @@ impl WatchedTasks {
         }
     }
 
+    /// Returns the running task that a process belongs to.
+    pub(super) fn enclosing(&self, process: &Process) -> Option<&WatchedTask> {
+        self.running
+            .iter()
+            .find(|watched| watched.encloses(process))
+    }
+
+    /// Stops watching a task, without a final report.
+    pub(super) fn remove(&mut self, id: &ProfileId) {
+        self.running.retain(|watched| watched.task.id() != id);
+    }
+
     fn add_part_on_host(&mut self, task: Task, main: &Process) -> &mut WatchedTask {
         let mut probe = Probe::new(InheritedLimits::for_process(&self.kernel, main.pid), None);
         probe.adopt(main.pid);
@@ -194,7 +206,10 @@ impl WatchedTasks {
             .map(|watched| watched.task.clone())
             .collect();
         for watched in self.running.iter_mut().chain(&mut finished) {
-            if successes.iter().any(|task| task.is_sibling_of(&watched.task)) {
+            if successes
+                .iter()
+                .any(|task| task.is_sibling_of(&watched.task))
+            {
                 watched.sibling_succeeded_at = Some(now);
             }
         }

@@ -6,14 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use nix::unistd::Pid;
 
 use super::{
-    busy_periods::NodeWatcher, containers::ContainerFinder, grid::SampleGrid, reporter::Reporter, selection::Selection,
-    tasks::WatchedTasks,
+    containers::ContainerFinder, grid::SampleGrid, node::NodeWatcher, reporter::Reporter,
+    selection::Selection, tasks::WatchedTasks,
 };
 use crate::{
-    kernel::{Kernel, cgroup::CgroupMonitor, scanner::ProcessScanner},
+    kernel::{Kernel, cgroup::CgroupMonitor, process::Process, scanner::ProcessScanner},
     platform::{Platforms, Task, WorkerNode},
     upload::Report,
 };
@@ -25,6 +26,7 @@ pub(super) struct Watcher {
     kernel: Kernel,
     platforms: Platforms,
     selection: Selection,
+    started_at: Timestamp,
     grid: SampleGrid,
     cgroups: Option<CgroupMonitor>,
     containers: ContainerFinder,
@@ -48,6 +50,7 @@ impl Watcher {
             kernel: kernel.clone(),
             platforms,
             selection,
+            started_at: Timestamp::now(),
             grid: SampleGrid::new(Instant::now()),
             cgroups,
             containers: ContainerFinder::new(kernel, docker_root),
@@ -92,6 +95,9 @@ impl Watcher {
     /// Records an exit code from the kernel's process events.
     pub(super) fn note_exit_code(&mut self, pid: Pid, exit_code: i32, now: Instant) {
         self.tasks.note_exit_code(pid, exit_code, now);
+        if let Some(node) = &mut self.node {
+            node.note_exit_code(pid, exit_code);
+        }
     }
 
     /// Does all the sampling and discovery that is due at `now`.
@@ -106,8 +112,14 @@ impl Watcher {
         if let Some(node) = &mut self.node
             && node.next_sample() <= now
         {
-            node.sample(now, self.grid, &self.platforms, &mut self.reporter);
-            if !node.has_processes() {
+            node.sample(
+                now,
+                self.grid,
+                &self.platforms,
+                &self.selection,
+                &mut self.reporter,
+            );
+            if node.is_finished() {
                 self.node = None;
             }
         }
@@ -143,25 +155,44 @@ impl Watcher {
         // Jobs are added first, because a process that has detached from a job may have a lower id
         // than the job's script.
         for (process, variables) in &found {
-            if let Some(start) = self.platforms.recognise_job(process, variables) && self.is_selected(&start.task, process.pid) {
+            if let Some(start) = self.platforms.recognise_job(process, variables)
+                && self.is_selected(&start.task, process.pid)
+            {
                 self.tasks.add_job(start, process);
             }
         }
         for (process, variables) in &found {
             self.tasks.adopt_into_job(process.pid, variables);
-            if let Some(task) = self.platforms.recognise_script(process, variables) && self.is_selected(&task, process.pid) {
+            if let Some(task) = self.platforms.recognise_script(process, variables)
+                && self.is_selected(&task, process.pid)
+            {
                 self.tasks.add_script(task, process);
             }
             if let Some(node) = self.platforms.recognise_node(process, variables) {
-                self.add_node_process(node);
+                self.add_node_process(node, process);
             }
         }
     }
 
-    fn add_node_process(&mut self, found: Box<dyn WorkerNode>) {
+    /// Adds a process to the machine's node, unless it is measured as a part of some task.
+    fn add_node_process(&mut self, found: Box<dyn WorkerNode>, process: &Process) {
+        let mut inherited_id = None;
+        if let Some(enclosing) = self.tasks.enclosing(process) {
+            if enclosing.task.is_scheduled() || !found.is_from_launcher() {
+                return;
+            }
+            // A launcher's container never ends, so only the node's busy periods can be runs. If the
+            // container is older than the agent, its id may have gone to an earlier period.
+            let id = enclosing.task.id().clone();
+            inherited_id = (enclosing.started_at >= self.started_at).then(|| id.clone());
+            self.tasks.remove(&id);
+        }
         match &mut self.node {
-            Some(node) => node.add_process(found, &mut self.reporter),
+            Some(node) => node.add_process(found),
             None => self.node = Some(NodeWatcher::new(&self.kernel, found)),
+        }
+        if let (Some(node), Some(id)) = (&mut self.node, inherited_id) {
+            node.inherited_id = Some(id);
         }
     }
 

@@ -25,7 +25,11 @@ pub(super) fn is_engine_client(kernel: &Kernel, pid: Pid) -> bool {
 
 /// Returns whether a process is a `snugfit-agent run` whose profile would not merge with that of
 /// `watch`. The two have the same id only without `--workload`, and if the task `is_known_to_run`.
-pub(super) fn is_separately_reporting_run(kernel: &Kernel, pid: Pid, is_known_to_run: bool) -> bool {
+pub(super) fn is_separately_reporting_run(
+    kernel: &Kernel,
+    pid: Pid,
+    is_known_to_run: bool,
+) -> bool {
     let command_line = kernel.process(pid).command_line();
     if !command_line.program().ends_with("snugfit-agent") {
         return false;

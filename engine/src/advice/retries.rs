@@ -49,9 +49,7 @@ impl RetryPlan {
     pub fn new(runs: &[Profile], sizing: &Sizing, near_misses: &NearMisses) -> Option<Self> {
         let memory = sizing.resources.get(Resource::Memory)?;
         let explanation = memory.explanation.memory()?;
-        let first_attempts = runs
-            .iter()
-            .filter(|run| !run.is_retry());
+        let first_attempts = runs.iter().filter(|run| !run.is_retry());
         let requests: Vec<_> = first_attempts
             .filter_map(|run| run.allowance.requested_memory)
             .collect();

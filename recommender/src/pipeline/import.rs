@@ -246,7 +246,9 @@ fn is_json_file(path: &Path) -> bool {
         return false;
     };
     // An agent that ends while it is saving a profile leaves a temporary file in its spool.
-    let is_in_spool = path.parent().is_some_and(|folder| folder.ends_with("spool"));
+    let is_in_spool = path
+        .parent()
+        .is_some_and(|folder| folder.ends_with("spool"));
     let is_unfinished_save = extension == "tmp" && is_in_spool;
     (extension == "json" || extension == "jsonl" || is_unfinished_save) && path.is_file()
 }

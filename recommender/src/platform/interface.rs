@@ -17,8 +17,8 @@ use snugfit_engine::{
 use snugfit_proto::{Profile, ShortName};
 
 use super::{
-    context::Context, file::File, launch::InstrumentOptions, main_part::MainPart, options::PlacementOptions,
-    rewrite::Rewrite, site_commands::SiteCommands,
+    context::Context, file::File, launch::InstrumentOptions, main_part::MainPart,
+    options::PlacementOptions, rewrite::Rewrite, site_commands::SiteCommands,
 };
 use crate::{
     document::{Node, Problem},

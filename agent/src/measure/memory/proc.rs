@@ -63,7 +63,7 @@ impl ProcSampler {
 
         let mut possible = outside_shares + unseen;
         for member in members.iter() {
-            possible = possible + member.share + spike(member) + possibly_copied(member);
+            possible = possible + member.share + member.spike() + possibly_copied(member);
         }
         self.upper_bound = self.upper_bound.max(possible);
         need
@@ -131,7 +131,7 @@ fn peak_of_shares(members: &[Member], previous_shares: &[Bytes]) -> Bytes {
     for (member, &previous) in members.iter().zip(previous_shares) {
         // A spike in one process came on top of what the others held for the whole interval.
         let held_by_others = held_by_all - member.share.min(previous);
-        let with_spike = held_by_others + member.share + spike(member);
+        let with_spike = held_by_others + member.share + member.spike();
         peak = peak.max(with_spike).max(member.memory.need());
     }
     peak
@@ -181,16 +181,8 @@ fn possibly_copied(member: &Member) -> Bytes {
     faulted.min(member.memory.need() - member.share)
 }
 
-/// Returns how far above its present need the process went since the previous sample.
-fn spike(member: &Member) -> Bytes {
-    match member.previous_memory {
-        Some(previous) if member.memory.peak_rss <= previous.peak_rss => Bytes(0),
-        _ => member.peak_need() - member.memory.need(),
-    }
-}
-
 fn has_changed(member: &Member) -> bool {
     let previous = member.previous_memory.unwrap_or_default().need();
     let difference = Bytes(member.memory.need().0.abs_diff(previous.0));
-    difference > NOISE || spike(member) > NOISE
+    difference > NOISE || member.spike() > NOISE
 }

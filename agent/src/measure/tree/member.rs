@@ -20,7 +20,7 @@ pub(in crate::measure) struct Member {
     pub(in crate::measure) memory: ProcessMemory,
     /// The memory at the previous sample, or `None` if the process was found in the latest sample.
     pub(in crate::measure) previous_memory: Option<ProcessMemory>,
-    /// The process's part of the task's need, which the /proc memory sampler keeps up to date.
+    /// The process's part of the task's need, which samplers without a cgroup keep up to date.
     pub(in crate::measure) share: Bytes,
     /// The value of `activity.faulted` when the share was last read or first estimated.
     pub(in crate::measure) faulted_at_share: Bytes,
@@ -109,6 +109,14 @@ impl Member {
 
     pub(in crate::measure) fn cpu_time(&self) -> Duration {
         self.clock_reading.unwrap_or(self.activity.cpu_time)
+    }
+
+    /// Returns how far above its present need the process went since the previous sample.
+    pub(in crate::measure) fn spike(&self) -> Bytes {
+        match self.previous_memory {
+            Some(previous) if self.memory.peak_rss <= previous.peak_rss => Bytes(0),
+            _ => self.peak_need() - self.memory.need(),
+        }
     }
 
     /// Returns the kernel's high-water mark for the resident size, less the mapped files.

@@ -40,7 +40,9 @@ pub(super) fn describe_container(url: &str) -> Option<(ContainerLabels, Containe
         cpu_shares: limits.cpu as u64,
     };
     // On Fargate the request of a job with one container belongs to its task.
-    let is_alone = labels.get(CONTAINER_NAME_LABEL).is_some_and(|name| name == ONLY_CONTAINER);
+    let is_alone = labels
+        .get(CONTAINER_NAME_LABEL)
+        .is_some_and(|name| name == ONLY_CONTAINER);
     if is_alone
         && (resources.memory == 0 || resources.cpu_shares <= SHARES_WITHOUT_REQUEST)
         && let Some(task) = fetch(&format!("{url}/task"))

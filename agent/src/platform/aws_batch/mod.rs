@@ -7,7 +7,9 @@ use std::env;
 use snugfit_proto::{Allowance, Bytes, MilliCpu, Workload};
 
 use super::{
-    definition::{ContainerLabels, ContainerLookup, ContainerResources, LabelledContainer, Platform},
+    definition::{
+        ContainerLabels, ContainerLookup, ContainerResources, LabelledContainer, Platform,
+    },
     task::BatchTask,
     variables::Variables,
 };
@@ -64,7 +66,11 @@ impl Platform for AwsBatch {
         }))
     }
 
-    fn read_labels(&self, labels: &ContainerLabels, resources: ContainerResources) -> Option<LabelledContainer> {
+    fn read_labels(
+        &self,
+        labels: &ContainerLabels,
+        resources: ContainerResources,
+    ) -> Option<LabelledContainer> {
         let label = |name: &str| labels.get(name)?.as_str();
         let family = label(FAMILY_LABEL);
         let container_name = label(CONTAINER_NAME_LABEL);

@@ -1,18 +1,41 @@
 //! Ray. A node runs a daemon called the raylet and a pool of workers, and each worker shows in its
 //! process title what it is running.
 
-use std::time::Duration;
+mod drivers;
+mod failures;
+mod processes;
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    os::unix::fs::MetadataExt,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use nix::unistd::Pid;
-use snugfit_proto::{Bytes, MilliCpu, Workload};
+use snugfit_proto::{Bytes, MilliCpu, Workload, text};
 
+use self::{
+    drivers::DriverFinder,
+    failures::Question,
+    processes::{RAYLET, Workers, is_rays_own},
+};
 use super::{
-    definition::{Platform, WorkerNode},
+    definition::Platform,
     task::{DefaultIdentity, profile_id_from_process},
     variables::Variables,
+    worker_node::{Inquiry, Occupation, WorkerNode},
 };
-use crate::kernel::{Kernel, file::read, process::Process};
+use crate::{
+    kernel::{
+        Kernel,
+        file::read,
+        output_log::OutputLog,
+        process::{CommandLine, Process},
+    },
+    log,
+};
 
 const NAME: &str = "ray";
 
@@ -22,19 +45,13 @@ const KILL_THRESHOLD: &str = "RAY_memory_usage_threshold";
 const CLUSTER_NAME: &str = "RAY_CLUSTER_NAME";
 const HOME: &str = "HOME";
 
-const RAYLET: &str = "raylet";
-const HEAD_DAEMON: &str = "gcs_server";
-const TITLE_PREFIX: &str = "ray::";
-/// A title that continues with one of these words belongs to Ray itself. Every other title names a
-/// task or an actor of the user's.
-const INTERNAL_TITLES: [&str; 6] = [
-    "IDLE",
-    "SPILL_",
-    "RESTORE_",
-    "DELETE_",
-    "DashboardAgent",
-    "RuntimeEnvAgent",
+/// The raylet prints one of these when its memory monitor kills a worker.
+const KILL_MESSAGES: [&str; 3] = [
+    "worker(s), kill details",
+    "killed due to the node running low on memory",
+    "killed due to memory pressure",
 ];
+const MAX_TOKEN_BYTES: u64 = 8192;
 
 /// By default Ray starts to kill workers when this share of the memory is in use.
 const DEFAULT_KILL_THRESHOLD: f64 = 0.95;
@@ -49,6 +66,9 @@ pub(super) struct RayFlags {
     /// This Ray node's type [default: the raylet's RAY_NODE_TYPE_NAME]
     #[arg(long, value_name = "NAME", env = "SNUGFIT_RAY_NODE_TYPE")]
     ray_node_type: Option<String>,
+    /// Ray's own token, with which the agent may ask the head whether tasks have failed
+    #[arg(long, value_name = "FILE", env = "SNUGFIT_RAY_TOKEN_FILE")]
+    ray_token_file: Option<String>,
     /// Seconds without work that end a Ray node's busy period
     #[arg(long, value_name = "N", default_value_t = 30)]
     ray_idle: u32,
@@ -77,21 +97,25 @@ impl Platform for Ray {
         process: &Process,
         variables: &Variables,
     ) -> Option<Box<dyn WorkerNode>> {
-        let is_daemon = process.name == RAYLET || process.name == HEAD_DAEMON;
-        if !is_daemon
-            && !kernel
-                .process(process.pid)
-                .command_line()
-                .program()
-                .starts_with(TITLE_PREFIX)
-        {
+        if !is_rays_own(kernel, process) {
             return None;
         }
+        let reader = kernel.process(process.pid);
+        let command_line = reader.command_line();
+        let log_folder = command_line
+            .option("--log_dir")
+            .filter(|folder| folder.starts_with('/'));
+        let mut output = reader.output_log();
+        output.skip_to_end();
         Some(Box::new(RayNode {
             kernel: kernel.clone(),
             flags: self.flags.clone(),
             process: process.clone(),
             variables: variables.clone(),
+            drivers: log_folder.map(|folder| DriverFinder::new(reader.path_in_root(folder))),
+            command_line,
+            output,
+            workers: Workers::default(),
         }))
     }
 }
@@ -99,9 +123,13 @@ impl Platform for Ray {
 struct RayNode {
     kernel: Kernel,
     flags: RayFlags,
-    /// The process by which the node was recognised.
+    /// The process by which the node was recognised. The next three fields are also that process's.
     process: Process,
     variables: Variables,
+    command_line: CommandLine,
+    output: OutputLog,
+    drivers: Option<DriverFinder>,
+    workers: Workers,
 }
 
 impl RayNode {
@@ -122,6 +150,30 @@ impl RayNode {
         let value = after_key.trim_start_matches(['"', '\'', ':', ' ']);
         let name = value.split(['"', '\'', ',', ' ', '\r', '\n']).next()?;
         (!name.is_empty()).then(|| name.into())
+    }
+
+    /// Reads the token from `file`, which is a path as the raylet sees it.
+    ///
+    /// The token goes to an address that the raylet names, and any user can start a program with
+    /// that name. So it is read only from a file that belongs to the raylet's own user.
+    fn read_token(&self, file: &str) -> Option<String> {
+        let raylet = self.kernel.process(self.process.pid);
+        let path = raylet.path_in_root(file);
+        let is_allowed = |metadata: fs::Metadata| {
+            metadata.is_file()
+                && raylet
+                    .user()
+                    .is_some_and(|user| user.as_raw() == metadata.uid())
+        };
+        if !fs::metadata(&path).is_ok_and(is_allowed) {
+            return None;
+        }
+        // The path may lead elsewhere by now, so the file that was opened is checked again.
+        let opened = File::open(path).ok()?;
+        if !opened.metadata().is_ok_and(is_allowed) {
+            return None;
+        }
+        text::read_to_string(opened.take(MAX_TOKEN_BYTES)).ok()
     }
 }
 
@@ -158,14 +210,51 @@ impl WorkerNode for RayNode {
         }
     }
 
-    fn is_working(&self, pid: Pid) -> bool {
-        let command_line = self.kernel.process(pid).command_line();
-        let Some(title) = command_line.program().strip_prefix(TITLE_PREFIX) else {
-            return false;
+    fn is_from_launcher(&self) -> bool {
+        self.variables.contains(NODE_TYPE) || self.variables.contains(RESOURCES)
+    }
+
+    fn occupations(&mut self, processes: &[Pid]) -> Vec<(Pid, Occupation)> {
+        self.workers.occupations(&self.kernel, processes)
+    }
+
+    fn take_new_drivers(&mut self) -> Vec<Process> {
+        match &mut self.drivers {
+            Some(drivers) => drivers.take_new(&self.kernel),
+            None => Vec::new(),
+        }
+    }
+
+    fn has_killed_for_memory(&mut self) -> bool {
+        self.daemon().is_some() && self.output.has_printed(&KILL_MESSAGES)
+    }
+
+    fn inquiry(&self, since: Timestamp) -> Option<Inquiry> {
+        // In another network namespace the same address would lead to some other machine.
+        if !self
+            .kernel
+            .process(self.process.pid)
+            .shares_agents_network()
+        {
+            return None;
+        }
+        let mut token = None;
+        if let Some(file) = &self.flags.ray_token_file {
+            token = self.read_token(file);
+            if token.is_none() {
+                log::warn(format_args!(
+                    "cannot use {file} as Ray's token; give the absolute path of a file that \
+                     belongs to the raylet's user"
+                ));
+            }
+        }
+        let question = Question {
+            address: self.command_line.option("--gcs-address")?.into(),
+            node: self.command_line.option("--node_id")?.into(),
+            token,
+            since,
         };
-        !INTERNAL_TITLES
-            .iter()
-            .any(|internal| title.starts_with(internal))
+        Some(Box::new(move || question.ask()))
     }
 
     fn idle_timeout(&self) -> Duration {
@@ -173,8 +262,20 @@ impl WorkerNode for RayNode {
     }
 
     fn declared_cpus(&self) -> Option<MilliCpu> {
-        let resources: serde_json::Value = self.variables.parse(RESOURCES)?;
-        resources["CPU"].as_f64().map(MilliCpu::from)
+        if let Some(resources) = self.variables.parse::<serde_json::Value>(RESOURCES)
+            && let Some(cpus) = resources["CPU"].as_f64()
+        {
+            return Some(cpus.into());
+        }
+        // The raylet's list has each resource's name and then its amount, and leaves out a zero.
+        let mut words = self
+            .command_line
+            .option("--static_resource_list")?
+            .split(',');
+        match words.find(|&word| word == "CPU") {
+            Some(_) => Some(words.next()?.parse::<f64>().ok()?.into()),
+            None => Some(MilliCpu(0)),
+        }
     }
 
     fn is_at_kill_threshold(&self, need: Bytes, limit: Option<Bytes>) -> bool {
