@@ -30,6 +30,7 @@ mod measuring;
 mod nextflow;
 mod policies;
 mod ray;
+mod recording;
 mod report;
 mod repository;
 mod slurm;

@@ -276,7 +276,8 @@ fn doctor_asks_no_metadata_server_off_the_clouds_and_fails_without_its_collector
     );
 }
 
-/// All Ray cases are in one test, because the agent assumes that a machine has one Ray node.
+/// The system tests run the real Ray. These processes only bear its names, so nothing says how their
+/// work ends. All cases are in one test, because the agent assumes that a machine has one Ray node.
 #[test]
 fn a_ray_node_has_a_profile_for_each_busy_period() {
     let sandbox = Sandbox::new().with(
@@ -295,8 +296,7 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
     let worker =
         |title: &str, script: &str| quietly(sandbox.command("sh").arg0(title).args(["-c", script]));
 
-    // A threshold near zero is reached on any machine.
-    for (node_type, threshold, is_lower_bound) in [("calm", "2", false), ("full", "0.021", true)] {
+    for node_type in ["first", "restarted"] {
         let mut raylet = sandbox.command("./raylet");
         raylet
             .args([
@@ -307,7 +307,6 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
         raylet.envs([
             ("RAY_NODE_TYPE_NAME", node_type),
             ("RAY_OVERRIDE_RESOURCES", r#"{"CPU": 6}"#),
-            ("RAY_memory_usage_threshold", threshold),
         ]);
         let raylet = Running::start(&mut raylet);
         let idle = worker("ray::IDLE", "read -r _ <gate2");
@@ -329,7 +328,7 @@ fn a_ray_node_has_a_profile_for_each_busy_period() {
                     run["peak_is_lower_bound"],
                     run["requested_cpus"]
                 ]),
-                json!(["succeeded", is_lower_bound, 6.0])
+                json!(["unknown", true, 6.0])
             );
         }
         drop((raylet, idle));

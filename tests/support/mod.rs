@@ -43,6 +43,16 @@ pub(crate) fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// Returns the folder of the test's own memory cgroup, below which it may create others.
+pub(crate) fn current_v1_cgroup() -> String {
+    let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap();
+    let (_, path) = cgroups
+        .lines()
+        .find_map(|line| line.split_once(":memory:"))
+        .expect("a v1 memory cgroup");
+    format!("/sys/fs/cgroup/memory{path}")
+}
+
 /// A temporary working folder on a real disk, with its own `SNUGFIT_HOME`.
 pub(crate) struct Sandbox(TempDir);
 

@@ -5,7 +5,8 @@ use std::{fs, path::Path};
 
 use crate::support::{AGENT, Sandbox, docker::Image, in_repository};
 
-fn packaged() -> Sandbox {
+/// Returns a sandbox that holds the packages, and the tarball's contents in `unpacked`.
+pub(crate) fn packaged() -> Sandbox {
     let sandbox = Sandbox::in_folder("/var/tmp");
     let package = in_repository("deploy/package");
     let binaries = Path::new(AGENT).parent().unwrap();
@@ -64,18 +65,24 @@ fn baking_can_be_repeated_and_leaves_no_spool_or_identity() {
             find /etc/snugfit /etc/systemd/system/*.wants/snugfit* /usr/bin/snugfit* -xtype f |
                 sort | xargs md5sum
         }
-        unpacked/bake-image http://old:1; unpacked/bake-image http://collector:7733; first=$(state)
+        echo secret >token; echo certificate >ca
+        bake() { unpacked/bake-image --token-file token --ca ca https://collector:7733; }
+        if unpacked/bake-image --token-file missing https://collector:7733; then exit 1; fi
+        unpacked/bake-image http://old:1; bake; first=$(state)
         echo 0123 >/etc/machine-id; SNUGFIT_HOME=/var/lib/snugfit-agent snugfit-agent run -- true
-        unpacked/bake-image http://collector:7733; test "$first" = "$(state)"
+        bake; test "$first" = "$(state)"
         test ! -e /var/lib/snugfit-agent; cat /etc/machine-id
+        stat -c %a /etc/snugfit/agent.token
         grep ^SNUGFIT /etc/snugfit/agent.env; systemctl --root / is-enabled snugfit-agent"#;
     assert_eq!(
         on_a_scratch_system(&packaged(), script),
-        "SNUGFIT_COLLECTOR=http://collector:7733\nenabled\n"
+        "600\nSNUGFIT_COLLECTOR=https://collector:7733\nSNUGFIT_TOKEN_FILE=/etc/snugfit/agent.token\n\
+         SNUGFIT_TLS_CA=/etc/snugfit/ca.pem\nenabled\n"
     );
 }
 
-/// No systemd runs here, so a stub of `systemctl` prints the request to start the agent.
+/// No systemd runs here, so a stub of `systemctl` prints the request to start the agent. Stubs of
+/// the clouds' programs print the token.
 #[test]
 #[ignore = "system test"]
 fn each_start_up_recipe_installs_and_starts_the_agent() {
@@ -99,17 +106,29 @@ fn each_start_up_recipe_installs_and_starts_the_agent() {
     for (index, script) in scripts.iter().enumerate() {
         sandbox.write(
             &format!("recipe{index}"),
-            script.replace("https://files.example.com/snugfit.tar.gz", &tarball),
+            script
+                .replace("https://files.example.com/snugfit.tar.gz", &tarball)
+                .replace(
+                    "https://files.example.com/",
+                    &format!("file://{}", sandbox.path("").display()),
+                ),
         );
     }
     let script = r#"printf '#!/bin/sh\necho "$*" | grep restart || test "$1" = daemon-reload\n' |
             install /dev/stdin /usr/local/sbin/systemctl
+        for program in aws gcloud; do
+            printf '#!/bin/sh\necho secret\n' | install /dev/stdin /usr/local/sbin/$program
+        done
+        echo certificate >ca.pem
         for recipe in recipe?; do
-            TMPDIR=$PWD PATH=/usr/local/sbin:$PATH sh $recipe; rm /usr/bin/snugfit-agent
+            TMPDIR=$PWD PATH=/usr/local/sbin:$PATH sh $recipe
+            grep -q ^SNUGFIT_COLLECTOR=https:// /etc/snugfit/agent.env
+            cat /etc/snugfit/agent.token /etc/snugfit/ca.pem
+            rm -r /usr/bin/snugfit-agent /etc/snugfit
         done"#;
     assert_eq!(
         on_a_scratch_system(&sandbox, script),
-        "restart snugfit-agent\n".repeat(3)
+        "restart snugfit-agent\nsecret\ncertificate\n".repeat(3)
     );
 }
 

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CommandExt, json_lines, mib, shapes::Rig};
+use crate::support::{CommandExt, current_v1_cgroup, json_lines, mib, shapes::Rig};
 
 /// This script runs tasks under a memory limit and prints one profile on each line. `$1` is a new
 /// cgroup's folder, `$2` is the file of its limit, and `$3` is a folder on a real disk. The cgroup
@@ -21,7 +21,7 @@ const SCENARIO: &str = r#"
             sh -c './shapes steady; exit 0'
     done
     inside sh -c '(sleep 1; ./shapes steady) &
-        ./snugfit-agent run --method proc --json "$0" -- sleep 6; wait' "$out"
+        ./snugfit-agent run --method proc --json "$0" -- sh -c "sleep 6; true"; wait' "$out"
     inside ./snugfit-agent run --json "$out" -- \
         sh -c './snugfit-agent run -- ./shapes steady; exit 0'
     echo 300M >"$group/$2"
@@ -74,16 +74,6 @@ fn check(output: &str, cgroup_method: &str) {
             "{profile}"
         );
     }
-}
-
-fn current_v1_cgroup() -> String {
-    let cgroups = std::fs::read_to_string("/proc/self/cgroup").unwrap();
-    let path = cgroups
-        .lines()
-        .find_map(|line| line.split_once(":memory:"))
-        .expect("a v1 memory cgroup")
-        .1;
-    format!("/sys/fs/cgroup/memory{path}")
 }
 
 #[test]

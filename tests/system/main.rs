@@ -14,9 +14,12 @@ mod install;
 mod limits;
 mod other_language;
 mod postgres;
+mod ray;
+mod recording;
 mod slowdown;
 #[path = "../support/mod.rs"]
 mod support;
+mod systemd;
 mod under_advice;
 mod validators;
 mod watching;

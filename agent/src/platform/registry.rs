@@ -24,7 +24,7 @@ fn all(flags: &PlatformFlags) -> Vec<Box<dyn Platform>> {
         // Grid Engine comes before Slurm because its evidence exists only while its job runs,
         // whereas `qsub -V` may have handed down Slurm's variables from another job.
         Box::new(super::grid_engine::GridEngine),
-        Box::new(super::slurm::Slurm),
+        Box::new(super::slurm::Slurm::default()),
         Box::new(super::ray::Ray::new(&flags.ray)),
     ]
 }

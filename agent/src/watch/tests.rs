@@ -5,6 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use clap::Parser;
+use jiff::Timestamp;
 use snugfit_proto::{Bytes, Machine, Method, MilliCpu, Outcome, Profile};
 
 use super::{reporter::Reporter, selection::Selection, watcher::Watcher};
@@ -32,6 +34,14 @@ const CGROUP: FakeCgroup = FakeCgroup {
     refaults: 0,
 };
 
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    platforms: PlatformFlags,
+}
+
 /// A watcher on a fake machine.
 struct Host {
     fake: FakeKernel,
@@ -41,11 +51,17 @@ struct Host {
 
 impl Host {
     fn new(version: Version) -> Self {
+        Self::with_flags(version, "")
+    }
+
+    fn with_flags(version: Version, flags: &str) -> Self {
+        let words = ["watch"].into_iter().chain(flags.split_whitespace());
+        let flags = Flags::parse_from(words);
         let fake = FakeKernel::new(version);
         let watcher = Watcher::new(
             &fake.kernel,
-            Platforms::new(&fake.kernel, None, &PlatformFlags::default()),
-            Selection::default(),
+            Platforms::new(&fake.kernel, None, &flags.platforms),
+            flags.selection,
             Some(CgroupMonitor::new(&fake.kernel).unwrap()),
             &fake.path("docker"),
             Reporter::new(Machine::default(), Arc::default()),
@@ -246,4 +262,107 @@ fn a_slurm_job_has_its_request_and_its_detached_processes() {
     assert_eq!(profile.memory.peak, Some(Bytes::mib(100)));
     assert_eq!(profile.allowance.requested_memory, Some(Bytes::mib(400)));
     assert_eq!(profile.allowance.requested_cpus, Some(MilliCpu::cpus(4)));
+}
+
+#[test]
+fn flags_choose_which_tasks_are_recorded() {
+    for (flags, is_recorded) in [
+        ("--include et?", true),
+        ("--include other --include platform=gcp-*", true),
+        ("--include other", false),
+        ("--include etl --exclude uid=0", false),
+        ("--exclude user=*", true),
+    ] {
+        let mut host = Host::with_flags(Version::V2, flags);
+        host.start_container(GCP_TASK);
+        assert_eq!(!host.advance().is_empty(), is_recorded, "{flags}");
+    }
+}
+
+#[test]
+fn docker_tells_of_a_kill_whose_cgroup_has_gone_and_of_the_jobs_request() {
+    let mut host = Host::new(Version::V2);
+    let record = r#"{
+        "Config": {
+            "Env": ["AWS_BATCH_JOB_ID=j1"],
+            "Labels": {"com.amazonaws.ecs.task-definition-family": "align"}
+        },
+        "State": {
+            "ExitCode": 137, "OOMKilled": true,
+            "StartedAt": "2026-01-01", "FinishedAt": "2026-01-02"
+        }
+    }"#;
+    let folder = format!("docker/containers/{CONTAINER_ID}");
+    host.fake.write(format!("{folder}/config.v2.json"), record);
+    let resources = r#"{"Memory": 1048576000, "CpuShares": 2048}"#;
+    host.fake
+        .write(format!("{folder}/hostconfig.json"), resources);
+    host.start_container(&["PATH=/bin"]);
+    host.advance();
+    host.fake.remove_cgroup(CONTAINER_ID);
+    let profile = host.end(1, Some(137));
+    assert_eq!(profile.outcome, Outcome::OutOfMemory);
+    assert_eq!(profile.allowance.requested_memory, Some(Bytes::mib(1000)));
+    assert_eq!(profile.allowance.requested_cpus, Some(MilliCpu::cpus(2)));
+}
+
+#[test]
+fn a_slurm_job_is_found_in_a_cgroup_that_is_named_after_its_unique_id() {
+    let mut host = Host::new(Version::V2);
+    host.fake.set_process(&FakeProcess {
+        name: "slurmstepd",
+        cgroup: "system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_batch/slurm",
+        ..process(1, 5)
+    });
+    let cgroup = "system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_batch/user/task_0";
+    host.fake.set_process(&FakeProcess {
+        parent: 1,
+        environment: &["SLURM_JOB_ID=42", "SLURM_JOB_NAME=fit"],
+        cgroup,
+        ..process(2, 60)
+    });
+    // These two have cleared their environment, and only the first is in the job's cgroup.
+    host.fake.set_process(&FakeProcess {
+        cgroup,
+        ..process(3, 40)
+    });
+    host.fake.set_process(&FakeProcess {
+        cgroup: "system.slice/slurmstepd.scope/s5K1KKYAYG5E00/step_batch/user/task_0",
+        ..process(4, 999)
+    });
+    host.advance();
+    assert_eq!(host.end(2, Some(0)).memory.peak, Some(Bytes::mib(100)));
+}
+
+#[test]
+fn a_ray_node_in_a_watched_container_makes_one_profile() {
+    let from_job: &[&str] = &["SNUGFIT_WORKLOAD=rl"];
+    let from_launcher: &[&str] = &["SNUGFIT_WORKLOAD=rl", "RAY_NODE_TYPE_NAME=worker"];
+    for (environment, platform) in [(from_job, "container"), (from_launcher, "ray")] {
+        let mut host = Host::new(Version::V2);
+        // The container has to be younger than the agent, which the fake start times are not.
+        host.watcher.started_at = Timestamp::UNIX_EPOCH;
+        host.start_container(from_job);
+        let mut reports = host.advance();
+        for (number, name) in [(2, "raylet"), (3, "ray::train")] {
+            host.fake.set_process(&FakeProcess {
+                name,
+                environment,
+                cgroup: CONTAINER_ID,
+                ..process(number, 50)
+            });
+        }
+        let members = [1, 2, 3].map(|number| format!("{}\n", fake_pid(number)));
+        let list = host.fake.memory_folder(CONTAINER_ID).join("cgroup.procs");
+        host.fake.write(list, members.concat());
+        reports.extend(host.advance());
+        host.watcher.report_all();
+        reports.extend(host.watcher.take_reports());
+        let profiles: Vec<Profile> = reports
+            .into_iter()
+            .map(|(Report::Checkpoint(profile) | Report::Final(profile))| profile)
+            .collect();
+        assert!(profiles.iter().all(|profile| profile.id == profiles[0].id));
+        assert_eq!(profiles.last().unwrap().platform.as_str(), platform);
+    }
 }

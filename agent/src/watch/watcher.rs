@@ -26,7 +26,7 @@ pub(super) struct Watcher {
     kernel: Kernel,
     platforms: Platforms,
     selection: Selection,
-    started_at: Timestamp,
+    pub(super) started_at: Timestamp,
     grid: SampleGrid,
     cgroups: Option<CgroupMonitor>,
     containers: ContainerFinder,

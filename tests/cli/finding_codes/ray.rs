@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::job::Job;
+use crate::support::run_of;
 
 /// Returns a cluster whose only node type is the head, an `n2-standard-2` that declares `cpus`.
 fn head(cpus: u32, max_workers: u32) -> Job {
@@ -17,6 +18,8 @@ fn head(cpus: u32, max_workers: u32) -> Job {
 }
 
 cases! {
+    remote_memory: warning, "room for 0 of them, and without `memory=` Ray may start 2",
+        head(2, 0).with_runs(vec![run_of("w::load", 6000, 1)]).advise("");
     resources_mismatch: warning, "CPU is declared as 8, and n2-standard-2 has 2",
         head(8, 0).check("");
     head_too_small: warning, "for the head of up to 10 workers",

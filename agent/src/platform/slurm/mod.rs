@@ -1,11 +1,14 @@
 //! Slurm. The daemon `slurmstepd` starts a job's script and each task of its steps, and describes
 //! the job to them in environment variables.
 
+mod arrays;
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use nix::unistd::Pid;
 use snugfit_proto::{Allowance, Bytes, ClusterTask, MilliCpu, Scheduler};
 
+use self::arrays::{ARRAY_JOB_ID, ARRAY_TASK_ID, ArrayCheck};
 use super::{
     cluster::{ClusterJob, JobMark, JobStep, MarkKind, is_daemon},
     definition::{Daemon, Platform},
@@ -27,8 +30,6 @@ const CPUS_PER_NODE: &str = "SLURM_JOB_CPUS_PER_NODE";
 const CPUS_ON_NODE: &str = "SLURM_CPUS_ON_NODE";
 const MEMORY_PER_NODE: &str = "SLURM_MEM_PER_NODE";
 const MEMORY_PER_CPU: &str = "SLURM_MEM_PER_CPU";
-const ARRAY_JOB_ID: &str = "SLURM_ARRAY_JOB_ID";
-const ARRAY_TASK_ID: &str = "SLURM_ARRAY_TASK_ID";
 const STEP_ID: &str = "SLURM_STEP_ID";
 const STEP_TASK_COUNT: &str = "SLURM_STEP_NUM_TASKS";
 const TASK_PID: &str = "SLURM_TASK_PID";
@@ -41,7 +42,10 @@ static JOB_NUMBER: MarkKind = MarkKind {
     recognise_step_task: Some(recognise_step_task),
 };
 
-pub(super) struct Slurm;
+#[derive(Default)]
+pub(super) struct Slurm {
+    arrays: ArrayCheck,
+}
 
 impl Platform for Slurm {
     fn variables(&self) -> &'static [&'static str] {
@@ -80,11 +84,15 @@ impl Platform for Slurm {
         let nodes = variables.parse(NODE_COUNT).unwrap_or(1);
         let cpus = variables.get(CPUS_PER_NODE).and_then(total_cpus);
         let cpus = cpus.or(variables.parse(CPUS_ON_NODE));
+        let main = variables.parse(TASK_PID).map(Pid::from_raw);
+        let array = variables
+            .parse(ARRAY_JOB_ID)
+            .filter(|&array| self.arrays.is_task(kernel, number, array, main));
         Some(ClusterJob {
             identity: Box::new(ClusterTask {
                 scheduler: Scheduler::Slurm,
-                job: variables.parse(ARRAY_JOB_ID).unwrap_or(number),
-                array_index: variables.parse(ARRAY_TASK_ID),
+                job: array.unwrap_or(number),
+                array_index: array.and(variables.parse(ARRAY_TASK_ID)),
                 submitted_at_s: None,
                 name: variables.get(JOB_NAME)?.into(),
                 owner: variables.get(JOB_USER).unwrap_or_default().into(),
@@ -103,7 +111,7 @@ impl Platform for Slurm {
                     Some(JobCgroup::Numbered(_)) | None => number,
                 },
             },
-            main: variables.parse(TASK_PID).map(Pid::from_raw),
+            main,
         })
     }
 
