@@ -1,5 +1,5 @@
 //! This benchmark measures `snugfit-agent watch` with real containers, beside
-//! prometheus-process-exporter and psrecord. It prints its tables of `docs/figures.md`.
+//! prometheus-process-exporter, prmon and psrecord. It prints its tables of `docs/figures.md`.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 #[path = "../tests/support/mod.rs"]
@@ -22,6 +22,8 @@ const BYSTANDERS: usize = 500;
 /// Each period has one checkpoint of every task, and six scrapes of the exporter.
 const PERIOD: Duration = Duration::from_secs(30);
 const SCRAPES: u32 = 6;
+/// New containers get this long to start before a period begins.
+const SETTLE: Duration = Duration::from_secs(8);
 const TASKS: usize = 5000;
 const TASKS_AT_ONCE: usize = 100;
 
@@ -110,23 +112,26 @@ fn cpu_time(process: &Running) -> Duration {
         .into()
 }
 
-/// Prints each watcher's share of a core over a period, and its peak resident memory.
-fn time(title: &str, watchers: &[(&str, &Running)], scrape: impl Fn()) {
+/// Prints each watcher's share of a core over a period, and its peak resident memory. The first
+/// watcher is the agent, and the last column compares the others with it.
+fn time(load: &str, watchers: &[(&str, &Running)], scrape: impl Fn()) {
     let start = Instant::now();
-    let before = watchers
+    let before: Vec<_> = watchers
         .iter()
         .map(|(_, process)| cpu_time(process))
-        .collect::<Vec<_>>();
+        .collect();
     for _ in 0..SCRAPES {
         scrape();
         sleep(PERIOD / SCRAPES);
     }
+    let mut agents_share = None;
     for ((name, process), before) in watchers.iter().zip(before) {
         let share = (cpu_time(process) - before).div_duration_f64(start.elapsed());
         println!(
-            "| {name}{title} | {:.2} | {:.1} |",
+            "| {load} | {name} | {:.2} | {:.1} | {:.0} |",
             share * 100.0,
-            process.status("VmHWM") as f64 / 1024.0
+            process.status("VmHWM") as f64 / 1024.0,
+            share / *agents_share.get_or_insert(share)
         );
     }
 }
@@ -177,6 +182,10 @@ fn cost(image: &Image) {
             bystanders[0].pid()
         ),
     );
+    let prmon = quietly(
+        "prmon",
+        &format!("--interval 1 --pid {}", bystanders[0].pid()),
+    );
     eventually("the exporter listens", || {
         TcpStream::connect(address).is_ok()
     });
@@ -185,36 +194,27 @@ fn cost(image: &Image) {
         stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
         assert!(io::copy(&mut stream, &mut io::sink()).unwrap() > 1000);
     };
-    sleep(Duration::from_secs(8));
+    sleep(SETTLE);
     assert_eq!(sandbox.runs_of("w", &collector.flag()).len(), CONTAINERS);
-    println!("| watcher | % of a core | peak resident, MiB |\n| --- | --: | --: |");
-    time(
-        "",
-        &[
-            ("agent", &agent),
-            ("process-exporter", &exporter),
-            ("psrecord, of one process", &psrecord),
-        ],
-        scrape,
-    );
+    println!("| load | watcher | % of a core | peak resident, MiB | times the agent's CPU |");
+    println!("| --- | --- | --: | --: | --: |");
+    let watchers = [
+        ("agent", &agent),
+        ("process-exporter", &exporter),
+        ("prmon, of one process", &prmon),
+        ("psrecord, of one process", &psrecord),
+    ];
+    time("busy", &watchers, scrape);
+    start(CONTAINERS, "", "/sh -c 'while :; do /sleep 0.5; done'");
+    sleep(SETTLE);
+    time("and forking", &watchers[..2], scrape);
     start(
         4,
         "",
         "/sh -c '/dd if=/dev/zero of=/disk/cache$HOSTNAME bs=1M count=64; exec /sleep 600'",
     );
-    sleep(Duration::from_secs(3));
-    time(
-        ", with 4 more on the fast tick",
-        &[("agent", &agent)],
-        || (),
-    );
-    start(CONTAINERS, "", "/sh -c 'while :; do /sleep 0.5; done'");
-    sleep(Duration::from_secs(3));
-    time(
-        ", and with 20 more that each start two processes a second",
-        &[("agent", &agent)],
-        || (),
-    );
+    sleep(SETTLE);
+    time("and cached", &watchers[..2], scrape);
     let name = &image.name;
     sandbox
         .shell(&format!(
@@ -257,4 +257,11 @@ fn growth(_: &Image) {
         "Of {TASKS} tasks, recorded as succeeded: {}.",
         succeeded(&sandbox, "many")
     );
+    for run in sandbox
+        .export("")
+        .iter()
+        .filter(|run| run["outcome"] != "succeeded")
+    {
+        println!("This task has another outcome: {run}");
+    }
 }

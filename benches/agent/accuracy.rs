@@ -13,6 +13,11 @@ use crate::{
     },
 };
 
+/// This script prints the peak proportional set size in KiB, at prmon's shortest interval. prmon
+/// records nothing for a command that ends before its first sample.
+const PRMON: &str = r#"prmon --interval 1 -- "$@" >/dev/null 2>&1
+    python3 -c 'import json; print(json.load(open("prmon.json")).get("Max", {}).get("pss", 0))'"#;
+
 pub(crate) fn print() {
     let rig = Rig::build();
     let peaks = |profiles: Vec<Value>| {
@@ -40,12 +45,13 @@ pub(crate) fn print() {
         };
         rig.shapes.iter().map(peak).collect()
     };
-    let columns: [(&str, Vec<f64>); 6] = [
+    let columns: [(&str, Vec<f64>); 7] = [
         ("cgroup v1", peaks(rig.with_cgroup())),
         ("v2, Linux 6.12", peaks(rig.with_cgroup_v2("6.12"))),
         ("v2, Linux 6.1", peaks(rig.with_cgroup_v2("6.1"))),
         ("no privileges", peaks(rig.without_privileges())),
         ("GNU time", by_tool(&["/usr/bin/time", "-f", "%M"])),
+        ("prmon", by_tool(&["sh", "-c", PRMON, "sh"])),
         (
             "1 s poller",
             by_tool(&[env::current_exe().unwrap().to_str().unwrap(), poller::MODE]),

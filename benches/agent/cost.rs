@@ -43,6 +43,7 @@ pub(crate) fn print() {
         ("agent, cgroup, with a collector", reporting),
         ("agent, process tree", agent("proc")),
         ("GNU time", vec!["/usr/bin/time"]),
+        ("prmon", vec!["prmon", "--interval", "1", "--"]),
         (
             "1 s poller",
             vec![benchmark_path.to_str().unwrap(), poller::MODE],

@@ -1,4 +1,4 @@
-//! This benchmark compares the agent's accuracy and cost with GNU time and a plain poller. It
+//! This benchmark compares the agent's accuracy and cost with GNU time, prmon and a poller. It
 //! prints the tables of `docs/figures.md`. Run `cargo bench --bench agent`, and add `-- accuracy`
 //! or `-- cost` for one part.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
