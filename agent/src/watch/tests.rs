@@ -331,7 +331,8 @@ fn a_slurm_job_is_found_in_a_cgroup_that_is_named_after_its_unique_id() {
         ..process(4, 999)
     });
     host.advance();
-    assert_eq!(host.end(2, Some(0)).memory.peak, Some(Bytes::mib(100)));
+    // The step's daemon is in the job's cgroup too, so the job is charged for it.
+    assert_eq!(host.end(2, Some(0)).memory.peak, Some(Bytes::mib(105)));
 }
 
 #[test]
