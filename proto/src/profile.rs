@@ -87,6 +87,9 @@ impl Profile {
     pub fn as_read_at(mut self, now: Timestamp) -> Self {
         // An agent that did not see the task succeed has not measured all of it either.
         self.memory.peak_is_lower_bound |= self.outcome != Outcome::Succeeded;
+        // A script may exit with zero when it is told to stop, and has then not finished its work.
+        self.memory.peak_is_lower_bound |=
+            matches!(self.scheduler_outcome, Outcome::Preempted | Outcome::Failed);
         self.outcome = match (self.outcome, self.scheduler_outcome) {
             _ if self.ran_out_of_memory() => Outcome::OutOfMemory,
             // An agent sees only a signal, and the scheduler knows why it was sent.

@@ -142,13 +142,14 @@ fn the_schedulers_reason_wins_where_the_agent_cannot_know_it() {
         (Failed, Preempted, Preempted),
         (Succeeded, Preempted, Succeeded),
         (Failed, Succeeded, Failed),
+        (Succeeded, Succeeded, Succeeded),
         (Lost, Failed, Failed),
         (Unknown, Succeeded, Succeeded),
     ] {
         let merged = report(Source::Run, 1, measured, 100)
             .merge(report(Source::Import, 1, imported, 90))
             .as_read_at(Timestamp::MAX);
-        let is_whole = measured == Succeeded && expected == Succeeded;
+        let is_whole = measured == Succeeded && imported == Succeeded;
         assert_eq!(
             (merged.outcome, merged.memory.peak_is_lower_bound),
             (expected, !is_whole),

@@ -10,7 +10,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use snugfit_proto::{Method, Name, Outcome, Profile};
+use snugfit_proto::{Bytes, Method, Name, Outcome, Profile};
 
 use crate::support::{
     CommandExt, Sandbox,
@@ -57,6 +57,13 @@ fn jobs_with_one_number_stay_apart_by_user_cluster_and_time() {
             .stdout,
         "Profiles imported: 0. Known already: 4. Problems: 0.\n"
     );
+
+    // Another store may have given the same jobs other suffixes.
+    let other = Sandbox::new().with("last", sacct(&jobs[3..]));
+    other.write("all.jsonl", sandbox.recommend("export").stdout);
+    other.recommend("import last").exits(0);
+    other.recommend("import all.jsonl").exits(0);
+    assert_eq!(peaks(&other), [100, 200, 300, 400]);
 
     // One file may hold them all, as `sacct --duplicates --allclusters` prints them.
     let together = Sandbox::new().with("all", sacct(&jobs));
@@ -120,21 +127,24 @@ fn a_job_that_only_inherited_an_arrays_variables_has_its_own_id() {
 
 #[test]
 fn a_limit_that_the_peak_was_nowhere_near_is_not_doubled() {
-    let advised = |peak_mib| {
-        let killed = Profile {
+    let advised = |peak_mib, limit_mib| {
+        let mut killed = Profile {
             outcome: Outcome::OutOfMemory,
             exit_code: Some(137),
             method: Method::CgroupV2,
             ..limited_run(0, peak_mib, 8192)
         };
+        killed.allowance.limit_memory = Some(Bytes::mib(limit_mib));
         let sandbox = Sandbox::new()
             .with("job.json", definition(1.0, 8192))
             .with_runs(vec![killed]);
         let result = sandbox.recommend("job.json --format json").result();
         result["recommended"]["memory_mib"].as_u64().unwrap_or(8192)
     };
-    assert!(advised(418) < 9000);
-    assert!(advised(8100) >= 16384);
+    assert!(advised(418, 8192) < 9000);
+    assert!(advised(8100, 8192) >= 16384);
+    // A job over four hosts has a quarter of its request on each.
+    assert!(advised(2040, 2048) >= 16384);
 }
 
 /// Returns one part of an AWS Batch job, which ends `delay_s` seconds after an hour.

@@ -338,3 +338,36 @@ fn the_advice_warns_of_a_slow_down_too() {
         .result();
     assert_finding(&result, "slower-after-change", "times as long");
 }
+
+/// Returns one run with no limit, followed by a kill under 100 MiB.
+fn killed_after_no_limit() -> History {
+    History(Vec::new())
+        .add(1, 0, 60)
+        .alter_last(1, |run| run.allowance.requested_memory = None)
+        .ending(100, Outcome::OutOfMemory)
+        .alter_last(1, |run| run.memory.peak = Some(Bytes::mib(100)))
+}
+
+#[test]
+fn the_way_back_from_a_first_limit_holds_the_known_peak() {
+    let result = killed_after_no_limit().is("regressed");
+    assert!(
+        result["way_back"]["memory_mib"].as_u64().unwrap() > 1000,
+        "{result}"
+    );
+}
+
+#[test]
+fn the_trials_of_one_task_are_no_change() {
+    let mut history = killed_after_no_limit()
+        .add(1, 2000, 60)
+        .in_job(3, "confirm");
+    for (attempt, run) in (0..).zip(&mut history.0) {
+        run.task_id = Some(Name::fit("0"));
+        run.attempt = Some(attempt);
+    }
+    let ran = history
+        .sandbox()
+        .recommend("verify --workload w --format json");
+    assert_eq!(ran.exits(0).result()["status"], "no_change");
+}

@@ -3,6 +3,7 @@
 //! Two kinds of agent watch the node. One runs on the host, where it sees the drivers but cannot
 //! reach Ray's head. The other runs in the node's namespaces, where it can ask the head but sees no
 //! driver, as on a worker node.
+#![allow(clippy::print_stdout)]
 
 use std::{
     fs::{self, File},
@@ -70,7 +71,8 @@ impl Head {
                 ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"),
                 ("RAY_memory_usage_threshold", "0.7"),
             ])
-            .stdout(Stdio::null());
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command
     }
 
@@ -153,7 +155,10 @@ fn next_period(sandbox: &Sandbox, seen: &mut Vec<Value>) -> Value {
                 .iter()
                 .any(|run| run["id"].as_str().unwrap().starts_with(&prefix))
         };
-        !new.is_empty() && new.iter().all(has_functions)
+        !new.is_empty()
+            && new
+                .iter()
+                .all(|run| run["outcome"] != "running" && has_functions(run))
     });
     seen.extend(new.iter().map(|run| run["id"].clone()));
     new.remove(0)
@@ -182,6 +187,7 @@ fn a_real_node_has_its_true_peak_and_outcome_and_each_functions_peak() {
             (peak / true_peak - 1.0).abs() <= 0.05,
             "{job}: {peak} MiB for {true_peak}"
         );
+        println!("{job}: the agent read {peak:.0} MiB, and the kernel {true_peak:.0}");
         let outcome_inside = next_period(&inside, &mut seen_inside)["outcome"].clone();
         assert_eq!(
             json!([period["outcome"], outcome_inside, period["requested_cpus"]]),

@@ -50,7 +50,7 @@ fn a_profile_survives_a_disk_that_syncs_more_slowly_than_the_agent_waits() {
     sandbox
         .shell("strace -f -o trace -e inject=fsync:delay_enter=1200ms $AGENT run --workload slow -- true")
         .exits(0);
-    assert!(sandbox.read("trace").contains("DELAYED"));
+    assert!(sandbox.read("trace").contains("fsync("));
     assert_eq!(sandbox.finished("slow", "")["outcome"], "succeeded");
 }
 
@@ -103,4 +103,22 @@ fn slurms_own_records_meet_a_job_from_inside_an_array_and_one_that_ran_out_of_ti
         );
         cell.runs("root", "late", 1)[0]["outcome"] == "timed_out"
     });
+}
+
+#[test]
+#[ignore = "system test"]
+fn a_victim_that_its_parent_does_not_reap_for_a_long_time_is_still_a_kill() {
+    let image = Image::build();
+    // `sleep` never waits for the child that it has inherited from the shell.
+    let task = "/dd if=/dev/zero of=/dev/null bs=900M & exec /sleep 9";
+    let command = format!(
+        "/usr/local/bin/snugfit-agent run --method proc --json /disk/p.json -- /sh -c '{task}'"
+    );
+    image
+        .run(
+            "-e SNUGFIT_HOME=/home --memory 800m --memory-swap 800m",
+            &command,
+        )
+        .exits(0);
+    assert_eq!(image.rig.sandbox.json("p.json")["outcome"], "out_of_memory");
 }

@@ -3,14 +3,16 @@
 use std::{
     ffi::OsStr,
     fmt, fs,
+    os::unix::process::ExitStatusExt,
     path::PathBuf,
+    process::ExitStatus,
     time::{Duration, Instant},
 };
 
 use nix::unistd::{Pid, Uid};
 
 use super::{
-    file::{entries, numbered_entries, parse_pids, read},
+    file::{entries, name_as_text, numbered_entries, parse_pids, read},
     machine::{from_clock_ticks, uptime},
     root::Kernel,
 };
@@ -104,6 +106,14 @@ impl ProcessReader<'_> {
         })
     }
 
+    /// Returns how a process that waits to be reaped has ended.
+    pub(crate) fn exit_status(self) -> Option<ExitStatus> {
+        let stat = read(self.path("stat"))?;
+        // This is field 52 in proc_pid_stat(5), and the words after the name begin with field 3.
+        let status = stat.rsplit_once(')')?.1.split_ascii_whitespace().nth(49)?;
+        Some(ExitStatus::from_raw(status.parse().ok()?))
+    }
+
     /// Returns the process's `NAME=VALUE` entries, separated by NUL characters. The result is
     /// `None` if they cannot be read, or while `exec` is replacing the process's program.
     pub(crate) fn environment(self) -> Option<String> {
@@ -148,6 +158,13 @@ impl ProcessReader<'_> {
     pub(crate) fn shares_agents_network(self) -> bool {
         let own = fs::read_link(self.kernel.path("/proc/self/ns/net"));
         matches!((own, fs::read_link(self.path("ns/net"))), (Ok(own), Ok(its)) if own == its)
+    }
+
+    /// Returns the name of the file that is the process's standard output.
+    pub(crate) fn output_file_name(self) -> Option<String> {
+        Some(name_as_text(
+            fs::read_link(self.path("fd/1")).ok()?.file_name()?,
+        ))
     }
 
     /// Returns whether the process has a file open that has this name, in any folder.

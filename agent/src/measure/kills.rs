@@ -21,7 +21,7 @@ use crate::kernel::{
 
 /// The kernel kills the largest process, so a process below this size is not its victim.
 const SMALLEST_VICTIM: Bytes = Bytes::mib(16);
-/// A victim has given back its memory and been reaped within this time after its kill is counted.
+/// A victim has died within this time after its kill is counted.
 const TIME_TO_DIE: Duration = Duration::from_secs(5);
 /// A shared count is read at this interval, which dates each of its rises.
 const COUNT_INTERVAL: Duration = Duration::from_secs(1);
@@ -95,6 +95,17 @@ impl SharedKills {
         for pid in tree.departed() {
             if let Some(pidfd) = self.large_processes.remove(pid) {
                 let status = pidfd.and_then(|pidfd| pidfd_exit_status(pidfd.as_fd()));
+                exit_codes.push(status.map(shell_exit_code));
+            }
+        }
+        // A parent may leave its dead child unreaped for any length of time.
+        for member in tree
+            .members()
+            .iter()
+            .filter(|member| member.memory.rss == Bytes(0))
+        {
+            if self.large_processes.remove(&member.pid).is_some() {
+                let status = tree.kernel().process(member.pid).exit_status();
                 exit_codes.push(status.map(shell_exit_code));
             }
         }

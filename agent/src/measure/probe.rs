@@ -6,7 +6,7 @@ use std::{
 };
 
 use nix::unistd::Pid;
-use snugfit_proto::{Allowance, Bytes, MemoryUse, MilliCpu};
+use snugfit_proto::{Allowance, Bytes, MemoryUse, Method, MilliCpu};
 
 use super::{
     cache::{CacheSampler, CacheUse},
@@ -158,6 +158,10 @@ impl Probe {
     /// Keeps each sample short, by following at most this many processes.
     pub(crate) fn limit_processes(&mut self, count: usize) {
         self.tree.limit_members(count);
+    }
+
+    pub(crate) fn has_left_out_processes(&self) -> bool {
+        self.tree.is_truncated()
     }
 
     fn is_container(&self) -> bool {
@@ -321,14 +325,15 @@ impl Probe {
         let mut evidence = KillEvidence::default();
         // Cgroup v1 counts a kill only in the victim's own cgroup, which may be one that the task
         // has created below ours. So a task near its limit is checked even if it has a count.
-        if own_count.is_none() || was_near_limit {
+        let may_have_uncounted_kill = was_near_limit && self.memory.method() == Method::CgroupV1;
+        if own_count.is_none() || may_have_uncounted_kill {
             let shared_count = read_shared_kills(&self.memory, &self.limits);
             self.shared_kills.record_count(shared_count);
             if !self.is_container() {
                 evidence = self.shared_kills.evidence();
             } else if own_count.is_none() {
                 let is_recent = self.shared_kills.evidence().is_shared_kill_recent;
-                evidence.has_suspect = was_near_limit && is_recent;
+                evidence.is_shared_kill_recent = was_near_limit && is_recent;
                 evidence.is_incomplete = shared_count != Some(0);
             }
         }

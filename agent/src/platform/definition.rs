@@ -128,6 +128,8 @@ pub(crate) struct Daemon {
     /// The platform's name in messages.
     pub(crate) title: &'static str,
     pub(crate) program: &'static str,
+    /// A variable that the program sets for every job.
+    pub(super) job_variable: &'static str,
 }
 
 /// What a platform's labels say about a container.

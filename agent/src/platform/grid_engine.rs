@@ -41,6 +41,7 @@ impl Platform for GridEngine {
         Some(Daemon {
             title: "Grid Engine",
             program: "sge_execd",
+            job_variable: SPOOL_FOLDER,
         })
     }
 

@@ -207,12 +207,16 @@ impl Platforms {
         })
     }
 
-    /// Returns the node if `process` belongs to a platform with long-lived workers.
+    /// Returns the node if `process` belongs to a platform with long-lived workers. A node that a
+    /// scheduled job has started is a part of that job, and so is not returned.
     pub(crate) fn recognise_node(
         &self,
         process: &Process,
         variables: &Variables,
     ) -> Option<Box<dyn WorkerNode>> {
+        if self.is_in_scheduled_job(variables) {
+            return None;
+        }
         self.first(|platform| platform.recognise_node(&self.kernel, process, variables))
     }
 
@@ -234,6 +238,14 @@ impl Platforms {
             _ => &default.part,
         };
         Task::from_batch_task(&task, workload, part)
+    }
+
+    fn is_in_scheduled_job(&self, variables: &Variables) -> bool {
+        self.platforms.iter().any(|platform| {
+            let job_variable = platform.daemon().map(|daemon| daemon.job_variable);
+            platform.batch_task(variables).is_some()
+                || job_variable.is_some_and(|name| variables.contains(name))
+        })
     }
 
     fn is_on_batch_service(&self, variables: &Variables) -> bool {

@@ -228,6 +228,9 @@ fn sample_until_exit(
             // A child that has exited is sampled at once, because reaping removes it from /proc.
             if has_child_changed || sampler.until_next_sample().is_zero() {
                 sampler.sample_if_affordable(child.unrelated_children());
+                if sampler.is_short_of_cpu_time() {
+                    Child::stop_adopting_orphans();
+                }
             }
             if let Some(status) = child.reap(|usage| sampler.add_reaped(usage))? {
                 return Ok((status, Some(sampler.finish(child.unrelated_children()))));

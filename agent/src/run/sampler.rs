@@ -81,6 +81,11 @@ impl CommandSampler {
         self.has_gaps
     }
 
+    /// Returns whether samples or processes have been left out because of that limit.
+    pub(super) fn is_short_of_cpu_time(&self) -> bool {
+        self.has_gaps || self.probe.has_left_out_processes()
+    }
+
     /// Samples all the agent's children, apart from the `excluded` ones, and their descendants.
     fn sample(&mut self, excluded: Vec<Pid>) {
         let now = Instant::now();

@@ -124,9 +124,15 @@ impl WatchedTasks {
             .find(|watched| watched.encloses(process))
     }
 
-    /// Stops watching a task, without a final report.
-    pub(super) fn remove(&mut self, id: &ProfileId) {
-        self.running.retain(|watched| watched.task.id() != id);
+    /// Stops watching a task that still runs. Its last report keeps it from reading as lost.
+    pub(super) fn close(&mut self, id: &ProfileId, reporter: &mut Reporter) {
+        for mut watched in self
+            .running
+            .extract_if(.., |watched| watched.task.id() == id)
+        {
+            watched.close(Instant::now());
+            reporter.report(&mut watched);
+        }
     }
 
     fn add_part_on_host(&mut self, task: Task, main: &Process) -> &mut WatchedTask {

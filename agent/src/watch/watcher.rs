@@ -178,14 +178,14 @@ impl Watcher {
     fn add_node_process(&mut self, found: Box<dyn WorkerNode>, process: &Process) {
         let mut inherited_id = None;
         if let Some(enclosing) = self.tasks.enclosing(process) {
-            if enclosing.task.is_scheduled() || !found.is_from_launcher() {
+            if !found.is_from_launcher() {
                 return;
             }
             // A launcher's container never ends, so only the node's busy periods can be runs. If the
             // container is older than the agent, its id may have gone to an earlier period.
             let id = enclosing.task.id().clone();
             inherited_id = (enclosing.started_at >= self.started_at).then(|| id.clone());
-            self.tasks.remove(&id);
+            self.tasks.close(&id, &mut self.reporter);
         }
         match &mut self.node {
             Some(node) => node.add_process(found),

@@ -145,12 +145,21 @@ fn load_known<C: Contents>(
     store: &mut C,
     reports: &[Profile],
 ) -> Result<BTreeMap<ProfileId, Profile>, C::Error> {
-    let mut profiles = store.profiles(reports.iter().map(|report| &report.id).collect())?;
-    let ranges: Vec<_> = reports
+    let mut first_ids = Vec::new();
+    let mut ranges = Vec::new();
+    for report in reports
         .iter()
         .filter(|report| namesakes::may_have_namesakes(report))
-        .map(|report| namesakes::id_range(&report.id))
+    {
+        first_ids.push(namesakes::first_id(&report.id));
+        ranges.push(namesakes::id_range(&report.id));
+    }
+    let ids: BTreeSet<&ProfileId> = reports
+        .iter()
+        .map(|report| &report.id)
+        .chain(&first_ids)
         .collect();
+    let mut profiles = store.profiles(ids.into_iter().collect())?;
     if !ranges.is_empty() {
         profiles.extend(store.profiles_within(ranges)?);
     }

@@ -24,9 +24,23 @@ pub(super) fn may_have_namesakes(report: &Profile) -> bool {
     is_on(report, Scheduler::Slurm) || is_on(report, Scheduler::GridEngine)
 }
 
+/// Returns an id without the suffix that a store may have given it.
+fn without_suffix(id: &ProfileId) -> &str {
+    match id.as_str().rsplit_once(SEPARATOR) {
+        Some((shared, number)) if number.parse::<u64>().is_ok() => shared,
+        _ => id.as_str(),
+    }
+}
+
+/// Returns the id of the first of the namesakes of `id`.
+pub(super) fn first_id(id: &ProfileId) -> ProfileId {
+    ProfileId::fit(without_suffix(id))
+}
+
 /// Returns the range that holds the ids of the later namesakes of `id`.
 pub(super) fn id_range(id: &ProfileId) -> Range<String> {
-    format!("{id}{SEPARATOR}")..format!("{id}{AFTER_SEPARATOR}")
+    let shared = without_suffix(id);
+    format!("{shared}{SEPARATOR}")..format!("{shared}{AFTER_SEPARATOR}")
 }
 
 /// Returns the id under which `report` is stored. The `known` profiles include all its namesakes.
@@ -34,13 +48,14 @@ pub(super) fn choose_id(report: &Profile, known: &BTreeMap<ProfileId, Profile>) 
     if !may_have_namesakes(report) {
         return report.id.clone();
     }
-    let numbered = |number: u64| ProfileId::fit(&format!("{}{SEPARATOR}{number}", report.id));
+    let first = first_id(&report.id);
+    let numbered = |number: u64| ProfileId::fit(&format!("{first}{SEPARATOR}{number}"));
     let ids = id_range(&report.id);
     let later = known
         .range(ProfileId::fit(&ids.start)..)
         .map(|(_, profile)| profile)
         .take_while(|profile| ids.contains(&profile.id.to_string()));
-    let mut namesakes = known.get(&report.id).into_iter().chain(later);
+    let mut namesakes = known.get(&first).into_iter().chain(later);
     if let Some(same) = namesakes.find(|namesake| is_same_job(namesake, report)) {
         return same.id.clone();
     }

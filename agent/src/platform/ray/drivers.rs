@@ -4,9 +4,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsString,
-    fs,
+    fs, mem,
     path::PathBuf,
-    time::SystemTime,
+    time::{Duration, Instant, SystemTime},
 };
 
 use nix::unistd::Pid;
@@ -18,10 +18,15 @@ use crate::kernel::{
     process::Process,
 };
 
+/// An old node has many thousands of logs, so the pause after a listing is this many times its length.
+const PAUSE_FACTOR: u32 = 50;
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
 pub(super) struct DriverFinder {
     folder: PathBuf,
     /// The time at which the folder had last changed when it was listed.
     listed_version: Option<SystemTime>,
+    next_listing: Instant,
     known_logs: BTreeSet<OsString>,
 }
 
@@ -30,6 +35,7 @@ impl DriverFinder {
         Self {
             folder,
             listed_version: None,
+            next_listing: Instant::now(),
             known_logs: BTreeSet::new(),
         }
     }
@@ -50,22 +56,29 @@ impl DriverFinder {
 
     /// Returns the names of the new logs, by the id that their driver has in its own container.
     fn take_new_logs(&mut self) -> BTreeMap<Pid, OsString> {
+        let mut logs = BTreeMap::new();
+        if Instant::now() < self.next_listing {
+            return logs;
+        }
         let version = fs::metadata(&self.folder)
             .and_then(|folder| folder.modified())
             .ok();
-        let mut logs = BTreeMap::new();
         if version == self.listed_version {
             return logs;
         }
         self.listed_version = version;
+        let started = Instant::now();
+        let earlier = mem::take(&mut self.known_logs);
         for entry in entries(&self.folder) {
             let name = entry.file_name();
-            if let Some(id) = driver_id(&name_as_text(&name))
-                && self.known_logs.insert(name.clone())
-            {
-                logs.insert(id, name);
+            if let Some(id) = driver_id(&name_as_text(&name)) {
+                if !earlier.contains(&name) {
+                    logs.insert(id, name.clone());
+                }
+                self.known_logs.insert(name);
             }
         }
+        self.next_listing = started + (started.elapsed() * PAUSE_FACTOR).min(LONGEST_PAUSE);
         logs
     }
 }

@@ -45,11 +45,10 @@ const KILL_THRESHOLD: &str = "RAY_memory_usage_threshold";
 const CLUSTER_NAME: &str = "RAY_CLUSTER_NAME";
 const HOME: &str = "HOME";
 
-/// The raylet prints one of these when its memory monitor kills a worker.
-const KILL_MESSAGES: [&str; 3] = [
+/// The raylet prints one of these at the moment when its memory monitor kills a worker.
+const KILL_MESSAGES: [&str; 2] = [
     "worker(s), kill details",
     "killed due to the node running low on memory",
-    "killed due to memory pressure",
 ];
 const MAX_TOKEN_BYTES: u64 = 8192;
 
@@ -97,7 +96,14 @@ impl Platform for Ray {
         process: &Process,
         variables: &Variables,
     ) -> Option<Box<dyn WorkerNode>> {
-        if !is_rays_own(kernel, process) {
+        // The raylet's children are found through it, and may have overwritten their variables.
+        let is_raylet = |parent: Process| parent.name == RAYLET;
+        if !is_rays_own(kernel, process)
+            || kernel
+                .process(process.parent)
+                .identity()
+                .is_some_and(is_raylet)
+        {
             return None;
         }
         let reader = kernel.process(process.pid);
@@ -290,6 +296,38 @@ impl WorkerNode for RayNode {
         match self.kernel.machine_memory() {
             Some(memory) => memory.total - memory.available >= memory.total.scaled(share),
             None => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::{
+        cgroup::Version,
+        fake::{FakeKernel, FakeProcess, fake_pid},
+    };
+
+    #[test]
+    fn a_node_is_at_the_kill_threshold_just_below_rays_own() {
+        let fake = FakeKernel::new(Version::V2);
+        fake.set_process(&FakeProcess {
+            number: 1,
+            name: RAYLET,
+            ..FakeProcess::default()
+        });
+        let raylet = fake.kernel.process(fake_pid(1)).identity().unwrap();
+        for (setting, first_at_threshold) in [("", 935), ("RAY_memory_usage_threshold=0.5", 485)] {
+            let variables = Variables::from_entries([setting], &[KILL_THRESHOLD]);
+            let ray = Ray::new(&RayFlags::default());
+            let node = ray
+                .recognise_node(&fake.kernel, &raylet, &variables)
+                .unwrap();
+            let is_at = |need| node.is_at_kill_threshold(Bytes(need), Some(Bytes(1000)));
+            assert!(
+                is_at(first_at_threshold) && !is_at(first_at_threshold - 10),
+                "{setting}"
+            );
         }
     }
 }

@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use nix::unistd::Pid;
 use snugfit_proto::{Allowance, Bytes, ClusterTask, MilliCpu, Scheduler};
 
-use self::arrays::{ARRAY_JOB_ID, ARRAY_TASK_ID, ArrayCheck};
+use self::arrays::{ARRAY_JOB_ID, ARRAY_TASK_ID, ArrayCheck, Claim};
 use super::{
     cluster::{ClusterJob, JobMark, JobStep, MarkKind, is_daemon},
     definition::{Daemon, Platform},
@@ -71,6 +71,7 @@ impl Platform for Slurm {
         Some(Daemon {
             title: "Slurm",
             program: "slurmd",
+            job_variable: JOB_ID,
         })
     }
 
@@ -85,14 +86,25 @@ impl Platform for Slurm {
         let cpus = variables.get(CPUS_PER_NODE).and_then(total_cpus);
         let cpus = cpus.or(variables.parse(CPUS_ON_NODE));
         let main = variables.parse(TASK_PID).map(Pid::from_raw);
-        let array = variables
+        let claim = variables
             .parse(ARRAY_JOB_ID)
-            .filter(|&array| self.arrays.is_task(kernel, number, array, main));
+            .zip(variables.parse(ARRAY_TASK_ID));
+        let array_task = claim.filter(|&(array, index)| {
+            self.arrays.is_task(
+                kernel,
+                &Claim {
+                    number,
+                    array,
+                    index,
+                    main,
+                },
+            )
+        });
         Some(ClusterJob {
             identity: Box::new(ClusterTask {
                 scheduler: Scheduler::Slurm,
-                job: array.unwrap_or(number),
-                array_index: array.and(variables.parse(ARRAY_TASK_ID)),
+                job: array_task.map_or(number, |(array, _)| array),
+                array_index: array_task.and(variables.parse(ARRAY_TASK_ID)),
                 submitted_at_s: None,
                 name: variables.get(JOB_NAME)?.into(),
                 owner: variables.get(JOB_USER).unwrap_or_default().into(),
@@ -121,10 +133,16 @@ impl Platform for Slurm {
         process: &Process,
         variables: &Variables,
     ) -> Option<ClusterJob> {
-        let job = self.enclosing_job(kernel, process.pid, variables)?;
+        if !variables.contains(JOB_ID) {
+            return None;
+        }
+        let mark = job_number(kernel, process.pid, variables)?;
         let was_started_by_slurm = is_daemon(kernel, process.parent, STEP_DAEMON)
-            || is_topmost_in_job_cgroup(kernel, process, job.mark.number);
-        was_started_by_slurm.then_some(job)
+            || is_topmost_in_job_cgroup(kernel, process, mark);
+        if !was_started_by_slurm {
+            return None;
+        }
+        self.enclosing_job(kernel, process.pid, variables)
     }
 
     fn job_step(&self, variables: &Variables) -> Option<JobStep> {

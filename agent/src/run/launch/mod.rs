@@ -99,6 +99,11 @@ impl<'s> Child<'s> {
         pids
     }
 
+    /// Leaves the task's further orphans to init, because reaping thousands of them takes CPU time.
+    pub(super) fn stop_adopting_orphans() {
+        let _ = prctl::set_child_subreaper(false);
+    }
+
     /// Returns whether any process of the task is left. The command must have been reaped.
     pub(super) fn has_orphans(&self) -> bool {
         let unrelated = self.unrelated_children();

@@ -13,6 +13,8 @@ use crate::{measure::ProcessUse, platform::Occupation};
 /// A busy period keeps this many names, which are those with the highest peaks. Some libraries give
 /// every task a name of its own.
 const MAX_FUNCTIONS: usize = 32;
+/// A function that was seen for less than this has had too few samples to show its peak.
+const ENOUGH_TIME: Duration = Duration::from_secs(1);
 /// A process counts towards a worker that is at most this many generations above it.
 const MAX_DEPTH: usize = 8;
 
@@ -105,7 +107,8 @@ impl FunctionPeaks {
             memory: MemoryUse {
                 peak: Some(function.peak),
                 peak_basis: PeakBasis::Need,
-                peak_is_lower_bound: !is_whole,
+                peak_is_lower_bound: !is_whole || function.time < ENOUGH_TIME,
+                peak_may_be_missed: period.memory.peak_may_be_missed,
                 ..MemoryUse::default()
             },
             ..Profile::default()

@@ -75,7 +75,7 @@ impl NodeWatcher {
         if found.daemon().is_some() && found.daemon() != self.node.daemon() {
             // A second daemon means that the node was restarted, perhaps under another name.
             if self.node.daemon().is_some() {
-                self.end_period(self.is_working(), Instant::now());
+                self.end_period(self.has_unattended_work(), Instant::now());
             }
             self.node = found;
         }
@@ -110,7 +110,7 @@ impl NodeWatcher {
         for driver in &drivers {
             self.activity.adopt(driver.pid);
         }
-        let was_working = self.is_working();
+        let was_working = self.has_unattended_work();
         let activity = self.activity.sample(self.node.as_mut(), elapsed);
         let has_killed = self.node.has_killed_for_memory();
         // CPU use alone starts no period. The node's own start takes CPU too, and a period with
@@ -145,8 +145,10 @@ impl NodeWatcher {
         self.report_settled(now, reporter);
     }
 
-    fn is_working(&self) -> bool {
-        self.period.as_ref().is_some_and(|period| period.is_working)
+    fn has_unattended_work(&self) -> bool {
+        self.period
+            .as_ref()
+            .is_some_and(|period| period.has_unattended_work)
     }
 
     fn start_period(&mut self, mut identity: Task, now: Instant) -> BusyPeriod {
@@ -188,7 +190,7 @@ impl NodeWatcher {
     /// Ends and reports the busy period because the agent is stopping.
     pub(super) fn stop(&mut self, reporter: &mut Reporter) {
         let started = Instant::now();
-        self.end_period(self.is_working(), started);
+        self.end_period(self.has_unattended_work(), started);
         while !self.ended.is_empty() && started.elapsed() < STOP_TIMEOUT {
             thread::sleep(STOP_POLL_INTERVAL);
             self.report_settled(Instant::now(), reporter);

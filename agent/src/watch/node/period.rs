@@ -19,6 +19,9 @@ use crate::{
 /// A node that uses this much CPU stays busy, because its tasks may be too brief for any sample to
 /// catch a worker at work.
 const BUSY_CPU: MilliCpu = MilliCpu(500);
+/// A driver that stays for less than this, and gives the node no work, has probably only looked at the
+/// cluster. Its period says nothing about what a job needs.
+const SHORTEST_JOB: Duration = Duration::from_secs(10);
 /// After a period has ended, the agent waits this long for exit codes and the platform's answer.
 const EVIDENCE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -29,8 +32,11 @@ pub(super) struct BusyPeriod {
     declared_cpus: Option<MilliCpu>,
     memory_limit: Option<Bytes>,
     pub(super) last_busy: Instant,
-    /// Whether a worker was running the user's work at the latest sample.
-    pub(super) is_working: bool,
+    /// Whether a worker was at work at the latest sample, with no driver here to say how that ends.
+    pub(super) has_unattended_work: bool,
+    has_seen_work: bool,
+    /// The time for which a driver has been connected.
+    driver_time: Duration,
     has_reached_kill_threshold: bool,
     /// The drivers whose exit code is still to come.
     pub(super) drivers: Vec<MainProcess>,
@@ -59,10 +65,8 @@ impl Evidence {
         match (self.platform_answer, self.driver_exit_code) {
             (Some(failure @ (Outcome::OutOfMemory | Outcome::Failed)), _) => failure,
             (_, Some(code)) if code != 0 => Outcome::Failed,
-            _ if self.has_driver_without_exit_code => Outcome::Unknown,
-            // A driver that exits with zero has finished its job, whatever it left running.
-            (_, Some(_)) => Outcome::Succeeded,
-            (Some(Outcome::Succeeded), None) if !self.is_interrupted => Outcome::Succeeded,
+            _ if self.has_driver_without_exit_code || self.is_interrupted => Outcome::Unknown,
+            (_, Some(_)) | (Some(Outcome::Succeeded), None) => Outcome::Succeeded,
             _ => Outcome::Unknown,
         }
     }
@@ -87,7 +91,9 @@ impl BusyPeriod {
             declared_cpus: node.declared_cpus(),
             memory_limit,
             last_busy: now,
-            is_working: false,
+            has_unattended_work: false,
+            has_seen_work: false,
+            driver_time: Duration::ZERO,
             has_reached_kill_threshold: false,
             drivers: Vec::new(),
             evidence: Evidence::default(),
@@ -131,7 +137,11 @@ impl BusyPeriod {
         if activity.is_working || has_driver || activity.cpu_rate >= BUSY_CPU {
             self.last_busy = now;
         }
-        self.is_working = activity.is_working;
+        self.has_unattended_work = activity.is_working && !has_driver;
+        self.has_seen_work |= activity.is_working;
+        if has_driver {
+            self.driver_time += elapsed;
+        }
         let has_just_reached_threshold = !self.has_reached_kill_threshold
             && node.is_at_kill_threshold(self.task.need(), self.memory_limit);
         self.has_reached_kill_threshold |= has_just_reached_threshold;
@@ -188,7 +198,8 @@ impl BusyPeriod {
         let Some(mut profile) = reporter.next_profile(&mut self.task) else {
             return;
         };
-        profile.memory.peak_is_lower_bound |= self.has_reached_kill_threshold;
+        let is_mere_visit = !self.has_seen_work && self.driver_time < SHORTEST_JOB;
+        profile.memory.peak_is_lower_bound |= self.has_reached_kill_threshold || is_mere_visit;
         profile.allowance.requested_cpus = self.declared_cpus;
         if self.task.has_ended() {
             profile.exit_code = self.evidence.driver_exit_code;
@@ -212,7 +223,8 @@ mod tests {
             (None, Some(Succeeded), false, Succeeded),
             (None, Some(Succeeded), true, Unknown),
             (None, Some(OutOfMemory), false, OutOfMemory),
-            (Some(0), None, true, Succeeded),
+            (Some(0), None, false, Succeeded),
+            (Some(0), None, true, Unknown),
             (Some(0), Some(Failed), false, Failed),
             (Some(137), Some(Succeeded), false, Failed),
         ] {

@@ -115,10 +115,10 @@ impl FieldSizer<'_> {
     fn held_by_heap(&self, heap: &MemoryFloor, estimate: Estimate) -> Finding {
         let size = match heap.size {
             Some(size) => size.to_string(),
-            None => "an amount that a variable hides".into(),
+            None => "an amount that the script does not spell out".into(),
         };
         let message = format!(
-            "{} counts on {size}, so {} stays above that; lower it too, and {} would do",
+            "{} counts on {size}, so {} is not lowered past that; lower it too, and {} would do",
             heap.settings, self.field.name, estimate.recommended
         );
         Finding::new(Code::MemoryFloor, message).at(heap.line)

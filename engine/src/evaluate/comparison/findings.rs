@@ -61,7 +61,7 @@ impl Comparison {
             );
             let fix = format!(
                 "if its log speaks of memory, go back to {}",
-                harm.way_back()
+                self.memory_that_undoes(harm)
             );
             findings.push(Finding::new(Code::FailedAfterCut, message).fix(fix));
         }

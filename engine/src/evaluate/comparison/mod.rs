@@ -10,12 +10,12 @@ mod run_time;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use snugfit_proto::Profile;
+use snugfit_proto::{Bytes, Profile};
 
 use self::{change_point::Sides, run_time::TimeRatio};
 use super::Rate;
 use crate::{
-    resource::Measure,
+    resource::{Measure, Resource},
     sizing::{Goal, Harm, Sizing},
 };
 
@@ -66,6 +66,8 @@ pub struct Comparison {
     pub regressions: Vec<Regression>,
     /// A single failure under a lower memory limit, which may have had any cause.
     unconfirmed_harm: Option<Harm>,
+    /// The memory that the runs call for, which is worked out only if they show harm.
+    advised_memory: Option<Bytes>,
 }
 
 impl Comparison {
@@ -83,6 +85,7 @@ impl Comparison {
             status: ChangeStatus::TooFewRuns,
             regressions: Vec::new(),
             unconfirmed_harm: None,
+            advised_memory: None,
         };
         let good_runs = comparison.after.runs - comparison.after.bad_runs;
 
@@ -95,7 +98,10 @@ impl Comparison {
         }
 
         if let Some(harm) = failures::standing_harm(&before, &after) {
-            let harm = with_advised_way_back(harm, runs);
+            let sizing = Sizing::from_runs(runs, &[Measure::Need], Goal::default());
+            let estimate = sizing.estimate(Resource::Memory);
+            comparison.advised_memory = estimate.and_then(|estimate| estimate.recommended.bytes());
+            let harm = with_advised_way_back(harm, &sizing);
             if harm.is_confirmed() {
                 comparison.regressions.push(Regression::Harmed(harm));
             } else {
@@ -132,6 +138,15 @@ impl Comparison {
         ChangeCost::new(&self.before, &self.after, time_ratio, rate)
     }
 
+    /// Returns the last size that worked. If the good runs had no limit, twice the harmful one may
+    /// still be too little, so the size is at least what the runs call for.
+    fn memory_that_undoes(&self, harm: Harm) -> Bytes {
+        match (harm.last_good_limit, self.advised_memory) {
+            (None, Some(advised)) => advised.max(harm.way_back()),
+            _ => harm.way_back(),
+        }
+    }
+
     /// Returns the values that undo a regression. A part that can stay as it is, or whose old value
     /// is unknown, is `None`.
     pub fn way_back(&self) -> Setup {
@@ -140,7 +155,7 @@ impl Comparison {
         let mut way_back = Setup::default();
         for regression in &self.regressions {
             if let Regression::Harmed(harm) = regression {
-                way_back.memory = Some(harm.way_back());
+                way_back.memory = Some(self.memory_that_undoes(*harm));
                 continue;
             }
             if new.has_less_memory_than(old) {
@@ -159,8 +174,7 @@ impl Comparison {
 
 /// Takes the size to go back to from the memory model if that knows of the harm too, so that the
 /// comparison and the advice name the same size.
-fn with_advised_way_back(harm: Harm, runs: &[Profile]) -> Harm {
-    let sizing = Sizing::from_runs(runs, &[Measure::Need], Goal::default());
+fn with_advised_way_back(harm: Harm, sizing: &Sizing) -> Harm {
     match sizing.memory().and_then(|memory| memory.harm) {
         Some(known) if known.limit >= harm.limit => Harm {
             limit: known.limit,

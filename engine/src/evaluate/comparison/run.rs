@@ -1,6 +1,9 @@
 //! The runs that a comparison rests on, each with what it was given and how it ended.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use snugfit_proto::{Bytes, MilliCpu, Outcome, Profile, ShortName};
 
@@ -52,7 +55,7 @@ impl fmt::Display for Setup {
         match (self.memory, self.cpus) {
             (Some(memory), Some(cpus)) => write!(f, "{memory} and {cpus}")?,
             (Some(memory), None) => write!(f, "{memory}")?,
-            (None, Some(cpus)) => write!(f, "{cpus}")?,
+            (None, Some(cpus)) => write!(f, "{cpus} and no known memory limit")?,
             (None, None) => f.write_str("no known limit")?,
         }
         match &self.machine {
@@ -110,6 +113,7 @@ pub(super) fn in_submission_order(profiles: &[Profile]) -> Vec<Run<'_>> {
 
     let mut runs: Vec<Run<'_>> = Vec::new();
     let mut failure_of_task = BTreeMap::<_, usize>::new();
+    let mut finished = BTreeSet::new();
     let mut newest_failure = None;
     for (_, profile) in ordered {
         let harm = HarmKind::in_run(profile);
@@ -118,6 +122,10 @@ pub(super) fn in_submission_order(profiles: &[Profile]) -> Vec<Run<'_>> {
         }
         let setup = Setup::from_run(profile);
         let task = (&profile.job_id, &profile.task_id);
+        // A task that runs again after it has succeeded is a trial of some size, and not the job's.
+        if profile.job_id.is_some() && profile.is_retry() && finished.contains(&task) {
+            continue;
+        }
         let has_grown = runs
             .last()
             .is_some_and(|last| last.setup.has_less_memory_than(&setup));
@@ -135,6 +143,9 @@ pub(super) fn in_submission_order(profiles: &[Profile]) -> Vec<Run<'_>> {
         }
         if harm.is_none() {
             failure_of_task.remove(&task);
+            if profile.task_id.is_some() {
+                finished.insert(task);
+            }
         } else {
             newest_failure = Some(runs.len());
             if profile.task_id.is_some() {

@@ -129,8 +129,9 @@ impl Kill {
                 .allowance
                 .limit_memory
                 .max(run.allowance.requested_memory);
-            let killed_at = match allowed {
-                Some(allowed) if stayed_far_below(run, peak, allowed) => peak,
+            // A request may cover several hosts, whereas the limit and the peak are those of one.
+            let killed_at = match memory_limit(run) {
+                Some(limit) if stayed_far_below(run, peak, limit) => peak,
                 _ => peak.max(allowed),
             };
             // Sampling can miss the last leap before a kill. The run then got as far as its limit.

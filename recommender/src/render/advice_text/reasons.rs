@@ -47,7 +47,7 @@ fn runs(summary: &RunSummary) -> String {
     let counts = [
         (summary.succeeded, "succeeded"),
         (summary.out_of_memory, "ran out of memory"),
-        (others, "failed or did not finish"),
+        (others, "failed, lacked room or did not finish"),
     ];
     let mut outcomes = Vec::new();
     for (count, outcome) in counts {

@@ -239,7 +239,9 @@ fn cards(totals: &Totals, saved: Option<f64>) -> Markup {
                     "The advice would add, for more headroom"
                 }
                 b.advised { (usd(change)) }
-                small { (format!("{percent:.0}")) "% of the cost at the present requests" }
+                @if change >= HALF_CENT {
+                    small { (format!("{percent:.0}")) "% of the cost at the present requests" }
+                }
             }
         }
     }
