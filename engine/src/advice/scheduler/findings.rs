@@ -104,7 +104,7 @@ fn enforced_measure(sizing: &Sizing) -> Option<Finding> {
             "this scheduler may add up the address space of all the processes"
         }
     };
-    let message = format!("apart from cached files the job holds only {need}, but {reason}");
+    let message = format!("the job needs only {need} apart from cached files, but {reason}");
     Some(Finding::new(Code::EnforcedMeasure, message))
 }
 
