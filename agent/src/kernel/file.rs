@@ -68,6 +68,17 @@ pub(crate) fn read(path: impl AsRef<Path>) -> Option<String> {
     Some(decode(&bytes))
 }
 
+/// Does the same as [`read`] for a file that the kernel hands over in one piece, such as a process's
+/// `stat`. That saves the second read, which only finds the end.
+pub(super) fn read_record(path: impl AsRef<Path>) -> Option<String> {
+    let mut buffer = [0; 2048];
+    let length = File::open(&path).ok()?.read(&mut buffer).ok()?;
+    if length == buffer.len() {
+        return read(path);
+    }
+    Some(decode(&buffer[..length]))
+}
+
 /// Returns the number in a file that holds nothing else.
 pub(super) fn read_number(path: impl AsRef<Path>) -> Option<u64> {
     read(path)?.trim().parse().ok()

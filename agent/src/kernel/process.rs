@@ -12,7 +12,7 @@ use std::{
 use nix::unistd::{Pid, Uid};
 
 use super::{
-    file::{entries, name_as_text, numbered_entries, parse_pids, read},
+    file::{entries, name_as_text, numbered_entries, parse_pids, read, read_record},
     machine::{from_clock_ticks, uptime},
     root::Kernel,
 };
@@ -85,7 +85,7 @@ impl ProcessReader<'_> {
 
     /// Returns the process's identity, or `None` if it has gone or the id belongs to a thread.
     pub(crate) fn identity(self) -> Option<Process> {
-        let stat = read(self.path("stat"))?;
+        let stat = read_record(self.path("stat"))?;
         // The name stands in brackets, and may itself hold brackets and spaces.
         let (_pid, rest) = stat.split_once('(')?;
         let (name, rest) = rest.rsplit_once(')')?;
@@ -108,7 +108,7 @@ impl ProcessReader<'_> {
 
     /// Returns how a process that waits to be reaped has ended.
     pub(crate) fn exit_status(self) -> Option<ExitStatus> {
-        let stat = read(self.path("stat"))?;
+        let stat = read_record(self.path("stat"))?;
         // This is field 52 in proc_pid_stat(5), and the words after the name begin with field 3.
         let status = stat.rsplit_once(')')?.1.split_ascii_whitespace().nth(49)?;
         Some(ExitStatus::from_raw(status.parse().ok()?))

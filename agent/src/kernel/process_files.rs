@@ -1,6 +1,7 @@
 //! What /proc says about the files that one process reads, maps and has open.
 
 use std::{
+    cell::LazyCell,
     collections::{HashMap, HashSet},
     fs::{self, File},
     ops::{Add, Sub},
@@ -131,7 +132,8 @@ impl ProcessReader<'_> {
         if descriptors.is_empty() {
             return None;
         }
-        let tmpfs_devices = self.tmpfs_devices();
+        // The list of mounts is costly to read, and a process with no file open does not need it.
+        let tmpfs_devices = LazyCell::new(|| self.tmpfs_devices());
         let mut inputs = OpenInputs {
             is_incomplete: descriptors.len() > MAX_DESCRIPTORS,
             ..OpenInputs::default()
@@ -141,7 +143,9 @@ impl ProcessReader<'_> {
             let is_output_stream = descriptor == 1 || descriptor == 2;
             if !is_output_stream {
                 let link = folder.join(descriptor.to_string());
-                inputs.is_incomplete |= inputs.add(&link, &tmpfs_devices).is_none();
+                inputs.is_incomplete |= inputs
+                    .add(&link, |device| tmpfs_devices.contains(&device))
+                    .is_none();
             }
         }
         Some(inputs)
@@ -194,7 +198,7 @@ impl ProcessReader<'_> {
 
 impl OpenInputs {
     /// Adds the target of one link in `/proc/PID/fd`, or returns `None` if it cannot be examined.
-    fn add(&mut self, link: &Path, tmpfs_devices: &HashSet<Device>) -> Option<()> {
+    fn add(&mut self, link: &Path, is_tmpfs: impl Fn(Device) -> bool) -> Option<()> {
         // The link's own permissions show how its descriptor was opened.
         let mode = fs::symlink_metadata(link).ok()?.permissions().mode();
         if !Mode::from_raw_mode(mode).contains(Mode::RUSR) {
@@ -212,7 +216,7 @@ impl OpenInputs {
             FileType::RegularFile if target.stx_size > 0 => {
                 let device = (target.stx_dev_major, target.stx_dev_minor);
                 let path = name_as_text(fs::read_link(link).ok()?.as_os_str());
-                if tmpfs_devices.contains(&device) || path.starts_with("/memfd:") {
+                if is_tmpfs(device) || path.starts_with("/memfd:") {
                     self.has_uncached = true;
                 } else {
                     let inode = target.stx_ino;

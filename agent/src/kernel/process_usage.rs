@@ -10,7 +10,7 @@ use nix::{
 use snugfit_proto::{Bytes, MilliCpu};
 
 use super::{
-    file::{entries, from_kib, name_as_text, parse_fields, read},
+    file::{entries, from_kib, name_as_text, parse_fields, read, read_record},
     machine::{from_clock_ticks, from_pages},
     process::ProcessReader,
 };
@@ -96,7 +96,9 @@ impl ProcessReader<'_> {
     /// Returns the process's memory, or `None` if it has none because it has exited.
     pub(crate) fn memory(self) -> Option<ProcessMemory> {
         let through_thread = |thread: Pid| {
-            ProcessMemory::parse(&read(self.path(format_args!("task/{thread}/status")))?)
+            ProcessMemory::parse(&read_record(
+                self.path(format_args!("task/{thread}/status")),
+            )?)
         };
         // A process whose first thread has exited shows its memory only through its other threads.
         through_thread(self.pid).or_else(|| self.threads().find_map(through_thread))
@@ -104,7 +106,7 @@ impl ProcessReader<'_> {
 
     /// Returns the process's page faults and CPU time, or `None` once it has been reaped.
     pub(crate) fn activity(self) -> Option<ProcessActivity> {
-        let stat = read(self.path("stat"))?;
+        let stat = read_record(self.path("stat"))?;
         // The name stands in brackets, and may itself hold brackets and spaces.
         let (_, after_name) = stat.rsplit_once(')')?;
         // The words that are read are the fields 4 and 10 to 17 in proc_pid_stat(5).
@@ -162,7 +164,7 @@ impl ProcessReader<'_> {
 
     /// Returns how long one thread has been ready to run while no CPU was free for it.
     pub(crate) fn time_waited(self, thread: Pid) -> Option<Duration> {
-        let schedstat = read(self.path(format_args!("task/{thread}/schedstat")))?;
+        let schedstat = read_record(self.path(format_args!("task/{thread}/schedstat")))?;
         let nanoseconds = schedstat.split(' ').nth(1)?.parse().ok()?;
         Some(Duration::from_nanos(nanoseconds))
     }

@@ -1,6 +1,6 @@
 //! Finds the processes that have started on the machine.
 
-use std::mem;
+use std::{cell::LazyCell, mem};
 
 use nix::unistd::Pid;
 
@@ -40,10 +40,11 @@ impl ProcessScanner {
     /// short-lived processes exit without being read.
     pub(crate) fn scan(&mut self) -> Vec<Process> {
         let new_ids = self.find_new_ids();
+        let agent = LazyCell::new(Pid::this);
         mem::replace(&mut self.pending_ids, new_ids)
             .into_iter()
             .map(Pid::from_raw)
-            .filter(|&pid| pid != Pid::this())
+            .filter(|&pid| pid != *agent)
             .filter_map(|pid| self.kernel.process(pid).identity())
             .collect()
     }

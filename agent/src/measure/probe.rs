@@ -25,7 +25,7 @@ use crate::kernel::{
 };
 
 /// A container's processes are read at least this often, even when its counters show nothing new.
-const MAX_TIME_BETWEEN_TREE_SAMPLES: Duration = Duration::from_secs(15);
+const MAX_TIME_BETWEEN_TREE_SAMPLES: Duration = Duration::from_secs(30);
 /// Until a task is this old, every sample reads its details, so that a brief process is seen.
 const YOUNG_AGE: Duration = Duration::from_secs(1);
 /// A task whose peak reached this share of its limit may have been killed for lack of memory.
@@ -198,7 +198,8 @@ impl Probe {
     pub(crate) fn sample(&mut self, roots: &Roots, force_read: bool) -> MemorySample {
         let cgroup_cpu_time = self.cpu.read_counter();
         let mut has_run = cgroup_cpu_time.is_some_and(|time| self.cpu.record(time));
-        if cgroup_cpu_time.is_none() || self.should_sample_container_tree() {
+        let samples_tree = cgroup_cpu_time.is_none() || self.should_sample_container_tree();
+        if samples_tree {
             if has_run {
                 // The process that used the CPU time may be one that the tree does not know yet.
                 self.tree.request_search();
@@ -208,7 +209,11 @@ impl Probe {
         has_run |= self.cpu.record(self.tree.cpu_time());
         has_run |= !self.tree.is_idle();
         let sample = self.memory.sample(&mut self.tree, force_read || has_run);
-        if has_run && let Some(cache) = &mut self.cache {
+        let has_news = samples_tree || sample.need.is_some();
+        if has_run
+            && has_news
+            && let Some(cache) = &mut self.cache
+        {
             let stat = self.memory.cgroup().and_then(CgroupSampler::cache_stat);
             cache.sample(&self.tree, stat);
             self.heaps.sample(&self.tree, &self.limits);
@@ -253,11 +258,18 @@ impl Probe {
             return true;
         };
         let was_before_first_reading = last.upper_bound == Bytes(0);
-        let longest_wait = (self.created.elapsed() / 8).min(MAX_TIME_BETWEEN_TREE_SAMPLES);
+        let longest_wait = (self.created.elapsed() / 3).min(MAX_TIME_BETWEEN_TREE_SAMPLES);
         cgroup.can_miss_spikes()
             || was_before_first_reading
             || last.taken.elapsed() >= longest_wait
             || cgroup.upper_bound() > last.upper_bound + Bytes::mib(1)
+    }
+
+    /// Makes the next sample read a container's need even if that cannot have passed its peak.
+    pub(crate) fn request_full_reading(&mut self) {
+        if let MemorySampler::Cgroup(cgroup) = &mut self.memory {
+            cgroup.end_pause();
+        }
     }
 
     /// Keeps the limit on a cgroup that the agent created equal to the limit on its parent.
@@ -294,27 +306,32 @@ impl Probe {
         self.limits.usable_cpus()
     }
 
-    /// Reads the limits and keeps them, in case the cgroup vanishes before the final reading. That
-    /// costs several reads, so it is skipped if the task has not run since the previous call.
+    /// Reads the kills and the throttling, in case the cgroup vanishes before the final reading.
+    /// That is skipped if the task has not run since the previous call. The limits themselves seldom
+    /// change, so after the first call only reports read them.
     pub(crate) fn refresh_limits(&mut self) {
-        if mem::take(&mut self.are_limits_stale) {
-            self.read_limits();
+        if !mem::take(&mut self.are_limits_stale) {
+            return;
         }
+        if self.last_limits.allowance.limit_cpus.is_none() {
+            self.read_allowance();
+        }
+        self.read_effects_of_limits();
     }
 
-    fn read_limits(&mut self) {
+    fn read_allowance(&mut self) {
         let earlier = self.last_limits;
         let current = self.limits.allowance();
-        let allowance = Allowance {
+        self.last_limits.allowance = Allowance {
             limit_memory: current.limit_memory.or(earlier.allowance.limit_memory),
             limit_cpus: tighter_limit(current.limit_cpus, earlier.allowance.limit_cpus),
             ..current
         };
-        self.last_limits = LimitReadings {
-            allowance,
-            throttled: self.limits.throttled_time().or(earlier.throttled),
-        };
-        self.kills = self.read_kills(allowance.limit_memory);
+    }
+
+    fn read_effects_of_limits(&mut self) {
+        self.last_limits.throttled = self.limits.throttled_time().or(self.last_limits.throttled);
+        self.kills = self.read_kills(self.last_limits.allowance.limit_memory);
     }
 
     fn read_kills(&mut self, memory_limit: Option<Bytes>) -> KillEvidence {
@@ -346,7 +363,8 @@ impl Probe {
 
     /// Returns the peaks and totals so far, with freshly read limits.
     pub(crate) fn readings(&mut self) -> Readings {
-        self.read_limits();
+        self.read_allowance();
+        self.read_effects_of_limits();
         self.sample_details();
         let cache = match &mut self.cache {
             Some(cache) => cache.cache_use(&self.limits),

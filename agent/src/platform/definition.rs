@@ -94,7 +94,12 @@ pub(super) trait Platform {
         None
     }
 
-    // A platform whose workers outlive their tasks implements the following method.
+    // A platform whose workers outlive their tasks implements the following methods.
+
+    /// Returns whether a program with this name may be one that starts a node.
+    fn may_start_node(&self, _program: &str) -> bool {
+        false
+    }
 
     /// Returns the node that `process` belongs to, if it is one of the platform's processes.
     fn recognise_node(

@@ -207,6 +207,13 @@ impl Platforms {
         })
     }
 
+    /// Returns whether a process is worth a closer look even inside a task's container.
+    pub(crate) fn may_start_node(&self, process: &Process) -> bool {
+        self.platforms
+            .iter()
+            .any(|platform| platform.may_start_node(&process.name))
+    }
+
     /// Returns the node if `process` belongs to a platform with long-lived workers. A node that a
     /// scheduled job has started is a part of that job, and so is not returned.
     pub(crate) fn recognise_node(

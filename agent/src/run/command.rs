@@ -120,10 +120,10 @@ impl Run<'_> {
                     checkpoints.take_due(sampler.age(), sampler.highest_sample())
             {
                 let profile = self.profile(started_at, None, sampler.measurement(Instant::now()));
-                uploader.submit(Report::Checkpoint(Profile {
+                uploader.submit(vec![Report::Checkpoint(Profile {
                     revision,
                     ..profile
-                }));
+                })]);
             }
         })?;
         let left_processes_running = child.has_orphans();

@@ -36,12 +36,24 @@ impl CheckpointSchedule {
                 elapsed >= MAX_INTERVAL || (elapsed >= MIN_INTERVAL && has_grown)
             }
         };
-        if !is_due {
-            return None;
+        is_due.then(|| self.take(age, peak))
+    }
+
+    /// Takes a checkpoint early if half the interval has passed, and returns whether it has. Tasks
+    /// that do so whenever another task has a checkpoint end up sharing one upload.
+    pub(crate) fn take_if_half_due(&mut self, age: Duration, peak: Bytes) -> bool {
+        let is_half_due = |last: &Checkpoint| age.saturating_sub(last.age) >= MAX_INTERVAL / 2;
+        let is_taken = self.last.as_ref().is_some_and(is_half_due);
+        if is_taken {
+            self.take(age, peak);
         }
+        is_taken
+    }
+
+    fn take(&mut self, age: Duration, peak: Bytes) -> u32 {
         let number = self.last.as_ref().map_or(1, |last| last.number + 1);
         self.last = Some(Checkpoint { number, age, peak });
-        Some(number)
+        number
     }
 }
 

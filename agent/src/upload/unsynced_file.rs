@@ -33,6 +33,10 @@ impl UnsyncedFile {
         written.map(|()| Self { path, new_folders })
     }
 
+    pub(super) fn into_path(self) -> PathBuf {
+        self.path
+    }
+
     /// Returns the file's path once the file would survive a power cut.
     pub(crate) fn sync(self) -> anyhow::Result<PathBuf> {
         // The file comes first, then its folder, and then the parent of each new folder.

@@ -4,7 +4,7 @@
 use std::{
     collections::BTreeMap,
     fmt::Display,
-    fs, mem,
+    fs, iter, mem,
     path::PathBuf,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     thread,
@@ -82,6 +82,8 @@ struct State {
     needs_sending: bool,
     /// Whether the sending thread is talking to the collector.
     is_sending: bool,
+    /// Whether the collector has accepted the latest delivery.
+    is_collector_up: bool,
     /// Whether one more delivery should be tried at once, regardless of the back-off.
     is_flush_requested: bool,
 }
@@ -153,10 +155,14 @@ impl Uploader {
         }
     }
 
-    /// Queues a report without blocking. It replaces any unsaved report of the same task.
-    pub(crate) fn submit(&mut self, report: Report) {
-        let id = report.profile().id.clone();
-        self.shared.update(|state| state.unsaved.insert(id, report));
+    /// Queues reports without blocking. Each replaces any unsaved report of the same task.
+    pub(crate) fn submit(&mut self, reports: Vec<Report>) {
+        if reports.is_empty() {
+            return;
+        }
+        let with_id = |report: Report| (report.profile().id.clone(), report);
+        self.shared
+            .update(|state| state.unsaved.extend(reports.into_iter().map(with_id)));
         self.start();
     }
 
@@ -183,9 +189,13 @@ impl Uploader {
 }
 
 impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Changes the state, and wakes every thread that waits for a change.
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner));
+        let result = change(&mut self.lock());
         self.state_changed.notify_all();
         result
     }
@@ -196,7 +206,7 @@ impl Shared {
         timeout: Duration,
         condition: impl Fn(&State) -> bool,
     ) -> MutexGuard<'_, State> {
-        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = self.lock();
         let waited = self
             .state_changed
             .wait_timeout_while(state, timeout, |state| !condition(state));
@@ -213,21 +223,21 @@ impl Shared {
     fn save_forever(&self) {
         loop {
             let mut state = self.wait_until(Duration::MAX, |state| !state.unsaved.is_empty());
-            let Some((id, report)) = state.unsaved.pop_first() else {
-                continue;
-            };
+            let batch: Vec<_> = iter::from_fn(|| state.unsaved.pop_first())
+                .take(MAX_BATCH)
+                .collect();
             state.is_saving = true;
+            let is_collector_up = state.is_collector_up;
             drop(state);
 
-            let file = match self.save(report.profile()) {
-                Ok(file) => Some(file),
-                Err(error) => {
-                    self.warn(format_args!("{error:#}"));
-                    None
+            for (id, report) in batch {
+                let file = self
+                    .save(&report, is_collector_up)
+                    .inspect_err(|error| self.warn(format_args!("{error:#}")));
+                let replaced = self.lock().record_saved(id, report, file.ok());
+                if let Some(replaced) = replaced {
+                    let _ = fs::remove_file(replaced);
                 }
-            };
-            if let Some(replaced) = self.update(|state| state.record_saved(id, report, file)) {
-                let _ = fs::remove_file(replaced);
             }
             self.update(|state| {
                 state.is_saving = false;
@@ -236,9 +246,14 @@ impl Shared {
         }
     }
 
-    fn save(&self, profile: &Profile) -> anyhow::Result<PathBuf> {
+    fn save(&self, report: &Report, is_collector_up: bool) -> anyhow::Result<PathBuf> {
         let destination = Destination::given(self.collector.as_ref().and_then(Connection::urls));
-        Spool::from_env()?.put(profile, destination)
+        let file = Spool::from_env()?.write(report.profile(), destination)?;
+        match report {
+            // The collector is about to make this checkpoint durable, so the local disk is spared.
+            Report::Checkpoint(_) if is_collector_up => Ok(file.into_path()),
+            Report::Checkpoint(_) | Report::Final(_) => file.sync(),
+        }
     }
 
     fn send_forever(&self) {
@@ -274,6 +289,7 @@ impl Shared {
         let result = self.send(client, &unspooled);
         self.update(|state| {
             state.is_sending = false;
+            state.is_collector_up = result.is_ok();
             match result {
                 Ok(()) => state
                     .unspooled

@@ -6,6 +6,7 @@
 mod cloud;
 mod containers;
 mod docker;
+mod end_poller;
 mod grid;
 mod main_process;
 mod node;

@@ -21,6 +21,7 @@ use snugfit_proto::{Client, Home};
 
 use super::{
     cloud::{Cloud, InstanceMetadata},
+    end_poller::EndPoller,
     reporter::Reporter,
     selection::Selection,
     watcher::Watcher,
@@ -94,6 +95,7 @@ struct EventLoop {
     watcher: Watcher,
     uploader: Uploader,
     stop_signals: SignalFd,
+    ends: EndPoller,
     exits: Option<ExitListener>,
     metadata: Arc<InstanceMetadata>,
 }
@@ -142,6 +144,7 @@ impl EventLoop {
             ),
             uploader,
             stop_signals: SignalFd::new(&stop_signals)?,
+            ends: EndPoller::new()?,
             exits: exits.ok(),
             metadata,
         })
@@ -166,14 +169,13 @@ impl EventLoop {
     }
 
     /// Waits until a sample is due, a main process ends, a cgroup appears or a stop signal comes.
-    fn wait(&self) -> nix::Result<Events> {
+    fn wait(&mut self) -> nix::Result<Events> {
         let readable = |descriptor| PollFd::new(descriptor, PollFlags::POLLIN);
-        let mut sources = vec![readable(self.stop_signals.as_fd())];
-        let mut pids = Vec::new();
-        for (pid, pidfd) in self.watcher.running_pidfds() {
-            pids.push(pid);
-            sources.push(readable(pidfd));
-        }
+        self.ends.follow(self.watcher.running_pidfds());
+        let mut sources = vec![
+            readable(self.stop_signals.as_fd()),
+            readable(self.ends.descriptor()),
+        ];
         if let Some(descriptor) = self.watcher.cgroup_events() {
             sources.push(readable(descriptor));
         }
@@ -186,12 +188,11 @@ impl EventLoop {
             Err(error) => return Err(error),
         }
         let is_ready = |source: &PollFd<'_>| source.any().unwrap_or(true);
-        let mut ended_processes = Vec::new();
-        for (pid, pidfd) in pids.into_iter().zip(&sources[1..]) {
-            if is_ready(pidfd) {
-                ended_processes.push(pid);
-            }
-        }
+        let ended_processes = if is_ready(&sources[1]) {
+            self.ends.take_ended()
+        } else {
+            Vec::new()
+        };
         Ok(Events {
             is_stop_requested: is_ready(&sources[0]),
             ended_processes,
@@ -213,9 +214,7 @@ impl EventLoop {
     }
 
     fn submit_reports(&mut self) {
-        for report in self.watcher.take_reports() {
-            self.uploader.submit(report);
-        }
+        self.uploader.submit(self.watcher.take_reports());
     }
 
     fn flush(&mut self, timeout: Duration) {

@@ -178,6 +178,14 @@ impl WatchedTask {
             || self.processes().any(|member| member == pid)
     }
 
+    /// Returns whether a sample has found `pid` in one of the task's running containers.
+    pub(super) fn has_in_container(&self, pid: Pid) -> bool {
+        let containers = self.running_parts.iter().filter(|part| !part.is_on_host());
+        containers
+            .flat_map(|part| part.probe.processes())
+            .any(|member| member == pid)
+    }
+
     /// Returns whether a process belongs to the task, even if no sample has found it yet.
     pub(super) fn encloses(&self, process: &Process) -> bool {
         let is_in_cgroup = |part: &Part| match &part.roots {
@@ -225,7 +233,12 @@ impl WatchedTask {
         // once in each span.
         let reads_details = ends_span || self.revision.is_none();
         let mut interval = SPAN;
+        let has_several_parts = self.running_parts.len() > 1;
         for part in &mut self.running_parts {
+            // A part that stays below its own peak may still raise the sum of the parts.
+            if has_several_parts || has_just_ended {
+                part.probe.request_full_reading();
+            }
             let sample = part.probe.sample(&part.roots, has_just_ended || ends_span);
             part.need = sample.need.unwrap_or(part.need);
             interval = interval.min(sample.max_interval.unwrap_or(SPAN));
@@ -359,6 +372,12 @@ impl WatchedTask {
         self.checkpoints
             .take_due(age, self.recorder.highest_sample())
             .is_some()
+    }
+
+    /// Returns whether a checkpoint should be made along with another task's, and if so records it.
+    pub(super) fn take_early_checkpoint(&mut self, now: Instant) -> bool {
+        let (age, peak) = (self.recorder.age(now), self.recorder.highest_sample());
+        !self.has_ended() && self.checkpoints.take_if_half_due(age, peak)
     }
 
     /// Returns the next revision of the task's profile, or `None` if the task is left to `run`.

@@ -117,6 +117,13 @@ impl WatchedTasks {
         }
     }
 
+    /// Returns whether a process is known to be in one of the watched containers.
+    pub(super) fn is_in_container(&self, pid: Pid) -> bool {
+        self.running
+            .iter()
+            .any(|watched| watched.has_in_container(pid))
+    }
+
     /// Returns the running task that a process belongs to.
     pub(super) fn enclosing(&self, process: &Process) -> Option<&WatchedTask> {
         self.running
@@ -202,10 +209,26 @@ impl WatchedTasks {
 
     /// Samples the tasks that are due, and reports those that have ended or need a checkpoint.
     pub(super) fn sample(&mut self, now: Instant, grid: SampleGrid, reporter: &mut Reporter) {
+        let mut has_checkpoint = false;
         let is_finished = |watched: &mut WatchedTask| {
-            watched.next_sample <= now && sample_and_checkpoint(watched, now, grid, reporter)
+            if watched.next_sample > now {
+                return false;
+            }
+            watched.sample(now, grid);
+            if watched.take_due_checkpoint(now) {
+                reporter.report(watched);
+                has_checkpoint = true;
+            }
+            watched.try_finish(now)
         };
         let mut finished: Vec<_> = self.running.extract_if(.., is_finished).collect();
+        if has_checkpoint {
+            for watched in &mut self.running {
+                if watched.take_early_checkpoint(now) {
+                    reporter.report(watched);
+                }
+            }
+        }
         let successes: Vec<Task> = finished
             .iter()
             .filter(|watched| watched.exit_code() == Some(0))
@@ -247,19 +270,4 @@ impl WatchedTasks {
 
 fn find<'t>(tasks: &'t mut [WatchedTask], id: &ProfileId) -> Option<&'t mut WatchedTask> {
     tasks.iter_mut().find(|watched| watched.task.id() == id)
-}
-
-/// Samples one task and makes any checkpoint that is due. Returns whether the task is ready for its
-/// final report.
-fn sample_and_checkpoint(
-    watched: &mut WatchedTask,
-    now: Instant,
-    grid: SampleGrid,
-    reporter: &mut Reporter,
-) -> bool {
-    watched.sample(now, grid);
-    if watched.take_due_checkpoint(now) {
-        reporter.report(watched);
-    }
-    watched.try_finish(now)
 }

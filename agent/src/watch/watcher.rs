@@ -146,6 +146,12 @@ impl Watcher {
     fn discover_processes(&mut self) {
         let mut found = Vec::new();
         for process in self.scanner.scan() {
+            // The container's cgroup measures such a process, so its variables need not be read.
+            if self.tasks.is_in_container(process.parent)
+                && !self.platforms.may_start_node(&process)
+            {
+                continue;
+            }
             let variables = self
                 .platforms
                 .read_variables(process.pid)

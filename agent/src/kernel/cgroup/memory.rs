@@ -139,6 +139,11 @@ impl MemoryCounters {
         self.cache_stat
     }
 
+    /// Returns the peak counter alone, which costs a fraction of a whole reading.
+    pub(crate) fn peek_peak(&self) -> Option<Bytes> {
+        self.peak.as_ref()?.read_number().map(Bytes)
+    }
+
     fn read_and_reset_peak(&mut self) -> Option<Bytes> {
         let file = self.peak.as_ref()?;
         let peak = file.read_number().max(self.earlier_peak.take());

@@ -1,6 +1,9 @@
 //! Samples memory from a cgroup that holds the task and, at most, the agent.
 
-use std::os::fd::BorrowedFd;
+use std::{
+    os::fd::BorrowedFd,
+    time::{Duration, Instant},
+};
 
 use snugfit_proto::{Bytes, Method};
 
@@ -16,6 +19,11 @@ use crate::{
     measure::limits::InheritedLimits,
 };
 
+/// A container whose peak counter stands still has its other counters read at most this rarely, and
+/// more often while it is young.
+const LONGEST_SETTLED_PAUSE: Duration = Duration::from_secs(10);
+const SETTLED_PAUSE_PER_AGE: f64 = 0.5;
+
 pub(crate) struct CgroupSampler {
     version: Version,
     counters: MemoryCounters,
@@ -25,6 +33,10 @@ pub(crate) struct CgroupSampler {
     agent_memory: Bytes,
     /// The cgroup, if the agent created it.
     owned: Option<OwnedCgroup>,
+    /// When the sampling of a container began. Other cgroups are read in full at every sample.
+    watched_since: Option<Instant>,
+    /// Until this time, a reading is left out if the peak counter shows nothing new.
+    pause_until: Instant,
 }
 
 impl CgroupSampler {
@@ -61,6 +73,8 @@ impl CgroupSampler {
             // another, so the agent's part cannot exceed what this cgroup holds.
             agent_memory: agent_heap.min(first.need),
             owned,
+            watched_since: None,
+            pause_until: Instant::now(),
         })
     }
 
@@ -76,6 +90,8 @@ impl CgroupSampler {
             oom: OomCounter::for_cgroup(&cgroup.folder).map(OomCounter::since_creation),
             agent_memory: Bytes(0),
             owned: None,
+            watched_since: Some(Instant::now()),
+            pause_until: Instant::now(),
         })
     }
 
@@ -92,10 +108,24 @@ impl CgroupSampler {
         }
     }
 
-    /// Returns the peak need since the previous sample, or `None` if the cgroup has gone.
+    /// Returns the peak need since the previous sample. The result is `None` if the cgroup has gone,
+    /// or if the need is known not to have passed its peak.
     pub(super) fn sample(&mut self, page_tables: Bytes) -> Option<Bytes> {
+        if let Some(since) = self.watched_since {
+            let now = Instant::now();
+            let is_settled = |peak| self.peaks.is_settled_at(peak);
+            if now < self.pause_until && self.counters.peek_peak().is_some_and(is_settled) {
+                return None;
+            }
+            let pause = (now - since).mul_f64(SETTLED_PAUSE_PER_AGE);
+            self.pause_until = now + pause.min(LONGEST_SETTLED_PAUSE);
+        }
         let reading = self.counters.read(page_tables)?;
         Some(self.peaks.add(reading) - self.agent_memory)
+    }
+
+    pub(in crate::measure) fn end_pause(&mut self) {
+        self.pause_until = Instant::now();
     }
 
     pub(in crate::measure) fn mirror_parent_limit(&mut self) {

@@ -11,6 +11,8 @@ use crate::kernel::cgroup::MemoryReading;
 
 /// A cache that is smaller than this cannot hide a peak that matters.
 const NEGLIGIBLE: Bytes = Bytes::mib(4);
+/// The kernel charges memory in batches, so a counter moves by this much for no reason.
+const SMALLEST_RISE: Bytes = Bytes(512 * 1024);
 
 pub(super) struct PeakTracker {
     /// Whether each reading resets the kernel's peak counter.
@@ -78,6 +80,12 @@ impl PeakTracker {
         };
         let is_masked_by_older_peak = !self.counter_resets && peak > self.lower_bound + NEGLIGIBLE;
         self.previous.cache > NEGLIGIBLE || is_masked_by_older_peak
+    }
+
+    /// Returns whether a counter that now shows `peak` leaves nothing to learn about the peak need.
+    pub(super) fn is_settled_at(&self, peak: Bytes) -> bool {
+        let has_hardly_risen = |previous: Bytes| peak <= previous + SMALLEST_RISE;
+        !self.can_miss_spikes() && self.previous.peak.is_some_and(has_hardly_risen)
     }
 
     pub(super) fn lower_bound(&self) -> Bytes {

@@ -19,7 +19,7 @@ use snugfit_proto::{Bytes, MilliCpu, Workload, text};
 use self::{
     drivers::DriverFinder,
     failures::Question,
-    processes::{RAYLET, Workers, is_rays_own},
+    processes::{RAYLET, Workers, is_rays_own, may_be_daemon_or_helper},
 };
 use super::{
     definition::Platform,
@@ -88,6 +88,10 @@ impl Ray {
 impl Platform for Ray {
     fn variables(&self) -> &'static [&'static str] {
         &[NODE_TYPE, RESOURCES, KILL_THRESHOLD, CLUSTER_NAME, HOME]
+    }
+
+    fn may_start_node(&self, program: &str) -> bool {
+        may_be_daemon_or_helper(program)
     }
 
     fn recognise_node(

@@ -60,6 +60,11 @@ pub(super) fn is_rays_own(kernel: &Kernel, process: &Process) -> bool {
         || (process.name.starts_with("python") && runs_helper(&command_line))
 }
 
+/// Returns whether a program with this name may be one of those that `ray start` runs.
+pub(super) fn may_be_daemon_or_helper(name: &str) -> bool {
+    name == HEAD_DAEMON || name.starts_with("ray") || name.starts_with("python")
+}
+
 fn runs_helper(command_line: &CommandLine) -> bool {
     let script = command_line
         .words()
