@@ -1,6 +1,6 @@
 //! Finds the processes that have started on the machine.
 
-use std::{cell::LazyCell, mem};
+use std::{cell::LazyCell, collections::HashSet, mem, time::Duration};
 
 use nix::unistd::Pid;
 
@@ -10,6 +10,8 @@ use super::{
     root::Kernel,
 };
 
+/// A process gets at least this long to `exec` its own program before it is reported.
+const SETTLING_TIME: Duration = Duration::from_millis(250);
 /// Up to this many new process ids are tried one by one, which costs less than listing /proc.
 const MAX_IDS_TO_TRY: i32 = 200;
 
@@ -34,16 +36,38 @@ impl ProcessScanner {
         }
     }
 
+    /// Returns the longest time until the next scan that still reports each process before it is
+    /// twice as old as [`SETTLING_TIME`].
+    pub(crate) fn interval(&self) -> Duration {
+        if self.pending_ids.is_empty() {
+            SETTLING_TIME * 2
+        } else {
+            SETTLING_TIME
+        }
+    }
+
     /// Returns the processes that were new at the previous scan and still exist.
     ///
     /// The delay of one scan gives each process time to `exec` its own program, and lets
-    /// short-lived processes exit without being read.
+    /// short-lived processes exit without being read. After a longer interval, a new process that
+    /// is old enough is returned at once.
     pub(crate) fn scan(&mut self) -> Vec<Process> {
         let new_ids = self.find_new_ids();
+        let settled_ids = mem::replace(&mut self.pending_ids, new_ids);
+        if !settled_ids.is_empty() {
+            return self.read(&settled_ids);
+        }
+        let mut settled = self.read(&self.pending_ids);
+        settled.retain(|process| process.started().elapsed() >= SETTLING_TIME);
+        let reported: HashSet<i32> = settled.iter().map(|process| process.pid.as_raw()).collect();
+        self.pending_ids.retain(|id| !reported.contains(id));
+        settled
+    }
+
+    fn read(&self, ids: &[i32]) -> Vec<Process> {
         let agent = LazyCell::new(Pid::this);
-        mem::replace(&mut self.pending_ids, new_ids)
-            .into_iter()
-            .map(Pid::from_raw)
+        ids.iter()
+            .map(|&id| Pid::from_raw(id))
             .filter(|&pid| pid != *agent)
             .filter_map(|pid| self.kernel.process(pid).identity())
             .collect()

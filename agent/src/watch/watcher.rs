@@ -1,10 +1,6 @@
 //! Discovers tasks and samples them. The caller does the waiting and the uploading.
 
-use std::{
-    os::fd::BorrowedFd,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{os::fd::BorrowedFd, path::Path, time::Instant};
 
 use jiff::Timestamp;
 use nix::unistd::Pid;
@@ -18,9 +14,6 @@ use crate::{
     platform::{Platforms, Task, WorkerNode},
     upload::Report,
 };
-
-/// The machine is scanned for new processes at this interval.
-const SCAN_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Watcher {
     kernel: Kernel,
@@ -106,8 +99,8 @@ impl Watcher {
         self.tasks.sample(now, self.grid, &mut self.reporter);
         self.discover_containers(now);
         if now >= self.next_scan {
-            self.next_scan = self.grid.next(now, SCAN_INTERVAL);
             self.discover_processes();
+            self.next_scan = self.grid.next(now, self.scanner.interval());
         }
         if let Some(node) = &mut self.node
             && node.next_sample() <= now
