@@ -296,6 +296,10 @@ fn doctor_checks_the_settings_that_the_service_would_use() {
     ] {
         assert!(report.contains(words), "{report}");
     }
+    sandbox
+        .agent("doctor --dmi none --settings missing")
+        .ran()
+        .exits(3);
     assert!(doctor("").exits(3).stdout.contains("FAILED"));
     let refused = doctor("SNUGFIT_OPTIONS=--include owner=bob")
         .exits(3)

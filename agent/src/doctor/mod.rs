@@ -6,7 +6,7 @@ use std::{
     fmt::Display,
     fs,
     io::{self, ErrorKind, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, anyhow, ensure};
@@ -31,15 +31,17 @@ type Check = anyhow::Result<String>;
 
 /// clap exits with this code if it refuses a flag.
 const EXIT_USAGE: i32 = 2;
+const SERVICE_SETTINGS: &str = "/etc/snugfit/agent.env";
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 pub(crate) struct DoctorArgs {
     #[command(flatten)]
     watch: WatchArgs,
-    /// The service's settings, which are checked if the file exists and no collector is given
-    #[arg(long, value_name = "FILE", default_value = "/etc/snugfit/agent.env")]
-    settings: PathBuf,
+    /// The service's settings, which are checked unless a collector is given
+    /// [default: /etc/snugfit/agent.env, if it exists]
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
     /// The service's settings are already in the environment
     #[arg(long, hide = true)]
     as_service: bool,
@@ -51,9 +53,16 @@ pub(crate) fn run(kernel: &Kernel, args: &DoctorArgs, common: &CommonOptions) ->
     if args.as_service {
         return run_checks(kernel, &args.watch, common);
     }
-    let file = args.settings.display();
+    let path = args
+        .settings
+        .as_deref()
+        .unwrap_or(Path::new(SERVICE_SETTINGS));
+    let file = path.display();
     let consequence = "these checks are of this command's settings, and not the service's";
-    match ServiceSettings::read(&args.settings) {
+    match ServiceSettings::read(path) {
+        Err(error) if args.settings.is_some() => {
+            return print_required(TOPIC, Err(anyhow!("cannot read {file}: {error}")));
+        }
         Err(error) if error.kind() == ErrorKind::NotFound => {}
         Err(error) => {
             let check = Err(error).with_context(|| format!("cannot read {file}"));
@@ -63,7 +72,16 @@ pub(crate) fn run(kernel: &Kernel, args: &DoctorArgs, common: &CommonOptions) ->
             print_optional(TOPIC, Err(anyhow!("a collector was given")), consequence);
         }
         Ok(settings) => {
-            print_line(TOPIC, format_args!("those of the service, from {file}"));
+            print_line(
+                TOPIC,
+                format_args!("those of the service, from {file}, and any flags given here"),
+            );
+            for line in &settings.ignored_lines {
+                let check = Err(anyhow!(
+                    "line {line} does not set a variable that the agent knows"
+                ));
+                print_optional(TOPIC, check, "it has no effect on snugfit");
+            }
             let error = match settings.run_doctor() {
                 Ok(status) if status.code() != Some(EXIT_USAGE) => return status.success(),
                 Ok(_) => anyhow!("the service would not start; correct {file}"),

@@ -64,22 +64,13 @@ pub(super) fn deliver(
         Ok((spool, file))
     });
     let (spool, file) = saved.unzip();
-    if let Some(file) = file {
-        // The kernel writes the file out in any case, so a slow disk is not waited for. The
-        // checkpoints stay until the profile would survive a power cut.
-        let synced = budget.spend(SYNC_SHARE, move |_| {
-            file.sync().map(|_| uploader.remove_checkpoints())
-        });
-        if let Some(Err(error)) = synced {
-            log::warn(format_args!("{error:#}"));
-        }
-    }
     if let Some(output) = json_output {
         let json = profile.to_json_line();
         attempt(&mut budget, 0.5, "the --json file", move || {
             output.write(&json)
         });
     }
+    let mut is_delivered = false;
     if let (Some(collector), Some(connection)) = (collector, connection.cloned()) {
         let to_send = profile.clone();
         let consequence = match spool {
@@ -87,9 +78,25 @@ pub(super) fn deliver(
             None => "the profile may be lost",
         };
         let awaited = format!("{collector}; {consequence}");
-        attempt(&mut budget, 1.0, &awaited, move || {
+        let sent = attempt(&mut budget, 1.0 - SYNC_SHARE, &awaited, move || {
             send(to_send, spool, &connection).context(consequence)
         });
+        is_delivered = sent.is_some();
+    }
+    if let Some(file) = file {
+        // The kernel writes the file out in any case, so a slow disk is not waited for. The
+        // checkpoints stay until the profile would survive a power cut, here or on the collector.
+        let share = if collector.is_some() { 1.0 } else { SYNC_SHARE };
+        let synced = budget.spend(share, move |_| {
+            if !is_delivered {
+                file.sync()?;
+            }
+            uploader.remove_checkpoints();
+            anyhow::Ok(())
+        });
+        if let Some(Err(error)) = synced {
+            log::warn(format_args!("{error:#}"));
+        }
     }
 }
 

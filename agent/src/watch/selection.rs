@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 #[derive(Clone, Default, clap::Args)]
 pub(super) struct Selection {
     /// Record only the tasks that match; may be repeated. KEY is workload (the default), scope,
-    /// platform, user or uid, and PATTERN may hold * and ?
+    /// platform, uid or user (of a cluster's job only), and PATTERN may hold * and ?
     #[arg(long, value_name = "[KEY=]PATTERN")]
     include: Vec<Rule>,
     /// Leave out the tasks that match, even if they are included; may be repeated
@@ -41,13 +41,19 @@ enum Key {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a key; write workload, scope, platform, user or uid before the =")]
-struct UnknownKey(String);
+enum BadRule {
+    #[error("{0:?} is not a key; write workload, scope, platform, user or uid before the =")]
+    UnknownKey(String),
+    #[error("a uid is a number, which `id -u NAME` prints")]
+    UidIsNoNumber,
+    #[error("the pattern is empty; write * to match every task")]
+    EmptyPattern,
+}
 
 impl FromStr for Rule {
-    type Err = UnknownKey;
+    type Err = BadRule;
 
-    fn from_str(text: &str) -> Result<Self, UnknownKey> {
+    fn from_str(text: &str) -> Result<Self, BadRule> {
         let (key, pattern) = text.split_once('=').unwrap_or(("workload", text));
         let key = match key.to_ascii_lowercase().as_str() {
             "workload" => Key::Workload,
@@ -55,8 +61,17 @@ impl FromStr for Rule {
             "platform" => Key::Platform,
             "user" => Key::User,
             "uid" => Key::Uid,
-            _ => return Err(UnknownKey(key.into())),
+            _ => return Err(BadRule::UnknownKey(key.into())),
         };
+        match key {
+            Key::Uid if pattern.contains(char::is_alphabetic) => {
+                return Err(BadRule::UidIsNoNumber);
+            }
+            // Most tasks have an empty scope.
+            Key::Scope => {}
+            _ if pattern.is_empty() => return Err(BadRule::EmptyPattern),
+            _ => {}
+        }
         Ok(Self {
             key,
             pattern: WildMatch::new(pattern),

@@ -266,6 +266,9 @@ fn a_slurm_job_has_its_request_and_its_detached_processes() {
 
 #[test]
 fn flags_choose_which_tasks_are_recorded() {
+    for mistake in ["", "user=", "uid=root", "name=etl"] {
+        assert!(Flags::try_parse_from(["watch", "--include", mistake]).is_err());
+    }
     for (flags, is_recorded) in [
         ("--include et?", true),
         ("--include other --include platform=gcp-*", true),

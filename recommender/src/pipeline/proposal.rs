@@ -71,10 +71,11 @@ pub(super) fn propose(
     } else {
         add_advice(unit, &mut report)
     };
+    let keeps_machine = report.status != Status::Change;
     for (name, sizing) in &history.functions {
         report
             .findings
-            .extend(unit.advise_on_function(name, sizing));
+            .extend(unit.advise_on_function(name, sizing, keeps_machine));
     }
     report.workload = Some(history.workload.clone());
     Proposal {

@@ -191,7 +191,12 @@ pub(crate) trait ResolvedUnit {
     fn review(&self, change: &Change) -> Vec<Finding>;
 
     /// Returns advice on one function of a unit that [runs functions](UnitInfo::runs_functions).
-    fn advise_on_function(&self, _name: &str, _sizing: &Sizing) -> Option<Finding> {
+    fn advise_on_function(
+        &self,
+        _name: &str,
+        _sizing: &Sizing,
+        _keeps_machine: bool,
+    ) -> Option<Finding> {
         None
     }
 }

@@ -22,9 +22,10 @@ pub(super) fn advise(
     let size = estimate.recommended.bytes()?;
     let mut message = format!("a worker that runs {name} peaks at {peak}");
     if estimate.lower_bound_only.is_some() {
-        message += " in runs that did not show all that it needs, so it needs at least";
+        message +=
+            " in runs that did not show all that it needs, so its `memory=` should be at least";
     } else {
-        message += ", so it should declare";
+        message += ", so with a margin its `memory=` in @ray.remote should be";
     }
     message += &format!(" {size}");
 
@@ -33,7 +34,7 @@ pub(super) fn advise(
         let fitting = declared.heap_memory_on(machine).0 / size.0.max(1);
         let slots = declared.slots_on(machine);
         message += &format!("; {} has room for {fitting} of them", machine.name);
-        if fitting < slots.into() {
+        if peak * slots > declared.heap_memory_on(machine) {
             severity = Severity::Warning;
             message += &format!(", and without `memory=` Ray may start {slots}");
         }

@@ -137,8 +137,14 @@ impl ResolvedUnit for ResolvedNodeType<'_> {
         findings
     }
 
-    fn advise_on_function(&self, name: &str, sizing: &Sizing) -> Option<Finding> {
-        let machine = self.current_machine.as_ref();
+    fn advise_on_function(
+        &self,
+        name: &str,
+        sizing: &Sizing,
+        keeps_machine: bool,
+    ) -> Option<Finding> {
+        // The room on a machine that is about to be replaced would only mislead.
+        let machine = self.current_machine.as_ref().filter(|_| keeps_machine);
         functions::advise(name, sizing, &self.node.declared, machine)
     }
 }
