@@ -6,10 +6,11 @@ use crate::support::{AGENT, COLLECTOR, CommandExt, RECOMMEND, Sandbox, in_reposi
 
 /// A block of commands that contains one of these needs a service, a fixed port or a build, so it
 /// is not run.
-const SKIP_MARKERS: [&str; 14] = [
+const SKIP_MARKERS: [&str; 15] = [
     "cargo test",
     "cargo install",
     "cargo bench",
+    "cargo static-bench",
     "gcloud ",
     "aws ",
     "terraform ",
