@@ -15,6 +15,8 @@ use ring::digest;
 use snugfit_proto::{Cursor, JsonError, MAX_BATCH, Profile, Receipt, Store, StoreError, Upkeep};
 use tempfile::{NamedTempFile, PersistError};
 
+use crate::digest::to_hex;
+
 const HEADER_PREFIX: &str = "# snugfit backup, format ";
 const HEADER_VERSION: &str = "1\n";
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -140,12 +142,7 @@ fn check_replaceable(path: &Path) -> Result<(), Cause> {
 }
 
 fn trailer(count: u64, checksum: digest::Context) -> String {
-    let digest = checksum.finish();
-    let hex: String = digest
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let hex = to_hex(checksum.finish());
     format!("# {count} profiles, sha256 {hex}\n")
 }
 

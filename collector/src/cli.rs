@@ -15,7 +15,8 @@ use snugfit_proto::{Client, Connection, Home, Upkeep};
 use crate::{
     backup,
     error::describe,
-    server::{Server, Settings},
+    removal::Removal,
+    server::{Server, Settings, describe_token_file},
     store::Location,
 };
 
@@ -86,6 +87,26 @@ Examples:
 Example:
   snugfit-collector compact --collector http://127.0.0.1:7733")]
     Compact(Target),
+    /// Delete the runs that meet all the given conditions, or clear a machine type
+    #[command(after_help = "\
+Examples:
+  snugfit-collector remove --written-by 9f86d081884c --received-since 2026-11-01 --dry-run
+  snugfit-collector remove --since 2026-11-01 --until 2026-11-03 --workload etl
+  snugfit-collector remove --machine e2-highmem-4")]
+    Remove {
+        #[command(flatten)]
+        removal: Removal,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Check a token file, and print the id, role and scopes of each token
+    #[command(after_help = "\
+Example:
+  snugfit-collector tokens /etc/snugfit/tokens")]
+    Tokens {
+        /// The file that `serve --tokens` reads
+        file: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -177,6 +198,8 @@ fn run(command: Command) -> anyhow::Result<String> {
             target.open(IfMissing::Fail)?.compact()?;
             Ok("Compacted.\n".into())
         }
+        Command::Remove { removal, target } => Ok(removal.run(&*target.open(IfMissing::Fail)?)?),
+        Command::Tokens { file } => Ok(describe_token_file(&file)?),
     }
 }
 

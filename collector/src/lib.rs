@@ -2,7 +2,9 @@
 
 mod backup;
 mod cli;
+mod digest;
 mod error;
+mod removal;
 mod server;
 mod store;
 

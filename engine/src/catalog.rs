@@ -161,12 +161,35 @@ pub struct Prepaid {
     pub is_named: bool,
 }
 
+/// A total memory that an agent has reported for a machine type, and that is below the expected one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReportedMemory {
+    pub total: Bytes,
+    pub expected: Bytes,
+}
+
+impl ReportedMemory {
+    /// Kernels differ by a few percent in what they keep for themselves. A total below this share of
+    /// the expected one comes from a container, from a mislabelled machine or from a forged report.
+    const LOWEST_BELIEVED_SHARE: f64 = 0.9;
+
+    /// Returns `None` if the report gives no reason to expect less.
+    pub fn new(total: Bytes, expected: Bytes) -> Option<Self> {
+        (total < expected).then_some(Self { total, expected })
+    }
+
+    pub fn is_believed(self) -> bool {
+        self.total >= self.expected.scaled(Self::LOWEST_BELIEVED_SHARE)
+    }
+}
+
 /// A machine type as one platform gets it in one region.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     pub shape: Arc<Shape>,
     /// The least memory that the machine's kernel is expected to report.
     pub memory_total: Bytes,
+    pub reported_memory: Option<ReportedMemory>,
     /// The memory that tasks can count on.
     pub usable: Bytes,
     /// The largest request that the platform might accept. It is sure to refuse a larger one.

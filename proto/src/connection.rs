@@ -2,12 +2,13 @@
 
 use std::{env, fs::File, io, path::PathBuf};
 
-use tonic::{
-    metadata::AsciiMetadataValue,
-    transport::{self, Certificate, ClientTlsConfig, Endpoint, Identity},
-};
+use tonic::transport::{self, Certificate, ClientTlsConfig, Endpoint, Identity};
 
-use crate::{error::root_cause, text};
+use crate::{
+    error::root_cause,
+    text,
+    token::{Token, TokenError},
+};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConnectionError {
@@ -26,8 +27,13 @@ pub(crate) enum ConnectionError {
     },
     #[error("give both --tls-cert and --tls-key, or neither")]
     IncompleteIdentity,
-    #[error("a token is one word of ASCII; give it alone, with no role before it")]
-    InvalidToken,
+    #[error(
+        "{url} would be called without TLS, although --tls-ca or --tls-cert is set; write https://, \
+         or unset those and SNUGFIT_TLS_CA and SNUGFIT_TLS_CERT"
+    )]
+    TlsWithPlainUrl { url: String },
+    #[error(transparent)]
+    Token(#[from] TokenError),
     #[error("cannot read {}: {source}", path.display())]
     Read { path: PathBuf, source: io::Error },
 }
@@ -40,7 +46,7 @@ pub struct Connection {
     /// [default: none; profiles stay in SNUGFIT_HOME]
     #[arg(long, global = true, env = "SNUGFIT_COLLECTOR", value_name = "URL")]
     pub collector: Option<String>,
-    /// Holds the token for the collector [default: the token in SNUGFIT_TOKEN]
+    /// Holds the token, or `URL TOKEN` to bind it to a collector [default: SNUGFIT_TOKEN]
     #[arg(long, global = true, env = "SNUGFIT_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<String>,
     /// The CA of the collector's certificate [default: the system's]
@@ -72,6 +78,16 @@ impl Connection {
         non_empty(&self.collector)
     }
 
+    /// Returns whether there is a token that names the collectors to which it may be sent.
+    pub fn has_bound_token(&self) -> bool {
+        matches!(self.token(), Ok(Token::Bound(_)))
+    }
+
+    /// Returns whether there is a token that would be sent to any collector.
+    pub fn has_unbound_token(&self) -> bool {
+        matches!(self.token(), Ok(Token::Unbound(_)))
+    }
+
     pub(crate) fn has_client_certificate(&self) -> bool {
         non_empty(&self.tls_cert).is_some()
     }
@@ -96,9 +112,10 @@ impl Connection {
         if url.contains('@') {
             return Err(ConnectionError::CredentialsInUrl);
         }
+        let wants_tls = non_empty(&self.tls_ca).is_some() || self.has_client_certificate();
         let url = if url.contains("://") {
             url.to_owned()
-        } else if non_empty(&self.tls_ca).is_some() {
+        } else if wants_tls {
             format!("https://{url}")
         } else {
             format!("http://{url}")
@@ -107,6 +124,7 @@ impl Connection {
             return Err(ConnectionError::InvalidUrl { url });
         };
         match endpoint.uri().scheme_str() {
+            Some("http") if wants_tls => Err(ConnectionError::TlsWithPlainUrl { url }),
             Some("http") => Ok(endpoint),
             Some("https") => endpoint
                 .tls_config(self.tls_config()?)
@@ -131,29 +149,18 @@ impl Connection {
         }
     }
 
-    /// Returns the value of the `authorization` header, or `None` if there is no token. The client
-    /// calls this for every request, so that a running agent picks up a replaced token file.
-    pub(crate) fn authorization(&self) -> Result<Option<AsciiMetadataValue>, ConnectionError> {
+    /// Reads the token. The client calls this for every request, so that a running agent picks up a
+    /// replaced token file.
+    pub(crate) fn token(&self) -> Result<Token, ConnectionError> {
         let contents = if let Some(path) = non_empty(&self.token_file) {
             read_text(path)?
         } else if let Ok(value) = env::var("SNUGFIT_TOKEN") {
             // The variable is often filled from a file, so it is decoded like one.
-            text::read_to_string(value.as_bytes()).map_err(|_| ConnectionError::InvalidToken)?
+            text::read_to_string(value.as_bytes()).map_err(|_| TokenError::Invalid)?
         } else {
-            return Ok(None);
+            String::new()
         };
-        let token = contents.trim();
-        if token.is_empty() {
-            return Ok(None);
-        }
-        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(ConnectionError::InvalidToken);
-        }
-        let Ok(mut header) = format!("Bearer {token}").parse::<AsciiMetadataValue>() else {
-            return Err(ConnectionError::InvalidToken);
-        };
-        header.set_sensitive(true);
-        Ok(Some(header))
+        Ok(Token::parse(&contents)?)
     }
 }
 

@@ -11,9 +11,11 @@ mod identity;
 mod json;
 mod merge;
 mod profile;
+mod sample;
 mod store;
 #[doc(hidden)]
 pub mod text;
+mod token;
 mod unique;
 mod units;
 mod wire;
@@ -28,10 +30,11 @@ pub use identity::{Name, ProfileId, ScheduledTask, ShortName, Workload};
 pub use json::JsonError;
 pub use profile::{
     Allowance, Booked, CpuLevel, CpuUse, Heap, Machine, MemoryUse, Method, Outcome, PeakBasis,
-    Profile, Runtime, Source, Timeline,
+    Profile, Runtime, Source, Timeline, Writer,
 };
+pub use sample::{Omitted, Outline, RUNS_CONSIDERED, Sample, Sampler};
 pub use store::{
-    Cursor, MAX_BATCH, MAX_SENT_PROFILE, MachineSummary, Page, Receipt, Selector, Store,
+    Cursor, MAX_BATCH, MAX_SENT_PROFILE, MachineSummary, Page, Receipt, Removed, Selector, Store,
     StoreError, Timelines, Upkeep, Verification, WorkloadSummary, read_all,
 };
 pub use unique::fresh_uuid;

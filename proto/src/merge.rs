@@ -9,9 +9,14 @@ use std::{cmp::Reverse, mem};
 
 use crate::{
     identity::ShortName,
-    profile::{Allowance, Heap, Machine, MemoryUse, Outcome, PeakBasis, Profile, Runtime, Source},
+    profile::{
+        Allowance, Heap, Machine, MemoryUse, Outcome, PeakBasis, Profile, Runtime, Source, Writer,
+    },
     units::Bytes,
 };
+
+/// A profile names at most this many tokens, so that it stays small.
+const MAX_WRITERS: usize = 4;
 
 impl Profile {
     /// Combines two reports of one task.
@@ -25,6 +30,19 @@ impl Profile {
         primary.with_fields(fields.join(other_fields))
     }
 
+    /// Adds another report's peaks, kills and facts to this one, which stays the primary report.
+    #[must_use]
+    pub fn supplemented_by(self, other: Self) -> Self {
+        let (base, fields) = self.split();
+        let (_, other_fields) = other.split();
+        base.with_fields(fields.join(other_fields))
+    }
+
+    /// Records that a token's report has changed this profile.
+    pub fn add_writer(&mut self, writer: Writer) {
+        self.written_by = join_writers(mem::take(&mut self.written_by), vec![writer]);
+    }
+
     /// Returns the form that a store keeps, which is the result of merging the report with itself.
     #[must_use]
     pub fn normalized(self) -> Self {
@@ -35,7 +53,6 @@ impl Profile {
     /// Returns the sort key that chooses the primary report. The greater key wins.
     fn precedence(&self) -> impl Ord {
         let from_agent = matches!(self.source, Source::Run | Source::Watch);
-        let is_final = !matches!(self.outcome, Outcome::Running | Outcome::Lost);
         // A failure that `watch` saw outranks other reports, because `run` may wrap only a part of
         // a task, and a restarted `watch` knows only the later parts.
         let was_seen_to_fail =
@@ -49,7 +66,7 @@ impl Profile {
         );
         (
             from_agent,
-            is_final,
+            self.is_final(),
             was_seen_to_fail,
             Reverse(self.source),
             self.revision,
@@ -84,6 +101,7 @@ impl Profile {
             cluster: self.cluster.take(),
             scheduler_outcome,
             machine: mem::take(&mut self.machine),
+            written_by: join_writers(mem::take(&mut self.written_by), Vec::new()),
         };
         (self, fields)
     }
@@ -111,6 +129,7 @@ impl Profile {
             cluster,
             mut scheduler_outcome,
             machine,
+            written_by,
         } = fields;
         if scheduler_outcome == self.imported_outcome() {
             scheduler_outcome = Outcome::Unknown;
@@ -128,6 +147,7 @@ impl Profile {
             cluster,
             scheduler_outcome,
             machine,
+            written_by,
             ..self
         }
     }
@@ -146,6 +166,7 @@ struct JoinedFields {
     cluster: Option<ShortName>,
     scheduler_outcome: Outcome,
     machine: Machine,
+    written_by: Vec<Writer>,
 }
 
 impl JoinedFields {
@@ -162,8 +183,19 @@ impl JoinedFields {
             cluster: self.cluster.max(other.cluster),
             scheduler_outcome: join_outcomes(self.scheduler_outcome, other.scheduler_outcome),
             machine: join_machine(self.machine, other.machine),
+            written_by: join_writers(self.written_by, other.written_by),
         }
     }
+}
+
+/// Returns the latest entry of each token, for the tokens that wrote last.
+fn join_writers(mut writers: Vec<Writer>, others: Vec<Writer>) -> Vec<Writer> {
+    writers.extend(others);
+    writers.sort_by(|a, b| b.cmp(a));
+    writers.dedup_by(|a, b| a.token_id == b.token_id);
+    writers.sort_by_key(|writer| Reverse(writer.received_at));
+    writers.truncate(MAX_WRITERS);
+    writers
 }
 
 /// Returns the outcome that is known. Of two, any failure wins over a success.

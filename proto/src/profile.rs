@@ -53,9 +53,23 @@ pub struct Profile {
     pub input: Option<Bytes>,
     pub machine: Machine,
     pub timeline: Option<Timeline>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written_by: Vec<Writer>,
+}
+
+/// A token whose report has changed a profile, and the time at which that report arrived.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Writer {
+    pub token_id: ShortName,
+    pub received_at: Timestamp,
 }
 
 impl Profile {
+    /// Returns whether this is the report of a task that has ended, and not a checkpoint.
+    pub fn is_final(&self) -> bool {
+        !matches!(self.outcome, Outcome::Running | Outcome::Lost)
+    }
+
     /// Returns whether the task, or any of its processes, was killed for lack of memory.
     pub fn ran_out_of_memory(&self) -> bool {
         self.outcome == Outcome::OutOfMemory || self.oom_kills.is_some_and(|kills| kills > 0)

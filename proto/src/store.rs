@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use crate::{
     identity::{ProfileId, ShortName, Workload},
     profile::Profile,
+    sample::{RUNS_CONSIDERED, Sample},
     units::{Bytes, Millis},
 };
 
@@ -39,6 +40,12 @@ pub trait Store: Send + Sync {
         cursor: &Cursor,
     ) -> Result<Page<Profile>, StoreError>;
 
+    /// Returns the runs that advice on a workload rests on. A store can do better than this default,
+    /// which decodes every run in order to choose some.
+    fn sample(&self, workload: &Workload) -> Result<Sample, StoreError> {
+        sample_from_listing(self, workload)
+    }
+
     /// Returns one page of the summaries of all workloads.
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError>;
 
@@ -48,6 +55,17 @@ pub trait Store: Send + Sync {
     /// Deletes up to [`MAX_BATCH`] of a workload's oldest profiles, and returns how many it
     /// deleted. If `before` is given, it deletes only profiles that started before that time.
     fn forget(&self, workload: &Workload, before: Option<Timestamp>) -> Result<u64, StoreError>;
+}
+
+pub(crate) fn sample_from_listing(
+    store: &(impl Store + ?Sized),
+    workload: &Workload,
+) -> Result<Sample, StoreError> {
+    let selector = Selector::Workload(workload.clone());
+    let runs = read_all(RUNS_CONSIDERED, |cursor| {
+        store.profiles(&selector, Timelines::Omit, cursor)
+    })?;
+    Ok(Sample::from_runs(&runs))
 }
 
 /// The maintenance operations that an administrator runs on a whole store.
@@ -61,6 +79,24 @@ pub trait Upkeep: Store {
 
     /// Reclaims the disk space of deleted profiles.
     fn compact(&self) -> Result<(), StoreError>;
+
+    /// Deletes up to [`MAX_BATCH`] profiles, and as many summaries of machine types.
+    fn remove(
+        &self,
+        _ids: &[ProfileId],
+        _machine_types: &[ShortName],
+    ) -> Result<Removed, StoreError> {
+        Err(StoreError(
+            "this store cannot remove single profiles".into(),
+        ))
+    }
+}
+
+/// The numbers of profiles and of machine summaries that a store has deleted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Removed {
+    pub profiles: u64,
+    pub machine_types: u64,
 }
 
 /// The result of checking a whole store.
@@ -148,6 +184,15 @@ impl Cursor {
     /// store that made a token can interpret it.
     pub fn token(&self) -> &[u8] {
         &self.token
+    }
+
+    /// Returns the cursor of a page with the same start and at most `size` items.
+    #[must_use]
+    pub fn with_size(self, size: usize) -> Self {
+        Self {
+            size: size.min(MAX_BATCH) as u32,
+            ..self
+        }
     }
 
     /// Returns the cursor of the page after `page`, or `None` if `page` is the last.

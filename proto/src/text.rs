@@ -5,6 +5,7 @@
 use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use jiff::{Timestamp, tz::TimeZone};
 
 /// The bytes of a file are not UTF-8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,6 +41,19 @@ pub fn read_to_string(stream: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
     decode(stream).read_to_end(&mut bytes)?;
     validate(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+/// Parses a day or a time. It is taken to be in UTC unless it has an offset.
+pub fn timestamp(text: &str) -> Result<Timestamp, String> {
+    if let Ok(timestamp) = text.parse() {
+        return Ok(timestamp);
+    }
+    if let Ok(without_offset) = text.parse()
+        && let Ok(timestamp) = TimeZone::UTC.to_timestamp(without_offset)
+    {
+        return Ok(timestamp);
+    }
+    Err("write a day or a time, as in 2026-11-01 or 2026-11-01T12:00Z".into())
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ mod platform;
 mod prices;
 mod render;
 mod report;
+mod signals;
 mod terminal;
 
 pub use cli::main;

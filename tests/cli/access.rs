@@ -1,11 +1,11 @@
 //! These tests cover the collector's authentication and limits, and what it reports to its
 //! operator.
 
-use std::{net::TcpStream, os::unix::net::UnixDatagram};
+use std::os::unix::net::UnixDatagram;
 
 use nix::sys::signal::Signal;
 use snugfit_proto::{
-    Bytes, MilliCpu, Millis, Profile, Source, Store, Timeline,
+    Bytes, Cursor, MilliCpu, Millis, Profile, Source, Store, Timeline,
     v1::{self, collector_client::CollectorClient},
 };
 use tonic::Code;
@@ -199,10 +199,8 @@ fn connections_and_reports_past_their_limits_are_refused_and_counted() {
         "store",
         "--max-connections 1 --max-rate 1 --metrics 127.0.0.1:0",
     );
-    let holder = TcpStream::connect(collector.url.trim_start_matches("http://")).unwrap();
-    eventually("it is counted", || {
-        collector.get("metrics").contains("snugfit_connections 1")
-    });
+    let holder = collector.client();
+    holder.workloads(&Cursor::default()).unwrap();
     sandbox
         .recommend(&format!("list {}", collector.flag()))
         .exits(3);

@@ -96,18 +96,37 @@ fn an_operators_mistakes_lose_nothing_in_silence() {
 }
 
 #[test]
-fn a_store_of_format_2_opens_whole() {
-    let sandbox = Sandbox::new();
+fn a_store_of_format_2_or_3_opens_whole_and_is_whole_after_a_compaction() {
     let fixtures = in_repository("tests/fixtures");
-    sandbox
-        .shell(&format!("cp -r {}/format-2/store .", fixtures.display()))
-        .exits(0);
-    sandbox.run_collector("verify --store store").exits(0);
-    sandbox.run_collector("backup copy --store store").exits(0);
-    assert_eq!(
-        sandbox.read("copy"),
-        std::fs::read_to_string(fixtures.join("format-1/profiles.backup")).unwrap()
-    );
+    let expected = std::fs::read_to_string(fixtures.join("format-1/profiles.backup")).unwrap();
+    for format in ["format-2", "format-3"] {
+        let sandbox = Sandbox::new();
+        sandbox
+            .shell(&format!("cp -r {}/{format}/store .", fixtures.display()))
+            .exits(0);
+        for task in ["verify", "compact", "verify"] {
+            sandbox
+                .run_collector(&format!("{task} --store store"))
+                .exits(0);
+            sandbox.run_collector("backup copy --store store").exits(0);
+            assert_eq!(sandbox.read("copy"), expected);
+        }
+    }
+}
+
+#[test]
+fn a_record_file_that_is_missing_or_changed_is_found() {
+    for damage in ["rm", "truncate -s 20", "shred -n 1"] {
+        let sandbox = Sandbox::new();
+        let collector = sandbox.collector("store");
+        collector.client().report(vec![run_of("w", 1, 1)]).unwrap();
+        drop(collector);
+        sandbox.shell(&format!("{damage} store/records/*")).exits(0);
+        sandbox
+            .run_collector("verify --store store")
+            .exits(3)
+            .says("records/00000001");
+    }
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use std::{
 };
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use snugfit_proto::{Client, fresh_uuid};
+use snugfit_proto::{Client, Connection, fresh_uuid};
 
 use super::{COLLECTOR, CommandExt, Ran, Running, Sandbox, eventually};
 
@@ -90,6 +90,24 @@ impl Collector {
         Client::new(&self.url).unwrap()
     }
 
+    /// Returns a client that presents `token`.
+    pub(crate) fn client_with(&self, token: &str) -> Client {
+        let file = self.log.with_file_name(format!("{token}.token"));
+        fs::write(&file, token).unwrap();
+        let connection = Connection {
+            collector: Some(self.url.clone()),
+            token_file: Some(file.display().to_string()),
+            ..Connection::default()
+        };
+        Client::to(&connection).unwrap()
+    }
+
+    /// Returns the address of the metrics port.
+    pub(crate) fn metrics_address(&self) -> String {
+        let url = self.logged_after("metrics at http://").unwrap();
+        url.trim_end_matches("/metrics").into()
+    }
+
     pub(crate) fn flag(&self) -> String {
         format!("--collector {}", self.url)
     }
@@ -112,9 +130,8 @@ impl Collector {
     /// Returns the whole HTTP response for `path` on the collector's metrics port. The response is
     /// empty if the collector has stopped.
     pub(crate) fn get(&self, path: &str) -> String {
-        let address = self.logged_after("metrics at http://").unwrap();
         let mut answer = String::new();
-        if let Ok(mut stream) = TcpStream::connect(address.trim_end_matches("/metrics")) {
+        if let Ok(mut stream) = TcpStream::connect(self.metrics_address()) {
             let _ = write!(stream, "GET /{path} HTTP/1.0\r\n\r\n")
                 .and_then(|()| stream.read_to_string(&mut answer));
         }

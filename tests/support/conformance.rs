@@ -4,7 +4,8 @@
 use std::{collections::BTreeSet, thread};
 
 use snugfit_proto::{
-    Bytes, Cursor, Name, Outcome, Profile, Receipt, Selector, Store, Timelines, Workload, read_all,
+    Bytes, Cursor, Name, Outcome, Profile, Receipt, Removed, Sample, Selector, Store, Timelines,
+    Upkeep, Workload, read_all,
 };
 
 use super::{
@@ -13,7 +14,9 @@ use super::{
     run_of,
 };
 
-pub(crate) const CASES: [fn(&Sandbox, &str); 9] = [
+pub(crate) const CASES: [fn(&Sandbox, &str); 11] = [
+    a_sample_is_the_one_that_the_listing_gives,
+    a_removal_renews_the_summaries,
     a_report_is_stored_once_and_outlives_a_kill,
     reports_that_race_are_each_stored_exactly_once,
     a_final_profile_replaces_its_checkpoint_in_every_index,
@@ -233,7 +236,8 @@ fn retention_and_forget_drop_the_oldest(sandbox: &Sandbox, store: &str) {
         at("w", 2902, 20),
         at("w", 2903, 10),
     ];
-    sandbox.collector(store).client().report(runs).unwrap();
+    // Only an import keeps times that lie in the future, and so never grow too old for this case.
+    sandbox.collector(store).client().import(runs).unwrap();
     let left = |collector: &Collector| {
         let summaries = collector
             .client()
@@ -305,4 +309,52 @@ fn a_backup_moves_everything_from_sled_and_back(sandbox: &Sandbox, store: &str) 
             std::fs::read_to_string(&sample).unwrap()
         );
     }
+}
+
+fn a_sample_is_the_one_that_the_listing_gives(sandbox: &Sandbox, store: &str) {
+    let collector = sandbox.collector(store);
+    let client = collector.client();
+    let mut runs = Vec::from_iter((0..1500).map(|task| full_profile("w", 1, task)));
+    runs[3].memory.peak = Some(Bytes::mib(9000));
+    for batch in runs.chunks(500) {
+        client.report(batch.to_vec()).unwrap();
+    }
+    let workload = Workload::named(None, "w");
+    let selector = Selector::Workload(workload.clone());
+    let listed = read_all(usize::MAX, |cursor| {
+        client.profiles(&selector, Timelines::Omit, cursor)
+    });
+    let sample = client.sample(&workload).unwrap();
+    assert_eq!(sample, Sample::from_runs(&listed.unwrap()));
+    assert!(sample.omitted.successes > 400 && sample.runs.iter().any(|run| run.id == runs[3].id));
+}
+
+fn a_removal_renews_the_summaries(sandbox: &Sandbox, store: &str) {
+    let collector = sandbox.collector(store);
+    let client = collector.client();
+    let mut runs = Vec::from_iter((0..4).map(|task| full_profile("w", 1, task)));
+    runs[3].machine.memory_total = Some(Bytes::mib(1024));
+    runs[0].machine.machine_type = Some(Name::fit("other"));
+    client.report(runs.clone()).unwrap();
+    let ids = [runs[3].id.clone(), runs[3].id.clone(), Name::fit("unknown")];
+    let one_of_each = Removed {
+        profiles: 1,
+        machine_types: 1,
+    };
+    assert_eq!(client.remove(&ids, &[]).unwrap(), one_of_each);
+    assert_eq!(
+        client
+            .remove(&[runs[1].id.clone()], &[Name::fit("other")])
+            .unwrap(),
+        one_of_each
+    );
+
+    client.compact().unwrap();
+    let summary = &client.workloads(&Cursor::default()).unwrap().items[0];
+    assert_eq!(
+        (summary.runs, summary.peak_memory, summary.last_started_at),
+        (2, runs[2].memory.peak, runs[2].started_at)
+    );
+    assert_eq!(client.machines(&Cursor::default()).unwrap().items, []);
+    assert_eq!(client.verify().unwrap().faults, [""; 0]);
 }

@@ -8,6 +8,7 @@ pub(crate) mod conformance;
 pub(crate) mod docker;
 pub(crate) mod jobs;
 pub(crate) mod load;
+pub(crate) mod postgres;
 pub(crate) mod shapes;
 mod signals;
 pub(crate) mod specimens;
@@ -185,6 +186,14 @@ impl Running {
         kill(self.pid(), signal).unwrap();
     }
 
+    /// Sends a signal to those of the process's children that still exist.
+    pub(crate) fn signal_children(&self, signal: Signal) {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid()));
+        for child in children.unwrap_or_default().split_whitespace() {
+            let _ = kill(Pid::from_raw(child.parse().unwrap()), signal);
+        }
+    }
+
     pub(crate) fn wait(&mut self) -> ExitStatus {
         eventually("the process ends", || self.0.try_wait().unwrap().is_some());
         self.0.wait().unwrap()
@@ -333,4 +342,17 @@ pub(crate) fn limited_run(hour: u64, peak_mib: u64, limit_mib: u64) -> Profile {
     run.allowance.limit_memory = Some(Bytes::mib(limit_mib));
     run.allowance.requested_memory = run.allowance.limit_memory;
     run
+}
+
+/// Returns a number that looks random, and is always the same for one seed. This is SplitMix64.
+pub(crate) fn noise(seed: u64) -> u64 {
+    let mut bits = seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// Returns whether the tests of durability are to make their long runs, which CI has no time for.
+pub(crate) fn is_thorough() -> bool {
+    std::env::var_os("SNUGFIT_TEST_THOROUGH").is_some()
 }

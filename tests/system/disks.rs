@@ -5,7 +5,8 @@ use std::{sync::mpsc, thread};
 use snugfit_proto::{Bytes, MilliCpu, Millis, Profile, Receipt, Store, Timeline, Upkeep};
 
 use crate::support::{
-    CommandExt, Sandbox, eventually,
+    CommandExt, Sandbox, eventually, is_thorough,
+    jobs::gcp_job,
     load::{Load, assert_kept},
     run_of,
 };
@@ -47,7 +48,7 @@ fn large_profile() -> Profile {
 #[test]
 #[ignore = "system test"]
 fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
-    for round in (1..=5).cycle().take(20) {
+    for round in (1..=5).cycle().take(if is_thorough() { 1000 } else { 20 }) {
         let sandbox = Sandbox::new();
         sandbox
             .shell(
@@ -115,12 +116,12 @@ fn what_was_acknowledged_or_spooled_survives_a_power_cut() {
 
 #[test]
 #[ignore = "system test"]
-fn fifty_kills_under_load_lose_and_double_nothing() {
+fn kills_under_load_lose_and_double_nothing() {
     let sandbox = Sandbox::new();
     let mut collector = sandbox.collector("store");
     let url = collector.url.clone();
     let load = Load::start(&collector.url, 4);
-    for round in 0..50 {
+    for round in 0..if is_thorough() { 1000 } else { 50 } {
         load.wait_for(20 + round * 7 % 90);
         drop(collector);
         collector = sandbox.collector_at(url.trim_start_matches("http://"), "store");
@@ -199,6 +200,17 @@ fn on_a_network_file_system_the_spool_is_the_record() {
     }
     assert_eq!((sandbox.export("").len(), sandbox.spooled()), (2, 2));
     assert_eq!(sandbox.shell("ls home").stdout, "spool\n");
+
+    // Each reading of the spool warns of this file, so the warnings count the readings.
+    sandbox.write("home/spool/later.json", r#"{"schema":2}"#);
+    for folder in ["a", "b", "c"] {
+        sandbox.write(
+            &format!("jobs/{folder}/job.yaml"),
+            gcp_job("memoryMib: 900", "", ""),
+        );
+    }
+    let ran = sandbox.recommend("jobs");
+    assert_eq!(ran.stderr.matches("later.json").count(), 1, "{ran:?}");
 }
 
 /// The agent runs in namespaces with no network. A FIFO in place of /etc/hosts makes the look-up

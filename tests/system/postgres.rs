@@ -1,76 +1,13 @@
 //! These tests run collectors on Debian's PostgreSQL.
 
-use std::net::TcpListener;
+use snugfit_proto::{Bytes, Receipt, Store, Upkeep, read_all};
 
 use crate::support::{
-    Sandbox, conformance, eventually, in_repository,
-    load::{Load, assert_kept},
+    Sandbox, conformance, eventually, in_parallel, in_repository,
+    load::{Load, assert_kept, full_profile},
+    postgres::Server,
+    run_of,
 };
-
-/// A PostgreSQL server that requires TLS and a password over TCP. It stops when this value is
-/// dropped.
-struct Server {
-    sandbox: Sandbox,
-    port: u16,
-}
-
-impl Server {
-    fn start() -> Self {
-        let port = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
-        let server = Self {
-            sandbox: Sandbox::in_folder("/var/tmp").with_certificates(),
-            port,
-        };
-        server
-            .sandbox
-            .shell("chown -R postgres . && chmod 755 . && chmod 600 server.key")
-            .exits(0);
-        server.run(&format!(
-            r#"initdb --no-sync -E UTF8 -D data &&
-                cp server.pem data/server.crt && cp server.key data
-            printf 'local all all trust\nhostssl all all 127.0.0.1/32 scram-sha-256\n' \
-                >data/pg_hba.conf
-            printf "port = {port}\nssl = on\nunix_socket_directories = '$PWD'\n" \
-                >>data/postgresql.conf
-            pg_ctl -D data -l log start && psql -c "CREATE USER snugfit PASSWORD 'secret'" "#
-        ));
-        server
-    }
-
-    fn run(&self, script: &str) {
-        self.sandbox.write(
-            "script",
-            format!(
-                "PATH=$(echo /usr/lib/postgresql/*/bin):$PATH\n\
-            export PGHOST=$PWD PGPORT={}\n{script}\n",
-                self.port
-            ),
-        );
-        self.sandbox
-            .shell("setpriv --reuid postgres --regid postgres --init-groups sh -e script")
-            .exits(0);
-    }
-
-    fn new_database(&self, name: &str) -> String {
-        self.run(&format!("createdb -O snugfit {name}"));
-        let ca = self.sandbox.path("ca.pem");
-        format!(
-            "postgres://snugfit:secret@127.0.0.1:{}/{name}?sslmode=verify-full&sslrootcert={}",
-            self.port,
-            ca.display()
-        )
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.run("pg_ctl -D data -m immediate stop || true");
-    }
-}
 
 #[test]
 #[ignore = "system test"]
@@ -153,4 +90,73 @@ fn a_database_of_format_1_opens_whole_and_a_newer_or_unproven_one_is_refused() {
         .run_collector(&format!("verify --store {store}"))
         .exits(3)
         .says("upgrade snugfit");
+}
+
+#[test]
+#[ignore = "system test"]
+fn four_writers_overlap_in_the_database() {
+    let server = Server::start();
+    let sandbox = Sandbox::new();
+    let store = server.new_database("busy");
+    let collectors = [(); 4].map(|()| sandbox.collector(&store));
+    // This trigger holds each write just before its commit, when it has all of its locks, until four
+    // writes have got that far. A sequence counts them, because it ignores transactions.
+    server.sandbox.write(
+        "meet.sql",
+        "CREATE SEQUENCE arrivals;
+         CREATE FUNCTION meet() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           PERFORM nextval('arrivals');
+           FOR attempt IN 1..500 LOOP
+             IF (SELECT last_value FROM arrivals) >= 4 THEN RETURN NEW; END IF;
+             PERFORM pg_sleep(0.01);
+           END LOOP;
+           RAISE 'the writes took turns';
+         END $$;
+         CREATE TRIGGER meet AFTER INSERT ON snugfit_workloads
+           FOR EACH ROW EXECUTE FUNCTION meet();",
+    );
+    server.run("psql -q -v ON_ERROR_STOP=1 -U snugfit -f meet.sql busy");
+    let receipts = in_parallel(
+        collectors.iter().zip(["a", "b", "c", "d"]),
+        |(collector, name)| collector.client().report(vec![run_of(name, 1, 1)]).unwrap(),
+    );
+    assert_eq!(receipts, [(); 4].map(|()| [Receipt::Stored]));
+    assert_eq!(
+        server.run("psql -Atc 'SELECT last_value FROM arrivals' busy"),
+        "4\n"
+    );
+}
+
+#[test]
+#[ignore = "system test"]
+fn collectors_that_merge_the_same_tasks_at_once_lose_no_report() {
+    let server = Server::start();
+    let sandbox = Sandbox::new();
+    let store = server.new_database("shared");
+    let collectors = [(); 4].map(|()| sandbox.collector(&store));
+    in_parallel((0..).zip(&collectors), |(sender, collector)| {
+        let client = collector.client();
+        for job in 0..40 {
+            // Each task gets its highest peak from another of the senders.
+            let runs = (0..8).map(|task| {
+                let mut run = full_profile(&format!("w{}", task % 3), job, task);
+                run.memory.peak = Some(Bytes::mib(100 + (task + sender) % 4));
+                run
+            });
+            let receipts = client.report(runs.collect()).unwrap();
+            assert!(
+                !receipts.iter().any(|it| matches!(it, Receipt::Retry(_))),
+                "{receipts:?}"
+            );
+        }
+    });
+    let client = collectors[0].client();
+    let stored = read_all(usize::MAX, |cursor| client.dump(cursor)).unwrap();
+    assert_eq!(stored.len(), 320);
+    assert!(
+        stored
+            .iter()
+            .all(|run| run.memory.peak == Some(Bytes::mib(103)))
+    );
+    assert_eq!(client.verify().unwrap().faults, [""; 0]);
 }

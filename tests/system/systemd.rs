@@ -110,6 +110,17 @@ fn both_units_run_under_systemd_and_an_older_list_of_calls_and_stop_on_a_wrong_s
         "{report}"
     );
 
+    // The paths are those of `docs/clusters.md` and `docs/collector.md`.
+    machine
+        .shell(
+            "SNUGFIT_TOKEN=r-secret recommend jsv --refresh --collector https://127.0.0.1:7733 \
+                 --tls-ca ca.pem --snapshot /var/lib/snugfit-jsv/snapshot.jsonl
+             setpriv --reuid 1000 --clear-groups --regid 1000 cat /var/lib/snugfit-jsv/snapshot.jsonl
+             systemctl stop snugfit-collector
+             snugfit-collector compact --store /var/lib/snugfit",
+        )
+        .exits(0);
+
     machine.restart_with(&format!("SystemCallFilter=~{NEWER_CALLS}"));
     machine.assert_records("older");
 

@@ -14,7 +14,7 @@ use snugfit_proto::{Client, Connection, Profile, Receipt, Store, open_own_stream
 use super::budget::TimeBudget;
 use crate::{
     log,
-    upload::{Destination, Removal, Spool, Uploader},
+    upload::{Destination, Spool, Uploader},
 };
 
 /// The disk gets this share of the time budget to make the profile durable.
@@ -116,11 +116,11 @@ fn attempt<T: Send + 'static>(
     None
 }
 
-/// Sends everything in `spool`, or sends `profile` from memory if it could not be saved.
+/// Sends the outbound profiles in `spool`, or sends `profile` from memory if it could not be saved.
 fn send(profile: Profile, spool: Option<Spool>, connection: &Connection) -> anyhow::Result<()> {
     let collector = Client::to(connection)?.hurried();
     if let Some(spool) = spool {
-        for problem in spool.deliver(&collector, Removal::All)?.problems {
+        for problem in spool.deliver_outbound(&collector)?.problems {
             log::warn(problem);
         }
         return Ok(());

@@ -1,7 +1,7 @@
 //! The spool is a folder of profiles that are on their way to a store. Each profile is one JSON
 //! file, named so that newer files sort later.
 //!
-//! - `<uuid>.json` was written while no collector was set.
+//! - `<uuid>.json` was written while no collector was set, and only `flush` sends it to one.
 //! - `<uuid>.outbound.json` was meant for a collector, and only a collector's receipt removes it.
 //! - `*.tmp` is being written. After a minute its writer is assumed dead and it counts as written.
 //! - `rejected/` holds damaged and refused files, so that they neither block the rest nor vanish.
@@ -109,12 +109,33 @@ impl Spool {
     /// Sends the profiles to `store`, newest first. Several processes may do so at once, because a
     /// report that is sent twice is stored once.
     pub fn deliver(&self, store: &dyn Store, removal: Removal) -> Result<Delivery, StoreError> {
-        let files = self.waiting_files().map_err(|error| {
+        self.deliver_where(store, removal, |_| true)
+    }
+
+    /// Sends only the profiles that were meant for a collector. The others may be the only record of
+    /// this machine's own history, so they stay where they are.
+    pub fn deliver_outbound(&self, collector: &dyn Store) -> Result<Delivery, StoreError> {
+        self.deliver_where(collector, Removal::All, is_outbound)
+    }
+
+    /// Sends only the file that [`Self::put`] has returned.
+    pub fn deliver_file(&self, file: &Path, collector: &dyn Store) -> Result<Delivery, StoreError> {
+        self.deliver_where(collector, Removal::All, |path| path == file)
+    }
+
+    fn deliver_where(
+        &self,
+        store: &dyn Store,
+        removal: Removal,
+        is_selected: impl Fn(&Path) -> bool,
+    ) -> Result<Delivery, StoreError> {
+        let mut files = self.waiting_files().map_err(|error| {
             StoreError(format!(
                 "cannot read the spool in {}: {error}",
                 self.0.display()
             ))
         })?;
+        files.retain(|path| is_selected(path));
         let error = match self.send(&files, store, removal) {
             Ok(delivery) => return Ok(delivery),
             Err(error) => error,

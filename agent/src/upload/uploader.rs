@@ -18,7 +18,7 @@ use snugfit_proto::{
 
 use super::{
     error::UploadError,
-    spool::{Destination, Removal, Spool},
+    spool::{Destination, Spool},
 };
 use crate::{kernel::Kernel, log};
 
@@ -308,7 +308,7 @@ impl Shared {
                 }
             }
         }
-        for problem in Spool::from_env()?.deliver(client, Removal::All)?.problems {
+        for problem in Spool::from_env()?.deliver_outbound(client)?.problems {
             self.warn(problem);
         }
         Ok(())

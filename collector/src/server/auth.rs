@@ -21,13 +21,12 @@ use tonic::{
         http::{Request, Response, header::AUTHORIZATION, request::Parts},
     },
     server::NamedService,
-    transport::server::TlsConnectInfo,
 };
 
 use super::{
-    connections::RateLimiter,
+    connections::Peer,
     metrics::{Metrics, Refusal},
-    tokens::{Role, Tokens},
+    tokens::{Grant, Role, Tokens},
 };
 
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
@@ -47,6 +46,7 @@ fn classify(path: &str) -> (&'static str, Role) {
         Some("Report") => ("Report", Role::Write),
         Some("GetProfile") => ("GetProfile", Role::Read),
         Some("ListProfiles") => ("ListProfiles", Role::Read),
+        Some("GetSample") => ("GetSample", Role::Read),
         Some("ListWorkloads") => ("ListWorkloads", Role::Read),
         Some("ListMachines") => ("ListMachines", Role::Read),
         _ => ("Admin", Role::Admin),
@@ -57,7 +57,7 @@ fn classify(path: &str) -> (&'static str, Role) {
 /// stays reserved for as long as any clone of its permit lives.
 #[derive(Clone)]
 pub(super) struct Permit {
-    pub(super) is_admin: bool,
+    pub(super) grant: Arc<Grant>,
     _memory: Arc<OwnedSemaphorePermit>,
 }
 
@@ -154,11 +154,12 @@ impl Admission {
         role: Role,
     ) -> Result<(Request<Body>, Permit), Rejection> {
         let (mut head, body) = request.into_parts();
-        let granted = self.authorize(&head, role)?;
-        if role == Role::Write
-            && let Some(limiter) = rate_limiter(&head)
-            && !limiter.try_acquire()
-        {
+        let grant = self.authorize(&head, role)?;
+        let peer = Peer::from_extensions(&head.extensions);
+        if let Some(peer) = peer {
+            peer.admit();
+        }
+        if role == Role::Write && peer.is_some_and(|peer| !peer.rate_limiter.try_acquire()) {
             let status =
                 Status::resource_exhausted("too many reports a second; send them in batches");
             return Err(Rejection::new(Refusal::Rate, status));
@@ -169,7 +170,7 @@ impl Admission {
         };
         let (message, memory) = received?;
         let permit = Permit {
-            is_admin: granted == Role::Admin,
+            grant,
             _memory: Arc::new(memory),
         };
         head.extensions.insert(permit.clone());
@@ -177,10 +178,9 @@ impl Admission {
         Ok((Request::from_parts(head, body), permit))
     }
 
-    /// Returns the caller's role. On a collector without tokens, every caller is an administrator.
-    fn authorize(&self, head: &Parts, required: Role) -> Result<Role, Rejection> {
+    fn authorize(&self, head: &Parts, required: Role) -> Result<Arc<Grant>, Rejection> {
         let Some(tokens) = &self.tokens else {
-            return Ok(Role::Admin);
+            return Ok(Arc::new(Grant::without_tokens()));
         };
         let header = match head.headers.get(AUTHORIZATION) {
             Some(value) => value.as_bytes(),
@@ -213,14 +213,6 @@ impl Admission {
             }
         }
         Ok((message, memory))
-    }
-}
-
-/// Returns the rate limiter of a call's connection, which tonic wraps if the connection has TLS.
-fn rate_limiter(head: &Parts) -> Option<&RateLimiter> {
-    match head.extensions.get::<TlsConnectInfo<RateLimiter>>() {
-        Some(tls) => Some(tls.get_ref()),
-        None => head.extensions.get(),
     }
 }
 

@@ -1,121 +1,276 @@
-//! The acceptance of TCP connections. Their number is limited, each has a limit on its rate of
-//! reports, and each is closed after a long silence.
+//! The acceptance of TCP connections, in such a way that clients without a token cannot keep the
+//! others out.
+//!
+//! A connection is *anonymous* until one of its calls has been admitted. It is closed if it stays so
+//! for ten seconds, and the oldest anonymous connection is closed when a new one needs its slot.
 
 use std::{
+    collections::BTreeMap,
     io,
+    net::SocketAddr,
+    os::fd::{AsRawFd, RawFd},
     pin::Pin,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll},
     time::Duration,
 };
 
+use nix::sys::socket::{Shutdown, shutdown};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::TcpStream,
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::{Instant, Sleep, sleep},
+    net::{TcpListener, TcpStream},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+    time::{Instant, Interval, Sleep, interval, sleep, timeout},
 };
-use tokio_stream::{Stream, StreamExt};
-use tonic::transport::server::{Connected, TcpIncoming};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{
+    Extensions,
+    transport::server::{Connected, TlsConnectInfo},
+};
 
-use super::metrics::{Metrics, Refusal};
+use super::{
+    metrics::{Metrics, Refusal},
+    rate::RateLimiter,
+};
 
-/// The time that a new connection may take to send its first byte.
-const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The time that a connection may stay silent after its first byte. A client that waits for a slow
-/// call does not reach it, because that client answers the server's pings.
+const ANONYMOUS_TIMEOUT: Duration = Duration::from_secs(10);
+const EXPIRY_INTERVAL: Duration = Duration::from_millis(500);
+/// The time that a closed connection gets to give up its slot.
+const EVICTION_TIMEOUT: Duration = Duration::from_millis(250);
+/// The time that a connection may stay silent. A client that waits for a slow call does not reach
+/// it, because that client answers the server's pings.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// The pause after a failure to accept a connection. The usual cause is a lack of file descriptors,
 /// which an immediate retry would not cure.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// Returns the stream of accepted connections. A connection beyond `max_connections` is closed at
-/// once, and each other connection may send `max_rate` reports a second.
-pub(super) fn accept(
-    incoming: TcpIncoming,
-    max_connections: usize,
-    max_rate: u32,
-    metrics: Arc<Metrics>,
-) -> impl Stream<Item = io::Result<Connection>> {
-    let slots = Arc::new(Semaphore::new(max_connections));
-    let accepted = incoming.then(async |result: io::Result<TcpStream>| match result {
-        Ok(stream) => Some(stream),
-        Err(error) => {
-            tracing::warn!(%error, "cannot accept a connection");
-            sleep(ACCEPT_RETRY_DELAY).await;
-            None
-        }
-    });
-    accepted.filter_map(move |stream| {
-        let stream = stream?;
-        let Ok(slot) = slots.clone().try_acquire_owned() else {
-            metrics.record_refusal(Refusal::Connections);
-            return None;
-        };
-        metrics.connections.inc();
-        Some(Ok(Connection {
-            stream,
-            rate_limiter: RateLimiter::new(max_rate),
-            read_deadline: Box::pin(sleep(FIRST_BYTE_TIMEOUT)),
-            metrics: metrics.clone(),
-            _slot: slot,
-        }))
-    })
+/// The anonymous connections by their serial numbers, and so with the oldest first.
+#[derive(Clone, Default)]
+struct AnonymousList(Arc<Mutex<BTreeMap<u64, Anonymous>>>);
+
+struct Anonymous {
+    /// A connection leaves the list before it closes its socket, so this descriptor is valid.
+    socket: RawFd,
+    /// The time at which the connection is closed, which is `None` for a health checker.
+    deadline: Option<Instant>,
 }
 
-/// The limit on one connection's rate of reports. It allows a burst of one second's reports.
+impl AnonymousList {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Anonymous>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Closes the oldest connection, and returns whether there was one.
+    fn evict_oldest(&self) -> bool {
+        let mut list = self.lock();
+        let oldest = list.pop_first();
+        oldest
+            .inspect(|(_, connection)| connection.close())
+            .is_some()
+    }
+
+    fn close_expired(&self) {
+        let now = Instant::now();
+        self.lock().retain(|_, connection| {
+            let has_expired = connection.deadline.is_some_and(|deadline| deadline <= now);
+            if has_expired {
+                connection.close();
+            }
+            !has_expired
+        });
+    }
+}
+
+impl Anonymous {
+    /// Fails the socket's reads and writes, which ends its task in whatever state that is.
+    fn close(&self) {
+        let _ = shutdown(self.socket, Shutdown::Both);
+    }
+}
+
+/// What a call knows of its connection.
 #[derive(Clone)]
-pub(super) struct RateLimiter {
-    /// The time between two reports at the maximum rate.
-    interval: Duration,
-    /// The time by which the reports so far would have been sent at the maximum rate.
-    busy_until: Arc<Mutex<Instant>>,
+pub(super) struct Peer {
+    serial: u64,
+    anonymous: AnonymousList,
+    is_admitted: Arc<AtomicBool>,
+    pub(super) rate_limiter: Arc<RateLimiter>,
 }
 
-impl RateLimiter {
-    fn new(reports_per_second: u32) -> Self {
-        Self {
-            interval: Duration::from_secs(1) / reports_per_second,
-            busy_until: Arc::new(Mutex::new(Instant::now())),
+impl Peer {
+    /// Returns the peer of a call, which tonic wraps if the connection has TLS.
+    pub(super) fn from_extensions(extensions: &Extensions) -> Option<&Self> {
+        match extensions.get::<TlsConnectInfo<Self>>() {
+            Some(tls) => Some(tls.get_ref()),
+            None => extensions.get(),
         }
     }
 
-    /// Counts one report and returns `true`, unless that report would exceed the limit.
-    pub(super) fn try_acquire(&self) -> bool {
-        let now = Instant::now();
-        let mut busy_until = self
-            .busy_until
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let next = now.max(*busy_until) + self.interval;
-        if next > now + Duration::from_secs(1) {
-            return false;
+    /// Records that a call has been admitted, so that the connection is no longer anonymous.
+    pub(super) fn admit(&self) {
+        if !self.is_admitted.swap(true, Relaxed) {
+            self.anonymous.lock().remove(&self.serial);
         }
-        *busy_until = next;
-        true
+    }
+
+    /// Lets an anonymous connection stay open until its slot is needed.
+    pub(super) fn lift_deadline(&self) {
+        if let Some(connection) = self.anonymous.lock().get_mut(&self.serial) {
+            connection.deadline = None;
+        }
+    }
+}
+
+/// The limits on the connections of one port.
+pub(super) struct Limits {
+    pub(super) connections: usize,
+    pub(super) reports_per_second: u32,
+}
+
+pub(super) struct Listener {
+    socket: TcpListener,
+    slots: Arc<Semaphore>,
+    reports_per_second: u32,
+    anonymous: AnonymousList,
+    expiry: Interval,
+    accepted: u64,
+    open: Gauge,
+    metrics: Arc<Metrics>,
+}
+
+impl Listener {
+    /// Creates a listener that counts its connections in `open`.
+    pub(super) fn new(
+        socket: TcpListener,
+        limits: Limits,
+        open: Gauge,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        Self {
+            socket,
+            slots: Arc::new(Semaphore::new(limits.connections)),
+            reports_per_second: limits.reports_per_second,
+            anonymous: AnonymousList::default(),
+            expiry: interval(EXPIRY_INTERVAL),
+            accepted: 0,
+            open,
+            metrics,
+        }
+    }
+
+    /// Accepts connections in a background task, for as long as the returned stream lives.
+    pub(super) fn into_stream(mut self) -> ReceiverStream<io::Result<Connection>> {
+        let (sender, receiver) = mpsc::channel(1);
+        tokio::spawn(async move {
+            loop {
+                tokio::select! {
+                    (connection, _) = self.next() => drop(sender.send(Ok(connection)).await),
+                    () = sender.closed() => return,
+                }
+            }
+        });
+        ReceiverStream::new(receiver)
+    }
+
+    async fn next(&mut self) -> (Connection, SocketAddr) {
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.socket.accept() => accepted,
+                _ = self.expiry.tick() => {
+                    self.anonymous.close_expired();
+                    continue;
+                }
+            };
+            match accepted {
+                Ok((stream, address)) => {
+                    if let Some(slot) = self.take_slot().await {
+                        return (self.register(stream, slot), address);
+                    }
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_RETRY_DELAY).await;
+                }
+            }
+        }
+    }
+
+    /// Returns `None` if every slot belongs to a connection that has been admitted.
+    async fn take_slot(&self) -> Option<OwnedSemaphorePermit> {
+        if let Ok(slot) = self.slots.clone().try_acquire_owned() {
+            return Some(slot);
+        }
+        self.metrics.record_refusal(Refusal::Connections);
+        if !self.anonymous.evict_oldest() {
+            return None;
+        }
+        let slot = timeout(EVICTION_TIMEOUT, self.slots.clone().acquire_owned()).await;
+        slot.ok()?.ok()
+    }
+
+    fn register(&mut self, stream: TcpStream, slot: OwnedSemaphorePermit) -> Connection {
+        // This fails only for a connection that is broken already.
+        let _ = stream.set_nodelay(true);
+        self.accepted += 1;
+        self.open.inc();
+        let anonymous = Anonymous {
+            socket: stream.as_raw_fd(),
+            deadline: Some(Instant::now() + ANONYMOUS_TIMEOUT),
+        };
+        self.anonymous.lock().insert(self.accepted, anonymous);
+        Connection {
+            stream,
+            peer: Peer {
+                serial: self.accepted,
+                anonymous: self.anonymous.clone(),
+                is_admitted: Arc::default(),
+                rate_limiter: Arc::new(RateLimiter::new(self.reports_per_second)),
+            },
+            read_deadline: Box::pin(sleep(IDLE_TIMEOUT)),
+            open: self.open.clone(),
+            _slot: slot,
+        }
+    }
+}
+
+impl axum::serve::Listener for Listener {
+    type Io = Connection;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Connection, SocketAddr) {
+        self.next().await
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
     }
 }
 
 /// A TCP stream that counts towards the connection limit, and whose reads time out.
 pub(super) struct Connection {
     stream: TcpStream,
-    rate_limiter: RateLimiter,
+    peer: Peer,
     read_deadline: Pin<Box<Sleep>>,
-    metrics: Arc<Metrics>,
+    open: Gauge,
     _slot: OwnedSemaphorePermit,
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.metrics.connections.dec();
+        self.peer.anonymous.lock().remove(&self.peer.serial);
+        self.open.dec();
     }
 }
 
 impl Connected for Connection {
-    type ConnectInfo = RateLimiter;
+    type ConnectInfo = Peer;
 
-    fn connect_info(&self) -> RateLimiter {
-        self.rate_limiter.clone()
+    fn connect_info(&self) -> Peer {
+        self.peer.clone()
     }
 }
 

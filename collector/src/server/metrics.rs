@@ -6,7 +6,12 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     Router,
     extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{
+        StatusCode,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
+    middleware::map_response,
+    response::Response,
     routing::get,
 };
 use prometheus_client::{
@@ -19,7 +24,9 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use snugfit_proto::Receipt;
+use snugfit_proto::{Receipt, ShortName};
+
+use crate::store::Correction;
 
 const CONTENT_TYPE_OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -39,6 +46,7 @@ pub(super) struct Metrics {
     registry: Registry,
     profiles: Family<Label, Counter>,
     refusals: Family<Label, Counter>,
+    corrections: Family<Label, Counter>,
     calls: Family<Label, Histogram>,
     pub(super) expired: Counter,
     pub(super) connections: Gauge,
@@ -51,6 +59,7 @@ impl Metrics {
             registry: Registry::with_prefix("snugfit"),
             profiles: Family::default(),
             refusals: Family::default(),
+            corrections: Family::default(),
             calls: Family::new_with_constructor(|| {
                 Histogram::new(exponential_buckets(0.001, 4.0, 8))
             }),
@@ -67,6 +76,11 @@ impl Metrics {
             "refusals",
             "Connections and calls turned away",
             metrics.refusals.clone(),
+        );
+        metrics.registry.register(
+            "corrections",
+            "Reports that were not believed as they were",
+            metrics.corrections.clone(),
         );
         metrics.registry.register(
             "call_seconds",
@@ -110,10 +124,21 @@ impl Metrics {
             Refusal::Message => "message",
             Refusal::Overload => "overload",
         };
-        // Only the 1st, 2nd, 4th, 8th and so on are logged, so that a flood cannot fill the log.
         let count = self.refusals.get_or_create(&[("reason", reason)]).inc() + 1;
-        if count.is_power_of_two() {
+        if is_logged(count) {
             tracing::warn!(reason, count, "refused a client");
+        }
+    }
+
+    pub(super) fn record_correction(&self, correction: &Correction, token_id: Option<&ShortName>) {
+        let reason = match correction {
+            Correction::Clock => "clock",
+            Correction::StoredApart { .. } => "conflict",
+        };
+        let count = self.corrections.get_or_create(&[("reason", reason)]).inc() + 1;
+        if is_logged(count) {
+            let token_id = token_id.map(ShortName::as_str);
+            tracing::warn!(token_id, count, "did not believe a report: {correction}");
         }
     }
 
@@ -139,9 +164,18 @@ impl Metrics {
                 "the store takes no reports\n",
             ),
         };
+        // A connection to this port is closed after ten seconds, so no client should reuse one.
+        let close = async |response: Response| ([(CONNECTION, "close")], response);
         Router::new()
             .route("/metrics", get(render))
             .route("/healthz", get(health))
+            .layer(map_response(close))
             .with_state(self)
     }
+}
+
+/// Only the 1st, 2nd, 4th, 8th and so on of a kind of event are logged, so that a flood cannot fill
+/// the log.
+fn is_logged(count: u64) -> bool {
+    count.is_power_of_two()
 }

@@ -4,7 +4,9 @@ mod auth;
 mod connections;
 mod health;
 mod metrics;
+mod rate;
 mod retention;
+mod scopes;
 mod service;
 mod settings;
 mod tokens;
@@ -13,6 +15,7 @@ mod writer;
 use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use prometheus_client::metrics::gauge::Gauge;
 use sd_notify::NotifyState;
 use snugfit_proto::{StoreError, served::collector_server::CollectorServer, v1};
 use tokio::{
@@ -23,11 +26,11 @@ use tokio::{
     task::{JoinError, spawn_blocking},
     time::{sleep, timeout},
 };
-use tonic::transport::{self, server::TcpIncoming};
+use tonic::{Request, Status, service::interceptor::InterceptedService, transport};
 
-pub(crate) use self::settings::Settings;
 use self::{
     auth::Auth,
+    connections::{Limits, Listener, Peer},
     health::{Health, Unhealthy},
     metrics::Metrics,
     retention::Retention,
@@ -35,6 +38,10 @@ use self::{
     settings::SettingsError,
     tokens::Tokens,
     writer::Writer,
+};
+pub(crate) use self::{
+    settings::Settings,
+    tokens::{TOKEN_ID_DIGITS, describe_file as describe_token_file},
 };
 use crate::{error::describe, store::Backend};
 
@@ -49,6 +56,7 @@ const MAX_UNAUTHENTICATED_MESSAGE: usize = 1024;
 const MAX_CALLS_PER_CONNECTION: u32 = 64;
 /// The number of file descriptors that connections must leave for the store and the metrics port.
 const RESERVED_DESCRIPTORS: u64 = 128;
+const MAX_METRICS_CONNECTIONS: usize = 32;
 /// The length of the queue of unaccepted connections, which allows a fleet to connect all at once.
 const LISTEN_BACKLOG: u32 = 4096;
 
@@ -141,23 +149,27 @@ impl Server {
             serve_metrics(address, metrics.clone())?;
         }
 
-        let (writer, mut writer_thread) = Writer::start(store.clone());
+        let (writer, mut writer_threads) = Writer::start(store);
         let (reporter, health_service) = tonic_health::server::health_reporter();
         let health = Health::new(reporter, metrics.clone());
         health.set(health::probe(store).await).await;
         let collector = CollectorServer::new(Service::new(store.clone(), writer, metrics.clone()));
-        let incoming = connections::accept(
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            connection_limit(max_connections)?,
-            max_rate,
-            metrics.clone(),
+        let limits = Limits {
+            connections: connection_limit(max_connections)?,
+            reports_per_second: max_rate,
+        };
+        let open = metrics.connections.clone();
+        let incoming = Listener::new(listener, limits, open, metrics.clone()).into_stream();
+        let health_service = InterceptedService::new(
+            health_service.max_decoding_message_size(MAX_UNAUTHENTICATED_MESSAGE),
+            keep_connection_open,
         );
         let reflection_v1 = reflection().build_v1()?;
         let reflection_v1alpha = reflection().build_v1alpha()?;
         let (stop, stopped) = oneshot::channel::<()>();
         let server = self
             .transport
-            .add_service(health_service.max_decoding_message_size(MAX_UNAUTHENTICATED_MESSAGE))
+            .add_service(health_service)
             .add_service(reflection_v1.max_decoding_message_size(MAX_UNAUTHENTICATED_MESSAGE))
             .add_service(reflection_v1alpha.max_decoding_message_size(MAX_UNAUTHENTICATED_MESSAGE))
             .add_service(Auth::new(collector, self.tokens.clone(), metrics.clone()))
@@ -170,7 +182,7 @@ impl Server {
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
             // After one failed write, sled fails every later write, so only a restart helps.
-            written = &mut writer_thread => written?.map_err(ServerError::Write),
+            Some(written) = writer_threads.join_next() => written?.map_err(ServerError::Write),
             ended = &mut server => return Ok(ended??),
             never = health.monitor(store) => match never {},
             never = sweep_periodically(retention, store, &metrics) => match never {},
@@ -184,6 +196,14 @@ impl Server {
     }
 }
 
+/// A load balancer has no token, and may keep one connection for all of its health checks.
+fn keep_connection_open(request: Request<()>) -> Result<Request<()>, Status> {
+    if let Some(peer) = Peer::from_extensions(request.extensions()) {
+        peer.lift_deadline();
+    }
+    Ok(request)
+}
+
 fn reflection() -> tonic_reflection::server::Builder<'static> {
     tonic_reflection::server::Builder::configure()
         .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
@@ -195,6 +215,11 @@ fn serve_metrics(address: SocketAddr, metrics: Arc<Metrics>) -> Result<(), Serve
     let listener =
         bind(address).map_err(|source| ServerError::ListenForMetrics { address, source })?;
     tracing::info!("metrics at http://{}/metrics", listener.local_addr()?);
+    let limits = Limits {
+        connections: MAX_METRICS_CONNECTIONS,
+        reports_per_second: 1,
+    };
+    let listener = Listener::new(listener, limits, Gauge::default(), metrics.clone());
     tokio::spawn(axum::serve(listener, metrics.routes()).into_future());
     Ok(())
 }

@@ -5,16 +5,16 @@ use std::{fmt::Display, sync::Arc};
 use jiff::Timestamp;
 use prost::Message;
 use snugfit_proto::{
-    Cursor, Invalid, MAX_BATCH, MAX_SENT_PROFILE, Profile, ProfileId, Receipt, Selector, Source,
-    StoreError, Timelines, Workload,
+    Cursor, Invalid, MAX_BATCH, MAX_SENT_PROFILE, Name, Profile, ProfileId, Receipt, Sample,
+    Selector, Source, StoreError, Timelines, Workload, WorkloadSummary,
     served::{EncodedReport, collector_server::Collector},
     v1,
 };
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
 
-use super::{auth::Permit, metrics::Metrics, writer::Writer};
-use crate::store::Backend;
+use super::{auth::Permit, metrics::Metrics, tokens::Grant, writer::Writer};
+use crate::store::{Answer, Backend, Sender, Submission, Trust};
 
 /// The maximum number of store calls that run at once, not counting reports. It is limited because
 /// each call takes a thread and a database connection.
@@ -29,6 +29,10 @@ enum ProfileError {
     TooLarge,
     #[error("an import needs a token with the role admin")]
     ImportNeedsAdmin,
+    #[error(
+        "the token may not write to the scope \"{0}\"; give the agent one of the token's scopes"
+    )]
+    OutOfScope(Name),
     #[error(transparent)]
     Malformed(#[from] prost::DecodeError),
     #[error(transparent)]
@@ -72,55 +76,112 @@ impl Service {
     }
 
     /// Stores the profiles of a `Report` or `Import` call, and returns a receipt for each.
-    async fn store_reports(&self, request: Request<EncodedReport>) -> Reply<v1::ReportResponse> {
-        let Some(permit) = request.extensions().get::<Permit>().cloned() else {
-            return Err(Status::internal("the call has no pass"));
+    async fn store_reports(
+        &self,
+        request: Request<EncodedReport>,
+        is_import: bool,
+    ) -> Reply<v1::ReportResponse> {
+        let permit = permit(&request)?.clone();
+        let grant = permit.grant.clone();
+        let (trust, token_id) = match (is_import, grant.is_admin) {
+            // A restore has to keep the writers that its profiles name, and to add none.
+            (true, true) => (Trust::Exact, None),
+            (false, true) => (Trust::Full, grant.token_id.clone()),
+            (_, false) => (Trust::AddOnly, grant.token_id.clone()),
         };
+        let sender = Sender { trust, token_id };
         let messages = request.into_inner().profiles;
         if messages.len() > MAX_BATCH {
             return Err(invalid_argument(format!(
                 "send at most {MAX_BATCH} profiles in one report"
             )));
         }
-        let mut profiles = Vec::new();
+        let mut submissions = Vec::new();
         // This list has one entry for each message, which is `None` if it goes to the store.
         let mut rejections = Vec::new();
         for message in messages {
-            match decode_profile(&message, permit.is_admin) {
+            match decode_profile(&message, &grant) {
                 Ok(profile) => {
-                    profiles.push(profile);
+                    let sender = sender.clone();
+                    submissions.push(Submission { profile, sender });
                     rejections.push(None);
                 }
                 Err(error) => rejections.push(Some(error)),
             }
         }
-        let written = self.writer.write(profiles, permit).await;
-        let mut store_receipts = written.unwrap_or_default().into_iter();
+        let written = self.writer.write(submissions, permit).await;
+        let mut answers = written.unwrap_or_default().into_iter();
         let mut receipts = Vec::new();
         for rejection in rejections {
-            let receipt = if let Some(error) = rejection {
-                Receipt::Rejected(error.to_string())
-            } else if let Some(receipt) = store_receipts.next() {
-                receipt
+            let answer = if let Some(error) = rejection {
+                Receipt::Rejected(error.to_string()).into()
+            } else if let Some(answer) = answers.next() {
+                answer
             } else {
-                Receipt::Retry("the store has failed".into())
+                Receipt::Retry("the store has failed".into()).into()
             };
-            self.metrics.record_receipt(&receipt);
-            receipts.push(receipt.into());
+            receipts.push(self.record_answer(answer, &grant));
         }
         Ok(Response::new(v1::ReportResponse { receipts }))
     }
+
+    /// Counts an answer in the metrics, and returns it in the form in which it is sent.
+    fn record_answer(&self, answer: Answer, grant: &Grant) -> v1::Receipt {
+        self.metrics.record_receipt(&answer.receipt);
+        let mut receipt = v1::Receipt::from(answer.receipt);
+        if let Some(correction) = answer.correction {
+            self.metrics
+                .record_correction(&correction, grant.token_id.as_ref());
+            receipt.reason = correction.to_string();
+        }
+        receipt
+    }
 }
 
-fn decode_profile(message: &[u8], may_import: bool) -> Result<Profile, ProfileError> {
+fn permit<T>(request: &Request<T>) -> Result<&Permit, Status> {
+    let permit = request.extensions().get();
+    permit.ok_or_else(|| Status::internal("the call was not admitted"))
+}
+
+/// Splits a request into its message and what its token grants.
+fn with_grant<T>(request: Request<T>) -> Result<(T, Arc<Grant>), Status> {
+    let grant = permit(&request)?.grant.clone();
+    Ok((request.into_inner(), grant))
+}
+
+/// Removes from a profile what only an administrator may see. A token's id would let a reader test
+/// guesses of that token.
+fn redact(profile: &mut Profile, grant: &Grant) {
+    if !grant.is_admin {
+        profile.written_by.clear();
+    }
+}
+
+fn decode_profile(message: &[u8], grant: &Grant) -> Result<Profile, ProfileError> {
     if message.len() > MAX_SENT_PROFILE {
         return Err(ProfileError::TooLarge);
     }
     let profile = Profile::try_from(v1::Profile::decode(message)?)?;
-    if profile.source == Source::Import && !may_import {
+    if profile.source == Source::Import && !grant.is_admin {
         return Err(ProfileError::ImportNeedsAdmin);
     }
+    if !grant.scopes.contains(&profile.workload) {
+        return Err(ProfileError::OutOfScope(profile.workload.scope));
+    }
     Ok(profile)
+}
+
+fn decode_names<const MAX: usize>(
+    field: &str,
+    names: Vec<String>,
+) -> Result<Vec<Name<MAX>>, Status> {
+    if names.len() > MAX_BATCH {
+        return Err(invalid_argument(format!(
+            "send at most {MAX_BATCH} {field}"
+        )));
+    }
+    let names: Result<_, _> = names.into_iter().map(Name::try_from).collect();
+    names.map_err(|problem| invalid_argument(format!("one of the {field} {problem}")))
 }
 
 /// Logs a failure of the store, and returns the status that reports it to the client.
@@ -144,23 +205,26 @@ fn to_messages<T: Into<M>, M>(items: Vec<T>) -> Vec<M> {
 #[tonic::async_trait]
 impl Collector for Service {
     async fn report(&self, request: Request<EncodedReport>) -> Reply<v1::ReportResponse> {
-        self.store_reports(request).await
+        self.store_reports(request, false).await
     }
 
     async fn import(&self, request: Request<EncodedReport>) -> Reply<v1::ReportResponse> {
-        self.store_reports(request).await
+        self.store_reports(request, true).await
     }
 
     async fn get_profile(
         &self,
         request: Request<v1::GetProfileRequest>,
     ) -> Reply<v1::GetProfileResponse> {
-        let id = ProfileId::try_from(request.into_inner().id)
+        let (request, grant) = with_grant(request)?;
+        let id = ProfileId::try_from(request.id)
             .map_err(|problem| invalid_argument(format!("id {problem}")))?;
         let response = self.call_store(move |store| store.profile(&id)).await?;
-        let Some(profile) = response.into_inner() else {
-            return Err(Status::not_found("no profile has this id"));
+        let mut profile = match response.into_inner() {
+            Some(profile) if grant.scopes.contains(&profile.workload) => profile,
+            _ => return Err(Status::not_found("no profile has this id")),
         };
+        redact(&mut profile, &grant);
         Ok(Response::new(v1::GetProfileResponse {
             profile: Some(profile.into()),
         }))
@@ -170,15 +234,23 @@ impl Collector for Service {
         &self,
         request: Request<v1::ListProfilesRequest>,
     ) -> Reply<v1::ListProfilesResponse> {
-        let request = request.into_inner();
+        let (request, grant) = with_grant(request)?;
         let selector = Selector::try_from(request.selector).map_err(invalid_argument)?;
+        if matches!(&selector, Selector::Workload(workload) if !grant.scopes.contains(workload)) {
+            return Ok(Response::new(v1::ListProfilesResponse::default()));
+        }
         let timelines = if request.with_timelines {
             Timelines::Include
         } else {
             Timelines::Omit
         };
         self.call_store(move |store| {
-            let page = store.profiles(&selector, timelines, &cursor(request.page))?;
+            let mut page = grant.scopes.visible_page(
+                cursor(request.page),
+                |profile: &Profile| &profile.workload,
+                |cursor| store.profiles(&selector, timelines, cursor),
+            )?;
+            page.items.iter_mut().for_each(|run| redact(run, &grant));
             Ok(v1::ListProfilesResponse {
                 profiles: to_messages(page.items),
                 next_page_token: page.next_token,
@@ -187,12 +259,35 @@ impl Collector for Service {
         .await
     }
 
+    async fn get_sample(
+        &self,
+        request: Request<v1::GetSampleRequest>,
+    ) -> Reply<v1::GetSampleResponse> {
+        let (request, grant) = with_grant(request)?;
+        let workload =
+            Workload::try_from(request.workload.unwrap_or_default()).map_err(invalid_argument)?;
+        if !grant.scopes.contains(&workload) {
+            return Ok(Response::new(Sample::default().into()));
+        }
+        self.call_store(move |store| {
+            let mut sample = store.sample(&workload)?;
+            sample.runs.iter_mut().for_each(|run| redact(run, &grant));
+            Ok(sample.into())
+        })
+        .await
+    }
+
     async fn list_workloads(
         &self,
         request: Request<v1::ListWorkloadsRequest>,
     ) -> Reply<v1::ListWorkloadsResponse> {
+        let (request, grant) = with_grant(request)?;
         self.call_store(move |store| {
-            let page = store.workloads(&cursor(request.into_inner().page))?;
+            let page = grant.scopes.visible_page(
+                cursor(request.page),
+                |summary: &WorkloadSummary| &summary.workload,
+                |cursor| store.workloads(cursor),
+            )?;
             Ok(v1::ListWorkloadsResponse {
                 workloads: to_messages(page.items),
                 next_page_token: page.next_token,
@@ -229,6 +324,25 @@ impl Collector for Service {
         self.call_store(move |store| {
             Ok(v1::ForgetResponse {
                 dropped: store.forget(&workload, before)?,
+            })
+        })
+        .await
+    }
+
+    async fn remove(&self, request: Request<v1::RemoveRequest>) -> Reply<v1::RemoveResponse> {
+        let request = request.into_inner();
+        let ids = decode_names("ids", request.ids)?;
+        let machine_types = decode_names("machine types", request.machine_types)?;
+        self.call_store(move |store| {
+            let removed = store.remove(&ids, &machine_types)?;
+            tracing::info!(
+                removed.profiles,
+                removed.machine_types,
+                "removed data on request"
+            );
+            Ok(v1::RemoveResponse {
+                profiles: removed.profiles,
+                machine_types: removed.machine_types,
             })
         })
         .await

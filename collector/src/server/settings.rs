@@ -36,7 +36,7 @@ pub(crate) struct Settings {
     /// The IP address (not a name) and port to listen on; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7733")]
     pub(super) listen: SocketAddr,
-    /// Lines of `ROLE TOKEN`, where a role is write, read or admin; SIGHUP reads it again
+    /// Lines of `ROLE TOKEN [scope=NAME]...`, with write, read or admin; SIGHUP reads it again
     #[arg(long, value_name = "FILE")]
     pub(super) tokens: Option<PathBuf>,
     /// The collector's certificate chain, in PEM
@@ -54,7 +54,7 @@ pub(crate) struct Settings {
     /// Serve /metrics and /healthz here, over plain HTTP
     #[arg(long, value_name = "ADDR")]
     pub(super) metrics: Option<SocketAddr>,
-    /// Close further connections at once
+    /// Keep at most this many connections; those that have shown no token make room
     #[arg(
         long,
         value_name = "N",

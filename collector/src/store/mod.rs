@@ -1,5 +1,5 @@
-//! The two stores, on sled and on PostgreSQL. The module `changes` works out what a write changes,
-//! so that each store only has to fetch and save records.
+//! The two stores, on sled and on PostgreSQL. The modules `reports`, `changes` and `summaries` work
+//! out what a write changes, so that each store only has to fetch and save records.
 
 mod backend;
 mod changes;
@@ -7,7 +7,16 @@ mod location;
 mod namesakes;
 mod postgres;
 mod record;
+mod reports;
 mod sled;
+mod summaries;
+mod trust;
 
 pub use self::sled::SledStore;
-pub(crate) use self::{backend::Backend, location::Location};
+pub(crate) use self::{
+    backend::Backend,
+    location::Location,
+    record::workload_hash,
+    reports::{Answer, Submission},
+    trust::{Correction, Sender, Trust},
+};

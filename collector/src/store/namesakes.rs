@@ -44,7 +44,7 @@ pub(super) fn id_range(id: &ProfileId) -> Range<String> {
 }
 
 /// Returns the id under which `report` is stored. The `known` profiles include all its namesakes.
-pub(super) fn choose_id(report: &Profile, known: &BTreeMap<ProfileId, Profile>) -> ProfileId {
+pub(super) fn choose_id(report: &Profile, known: &BTreeMap<ProfileId, Box<Profile>>) -> ProfileId {
     if !may_have_namesakes(report) {
         return report.id.clone();
     }

@@ -1,8 +1,11 @@
 //! The encoding of a value in either store, which is one version byte followed by a protobuf
 //! message.
 
+use jiff::Timestamp;
 use prost::Message;
-use snugfit_proto::{Invalid, MachineSummary, Profile, WorkloadSummary, v1};
+use snugfit_proto::{
+    Invalid, MachineSummary, Outline, Profile, Sample, Sampler, Workload, WorkloadSummary, v1,
+};
 
 pub(super) const VERSION: u8 = 1;
 
@@ -26,10 +29,7 @@ pub(super) trait Record: Sized + TryFrom<Self::Message, Error = Invalid> {
     }
 
     fn decode(value: &[u8]) -> Result<Self, RecordError> {
-        let [VERSION, message @ ..] = value else {
-            return Err(RecordError::UnknownVersion);
-        };
-        Ok(Self::Message::decode(message)?.try_into()?)
+        Ok(Self::Message::decode(unversioned(value)?)?.try_into()?)
     }
 }
 
@@ -46,7 +46,32 @@ impl Record for MachineSummary {
 }
 
 fn versioned(message: &impl Message) -> Vec<u8> {
-    [vec![VERSION], message.encode_to_vec()].concat()
+    [&[VERSION], &message.encode_to_vec()[..]].concat()
+}
+
+fn unversioned(value: &[u8]) -> Result<&[u8], RecordError> {
+    value
+        .strip_prefix(&[VERSION])
+        .ok_or(RecordError::UnknownVersion)
+}
+
+/// Takes the sample of a workload's brief records, which are ordered newest first. Only the records
+/// that belong in the sample are decoded in full.
+pub(super) fn sample(briefs: &[impl AsRef<[u8]>]) -> Result<Sample, RecordError> {
+    let mut sampler = Sampler::default();
+    let mut outline = Outline::default();
+    for brief in briefs {
+        outline.clear();
+        outline.merge(unversioned(brief.as_ref())?)?;
+        sampler.offer(&outline, brief);
+    }
+    let (chosen, omitted) = sampler.finish();
+    let now = Timestamp::now();
+    let mut runs = Vec::with_capacity(chosen.len());
+    for brief in chosen {
+        runs.push(Profile::decode(brief.as_ref())?.as_read_at(now));
+    }
+    Ok(Sample { runs, omitted })
 }
 
 /// Encodes a profile in two parts: the brief record, which has no timeline and is all that advice
@@ -59,4 +84,9 @@ pub(super) fn split(profile: Profile) -> (Vec<u8>, Vec<u8>) {
         ..v1::Profile::default()
     };
     (versioned(&message), timeline.encode_to_vec())
+}
+
+/// Returns a number that is the same for a workload in every process and in every release.
+pub(crate) fn workload_hash(Workload { scope, name }: &Workload) -> u32 {
+    crc32fast::hash(format!("{scope}\0{name}").as_bytes())
 }

@@ -282,6 +282,7 @@ fn machine(name: &str, memory_mib: u64) -> Machine {
             ..Shape::default()
         }),
         memory_total: size,
+        reported_memory: None,
         usable: size,
         admitted: size,
         speed: SpeedClass(0),

@@ -310,6 +310,9 @@ codes! {
         "The new machine type has extended memory, which the platform is not known to accept.";
     ReservationLeft = "reservation-left", Advice, Note,
         "The job no longer uses its reservation, so a label should be removed.";
+    ReportedMemory = "reported-memory", Advice, Note,
+        "An agent has reported less memory on a machine type than snugfit expects, and the \
+         message says whether that figure is used.";
     StaleComment = "stale-comment", Advice, Note,
         "The comment on an edited line may no longer be true.";
     ParameterDefault = "parameter-default", Advice, Note,

@@ -18,7 +18,7 @@ mod squeeze;
 #[cfg(test)]
 mod tests;
 
-use snugfit_proto::{MilliCpu, Millis, Outcome, Profile};
+use snugfit_proto::{MilliCpu, Millis, Outcome, Profile, Sample};
 
 use self::{cpu::CpuModel, run_time::SlowestRuns};
 use crate::resource::{Measure, Resource, Resources};
@@ -32,7 +32,7 @@ pub use self::{
     harm::{Harm, HarmKind},
     memory::{LEAST_PLAUSIBLE_PEAK, input_predicts_peak},
     model::{Model, ResourceSizing},
-    runs::{RUNS_CONSIDERED, RunSummary, is_complete, tasks_in_largest_job},
+    runs::{RunSummary, is_complete, tasks_in_largest_job},
     safe_size::{Reserve, ReserveKind, SafeSize},
     squeeze::{Squeeze, memory_limit},
 };
@@ -60,7 +60,15 @@ pub struct Sizing {
 impl Sizing {
     /// Sizes every resource from `runs`, which are ordered newest first. Memory is sized once for
     /// each of `measures`.
+    ///
+    /// Only the [`Sample`] of the runs is used, so that the result is the same as for a caller that
+    /// has loaded no more than the sample.
     pub fn from_runs(runs: &[Profile], measures: &[Measure], goal: Goal) -> Self {
+        Self::from_sample(&Sample::from_runs(runs), measures, goal)
+    }
+
+    pub fn from_sample(sample: &Sample, measures: &[Measure], goal: Goal) -> Self {
+        let runs = &sample.runs;
         let running = runs.iter().filter(|run| run.outcome == Outcome::Running);
         let goal = Goal {
             running_tasks: running.count(),
@@ -95,7 +103,7 @@ impl Sizing {
         }
         Self {
             goal,
-            summary: RunSummary::from_runs(runs),
+            summary: RunSummary::from_sample(sample),
             conditions: RunConditions::from_runs(runs),
             resources,
             other_measures,

@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use snugfit_proto::{Bytes, Method, Millis, Outcome, Profile, ShortName};
+use snugfit_proto::{Bytes, Method, Millis, Outcome, Profile, Sample, ShortName};
 
 use super::Squeeze;
 use crate::resource::Measure;
-
-/// Advice rests on at most this many of a workload's newest runs.
-pub const RUNS_CONSIDERED: usize = 10_000;
 
 /// Returns whether the run shows all that its task needed. Any other run was cut short or was short
 /// of memory, and might have gone on to use more.
@@ -36,15 +33,14 @@ pub struct RunSummary {
 }
 
 impl RunSummary {
-    /// Summarises `runs`, which are ordered newest first.
-    pub(super) fn from_runs(runs: &[Profile]) -> Self {
+    pub(super) fn from_sample(Sample { runs, omitted }: &Sample) -> Self {
         let count =
             |is_counted: fn(&Profile) -> bool| runs.iter().filter(|run| is_counted(run)).count();
         let newest_outcome = runs.first().map(|run| run.outcome);
         Self {
-            runs: runs.len(),
-            succeeded: count(is_complete),
-            out_of_memory: count(Profile::ran_out_of_memory),
+            runs: runs.len() + omitted.successes + omitted.out_of_memory + omitted.others,
+            succeeded: count(is_complete) + omitted.successes,
+            out_of_memory: count(Profile::ran_out_of_memory) + omitted.out_of_memory,
             measured_without_cgroup: count(|run| run.method == Method::Proc),
             longest: runs
                 .iter()

@@ -10,17 +10,21 @@ use std::{
 use jiff::Timestamp;
 use prost::Message;
 use tokio::runtime::{self, Runtime};
-use tonic::{Code, Request, Response, Status, transport::Channel};
+use tonic::{
+    Code, Request, Response, Status,
+    transport::{Channel, Uri},
+};
 
 use self::error::ClientError;
 use crate::{
-    connection::Connection,
+    connection::{Connection, ConnectionError},
     error::Invalid,
-    identity::{ProfileId, Workload},
+    identity::{ProfileId, ShortName, Workload},
     profile::Profile,
+    sample::Sample,
     store::{
-        Cursor, MAX_SENT_PROFILE, MachineSummary, Page, Receipt, Selector, Store, StoreError,
-        Timelines, Upkeep, Verification, WorkloadSummary,
+        Cursor, MAX_SENT_PROFILE, MachineSummary, Page, Receipt, Removed, Selector, Store,
+        StoreError, Timelines, Upkeep, Verification, WorkloadSummary, sample_from_listing,
     },
     unique::fresh_uuid,
     v1::{self, collector_client::CollectorClient},
@@ -40,8 +44,10 @@ const FAILOVER_TIMEOUTS: Timeouts = Timeouts {
     connect: Duration::from_millis(700),
     call: Duration::from_secs(10),
 };
-/// The timeout of `verify` and `compact`, which read the whole store.
+/// The timeout of the calls that may read the whole store.
 const MAINTENANCE_TIMEOUT: Duration = Duration::from_hours(24);
+/// A sample of the largest profiles is beyond gRPC's usual limit of 4 MiB.
+const MAX_SAMPLE_BYTES: usize = 16 << 20;
 
 /// A blocking client of one or more collectors. When a call fails, it tries the next collector.
 pub struct Client {
@@ -57,7 +63,7 @@ pub struct Client {
 }
 
 struct Collector {
-    url: String,
+    uri: Uri,
     channel: Channel,
 }
 
@@ -80,7 +86,12 @@ impl Client {
     fn from_connection(connection: &Connection) -> Result<Self, ClientError> {
         let endpoints = connection.endpoints()?;
         // Read the token once here, so that a bad token is reported before any work is done.
-        connection.authorization()?;
+        let token = connection.token()?;
+        for endpoint in &endpoints {
+            token
+                .for_collector(endpoint.uri())
+                .map_err(ConnectionError::from)?;
+        }
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -95,7 +106,7 @@ impl Client {
             // Creating a channel spawns a task, which needs a current runtime.
             let _context = runtime.enter();
             collectors.push(Collector {
-                url: endpoint.uri().to_string().trim_end_matches('/').to_owned(),
+                uri: endpoint.uri().clone(),
                 channel: endpoint.connect_timeout(timeouts.connect).connect_lazy(),
             });
         }
@@ -129,7 +140,7 @@ impl Client {
         timeout: Duration,
         rpc: impl AsyncFn(Rpc, Request<M>) -> Result<Response<T>, Status>,
     ) -> Result<T, ClientError> {
-        let token = self.connection.authorization()?;
+        let token = self.connection.token()?;
         let mut attempts_left = self.collectors.len();
         if self.last_call_succeeded.swap(false, Relaxed) {
             attempts_left += 1;
@@ -137,10 +148,9 @@ impl Client {
         loop {
             let collector = &self.collectors[self.current.load(Relaxed) % self.collectors.len()];
             let mut request = Request::new(message.clone());
-            if let Some(token) = &token {
-                request
-                    .metadata_mut()
-                    .insert("authorization", token.clone());
+            let header = token.for_collector(&collector.uri);
+            if let Some(header) = header.map_err(ConnectionError::from)? {
+                request.metadata_mut().insert("authorization", header);
             }
             let result = self.runtime.block_on(async {
                 let stub = Rpc::new(collector.channel.clone());
@@ -158,7 +168,7 @@ impl Client {
             if attempts_left == 0 || !self.is_retryable(status.code()) {
                 let has_certificate = self.connection.has_client_certificate();
                 return Err(ClientError::from_status(
-                    &collector.url,
+                    collector.uri.to_string().trim_end_matches('/'),
                     status,
                     has_certificate,
                 ));
@@ -296,6 +306,27 @@ impl Store for Client {
         Ok(decode_page(response.profiles, response.next_page_token)?)
     }
 
+    fn sample(&self, workload: &Workload) -> Result<Sample, StoreError> {
+        let request = v1::GetSampleRequest {
+            workload: Some(workload.clone().into()),
+        };
+        let result = self.call(request, self.timeout, async |rpc, request| {
+            let mut rpc = rpc.max_decoding_message_size(MAX_SAMPLE_BYTES);
+            rpc.get_sample(request).await
+        });
+        match result {
+            // An older collector does not know this call. If it has tokens, it takes every call that
+            // it does not know for an administrator's.
+            Err(error)
+                if error.has_code(Code::Unimplemented)
+                    || error.has_code(Code::PermissionDenied) =>
+            {
+                sample_from_listing(self, workload)
+            }
+            result => Ok(decode(result?)?),
+        }
+    }
+
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
         let request = v1::ListWorkloadsRequest {
             page: Some(cursor.clone().into()),
@@ -355,5 +386,23 @@ impl Upkeep for Client {
             async |mut rpc, request| rpc.compact(request).await,
         )?;
         Ok(())
+    }
+
+    fn remove(
+        &self,
+        ids: &[ProfileId],
+        machine_types: &[ShortName],
+    ) -> Result<Removed, StoreError> {
+        let request = v1::RemoveRequest {
+            ids: ids.iter().map(ToString::to_string).collect(),
+            machine_types: machine_types.iter().map(ToString::to_string).collect(),
+        };
+        let response = self.call(request, MAINTENANCE_TIMEOUT, async |mut rpc, request| {
+            rpc.remove(request).await
+        })?;
+        Ok(Removed {
+            profiles: response.profiles,
+            machine_types: response.machine_types,
+        })
     }
 }

@@ -6,7 +6,7 @@ use super::fields::{name, optional_name, timestamp};
 use crate::{
     error::Invalid,
     identity::Workload,
-    profile::{Allowance, CpuLevel, CpuUse, Heap, Machine, MemoryUse, Profile, Timeline},
+    profile::{Allowance, CpuLevel, CpuUse, Heap, Machine, MemoryUse, Profile, Timeline, Writer},
     units::{Bytes, MilliCpu, Millis},
     v1,
 };
@@ -14,10 +14,57 @@ use crate::{
 /// The maximum encoded size of a new report, in bytes. It leaves room for a merge to add the usual
 /// fields of another report and still stay under the 4 KiB that a store keeps.
 const MAX_ENCODED: usize = 3500;
+/// No machine has this much memory, which is 64 TiB, so a larger need is a mistake.
+const MAX_NEED: Bytes = Bytes::mib(64 << 20);
+/// A request may cover a thousand hosts, and a sparse address space may be larger still. Nothing
+/// real reaches this size, which is 1 EiB.
+const MAX_SIZE: Bytes = Bytes(1 << 60);
 
 impl Profile {
     /// Checks the rules for a new report that the types of its fields do not enforce.
     pub fn validate(&self) -> Result<(), Invalid> {
+        self.validate_sizes()?;
+        self.validate_stored(MAX_ENCODED)
+    }
+
+    /// Checks that no size is beyond any machine. One such size would end its workload's advice.
+    pub fn validate_sizes(&self) -> Result<(), Invalid> {
+        let (memory, allowance) = (&self.memory, &self.allowance);
+        let heap = memory.heap.unwrap_or_default();
+        let sizes = [
+            ("peak_memory_bytes", memory.peak, MAX_NEED),
+            ("working_set_bytes", memory.working_set, MAX_NEED),
+            ("the heap's live_bytes", heap.live, MAX_NEED),
+            ("peak_rss_bytes", memory.rss, MAX_NEED),
+            ("peak_rss_sum_bytes", memory.rss_sum, MAX_SIZE),
+            ("peak_address_space_bytes", memory.address_space, MAX_SIZE),
+            (
+                "peak_address_space_sum_bytes",
+                memory.address_space_sum,
+                MAX_SIZE,
+            ),
+            (
+                "requested_memory_bytes",
+                allowance.requested_memory,
+                MAX_SIZE,
+            ),
+            ("limit_memory_bytes", allowance.limit_memory, MAX_SIZE),
+        ];
+        for (field, size, limit) in sizes {
+            if let Some(Bytes(size)) = size
+                && size > limit.0
+            {
+                return Err(Invalid(format!(
+                    "{field} is {size}, which is more than any machine has; sizes are in bytes"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks only what a store needs in order to keep a profile of up to `max_encoded` bytes. A
+    /// backup has to pass this check, whatever an earlier release let into the store.
+    pub fn validate_stored(&self, max_encoded: usize) -> Result<(), Invalid> {
         let message = v1::Profile::from(self.clone());
         timestamp("started_at_ms", message.started_at_ms)?;
         timestamp("updated_at_ms", message.updated_at_ms)?;
@@ -33,9 +80,9 @@ impl Profile {
             return Err(Invalid("the timeline's two lists differ in length".into()));
         }
         let size = message.encoded_len();
-        if size > MAX_ENCODED {
+        if size > max_encoded {
             return Err(Invalid(format!(
-                "the profile takes {size} bytes; the limit is {MAX_ENCODED}"
+                "the profile takes {size} bytes; the limit is {max_encoded}"
             )));
         }
         Ok(())
@@ -70,6 +117,7 @@ impl From<Profile> for v1::Profile {
             input_bytes: profile.input.map(|size| size.0),
             machine: Some(profile.machine.into()),
             timeline: profile.timeline.map(Into::into),
+            written_by: profile.written_by.into_iter().map(Into::into).collect(),
         }
     }
 }
@@ -106,6 +154,31 @@ impl TryFrom<v1::Profile> for Profile {
             input: message.input_bytes.map(Bytes),
             machine: message.machine.unwrap_or_default().try_into()?,
             timeline: message.timeline.map(Into::into),
+            written_by: message
+                .written_by
+                .into_iter()
+                .map(Writer::try_from)
+                .collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl From<Writer> for v1::Writer {
+    fn from(writer: Writer) -> Self {
+        Self {
+            token_id: writer.token_id.into(),
+            received_at_ms: writer.received_at.as_millisecond(),
+        }
+    }
+}
+
+impl TryFrom<v1::Writer> for Writer {
+    type Error = Invalid;
+
+    fn try_from(message: v1::Writer) -> Result<Self, Invalid> {
+        Ok(Self {
+            token_id: name("token_id", message.token_id)?,
+            received_at: timestamp("received_at_ms", message.received_at_ms)?,
         })
     }
 }
@@ -260,8 +333,8 @@ impl From<Timeline> for v1::Timeline {
     fn from(timeline: Timeline) -> Self {
         Self {
             step_ms: timeline.step.0,
-            memory_bytes: timeline.memory.iter().map(|size| size.0).collect(),
-            cpu_milli: timeline.cpu.iter().map(|cpu| cpu.0).collect(),
+            memory_bytes: timeline.memory.into_iter().map(|size| size.0).collect(),
+            cpu_milli: timeline.cpu.into_iter().map(|cpu| cpu.0).collect(),
         }
     }
 }

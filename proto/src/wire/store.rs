@@ -4,6 +4,8 @@ use super::fields::{name, timestamp};
 use crate::{
     error::Invalid,
     identity::Workload,
+    profile::Profile,
+    sample::{Omitted, RUNS_CONSIDERED, Sample},
     store::{Cursor, MachineSummary, Receipt, Selector, WorkloadSummary},
     units::{Bytes, Millis},
     v1::{self, Verdict, list_profiles_request::Selector as SelectorMessage},
@@ -89,6 +91,35 @@ impl TryFrom<Option<SelectorMessage>> for Selector {
             Some(SelectorMessage::Workload(workload)) => Self::Workload(workload.try_into()?),
             Some(SelectorMessage::JobId(id)) => Self::Job(name("job_id", id)?),
         })
+    }
+}
+
+impl From<Sample> for v1::GetSampleResponse {
+    fn from(Sample { runs, omitted }: Sample) -> Self {
+        Self {
+            profiles: runs.into_iter().map(Into::into).collect(),
+            omitted_successes: omitted.successes as u64,
+            omitted_out_of_memory: omitted.out_of_memory as u64,
+            omitted_others: omitted.others as u64,
+        }
+    }
+}
+
+impl TryFrom<v1::GetSampleResponse> for Sample {
+    type Error = Invalid;
+
+    fn try_from(message: v1::GetSampleResponse) -> Result<Self, Invalid> {
+        let mut runs = Vec::with_capacity(message.profiles.len());
+        for profile in message.profiles {
+            runs.push(Profile::try_from(profile)?);
+        }
+        let count = |number: u64| number.min(RUNS_CONSIDERED as u64) as usize;
+        let omitted = Omitted {
+            successes: count(message.omitted_successes),
+            out_of_memory: count(message.omitted_out_of_memory),
+            others: count(message.omitted_others),
+        };
+        Ok(Self { runs, omitted })
     }
 }
 

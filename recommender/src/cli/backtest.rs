@@ -31,7 +31,7 @@ pub(super) fn run(
         Some(path) => {
             replay_into(path, tasks, policy).map_err(|source| pipeline::Error::CannotWrite {
                 path: path.clone(),
-                source,
+                source: source.into(),
             })?
         }
         None => {

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Deserialize;
 use snugfit_engine::sizing::Policy;
-use snugfit_proto::Bytes;
+use snugfit_proto::{Bytes, Connection};
 
 use super::{
     args::{Cli, Command},
@@ -18,6 +18,7 @@ use super::{
 use crate::{
     document::{Problem, file},
     pipeline::catalog::{FamilyError, LazyCatalog},
+    terminal,
 };
 
 const FILE_NAME: &str = "snugfit.toml";
@@ -72,20 +73,43 @@ struct Config {
 }
 
 /// Fills in the options that the command line leaves open, if there is a configuration file.
-pub(super) fn apply(cli: &mut Cli, catalog: &mut LazyCatalog) -> Result<(), ConfigError> {
+/// Returns that file if it has chosen the collector.
+pub(super) fn apply(
+    cli: &mut Cli,
+    catalog: &mut LazyCatalog,
+) -> Result<Option<PathBuf>, ConfigError> {
     // Grid Engine starts the verifier in any folder, and a bad file there must not stop a job.
     if matches!(cli.command, Command::Jsv(_)) {
-        return Ok(());
+        return Ok(None);
     }
     let Some(path) = find_file() else {
-        return Ok(());
+        return Ok(None);
     };
     let config = Config::from_file(&path, catalog).map_err(|cause| ConfigError {
-        path,
+        path: path.clone(),
         cause: Box::new(cause),
     })?;
+    let had_collector = cli.common.collector().is_some();
     config.fill_in(cli);
-    Ok(())
+    let has_chosen_collector = !had_collector && cli.common.collector().is_some();
+    Ok(has_chosen_collector.then_some(path))
+}
+
+/// Tells the user of a collector that `file` has chosen, because a repository can name any. A token
+/// that is bound to the collector shows that the user knows it already.
+pub(super) fn announce_collector(connection: &Connection, file: &Path) {
+    if connection.has_bound_token() {
+        return;
+    }
+    let (urls, file) = (connection.urls().unwrap_or_default(), file.display());
+    let token = if connection.has_unbound_token() {
+        ", and sending it your token; write the token as `URL TOKEN` to bind it to one collector"
+    } else {
+        ""
+    };
+    terminal::print_to_stderr(format_args!(
+        "using the collector {urls}, which {file} names{token}"
+    ));
 }
 
 /// Returns the nearest configuration file, from the working folder up to the top of its repository.

@@ -31,7 +31,10 @@ use self::{
     exit::Exit,
     failure::Failure,
 };
-use crate::{history::History, pipeline::catalog::LazyCatalog};
+use crate::{
+    history::{ChosenBy, History},
+    pipeline::catalog::LazyCatalog,
+};
 
 /// Runs `recommend`.
 pub fn main() -> ExitCode {
@@ -47,10 +50,14 @@ fn run(mut cli: Cli) -> Result<Exit, Failure> {
     {
         list.to_clap_error(&error, Cli::command()).exit();
     }
-    config::apply(&mut cli, catalog)?;
+    let collector_file = config::apply(&mut cli, catalog)?;
 
     let Cli { command, common } = cli;
-    let history = || History::new(common.connection());
+    let history = || match (common.connection(), &collector_file) {
+        (Some(connection), Some(file)) => History::new(Some(connection), ChosenBy::Repository)
+            .inspect(|_| config::announce_collector(connection, file)),
+        (connection, _) => History::new(connection, ChosenBy::User),
+    };
     let scope = common.scope();
     match command {
         Command::Advise(args) => advise::run(*args, scope, catalog, &history()?),

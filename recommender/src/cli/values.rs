@@ -7,7 +7,6 @@ use clap::{
     Arg, Command,
     builder::{PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser},
 };
-use jiff::{Timestamp, tz::TimeZone};
 use snugfit_engine::{
     finding::{Code, Severity},
     sizing::Policy,
@@ -70,19 +69,6 @@ pub(super) fn slowdown(text: &str) -> Result<f64, String> {
         return Err(format!("write {percent_if_fraction}% or {number}%"));
     }
     Ok(number / 100.0)
-}
-
-/// Parses a day or a time. It is taken to be in UTC unless it has an offset.
-pub(super) fn timestamp(text: &str) -> Result<Timestamp, String> {
-    if let Ok(timestamp) = text.parse() {
-        return Ok(timestamp);
-    }
-    if let Ok(without_offset) = text.parse()
-        && let Ok(timestamp) = TimeZone::UTC.to_timestamp(without_offset)
-    {
-        return Ok(timestamp);
-    }
-    Err("write a day or a time, as in 2026-11-01 or 2026-11-01T12:00Z".into())
 }
 
 /// Parses a number of CPUs, which may be a fraction.

@@ -43,8 +43,8 @@ pub(super) fn list(
 
 fn warn_of_empty_history(history: &History) {
     let location = match history {
-        History::Collector(_) => "at the collector".into(),
-        History::Local(home) => format!("in {}", home.path().display()),
+        History::Collector(..) => "at the collector".into(),
+        History::Local(home, _) => format!("in {}", home.path().display()),
     };
     terminal::print_to_stderr(format_args!(
         "no runs are recorded {location}; try `snugfit-agent run --workload NAME -- COMMAND`"

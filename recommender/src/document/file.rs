@@ -1,13 +1,12 @@
-//! This module reads files up to a size limit, and replaces files atomically.
+//! This module reads files up to a size limit.
 
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, Read, Take, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    fs::{self, File},
+    io::{self, Read, Take},
     path::Path,
 };
 
-use snugfit_proto::{Bytes, open_own_stream, text};
+use snugfit_proto::{Bytes, text};
 
 use super::Problem;
 
@@ -49,46 +48,4 @@ fn read_with(
         return Err(too_large());
     }
     text::validate(bytes).map_err(|error| Problem::at(error.line, error.to_string()))
-}
-
-/// Replaces the file as a whole, or leaves it as it is. It follows symbolic links, and keeps the
-/// file's mode and owner.
-pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
-    if let Some(stream) = open_own_stream(path) {
-        return stream?.write_all(text.as_bytes());
-    }
-    let existing = fs::metadata(path).ok();
-    let target = match &existing {
-        Some(metadata) if metadata.is_file() => fs::canonicalize(path)?,
-        None if !path.is_symlink() => std::path::absolute(path)?,
-        // The path is a pipe, a device or a link to a file that does not exist yet. It has no text
-        // that could be lost, and it must not be replaced.
-        _ => return fs::write(path, text),
-    };
-    let folder = target.parent().unwrap_or(&target);
-    let mode = match &existing {
-        Some(metadata) => metadata.permissions(),
-        None => Permissions::from_mode(0o666),
-    };
-    let mut temporary = tempfile::Builder::new()
-        .prefix(".snugfit-")
-        .permissions(mode.clone())
-        .tempfile_in(folder)
-        .map_err(|error| {
-            io::Error::other(format!(
-                "no new file can be made in its folder: {}",
-                error.kind()
-            ))
-        })?;
-    temporary.as_file_mut().write_all(text.as_bytes())?;
-    if let Some(metadata) = existing {
-        // Only root may give a file away, but anyone may keep a group that they are in.
-        if fchown(&temporary, Some(metadata.uid()), Some(metadata.gid())).is_err() {
-            let _ = fchown(&temporary, None, Some(metadata.gid()));
-        }
-        temporary.as_file().set_permissions(mode)?;
-    }
-    temporary.as_file().sync_all()?;
-    temporary.persist(&target)?;
-    Ok(())
 }

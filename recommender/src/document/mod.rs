@@ -4,16 +4,20 @@
 //! A [`Document`] holds the text of one file, and an [`Edit`] describes a change to one value in
 //! it. The `yaml` module applies edits to YAML and JSON, and [`lines`] applies them to plain text.
 
+pub(crate) mod diff;
 mod edit;
 pub(crate) mod file;
 mod line_anchor;
 pub(crate) mod lines;
 mod path;
 mod problem;
+pub(crate) mod save;
 #[cfg(test)]
 mod tests;
 mod text;
 mod yaml;
+
+use std::ops::Range;
 
 use self::{edit::Action, text::without_bom};
 pub(crate) use self::{
@@ -22,6 +26,12 @@ pub(crate) use self::{
     problem::Problem,
     yaml::Node,
 };
+
+/// The bytes of a text that some edits have changed, and the bytes that stand there afterwards.
+pub(crate) struct Patch {
+    old: Range<usize>,
+    new: Range<usize>,
+}
 
 /// The text of one file, together with its parsed tree if the file is YAML or JSON.
 #[derive(Clone)]
@@ -99,6 +109,21 @@ impl Document {
             };
         }
         Ok(document)
+    }
+
+    /// Does the same as calling [`Self::with_edits`] for each group in turn, in much less time, and
+    /// also returns each group's patch. Returns `None` if the groups have to be applied one by one.
+    pub(crate) fn with_groups(&self, groups: &[Vec<Edit>]) -> Option<(Self, Vec<Patch>)> {
+        if self.is_plain {
+            return None;
+        }
+        let (text, root, patches) = yaml::apply_together(&self.text, &self.root, groups)?;
+        let document = Self {
+            text,
+            root,
+            is_plain: false,
+        };
+        Some((document, patches))
     }
 
     fn with_tree_edit(&self, edit: &Edit) -> Result<Self, Problem> {

@@ -11,5 +11,5 @@ pub(crate) use self::{
     error::{Error, SetupError},
     names::{describe_missing, matches, user_name},
     queries::{runs, workloads, workloads_of_job},
-    store::History,
+    store::{ChosenBy, History},
 };

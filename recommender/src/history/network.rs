@@ -1,8 +1,17 @@
-//! This module recognises network file systems, on which the embedded store cannot be kept.
+//! This module recognises network file systems, on which the embedded store cannot be kept, and
+//! provides the temporary store that takes its place there.
 
-use std::path::Path;
+use std::{
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
 
 use nix::sys::statfs::statfs;
+use snugfit_collector::SledStore;
+use snugfit_proto::Store;
+use tempfile::TempDir;
+
+use super::error::Error;
 
 /// The numbers by which `statfs` identifies the file systems that several hosts can share.
 const NETWORK_FILE_SYSTEMS: [u32; 12] = [
@@ -29,4 +38,32 @@ pub(super) fn is_on_network(folder: &Path) -> bool {
         }
     }
     false
+}
+
+/// A local copy of a spool that is on a network file system. The locks and syncs of sled cannot be
+/// trusted across hosts, so the spool keeps every profile, and the copy lasts for one command.
+#[derive(Default)]
+pub(crate) struct ScratchStore(Mutex<Option<Box<(SledStore, TempDir)>>>);
+
+impl ScratchStore {
+    /// Runs `query` on the copy. If there is none yet, `fill` makes it in the folder that it is given.
+    pub(super) fn with_store<T>(
+        &self,
+        fill: impl FnOnce(&Path) -> Result<SledStore, Error>,
+        query: impl FnOnce(&dyn Store) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let copy = match slot.take() {
+            Some(copy) => copy,
+            None => {
+                let folder = tempfile::tempdir().map_err(Error::CannotCreateScratchFolder)?;
+                Box::new((fill(folder.path())?, folder))
+            }
+        };
+        query(&slot.insert(copy).0)
+    }
+
+    pub(super) fn discard(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use snugfit_engine::sizing::RUNS_CONSIDERED;
 use snugfit_proto::{
-    Name, Profile, Selector, Store, StoreError, Timelines, Workload, WorkloadSummary, read_all,
+    Name, Profile, RUNS_CONSIDERED, Selector, Store, StoreError, Timelines, Workload,
+    WorkloadSummary, read_all,
 };
 
 /// Returns at most `limit` of a workload's runs, newest first and without their timelines.

@@ -1,6 +1,12 @@
 //! This module opens the store that holds the recorded runs, and adds runs to it or removes them.
 
-use std::{path::Path, time::Duration};
+use std::{
+    mem,
+    path::{Path, PathBuf},
+    sync::mpsc::Receiver,
+    thread,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use snugfit_agent::{Delivery, Destination, Removal, Spool};
@@ -12,31 +18,52 @@ use snugfit_proto::{
 
 use super::{
     error::{Error, SetupError},
-    network::is_on_network,
+    network::{ScratchStore, is_on_network},
 };
 use crate::terminal;
 
 /// Only one process at a time can open the embedded store. Another one waits this long for it.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+/// A long import keeps the embedded store open for this long at a time, because opening it is slow.
+const IMPORT_TURN: Duration = Duration::from_secs(10);
+/// An import gives up the embedded store if its input has stalled for this long.
+const IMPORT_STALL: Duration = Duration::from_secs(1);
+/// The pause between two turns of an import, in which a waiting process can take the store.
+const IMPORT_PAUSE: Duration = Duration::from_millis(30);
+/// The embedded store takes this many imported profiles in one write, so that they share its syncs.
+const LOCAL_BATCH: usize = 5000;
 
 /// The place where the recorded runs are kept.
 pub(crate) enum History {
-    Collector(Box<Client>),
-    Local(Home),
+    Collector(Box<Client>, ChosenBy),
+    Local(Home, ScratchStore),
+}
+
+/// The origin of a collector's URL.
+#[derive(Clone, Copy)]
+pub(crate) enum ChosenBy {
+    /// A flag or an environment variable has given it.
+    User,
+    /// A `snugfit.toml` has given it, which anyone may have written.
+    Repository,
 }
 
 impl History {
     /// Chooses the collector if there is one, and otherwise this machine's home folder. Nothing is
     /// opened yet.
-    pub(crate) fn new(collector: Option<&Connection>) -> Result<Self, SetupError> {
+    pub(crate) fn new(
+        collector: Option<&Connection>,
+        chosen_by: ChosenBy,
+    ) -> Result<Self, SetupError> {
         match collector {
             Some(connection) => {
                 let client = Client::to(connection).map_err(SetupError::InvalidConnection)?;
-                Ok(Self::Collector(Box::new(client)))
+                Ok(Self::Collector(Box::new(client), chosen_by))
             }
-            None => Home::from_env()
-                .map(Self::Local)
-                .map_err(SetupError::NoHome),
+            None => {
+                let home = Home::from_env().map_err(SetupError::NoHome)?;
+                Ok(Self::Local(home, ScratchStore::default()))
+            }
         }
     }
 
@@ -59,39 +86,68 @@ impl History {
         query: impl FnOnce(Option<&dyn Store>) -> Result<T, StoreError>,
     ) -> Result<T, Error> {
         let is_missing = |folder: &Path| matches!(folder.try_exists(), Ok(false));
-        if let Self::Local(home) = self
+        if let Self::Local(home, _) = self
             && is_missing(&home.spool())
             && is_missing(&home.embedded_store())
         {
             return Ok(query(None)?);
         }
-        self.with_store(|store| query(Some(store)))
+        self.with_store(|store| Ok(query(Some(store))?))
     }
 
-    /// Stores the profiles, and returns a receipt for each of them in the same order.
-    pub(crate) fn import(&self, profiles: &[Profile]) -> Result<Vec<Receipt>, Error> {
-        if let Self::Local(home) = self {
-            create_durable_folder(home.path()).map_err(|source| Error::CannotCreateHome {
-                path: home.path().into(),
-                source,
+    /// Stores batches of profiles until their sender hangs up. `on_stored` gets each batch's label,
+    /// with a receipt for each of its profiles in the same order.
+    pub(crate) fn import<L>(
+        &self,
+        batches: &Receiver<(L, Vec<Profile>)>,
+        mut on_stored: impl FnMut(L, Vec<Receipt>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut is_first_turn = true;
+        while let Ok(first) = batches.recv() {
+            if let Self::Local(home, _) = self {
+                create_durable_folder(home.path()).map_err(|source| Error::CannotCreateHome {
+                    path: home.path().into(),
+                    source,
+                })?;
+            }
+            if !mem::take(&mut is_first_turn) {
+                thread::sleep(IMPORT_PAUSE);
+            }
+            self.with_store(|store| {
+                let start = Instant::now();
+                let mut next = Some(first);
+                while let Some((label, profiles)) = next.take() {
+                    on_stored(label, self.import_batch(store, profiles)?)?;
+                    if start.elapsed() < IMPORT_TURN {
+                        next = batches.recv_timeout(IMPORT_STALL).ok();
+                    }
+                }
+                Ok(())
             })?;
         }
-        let receipts = self.with_store(|store| {
-            let mut receipts = Vec::new();
-            for batch in profiles.chunks(MAX_BATCH) {
-                receipts.extend(store.import(batch.to_vec())?);
-            }
-            Ok(receipts)
-        })?;
-        // On a network file system the store was only a temporary copy, so whatever was new to it
-        // has to be kept in the spool.
-        if let Self::Local(home) = self
-            && is_on_network(home.path())
-        {
-            for (profile, receipt) in profiles.iter().zip(&receipts) {
-                if matches!(receipt, Receipt::Stored | Receipt::Merged) {
-                    self.record(profile)?;
-                }
+        Ok(())
+    }
+
+    fn import_batch(
+        &self,
+        store: &dyn Store,
+        profiles: Vec<Profile>,
+    ) -> Result<Vec<Receipt>, Error> {
+        let (size, kept_in_spool) = match self {
+            Self::Collector(..) => (MAX_BATCH, Vec::new()),
+            Self::Local(home, _) if is_on_network(home.path()) => (LOCAL_BATCH, profiles.clone()),
+            Self::Local(..) => (LOCAL_BATCH, Vec::new()),
+        };
+        let mut receipts = Vec::with_capacity(profiles.len());
+        let mut profiles = profiles.into_iter();
+        while profiles.len() > 0 {
+            receipts.extend(store.import(profiles.by_ref().take(size).collect())?);
+        }
+        // On a network file system the store is only a temporary copy, so whatever was new to it has
+        // to be kept in the spool.
+        for (profile, receipt) in kept_in_spool.iter().zip(&receipts) {
+            if matches!(receipt, Receipt::Stored | Receipt::Merged) {
+                put_in_spool(profile, Destination::ThisMachine)?;
             }
         }
         Ok(receipts)
@@ -101,29 +157,34 @@ impl History {
     /// file, and every later call of `recommend` would have to read all of them.
     pub(crate) fn refuse_bulk_import(&self) -> Result<(), Error> {
         match self {
-            Self::Local(home) if is_on_network(home.path()) => {
+            Self::Local(home, _) if is_on_network(home.path()) => {
                 Err(Error::BulkImportOnNetwork(home.path().into()))
             }
             _ => Ok(()),
         }
     }
 
-    /// Puts a profile into the spool, and sends the spool to the collector if there is one.
+    /// Puts a profile into the spool, and sends it to the collector if there is one.
     pub(crate) fn record(&self, profile: &Profile) -> Result<(), Error> {
-        let spool = Spool::of(&Home::from_env().map_err(Error::NoHome)?);
-        let destination = match self {
-            Self::Local(_) => Destination::ThisMachine,
-            Self::Collector(_) => Destination::Collector,
+        let Self::Collector(client, chosen_by) = self else {
+            self.release();
+            return put_in_spool(profile, Destination::ThisMachine).map(drop);
         };
-        if let Err(error) = spool.put(profile, destination) {
-            let causes = format!("{error:#}");
-            return Err(Error::CannotSpool { causes });
-        }
-        if let Self::Collector(client) = self {
-            let delivery = spool.deliver(&**client, Removal::All);
-            warn_of_problems(&delivery.map_err(Error::NotDelivered)?);
-        }
+        let (spool, file) = put_in_spool(profile, Destination::Collector)?;
+        let delivery = match chosen_by {
+            ChosenBy::User => spool.deliver_outbound(&**client),
+            // The other profiles in the spool were meant for the user's own collector.
+            ChosenBy::Repository => spool.deliver_file(&file, &**client),
+        };
+        warn_of_problems(&delivery.map_err(Error::NotDelivered)?);
         Ok(())
+    }
+
+    /// Deletes any temporary copy of the history, so that the next read sees the spool afresh.
+    pub(crate) fn release(&self) {
+        if let Self::Local(_, scratch) = self {
+            scratch.discard();
+        }
     }
 
     /// Removes a workload's runs, or only those that started `before` a time. Returns how many runs
@@ -135,7 +196,7 @@ impl History {
     ) -> Result<u64, Error> {
         self.with_store(|store| {
             // A run that stayed in the spool would be delivered to the store again.
-            if let Self::Local(home) = self {
+            if let Self::Local(home, _) = self {
                 Spool::of(home).discard(|run| {
                     run.workload == *workload && before.is_none_or(|time| run.started_at < time)
                 })?;
@@ -154,25 +215,33 @@ impl History {
     /// Runs `query` on the collector, or on the embedded store once that has taken in the spool.
     fn with_store<T>(
         &self,
-        query: impl FnOnce(&dyn Store) -> Result<T, StoreError>,
+        query: impl FnOnce(&dyn Store) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let home = match self {
-            Self::Collector(client) => return Ok(query(&**client)?),
-            Self::Local(home) => home,
+        let (home, scratch) = match self {
+            Self::Collector(client, _) => return query(&**client),
+            Self::Local(home, scratch) => (home, scratch),
         };
-        let query_folder = |folder: &Path, removal| {
+        let open = |folder: &Path, removal| {
             let store = SledStore::open(folder, LOCK_TIMEOUT)?;
             warn_of_problems(&Spool::of(home).deliver(&store, removal)?);
-            Ok(query(&store)?)
+            Ok(store)
         };
         if is_on_network(home.path()) {
-            // The locks and syncs of sled cannot be trusted across hosts. The spool therefore keeps
-            // every profile, and the store is a local copy that is thrown away after the query.
-            let scratch = tempfile::tempdir().map_err(Error::CannotCreateScratchFolder)?;
-            query_folder(scratch.path(), Removal::Nothing)
+            scratch.with_store(|folder| open(folder, Removal::Nothing), query)
         } else {
-            query_folder(&home.embedded_store(), Removal::ExceptOutbound)
+            query(&open(&home.embedded_store(), Removal::ExceptOutbound)?)
         }
+    }
+}
+
+/// Saves a profile, and returns the spool and the profile's file.
+fn put_in_spool(profile: &Profile, destination: Destination) -> Result<(Spool, PathBuf), Error> {
+    let spool = Spool::of(&Home::from_env().map_err(Error::NoHome)?);
+    match spool.put(profile, destination) {
+        Ok(file) => Ok((spool, file)),
+        Err(error) => Err(Error::CannotSpool {
+            causes: format!("{error:#}"),
+        }),
     }
 }
 

@@ -27,6 +27,10 @@ use crate::{
     report::Report,
 };
 
+/// The advice on a group starts again up to this many times if someone changes one of its files.
+/// Of several calls that write one file at once, at least one succeeds in each attempt.
+const MAX_ATTEMPTS: usize = 32;
+
 /// Returns a report for each unit, and for each file that could not be read.
 pub(crate) fn advise(
     options: &AdviseOptions,
@@ -72,6 +76,35 @@ fn advise_group(
         parsed = parse_again(&mut inputs, options)?;
     }
 
+    // A confirmation takes long and holds for one state of the file, so it is never repeated.
+    let mut attempts_left = if first_run.is_some() { 1 } else { MAX_ATTEMPTS };
+    loop {
+        let group = Group { inputs, parsed };
+        let (group, proposals) =
+            propose_for_group(group, first_run.take(), options, catalog, site, history)?;
+        inputs = group.inputs;
+        let staged = StagedEdits::new(&inputs, &proposals);
+        let written = write::write(staged, proposals, &inputs, &options.destination);
+        attempts_left -= 1;
+        if !written.is_stale || attempts_left == 0 {
+            return Ok(inputs.in_file_order(written.reports, group.parsed.unreadable));
+        }
+        parsed = parse_again(&mut inputs, options)?;
+    }
+}
+
+/// Returns the proposals, and the group in the state on which they rest.
+fn propose_for_group(
+    Group {
+        mut inputs,
+        mut parsed,
+    }: Group,
+    first_run: Option<FirstRun<'_>>,
+    options: &AdviseOptions,
+    catalog: &mut Catalog,
+    site: &SiteCommands,
+    history: &History,
+) -> Result<(Group, Vec<Proposal>), Error> {
     let loaded = load_history(&parsed.units, &inputs, options, site, history)?;
     catalog.record_observed_memory(&loaded.machines);
     let mut context = Context::new(&options.placement, catalog, site);
@@ -84,6 +117,8 @@ fn advise_group(
         None => propose_all(&parsed, &inputs, options.overrides, &loaded, context),
         // A command belongs to a single unit, so there is at most one proposal.
         Some(first_run) => {
+            // An interrupt during a trial ends the program without any further cleaning up.
+            history.release();
             let confirmation = first_run.confirm(options.overrides, |overrides| {
                 propose_all(&parsed, &inputs, overrides, &loaded, context).pop()
             })?;
@@ -96,9 +131,7 @@ fn advise_group(
             proposals
         }
     };
-    let staged = StagedEdits::new(&inputs, &proposals);
-    let reports = write::write(staged, proposals, &inputs, &options.destination);
-    Ok(inputs.in_file_order(reports, parsed.unreadable))
+    Ok((Group { inputs, parsed }, proposals))
 }
 
 /// Reads the files again, because they may have been edited while a command ran for hours.

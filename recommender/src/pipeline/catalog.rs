@@ -10,7 +10,7 @@ use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use snugfit_engine::catalog::PriceOrigin;
 use snugfit_proto::{Home, create_durable_folder};
 
-use super::error::Error;
+use super::{error::Error, write::write_file};
 use crate::{
     document::{Problem, file},
     platform::Families,
@@ -103,7 +103,7 @@ pub(crate) fn import(
         });
         catalog.add(new);
     }
-    file::write(&catalog_path, &catalog.to_json()).map_err(cannot_change)?;
+    write_file(&catalog_path, &catalog.to_json())?;
     if let Some(example) = catalog.shapeless().first() {
         terminal::print_to_stderr(format_args!(
             "warning: types such as {example} have a price and no shape; import the list of types \

@@ -4,7 +4,11 @@ use std::{io, path::PathBuf};
 
 use snugfit_proto::{Workload, WorkloadSummary};
 
-use crate::{document::Problem, history, platform, prices::LoadError};
+use crate::{
+    document::{Problem, save::SaveError},
+    history, platform,
+    prices::LoadError,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -44,7 +48,7 @@ pub(crate) enum Error {
     #[error("{path}: it is not {formats}")]
     UnknownHistoryFormat { path: PathBuf, formats: String },
     #[error("cannot write {path}: {source}")]
-    CannotWrite { path: PathBuf, source: io::Error },
+    CannotWrite { path: PathBuf, source: SaveError },
     #[error(transparent)]
     CannotRunCommand(Box<dyn std::error::Error>),
     #[error("cannot supervise the runs of --confirm: {0}")]

@@ -4,7 +4,14 @@
 use std::{
     fmt::Display,
     io::{self, Read},
+    mem, panic,
     path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc::{self, Receiver, SyncSender},
+    },
+    thread,
 };
 
 use ignore::WalkBuilder;
@@ -20,8 +27,7 @@ use crate::{
 
 /// At most this many problems are shown. The rest are only counted.
 const PROBLEMS_SHOWN: u64 = 20;
-/// Profiles are stored in batches of this size. A local store is closed after each batch, so that
-/// other processes can use it during a long import.
+/// One thread stores a batch of this many profiles while another reads the next.
 const BATCH_SIZE: usize = 20_000;
 /// A profile's first two keys are within this many bytes of the start of its file.
 const PROFILE_HEAD_BYTES: u64 = 64;
@@ -50,24 +56,33 @@ pub(crate) fn import(
     history: &History,
 ) -> Result<ImportCounts, Error> {
     let user = history::user_name().unwrap_or_default();
-    let mut importer = Importer {
+    let problems = Problems {
+        count: AtomicU64::new(0),
+        progress: ProgressBar::no_length(),
+    };
+    let (sender, batches) = mpsc::sync_channel(0);
+    let importer = Importer {
         history,
         defaults: Defaults { scope, user: &user },
-        batch: Vec::new(),
+        batch: Batch::default(),
+        sender,
+        has_store_failed: false,
         counts: ImportCounts::default(),
-        progress: ProgressBar::hidden(),
+        problems: &problems,
     };
-    for path in paths {
-        if path.is_dir() {
-            importer.import_folder(path)?;
-        } else {
-            importer.import_named_file(path)?;
-        }
-    }
-    importer.store_batch()?;
-    importer.progress.finish_and_clear();
-
-    let counts = importer.counts;
+    let (read, stored) = thread::scope(|scope| {
+        let storing = scope.spawn(|| store_batches(batches, history, &problems));
+        (importer.read_all(paths), storing.join())
+    });
+    problems.progress.finish_and_clear();
+    let stored = stored.unwrap_or_else(|panic| panic::resume_unwind(panic))?;
+    let read = read?;
+    let counts = ImportCounts {
+        problems: problems.count.into_inner(),
+        unrelated_files: read.unrelated_files,
+        unfinished: read.unfinished,
+        ..stored
+    };
     counts.warn_of_details();
     if counts.stored + counts.known + counts.unfinished + counts.problems == 0 {
         return Err(Error::NoProfilesFound {
@@ -105,18 +120,83 @@ impl ImportCounts {
     }
 }
 
-/// An import that is under way.
-struct Importer<'a> {
-    history: &'a History,
-    defaults: Defaults<'a>,
-    /// The profiles that are not stored yet, each after its location in the form `FILE:LINE`.
-    batch: Vec<(String, Profile)>,
-    counts: ImportCounts,
+/// The file and the line of each profile in a batch.
+type Locations = Vec<(Arc<Path>, u64)>;
+type Batch = (Locations, Vec<Profile>);
+
+/// Stores each batch that arrives, and returns the counts of the receipts.
+fn store_batches(
+    batches: Receiver<Batch>,
+    history: &History,
+    problems: &Problems,
+) -> Result<ImportCounts, history::Error> {
+    let mut counts = ImportCounts::default();
+    history.import(&batches, |locations, receipts| {
+        for ((path, line), receipt) in locations.into_iter().zip(receipts) {
+            match receipt {
+                Receipt::Stored => counts.stored += 1,
+                Receipt::Duplicate => counts.known += 1,
+                Receipt::Merged => {
+                    counts.known += 1;
+                    counts.amended += 1;
+                }
+                Receipt::Rejected(reason) => {
+                    problems.report(format_args!("{}:{line}: {reason}", path.display()));
+                }
+                Receipt::Retry(reason) => return Err(history::Error::StoreNotReady { reason }),
+            }
+        }
+        Ok(())
+    })?;
+    Ok(counts)
+}
+
+/// The problems that the reading thread and the storing thread have met.
+struct Problems {
+    count: AtomicU64,
     /// The progress through the current file. It is drawn only if stderr is a terminal.
     progress: ProgressBar,
 }
 
+impl Problems {
+    fn report(&self, problem: impl Display) {
+        if self.count.fetch_add(1, Relaxed) < PROBLEMS_SHOWN {
+            self.warn(problem);
+        }
+    }
+
+    /// Prints a warning without drawing over the progress bar.
+    fn warn(&self, message: impl Display) {
+        self.progress.suspend(|| terminal::print_to_stderr(message));
+    }
+}
+
+/// The reading side of an import that is under way.
+struct Importer<'a> {
+    history: &'a History,
+    defaults: Defaults<'a>,
+    /// The profiles that have not been passed on yet.
+    batch: Batch,
+    sender: SyncSender<Batch>,
+    /// Whether the storing thread has ended, in which case that thread has the error.
+    has_store_failed: bool,
+    counts: ImportCounts,
+    problems: &'a Problems,
+}
+
 impl Importer<'_> {
+    fn read_all(mut self, paths: &[PathBuf]) -> Result<ImportCounts, Error> {
+        for path in paths {
+            if path.is_dir() {
+                self.import_folder(path)?;
+            } else {
+                self.import_named_file(path)?;
+            }
+        }
+        self.send_batch();
+        Ok(self.counts)
+    }
+
     fn import_folder(&mut self, folder: &Path) -> Result<(), Error> {
         // Hidden files and files that git ignores are searched too, because a home folder is often
         // both hidden and ignored.
@@ -130,8 +210,12 @@ impl Importer<'_> {
                 Ok(_) => {}
                 // The inner error names the path already, and the outer one would repeat it.
                 Err(error) => match error.io_error() {
-                    Some(cause) => self.report_problem(format_args!("cannot read it: {cause}")),
-                    None => self.report_problem(format_args!("cannot read it: {error}")),
+                    Some(cause) => self
+                        .problems
+                        .report(format_args!("cannot read it: {cause}")),
+                    None => self
+                        .problems
+                        .report(format_args!("cannot read it: {error}")),
                 },
             }
         }
@@ -146,7 +230,7 @@ impl Importer<'_> {
             Ok(None) => self.counts.unrelated_files += 1,
             // A file vanishes when a running task replaces its checkpoint.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(source) => self.report_problem(Error::CannotRead {
+            Err(source) => self.problems.report(Error::CannotRead {
                 path: path.into(),
                 source,
             }),
@@ -158,11 +242,11 @@ impl Importer<'_> {
     fn import_named_file(&mut self, path: &Path) -> Result<(), Error> {
         match self.open_with_progress(path) {
             Ok(Some(source)) => self.import_rows(path, source)?,
-            Ok(None) => self.report_problem(Error::UnknownHistoryFormat {
+            Ok(None) => self.problems.report(Error::UnknownHistoryFormat {
                 path: path.into(),
                 formats: describe_formats(&platform::history_formats()),
             }),
-            Err(source) => self.report_problem(Error::CannotRead {
+            Err(source) => self.problems.report(Error::CannotRead {
                 path: path.into(),
                 source,
             }),
@@ -172,72 +256,56 @@ impl Importer<'_> {
 
     fn open_with_progress(&mut self, path: &Path) -> io::Result<Option<Source<'static>>> {
         let file = runs::open(path)?;
-        let (bar, template) = match file.metadata()?.len() {
+        let progress = &self.problems.progress;
+        let template = match file.metadata()?.len() {
             // A pipe reports a length of zero.
-            0 => (ProgressBar::no_length(), "{spinner} {bytes}"),
-            length => (
-                ProgressBar::new(length),
-                "{wide_bar} {bytes} of {total_bytes}, {eta} left",
-            ),
+            0 => "{spinner} {bytes}",
+            length => {
+                progress.set_length(length);
+                "{wide_bar} {bytes} of {total_bytes}, {eta} left"
+            }
         };
-        let style = ProgressStyle::with_template(template).map_err(io::Error::other)?;
-        self.progress.finish_and_clear();
-        self.progress = bar.with_style(style);
-        Source::open(self.progress.wrap_read(file), &platform::history_formats())
+        progress.set_style(ProgressStyle::with_template(template).map_err(io::Error::other)?);
+        progress.reset();
+        Source::open(progress.wrap_read(file), &platform::history_formats())
     }
 
     fn import_rows(&mut self, path: &Path, source: Source<'static>) -> Result<(), Error> {
         if source.holds_profiles() && self.defaults.scope.is_some() {
             return Err(Error::ScopeForProfiles(path.into()));
         }
-        let name = path.display();
-        for row in source.rows(self.defaults) {
+        let (name, shared_path) = (path.display(), Arc::<Path>::from(path));
+        let mut rows = source.rows(self.defaults);
+        while !self.has_store_failed
+            && let Some(row) = rows.next()
+        {
             match row {
-                Row::Run { line, profile } => self.batch.push((format!("{name}:{line}"), *profile)),
+                // A store takes an import as it is, so its sizes have to be checked here.
+                Row::Run { line, profile } => match profile.validate_sizes() {
+                    Ok(()) => {
+                        self.batch.0.push((shared_path.clone(), line));
+                        self.batch.1.push(*profile);
+                    }
+                    Err(why) => self.problems.report(format_args!("{name}:{line}: {why}")),
+                },
                 Row::NoRun => self.counts.unfinished += 1,
-                Row::Bad { line, why } => self.report_problem(format_args!("{name}:{line}: {why}")),
-                Row::Remark(remark) => self.warn(format_args!("{name}: {remark}")),
+                Row::Bad { line, why } => {
+                    self.problems.report(format_args!("{name}:{line}: {why}"))
+                }
+                Row::Remark(remark) => self.problems.warn(format_args!("{name}: {remark}")),
             }
-            if self.batch.len() == BATCH_SIZE {
+            if self.batch.1.len() == BATCH_SIZE {
                 self.history.refuse_bulk_import()?;
-                self.store_batch()?;
+                self.send_batch();
             }
         }
         Ok(())
     }
 
-    fn store_batch(&mut self) -> Result<(), history::Error> {
-        if self.batch.is_empty() {
-            return Ok(());
+    fn send_batch(&mut self) {
+        if !self.batch.1.is_empty() {
+            self.has_store_failed = self.sender.send(mem::take(&mut self.batch)).is_err();
         }
-        let (locations, profiles): (Vec<_>, Vec<_>) = self.batch.drain(..).unzip();
-        for (location, receipt) in locations.iter().zip(self.history.import(&profiles)?) {
-            match receipt {
-                Receipt::Stored => self.counts.stored += 1,
-                Receipt::Duplicate => self.counts.known += 1,
-                Receipt::Merged => {
-                    self.counts.known += 1;
-                    self.counts.amended += 1;
-                }
-                Receipt::Rejected(reason) => {
-                    self.report_problem(format_args!("{location}: {reason}"))
-                }
-                Receipt::Retry(reason) => return Err(history::Error::StoreNotReady { reason }),
-            }
-        }
-        Ok(())
-    }
-
-    fn report_problem(&mut self, problem: impl Display) {
-        self.counts.problems += 1;
-        if self.counts.problems <= PROBLEMS_SHOWN {
-            self.warn(problem);
-        }
-    }
-
-    /// Prints a warning without drawing over the progress bar.
-    fn warn(&self, message: impl Display) {
-        self.progress.suspend(|| terminal::print_to_stderr(message));
     }
 }
 

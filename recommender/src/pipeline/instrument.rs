@@ -60,6 +60,6 @@ pub(crate) fn instrument(
         });
     }
     let staged = StagedEdits::new(&inputs, &proposals);
-    let reports = write::write(staged, proposals, &inputs, destination);
+    let reports = write::write(staged, proposals, &inputs, destination).reports;
     Ok(inputs.in_file_order(reports, parsed.unreadable))
 }

@@ -64,7 +64,7 @@ pub(crate) fn refresh(
     if let Some(folder) = path.parent() {
         create_durable_folder(folder).map_err(|source| Error::CannotWrite {
             path: path.into(),
-            source,
+            source: source.into(),
         })?;
     }
     write_file(

@@ -160,19 +160,19 @@ impl Query {
 
     fn run(&self, store: &dyn Store) -> Result<UnitHistory, StoreError> {
         let mut workload = &self.workload;
-        let mut runs = runs::for_job(store, workload, self.main_part.as_ref())?;
-        if runs.is_empty()
+        let mut sample = runs::sample(store, workload, self.main_part.as_ref())?;
+        if sample.runs.is_empty()
             && let Some(fallback) = &self.fallback
         {
-            runs = runs::for_sizing(store, fallback)?;
-            if !runs.is_empty() {
+            sample = runs::sample(store, fallback, None)?;
+            if !sample.runs.is_empty() {
                 workload = fallback;
             }
         }
         Ok(UnitHistory {
             workload: workload.clone(),
-            sizing: Sizing::from_runs(&runs, &self.measures, self.goal),
-            slowdown: slowdown_warning(&runs, self.goal.max_slowdown),
+            sizing: Sizing::from_sample(&sample, &self.measures, self.goal),
+            slowdown: slowdown_warning(&sample.runs, self.goal.max_slowdown),
             functions: self.size_functions(store)?,
         })
     }
@@ -184,8 +184,8 @@ impl Query {
         }
         for WorkloadSummary { workload, .. } in history::workloads(store)? {
             if let Some(name) = workload.function_on(&self.workload) {
-                let runs = runs::for_sizing(store, &workload)?;
-                let sizing = Sizing::from_runs(&runs, &self.measures, self.goal);
+                let sample = runs::sample(store, &workload, None)?;
+                let sizing = Sizing::from_sample(&sample, &self.measures, self.goal);
                 functions.push((name.to_owned(), sizing));
             }
         }

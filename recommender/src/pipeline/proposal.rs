@@ -1,7 +1,10 @@
 //! From one unit's history, through the engine's advice, to the edits that are proposed for it.
 
+use std::collections::BTreeMap;
+
 use snugfit_engine::{
     advice::{self, Overrides, Plan, Verdict},
+    catalog::ReportedMemory,
     finding::{Code, Finding},
     request::Change,
     resource::{Allocation, Resource},
@@ -77,12 +80,46 @@ pub(super) fn propose(
             .findings
             .extend(unit.advise_on_function(name, sizing, keeps_machine));
     }
+    report.findings.extend(reported_memory(&report));
     report.workload = Some(history.workload.clone());
     Proposal {
         file: found.file,
         report,
         rewrite: rewrite.unwrap_or_default(),
     }
+}
+
+/// Returns a note for each of the report's machine types on which an agent has seen less memory than
+/// expected, because any agent can report any figure.
+fn reported_memory(report: &Report) -> Vec<Finding> {
+    let plans = report
+        .current
+        .iter()
+        .chain(&report.recommended)
+        .chain(&report.alternatives);
+    let mut reported_by_type = BTreeMap::new();
+    for pricing in plans.filter_map(|plan| plan.pricing.as_ref()) {
+        let machine = &pricing.placement.machine;
+        if let Some(reported) = machine.reported_memory {
+            reported_by_type.insert(&machine.shape.name, reported);
+        }
+    }
+    let note = |(name, reported): (&String, ReportedMemory)| {
+        let (total, expected) = (reported.total.whole_mib(), reported.expected.whole_mib());
+        let verdict = if reported.is_believed() {
+            "the advice counts on the lower figure"
+        } else {
+            "that is too far off to believe, so it is ignored"
+        };
+        let message = format!(
+            "an agent has reported {total} MiB of memory on {name}, where {expected} MiB is \
+             expected; {verdict}"
+        );
+        let fix =
+            format!("if the report is wrong, run `snugfit-collector remove --machine {name}`");
+        Finding::new(Code::ReportedMemory, message).fix(fix)
+    };
+    reported_by_type.into_iter().map(note).collect()
 }
 
 fn no_history(found: &FoundUnit, workload: &Workload, known: &[WorkloadSummary]) -> Finding {

@@ -7,8 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use snugfit_engine::sizing::RUNS_CONSIDERED;
-use snugfit_proto::{Profile, Store, StoreError, Workload};
+use snugfit_proto::{Profile, RUNS_CONSIDERED, Sample, Store, StoreError, Workload};
 
 use super::error::Error;
 use crate::{
@@ -46,6 +45,21 @@ pub(super) fn for_job(
         main_part.excuse_stops(&mut runs, &candidates);
     }
     Ok(runs)
+}
+
+/// Returns the sample of what [`for_job`] returns, which is much quicker to load.
+pub(super) fn sample(
+    store: &dyn Store,
+    workload: &Workload,
+    main_part: Option<&MainPart>,
+) -> Result<Sample, StoreError> {
+    // Each run has to be matched with a run of the main part, which a sample might lack.
+    if main_part.is_some() {
+        return Ok(Sample::from_runs(&for_job(store, workload, main_part)?));
+    }
+    let mut sample = store.sample(workload)?;
+    sample.runs.iter_mut().for_each(platform::infer_job);
+    Ok(sample)
 }
 
 /// Returns at most `limit` of a workload's runs, newest first.

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use similar::TextDiff;
 use snugfit_engine::finding::{Code, Finding};
 
 use super::{
@@ -10,7 +9,7 @@ use super::{
     proposal::Proposal,
 };
 use crate::{
-    document::{Edit, Problem},
+    document::{Edit, Problem, diff},
     platform::{FileId, Rewrite},
     report::Report,
 };
@@ -45,8 +44,12 @@ pub(super) struct Applied {
 impl StagedEdits {
     pub(super) fn new(original: &Inputs, proposals: &[Proposal]) -> Self {
         let mut edited = original.clone();
-        let stage = |proposal| stage(proposal, original, &mut edited);
-        let outcomes = proposals.iter().map(stage).collect();
+        let mut outcomes = stage_all(proposals, &mut edited);
+        for (proposal, outcome) in proposals.iter().zip(&mut outcomes) {
+            if let Outcome::Applied(applied) = outcome {
+                applied.commented_lines = commented_lines(proposal, original);
+            }
+        }
         Self { edited, outcomes }
     }
 }
@@ -78,7 +81,77 @@ impl Outcome {
     }
 }
 
-fn stage(proposal: &Proposal, original: &Inputs, edited: &mut Inputs) -> Outcome {
+fn commented_lines(proposal: &Proposal, original: &Inputs) -> BTreeSet<usize> {
+    let mut lines = BTreeSet::new();
+    for (file, edit) in &proposal.rewrite.edits {
+        if *file == proposal.file {
+            lines.extend(original.document(*file).line_with_trailing_comment(edit));
+        }
+    }
+    lines
+}
+
+/// Stages the proposals in order. They are tried all at once, because each attempt parses the file
+/// again, and they are halved for as long as some of them get in each other's way.
+fn stage_all(proposals: &[Proposal], edited: &mut Inputs) -> Vec<Outcome> {
+    if proposals.len() < 2 {
+        return Vec::from_iter(proposals.iter().map(|proposal| stage(proposal, edited)));
+    }
+    if let Some(outcomes) = stage_together(proposals, edited) {
+        return outcomes;
+    }
+    let (first, second) = proposals.split_at(proposals.len() / 2);
+    let mut outcomes = stage_all(first, edited);
+    outcomes.extend(stage_all(second, edited));
+    outcomes
+}
+
+/// Stages proposals whose edits lie in separate parts of one file. Otherwise it returns `None`, and
+/// leaves the files as they are.
+fn stage_together(proposals: &[Proposal], edited: &mut Inputs) -> Option<Vec<Outcome>> {
+    let file = proposals[0].file;
+    let mut groups = Vec::new();
+    let mut positions = Vec::new();
+    for (position, proposal) in proposals.iter().enumerate() {
+        let mut edits = resolve(&proposal.rewrite.edits, edited);
+        if proposal.rewrite.obstacle.is_some() || edits.is_empty() {
+            continue;
+        }
+        groups.push(edits.remove(&file)?);
+        positions.push(position);
+        if edits.values().any(|others| !others.is_empty()) {
+            return None;
+        }
+    }
+    let (document, patches) = edited.document(file).with_groups(&groups)?;
+    let name = edited.name(file);
+    let diffs = diff::of_patches(
+        &name,
+        edited.document(file).text(),
+        document.text(),
+        &patches,
+    );
+    edited.replace(file, document);
+
+    let mut done = BTreeMap::from_iter(positions.into_iter().zip(groups.into_iter().zip(diffs)));
+    let outcome = |(position, proposal): (usize, &Proposal)| match done.remove(&position) {
+        Some((edits, diff)) => Outcome::Applied(Applied {
+            files: proposal
+                .rewrite
+                .edits
+                .iter()
+                .map(|&(file, _)| file)
+                .collect(),
+            edits: edits.into_iter().map(|edit| (name.clone(), edit)).collect(),
+            diff,
+            commented_lines: BTreeSet::new(),
+        }),
+        None => stage(proposal, edited),
+    };
+    Some(proposals.iter().enumerate().map(outcome).collect())
+}
+
+fn stage(proposal: &Proposal, edited: &mut Inputs) -> Outcome {
     let Rewrite { edits, obstacle } = &proposal.rewrite;
     let steps: Vec<_> = edits.iter().map(|(_, edit)| edit.to_string()).collect();
     let by_hand = steps.join(", ");
@@ -89,16 +162,7 @@ fn stage(proposal: &Proposal, original: &Inputs, edited: &mut Inputs) -> Outcome
         return Outcome::Blocked(obstacle);
     }
     match apply(edits, edited) {
-        Ok(mut applied) => {
-            for (file, edit) in edits {
-                if *file == proposal.file {
-                    applied
-                        .commented_lines
-                        .extend(original.document(*file).line_with_trailing_comment(edit));
-                }
-            }
-            Outcome::Applied(applied)
-        }
+        Ok(applied) => Outcome::Applied(applied),
         Err(mut problem) => {
             problem.message = format!("{problem}. By hand, {by_hand}");
             Outcome::Failed(finding_for(Code::Uneditable, problem))
@@ -106,8 +170,8 @@ fn stage(proposal: &Proposal, original: &Inputs, edited: &mut Inputs) -> Outcome
     }
 }
 
-/// Makes all of the edits, or leaves `files` as they are.
-fn apply(edits: &[(FileId, Edit)], files: &mut Inputs) -> Result<Applied, Problem> {
+/// Returns each file's edits, without those that would add what the file already has.
+fn resolve(edits: &[(FileId, Edit)], files: &Inputs) -> BTreeMap<FileId, Vec<Edit>> {
     let mut edits_by_file = BTreeMap::<FileId, Vec<Edit>>::new();
     for (file, edit) in edits {
         edits_by_file
@@ -115,6 +179,12 @@ fn apply(edits: &[(FileId, Edit)], files: &mut Inputs) -> Result<Applied, Proble
             .or_default()
             .extend(files.document(*file).resolve(edit));
     }
+    edits_by_file
+}
+
+/// Makes all of the edits, or leaves `files` as they are.
+fn apply(edits: &[(FileId, Edit)], files: &mut Inputs) -> Result<Applied, Problem> {
+    let edits_by_file = resolve(edits, files);
     let mut documents = Vec::new();
     for (file, edits) in &edits_by_file {
         documents.push(files.document(*file).with_edits(edits)?);
@@ -123,7 +193,7 @@ fn apply(edits: &[(FileId, Edit)], files: &mut Inputs) -> Result<Applied, Proble
     let mut applied = Applied::default();
     for ((file, edits), document) in edits_by_file.into_iter().zip(documents) {
         let name = files.name(file);
-        applied.diff += &diff(&name, files.document(file).text(), document.text());
+        applied.diff += &diff::unified(&name, files.document(file).text(), document.text());
         applied
             .edits
             .extend(edits.into_iter().map(|edit| (name.clone(), edit)));
@@ -131,12 +201,4 @@ fn apply(edits: &[(FileId, Edit)], files: &mut Inputs) -> Result<Applied, Proble
         files.replace(file, document);
     }
     Ok(applied)
-}
-
-fn diff(name: &str, before: &str, after: &str) -> String {
-    TextDiff::from_lines(before, after)
-        .unified_diff()
-        .context_radius(2)
-        .header(name, name)
-        .to_string()
 }

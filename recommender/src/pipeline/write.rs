@@ -12,7 +12,7 @@ use super::{
     staged_edits::StagedEdits,
 };
 use crate::{
-    document::file,
+    document::save::{SaveError, save},
     platform::FileId,
     report::{Report, Status},
 };
@@ -24,14 +24,21 @@ struct Entry {
     files_to_write: BTreeSet<FileId>,
 }
 
-/// Writes the staged files to `destination`. Returns the proposals' reports, which then also show
-/// their edits and say what was written.
+/// The result of writing a group of files.
+pub(super) struct Written {
+    /// The proposals' reports, which also show their edits and say what was written.
+    pub(super) reports: Vec<(FileId, Report)>,
+    /// Whether nothing was written because a file had changed, so that the work can start again.
+    pub(super) is_stale: bool,
+}
+
+/// Writes the staged files to `destination`.
 pub(super) fn write(
     staged: StagedEdits,
     proposals: Vec<Proposal>,
     inputs: &Inputs,
     destination: &Destination,
-) -> Vec<(FileId, Report)> {
+) -> Written {
     let mut entries = Vec::new();
     for (
         Proposal {
@@ -61,11 +68,15 @@ pub(super) fn write(
     }
 
     let mut failures = BTreeMap::<FileId, String>::new();
+    let (mut has_written, mut has_met_change) = (false, false);
     for id in write_order(&entries) {
-        let target = match destination {
+        let (target, expected) = match destination {
             Destination::Nowhere => break,
-            Destination::InPlace => inputs.path(id),
-            Destination::Output(path) => path,
+            Destination::InPlace => (inputs.path(id), Some(inputs.document(id).text())),
+            Destination::Output(path) if is_same_file(path, inputs.path(id)) => {
+                (path.as_path(), Some(inputs.document(id).text()))
+            }
+            Destination::Output(path) => (path.as_path(), None),
         };
         let mut concerned: Vec<_> = entries
             .iter_mut()
@@ -75,8 +86,12 @@ pub(super) fn write(
         let mut needed_files = concerned.iter().flat_map(|entry| &entry.files_to_write);
         let result = match needed_files.find_map(|needed| failures.get(needed)) {
             Some(earlier_failure) => Err(earlier_failure.clone()),
-            None => write_file(target, staged.edited.document(id).text())
-                .map_err(|error| error.to_string()),
+            None => {
+                let result = save(target, staged.edited.document(id).text(), expected);
+                has_written |= result.is_ok();
+                has_met_change |= matches!(result, Err(SaveError::Changed));
+                result.map_err(|source| cannot_write(target, source).to_string())
+            }
         };
         concerned.retain(|entry| entry.report.failure.is_none());
         for Entry { report, .. } in concerned {
@@ -89,10 +104,11 @@ pub(super) fn write(
             failures.insert(id, reason);
         }
     }
-    entries
-        .into_iter()
-        .map(|entry| (entry.file, entry.report))
-        .collect()
+    let reports = entries.into_iter().map(|entry| (entry.file, entry.report));
+    Written {
+        reports: reports.collect(),
+        is_stale: has_met_change && !has_written,
+    }
 }
 
 /// Files that hold no unit, such as a compute environment, come first. A job that needs a new
@@ -110,21 +126,23 @@ fn write_order(entries: &[Entry]) -> Vec<FileId> {
 
 /// Replaces a file as a whole, or leaves it as it is.
 pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
-    file::write(path, text).map_err(|source| Error::CannotWrite {
+    save(path, text, None).map_err(|source| cannot_write(path, source))
+}
+
+fn cannot_write(path: &Path, source: SaveError) -> Error {
+    Error::CannotWrite {
         path: path.into(),
         source,
-    })
+    }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
 /// Refuses an `output` that is the same file as one of the `inputs`.
 pub(crate) fn refuse_overwriting(inputs: &[PathBuf], output: &Path) -> Result<(), Error> {
-    let Ok(output) = output.canonicalize() else {
-        return Ok(());
-    };
-    match inputs
-        .iter()
-        .find(|input| input.canonicalize().is_ok_and(|input| input == output))
-    {
+    match inputs.iter().find(|input| is_same_file(input, output)) {
         Some(input) => Err(Error::OutputIsInput(input.clone())),
         None => Ok(()),
     }

@@ -67,6 +67,7 @@ pub(crate) fn sizes(arch: Arch, tariff: Tariff) -> Vec<Machine> {
                 ..Shape::default()
             }),
             memory_total: memory,
+            reported_memory: None,
             usable: memory,
             admitted: memory,
             speed: SpeedClass::default(),

@@ -6,7 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use snugfit_engine::catalog::{Machine, Price, PriceOrigin, Shape, Tariff, UsdPerHour};
+use snugfit_engine::catalog::{
+    Machine, Price, PriceOrigin, ReportedMemory, Shape, Tariff, UsdPerHour,
+};
 use snugfit_proto::Bytes;
 
 use super::{
@@ -249,12 +251,15 @@ impl PriceList {
             ),
             Cloud::Gcp => (gcp::memory_total(shape.memory()), shape.memory()),
         };
-        let memory_total = self
-            .observed_memory
-            .get(&shape.name)
-            .map_or(expected, |&observed| observed.min(expected));
+        let observed = self.observed_memory.get(&shape.name);
+        let reported_memory = observed.and_then(|&total| ReportedMemory::new(total, expected));
+        let memory_total = match reported_memory {
+            Some(reported) if reported.is_believed() => reported.total,
+            _ => expected,
+        };
         Machine {
             memory_total,
+            reported_memory,
             usable: self.reserve.usable(memory_total),
             admitted,
             speed: self.cloud.family_speed(&shape.family),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use snugfit_proto::{Bytes, CpuLevel, Method, MilliCpu, Millis, Outcome, Profile};
+use snugfit_proto::{Bytes, CpuLevel, Method, MilliCpu, Millis, Name, Outcome, Profile};
 
 use super::job::{Job, gcp, slurm};
 use crate::support::{jobs::runs, run_of};
@@ -85,6 +85,12 @@ cases! {
         job_with_runs(|run| run.input = Some(Bytes::mib(100))).advise("--input-bytes 1GiB");
     leftover_memory: note, "of its leftover memory for free",
         job().with_runs(runs(1000, 1)).advise("--cpus 4 --machine n2-standard-4");
+    reported_memory: note, "too far off to believe",
+        job_with_runs(|run| {
+            run.machine.machine_type = Some(Name::fit("n2-standard-4"));
+            run.machine.memory_total = Some(Bytes::mib(4000));
+        })
+        .advise("--machine n2-standard-4");
 
     cpu_at_limit: note, "so CPUs are not lowered",
         job_with_runs(|run| run.allowance.limit_cpus = Some(MilliCpu::cpus(1))).advise("");

@@ -48,6 +48,8 @@ pub(crate) enum Cause {
     MissingFormat,
     #[error("it is read-only")]
     ReadOnly,
+    #[error("the write has to wait for all others")]
+    NeedsExclusiveAccess,
     #[error(transparent)]
     TlsConfig(#[from] rustls::Error),
     #[error(transparent)]

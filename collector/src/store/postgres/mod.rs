@@ -16,20 +16,29 @@ use postgres::{
     Client, GenericClient, IsolationLevel, fallible_iterator::FallibleIterator, types::ToSql,
 };
 use snugfit_proto::{
-    Cursor, MachineSummary, Page, Profile, ProfileId, Receipt, Selector, Store, StoreError,
-    Timelines, Upkeep, Verification, Workload, WorkloadSummary,
+    Cursor, MachineSummary, Page, Profile, ProfileId, RUNS_CONSIDERED, Receipt, Removed, Sample,
+    Selector, ShortName, Store, StoreError, Timelines, Upkeep, Verification, Workload,
+    WorkloadSummary,
 };
 
 pub(super) use self::error::PostgresError;
 use self::{
     error::Cause,
     pool::Pool,
-    write::{WriteTransaction, decode_rows},
+    write::{Access, WriteTransaction, decode_rows},
 };
-use super::{backend::Backend, changes::Changes, record::Record};
+use super::{
+    backend::Backend,
+    changes::Changes,
+    record::{self, Record},
+    reports::{self, Answer, Submission},
+    trust::Trust,
+};
 use crate::error::describe;
 
 const FORMAT: i32 = 1;
+/// The number of transactions in which one collector writes reports at the same time.
+const CONCURRENT_WRITES: usize = 4;
 
 /// The time for which a failed write makes the store unhealthy. The health check only reads, so it
 /// would otherwise miss a failure such as a full disk.
@@ -76,15 +85,20 @@ impl PostgresStore {
     /// Commits the changes that `plan` calculates, and returns the other value that it gives.
     fn write<T>(
         &self,
+        access: Access,
         plan: impl Fn(&mut WriteTransaction<'_>) -> Result<(Changes, T), Cause>,
     ) -> Result<T, PostgresError> {
-        self.with_client(|client| {
-            let mut transaction = WriteTransaction::begin(client)?;
+        let attempt = |client: &mut Client, access| -> Result<T, Cause> {
+            let mut transaction = WriteTransaction::begin(client, access)?;
             // Another collector may have been upgraded and changed the format since the last write.
-            check_format(&mut transaction.0)?;
+            check_format(&mut transaction.sql)?;
             let (changes, result) = plan(&mut transaction)?;
-            transaction.commit(changes)?;
+            transaction.commit(&changes)?;
             Ok(result)
+        };
+        self.with_client(|client| match attempt(client, access) {
+            Err(cause) if cause.is_collision() => attempt(client, Access::Exclusive),
+            result => result,
         })
     }
 }
@@ -94,7 +108,7 @@ fn prepare_database(client: &mut Client, may_create: bool) -> Result<(), Cause> 
     if encoding != "UTF8" && encoding != "SQL_ASCII" {
         return Err(Cause::UnsupportedEncoding { encoding });
     }
-    let WriteTransaction(mut transaction) = WriteTransaction::begin(client)?;
+    let mut transaction = WriteTransaction::begin(client, Access::Exclusive)?.sql;
     let row = transaction.query_one("SELECT to_regclass('snugfit_format') IS NULL", &[])?;
     let has_no_store: bool = row.try_get(0)?;
     if has_no_store {
@@ -132,25 +146,12 @@ fn profile_token(profile: &Profile) -> Vec<u8> {
 }
 
 impl Store for PostgresStore {
-    /// Answers a failure with [`Receipt::Retry`] and not with an error, because the database can
-    /// recover without a restart of the collector.
     fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
-        let result = self.write(|store| Changes::from_reports(store, profiles.clone()));
-        let mut failed_write = self
-            .failed_write
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        match result {
-            Ok(receipts) => {
-                *failed_write = None;
-                Ok(receipts)
-            }
-            Err(error) => {
-                let receipt = Receipt::Retry(describe(&error));
-                *failed_write = Some((Instant::now(), Arc::new(error)));
-                Ok(vec![receipt; profiles.len()])
-            }
-        }
+        self.submit_directly(profiles, Trust::Full)
+    }
+
+    fn import(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
+        self.submit_directly(profiles, Trust::Exact)
     }
 
     fn profile(&self, id: &ProfileId) -> Result<Option<Profile>, StoreError> {
@@ -208,6 +209,18 @@ impl Store for PostgresStore {
         Ok(Page::up_to(cursor, profiles, profile_token))
     }
 
+    fn sample(&self, workload: &Workload) -> Result<Sample, StoreError> {
+        let query = "SELECT brief FROM snugfit_profiles WHERE scope = $1 AND workload = $2 \
+            ORDER BY started_ms DESC, id DESC LIMIT $3";
+        let (scope, name) = (workload.scope.as_str(), workload.name.as_str());
+        let sample = self.with_client(|client| {
+            let rows = client.query(query, &[&scope, &name, &(RUNS_CONSIDERED as i64)])?;
+            let briefs: Result<Vec<&[u8]>, _> = rows.iter().map(|row| row.try_get(0)).collect();
+            Ok(record::sample(&briefs?)?)
+        })?;
+        Ok(sample)
+    }
+
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
         let [last_scope, last_name] = token_parts(cursor);
         let is_first_page = cursor.token().is_empty();
@@ -257,6 +270,16 @@ impl Upkeep for PostgresStore {
         self.with_client(|client| Ok(client.batch_execute(statement)?))?;
         Ok(())
     }
+
+    fn remove(
+        &self,
+        ids: &[ProfileId],
+        machine_types: &[ShortName],
+    ) -> Result<Removed, StoreError> {
+        Ok(self.write(Access::Exclusive, |store| {
+            Changes::from_removal(store, ids, machine_types)
+        })?)
+    }
 }
 
 /// Checks, in one snapshot of the database, that every profile can be decoded and that each
@@ -297,15 +320,42 @@ fn verify_snapshot(client: &mut Client) -> Result<Verification, Cause> {
 }
 
 impl Backend for PostgresStore {
+    /// Answers a failure with [`Receipt::Retry`] and not with an error, because the database can
+    /// recover without a restart of the collector.
+    fn submit(&self, submissions: Vec<Submission>) -> Result<Vec<Answer>, StoreError> {
+        let result = self.write(Access::Shared, |store| {
+            reports::plan(store, submissions.clone())
+        });
+        let mut failed_write = self
+            .failed_write
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        match result {
+            Ok(answers) => {
+                *failed_write = None;
+                Ok(answers)
+            }
+            Err(error) => {
+                let receipt = Receipt::Retry(describe(&error));
+                *failed_write = Some((Instant::now(), Arc::new(error)));
+                Ok(vec![receipt.into(); submissions.len()])
+            }
+        }
+    }
+
+    fn concurrent_writes(&self) -> usize {
+        CONCURRENT_WRITES
+    }
+
     fn trim(
         &self,
         workload: &Workload,
         before: Option<Timestamp>,
         keep: u64,
     ) -> Result<u64, StoreError> {
-        let dropped = self.write(|store| {
+        let dropped = self.write(Access::Shared, |store| {
             let changes = Changes::from_trim(store, workload, before, keep)?;
-            let dropped = changes.removed.len() as u64;
+            let dropped = changes.deleted.len() as u64;
             Ok((changes, dropped))
         })?;
         Ok(dropped)

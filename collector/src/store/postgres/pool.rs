@@ -16,7 +16,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{error::Cause, tls};
 
-const MAX_IDLE_CONNECTIONS: usize = 8;
+const MAX_IDLE_CONNECTIONS: usize = 12;
 /// The settings of each connection. The timeouts stop a collector that freezes during a write from
 /// blocking the others for ever, and a synchronous commit makes an acknowledged write durable.
 const SESSION_SETTINGS: &str = "SET lock_timeout = '20s'; \

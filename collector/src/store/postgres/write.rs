@@ -1,48 +1,116 @@
-//! Writing to PostgreSQL, in a transaction during which no other collector writes.
+//! Writing to PostgreSQL, in transactions that wait for each other only where they meet.
+//!
+//! A write normally shares the store's lock with other writes, and locks only the profiles that it
+//! merges with. It locks the summaries of its workloads last, so that it holds them briefly. Two
+//! writes can still collide, as when both add the same id. PostgreSQL then fails one of them, and
+//! that one is repeated while it has the store's lock to itself.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
-use postgres::{Client, IsolationLevel, Row, Transaction};
+use jiff::Timestamp;
+use postgres::{Client, IsolationLevel, Row, Transaction, error::SqlState};
 use snugfit_proto::{
     Bytes, MachineSummary, Profile, ProfileId, ShortName, Workload, WorkloadSummary,
 };
 
 use super::error::Cause;
 use crate::store::{
-    changes::{Changes, Contents},
+    changes::{Changes, Contents, Maxima},
     record::{self, Record},
+    summaries::{machine_summaries, workload_summaries},
 };
 
-/// The key of the advisory lock that writers take. Its value is arbitrary, but every release must
-/// use the same one.
-const WRITE_LOCK_KEY: i64 = 0x0073_6e75_6766_6974;
+/// The key of the store's advisory lock. Its value is arbitrary, but every release must use the same
+/// one, and that also holds for the two constants below.
+const STORE_LOCK_KEY: i64 = 0x0073_6e75_6766_6974;
+/// The first half of the key of each advisory lock on workloads.
+const WORKLOAD_LOCK_CLASS: i32 = 0x736e_7567;
+/// Workloads share this many locks, so that large writes cannot fill PostgreSQL's table of locks.
+const WORKLOAD_LOCKS: u32 = 1024;
 
-/// A transaction that holds the write lock. Writers take the lock for one batch each, which rules
-/// out both lost merges and deadlocks.
-pub(super) struct WriteTransaction<'a>(pub(super) Transaction<'a>);
+/// The way in which a transaction holds the store's lock.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Shared,
+    Exclusive,
+}
+
+impl Cause {
+    /// Returns whether a write failed only because it did not have the store to itself.
+    pub(super) fn is_collision(&self) -> bool {
+        match self {
+            Self::NeedsExclusiveAccess => true,
+            Self::Query(error) => matches!(
+                error.code(),
+                Some(&SqlState::UNIQUE_VIOLATION | &SqlState::T_R_DEADLOCK_DETECTED)
+            ),
+            _ => false,
+        }
+    }
+}
+
+/// A transaction that holds the store's lock.
+pub(super) struct WriteTransaction<'a> {
+    pub(super) sql: Transaction<'a>,
+    access: Access,
+}
 
 impl<'a> WriteTransaction<'a> {
-    pub(super) fn begin(client: &'a mut Client) -> Result<Self, Cause> {
+    pub(super) fn begin(client: &'a mut Client, access: Access) -> Result<Self, Cause> {
         // A stricter isolation level would read from a snapshot taken before the lock was granted.
-        let mut transaction = client
+        let mut sql = client
             .build_transaction()
             .isolation_level(IsolationLevel::ReadCommitted)
             .start()?;
-        transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&WRITE_LOCK_KEY])?;
-        Ok(Self(transaction))
+        let function = match access {
+            Access::Shared => "pg_advisory_xact_lock_shared",
+            Access::Exclusive => "pg_advisory_xact_lock",
+        };
+        sql.batch_execute(&format!("SELECT {function}({STORE_LOCK_KEY})"))?;
+        Ok(Self { sql, access })
     }
 
-    pub(super) fn commit(mut self, changes: Changes) -> Result<(), Cause> {
-        self.delete_profiles(&changes.removed)?;
+    pub(super) fn commit(mut self, changes: &Changes) -> Result<(), Cause> {
+        if changes.is_empty() {
+            return Ok(self.sql.commit()?);
+        }
+        // The summaries of machine types change so rarely that they have no locks of their own.
+        let machines = machine_summaries(&mut self, &changes.added)?;
+        let changes_machines = !machines.is_empty() || !changes.cleared_machines.is_empty();
+        if changes_machines && self.access == Access::Shared {
+            return Err(Cause::NeedsExclusiveAccess);
+        }
+        self.save_machines(machines, &changes.cleared_machines)?;
+        self.delete_profiles(changes.removed())?;
         self.insert_profiles(&changes.added)?;
-        self.save_summaries(changes.summaries)?;
-        self.save_machines(changes.machines)?;
-        Ok(self.0.commit()?)
+        let summaries = workload_summaries(&mut self, changes)?;
+        self.save_summaries(summaries)?;
+        Ok(self.sql.commit()?)
     }
 
-    fn delete_profiles(&mut self, profiles: &[Profile]) -> Result<(), Cause> {
-        let ids: Vec<_> = profiles.iter().map(|run| run.id.as_str()).collect();
-        self.0
+    /// Locks the summaries of workloads. All writes take these locks in ascending order, so they
+    /// cannot deadlock on them.
+    fn lock_workloads(&mut self, workloads: &[&Workload]) -> Result<(), Cause> {
+        let mut locks = BTreeSet::new();
+        for workload in workloads {
+            locks.insert((record::workload_hash(workload) % WORKLOAD_LOCKS).cast_signed());
+        }
+        self.sql.execute(
+            "SELECT pg_advisory_xact_lock($1, number) FROM unnest($2::integer[]) AS number",
+            &[&WORKLOAD_LOCK_CLASS, &Vec::from_iter(locks)],
+        )?;
+        Ok(())
+    }
+
+    fn delete_profiles<'p>(
+        &mut self,
+        profiles: impl Iterator<Item = &'p Profile>,
+    ) -> Result<(), Cause> {
+        let ids: Vec<_> = profiles.map(|run| run.id.as_str()).collect();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.sql
             .execute("DELETE FROM snugfit_profiles WHERE id = ANY($1)", &[&ids])?;
         Ok(())
     }
@@ -65,7 +133,7 @@ impl<'a> WriteTransaction<'a> {
             briefs.push(brief);
             timelines.push(timeline);
         }
-        self.0.execute(
+        self.sql.execute(
             "INSERT INTO snugfit_profiles SELECT * FROM unnest($1::text[], $2::text[], $3::text[], \
              $4::text[], $5::bigint[], $6::bigint[], $7::bytea[], $8::bytea[])",
             &[
@@ -79,14 +147,14 @@ impl<'a> WriteTransaction<'a> {
         let (empty, kept): (Vec<_>, Vec<_>) =
             summaries.into_iter().partition(|summary| summary.runs == 0);
         for WorkloadSummary { workload, .. } in empty {
-            self.0.execute(
+            self.sql.execute(
                 "DELETE FROM snugfit_workloads WHERE scope = $1 AND workload = $2",
                 &[&workload.scope.as_str(), &workload.name.as_str()],
             )?;
         }
         let (scopes, names) = workload_columns(kept.iter().map(|summary| &summary.workload));
         let records: Vec<_> = kept.iter().cloned().map(Record::encode).collect();
-        self.0.execute(
+        self.sql.execute(
             "INSERT INTO snugfit_workloads \
              SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[]) \
              ON CONFLICT (scope, workload) DO UPDATE SET summary = excluded.summary",
@@ -95,9 +163,19 @@ impl<'a> WriteTransaction<'a> {
         Ok(())
     }
 
-    fn save_machines(&mut self, machines: Vec<MachineSummary>) -> Result<(), Cause> {
+    fn save_machines(
+        &mut self,
+        machines: Vec<MachineSummary>,
+        cleared: &[ShortName],
+    ) -> Result<(), Cause> {
+        for machine_type in cleared {
+            self.sql.execute(
+                "DELETE FROM snugfit_machines WHERE machine_type = $1",
+                &[&machine_type.as_str()],
+            )?;
+        }
         for machine in machines {
-            self.0.execute(
+            self.sql.execute(
                 "INSERT INTO snugfit_machines VALUES ($1, $2) \
                  ON CONFLICT (machine_type) DO UPDATE SET summary = $2",
                 &[&machine.machine_type.to_string(), &machine.encode()],
@@ -134,8 +212,9 @@ impl Contents for WriteTransaction<'_> {
 
     fn profiles(&mut self, ids: Vec<&ProfileId>) -> Result<Vec<Profile>, Cause> {
         let ids: Vec<_> = ids.into_iter().map(ProfileId::as_str).collect();
-        let query = "SELECT brief || timeline FROM snugfit_profiles WHERE id = ANY($1)";
-        decode_rows(self.0.query(query, &[&ids])?)
+        let query = "SELECT brief || timeline FROM snugfit_profiles WHERE id = ANY($1) \
+            ORDER BY id FOR UPDATE";
+        decode_rows(self.sql.query(query, &[&ids])?)
     }
 
     fn profiles_within(&mut self, ranges: Vec<Range<String>>) -> Result<Vec<Profile>, Cause> {
@@ -144,45 +223,49 @@ impl Contents for WriteTransaction<'_> {
         // The offset keeps the subquery apart, so that each range is looked up in the index.
         let query = "SELECT record FROM unnest($1::text[], $2::text[]) AS ids (low, high), \
             LATERAL (SELECT brief || timeline AS record FROM snugfit_profiles \
-            WHERE id >= low AND id < high OFFSET 0) AS found";
-        decode_rows(self.0.query(query, &[&starts, &ends])?)
+            WHERE id >= low AND id < high OFFSET 0 FOR UPDATE) AS found";
+        decode_rows(self.sql.query(query, &[&starts, &ends])?)
     }
 
     fn summaries(&mut self, workloads: Vec<&Workload>) -> Result<Vec<WorkloadSummary>, Cause> {
+        self.lock_workloads(&workloads)?;
         let (scopes, names) = workload_columns(workloads.into_iter());
         let query = "SELECT summary FROM snugfit_workloads \
             WHERE (scope, workload) IN (SELECT * FROM unnest($1::text[], $2::text[]))";
-        decode_rows(self.0.query(query, &[&scopes, &names])?)
+        decode_rows(self.sql.query(query, &[&scopes, &names])?)
     }
 
     fn machines(&mut self, types: Vec<&ShortName>) -> Result<Vec<MachineSummary>, Cause> {
         let types: Vec<_> = types.into_iter().map(ShortName::as_str).collect();
         let query = "SELECT summary FROM snugfit_machines WHERE machine_type = ANY($1)";
-        decode_rows(self.0.query(query, &[&types])?)
+        decode_rows(self.sql.query(query, &[&types])?)
     }
 
     fn oldest(&mut self, workload: &Workload, count: usize) -> Result<Vec<Profile>, Cause> {
         let query = "SELECT brief FROM snugfit_profiles WHERE scope = $1 AND workload = $2 \
-            ORDER BY started_ms, id LIMIT $3";
+            ORDER BY started_ms, id LIMIT $3 FOR UPDATE";
         let scope = workload.scope.as_str();
         let name = workload.name.as_str();
-        decode_rows(self.0.query(query, &[&scope, &name, &(count as i64)])?)
+        decode_rows(self.sql.query(query, &[&scope, &name, &(count as i64)])?)
     }
 
-    fn highest_peak(
+    fn maxima(
         &mut self,
         workload: &Workload,
-        skipped: usize,
+        ignored: &BTreeSet<&ProfileId>,
         _bound: Option<Bytes>,
-    ) -> Result<Option<Bytes>, Cause> {
-        let query = "SELECT max(peak_bytes) FROM (SELECT peak_bytes FROM snugfit_profiles \
-            WHERE scope = $1 AND workload = $2 ORDER BY started_ms, id OFFSET $3) AS kept";
+    ) -> Result<Maxima, Cause> {
+        let query = "SELECT max(peak_bytes), max(started_ms) FROM snugfit_profiles \
+            WHERE scope = $1 AND workload = $2 AND id <> ALL($3)";
         let scope = workload.scope.as_str();
         let name = workload.name.as_str();
-        let row = self
-            .0
-            .query_one(query, &[&scope, &name, &(skipped as i64)])?;
+        let ignored: Vec<_> = ignored.iter().map(|id| id.as_str()).collect();
+        let row = self.sql.query_one(query, &[&scope, &name, &ignored])?;
         let peak: Option<i64> = row.try_get(0)?;
-        Ok(peak.map(|peak| Bytes(peak.unsigned_abs())))
+        let start: Option<i64> = row.try_get(1)?;
+        Ok(Maxima {
+            peak: peak.map(|peak| Bytes(peak.unsigned_abs())),
+            started_at: Timestamp::from_millisecond(start.unwrap_or(0)).unwrap_or_default(),
+        })
     }
 }

@@ -48,6 +48,8 @@ pub(crate) enum Cause {
     UnreadableFormat(#[source] sled::Error),
     #[error("{DAMAGED}. To go on without its newest profiles, delete its file `commits`")]
     LostCommits,
+    #[error("{DAMAGED}. Its file records/{0:08} is missing or has been changed")]
+    DamagedRecordFile(u32),
     #[error("it is some other program's sled database; choose another folder")]
     ForeignDatabase,
     #[error("a later release wrote it; upgrade snugfit")]

@@ -2,11 +2,13 @@
 //! contents with a compacted copy.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File, TryLockError},
     io,
     os::unix::fs::{FileExt, MetadataExt},
     panic,
-    path::Path,
+    path::{Path, PathBuf},
+    sync::{PoisonError, RwLock},
     thread,
     time::{Duration, Instant},
 };
@@ -15,8 +17,12 @@ use nix::sys::statvfs::fstatvfs;
 use snugfit_proto::{Bytes, create_durable_folder};
 
 use super::{
+    batch::Commit,
     error::Cause,
-    format::{COMMITS_KEY, FORMAT, FORMAT_KEY},
+    format::{self, COMMITS_KEY, FORMAT, FORMAT_KEY},
+    owner,
+    reader::Reader,
+    record_files::{RECORDS_FOLDER, RecordFiles},
 };
 
 const CACHE_SIZE: Bytes = Bytes::mib(16);
@@ -47,7 +53,10 @@ pub(super) fn lock(path: &Path, timeout: Duration) -> Result<File, Cause> {
 
 /// An open sled database, with the files that make its writes durable.
 pub(super) struct Folder {
-    pub(super) tree: sled::Db,
+    tree: sled::Db,
+    files: RecordFiles,
+    /// A commit holds this lock while it changes the tree, but not while it waits for the disk.
+    view_lock: RwLock<()>,
     /// The file `db`, in which sled keeps its log.
     log: File,
     /// The file `commits`, which holds a number of commits that the log is known to have reached.
@@ -61,6 +70,7 @@ impl Folder {
         if holds_database(path) {
             adopt_finished_copy(path)?;
             remove_folder(&path.join(UNFINISHED_COPY))?;
+            remove_unfinished_snapshots(path)?;
         }
         let tree = retry_while_locked(timeout, || open_sled(path))?;
         let commits_file = File::options()
@@ -71,9 +81,12 @@ impl Folder {
             .open(path.join("commits"))?;
         let folder = Self {
             tree,
+            files: RecordFiles::new(path),
+            view_lock: RwLock::default(),
             log: File::open(path.join("db"))?,
             commits_file,
         };
+        owner::hand_over(path, list_folder(path)?)?;
         folder.check_format()?;
         let mut known_commits = [0; 8];
         folder.commits_file.read_at(&mut known_commits, 0)?;
@@ -84,7 +97,24 @@ impl Folder {
         // synced here, because a repeated report of them is acknowledged as a duplicate.
         folder.tree.flush()?;
         sync_all_in(path)?;
+        let mut record_files = BTreeSet::new();
+        for key in folder.tree.scan_prefix(format::RECORD_FILES).keys() {
+            record_files.insert(format::file_from_key(&key?)?);
+        }
+        folder.files.reconcile(&record_files)?;
         Ok(folder)
+    }
+
+    /// Runs `query` on the store as it stands between two commits.
+    pub(super) fn read<T>(&self, query: impl FnOnce(Reader<'_>) -> T) -> T {
+        let _view = self
+            .view_lock
+            .read()
+            .unwrap_or_else(PoisonError::into_inner);
+        query(Reader {
+            tree: &self.tree,
+            files: &self.files,
+        })
     }
 
     fn check_format(&self) -> Result<(), Cause> {
@@ -110,20 +140,30 @@ impl Folder {
         }
     }
 
-    /// Applies a batch, and returns once it would survive a power cut.
-    pub(super) fn commit(&self, mut batch: sled::Batch) -> Result<(), Cause> {
+    /// Carries out a commit, and returns once it would survive a power cut.
+    pub(super) fn commit(&self, commit: Commit) -> Result<(), Cause> {
+        self.files.append(&commit.appendix)?;
+        let mut batch = commit.keys;
         let commits = (self.commit_count()? + 1).to_be_bytes();
         batch.insert(COMMITS_KEY, &commits);
         // The format is raised on writing and not on opening, so that a store which was only read
         // still opens in the release that wrote it.
         batch.insert(FORMAT_KEY, &[FORMAT]);
+        let view = self
+            .view_lock
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         self.tree.apply_batch(batch)?;
+        drop(view);
         // sled's flush calls `sync_file_range`, which commits no file metadata, so the log needs a
         // real sync as well.
         self.tree.flush()?;
         self.log.sync_data()?;
         if self.log.metadata()?.nlink() == 0 {
             return Err(Cause::FilesDeleted);
+        }
+        for file in commit.emptied_files {
+            self.files.remove(file)?;
         }
         // The file `commits` needs no sync, because an older count is still a valid lower bound.
         Ok(self.commits_file.write_all_at(&commits, 0)?)
@@ -137,11 +177,24 @@ impl Folder {
     }
 }
 
+/// Creates the empty folder of a copy, for the owner of the store.
+pub(super) fn start_copy(path: &Path) -> io::Result<PathBuf> {
+    let copy = path.join(UNFINISHED_COPY);
+    create_durable_folder(&copy)?;
+    owner::hand_over(path, [copy.clone()])?;
+    Ok(copy)
+}
+
 /// Marks the copy as complete, so that the next [`Folder::open`] replaces the store with it. Both
 /// the store and the copy must be closed.
 pub(super) fn finish_copy(path: &Path) -> io::Result<()> {
-    sync_all_in(&path.join(UNFINISHED_COPY))?;
-    fs::rename(path.join(UNFINISHED_COPY), path.join(FINISHED_COPY))?;
+    let copy = path.join(UNFINISHED_COPY);
+    for name in ["db", RECORDS_FOLDER] {
+        let keep_mode = |old: fs::Metadata| fs::set_permissions(copy.join(name), old.permissions());
+        ignore_not_found(fs::metadata(path.join(name)).and_then(keep_mode))?;
+    }
+    sync_all_in(&copy)?;
+    fs::rename(copy, path.join(FINISHED_COPY))?;
     File::open(path)?.sync_all()
 }
 
@@ -151,14 +204,11 @@ fn adopt_finished_copy(path: &Path) -> io::Result<()> {
     let copy = path.join(FINISHED_COPY);
     if copy.join("db").exists() {
         remove_folder(&path.join("blobs"))?;
-        for entry in fs::read_dir(path)? {
-            let entry = entry?;
-            if entry.file_name().as_encoded_bytes().starts_with(b"snap.") {
-                fs::remove_file(entry.path())?;
-            }
-        }
+        remove_folder(&path.join(RECORDS_FOLDER))?;
+        remove_files(path, |name| name.starts_with("snap."))?;
         File::open(path)?.sync_all()?;
         fs::rename(copy.join("db"), path.join("db"))?;
+        File::open(&copy)?.sync_all()?;
     }
     if copy.exists() {
         for entry in fs::read_dir(&copy)? {
@@ -171,13 +221,32 @@ fn adopt_finished_copy(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Removes a snapshot that sled was writing when it was cut off. sled would take it for a whole one.
+fn remove_unfinished_snapshots(path: &Path) -> io::Result<()> {
+    remove_files(path, |name| {
+        name.starts_with("snap.") && name.ends_with(".generating")
+    })
+}
+
+fn remove_files(path: &Path, matches: impl Fn(&str) -> bool) -> io::Result<()> {
+    for file in list_folder(path)? {
+        if matches(&file.file_name().unwrap_or_default().to_string_lossy()) {
+            fs::remove_file(file)?;
+        }
+    }
+    Ok(())
+}
+
+fn list_folder(path: &Path) -> io::Result<Vec<PathBuf>> {
+    fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect()
+}
+
 pub(super) fn remove_folder(path: &Path) -> io::Result<()> {
     ignore_not_found(fs::remove_dir_all(path))
 }
 
 fn sync_all_in(path: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(path)? {
-        let file = entry?.path();
+    for file in list_folder(path)? {
         if file.is_file() {
             // sled removes old snapshots in the background, so a listed file may be gone.
             ignore_not_found(File::open(file).and_then(|file| file.sync_all()))?;

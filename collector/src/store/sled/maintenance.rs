@@ -1,20 +1,23 @@
 //! The operations that read a whole sled store: dumping, verifying and compacting.
 
-use std::{fs, sync::atomic::Ordering::Relaxed};
+use std::{collections::BTreeMap, fs, sync::atomic::Ordering::Relaxed};
 
 use snugfit_proto::{
-    Bytes, Cursor, Page, Profile, StoreError, Upkeep, Verification, Workload, WorkloadSummary,
+    Cursor, Page, Profile, ProfileId, Removed, ShortName, StoreError, Upkeep, Verification,
+    Workload, WorkloadSummary,
 };
 
 use super::{
     error::{Cause, SledError},
     folder::{self, Folder, LOCK_FILE, UNFINISHED_COPY},
-    format::{self, Reader},
+    format,
+    reader::Reader,
     store::{MIN_FREE_SPACE, REOPEN_TIMEOUT, SledStore},
 };
 use crate::store::{
     changes::{Changes, Contents, run_count},
     record::Record,
+    summaries::workload_summaries,
 };
 
 impl Upkeep for SledStore {
@@ -36,9 +39,8 @@ impl Upkeep for SledStore {
         if self.is_compacting.swap(true, Relaxed) {
             return Err(SledError::AlreadyCompacting.into());
         }
-        let result = self.with_write_lock(|written| {
+        let result = self.with_write_lock(|| {
             let replaced = self.replace_with_copy();
-            *written = Bytes(0);
             // A failure may have left a partial copy behind.
             folder::remove_folder(&self.path.join(UNFINISHED_COPY))?;
             replaced
@@ -46,18 +48,26 @@ impl Upkeep for SledStore {
         self.is_compacting.store(false, Relaxed);
         Ok(result?)
     }
+
+    fn remove(
+        &self,
+        ids: &[ProfileId],
+        machine_types: &[ShortName],
+    ) -> Result<Removed, StoreError> {
+        Ok(self.delete(|store| Changes::from_removal(store, ids, machine_types))?)
+    }
 }
 
 impl SledStore {
     /// Reads one page of profiles in ascending order of id, so that a store which is filled from
     /// the pages only appends.
     fn dump_page(&self, cursor: &Cursor) -> Result<Page<Profile>, SledError> {
-        let start = [format::PROFILES, cursor.token(), &[0]].concat();
-        let end = [format::PROFILES, &[0xff]].concat();
+        let mut range = format::keys_under(format::PROFILES);
+        range.start = [format::PROFILES, cursor.token(), &[0]].concat();
         self.read(|reader| {
             let mut profiles = Vec::new();
-            for value in reader.0.range(start..end).values().take(cursor.size()) {
-                profiles.push(Profile::decode(&value?)?);
+            for entry in reader.tables().range(range)?.take(cursor.size()) {
+                profiles.push(reader.whole_profile(&entry?.1)?);
             }
             Ok(Page::up_to(cursor, profiles, |last| {
                 last.id.to_string().into()
@@ -80,13 +90,11 @@ impl SledStore {
     fn verify_indexes(&self, result: &mut Verification) -> Result<(), SledError> {
         let mut next = Some(Cursor::default());
         while let Some(cursor) = next {
-            next = self.with_write_lock(|_| {
+            next = self.with_write_lock(|| {
                 let page = self.dump_page(&cursor)?;
-                for profile in &page.items {
-                    result.profiles += 1;
-                    if !self.with_folder(|folder| is_indexed(Reader(&folder.tree), profile))? {
-                        result.report(format!("{} is missing from an index", profile.id));
-                    }
+                result.profiles += page.items.len() as u64;
+                for id in self.read(|reader| unindexed(reader, &page.items))? {
+                    result.report(format!("{id} is missing from an index"));
                 }
                 Ok(cursor.after(&page))
             })?;
@@ -96,14 +104,11 @@ impl SledStore {
 
     fn verify_run_counts(&self, result: &mut Verification) -> Result<(), SledError> {
         for WorkloadSummary { workload, .. } in self.all_records(format::WORKLOAD_SUMMARIES)? {
-            let (listed, counted) = self.with_write_lock(|_| {
-                self.with_folder(|folder| {
-                    let mut reader = Reader(&folder.tree);
-                    Ok((
-                        count_indexed_runs(reader, &workload)?,
-                        run_count(&mut reader, &workload)?,
-                    ))
-                })
+            let (listed, counted) = self.with_write_lock(|| {
+                Ok(self.read(|mut reader| {
+                    let listed = count_indexed_runs(reader, &workload)?;
+                    Ok((listed, run_count(&mut reader, &workload)?))
+                })?)
             })?;
             if listed != counted {
                 result.report(format!(
@@ -121,7 +126,7 @@ impl SledStore {
 
     /// Copies the store's contents into a new store in a subfolder.
     fn write_copy(&self) -> Result<(), Cause> {
-        let path = self.path.join(UNFINISHED_COPY);
+        let path = folder::start_copy(&self.path)?;
         let copy = Self::open_folder(&path, REOPEN_TIMEOUT)?;
         let mut next = Some(Cursor::default());
         while let Some(cursor) = next {
@@ -130,15 +135,25 @@ impl SledStore {
             if copy.with_folder(Folder::free_space)? < MIN_FREE_SPACE {
                 return Err(Cause::NoSpaceForCopy);
             }
-            copy.write(|store| Ok((Changes::new(store, Vec::new(), page.items)?, ())))?;
+            let changes = Changes {
+                added: page.items,
+                ..Changes::default()
+            };
+            copy.commit(|reader, batch| {
+                batch.save_workloads(workload_summaries(reader, &changes)?);
+                for profile in changes.added {
+                    batch.add_profile(profile);
+                }
+                Ok(())
+            })?;
         }
-        // Machine summaries outlive the profiles that they came from, so they are copied too.
+        // Machine summaries are copied and not derived again, because they outlive the profiles that
+        // they came from, and because an administrator may have cleared one.
         let machines = self.all_records(format::MACHINE_SUMMARIES)?;
-        let (batch, _) = format::batch(Changes {
-            machines,
-            ..Changes::default()
-        });
-        copy.with_folder(|folder| folder.commit(batch))?;
+        copy.commit(|_, batch| {
+            batch.save_machines(machines);
+            Ok(())
+        })?;
         // Reopening the copy waits until sled's threads have released it, and takes a snapshot.
         copy.reopen(|| Ok(()))?;
         drop(copy);
@@ -146,19 +161,25 @@ impl SledStore {
     }
 }
 
-/// Returns whether a profile has all of its index entries and its workload has a summary.
-fn is_indexed(mut reader: Reader<'_>, profile: &Profile) -> Result<bool, Cause> {
-    for key in format::index_keys(profile) {
-        if !reader.0.contains_key(key)? {
-            return Ok(false);
+/// Returns the ids of the profiles that lack an index entry, or whose workload has no summary.
+fn unindexed(mut reader: Reader<'_>, profiles: &[Profile]) -> Result<Vec<ProfileId>, Cause> {
+    let keys = profiles.iter().flat_map(format::index_keys).collect();
+    let entries = BTreeMap::from_iter(reader.tables().get_all(keys)?);
+    let mut ids = Vec::new();
+    for profile in profiles {
+        let is_listed = format::index_keys(profile)
+            .iter()
+            .all(|key| entries.contains_key(key));
+        if !is_listed || reader.summaries(vec![&profile.workload])?.is_empty() {
+            ids.push(profile.id.clone());
         }
     }
-    Ok(!reader.summaries(vec![&profile.workload])?.is_empty())
+    Ok(ids)
 }
 
 fn count_indexed_runs(reader: Reader<'_>, workload: &Workload) -> Result<u64, Cause> {
     let mut count = 0;
-    for run in reader.oldest_first(workload) {
+    for run in reader.oldest_first(workload)? {
         run?;
         count += 1;
     }

@@ -13,16 +13,25 @@ use std::{
 
 use jiff::Timestamp;
 use snugfit_proto::{
-    Bytes, Cursor, MachineSummary, Page, Profile, ProfileId, Receipt, Selector, Store, StoreError,
-    Timelines, Workload, WorkloadSummary,
+    Bytes, Cursor, MachineSummary, Page, Profile, ProfileId, Receipt, Sample, Selector, Store,
+    StoreError, Timelines, Workload, WorkloadSummary,
 };
 
 use super::{
+    batch::Batch,
     error::{Cause, Pause, SledError},
     folder::{self, Folder},
-    format::{self, Reader},
+    format,
+    reader::Reader,
 };
-use crate::store::{backend::Backend, changes::Changes, record::Record};
+use crate::store::{
+    backend::Backend,
+    changes::Changes,
+    record::{self, Record},
+    reports::{self, Answer, Submission},
+    summaries::{machine_summaries, workload_summaries},
+    trust::Trust,
+};
 
 /// The free disk space below which reports are refused. sled cannot even be opened on a full disk,
 /// so writing has to stop before that.
@@ -30,9 +39,6 @@ pub(super) const MIN_FREE_SPACE: Bytes = Bytes::mib(64);
 /// The free disk space that deleting profiles needs. sled writes a deletion to its log, and frees
 /// the space only later.
 const MIN_FREE_SPACE_TO_TRIM: Bytes = Bytes(MIN_FREE_SPACE.0 / 4);
-/// The amount of writing after which sled is reopened. sled takes a snapshot only when it opens,
-/// and on opening it has to read everything that was logged since the last snapshot.
-const REOPEN_AFTER: Bytes = Bytes::mib(160);
 /// The time to wait for sled's background threads to release a database that was just closed.
 pub(super) const REOPEN_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -42,9 +48,8 @@ pub struct SledStore {
     /// The open database. It is `None` after a failed write, because sled may then return records
     /// that are not on disk.
     folder: RwLock<Option<Folder>>,
-    /// The lock that a writer holds for its whole write. Its value is the amount that was written
-    /// since the database was opened.
-    write_lock: Mutex<Bytes>,
+    /// The lock that a writer holds for its whole write.
+    write_lock: Mutex<()>,
     pub(super) is_compacting: AtomicBool,
     /// The folder's lock file. Fields are dropped in order, so this one must be last in order that
     /// a waiting process gets the lock only after sled has closed.
@@ -93,45 +98,76 @@ impl SledStore {
         &self,
         query: impl FnOnce(Reader<'_>) -> Result<T, Cause>,
     ) -> Result<T, SledError> {
-        let result = self.with_folder(|folder| query(Reader(&folder.tree)));
+        let result = self.with_folder(|folder| folder.read(query));
         result.map_err(|cause| self.error(cause))
     }
 
-    /// Runs `work` while other writers are kept out. Its argument is the amount that was written
-    /// since the database was opened.
+    /// Runs `work` while other writers are kept out.
     pub(super) fn with_write_lock<T>(
         &self,
-        work: impl FnOnce(&mut Bytes) -> Result<T, Cause>,
+        work: impl FnOnce() -> Result<T, Cause>,
     ) -> Result<T, SledError> {
         let result = match self.write_lock.lock() {
-            Ok(mut written) => work(&mut written),
+            Ok(_guard) => work(),
             Err(_) => Err(Cause::WritePanicked),
         };
         result.map_err(|cause| self.error(cause))
     }
 
     /// Commits the changes that `plan` calculates, and returns the other value that it gives.
-    pub(super) fn write<T>(
+    fn write<T>(
         &self,
         plan: impl FnOnce(&mut Reader<'_>) -> Result<(Changes, T), Cause>,
     ) -> Result<T, SledError> {
-        self.with_write_lock(|written| {
-            if *written >= REOPEN_AFTER {
-                *written = Bytes(0);
-                self.reopen(|| Ok(()))?;
-            }
-            let (changes, result) = self.with_folder(|folder| plan(&mut Reader(&folder.tree)))?;
+        self.with_write_lock(|| {
+            let (changes, result) =
+                self.with_folder(|folder| folder.read(|mut reader| plan(&mut reader)))?;
             if changes.is_empty() {
                 return Ok(result);
             }
-            let (batch, size) = format::batch(changes);
-            *written = *written + size;
-            if let Err(cause) = self.with_folder(|folder| folder.commit(batch)) {
-                *self.folder.write().unwrap_or_else(PoisonError::into_inner) = None;
-                return Err(cause);
-            }
+            self.commit(|reader, batch| {
+                batch.save_workloads(workload_summaries(reader, &changes)?);
+                batch.save_machines(machine_summaries(reader, &changes.added)?);
+                for machine_type in &changes.cleared_machines {
+                    batch.clear_machine(machine_type);
+                }
+                batch.remove_profiles(changes.removed())?;
+                for profile in changes.added {
+                    batch.add_profile(profile);
+                }
+                Ok(())
+            })?;
             Ok(result)
         })
+    }
+
+    /// Does the same as [`Self::write`] for changes that delete, which need less free disk space.
+    pub(super) fn delete<T>(
+        &self,
+        plan: impl FnOnce(&mut Reader<'_>) -> Result<(Changes, T), Cause>,
+    ) -> Result<T, SledError> {
+        if self.free_space()? < MIN_FREE_SPACE_TO_TRIM {
+            return Err(self.error(Cause::DiskFull));
+        }
+        self.write(plan)
+    }
+
+    /// Commits the batch that `fill` puts together. The caller must keep other writers out.
+    pub(super) fn commit(
+        &self,
+        fill: impl FnOnce(&mut Reader<'_>, &mut Batch<'_>) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let prepare = |mut reader: Reader<'_>| {
+            let mut batch = Batch::new(reader)?;
+            fill(&mut reader, &mut batch)?;
+            batch.finish()
+        };
+        let commit = self.with_folder(|folder| folder.read(prepare))?;
+        let result = self.with_folder(|folder| folder.commit(commit));
+        if result.is_err() {
+            *self.folder.write().unwrap_or_else(PoisonError::into_inner) = None;
+        }
+        result
     }
 
     /// Closes the database, runs `while_closed`, and opens the database again.
@@ -171,24 +207,19 @@ impl SledStore {
         &self,
         prefix: &[u8],
         cursor: &Cursor,
-        decode: impl Fn(Reader<'_>, &[u8]) -> Result<Option<T>, Cause>,
+        decode: impl Fn(Reader<'_>, &[u8]) -> Result<T, Cause>,
     ) -> Result<Page<T>, SledError> {
-        // The byte 0xff sorts after every key, since neither UTF-8 nor a start time begins with it.
-        let end = if cursor.token().is_empty() {
-            &[0xff]
-        } else {
-            cursor.token()
-        };
+        let mut range = format::keys_under(prefix);
+        if !cursor.token().is_empty() {
+            range.end = [prefix, cursor.token()].concat();
+        }
         self.read(|reader| {
-            let range = prefix.to_vec()..[prefix, end].concat();
-            let mut entries = reader.0.range(range).rev();
+            let mut entries = reader.tables().range(range)?.rev();
             let mut items = Vec::with_capacity(cursor.size());
             let mut last_key = None;
             for entry in entries.by_ref().take(cursor.size()) {
                 let (key, value) = entry?;
-                if let Some(item) = decode(reader, &value)? {
-                    items.push(item);
-                }
+                items.push(decode(reader, &value)?);
                 last_key = Some(key);
             }
             let next_token = match last_key {
@@ -205,7 +236,7 @@ impl SledStore {
         prefix: &[u8],
         cursor: &Cursor,
     ) -> Result<Page<T>, SledError> {
-        self.page(prefix, cursor, |_, value| Ok(Some(T::decode(value)?)))
+        self.page(prefix, cursor, |_, value| Ok(T::decode(value)?))
     }
 
     /// Adds the store's path to the cause of a failure.
@@ -219,17 +250,15 @@ impl SledStore {
 
 impl Store for SledStore {
     fn report(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
-        match self.check_accepts_reports() {
-            Ok(()) => Ok(self.write(|store| Changes::from_reports(store, profiles))?),
-            Err(SledError::Paused(reason)) => {
-                Ok(vec![Receipt::Retry(reason.to_string()); profiles.len()])
-            }
-            Err(error) => Err(error.into()),
-        }
+        self.submit_directly(profiles, Trust::Full)
+    }
+
+    fn import(&self, profiles: Vec<Profile>) -> Result<Vec<Receipt>, StoreError> {
+        self.submit_directly(profiles, Trust::Exact)
     }
 
     fn profile(&self, id: &ProfileId) -> Result<Option<Profile>, StoreError> {
-        let profile: Option<Profile> = self.read(|reader| reader.get(&format::profile_key(id)))?;
+        let profile = self.read(|reader| reader.profile(id.as_str().as_bytes()))?;
         Ok(profile.map(|profile| profile.as_read_at(Timestamp::now())))
     }
 
@@ -241,23 +270,27 @@ impl Store for SledStore {
     ) -> Result<Page<Profile>, StoreError> {
         let now = Timestamp::now();
         let page = self.page(&format::index_prefix(selector), cursor, |reader, value| {
-            let Some(indexed) = reader.indexed_profile(value)? else {
-                return Ok(None);
-            };
+            let indexed = reader.indexed_profile(value)?;
             let profile = match timelines {
                 // The index by workload holds no timelines, so the full record has to be read.
                 Timelines::Include if indexed.timeline.is_none() => {
-                    reader.get(&format::profile_key(&indexed.id))?
+                    let whole = reader.profile(indexed.id.as_str().as_bytes())?;
+                    whole.ok_or(Cause::DanglingIndex)?
                 }
-                Timelines::Include => Some(indexed),
-                Timelines::Omit => Some(Profile {
+                Timelines::Include => indexed,
+                Timelines::Omit => Profile {
                     timeline: None,
                     ..indexed
-                }),
+                },
             };
-            Ok(profile.map(|profile| profile.as_read_at(now)))
+            Ok(profile.as_read_at(now))
         })?;
         Ok(page)
+    }
+
+    fn sample(&self, workload: &Workload) -> Result<Sample, StoreError> {
+        let briefs = self.read(|reader| reader.newest_briefs(workload))?;
+        Ok(record::sample(&briefs).map_err(|error| self.error(error.into()))?)
     }
 
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
@@ -274,18 +307,30 @@ impl Store for SledStore {
 }
 
 impl Backend for SledStore {
+    fn submit(&self, submissions: Vec<Submission>) -> Result<Vec<Answer>, StoreError> {
+        match self.check_accepts_reports() {
+            Ok(()) => Ok(self.write(|store| reports::plan(store, submissions))?),
+            Err(SledError::Paused(reason)) => {
+                let answer = Receipt::Retry(reason.to_string()).into();
+                Ok(vec![answer; submissions.len()])
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn concurrent_writes(&self) -> usize {
+        1
+    }
+
     fn trim(
         &self,
         workload: &Workload,
         before: Option<Timestamp>,
         keep: u64,
     ) -> Result<u64, StoreError> {
-        if self.free_space()? < MIN_FREE_SPACE_TO_TRIM {
-            return Err(self.error(Cause::DiskFull).into());
-        }
-        let dropped = self.write(|store| {
+        let dropped = self.delete(|store| {
             let changes = Changes::from_trim(store, workload, before, keep)?;
-            let dropped = changes.removed.len() as u64;
+            let dropped = changes.deleted.len() as u64;
             Ok((changes, dropped))
         })?;
         Ok(dropped)

@@ -2,7 +2,7 @@ use std::{fs, time::Duration};
 
 use snugfit_proto::{Profile, ProfileId, Store, Upkeep, Workload};
 
-use super::{format, store::SledStore};
+use super::{format, reader::Reader, store::SledStore};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -28,7 +28,9 @@ fn open_after_writing(key: &[u8], value: &[u8]) -> String {
 
 #[test]
 fn a_newer_or_foreign_store_is_refused() {
-    assert!(open_after_writing(format::FORMAT_KEY, &[3]).ends_with("upgrade snugfit"));
+    assert!(
+        open_after_writing(format::FORMAT_KEY, &[format::FORMAT + 1]).ends_with("upgrade snugfit")
+    );
     assert!(open_after_writing(b"theirs", b"").ends_with("choose another folder"));
 }
 
@@ -38,9 +40,13 @@ fn verify_finds_a_lost_index_entry_and_compact_mends_it() {
     let store = SledStore::open(folder.path(), TIMEOUT).unwrap();
     let lost = run();
     store.report(vec![run(), lost.clone()]).unwrap();
-    store
-        .read(|reader| Ok(reader.0.remove(&format::index_keys(&lost)[0])?))
-        .unwrap();
+    let damage = |reader: Reader<'_>| {
+        let mut batch = sled::Batch::default();
+        let updates = [(format::index_keys(&lost).remove(0), None)];
+        reader.tables().update(updates.into(), &mut batch)?;
+        Ok(reader.tree.apply_batch(batch)?)
+    };
+    store.read(damage).unwrap();
     assert_eq!(store.verify().unwrap().faults.len(), 2);
     store.compact().unwrap();
     let after = store.verify().unwrap();
@@ -73,6 +79,7 @@ fn a_compaction_that_was_cut_off_is_dropped_or_completed() {
                     fs::remove_file(old_file).unwrap();
                 }
             }
+            fs::remove_dir_all(path.join("records")).unwrap();
             fs::rename(copy.join(file), path.join(file)).unwrap();
         }
         assert_eq!(

@@ -2,19 +2,19 @@
 //! result beside the rules of other tools.
 
 mod rules;
+mod schedule;
 
-use std::{cmp::Reverse, collections::BinaryHeap};
-
-use jiff::Timestamp;
 use serde::Serialize;
 use snugfit_proto::{Bytes, Profile, ShortName};
 
-use self::rules::{PUBLISHED, PastPeaks};
+use self::{
+    rules::{PUBLISHED, PastPeaks},
+    schedule::Schedule,
+};
 use crate::{
-    advice::memory_attempts,
     catalog::MEMORY_PRICED_AS_ONE_CPU,
-    resource::{Measure, Resources},
-    sizing::{Goal, MemoryModel, Model, Observation, Policy},
+    resource::Measure,
+    sizing::{Observation, Policy},
 };
 
 /// One past task, reduced to what a replay needs, so that a million of them fit in memory.
@@ -115,44 +115,17 @@ impl Backtest {
         mut tasks: Vec<Task>,
         mut on_decision: impl FnMut(&Task, &[Bytes]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let is_dated = tasks
-            .iter()
-            .all(|task| task.observation.started_at != Timestamp::UNIX_EPOCH);
-        if is_dated {
-            tasks.sort_by_key(|task| task.observation.started_at);
-        }
+        let schedule = Schedule::new(&mut tasks);
         self.tasks += tasks.len();
-
-        let mut model = MemoryModel::default();
         let mut past = PastPeaks::default();
-        // Each running task is held as its end time in nanoseconds and its index, earliest end
-        // first.
-        let mut running = BinaryHeap::<Reverse<(i128, usize)>>::new();
-        for (index, task) in tasks.iter().enumerate() {
-            let run = &task.observation;
-            let now = run.started_at.as_nanosecond();
-            while let Some(&Reverse((end, ended))) = running.peek()
-                && (end <= now || !is_dated)
-            {
-                running.pop();
-                model.add(&tasks[ended].observation);
+        schedule.advise(&tasks, self.policy, |index, attempts| {
+            for &ended in schedule.ended_just_before(index) {
                 past.add(&tasks[ended].observation);
             }
-            let goal = Goal {
-                policy: self.policy,
-                input: run.input,
-                running_tasks: running.len(),
-                ..Goal::default()
-            };
-            let attempts = advised_attempts(&model, &goal, run.request);
-            on_decision(task, &attempts)?;
-            self.score(run, attempts, &past);
-            running.push(Reverse((
-                now + i128::from(run.duration.0) * 1_000_000,
-                index,
-            )));
-        }
-        Ok(())
+            on_decision(&tasks[index], &attempts)?;
+            self.score(&tasks[index].observation, attempts, &past);
+            Ok(())
+        })
     }
 
     /// A task is scored only if its true need is known, and only once the other rules have a past
@@ -175,14 +148,4 @@ impl Backtest {
             );
         }
     }
-}
-
-/// Returns the attempts that the advice gives a task. A task with no known request has to start at
-/// some size, so it is taken to request the estimate, even if that is only a lower bound.
-fn advised_attempts(model: &MemoryModel, goal: &Goal, request: Option<Bytes>) -> Vec<Bytes> {
-    let sizing = model.estimate(goal, &Resources::default());
-    let estimated = sizing
-        .as_ref()
-        .and_then(|sizing| sizing.estimate.recommended.bytes());
-    memory_attempts(request.or(estimated), sizing.as_ref()).unwrap_or_default()
 }

@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use snugfit_proto::{Bytes, Heap};
+use snugfit_proto::{Bytes, Heap, RUNS_CONSIDERED};
 
 use super::observation::{Kill, Observation};
-use crate::sizing::{HarmKind, RUNS_CONSIDERED, Squeeze, harm::HarmTracker};
+use crate::sizing::{HarmKind, Squeeze, harm::HarmTracker};
 
 /// This many of the newest successes are kept in full. Of older ones, only the highest peak counts.
 const RECENT_SUCCESSES: usize = 400;
@@ -35,7 +35,6 @@ pub(super) struct Sample {
     pub(super) cpus: f64,
     /// The part of the peak that is the working set.
     pub(super) cache: Bytes,
-    has_working_set: bool,
     includes_cache: bool,
     pub(super) hidden_cache: Option<Bytes>,
     pub(super) heap: Option<Heap>,
@@ -94,6 +93,11 @@ pub(super) struct Evidence {
     runs_seen: usize,
     /// The newest runs that show all that their task needed, oldest first.
     pub(super) recent_successes: VecDeque<Sample>,
+    /// The backtest asks for an estimate after every run, so these facts about the recent successes
+    /// are kept up to date and not searched for.
+    highest_recent: SlidingMaximum,
+    newest_without_working_set: Option<usize>,
+    newest_with_hidden_cache: Option<usize>,
     older_successes: SlidingMaximum,
     /// The runs that were cut short, whose peaks are lower bounds.
     incomplete_runs: SlidingMaximum,
@@ -160,8 +164,9 @@ impl Evidence {
     /// Returns the highest peak among the runs that show all that their task needed.
     pub(super) fn highest_complete_peak(&self) -> Option<Bytes> {
         let successes = self
-            .recent_successes
-            .iter()
+            .highest_recent
+            .get()
+            .into_iter()
             .chain(self.highest_older_success());
         successes.map(|sample| sample.peak).max()
     }
@@ -190,16 +195,23 @@ impl Evidence {
 
     /// Returns whether there are successes, and all the recent ones measured their working set.
     pub(super) fn has_working_sets(&self) -> bool {
-        let successes = &self.recent_successes;
-        !successes.is_empty() && successes.iter().all(|sample| sample.has_working_set)
+        !self.recent_successes.is_empty() && !self.is_recent(self.newest_without_working_set)
+    }
+
+    pub(super) fn has_hidden_cache(&self) -> bool {
+        self.is_recent(self.newest_with_hidden_cache)
+    }
+
+    fn is_recent(&self, position: Option<usize>) -> bool {
+        let oldest = self.recent_successes.front();
+        position
+            .zip(oldest)
+            .is_some_and(|(position, oldest)| position >= oldest.position)
     }
 
     /// Returns whether the highest recent success has a peak that includes all of the page cache.
     pub(super) fn highest_includes_cache(&self) -> bool {
-        let highest = self
-            .recent_successes
-            .iter()
-            .max_by_key(|sample| sample.peak);
+        let highest = self.highest_recent.get();
         highest.is_some_and(|sample| sample.includes_cache)
     }
 
@@ -252,7 +264,6 @@ impl Evidence {
             weight: (f64::from(run.duration) + 1.0).sqrt(),
             cpus: run.cpus.into(),
             cache: run.cache.unwrap_or_default(),
-            has_working_set: run.cache.is_some(),
             includes_cache: run.includes_cache,
             hidden_cache: run.hidden_cache,
             heap: run.heap,
@@ -279,7 +290,15 @@ impl Evidence {
         self.newest_successful_request = run.request;
         self.ends_with_kill = false;
         self.complete_runs = RUNS_CONSIDERED.min(self.complete_runs + 1);
-        self.recent_successes.push_back(self.sample(run, peak));
+        let sample = self.sample(run, peak);
+        self.recent_successes.push_back(sample);
+        self.highest_recent.push(sample);
+        if run.cache.is_none() {
+            self.newest_without_working_set = Some(sample.position);
+        }
+        if run.hidden_cache.is_some() {
+            self.newest_with_hidden_cache = Some(sample.position);
+        }
         if self.recent_successes.len() > RECENT_SUCCESSES
             && let Some(oldest) = self.recent_successes.pop_front()
         {
@@ -288,6 +307,8 @@ impl Evidence {
         if let Some(start) = self.start_of_change() {
             self.start_new_level(start);
         }
+        self.highest_recent
+            .forget_before(self.recent_successes[0].position);
     }
 
     /// Forgets the usual peaks from before the recent success at `start`. A rare task that was far
@@ -332,11 +353,15 @@ impl Evidence {
         let near_low = lowest_new.scaled(1.0 / CHANGE_FACTOR);
         let near_high = highest_new.scaled(CHANGE_FACTOR);
 
-        let is_under_a_tenth = |count: usize| count * 10 < start;
-        let has_risen =
-            is_under_a_tenth(earlier.clone().filter(|old| old.peak >= near_low).count());
-        let has_fallen =
-            is_under_a_tenth(earlier.clone().filter(|old| old.peak <= near_high).count());
+        let are_under_a_tenth = |is_near: &dyn Fn(&&Sample) -> bool| {
+            earlier
+                .clone()
+                .filter(is_near)
+                .nth(start.div_ceil(10) - 1)
+                .is_none()
+        };
+        let has_risen = are_under_a_tenth(&|old| old.peak >= near_low);
+        let has_fallen = are_under_a_tenth(&|old| old.peak <= near_high);
         if !has_risen && !has_fallen {
             return None;
         }

@@ -58,10 +58,13 @@ impl InputEffect {
         next: Option<Bytes>,
     ) -> Self {
         let Some(next) = next else { return Self::NONE };
-        let inputs = samples.clone().filter_map(|sample| sample.input);
-        let (Some(smallest), Some(largest)) = (inputs.clone().min(), inputs.max()) else {
+        let (mut smallest, mut largest) = (Bytes(u64::MAX), Bytes(0));
+        for input in samples.clone().filter_map(|sample| sample.input) {
+            (smallest, largest) = (smallest.min(input), largest.max(input));
+        }
+        if smallest > largest {
             return Self::NONE;
-        };
+        }
         let log_points = samples
             .clone()
             .filter_map(|sample| Some((sample.log_input?, sample.log_peak)));
@@ -133,7 +136,6 @@ fn peak_per_input_byte<'a>(samples: impl Iterator<Item = &'a Sample> + Clone) ->
 
 /// The statistics of a least-squares line. `xx`, `xy` and `yy` are the sums of the products of the
 /// points' deviations from their means.
-#[derive(Default)]
 struct Regression {
     count: usize,
     mean_x: f64,
@@ -145,22 +147,24 @@ struct Regression {
 
 impl Regression {
     fn from_points(points: impl Iterator<Item = (f64, f64)> + Clone) -> Self {
-        let mut fit = Self::default();
-        let (mut sum_x, mut sum_y) = (0.0, 0.0);
-        for (x, y) in points.clone() {
-            fit.count += 1;
-            sum_x += x;
-            sum_y += y;
+        // The sums are taken around the first point, so that large values lose no precision.
+        let (x0, y0) = points.clone().next().unwrap_or_default();
+        let (mut count, mut x, mut y, mut xx, mut xy, mut yy) = (0, 0.0, 0.0, 0.0, 0.0, 0.0);
+        for point in points {
+            let (dx, dy) = (point.0 - x0, point.1 - y0);
+            count += 1;
+            (x, y) = (x + dx, y + dy);
+            (xx, xy, yy) = (xx + dx * dx, xy + dx * dy, yy + dy * dy);
         }
-        fit.mean_x = sum_x / fit.count as f64;
-        fit.mean_y = sum_y / fit.count as f64;
-        for (x, y) in points {
-            let (dx, dy) = (x - fit.mean_x, y - fit.mean_y);
-            fit.xx += dx * dx;
-            fit.xy += dx * dy;
-            fit.yy += dy * dy;
+        let n = count.max(1) as f64;
+        Self {
+            count,
+            mean_x: x0 + x / n,
+            mean_y: y0 + y / n,
+            xx: xx - x * x / n,
+            xy: xy - x * y / n,
+            yy: yy - y * y / n,
         }
-        fit
     }
 
     /// Returns the share of the variance of `y` that the line explains.

@@ -34,9 +34,12 @@ pub(super) fn reserves(evidence: &Evidence, growth: f64) -> [Option<Reserve>; 3]
             lowest_limit,
         })
     };
-    let hidden_cache = largest(ReserveKind::HiddenCache, &|sample| {
-        Some(sample.peak + sample.hidden_cache?)
-    });
+    let mut hidden_cache = None;
+    if evidence.has_hidden_cache() {
+        hidden_cache = largest(ReserveKind::HiddenCache, &|sample| {
+            Some(sample.peak + sample.hidden_cache?)
+        });
+    }
     // The newest run shows how the heap is set now, so that adding or lowering -Xmx takes effect.
     let (default_heap, fixed_heap) = match evidence.newest_heap() {
         Some(heap) if heap.limit_percent.is_some() => (

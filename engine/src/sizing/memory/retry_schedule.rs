@@ -1,5 +1,7 @@
 //! The request of the `thrifty` policy: the series of attempts with the least expected cost.
 
+use std::{cmp::Reverse, ops::Range};
+
 use snugfit_proto::Bytes;
 
 use super::{evidence::Evidence, forecast::Forecast};
@@ -54,9 +56,10 @@ pub(super) fn cheapest(evidence: &Evidence, mut forecast: Forecast) -> Vec<Bytes
 
 /// Returns the sizes that are worth considering, smallest first.
 fn candidates(forecast: &mut Forecast) -> Vec<Candidate> {
+    // The logarithms are positive, so their bits have the same order, and are quicker to compare.
     forecast
         .peaks
-        .sort_unstable_by(|a, b| b.log_peak.total_cmp(&a.log_peak));
+        .sort_unstable_by_key(|peak| Reverse(peak.log_peak.to_bits().cast_signed()));
     let total_weight: f64 = forecast.peaks.iter().map(|peak| peak.weight).sum();
     let squared_weights: f64 = forecast
         .peaks
@@ -78,12 +81,13 @@ fn candidates(forecast: &mut Forecast) -> Vec<Candidate> {
         largest_first.push(candidate(size, record_probability * share_of_records));
     }
     let (mut failure_probability, mut last_taken) = (record_probability, 0.0);
+    let probability_per_weight = (1.0 - record_probability) / total_weight;
     for peak in &forecast.peaks {
         if failure_probability > last_taken * STEP_AMONG_PEAKS {
             largest_first.push(candidate(peak.log_peak.exp(), failure_probability));
             last_taken = failure_probability;
         }
-        failure_probability += (1.0 - record_probability) * peak.weight / total_weight;
+        failure_probability += probability_per_weight * peak.weight;
     }
     largest_first.reverse();
     largest_first
@@ -92,26 +96,30 @@ fn candidates(forecast: &mut Forecast) -> Vec<Candidate> {
 /// Chooses among `candidates` by dynamic programming, from the largest down. Every attempt costs
 /// its memory, and an attempt that fails also wastes `cpu_cost`.
 fn cheapest_series(candidates: &[Candidate], cpu_cost: f64) -> Vec<Candidate> {
-    // This finds the cheapest candidate from `start` on, for an attempt that is made with the given
+    // This finds the cheapest candidate among `choices`, for an attempt that is made with the given
     // probability. It returns the expected cost and the candidate's index.
-    let cheapest_from = |after_failure: &[Continuation], start: usize, probability: f64| {
-        (start..candidates.len())
-            .map(|next| {
-                (
-                    probability * candidates[next].bytes + after_failure[next].expected_cost,
-                    next,
-                )
-            })
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-    };
+    let cheapest_from =
+        |after_failure: &[Continuation], choices: Range<usize>, probability: f64| {
+            choices
+                .map(|next| {
+                    (
+                        probability * candidates[next].bytes + after_failure[next].expected_cost,
+                        next,
+                    )
+                })
+                .min_by(|a, b| a.0.total_cmp(&b.0))
+        };
     let mut after_failure = vec![Continuation::default(); candidates.len()];
+    // A likelier failure never calls for a larger next attempt, which bounds each search.
+    let mut end = candidates.len();
     for (index, candidate) in candidates.iter().enumerate().rev() {
         let probability = candidate.failure_probability;
-        let (later_cost, next) = match cheapest_from(&after_failure, index + 1, probability) {
+        let (later_cost, next) = match cheapest_from(&after_failure, index + 1..end, probability) {
             Some((cost, next)) => (cost, Some(next)),
             // After the largest candidate, the size is doubled.
             None => (probability * 2.0 * candidate.bytes, None),
         };
+        end = next.map_or(end, |next| next + 1);
         after_failure[index] = Continuation {
             expected_cost: probability * cpu_cost + later_cost,
             next,
@@ -119,7 +127,7 @@ fn cheapest_series(candidates: &[Candidate], cpu_cost: f64) -> Vec<Candidate> {
     }
 
     let mut series = Vec::new();
-    let mut next = cheapest_from(&after_failure, 0, 1.0).map(|(_, first)| first);
+    let mut next = cheapest_from(&after_failure, 0..end, 1.0).map(|(_, first)| first);
     while let Some(index) = next {
         series.push(candidates[index]);
         next = after_failure[index].next;

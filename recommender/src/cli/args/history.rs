@@ -21,7 +21,7 @@ pub(crate) struct ListArgs {
     #[arg(long)]
     pub(crate) killed: bool,
     /// Only workloads that have run since this day in UTC, or this time
-    #[arg(long, value_name = "DATE", value_parser = values::timestamp)]
+    #[arg(long, value_name = "DATE", value_parser = snugfit_proto::text::timestamp)]
     pub(crate) since: Option<Timestamp>,
     /// Only the first so many
     #[arg(long, value_name = "N")]

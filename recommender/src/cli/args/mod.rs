@@ -13,7 +13,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use jiff::Timestamp;
 use snugfit_agent::CommonOptions;
 
-use super::{families::FamilyList, values};
+use super::families::FamilyList;
 
 pub(super) use self::{formats::*, history::*, jobs::*, prices::*, verify::*};
 
@@ -127,8 +127,8 @@ is 2.")]
     /// Verify Grid Engine's submissions, as a JSV on stdin and stdout
     #[command(after_help = "\
 Examples:
-  recommend jsv --refresh --snapshot /var/lib/snugfit/jsv.jsonl    from cron
-  recommend jsv --snapshot /var/lib/snugfit/jsv.jsonl              in the script that -jsv names")]
+  recommend jsv --refresh --snapshot /var/lib/snugfit-jsv/snapshot.jsonl    from cron
+  recommend jsv --snapshot /var/lib/snugfit-jsv/snapshot.jsonl              in the script that -jsv names")]
     Jsv(JsvArgs),
     /// Score the sizing on past tasks, beside their requests and other tools' rules
     #[command(after_help = "\
@@ -145,7 +145,7 @@ Examples:
         /// Its name, as `list` gives it
         workload: String,
         /// Only runs that started before this day in UTC, or this time
-        #[arg(long, value_name = "DATE", value_parser = values::timestamp)]
+        #[arg(long, value_name = "DATE", value_parser = snugfit_proto::text::timestamp)]
         before: Option<Timestamp>,
     },
     /// Print profiles, one a line

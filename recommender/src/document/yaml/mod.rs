@@ -8,14 +8,15 @@
 mod node;
 mod parse;
 mod placeholder;
+mod rounds;
 mod splice;
 mod style;
 mod target;
 mod verify;
 
 pub(crate) use self::node::Node;
-pub(super) use self::parse::parse;
-use self::target::Target;
+pub(super) use self::{parse::parse, rounds::apply_together};
+use self::{splice::Splice, style::Style, target::Target};
 use crate::document::{edit::Edit, problem::Problem, text::split_bom};
 
 /// Applies `edit` to `text`, whose tree is `root`, and returns the new text and the new tree. The
@@ -23,10 +24,10 @@ use crate::document::{edit::Edit, problem::Problem, text::split_bom};
 pub(super) fn apply(text: &str, root: &Node, edit: &Edit) -> Result<(String, Node), Problem> {
     let (bom, source) = split_bom(text);
     let target = Target::find(root, edit)?;
-    if let Some(new_source) = splice::apply(source, &target, edit) {
-        let new_text = format!("{bom}{new_source}");
+    if let Some(Splice { range, text }) = splice::plan(&Style::detect(source), &target, edit) {
+        let new_text = [bom, &source[..range.start], &text, &source[range.end..]].concat();
         if let Ok(new_root) = parse(&new_text)
-            && verify::differs_only_by(root, &new_root, edit)
+            && verify::differs_only_by(root, &new_root, &[edit])
         {
             return Ok((new_text, new_root));
         }

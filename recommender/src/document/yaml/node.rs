@@ -235,12 +235,15 @@ impl Node {
 
     /// Returns the value that is in effect for `key` in a mapping.
     pub(crate) fn get(&self, key: &str) -> Option<&Node> {
-        for (name, value) in self.entries() {
-            if name.text() == Some(key) {
-                return Some(value);
-            }
+        // The direct entries are searched first, because that needs no list of all the entries.
+        let mut direct = self.direct_entries().iter().rev();
+        if key != MERGE_KEY
+            && let Some(entry) = direct.find(|entry| entry.key.text() == Some(key))
+        {
+            return Some(&entry.value);
         }
-        None
+        let mut all = self.entries().into_iter();
+        all.find_map(|(name, value)| (name.text() == Some(key)).then_some(value))
     }
 
     /// Returns the first key in this subtree that satisfies `predicate`. The keys of a mapping are

@@ -13,29 +13,28 @@ use crate::document::{
     text::replace_last_words,
 };
 
-/// Returns `source` with `edit` written at `target`, or `None` if it cannot be written there. The
+/// Returns the splice that writes `edit` at `target`, or `None` if it cannot be written there. The
 /// caller must verify the result.
-pub(super) fn apply(source: &str, target: &Target<'_>, edit: &Edit) -> Option<String> {
+pub(super) fn plan(file: &Style<'_>, target: &Target<'_>, edit: &Edit) -> Option<Splice> {
     let splicer = Splicer {
-        source,
-        style: Style::detect(source, target.nearest_entry),
+        source: file.lines.source(),
+        style: file.near(target.nearest_entry),
         node: target.node,
         missing_steps: target.missing_steps,
     };
-    let Splice { range, text } = match &edit.action {
+    Some(match &edit.action {
         Action::ReplaceInLine(..) | Action::InsertLineAfter(_) => return None,
         Action::Set | Action::Include => splicer.set(&edit.to),
         Action::ReplaceWords { old } => splicer.replace_words(old, &edit.to)?,
         Action::Prepend(items) => splicer.prepend(items)?,
         Action::KeepOnly(item) => splicer.keep_only(item)?,
-    };
-    Some([&source[..range.start], &text, &source[range.end..]].concat())
+    })
 }
 
 /// A byte range of the source, and the text that replaces it.
-struct Splice {
-    range: Range<usize>,
-    text: String,
+pub(super) struct Splice {
+    pub(super) range: Range<usize>,
+    pub(super) text: String,
 }
 
 impl Splice {

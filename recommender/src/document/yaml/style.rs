@@ -8,6 +8,10 @@ use crate::document::{edit::Content, path::Step};
 pub(super) struct Lines<'a>(&'a str);
 
 impl<'a> Lines<'a> {
+    pub(super) fn source(self) -> &'a str {
+        self.0
+    }
+
     fn line_before(self, position: usize) -> &'a str {
         self.0[..position]
             .rsplit(['\n', '\r'])
@@ -76,8 +80,8 @@ impl Syntax {
 }
 
 impl<'a> Style<'a> {
-    /// Infers the style from `source` as a whole and from an `example` entry near the edit.
-    pub(super) fn detect(source: &'a str, example: Option<&Entry>) -> Self {
+    /// Infers the style from `source` as a whole.
+    pub(super) fn detect(source: &'a str) -> Self {
         let newline = ["\r\n", "\n", "\r"]
             .into_iter()
             .find(|end| source.contains(end));
@@ -85,7 +89,16 @@ impl<'a> Style<'a> {
             lines: Lines(source),
             newline: newline.unwrap_or("\n"),
             indent_unit: first_indent(source).unwrap_or("  ").replace('-', " "),
+            syntax: Syntax::detect(None),
+        }
+    }
+
+    /// Returns the style of the file around an `example` entry.
+    pub(super) fn near(&self, example: Option<&Entry>) -> Self {
+        Self {
+            indent_unit: self.indent_unit.clone(),
             syntax: Syntax::detect(example),
+            ..*self
         }
     }
 

@@ -10,14 +10,16 @@ use crate::document::{
     text::replace_last_words,
 };
 
-/// Returns whether the tree `after` holds exactly the data of `before` with `edit` applied. The
+/// Returns whether the tree `after` holds exactly the data of `before` with `edits` applied. The
 /// expected data is computed without touching the text, so it exposes any mistake in splicing.
-pub(super) fn differs_only_by(before: &Node, after: &Node, edit: &Edit) -> bool {
-    let Some(value) = intended_value(before, edit) else {
-        return false;
-    };
+pub(super) fn differs_only_by(before: &Node, after: &Node, edits: &[&Edit]) -> bool {
     let mut expected = Value::from_node(before);
-    expected.set(edit.path.steps(), value);
+    for edit in edits {
+        let Some(value) = intended_value(before, edit) else {
+            return false;
+        };
+        expected.set(edit.path.steps(), value);
+    }
     expected == Value::from_node(after)
 }
 

@@ -25,12 +25,12 @@ const MIN_EPOCH_MILLIS: f64 = 1e11;
 pub(crate) struct Cells<'a> {
     header: &'a Header,
     /// The row's cells, of which there is at least one for each column.
-    cells: Vec<String>,
+    cells: Vec<&'a str>,
 }
 
 impl<'a> Cells<'a> {
     /// Pairs a row with its header. Cells beyond the last column are allowed if they are empty.
-    pub(super) fn new(header: &'a Header, cells: Vec<String>) -> Result<Self, RowError> {
+    pub(super) fn new(header: &'a Header, cells: Vec<&'a str>) -> Result<Self, RowError> {
         let found = cells.len();
         let expected = header.titles.len();
         if found < expected || cells[expected..].iter().any(|cell| !cell.is_empty()) {
@@ -41,7 +41,7 @@ impl<'a> Cells<'a> {
 
     /// Returns a cell's text, or `None` if the column is absent or the cell is empty or a dash.
     pub(crate) fn text(&self, title: &str) -> Option<&str> {
-        match self.cells[self.header.column(title)?].as_str() {
+        match self.cells[self.header.column(title)?] {
             "" | "-" => None,
             text => Some(text),
         }
@@ -73,6 +73,12 @@ impl<'a> Cells<'a> {
     /// Parses a number that is not negative. Its digits may be grouped, and its decimal mark may be
     /// a point or a comma.
     pub(crate) fn parse_decimal(&self, text: &str) -> Option<f64> {
+        // Most cells are plain integers, and this many digits always lie within the range.
+        if text.len() <= 15
+            && let Ok(integer) = text.parse::<u64>()
+        {
+            return Some(integer as f64);
+        }
         let plain = text
             .replace(
                 [self.grouping_mark(text), ' ', '\u{a0}', '\u{202f}', '\''],

@@ -1,6 +1,6 @@
 //! This module turns the lines of a table into runs.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, mem};
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use snugfit_engine::sizing::LEAST_PLAUSIBLE_PEAK;
@@ -104,8 +104,9 @@ impl<'a> Reader<'a> {
         let State::InTable { header, parser } = &mut self.state else {
             return Ok(Vec::new());
         };
-        let cells = split_cells(parser, &line.text)?;
-        if cells.iter().all(String::is_empty) {
+        let (unquoted, cell_ends) = unquote(parser, &line.text)?;
+        let cells = split_cells(&unquoted, &cell_ends);
+        if cells.iter().all(|cell| cell.is_empty()) {
             return Ok(Vec::new());
         }
         let cells = Cells::new(header, cells)?;
@@ -134,15 +135,16 @@ impl<'a> Reader<'a> {
     /// Makes an id from a run's content. Equal rows of one file are different tasks and get
     /// different ids, but they get the same ids again when the file is imported again.
     fn derive_id(&mut self, run: &Profile) -> ProfileId {
-        let content = serde_json::json!([
-            run.workload,
-            run.job_id,
-            run.task_id,
+        // Stored ids depend on this exact JSON, so neither its parts nor their order may change.
+        let content = (
+            &run.workload,
+            &run.job_id,
+            &run.task_id,
             run.started_at,
             run.duration,
-            run.memory.peak
-        ]);
-        let digest = digest(&content.to_string());
+            run.memory.peak,
+        );
+        let digest = digest(&serde_json::to_string(&content).unwrap_or_default());
         let occurrences = self.occurrences.entry(digest).or_default();
         // The time comes first, so that the ids of later runs sort after those already stored.
         let id = format!(
@@ -183,22 +185,26 @@ pub(crate) fn digest(content: &str) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, content.as_bytes())
 }
 
-/// Splits a line into trimmed cells. Each line is parsed alone, so that a stray quote costs one row
-/// and not the rest of the file.
-fn split_cells(parser: &mut csv_core::Reader, line: &str) -> Result<Vec<String>, RowError> {
-    let input = format!("{line}\n");
+/// Returns the text of a line's cells without quotes and separators, and the end of each cell in it.
+/// Each line is parsed alone, so that a stray quote costs one row and not the rest of the file.
+fn unquote(parser: &mut csv_core::Reader, line: &str) -> Result<(String, Vec<usize>), RowError> {
+    let input = [line, "\n"].concat();
     let mut unquoted = vec![0; input.len()];
     let mut cell_ends = vec![0; input.len() + 1];
     parser.reset();
-    let (result, _, _, count) = parser.read_record(input.as_bytes(), &mut unquoted, &mut cell_ends);
+    let (result, _, length, count) =
+        parser.read_record(input.as_bytes(), &mut unquoted, &mut cell_ends);
     if result != ReadRecordResult::Record {
         return Err(RowError::UnclosedQuote);
     }
-    let mut cells = Vec::with_capacity(count);
+    unquoted.truncate(length);
+    cell_ends.truncate(count);
+    Ok((text::validate(unquoted)?, cell_ends))
+}
+
+/// Quotes and separators are ASCII, so each cell ends at the boundary of a character.
+fn split_cells<'a>(unquoted: &'a str, cell_ends: &[usize]) -> Vec<&'a str> {
     let mut start = 0;
-    for &end in &cell_ends[..count] {
-        cells.push(text::validate(unquoted[start..end].into())?.trim().into());
-        start = end;
-    }
-    Ok(cells)
+    let cell = |&end| unquoted[mem::replace(&mut start, end)..end].trim();
+    cell_ends.iter().map(cell).collect()
 }

@@ -1,6 +1,6 @@
 //! Holds interrupts back until the cgroups of a trial have been removed.
 
-use std::{fs, io, os::fd::AsFd, process, time::Duration};
+use std::{io, os::fd::AsFd, process, time::Duration};
 
 use nix::{
     libc,
@@ -11,12 +11,7 @@ use nix::{
     },
 };
 
-const INTERRUPTS: [Signal; 4] = [
-    Signal::SIGINT,
-    Signal::SIGTERM,
-    Signal::SIGHUP,
-    Signal::SIGQUIT,
-];
+use crate::signals::{INTERRUPTS, heeded_interrupts};
 
 /// A signal that asks this program to end.
 #[derive(Clone, Copy)]
@@ -35,14 +30,7 @@ pub(super) struct Interrupts {
 
 impl Interrupts {
     pub(super) fn block() -> io::Result<Self> {
-        // A blocked signal is queued even if it is ignored, which would defeat `nohup`.
-        let ignored = ignored_signals().unwrap_or_default();
-        let mut blocked = SigSet::empty();
-        for signal in INTERRUPTS {
-            if ignored & (1 << (signal as i32 - 1)) == 0 {
-                blocked.add(signal);
-            }
-        }
+        let blocked = SigSet::from_iter(heeded_interrupts());
         let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
         let queue = SignalFd::with_flags(&blocked, flags)?;
         blocked.thread_block()?;
@@ -78,13 +66,4 @@ impl Drop for Interrupts {
 /// Undoes the blocking that a worker inherits, so that its command can be interrupted.
 pub(super) fn unblock_inherited() {
     let _ = SigSet::from_iter(INTERRUPTS).thread_unblock();
-}
-
-/// Returns a mask in which bit N - 1 is set if signal N is ignored.
-fn ignored_signals() -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let mask = status
-        .lines()
-        .find_map(|line| line.strip_prefix("SigIgn:"))?;
-    u64::from_str_radix(mask.trim(), 16).ok()
 }
