@@ -129,9 +129,9 @@ fn many_units_get_the_same_edits_and_diffs_at_once_as_one_by_one() {
         text.clone(),
         format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")),
     ] {
-        for words in ["instrument stack.yaml", "stack.yaml --workload w"] {
+        for words in ["instrument stack.yaml", "stack.yaml"] {
             let sandbox = Sandbox::new().with("stack.yaml", &text);
-            sandbox.spool((0..4).map(|_| run_of("w", 1000, 1)));
+            sandbox.spool((0..28).map(|run| run_of(&format!("J{}", run % 7), 1000, 1)));
             let write = |flags: &str| {
                 sandbox
                     .recommend(&format!("{words} {flags} --write"))

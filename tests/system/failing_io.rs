@@ -225,7 +225,7 @@ fn a_restore() {
 #[ignore = "system test"]
 fn a_removal_that_moves_the_rest_of_a_record_file() {
     let sandbox = Sandbox::new();
-    killed_store(&sandbox, 16);
+    killed_store(&sandbox, 20);
     // Each job's tasks start a second apart from this time on, so the removal takes two thirds.
     let words = "remove --until 2026-09-21T14:16:40Z";
     sweep(&sandbox, |fault| {
