@@ -182,8 +182,8 @@ fn run(command: Command) -> anyhow::Result<String> {
         }
         Command::Verify { file: None, target } => {
             let result = target.open(IfMissing::Fail)?.verify()?;
-            let remedy =
-                "`compact` rebuilds sled's indexes; otherwise restore a backup into a new store";
+            let remedy = "`compact` rebuilds sled's indexes, and saves unreadable profiles without their \
+                 timelines; otherwise restore a backup into a new store";
             ensure!(
                 result.faults.is_empty(),
                 "the store is damaged:\n{}\n{remedy}",
@@ -197,6 +197,13 @@ fn run(command: Command) -> anyhow::Result<String> {
         Command::Compact(target) => {
             target.open(IfMissing::Fail)?.compact()?;
             Ok("Compacted.\n".into())
+        }
+        Command::Remove { removal, .. } if removal.has_empty_period() => {
+            let message =
+                "the period is empty; its end is not included, so give the day after the last";
+            Cli::command()
+                .error(ErrorKind::ValueValidation, message)
+                .exit()
         }
         Command::Remove { removal, target } => Ok(removal.run(&*target.open(IfMissing::Fail)?)?),
         Command::Tokens { file } => Ok(describe_token_file(&file)?),

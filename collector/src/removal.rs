@@ -14,9 +14,22 @@ use crate::server::TOKEN_ID_DIGITS;
 /// The summary names at most this many workloads.
 const WORKLOADS_SHOWN: usize = 20;
 
+const SELECTING_FLAGS: [&str; 9] = [
+    "id",
+    "since",
+    "until",
+    "written_by",
+    "received_since",
+    "received_until",
+    "scope",
+    "workload",
+    "machine",
+];
+
 // A profile is removed if it meets all the conditions that are given.
 #[derive(Args)]
-#[command(group(ArgGroup::new("condition").multiple(true).required(true)))]
+#[command(group(ArgGroup::new("condition").multiple(true)))]
+#[command(group(ArgGroup::new("selection").multiple(true).required(true).args(SELECTING_FLAGS)))]
 pub(crate) struct Removal {
     /// Only the profile with this id; it can be repeated
     #[arg(long, value_name = "ID", group = "condition", value_parser = name::<1024>)]
@@ -43,7 +56,7 @@ pub(crate) struct Removal {
     #[arg(long, value_name = "NAME", group = "condition")]
     workload: Option<String>,
     /// Clear what agents have reported of this machine type's memory; it can be repeated
-    #[arg(long, value_name = "TYPE", group = "condition", value_parser = name::<80>)]
+    #[arg(long, value_name = "TYPE", value_parser = name::<80>, conflicts_with = "condition")]
     machine: Vec<ShortName>,
     /// Say what would be removed, and remove nothing
     #[arg(long)]
@@ -71,6 +84,18 @@ struct Tally {
 }
 
 impl Removal {
+    /// Returns whether a period ends no later than it starts, which can only be a mistake.
+    pub(crate) fn has_empty_period(&self) -> bool {
+        let periods = [
+            self.since.zip(self.until),
+            self.received_since.zip(self.received_until),
+        ];
+        periods
+            .iter()
+            .flatten()
+            .any(|(since, until)| since >= until)
+    }
+
     /// Removes what the conditions select, and returns a summary for the user.
     pub(crate) fn run(&self, store: &dyn Upkeep) -> Result<String, StoreError> {
         let mut tally = Tally::default();

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The time that a running task may go without a report before readers see it as lost.
-const LOST_AFTER: SignedDuration = SignedDuration::from_mins(5);
+pub(crate) const LOST_AFTER: SignedDuration = SignedDuration::from_mins(5);
 /// These platforms call a task's first attempt 1, and all others call it 0.
 const PLATFORMS_COUNTING_FROM_ONE: [&str; 2] = ["aws-batch", "nextflow"];
 

@@ -12,10 +12,11 @@
 //! A sample of a sample is the same sample. A store and a client can therefore both apply the rule,
 //! and every command sizes from the same runs however it has loaded them.
 
+use jiff::{SignedDuration, Timestamp};
 use prost::Message;
 
 use crate::{
-    profile::{Outcome, Profile},
+    profile::{LOST_AFTER, Outcome, Profile},
     v1,
 };
 
@@ -44,6 +45,8 @@ pub struct Omitted {
     pub successes: usize,
     pub out_of_memory: usize,
     pub others: usize,
+    /// The number of the `others` that are still running.
+    pub running: usize,
 }
 
 impl Sample {
@@ -65,6 +68,8 @@ impl Sample {
 pub struct Outline {
     #[prost(bytes = "vec", tag = "1")]
     id: Vec<u8>,
+    #[prost(int64, tag = "4")]
+    updated_at_ms: i64,
     #[prost(uint64, tag = "12")]
     duration_ms: u64,
     #[prost(int32, tag = "13")]
@@ -83,6 +88,7 @@ impl From<&Profile> for Outline {
     fn from(run: &Profile) -> Self {
         Self {
             id: run.id.as_str().into(),
+            updated_at_ms: run.updated_at.as_millisecond(),
             duration_ms: run.duration.0,
             outcome: run.outcome.into(),
             oom_kills: run.oom_kills.unwrap_or_default(),
@@ -101,14 +107,25 @@ enum Kind {
     /// The run succeeded, with signs that it may have been short of memory.
     Strained,
     OutOfMemory,
+    Running,
     Other,
 }
 
 impl Kind {
-    const COUNT: usize = 4;
+    const COUNT: usize = 5;
 }
 
 impl Outline {
+    /// Does for an outline of a stored profile what [`Profile::as_read_at`] does for the profile.
+    pub fn read_at(&mut self, now: Timestamp) {
+        let silence = now.as_millisecond().saturating_sub(self.updated_at_ms);
+        let has_ended = SignedDuration::from_millis(silence) >= LOST_AFTER
+            || Outcome::from(self.scheduler_outcome) != Outcome::Unknown;
+        if Outcome::from(self.outcome) == Outcome::Running && has_ended {
+            self.outcome = Outcome::Lost.into();
+        }
+    }
+
     fn kind(&self) -> Kind {
         let outcome = Outcome::from(self.outcome);
         let was_stopped = matches!(
@@ -118,6 +135,8 @@ impl Outline {
         let memory = &self.memory;
         if outcome == Outcome::OutOfMemory || self.oom_kills > 0 {
             Kind::OutOfMemory
+        } else if outcome == Outcome::Running {
+            Kind::Running
         } else if outcome != Outcome::Succeeded || was_stopped || memory.peak_is_lower_bound {
             Kind::Other
         } else if memory.heap.is_some_and(|heap| heap.was_full)
@@ -197,7 +216,10 @@ impl<T> Sampler<T> {
                 _ if is_chosen => chosen.push(item),
                 Kind::Success | Kind::Strained => omitted.successes += 1,
                 Kind::OutOfMemory => omitted.out_of_memory += 1,
-                Kind::Other => omitted.others += 1,
+                Kind::Running | Kind::Other => {
+                    omitted.others += 1;
+                    omitted.running += usize::from(kind == Kind::Running);
+                }
             }
         }
         (chosen, omitted)
@@ -234,7 +256,7 @@ mod tests {
                 run
             }));
             let sample = Sample::from_runs(&runs);
-            let Omitted { successes, out_of_memory, others } = sample.omitted;
+            let Omitted { successes, out_of_memory, others, .. } = sample.omitted;
             prop_assert_eq!(sample.runs.len() + successes + out_of_memory + others, runs.len());
             prop_assert!(sample.runs.len() < 1300);
             prop_assert!(sample.runs.starts_with(&runs[..runs.len().min(NEWEST_RUNS)]));

@@ -40,7 +40,10 @@ impl Token {
         }
         let mut tokens = Vec::new();
         for line in text.lines() {
-            let words: Vec<_> = line.split_whitespace().collect();
+            let words: Vec<_> = line
+                .split_whitespace()
+                .take_while(|word| !word.starts_with('#'))
+                .collect();
             let Some((token, urls)) = words.split_last() else {
                 continue;
             };
@@ -106,7 +109,7 @@ mod tests {
 
     #[test]
     fn a_bound_token_goes_only_to_its_own_scheme_host_and_port() {
-        let text = "HTTPS://A.example/ one\r\n\r\nhttp://b:1, http://c:2\ttwo\r\n";
+        let text = "HTTPS://A.example/ one # mine\r\n\r\nhttp://b:1, http://c:2\ttwo\r\n";
         let token = Token::parse(text).unwrap();
         let cases = [
             ("https://a.example:443", Some("Bearer one")),

@@ -115,17 +115,21 @@ fn a_store_of_format_2_or_3_opens_whole_and_is_whole_after_a_compaction() {
 }
 
 #[test]
-fn a_record_file_that_is_missing_or_changed_is_found() {
+fn a_record_file_that_is_missing_or_changed_is_found_and_its_profiles_are_saved() {
     for damage in ["rm", "truncate -s 20", "shred -n 1"] {
         let sandbox = Sandbox::new();
         let collector = sandbox.collector("store");
-        collector.client().report(vec![run_of("w", 1, 1)]).unwrap();
-        drop(collector);
+        let (client, run) = (collector.client(), run_of("w", 1, 1));
+        client.report(vec![run.clone()]).unwrap();
         sandbox.shell(&format!("{damage} store/records/*")).exits(0);
-        sandbox
-            .run_collector("verify --store store")
-            .exits(3)
-            .says("records/00000001");
+        let maintain = |task: &str| sandbox.run_collector(&format!("{task} {}", collector.flag()));
+        maintain("verify").exits(3).says(run.id.as_str());
+        maintain("backup copy").exits(3).says("records/00000001");
+        let receipts = client.report(vec![run.clone()]).unwrap();
+        assert!(matches!(receipts[..], [snugfit_proto::Receipt::Retry(_)]));
+        maintain("compact").exits(0);
+        maintain("verify").exits(0);
+        assert_eq!(client.profile(&run.id).unwrap(), Some(run));
     }
 }
 

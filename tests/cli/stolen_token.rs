@@ -1,4 +1,4 @@
-//! These tests hold the collector to what `docs/collector.md` says that a stolen write token cannot
+//! These tests hold the collector to what `docs/access.md` says that a stolen write token cannot
 //! do, and check that an administrator can remove what such a token has added.
 
 use std::time::Duration;
@@ -72,6 +72,7 @@ impl Fleet {
     }
 
     fn all(&self) -> Vec<Profile> {
+        assert_eq!(self.admin.verify().unwrap().faults, [""; 0]);
         read_all(usize::MAX, |cursor| self.admin.dump(cursor)).unwrap()
     }
 }
@@ -91,16 +92,22 @@ fn no_forgery_moves_reorders_or_weakens_a_finished_run() {
     let mut runs = history();
     runs[1].memory.peak_basis = PeakBasis::SummedRss;
     runs[2].outcome = Outcome::Failed;
+    for run in &mut runs {
+        (run.job_id, run.input) = (Some(Name::fit("job")), Some(Bytes::mib(1)));
+        run.updated_at = Timestamp::from_second(Timestamp::now().as_second()).unwrap();
+    }
     fleet.honest.report(runs.clone()).unwrap();
     let before = Vec::from_iter(runs.iter().map(|run| fleet.stored(run)));
-    let advice = memory_mib(&fleet.advise("").result());
-    let forgeries: [fn(&mut Profile); 7] = [
+    let forgeries: [fn(&mut Profile); 10] = [
         |run| run.workload = Workload::named(None, "elsewhere"),
         |run| run.workload = Workload::named(Some("elsewhere"), "w"),
         |run| (run.memory.peak, run.memory.peak_basis) = (Some(Bytes::mib(9)), PeakBasis::Need),
         |run| run.started_at = Timestamp::UNIX_EPOCH,
         |run| (run.duration, run.cpu.mean) = (Millis(1), Some(MilliCpu(1))),
         |run| run.outcome = Outcome::Succeeded,
+        |run| (run.outcome, run.memory.peak_is_lower_bound) = (Outcome::Succeeded, true),
+        |run| run.outcome = Outcome::Unknown,
+        |run| (run.job_id, run.input) = (Some(Name::fit("zzz")), Some(Bytes::mib(1 << 30))),
         |run| (run.outcome, run.scheduler_outcome) = (Outcome::Running, Outcome::TimedOut),
     ];
     for (revision, forge) in (100..).zip(forgeries) {
@@ -118,7 +125,7 @@ fn no_forgery_moves_reorders_or_weakens_a_finished_run() {
             assert_eq!(now, *run, "forgery {revision}");
         }
     }
-    assert!(memory_mib(&fleet.advise("").result()) >= advice);
+    assert!(memory_mib(&fleet.advise("").result()) > 12_005);
 }
 
 #[test]
@@ -144,13 +151,16 @@ fn an_id_that_was_taken_first_does_not_keep_the_real_run_out() {
         .admin
         .remove(std::slice::from_ref(&apart.id), &[])
         .unwrap();
-    fleet
-        .thief
-        .report(vec![Profile {
-            id: apart.id,
-            ..squatter
-        }])
-        .unwrap();
+    let second_squatter = Profile {
+        id: apart.id,
+        ..squatter
+    };
+    for receipt in [Receipt::Stored, Receipt::Duplicate] {
+        assert_eq!(
+            fleet.thief.report(vec![second_squatter.clone()]).unwrap(),
+            [receipt]
+        );
+    }
     let receipts = fleet.honest.report(vec![real.clone(), real]).unwrap();
     assert_eq!(receipts, [Receipt::Stored, Receipt::Duplicate]);
 }
@@ -192,6 +202,7 @@ fn an_agent_refines_an_import_and_a_deep_drop_is_stored_apart_and_logged() {
     fleet.admin.import(imports.clone()).unwrap();
     let measured = |index: usize, mib| Profile {
         id: imports[index].id.clone(),
+        started_at: imports[index].started_at,
         ..run_of("w", mib, 2)
     };
     fleet
@@ -211,7 +222,7 @@ fn an_agent_refines_an_import_and_a_deep_drop_is_stored_apart_and_logged() {
         fleet
             .collector
             .log()
-            .contains("would lower the peak of a finished run")
+            .contains("would lower the peak of an imported run")
     );
     let metrics = fleet.collector.get("metrics");
     assert!(metrics.contains(r#"corrections_total{reason="conflict"} 1"#));
@@ -374,8 +385,102 @@ fn bad_runs_are_removed_by_token_by_time_and_by_id() {
             .eq([&real[3].id, &real[4].id])
     );
     assert!(fleet.thief.remove(&[real[3].id.clone()], &[]).is_err());
-    fleet
-        .sandbox
-        .run_collector(&format!("remove {}", fleet.as_admin()))
-        .exits(2);
+    for mistake in [
+        "",
+        "--machine e2-small --workload w",
+        "--since 2026-01-04 --until 2026-01-04",
+    ] {
+        let words = format!("remove {mistake} {}", fleet.as_admin());
+        fleet.sandbox.run_collector(&words).exits(2);
+    }
+}
+
+#[test]
+fn an_id_that_was_taken_with_an_old_date_does_not_backdate_the_real_run() {
+    let fleet = Fleet::new();
+    let real = history().remove(0);
+    let squatter = Profile {
+        started_at: Timestamp::UNIX_EPOCH,
+        revision: 9,
+        ..real.clone()
+    };
+    fleet.thief.report(vec![squatter]).unwrap();
+    fleet.honest.report(vec![real.clone()]).unwrap();
+    assert!(
+        fleet
+            .all()
+            .iter()
+            .any(|run| run.started_at == real.started_at)
+    );
+}
+
+#[test]
+fn a_short_report_of_a_kill_adds_only_the_kill() {
+    let fleet = Fleet::new();
+    let mut run = run_of("w", 4000, 8);
+    run.memory.peak_basis = PeakBasis::SummedRss;
+    let kill = Profile {
+        id: run.id.clone(),
+        source: Source::Watch,
+        outcome: Outcome::OutOfMemory,
+        exit_code: Some(137),
+        duration: Millis(1),
+        ..run_of("w", 3000, 1)
+    };
+    fleet.honest.report(vec![run.clone(), kill]).unwrap();
+    let [merged] = &fleet.all()[..] else { panic!() };
+    assert_eq!(
+        (
+            merged.outcome,
+            merged.memory.peak,
+            merged.duration,
+            &merged.cpu
+        ),
+        (
+            Outcome::OutOfMemory,
+            run.memory.peak,
+            run.duration,
+            &run.cpu
+        )
+    );
+}
+
+#[test]
+fn the_peak_of_an_import_cannot_be_halved_again_and_again() {
+    let fleet = Fleet::new();
+    let report = |source, basis, mib| {
+        let mut run = Profile {
+            id: Name::fit("task"),
+            source,
+            ..run_of("w", mib, 1)
+        };
+        run.memory.peak_basis = basis;
+        vec![run]
+    };
+    let import = report(Source::Import, PeakBasis::LargestProcess, 16_000);
+    fleet.admin.import(import.clone()).unwrap();
+    for source in [Source::Unknown, Source::Run] {
+        let steps = [
+            (PeakBasis::WithCache, 8000),
+            (PeakBasis::SummedRss, 4000),
+            (PeakBasis::Need, 2000),
+        ];
+        for (basis, mib) in steps {
+            fleet.thief.report(report(source, basis, mib)).unwrap();
+        }
+    }
+    assert_eq!(fleet.stored(&import[0]).memory.peak, Some(Bytes::mib(8000)));
+}
+
+#[test]
+fn a_longer_and_idler_report_does_not_replace_the_cpu_use() {
+    let fleet = Fleet::new();
+    let run = run_of("w", 100, 4);
+    let idle = Profile {
+        id: run.id.clone(),
+        duration: Millis(360_000_000),
+        ..run_of("w", 100, 1)
+    };
+    fleet.thief.report(vec![run.clone(), idle]).unwrap();
+    assert_eq!(fleet.stored(&run).cpu, run.cpu);
 }

@@ -316,6 +316,13 @@ fn a_sample_is_the_one_that_the_listing_gives(sandbox: &Sandbox, store: &str) {
     let client = collector.client();
     let mut runs = Vec::from_iter((0..1500).map(|task| full_profile("w", 1, task)));
     runs[3].memory.peak = Some(Bytes::mib(9000));
+    // Of these checkpoints, the first hundred are of tasks that are running, and the rest are lost.
+    for (index, run) in runs[100..300].iter_mut().enumerate() {
+        run.outcome = Outcome::Running;
+        if index < 100 {
+            run.updated_at = jiff::Timestamp::now();
+        }
+    }
     for batch in runs.chunks(500) {
         client.report(batch.to_vec()).unwrap();
     }
@@ -326,7 +333,12 @@ fn a_sample_is_the_one_that_the_listing_gives(sandbox: &Sandbox, store: &str) {
     });
     let sample = client.sample(&workload).unwrap();
     assert_eq!(sample, Sample::from_runs(&listed.unwrap()));
-    assert!(sample.omitted.successes > 400 && sample.runs.iter().any(|run| run.id == runs[3].id));
+    let running = sample
+        .runs
+        .iter()
+        .filter(|run| run.outcome == Outcome::Running);
+    assert_eq!(running.count() + sample.omitted.running, 100);
+    assert!(sample.omitted.successes > 200 && sample.runs.iter().any(|run| run.id == runs[3].id));
 }
 
 fn a_removal_renews_the_summaries(sandbox: &Sandbox, store: &str) {

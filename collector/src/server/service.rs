@@ -30,7 +30,7 @@ enum ProfileError {
     #[error("an import needs a token with the role admin")]
     ImportNeedsAdmin,
     #[error(
-        "the token may not write to the scope \"{0}\"; give the agent one of the token's scopes"
+        "the token may not write to the scope \"{0}\"; measure tasks with --scope and one of its scopes"
     )]
     OutOfScope(Name),
     #[error(transparent)]

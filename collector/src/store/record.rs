@@ -58,15 +58,16 @@ fn unversioned(value: &[u8]) -> Result<&[u8], RecordError> {
 /// Takes the sample of a workload's brief records, which are ordered newest first. Only the records
 /// that belong in the sample are decoded in full.
 pub(super) fn sample(briefs: &[impl AsRef<[u8]>]) -> Result<Sample, RecordError> {
+    let now = Timestamp::now();
     let mut sampler = Sampler::default();
     let mut outline = Outline::default();
     for brief in briefs {
         outline.clear();
         outline.merge(unversioned(brief.as_ref())?)?;
+        outline.read_at(now);
         sampler.offer(&outline, brief);
     }
     let (chosen, omitted) = sampler.finish();
-    let now = Timestamp::now();
     let mut runs = Vec::with_capacity(chosen.len());
     for brief in chosen {
         runs.push(Profile::decode(brief.as_ref())?.as_read_at(now));

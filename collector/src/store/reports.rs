@@ -44,17 +44,24 @@ impl From<Receipt> for Answer {
 /// Returns the changes that merge `submissions` into a store, and an answer to each.
 pub(super) fn plan<C: Contents>(
     store: &mut C,
-    submissions: Vec<Submission>,
+    mut submissions: Vec<Submission>,
 ) -> Result<(Changes, Vec<Answer>), C::Error> {
+    let now = Timestamp::now();
+    // A correction may change a report's id, so it has to come before the stored profiles are loaded.
+    let mut checks = Vec::with_capacity(submissions.len());
+    for Submission { profile, sender } in &mut submissions {
+        let check = validate(profile, sender.trust);
+        checks.push(check.map(|()| trust::correct_report(profile, sender.trust, now)));
+    }
     let mut batch = Batch {
         known: load_known(store, &submissions)?,
         earlier: BTreeMap::new(),
-        now: Timestamp::now(),
+        now,
     };
     let mut answers = Vec::with_capacity(submissions.len());
-    for Submission { profile, sender } in submissions {
-        answers.push(match validate(&profile, sender.trust) {
-            Ok(()) => batch.add(store, profile, &sender)?,
+    for (Submission { profile, sender }, check) in submissions.into_iter().zip(checks) {
+        answers.push(match check {
+            Ok(was_ahead) => batch.add(store, profile, &sender, was_ahead)?,
             Err(problem) => Receipt::Rejected(problem.to_string()).into(),
         });
     }
@@ -94,8 +101,8 @@ impl Batch {
         store: &mut C,
         mut report: Profile,
         sender: &Sender,
+        was_ahead: bool,
     ) -> Result<Answer, C::Error> {
-        let was_ahead = trust::correct_report(&mut report, sender.trust, self.now);
         report.id = namesakes::choose_id(&report, &self.known);
         let (mut report, conflict) = match self.merge(report, sender, was_ahead) {
             Ok(receipt) => {
@@ -107,7 +114,7 @@ impl Batch {
             Err(refused) => *refused,
         };
         // The task's final report may yet be accepted, and would leave this checkpoint behind.
-        if conflict != Conflict::OtherWorkload && !report.is_final() {
+        if conflict == Conflict::LowerPeak && !report.is_final() {
             return Ok(Receipt::Duplicate.into());
         }
         report.id = trust::separate_id(&report.id, &report.workload);
@@ -137,7 +144,7 @@ impl Batch {
         let (mut profile, receipt) = match self.known.get(&report.id) {
             None => (report.normalized(), Receipt::Stored),
             Some(known) => {
-                if was_ahead {
+                if was_ahead && report.workload == known.workload {
                     trust::reuse_corrected_times(&mut report, known);
                 }
                 let merged = match sender.trust {

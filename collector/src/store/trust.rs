@@ -9,7 +9,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use snugfit_proto::{Bytes, Outcome, Profile, ProfileId, ShortName, Source, Workload};
+use snugfit_proto::{Outcome, Profile, ProfileId, ShortName, Source, Workload};
 
 use crate::digest::sha256_hex;
 
@@ -17,6 +17,8 @@ use crate::digest::sha256_hex;
 const MAX_CLOCK_LEAD: SignedDuration = SignedDuration::from_mins(10);
 /// The reports of one task come from one machine, so they arrive within this time of each other.
 const SEALED_AFTER: SignedDuration = SignedDuration::from_hours(24);
+/// The reports of one task start at most this far apart, even if one was imported in the wrong zone.
+const MAX_START_GAP: SignedDuration = SignedDuration::from_hours(48);
 /// An agent may lower an imported peak to this share of it, because accounting often includes the
 /// page cache, or counts shared pages twice.
 const LOWEST_SHARE_OF_IMPORT: f64 = 0.5;
@@ -46,7 +48,9 @@ pub(crate) enum Trust {
 pub(crate) enum Conflict {
     #[error("its id belongs to a run of another workload")]
     OtherWorkload,
-    #[error("it would lower the peak of a finished run")]
+    #[error("its id belongs to a run that started at another time")]
+    OtherStart,
+    #[error("it would lower the peak of an imported run by more than half")]
     LowerPeak,
     #[error("it would change a run that finished more than a day ago")]
     Sealed,
@@ -101,25 +105,66 @@ pub(super) fn refine(known: &Profile, report: &Profile) -> Result<Profile, Confl
     if report.workload.scope != known.workload.scope {
         return Err(Conflict::OtherWorkload);
     }
-    let mut report = report.clone();
     if !has_finished(known) {
-        return Ok(known.clone().merge(report));
+        return Ok(known.clone().merge(report.clone()));
     }
     if report.workload != known.workload {
         return Err(Conflict::OtherWorkload);
     }
-    // The start decides a run's place in the history. Only an import can lack one.
-    if known.started_at != Timestamp::UNIX_EPOCH {
-        report.started_at = known.started_at;
-    }
+    let report = without_settled_facts(report.clone(), known)?;
     let mut merged = known.clone().merge(report.clone());
     if !may_take_over(known, &merged) {
+        let (outcome, exit_code, duration) = (merged.outcome, merged.exit_code, merged.duration);
         merged = known.clone().supplemented_by(report);
+        merged.duration = merged.duration.max(duration);
+        // A short step can be the one that fails the task.
+        if known.outcome == Outcome::Succeeded && is_failure(outcome) {
+            (merged.outcome, merged.exit_code) = (outcome, exit_code);
+        }
     }
-    if merged.memory.peak < lowest_believed_peak(known) {
-        return Err(Conflict::LowerPeak);
+    if known.source == Source::Import && merged.source != Source::Import {
+        let lowest = known
+            .memory
+            .peak
+            .map(|peak| peak.scaled(LOWEST_SHARE_OF_IMPORT));
+        if merged.memory.peak < lowest {
+            return Err(Conflict::LowerPeak);
+        }
+    } else if merged.memory.peak < known.memory.peak {
+        merged.memory.peak = known.memory.peak;
+        merged.memory.peak_basis = known.memory.peak_basis;
+        merged.memory.peak_may_be_missed = known.memory.peak_may_be_missed;
     }
     Ok(merged)
+}
+
+/// Gives a report the facts that place a finished run in the history, wherever that run has them.
+fn without_settled_facts(mut report: Profile, known: &Profile) -> Result<Profile, Conflict> {
+    let is_undated = known.source == Source::Import && known.started_at == Timestamp::UNIX_EPOCH;
+    if !is_undated {
+        if report.started_at.duration_since(known.started_at).abs() > MAX_START_GAP {
+            return Err(Conflict::OtherStart);
+        }
+        report.started_at = known.started_at;
+    }
+    report.job_id = known.job_id.clone().or(report.job_id);
+    report.task_id = known.task_id.clone().or(report.task_id);
+    report.user = known.user.clone().or(report.user);
+    report.cluster = known.cluster.clone().or(report.cluster);
+    report.input = known.input.or(report.input);
+    if is_failure(known.outcome) {
+        report.exit_code = known.exit_code.or(report.exit_code);
+    }
+    let limit = &mut report.allowance.limit_memory;
+    *limit = known.allowance.limit_memory.or(*limit);
+    Ok(report)
+}
+
+fn is_failure(outcome: Outcome) -> bool {
+    matches!(
+        outcome,
+        Outcome::Failed | Outcome::OutOfMemory | Outcome::Preempted | Outcome::TimedOut
+    )
 }
 
 /// Returns whether the agents' reports of a run are so old that no further one can be genuine.
@@ -140,21 +185,12 @@ fn may_take_over(known: &Profile, merged: &Profile) -> bool {
     if known.source == Source::Import || !known.is_final() {
         return has_finished(merged);
     }
-    let is_complete =
-        |run: &Profile| run.outcome == Outcome::Succeeded && !run.memory.peak_is_lower_bound;
-    match (is_complete(known), is_complete(merged)) {
-        (true, false) => true,
-        (false, true) => false,
-        _ => merged.duration >= known.duration && merged.cpu_time() >= known.cpu_time(),
-    }
-}
-
-fn lowest_believed_peak(known: &Profile) -> Option<Bytes> {
-    let peak = known.memory.peak?;
-    Some(match known.source {
-        Source::Import => peak.scaled(LOWEST_SHARE_OF_IMPORT),
-        _ => peak,
-    })
+    let keeps_outcome = merged.outcome == known.outcome
+        && merged.memory.peak_is_lower_bound == known.memory.peak_is_lower_bound;
+    (keeps_outcome || is_failure(merged.outcome))
+        && merged.duration >= known.duration
+        && merged.cpu.mean >= known.cpu.mean
+        && (merged.timeline.is_some() || known.timeline.is_none())
 }
 
 /// Returns the id under which a workload's report is stored if it conflicts with the run under `id`.

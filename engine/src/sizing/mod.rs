@@ -71,7 +71,7 @@ impl Sizing {
         let runs = &sample.runs;
         let running = runs.iter().filter(|run| run.outcome == Outcome::Running);
         let goal = Goal {
-            running_tasks: running.count(),
+            running_tasks: running.count() + sample.omitted.running,
             ..goal
         };
         let has_failure_under_limit = runs::has_failure_under_limit(runs, measures);

@@ -35,6 +35,8 @@ impl Profile {
             ("peak_memory_bytes", memory.peak, MAX_NEED),
             ("working_set_bytes", memory.working_set, MAX_NEED),
             ("the heap's live_bytes", heap.live, MAX_NEED),
+            ("the heap's max_bytes", heap.max, MAX_SIZE),
+            ("hidden_cache_bytes", memory.hidden_cache, MAX_NEED),
             ("peak_rss_bytes", memory.rss, MAX_NEED),
             ("peak_rss_sum_bytes", memory.rss_sum, MAX_SIZE),
             ("peak_address_space_bytes", memory.address_space, MAX_SIZE),

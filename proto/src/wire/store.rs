@@ -101,6 +101,7 @@ impl From<Sample> for v1::GetSampleResponse {
             omitted_successes: omitted.successes as u64,
             omitted_out_of_memory: omitted.out_of_memory as u64,
             omitted_others: omitted.others as u64,
+            omitted_running: omitted.running as u64,
         }
     }
 }
@@ -118,6 +119,7 @@ impl TryFrom<v1::GetSampleResponse> for Sample {
             successes: count(message.omitted_successes),
             out_of_memory: count(message.omitted_out_of_memory),
             others: count(message.omitted_others),
+            running: count(message.omitted_running),
         };
         Ok(Self { runs, omitted })
     }

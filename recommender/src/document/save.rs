@@ -25,7 +25,7 @@ const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(2);
 pub(crate) enum SaveError {
     #[error("it was changed after snugfit had read it; run the command again")]
     Changed,
-    #[error("it is read-only; allow writing with `chmod u+w`, or use --output")]
+    #[error("it is read-only; allow writing with `chmod u+w`")]
     ReadOnly,
     #[error("another program keeps it locked; run the command again later")]
     Locked,

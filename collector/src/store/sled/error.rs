@@ -48,7 +48,10 @@ pub(crate) enum Cause {
     UnreadableFormat(#[source] sled::Error),
     #[error("{DAMAGED}. To go on without its newest profiles, delete its file `commits`")]
     LostCommits,
-    #[error("{DAMAGED}. Its file records/{0:08} is missing or has been changed")]
+    #[error(
+        "its file records/{0:08} is missing or damaged; run `snugfit-collector compact`, which \
+         saves the profiles in that file without their timelines"
+    )]
     DamagedRecordFile(u32),
     #[error("it is some other program's sled database; choose another folder")]
     ForeignDatabase,

@@ -101,7 +101,7 @@ impl Folder {
         for key in folder.tree.scan_prefix(format::RECORD_FILES).keys() {
             record_files.insert(format::file_from_key(&key?)?);
         }
-        folder.files.reconcile(&record_files)?;
+        folder.files.remove_leftovers(&record_files)?;
         Ok(folder)
     }
 

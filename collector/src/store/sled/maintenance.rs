@@ -1,10 +1,14 @@
 //! The operations that read a whole sled store: dumping, verifying and compacting.
 
-use std::{collections::BTreeMap, fs, sync::atomic::Ordering::Relaxed};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    sync::atomic::Ordering::Relaxed,
+};
 
 use snugfit_proto::{
-    Cursor, Page, Profile, ProfileId, Removed, ShortName, StoreError, Upkeep, Verification,
-    Workload, WorkloadSummary,
+    Cursor, Page, Profile, ProfileId, Removed, Selector, ShortName, StoreError, Upkeep,
+    Verification, Workload, WorkloadSummary,
 };
 
 use super::{
@@ -22,7 +26,11 @@ use crate::store::{
 
 impl Upkeep for SledStore {
     fn dump(&self, cursor: &Cursor) -> Result<Page<Profile>, StoreError> {
-        Ok(self.dump_page(cursor)?)
+        let Scanned { page, damaged } = self.scan_page(cursor)?;
+        match damaged.first() {
+            Some(&(_, file)) => Err(self.error(Cause::DamagedRecordFile(file)).into()),
+            None => Ok(page),
+        }
     }
 
     /// Checks the indexes and the run counts. Writers are kept out only while one page or one
@@ -58,20 +66,37 @@ impl Upkeep for SledStore {
     }
 }
 
+/// A page of the profiles in ascending order of id.
+struct Scanned {
+    page: Page<Profile>,
+    /// The id and the record file of each profile that is left out because its record is damaged.
+    damaged: Vec<(String, u32)>,
+}
+
 impl SledStore {
     /// Reads one page of profiles in ascending order of id, so that a store which is filled from
     /// the pages only appends.
-    fn dump_page(&self, cursor: &Cursor) -> Result<Page<Profile>, SledError> {
+    fn scan_page(&self, cursor: &Cursor) -> Result<Scanned, SledError> {
         let mut range = format::keys_under(format::PROFILES);
         range.start = [format::PROFILES, cursor.token(), &[0]].concat();
         self.read(|reader| {
-            let mut profiles = Vec::new();
+            let (mut items, mut damaged, mut next_token) = (Vec::new(), Vec::new(), Vec::new());
             for entry in reader.tables().range(range)?.take(cursor.size()) {
-                profiles.push(reader.whole_profile(&entry?.1)?);
+                let (key, value) = entry?;
+                let id = &key[format::PROFILES.len()..];
+                match reader.whole_profile(&value) {
+                    Ok(profile) => items.push(profile),
+                    Err(Cause::DamagedRecordFile(file)) => {
+                        damaged.push((String::from_utf8_lossy(id).into(), file));
+                    }
+                    Err(error) => return Err(error),
+                }
+                if items.len() + damaged.len() == cursor.size() {
+                    next_token = id.into();
+                }
             }
-            Ok(Page::up_to(cursor, profiles, |last| {
-                last.id.to_string().into()
-            }))
+            let page = Page { items, next_token };
+            Ok(Scanned { page, damaged })
         })
     }
 
@@ -91,7 +116,10 @@ impl SledStore {
         let mut next = Some(Cursor::default());
         while let Some(cursor) = next {
             next = self.with_write_lock(|| {
-                let page = self.dump_page(&cursor)?;
+                let Scanned { page, damaged } = self.scan_page(&cursor)?;
+                for (id, file) in damaged {
+                    result.report(format!("{id} cannot be read from records/{file:08}"));
+                }
                 result.profiles += page.items.len() as u64;
                 for id in self.read(|reader| unindexed(reader, &page.items))? {
                     result.report(format!("{id} is missing from an index"));
@@ -124,28 +152,48 @@ impl SledStore {
         self.reopen(|| folder::finish_copy(&self.path))
     }
 
+    /// Adds profiles to a copy that does not have them yet, and that no one else writes to.
+    fn add_copies(&self, added: Vec<Profile>) -> Result<(), Cause> {
+        if self.with_folder(Folder::free_space)? < MIN_FREE_SPACE {
+            return Err(Cause::NoSpaceForCopy);
+        }
+        let changes = Changes {
+            added,
+            ..Changes::default()
+        };
+        self.commit(|reader, batch| {
+            batch.save_workloads(workload_summaries(reader, &changes)?);
+            for profile in changes.added {
+                batch.add_profile(profile);
+            }
+            Ok(())
+        })
+    }
+
     /// Copies the store's contents into a new store in a subfolder.
     fn write_copy(&self) -> Result<(), Cause> {
         let path = folder::start_copy(&self.path)?;
         let copy = Self::open_folder(&path, REOPEN_TIMEOUT)?;
+        let mut lost_ids = BTreeSet::new();
         let mut next = Some(Cursor::default());
         while let Some(cursor) = next {
-            let page = self.dump_page(&cursor)?;
+            let Scanned { page, damaged } = self.scan_page(&cursor)?;
             next = cursor.after(&page);
-            if copy.with_folder(Folder::free_space)? < MIN_FREE_SPACE {
-                return Err(Cause::NoSpaceForCopy);
-            }
-            let changes = Changes {
-                added: page.items,
-                ..Changes::default()
-            };
-            copy.commit(|reader, batch| {
-                batch.save_workloads(workload_summaries(reader, &changes)?);
-                for profile in changes.added {
-                    batch.add_profile(profile);
-                }
-                Ok(())
+            lost_ids.extend(damaged.into_iter().map(|(id, _)| id));
+            copy.add_copies(page.items)?;
+        }
+        // The index by workload holds all of a profile but its timeline.
+        let mut next = (!lost_ids.is_empty()).then(Cursor::default);
+        while let Some(cursor) = next {
+            let index = format::index_prefix(&Selector::All);
+            let mut page = self.page(&index, &cursor, |reader, value| {
+                reader.indexed_profile(value)
             })?;
+            next = cursor.after(&page);
+            page.items.retain(|run| lost_ids.remove(run.id.as_str()));
+            if !page.items.is_empty() {
+                copy.add_copies(page.items)?;
+            }
         }
         // Machine summaries are copied and not derived again, because they outlive the profiles that
         // they came from, and because an administrator may have cleared one.

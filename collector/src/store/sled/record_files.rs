@@ -109,7 +109,7 @@ impl RecordFiles {
         let path = self.path(appendix.file);
         let file = File::options()
             .write(true)
-            .create(is_new)
+            .create(true)
             .truncate(is_new)
             .open(&path)?;
         if is_new {
@@ -124,16 +124,13 @@ impl RecordFiles {
         fs::remove_file(self.path(file))
     }
 
-    /// Checks that the `expected` files exist, and removes emptied ones that a crash has left behind.
-    pub(super) fn reconcile(&self, expected: &BTreeSet<u32>) -> Result<(), Cause> {
+    /// Removes the emptied files that a crash has left among the `expected` ones.
+    pub(super) fn remove_leftovers(&self, expected: &BTreeSet<u32>) -> io::Result<()> {
         let mut found = BTreeSet::new();
         if self.folder.try_exists()? {
             for entry in fs::read_dir(&self.folder)? {
                 found.extend(entry?.file_name().to_string_lossy().parse::<u32>());
             }
-        }
-        if let Some(&missing) = expected.difference(&found).next() {
-            return Err(Cause::DamagedRecordFile(missing));
         }
         // A file after the last one needs no removal, because the write that reaches it empties it.
         let last = expected.last().copied().unwrap_or(0);

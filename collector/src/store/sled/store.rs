@@ -24,6 +24,7 @@ use super::{
     format,
     reader::Reader,
 };
+use crate::error::describe;
 use crate::store::{
     backend::Backend,
     changes::Changes,
@@ -203,7 +204,7 @@ impl SledStore {
 
     /// Reads one page of the values under `prefix`, in descending order of key. A page token is the
     /// last key that was read without its prefix, so no token can reach keys outside the prefix.
-    fn page<T>(
+    pub(super) fn page<T>(
         &self,
         prefix: &[u8],
         cursor: &Cursor,
@@ -240,7 +241,7 @@ impl SledStore {
     }
 
     /// Adds the store's path to the cause of a failure.
-    fn error(&self, source: Cause) -> SledError {
+    pub(super) fn error(&self, source: Cause) -> SledError {
         SledError::Operation {
             path: self.path.clone(),
             source,
@@ -308,12 +309,18 @@ impl Store for SledStore {
 
 impl Backend for SledStore {
     fn submit(&self, submissions: Vec<Submission>) -> Result<Vec<Answer>, StoreError> {
-        match self.check_accepts_reports() {
-            Ok(()) => Ok(self.write(|store| reports::plan(store, submissions))?),
-            Err(SledError::Paused(reason)) => {
-                let answer = Receipt::Retry(reason.to_string()).into();
-                Ok(vec![answer; submissions.len()])
-            }
+        let count = submissions.len();
+        let write = |()| self.write(|store| reports::plan(store, submissions));
+        match self.check_accepts_reports().and_then(write) {
+            // Nothing has been written in either case, so the store can go on.
+            Err(
+                error @ (SledError::Paused(_)
+                | SledError::Operation {
+                    source: Cause::DamagedRecordFile(_),
+                    ..
+                }),
+            ) => Ok(vec![Receipt::Retry(describe(&error)).into(); count]),
+            Ok(answers) => Ok(answers),
             Err(error) => Err(error.into()),
         }
     }
