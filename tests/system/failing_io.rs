@@ -3,7 +3,11 @@
 //!
 //! They try a seeded choice of N. With `SNUGFIT_TEST_THOROUGH=1` they try every N.
 
-use std::{collections::BTreeSet, fs::File, process::Command};
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    process::{Command, Stdio},
+};
 
 use nix::sys::signal::Signal;
 use snugfit_proto::{Client, Outcome, Profile, Receipt, Store, Upkeep};
@@ -44,11 +48,16 @@ fn calls_in(stderr: &str) -> u64 {
 
 /// Runs a command of `snugfit-collector`, which acknowledges `profiles` if it succeeds.
 fn run(sandbox: &Sandbox, fault: Fault, words: &str, profiles: &[Profile]) -> Attempt {
-    let ran = under(sandbox, fault, words).ran();
-    assert!(ran.status.success() || fault.0 > 0, "{ran:?}");
+    let mut command = under(sandbox, fault, words);
+    command
+        .stdout(Stdio::null())
+        .stderr(File::create(sandbox.path("log")).unwrap());
+    // This wait has a limit, so a command that hangs after a fault fails the test.
+    let has_succeeded = Running::start(&mut command).wait().success();
+    assert!(has_succeeded || fault.0 > 0, "{}", sandbox.read("log"));
     Attempt {
-        calls: calls_in(&ran.stderr),
-        acknowledged: if ran.status.success() {
+        calls: calls_in(&sandbox.read("log")),
+        acknowledged: if has_succeeded {
             profiles.into()
         } else {
             Vec::new()

@@ -8,7 +8,7 @@ use std::{
     os::unix::fs::{FileExt, MetadataExt},
     panic,
     path::{Path, PathBuf},
-    sync::{PoisonError, RwLock},
+    sync::{PoisonError, RwLock, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -27,6 +27,7 @@ use super::{
 
 const CACHE_SIZE: Bytes = Bytes::mib(16);
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(10);
+const FIRST_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) const LOCK_FILE: &str = "lock";
 /// The subfolder in which a compaction writes its copy of the store.
 pub(super) const UNFINISHED_COPY: &str = "compacting";
@@ -95,7 +96,7 @@ impl Folder {
         }
         // A writer that died before its sync may have left records that are not durable. They are
         // synced here, because a repeated report of them is acknowledged as a duplicate.
-        folder.tree.flush()?;
+        flush(&folder.tree)?;
         sync_all_in(path)?;
         let mut record_files = BTreeSet::new();
         for key in folder.tree.scan_prefix(format::RECORD_FILES).keys() {
@@ -157,7 +158,7 @@ impl Folder {
         drop(view);
         // sled's flush calls `sync_file_range`, which commits no file metadata, so the log needs a
         // real sync as well.
-        self.tree.flush()?;
+        flush(&self.tree)?;
         self.log.sync_data()?;
         if self.log.metadata()?.nlink() == 0 {
             return Err(Cause::FilesDeleted);
@@ -175,6 +176,23 @@ impl Folder {
             disk.blocks_available().saturating_mul(disk.fragment_size()),
         ))
     }
+}
+
+/// Waits until sled has written its log. If one of sled's background writes fails, it may never wake
+/// a thread that is waiting for that write. A further flush sees the error and wakes all the others,
+/// so one is started whenever the earlier ones take long.
+fn flush(tree: &sled::Tree) -> Result<(), Cause> {
+    let (sender, results) = mpsc::channel();
+    thread::scope(|scope| {
+        let mut timeout = FIRST_FLUSH_TIMEOUT;
+        loop {
+            thread::Builder::new().spawn_scoped(scope, || drop(sender.send(tree.flush())))?;
+            match results.recv_timeout(timeout) {
+                Ok(result) => return Ok(result.map(drop)?),
+                Err(_) => timeout *= 2,
+            }
+        }
+    })
 }
 
 /// Creates the empty folder of a copy, for the owner of the store.
