@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 
 use crate::{
-    identity::{ProfileId, ShortName, Workload},
+    identity::{Name, ProfileId, ShortName, Workload},
     profile::Profile,
     sample::{RUNS_CONSIDERED, Sample},
     units::{Bytes, Millis},
@@ -40,14 +40,23 @@ pub trait Store: Send + Sync {
         cursor: &Cursor,
     ) -> Result<Page<Profile>, StoreError>;
 
-    /// Returns the runs that advice on a workload rests on. A store can do better than this default,
-    /// which decodes every run in order to choose some.
+    /// Returns the runs that advice on a workload rests on. A store can do better than this
+    /// default, which decodes every run in order to choose some.
     fn sample(&self, workload: &Workload) -> Result<Sample, StoreError> {
         sample_from_listing(self, workload)
     }
 
     /// Returns one page of the summaries of all workloads.
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError>;
+
+    /// Returns the summaries of up to [`MAX_BATCH`] workloads of one scope, in the order of
+    /// [`Self::workloads`].
+    fn workloads_in(&self, scope: &Name) -> Result<Vec<WorkloadSummary>, StoreError> {
+        let mut summaries = read_all(usize::MAX, |cursor| self.workloads(cursor))?;
+        summaries.retain(|summary| summary.workload.scope == *scope);
+        summaries.truncate(MAX_BATCH);
+        Ok(summaries)
+    }
 
     /// Returns one page of the summaries of all machine types that agents have reported.
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError>;

@@ -8,10 +8,10 @@ use snugfit_engine::{
     catalog::{Machine, PriceOrigin, UsdPerHour},
     evaluate::{ChangeCost, ChangeStatus, Comparison, Spending},
     finding::Finding,
-    resource::Allocation,
+    resource::{Allocation, Resource},
     sizing::Sizing,
 };
-use snugfit_proto::{Millis, Profile, Workload, WorkloadSummary};
+use snugfit_proto::{Bytes, Millis, Profile, Workload, WorkloadSummary};
 
 use crate::platform::MainPart;
 pub(crate) use crate::{document::Edit, prices::Source as PriceSource};
@@ -35,7 +35,7 @@ pub(crate) struct Report {
     pub(crate) status: Status,
     pub(crate) overrides: Overrides,
     pub(crate) sizing: Sizing,
-    /// The time after which the platform ends a task. Only `verify` and `report` fill it in.
+    /// The time after which the platform ends a task.
     pub(crate) time_limit: Option<Millis>,
     pub(crate) current: Option<Plan>,
     pub(crate) recommended: Option<Plan>,
@@ -91,6 +91,20 @@ impl Report {
             Status::Change => self.recommended.as_ref(),
             _ => None,
         }
+    }
+
+    /// Returns the memory that a task gets under the advice, or `None` if the estimate stands for
+    /// it.
+    pub(crate) fn memory_per_task(&self) -> Option<Bytes> {
+        let plan = self.recommended.as_ref()?;
+        let memory = plan.resources.memory()?;
+        // A cluster's request may be a larger limit on address space, which is not what the risk is
+        // about.
+        let estimate = self.sizing.estimate(Resource::Memory)?.recommended.bytes();
+        if plan.is_on_cluster && Some(memory) > estimate {
+            return None;
+        }
+        Some(memory)
     }
 
     /// Returns where the prices of the current and the recommended machine come from.

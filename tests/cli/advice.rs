@@ -74,7 +74,7 @@ fn a_saving_under_five_percent_is_left_alone_but_a_raise_is_not() {
         "keep"
     );
     assert_eq!(
-        plan(&advise(&tight, runs(peak_sized_at(7100), 2), "")),
+        plan(&advise(&tight, runs(6700, 2), "--risk 50%")),
         json!([7276, 2000, "e2-standard-2", 1])
     );
 }
@@ -201,7 +201,7 @@ fn gpus_and_mpi_ranks_are_not_shared_out_further() {
         "machineType: c2-standard-4",
     );
     assert_eq!(
-        plan(&advise(&mpi, runs(4000, 1), "")),
+        plan(&advise(&mpi, runs(3000, 1), "")),
         json!([7660, 2000, "c2-standard-4", 2])
     );
     assert!(finding(&advise(&mpi, runs(9000, 1), ""), "no-machine-fits").contains("2 tasks"));

@@ -185,7 +185,7 @@ proptest! {
         sandbox.spool([history.profile(history.runs.len(), 100, Outcome::Succeeded)]);
         sandbox.recommend("backtest --decisions decisions.csv").exits(0);
         let decisions = sandbox.read("decisions.csv");
-        let last_attempts = decisions.trim_end().rsplit(',').next().unwrap();
+        let last_attempts = decisions.trim_end().rsplit(',').nth(2).unwrap();
         prop_assert_eq!(last_attempts, Bytes::mib(history.decision(1)).0.to_string());
     }
 }

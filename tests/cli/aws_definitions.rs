@@ -234,7 +234,7 @@ fn containers_share_a_machine_and_are_not_raised_past_it_together() {
         .exits(2)
         .says("simulate/main, simulate/logs");
     assert_finding(
-        &sandbox.advise("job.json --context env.json"),
+        &sandbox.advise("job.json --context env.json --risk 3%"),
         "breaks-job",
         "simulate/main",
     );

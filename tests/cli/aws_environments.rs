@@ -271,7 +271,7 @@ fn history_does_not_shrink_a_job_onto_a_weaker_machine() {
         .push(json!({"type": "GPU", "value": "1"}));
     let other_gpu = setup(1, 8, "BEST_FIT", "g6e.2xlarge g6.2xlarge")
         .with("job.json", job)
-        .with_runs(runs(20000, 8));
+        .with_runs(runs(15000, 8));
     let kept = other_gpu.advise(FILES);
     assert!(kept["status"] == "keep" && finding(&kept, "weaker-machine").contains("nvidia-l40s"));
     assert!(

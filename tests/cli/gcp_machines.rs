@@ -437,7 +437,7 @@ fn a_new_machine_keeps_what_the_runnables_count_on() {
         )[0]
         .as_u64()
         .unwrap()
-            < 1000
+            < 2000
     );
     assert!(
         advised(

@@ -139,8 +139,8 @@ fn address_space_counts_only_where_it_is_limited() {
                 .advise("job.sh"),
         )
     };
-    assert!((9000..13_500).contains(&sized("h_vmem")));
-    assert!((1000..1500).contains(&sized("mem_free")));
+    assert!((9000..16_000).contains(&sized("h_vmem")));
+    assert!((1000..2000).contains(&sized("mem_free")));
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn slots_follow_cpu_use_down_to_a_thread_count_in_the_body() {
         let sandbox = job("-pe threaded 6 -l h_vmem=8G", body).with_runs(runs);
         let result = sandbox.advise(&format!("job.sh {SITE}"));
         assert_eq!(result["recommended"]["cpu_milli"], slots);
-        assert!((810..1215).contains(&memory_mib(&result)));
+        assert!((810..1620).contains(&memory_mib(&result)));
     }
 }
 

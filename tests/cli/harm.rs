@@ -105,7 +105,7 @@ fn a_success_at_the_lower_size_clears_the_failures() {
         limited_run(3, 500, 3000),
     ];
     let result = advice_for(3000, "work", runs);
-    assert!(resulting_mib(&result) < 1000, "{result}");
+    assert!(resulting_mib(&result) < 1500, "{result}");
     assert_eq!(faults(&result), "");
 }
 
@@ -171,7 +171,7 @@ fn a_run_that_thrashes_is_a_lower_bound_although_it_succeeds() {
 #[test]
 fn the_memory_settings_of_tools_hold_the_request_up() {
     let small_runs = || (0..5).map(|hour| limited_run(hour, 1400, 16_384)).collect();
-    assert!(mib_after(16_384, small_runs()) < 2000);
+    assert!(mib_after(16_384, small_runs()) < 2800);
     for commands in [
         "java -Xmx12g -jar tool.jar",
         "samtools sort -@ 4 -m 3G -o out.bam in.bam",

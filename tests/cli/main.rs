@@ -35,12 +35,14 @@ mod ray;
 mod recording;
 mod report;
 mod repository;
+mod risk;
 mod saving;
 mod scopes;
 mod slurm;
 mod stolen_token;
 #[path = "../support/mod.rs"]
 mod support;
+mod time_limits;
 mod traces;
 mod transparency;
 mod verify;

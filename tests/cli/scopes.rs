@@ -67,10 +67,11 @@ fn a_reader_sees_a_store_that_holds_only_its_scopes() {
         let selector = Selector::Workload(run.workload.clone());
         let counts = [
             ann.profile(&run.id).unwrap().into_iter().count(),
+            ann.workloads_in(&run.workload.scope).unwrap().len() / 4,
             ann.sample(&run.workload).unwrap().runs.len(),
             list(|cursor| ann.profiles(&selector, Timelines::Omit, cursor)).len(),
         ];
-        assert_eq!(counts, [usize::from(visible.contains(&run.workload)); 3]);
+        assert_eq!(counts, [usize::from(visible.contains(&run.workload)); 4]);
     }
     let all = collector
         .client_with("everyone")

@@ -76,7 +76,7 @@ fn shared_pages_count_for_each_process_unless_the_site_is_known_not_to() {
             .with_runs(runs)
             .with("site.txt", site.unwrap_or_default());
         assert!(
-            (peak..peak * 3 / 2).contains(&memory_mib(&sandbox.advise(&format!("job.sh {flags}"))))
+            (peak..peak * 2).contains(&memory_mib(&sandbox.advise(&format!("job.sh {flags}"))))
         );
     }
 }

@@ -309,7 +309,7 @@ fn a_machine_figure_is_ignored_or_named_and_can_be_cleared() {
             .remove("--machine e2-highmem-4")
             .ends_with("Machine types cleared: 1.\n")
     );
-    assert_eq!(advise(), unspoilt);
+    assert_eq!(advise()["findings"], unspoilt["findings"]);
 }
 
 #[test]

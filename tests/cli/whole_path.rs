@@ -36,6 +36,7 @@ fn a_request_that_was_meant_for_two_tasks_is_halved() {
         json!({
             "memory_mib": mib,
             "cpu_milli": 2000,
+            "time_limit_s": null,
             "machine": machine,
             "tasks_per_machine": 1,
             "usd_per_task_hour": cost,

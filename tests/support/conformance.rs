@@ -186,6 +186,8 @@ fn every_listing_goes_on_past_a_page(sandbox: &Sandbox, store: &str) {
     for batch in Vec::from_iter(with_types).chunks(500) {
         client.report(batch.to_vec()).unwrap();
     }
+    assert_eq!(client.workloads_in(&Name::default()).unwrap().len(), 500);
+    assert_eq!(client.workloads_in(&Name::fit("w")).unwrap(), []);
     let listed = |selector, timelines| {
         read_all(usize::MAX, |cursor| {
             client.profiles(&selector, timelines, cursor)

@@ -91,6 +91,57 @@ fn the_loop_closes_on_both_schedulers() {
     });
 }
 
+/// Slurm's shortest limit is a minute, and it may take half a minute more to end a job.
+#[test]
+#[ignore = "system test"]
+fn a_job_that_timed_out_runs_to_its_end_after_the_advice() {
+    let on_grid_engine = || {
+        let mut cell = Cell::grid_engine("YES");
+        grid_engine_script(&cell, "slow", "-l h_vmem=200M,h_rt=5", "./hold 50 15\n");
+        wrap(&mut cell, "slow");
+        assert!(
+            !cell
+                .run("alice", &format!("{QSUB} slow.sh"))
+                .status
+                .success()
+        );
+        eventually("the accounting names the timeout", || {
+            let import = format!("recommend import {ACCOUNTING}; recommend export");
+            cell.run("alice", &import).stdout.contains("timed_out")
+        });
+        assert_only_time_is_raised(&mut cell);
+        cell.submit(1, &format!("{QSUB} slow.sh"));
+    };
+    // Here nothing is imported, so the agent's profile has to show the timeout.
+    let on_slurm = || {
+        let mut cell = Cell::slurm();
+        slurm_script(&cell, "slow", "--mem=200M --time=1", "./hold 50 100\n");
+        wrap(&mut cell, "slow");
+        assert!(
+            !cell
+                .run("alice", &format!("{SBATCH} slow.sh"))
+                .status
+                .success()
+        );
+        cell.runs("alice", "slow", 1);
+        assert_only_time_is_raised(&mut cell);
+        cell.submit(1, &format!("{SBATCH} slow.sh"));
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(on_grid_engine);
+        scope.spawn(on_slurm);
+    });
+}
+
+#[track_caller]
+fn assert_only_time_is_raised(cell: &mut Cell) {
+    let result = rewrite(cell, "alice", "slow.sh");
+    finding(&result, "timed-out");
+    assert_eq!(result["evidence"]["out_of_memory"], 0);
+    assert_eq!(result["edits"].as_array().unwrap().len(), 1, "{result}");
+    assert_eq!(result["recommended"]["memory_mib"], 200);
+}
+
 fn a_user_with_no_root_closes_the_loop_where_memory_is_per_slot() {
     let mut cell = Cell::grid_engine("YES");
     grid_engine_script(&cell, "fixed", "-pe threaded 6 -l h_vmem=850M", PHASES);

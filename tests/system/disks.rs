@@ -209,7 +209,7 @@ fn on_a_network_file_system_the_spool_is_the_record() {
             gcp_job("memoryMib: 900", "", ""),
         );
     }
-    let ran = sandbox.recommend("jobs");
+    let ran = sandbox.recommend("jobs/");
     assert_eq!(ran.stderr.matches("later.json").count(), 1, "{ran:?}");
 }
 

@@ -282,6 +282,19 @@ impl Collector for Service {
         request: Request<v1::ListWorkloadsRequest>,
     ) -> Reply<v1::ListWorkloadsResponse> {
         let (request, grant) = with_grant(request)?;
+        if let Some(scope) = request.scope {
+            let scope = Name::try_from(scope)
+                .map_err(|problem| invalid_argument(format!("scope {problem}")))?;
+            let list = move |store: &dyn Backend| {
+                let mut summaries = store.workloads_in(&scope)?;
+                summaries.retain(|summary| grant.scopes.contains(&summary.workload));
+                Ok(v1::ListWorkloadsResponse {
+                    workloads: to_messages(summaries),
+                    next_page_token: Vec::new(),
+                })
+            };
+            return self.call_store(list).await;
+        }
         self.call_store(move |store| {
             let page = grant.scopes.visible_page(
                 cursor(request.page),

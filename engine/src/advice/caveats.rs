@@ -149,8 +149,13 @@ fn about_measured_memory(memory: &ResourceSizing, sizing: &Sizing) -> Vec<Findin
         let message = "a brief peak may have been missed, so the margin is wider";
         findings.push(Finding::new(Code::PeakMayBeMissed, message));
     }
-    if (1..FEW_RUNS).contains(&summary.succeeded) {
-        let message = "this rests on few runs; make sure that one had your largest input";
+    let outlook = sizing.describe_outlook();
+    if (1..FEW_RUNS).contains(&summary.succeeded) || outlook.is_some() {
+        let mut message =
+            "this rests on few jobs; make sure that one had your largest input".to_owned();
+        if let Some(outlook) = outlook {
+            message += &format!(". {outlook}");
+        }
         findings.push(Finding::new(Code::FewRuns, message));
     }
     if summary.measured_without_cgroup > 0 {

@@ -5,7 +5,7 @@
 
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::{WORTHWHILE_SAVING, cloud::LEAST_PLAUSIBLE_REQUEST};
+use super::{WORTHWHILE_SAVING, cloud::LEAST_PLAUSIBLE_REQUEST, time_limit};
 use crate::{
     catalog::{Machine, UsdPerHour},
     finding::{Code, Finding, ReportedBy, Severity},
@@ -28,6 +28,7 @@ const STRANDED_SHARE: f64 = 0.4;
 pub fn check(request: &Request, platform_findings: Vec<Finding>) -> Vec<Finding> {
     let mut findings = platform_findings;
     findings.extend(unit_mistakes(request));
+    findings.extend(time_limit::check(request));
     for assumption in &request.assumptions {
         if assumption.code.definition().reported_by == ReportedBy::Check {
             findings.push(assumption.clone());

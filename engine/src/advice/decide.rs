@@ -90,7 +90,8 @@ pub struct Decision {
 ///
 /// - A value that the user states `by_hand` is taken as it is.
 /// - An estimate that may lower the request replaces it, though not below the floor. A request that
-///   already lies between the estimate's minimum and its recommendation stays.
+///   already lies between the estimate's minimum and its recommendation stays, and so does a
+///   higher one if the user wants it kept.
 /// - An estimate that is only a lower bound can raise the request, and never lowers it.
 /// - Without an estimate, the request stays.
 ///
@@ -116,6 +117,9 @@ pub fn decide(
             let enough = estimate.minimum..=estimate.recommended;
             match current {
                 Some(current) if enough.contains(&current) => (current, Basis::Measured),
+                Some(current) if estimate.keeps_higher_request && current > estimate.minimum => {
+                    (current, Basis::Measured)
+                }
                 _ => (estimate.recommended, Basis::Measured),
             }
         }

@@ -18,6 +18,7 @@ mod retries;
 mod scheduler;
 #[cfg(test)]
 mod tests;
+mod time_limit;
 mod trial;
 mod verdict;
 
@@ -29,44 +30,90 @@ pub use self::{
     plan::{Plan, Pricing},
     retries::{NearMisses, RetryPlan},
     scheduler::{SchedulerEstimates, advise_scheduler_request},
+    time_limit::TimeAdvice,
     trial::{Baseline, MAX_TRIALS, TrialHarm},
     verdict::{Advice, Verdict},
 };
-use crate::{request::Request, resource::Resource, sizing::Sizing};
+use snugfit_proto::MilliCpu;
+
+use crate::{
+    finding::{Code, Finding, Severity},
+    request::Request,
+    resource::Resource,
+    sizing::Sizing,
+};
 
 /// A task that takes this share of its time limit may pass the limit on a slower day.
 const NEAR_TIME_LIMIT: f64 = 0.8;
 
 /// Advises on one request. The sizing has at least one run, or the overrides state something.
 pub fn advise(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advice {
-    let mut advice = advise_for_capacity(request, overrides, sizing);
+    if overrides.resources.contains(Resource::Time) && !request.resources.contains(Resource::Time) {
+        let message = "this kind of job has no time limit, so --time does not apply";
+        return Advice::declined(Finding::with_severity(
+            Code::TimeLimit,
+            Severity::Error,
+            message,
+        ));
+    }
+    let mut advice = advise_on_all(request, overrides, sizing);
 
     // Fewer CPUs make a task slower, which must not take it past its time limit.
-    let Verdict::Change(change) = &advice.verdict else {
-        return advice;
-    };
-    let (Some(new_cpus), Some(old_cpus), Some(limit)) = (
-        change.resources.cpu(),
-        request.cpu().get(),
-        request.constraints.time_limit,
-    ) else {
+    let limit = advice.time.new_limit.or(request.time_limit().get());
+    let (Some(new_cpus), Some(limit)) = (lowered_cpus(request, &advice), limit) else {
         return advice;
     };
     let Some(time) = sizing.slowest_time_on(new_cpus) else {
         return advice;
     };
-    if new_cpus >= old_cpus || f64::from(time) < NEAR_TIME_LIMIT * f64::from(limit) {
+    if f64::from(time) < NEAR_TIME_LIMIT * f64::from(limit) {
         return advice;
     }
     let keeps_cpus = time >= limit && !overrides.resources.contains(Resource::Cpu);
     if keeps_cpus {
         let mut without_cpu = sizing.clone();
         without_cpu.resources.set(Resource::Cpu, None);
-        advice = advise_for_capacity(request, overrides, &without_cpu);
+        advice = advise_on_all(request, overrides, &without_cpu);
     }
     advice
         .findings
         .push(caveats::near_time_limit(new_cpus, time, limit, keeps_cpus));
+    advice
+}
+
+fn new_cpus(advice: &Advice) -> Option<MilliCpu> {
+    match &advice.verdict {
+        Verdict::Change(change) => change.resources.cpu(),
+        Verdict::Keep | Verdict::NoAdvice => None,
+    }
+}
+
+fn lowered_cpus(request: &Request, advice: &Advice) -> Option<MilliCpu> {
+    let (new, old) = (new_cpus(advice)?, request.cpu().get()?);
+    (new < old).then_some(new)
+}
+
+fn advise_on_all(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advice {
+    let mut others = *overrides;
+    others.resources.set(Resource::Time, None);
+    let mut advice = advise_for_capacity(request, &others, sizing);
+    advice.time = time_limit::advise(request, overrides, sizing, new_cpus(&advice));
+    advice.findings.append(&mut advice.time.findings);
+    // Runs that have all timed out say nothing new about memory and CPUs, and yet call for an edit.
+    let has_time_advice = advice.time.new_limit.is_some()
+        || overrides.resources.contains(Resource::Time)
+        || sizing
+            .time()
+            .is_some_and(|time| time.timed_out_at.is_some());
+    if has_time_advice
+        && advice
+            .findings
+            .first()
+            .is_some_and(|reason| reason.code == Code::OnlyLowerBounds)
+    {
+        advice.findings.remove(0);
+        advice.verdict = Verdict::Keep;
+    }
     advice
 }
 

@@ -4,7 +4,7 @@ use crate::{
     catalog::UsdPerHour,
     placement::{Concurrency, Placement},
     request::{Change, Form, Request},
-    resource::{Quantity, Resources},
+    resource::{Quantity, Resource, Resources},
 };
 
 /// What one task requests, where it runs, and what that costs.
@@ -44,7 +44,9 @@ impl Plan {
     /// Describes the request once `change` is made.
     pub fn after(request: &Request, change: &Change) -> Self {
         Self {
-            resources: change.resources,
+            resources: change
+                .resources
+                .with(Resource::Time, request.time_limit().get()),
             ..Self::with_placement(request, change.placement.as_ref())
         }
     }

@@ -136,7 +136,7 @@ fn heap_follows_limit(
     recommended: Quantity,
     tasks: u32,
 ) -> Option<Finding> {
-    let margin = 1.0 + f64::from(memory.safe_size.margin_percent(tasks)) / 100.0;
+    let margin = 1.0 + f64::from(memory.safe_size.least_margin_percent(tasks)) / 100.0;
     let fixed_heap = whole_mib(memory.heap_needed?.scaled(margin));
     let with_setting = MemoryFloor::needed_for(fixed_heap) + memory.working_set;
     let mut message = format!(

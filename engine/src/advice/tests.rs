@@ -41,6 +41,7 @@ fn decide_follows_its_table() {
     use Basis::{AboveLowerBound, File, LowerBound, Measured, PlatformDefault, Stated};
     let written = |size| Value::Written(mib(size));
     let range = Some(Estimate {
+        keeps_higher_request: false,
         minimum: mib(700),
         recommended: mib(1000),
         lower_bound_only: None,

@@ -1,5 +1,6 @@
 //! The result of advising on one request.
 
+use super::TimeAdvice;
 use crate::{finding::Finding, placement::Placement, request::Change};
 
 /// What should happen to a request.
@@ -17,6 +18,9 @@ pub struct Advice {
     pub findings: Vec<Finding>,
     /// The next best placements, best first.
     pub alternatives: Vec<Placement>,
+    /// The advice on the time limit, which may call for an edit even if the verdict is to keep the
+    /// rest.
+    pub time: TimeAdvice,
 }
 
 impl Advice {
@@ -25,6 +29,7 @@ impl Advice {
             verdict,
             findings,
             alternatives: Vec::new(),
+            time: TimeAdvice::default(),
         }
     }
 

@@ -6,7 +6,7 @@ mod comparison;
 mod spending;
 
 pub use self::{
-    backtest::{Backtest, Score, Task},
+    backtest::{Backtest, Score, Task, TaskAdvice, introduce_peers},
     comparison::{
         ChangeCost, ChangeStatus, Comparison, Period, Regression, Setup, slowdown_warning,
         time_limit_warning,

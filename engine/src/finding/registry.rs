@@ -93,6 +93,8 @@ codes! {
     CpusRaised = "cpus-raised", Check, Warning,
         "The request exceeds the site's memory for each CPU, so the scheduler may add CPUs to \
          cover it.";
+    TimeLimit = "time-limit", Check, Warning | Error,
+        "The time limit is outside what the platform accepts, or is so short that its unit may be wrong.";
     SlotRange = "slot-range", Check, Warning,
         "The script requests a range of slots, so its total memory depends on how many are \
          granted.";
@@ -310,6 +312,12 @@ codes! {
         "The new machine type has extended memory, which the platform is not known to accept.";
     ReservationLeft = "reservation-left", Advice, Note,
         "The job no longer uses its reservation, so a label should be removed.";
+    TimedOut = "timed-out", Advice, Warning,
+        "A run was ended by its time limit, and no later run has taken longer.";
+    TimeLimitTight = "time-limit-tight", Advice, Warning,
+        "The time limit leaves too little room above the longest run.";
+    TimeLimitGenerous = "time-limit-generous", Advice, Note,
+        "The time limit is far above what the runs call for, and is kept.";
     ReportedMemory = "reported-memory", Advice, Note,
         "An agent has reported less memory on a machine type than snugfit expects, and the \
          message says whether that figure is used.";

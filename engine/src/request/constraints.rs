@@ -10,8 +10,10 @@ use crate::resource::{Allocation, MemoryFloor};
 #[derive(Default)]
 pub struct Constraints {
     pub form: Form,
-    /// The time after which the platform ends a task.
-    pub time_limit: Option<Millis>,
+    /// The shortest time limit that the platform accepts.
+    pub shortest_time_limit: Option<Millis>,
+    /// The longest time for which the platform runs a task, whatever its limit is.
+    pub longest_time_limit: Option<Millis>,
     /// Whether the number of CPUs is part of the job's shape, so that history must not change it.
     pub cpu_is_fixed: bool,
     /// The number of CPUs has to be a multiple of this.

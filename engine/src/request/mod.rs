@@ -4,7 +4,7 @@ mod capacity;
 mod change;
 mod constraints;
 
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 pub use self::{
     capacity::Capacity,
@@ -41,6 +41,10 @@ impl Request {
         self.setting(Resource::Cpu).and_then(Quantity::cpus)
     }
 
+    pub fn time_limit(&self) -> Setting<Millis> {
+        self.setting(Resource::Time).and_then(Quantity::time)
+    }
+
     /// Returns the resource's setting, which is unset if the platform has none for it.
     pub fn setting(&self, resource: Resource) -> Setting<Quantity> {
         let setting = self.resources.get(resource).copied();
@@ -57,9 +61,10 @@ impl Request {
         self.amounts().allocation()
     }
 
-    /// Returns the line of the first resource whose setting is a placeholder.
+    /// Returns the line of the memory or the CPUs, if that setting is a placeholder.
     pub fn placeholder_line(&self) -> Option<usize> {
-        self.resources.values().find_map(Setting::placeholder_line)
+        let mut resources = Allocation::RESOURCES.into_iter();
+        resources.find_map(|resource| self.setting(resource).placeholder_line())
     }
 
     pub fn machine_options(&self) -> Option<&MachineOptions> {

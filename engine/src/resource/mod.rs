@@ -6,7 +6,7 @@ mod quantity;
 mod setting;
 mod table;
 
-pub(crate) use self::quantity::whole_mib;
+pub(crate) use self::quantity::{whole_mib, whole_minutes};
 pub use self::{
     allocation::Allocation,
     measure::Measure,
@@ -20,6 +20,8 @@ pub use self::{
 pub enum Resource {
     Memory,
     Cpu,
+    /// The time after which the platform ends a task.
+    Time,
 }
 
 /// What a resource is called in each place where a user meets it.
@@ -38,7 +40,7 @@ pub struct ResourceNames {
 
 impl Resource {
     /// Every resource, in the order in which they are sized and shown.
-    pub const ALL: [Self; 2] = [Self::Memory, Self::Cpu];
+    pub const ALL: [Self; 3] = [Self::Memory, Self::Cpu, Self::Time];
 
     pub const fn names(self) -> ResourceNames {
         match self {
@@ -55,6 +57,13 @@ impl Resource {
                 row_title: "CPUs per task",
                 flag: "--cpus",
                 json_key: "cpu_milli",
+            },
+            Self::Time => ResourceNames {
+                noun: "time",
+                label: "Time",
+                row_title: "Time limit",
+                flag: "--time",
+                json_key: "time_limit_s",
             },
         }
     }

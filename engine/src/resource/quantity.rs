@@ -3,13 +3,14 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 /// An amount together with its unit. Only amounts of the same resource are ever compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quantity {
     Bytes(Bytes),
     Cpus(MilliCpu),
+    Time(Millis),
 }
 
 impl Quantity {
@@ -29,12 +30,21 @@ impl Quantity {
         }
     }
 
-    /// Multiplies the amount, and rounds a size up to whole MiB.
+    /// Returns the amount if it is a length of time.
+    pub fn time(self) -> Option<Millis> {
+        match self {
+            Self::Time(time) => Some(time),
+            _ => None,
+        }
+    }
+
+    /// Multiplies the amount, and rounds up to whole MiB or whole minutes.
     #[must_use]
     pub(crate) fn scaled(self, factor: f64) -> Self {
         match self {
             Self::Bytes(size) => whole_mib(size.scaled(factor)).into(),
             Self::Cpus(cpus) => MilliCpu::from(f64::from(cpus) * factor).into(),
+            Self::Time(time) => whole_minutes(f64::from(time) * factor).into(),
         }
     }
 
@@ -43,6 +53,7 @@ impl Quantity {
         match self {
             Self::Bytes(size) => size.0 as f64,
             Self::Cpus(cpus) => cpus.into(),
+            Self::Time(time) => time.into(),
         }
     }
 
@@ -67,21 +78,29 @@ impl From<MilliCpu> for Quantity {
     }
 }
 
+impl From<Millis> for Quantity {
+    fn from(time: Millis) -> Self {
+        Self::Time(time)
+    }
+}
+
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bytes(size) => size.fmt(f),
             Self::Cpus(cpus) => cpus.fmt(f),
+            Self::Time(time) => time.fmt(f),
         }
     }
 }
 
-/// JSON holds a size as whole MiB, and CPUs as thousandths.
+/// JSON holds a size as whole MiB, CPUs as thousandths, and time as whole seconds.
 impl Serialize for Quantity {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Bytes(size) => size.whole_mib().serialize(serializer),
             Self::Cpus(cpus) => cpus.0.serialize(serializer),
+            Self::Time(time) => time.0.div_ceil(1000).serialize(serializer),
         }
     }
 }
@@ -89,4 +108,9 @@ impl Serialize for Quantity {
 /// Rounds a size up to whole MiB, which is the unit of job files.
 pub(crate) fn whole_mib(size: Bytes) -> Bytes {
     Bytes::mib(size.whole_mib())
+}
+
+/// Rounds a number of seconds up to whole minutes, which is how Slurm counts a limit.
+pub(crate) fn whole_minutes(seconds: f64) -> Millis {
+    Millis::from((seconds / 60.0).ceil() * 60.0)
 }

@@ -1,7 +1,7 @@
 //! A table with one optional value for each resource.
 
 use serde::{Serialize, Serializer};
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use super::{Allocation, Quantity, Resource, Setting};
 
@@ -52,6 +52,12 @@ impl<T> Resources<T> {
     }
 }
 
+impl Resources<()> {
+    pub fn set_of(resources: &[Resource]) -> Self {
+        Self::from_fn(|resource| resources.contains(&resource).then_some(()))
+    }
+}
+
 impl Resources<Quantity> {
     /// Returns the table with one more amount, which may be unknown.
     #[must_use]
@@ -66,6 +72,10 @@ impl Resources<Quantity> {
 
     pub fn cpu(&self) -> Option<MilliCpu> {
         self.get(Resource::Cpu)?.cpus()
+    }
+
+    pub fn time(&self) -> Option<Millis> {
+        self.get(Resource::Time)?.time()
     }
 
     /// Returns the memory and the CPUs together, if both are known.

@@ -123,6 +123,7 @@ impl Model for CpuModel {
                 minimum: minimum.into(),
                 recommended: cheapest_whole_cpus(with_waiting, &levels, memory).into(),
                 lower_bound_only,
+                keeps_higher_request: false,
             },
             retries: Vec::new(),
             explanation: Explanation::Cpu(CpuExplanation {

@@ -13,6 +13,8 @@ pub struct Estimate {
     /// Why a task may need more than any run has shown. If there is such a reason, the estimate can
     /// raise a request and cannot lower one.
     pub lower_bound_only: Option<LowerBoundReason>,
+    /// Whether the user has asked that runs do not lower this resource.
+    pub keeps_higher_request: bool,
 }
 
 impl Estimate {
@@ -26,6 +28,7 @@ impl Estimate {
             minimum: amount,
             recommended: amount,
             lower_bound_only,
+            keeps_higher_request: false,
         }
     }
 

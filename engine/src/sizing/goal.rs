@@ -1,6 +1,9 @@
 //! What is being sized.
 
-use snugfit_proto::Bytes;
+use snugfit_proto::{Bytes, Millis};
+
+use super::{Calibration, Peers};
+use crate::resource::{Allocation, Resources};
 
 /// How much risk of a failed first attempt a request accepts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,6 +48,14 @@ pub struct Goal {
     /// The number of the workload's tasks that have started and not yet ended.
     /// [`Sizing::from_runs`](super::Sizing::from_runs) counts them itself.
     pub running_tasks: usize,
+    /// The time for which the oldest of those has been running.
+    pub longest_running: Millis,
+    /// The probability that a task may need more memory. Without it, the expected cost decides.
+    pub risk: Option<f64>,
+    /// The resources whose requests the runs may lower.
+    pub lowerable: Resources<()>,
+    pub peers: Peers,
+    pub calibration: &'static Calibration,
 }
 
 impl Default for Goal {
@@ -56,6 +67,11 @@ impl Default for Goal {
             max_slowdown: 0.05,
             accounting_includes_cache: false,
             running_tasks: 0,
+            longest_running: Millis(0),
+            risk: None,
+            lowerable: Resources::set_of(&Allocation::RESOURCES),
+            peers: Peers::default(),
+            calibration: &Calibration::FITTED,
         }
     }
 }

@@ -11,14 +11,18 @@ mod goal;
 mod harm;
 mod memory;
 mod model;
+mod outlook;
+mod peers;
+mod risk;
 mod run_time;
 mod runs;
 mod safe_size;
 mod squeeze;
 #[cfg(test)]
 mod tests;
+mod time;
 
-use snugfit_proto::{MilliCpu, Millis, Outcome, Profile, Sample};
+use snugfit_proto::{Bytes, MilliCpu, Millis, Outcome, Profile, Sample};
 
 use self::{cpu::CpuModel, run_time::SlowestRuns};
 use crate::resource::{Measure, Resource, Resources};
@@ -27,18 +31,22 @@ pub(crate) use self::harm::JobOutcome;
 pub use self::{
     conditions::{Grant, RunConditions},
     estimate::{Estimate, LowerBoundReason},
-    explanation::{Confidence, CpuExplanation, Explanation, MemoryExplanation},
+    explanation::{CpuExplanation, Explanation, MemoryExplanation, TimeExplanation},
     goal::{Goal, Policy},
     harm::{Harm, HarmKind},
-    memory::{LEAST_PLAUSIBLE_PEAK, input_predicts_peak},
+    memory::{Calibration, InputFormula, LEAST_PLAUSIBLE_PEAK, input_predicts_peak},
     model::{Model, ResourceSizing},
-    runs::{RunSummary, is_complete, tasks_in_largest_job},
+    peers::{PEER_RUNS, Peers, ScopeSummary},
+    risk::{Confidence, Risk},
+    runs::{RunSummary, is_complete, name_timeouts, tasks_in_largest_job},
     safe_size::{Reserve, ReserveKind, SafeSize},
     squeeze::{Squeeze, memory_limit},
 };
 pub(crate) use self::{
     cpu::estimate_from_means,
-    memory::{MemoryModel, Observation},
+    memory::{Fit, MemoryModel, Observation},
+    peers::{Footprint, PEERS_READ, spread_between_jobs},
+    time::TimeModel,
 };
 
 /// All that the runs of a workload say about its next task.
@@ -55,6 +63,8 @@ pub struct Sizing {
     /// Whether a run has failed under a limit on address space, with no later job that succeeded.
     pub has_failure_under_limit: bool,
     slowest_runs: SlowestRuns,
+    /// The memory that would be advised after more jobs like those so far, if there are few.
+    outlook: Option<Bytes>,
 }
 
 impl Sizing {
@@ -71,15 +81,17 @@ impl Sizing {
         let runs = &sample.runs;
         let running = runs.iter().filter(|run| run.outcome == Outcome::Running);
         let goal = Goal {
-            running_tasks: running.count() + sample.omitted.running,
+            running_tasks: running.clone().count() + sample.omitted.running,
+            longest_running: running.map(|run| run.duration).max().unwrap_or_default(),
             ..goal
         };
         let has_failure_under_limit = runs::has_failure_under_limit(runs, measures);
-        let size = |mut model: Box<dyn Model>, earlier: &Resources<ResourceSizing>| {
+        let size = |resource, mut model: Box<dyn Model>, earlier: &Resources<ResourceSizing>| {
             for run in runs.iter().rev() {
                 model.observe(run);
             }
             let mut sizing = model.estimate(&goal, earlier)?;
+            sizing.estimate.keeps_higher_request = !goal.lowerable.contains(resource);
             if has_failure_under_limit {
                 let reason = &mut sizing.estimate.lower_bound_only;
                 reason.get_or_insert(LowerBoundReason::FailedUnderLimit);
@@ -91,7 +103,7 @@ impl Sizing {
         let mut other_measures = Vec::new();
         for resource in Resource::ALL {
             for model in models(resource, measures, runs, &goal) {
-                let Some(sizing) = size(model, &resources) else {
+                let Some(sizing) = size(resource, model, &resources) else {
                     continue;
                 };
                 if resources.contains(resource) {
@@ -101,7 +113,8 @@ impl Sizing {
                 }
             }
         }
-        Self {
+        let mut sizing = Self {
+            outlook: None,
             goal,
             summary: RunSummary::from_sample(sample),
             conditions: RunConditions::from_runs(runs),
@@ -109,7 +122,9 @@ impl Sizing {
             other_measures,
             has_failure_under_limit,
             slowest_runs: SlowestRuns::from_runs(runs),
-        }
+        };
+        sizing.outlook = outlook::outlook(&sizing, runs);
+        sizing
     }
 
     pub fn estimate(&self, resource: Resource) -> Option<Estimate> {
@@ -124,9 +139,8 @@ impl Sizing {
         self.resources.get(Resource::Cpu)?.explanation.cpu()
     }
 
-    /// Returns how far the memory estimate can be trusted.
-    pub fn confidence(&self) -> Option<Confidence> {
-        Some(self.memory()?.confidence(self.estimate(Resource::Memory)?))
+    pub fn time(&self) -> Option<&TimeExplanation> {
+        self.resources.get(Resource::Time)?.explanation.time()
     }
 
     /// Iterates over the memory estimate of each measure, with its explanation.
@@ -162,5 +176,6 @@ fn models(
             .map(|&measure| Box::new(MemoryModel::new(measure, runs, goal)) as _)
             .collect(),
         Resource::Cpu => vec![Box::new(CpuModel::default())],
+        Resource::Time => vec![Box::new(TimeModel::default())],
     }
 }

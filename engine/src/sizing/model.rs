@@ -32,6 +32,7 @@ impl ResourceSizing {
         match &self.explanation {
             Explanation::Memory(memory) => memory.describe(self.estimate, &self.retries, goal),
             Explanation::Cpu(cpu) => cpu.describe(self.estimate, goal),
+            Explanation::Time(time) => time.describe(self.estimate),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use snugfit_proto::{Bytes, Method, Millis, Outcome, Profile, Sample, ShortName};
+use snugfit_proto::{Bytes, Method, Millis, Outcome, Profile, Sample, ShortName, Source};
 
 use super::Squeeze;
 use crate::resource::Measure;
@@ -22,6 +22,7 @@ pub struct RunSummary {
     pub runs: usize,
     pub succeeded: usize,
     pub out_of_memory: usize,
+    pub timed_out: usize,
     pub measured_without_cgroup: usize,
     pub longest: Millis,
     /// The highest peak by [`Measure::Need`], whichever measure the request is sized by.
@@ -41,6 +42,7 @@ impl RunSummary {
             runs: runs.len() + omitted.successes + omitted.out_of_memory + omitted.others,
             succeeded: count(is_complete) + omitted.successes,
             out_of_memory: count(Profile::ran_out_of_memory) + omitted.out_of_memory,
+            timed_out: count(|run| run.outcome == Outcome::TimedOut),
             measured_without_cgroup: count(|run| run.method == Method::Proc),
             longest: runs
                 .iter()
@@ -101,4 +103,32 @@ fn end_ms(run: &Profile) -> i64 {
     run.started_at
         .as_millisecond()
         .saturating_add_unsigned(run.duration.0)
+}
+
+/// Marks the runs that a job's time `limit` has evidently ended. An agent sees only a signal, or
+/// dies with its task, and would otherwise leave such a run to be taken for a kill for memory.
+pub fn name_timeouts(runs: &mut [Profile], limit: Millis) {
+    /// The agent starts after the platform's clock, and a lost task's last checkpoint is this old.
+    const MAX_SHORTFALL: Millis = Millis(35_000);
+    /// Slurm looks at its limits twice a minute, and then gives a task half a minute to end.
+    const MAX_OVERRUN: Millis = Millis(100_000);
+    /// A shell reports these codes for SIGKILL, SIGUSR1, SIGUSR2 and SIGTERM.
+    const SIGNAL_EXIT_CODES: [i32; 4] = [137, 138, 140, 143];
+    let durations = limit - MAX_SHORTFALL.min(Millis(limit.0 / 2))..=limit + MAX_OVERRUN;
+    for run in runs {
+        let was_ended = match run.outcome {
+            Outcome::Lost | Outcome::Preempted => true,
+            Outcome::Failed => run
+                .exit_code
+                .is_some_and(|code| SIGNAL_EXIT_CODES.contains(&code)),
+            _ => false,
+        };
+        // A scheduler's own record says why a task ended.
+        let is_explained =
+            run.source == Source::Import || run.scheduler_outcome != Outcome::Unknown;
+        if was_ended && !is_explained && durations.contains(&run.duration) {
+            run.outcome = Outcome::TimedOut;
+            run.duration = run.duration.max(limit);
+        }
+    }
 }

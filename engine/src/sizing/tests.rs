@@ -6,7 +6,10 @@ use snugfit_proto::{
 };
 
 use super::{Goal, LowerBoundReason, Policy, ResourceSizing, Sizing};
-use crate::resource::{Measure, Quantity, Resource};
+use crate::{
+    advice::{ResourceRequest, decide},
+    resource::{Measure, Quantity, Resource},
+};
 
 fn peaked(outcome: Outcome, mib: u64) -> Profile {
     let mut run = Profile {
@@ -61,7 +64,7 @@ fn headroom_shrinks_as_runs_agree() {
     let same = |count| memory(&vec![peaked(Succeeded, 1000); count]);
     assert_eq!(
         [same(1), same(4), same(100)],
-        [(2114, true), (1314, true), (1114, true)]
+        [(2974, true), (1744, true), (1114, true)]
     );
 }
 
@@ -69,11 +72,11 @@ fn headroom_shrinks_as_runs_agree() {
 fn varied_peaks_and_a_peak_that_may_be_missed_add_headroom() {
     assert_eq!(
         memory(&[100, 400, 700, 1000].map(|mib| peaked(Succeeded, mib))),
-        (1914, true)
+        (2194, true)
     );
     let mut blind = peaked(Succeeded, 1000);
     blind.memory.peak_may_be_missed = true;
-    assert_eq!(memory(&[blind]), (2214, true));
+    assert_eq!(memory(&vec![blind; 100]), (1214, true));
 }
 
 #[test]
@@ -83,13 +86,13 @@ fn a_kill_doubles_the_limit_until_a_later_success_gets_further() {
     assert_eq!(memory(&[killed.clone()]), (2000, false));
     assert_eq!(
         memory(&[peaked(Succeeded, 950), killed.clone()]),
-        (2094, false)
+        (2945, false)
     );
     assert_eq!(
         memory(&[killed.clone(), peaked(Succeeded, 1100)]),
-        (2319, false)
+        (3265, false)
     );
-    assert_eq!(memory(&[peaked(Succeeded, 1100), killed]), (2319, true));
+    assert_eq!(memory(&[peaked(Succeeded, 1100), killed]), (3265, true));
 }
 
 #[test]
@@ -113,9 +116,9 @@ fn a_run_that_was_lost_or_got_sigkill_blocks_lowering_until_one_gets_further() {
     ] {
         assert_eq!(
             memory(&[dead.clone(), peaked(Succeeded, 1000)]),
-            (2114, false)
+            (2974, false)
         );
-        assert_eq!(memory(&[peaked(Succeeded, 1000), dead]), (2114, true));
+        assert_eq!(memory(&[peaked(Succeeded, 1000), dead]), (2974, true));
     }
 }
 
@@ -123,11 +126,11 @@ fn a_run_that_was_lost_or_got_sigkill_blocks_lowering_until_one_gets_further() {
 fn a_failure_blocks_lowering_only_if_it_outgrew_the_successes() {
     assert_eq!(
         memory(&[peaked(Failed, 10), peaked(Succeeded, 1000)]),
-        (2114, true)
+        (2974, true)
     );
     assert_eq!(
         memory(&[peaked(Failed, 2000), peaked(Succeeded, 1000)]),
-        (4164, false)
+        (5884, false)
     );
 }
 
@@ -183,7 +186,7 @@ fn an_estimate_says_why_it_may_not_lower_a_request() {
 fn the_peak_of_one_process_never_lowers_a_request() {
     let mut run = peaked(Succeeded, 1000);
     run.memory.peak_basis = PeakBasis::LargestProcess;
-    assert_eq!(memory(&[run]), (2114, false));
+    assert_eq!(memory(&[run]), (2974, false));
 }
 
 /// Makes runs, newest first, from pairs of a peak and an input in MiB that are given oldest first.
@@ -247,7 +250,7 @@ fn input_size_counts_where_it_predicts_the_peak() {
     }
     let flat = history(inputs().map(|input| (2000, input)));
     assert_eq!(at(&flat, 100), at(&flat, 900));
-    assert!(at(&flat, 2000) < 2400);
+    assert!(at(&flat, 2000) < 3000);
     assert!(
         at(&history([(2000, 100); 9]), 300) > 6000,
         "inputs that never varied tell nothing"
@@ -281,7 +284,11 @@ fn an_input_far_beyond_the_runs_is_followed_or_lowers_nothing() {
         input: Some(Bytes::mib(20_000)),
         ..Goal::default()
     };
-    assert!(attempts(&history([(1000, 1000); 8]), goal(Policy::Thrifty))[0] > 20_000);
+    let series = attempts(&history([(1000, 1000); 8]), goal(Policy::Thrifty));
+    assert!(
+        series[0] > 2000 && series.last() > Some(&20_000),
+        "{series:?}"
+    );
     let few = history([(1000, 1000), (2000, 2000)]);
     let estimate = sized(&few, goal(Policy::Safe), Resource::Memory).estimate;
     assert_eq!(
@@ -325,7 +332,7 @@ fn uncertainty_does_not_raise_a_request_that_has_been_enough_but_a_thin_margin_d
         run.allowance.requested_memory = Some(Bytes::mib(mib));
         memory(&[run]).0
     };
-    assert_eq!([900, 1010, 1500, 9000].map(asked), [2114, 1114, 1500, 2114]);
+    assert_eq!([900, 1010, 1500, 9000].map(asked), [2974, 1114, 1500, 2974]);
 }
 
 #[test]
@@ -409,6 +416,24 @@ fn any_run(outcomes: &'static [Outcome]) -> impl Strategy<Value = Profile> {
         })
 }
 
+/// Generates the successful runs of a few jobs, newest first.
+fn any_jobs() -> impl Strategy<Value = Vec<Profile>> {
+    let task = (100..20_000u64, 1..10_000u64, 1.0..1e4);
+    let jobs = prop::collection::vec(prop::collection::vec(task, 1..9), 1..12);
+    jobs.prop_map(|jobs| {
+        let mut runs = Vec::new();
+        for (job, tasks) in jobs.into_iter().enumerate() {
+            runs.extend(tasks.into_iter().map(|(mib, input, seconds)| Profile {
+                job_id: Some(Name::fit(&job.to_string())),
+                input: Some(Bytes::mib(input)),
+                duration: Millis::from(seconds),
+                ..peaked(Succeeded, mib)
+            }));
+        }
+        runs
+    })
+}
+
 const CUT_SHORT: &[Outcome] = &[
     Failed,
     OutOfMemory,
@@ -438,6 +463,56 @@ proptest! {
         let peak = extra.memory.peak.unwrap().whole_mib();
         runs.insert(0, extra);
         prop_assert!(memory(&runs).0 >= before.max(peak + peak / 20));
+    }
+
+    #[test]
+    fn evidence_of_a_higher_need_never_lowers_the_advice(
+        mut runs in any_jobs(),
+        input in prop::option::of((1..20_000u64).prop_map(Bytes::mib)),
+        extra_percent in 1..300u64,
+    ) {
+        let goal = Goal { input, ..Goal::default() };
+        let before = attempts(&runs, goal)[0];
+        let highest = runs.iter_mut().max_by_key(|run| run.memory.peak).unwrap();
+        let peak = highest.memory.peak.as_mut().unwrap();
+        *peak = Bytes(peak.0 + peak.0 * extra_percent / 100);
+        let after = attempts(&runs, goal)[0];
+        // The margin is a whole percentage, so it can fall by one point in rounding.
+        prop_assert!(after * 101 >= before * 100, "{before} fell to {after}");
+    }
+
+    #[test]
+    fn the_order_within_a_job_does_not_matter(
+        mut runs in any_jobs(),
+        input in prop::option::of((1..20_000u64).prop_map(Bytes::mib)),
+        policy in prop::sample::select(&[Policy::Safe, Policy::Thrifty][..]),
+    ) {
+        let goal = Goal { input, policy, ..Goal::default() };
+        let before = attempts(&runs, goal);
+        runs.chunk_by_mut(|a, b| a.job_id == b.job_id).for_each(<[_]>::reverse);
+        prop_assert_eq!(attempts(&runs, goal), before);
+    }
+
+    #[test]
+    fn advice_settles_when_the_same_job_runs_again_under_it(mut runs in any_jobs()) {
+        let advise = |runs: &[Profile], request: Quantity| {
+            let estimate = sized(runs, Goal::default(), Resource::Memory).estimate;
+            let request = ResourceRequest::from_amount(Some(request));
+            decide(request, None, Some(estimate)).unwrap().value
+        };
+        let job = runs.chunk_by(|a, b| a.job_id == b.job_id).next().unwrap().to_vec();
+        let mut request = advise(&runs, Bytes::mib(1 << 20).into());
+        for round in 0..12 {
+            prop_assert_eq!(advise(&runs, request), request);
+            for mut run in job.clone() {
+                run.job_id = Some(Name::fit(&format!("again {round}")));
+                run.allowance.requested_memory = request.bytes();
+                runs.insert(0, run);
+            }
+            let next = advise(&runs, request);
+            prop_assert!(next <= request, "{request} rose to {next} in round {round}");
+            request = next;
+        }
     }
 
     #[test]

@@ -19,7 +19,7 @@ use self::error::ClientError;
 use crate::{
     connection::{Connection, ConnectionError},
     error::Invalid,
-    identity::{ProfileId, ShortName, Workload},
+    identity::{Name, ProfileId, ShortName, Workload},
     profile::Profile,
     sample::Sample,
     store::{
@@ -315,8 +315,8 @@ impl Store for Client {
             rpc.get_sample(request).await
         });
         match result {
-            // An older collector does not know this call. If it has tokens, it takes every call that
-            // it does not know for an administrator's.
+            // An older collector does not know this call. If it has tokens, it takes every call
+            // that it does not know for an administrator's.
             Err(error)
                 if error.has_code(Code::Unimplemented)
                     || error.has_code(Code::PermissionDenied) =>
@@ -330,11 +330,27 @@ impl Store for Client {
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
         let request = v1::ListWorkloadsRequest {
             page: Some(cursor.clone().into()),
+            scope: None,
         };
         let response = self.call(request, self.timeout, async |mut rpc, request| {
             rpc.list_workloads(request).await
         })?;
         Ok(decode_page(response.workloads, response.next_page_token)?)
+    }
+
+    fn workloads_in(&self, scope: &Name) -> Result<Vec<WorkloadSummary>, StoreError> {
+        let request = v1::ListWorkloadsRequest {
+            page: None,
+            scope: Some(scope.to_string()),
+        };
+        let response = self.call(request, self.timeout, async |mut rpc, request| {
+            rpc.list_workloads(request).await
+        })?;
+        let mut summaries: Vec<WorkloadSummary> =
+            decode_page(response.workloads, Vec::new())?.items;
+        // An older collector ignores the scope, and answers with the first page of all workloads.
+        summaries.retain(|summary| summary.workload.scope == *scope);
+        Ok(summaries)
     }
 
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError> {

@@ -3,7 +3,7 @@
 use snugfit_engine::{
     advice::Overrides,
     resource::{Resource, Resources},
-    sizing::Goal,
+    sizing::{Goal, Policy},
 };
 
 use super::{
@@ -31,6 +31,9 @@ pub(super) fn run(
         pipeline::run_worker(&args.paths[0])?;
         return Ok(Exit::Done);
     }
+    if args.risk.is_some() && args.policy == Some(Policy::Thrifty) {
+        return Err(Failure::RiskWithThrifty);
+    }
     let format = args.format;
     let options = options(args, scope);
     let reports = pipeline::advise(&options, catalog.get()?, history)?;
@@ -54,7 +57,8 @@ fn options(args: AdviseArgs, scope: Option<&str>) -> AdviseOptions {
         overrides: Overrides {
             resources: Resources::default()
                 .with(Resource::Memory, args.memory)
-                .with(Resource::Cpu, args.cpus),
+                .with(Resource::Cpu, args.cpus)
+                .with(Resource::Time, args.time),
             machine: args.machine.is_some(),
             fill: args.fill,
             pin: args.pin,
@@ -68,6 +72,11 @@ fn options(args: AdviseArgs, scope: Option<&str>) -> AdviseOptions {
         goal: Goal {
             policy: args.policy.unwrap_or_default(),
             input: args.input_bytes,
+            risk: args.risk,
+            lowerable: match &args.resources[..] {
+                [] => default_goal.lowerable,
+                resources => Resources::set_of(resources),
+            },
             max_slowdown: args.max_slowdown.unwrap_or(default_goal.max_slowdown),
             ..default_goal
         },

@@ -2,7 +2,10 @@
 
 use std::{convert::Infallible, io, path::Path};
 
-use snugfit_engine::{evaluate::Backtest, sizing::Policy};
+use snugfit_engine::{
+    evaluate::Backtest,
+    sizing::{Goal, Policy},
+};
 
 use super::{
     args::{BacktestArgs, Format},
@@ -26,16 +29,23 @@ pub(super) fn run(
     }
     let tasks = PastTasks::load(&args.traces, scope, args.workload.as_deref(), history)?;
     let exit = Exit::for_bad_lines(tasks.bad_lines);
-    let policy = args.policy.unwrap_or_default();
+    let goal = Goal {
+        policy: args.policy.unwrap_or_default(),
+        risk: args.risk,
+        ..Goal::default()
+    };
+    if goal.risk.is_some() && goal.policy == Policy::Thrifty {
+        return Err(Failure::RiskWithThrifty);
+    }
     let backtest = match &args.decisions {
         Some(path) => {
-            replay_into(path, tasks, policy).map_err(|source| pipeline::Error::CannotWrite {
+            replay_into(path, tasks, goal).map_err(|source| pipeline::Error::CannotWrite {
                 path: path.clone(),
                 source: source.into(),
             })?
         }
         None => {
-            let Ok(backtest) = tasks.replay(policy, |_, _, _| Ok::<_, Infallible>(()));
+            let Ok(backtest) = tasks.replay(goal, |_, _, _| Ok::<_, Infallible>(()));
             backtest
         }
     };
@@ -52,11 +62,11 @@ pub(super) fn run(
     Ok(exit)
 }
 
-/// Replays the tasks, and writes each one's attempts to a CSV file.
-fn replay_into(path: &Path, tasks: PastTasks, policy: Policy) -> io::Result<Backtest> {
+/// Replays the tasks, and writes each one's advice to a CSV file.
+fn replay_into(path: &Path, tasks: PastTasks, goal: Goal) -> io::Result<Backtest> {
     let mut decisions = DecisionsCsv::create(path)?;
-    let backtest = tasks.replay(policy, |workload, task, attempts| {
-        decisions.add(workload, task, attempts)
+    let backtest = tasks.replay(goal, |workload, task, advice| {
+        decisions.add(workload, task, advice)
     })?;
     decisions.finish()?;
     Ok(backtest)

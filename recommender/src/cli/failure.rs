@@ -10,6 +10,11 @@ use crate::{history::SetupError, pipeline, prices::LoadError, terminal};
 pub(super) enum Failure {
     #[error("--scope has no effect here; a profile has the scope that its agent was given")]
     ScopeHasNoEffect,
+    #[error(
+        "--risk applies only to `--policy safe`; `thrifty` lets first attempts fail wherever a retry \
+         costs less"
+    )]
+    RiskWithThrifty,
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
@@ -33,6 +38,7 @@ impl Failure {
             Self::Pipeline(JobNotRecorded(_) | WorkloadNotRecorded { .. }) => Exit::NoAdvice,
             Self::Pipeline(History(_)) => Exit::StoreFailed,
             Self::ScopeHasNoEffect
+            | Self::RiskWithThrifty
             | Self::Config(_)
             | Self::HistorySetup(_)
             | Self::Catalog(_)

@@ -1,17 +1,19 @@
 //! This module parses the values of `recommend`'s flags. A job file has a different syntax for its
 //! values, which its platform parses.
 
-use std::ffi::OsStr;
+use std::{ffi::OsStr, ops::RangeInclusive};
 
 use clap::{
     Arg, Command,
     builder::{PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser},
 };
+use jiff::{Span, SpanRelativeTo, Unit};
 use snugfit_engine::{
     finding::{Code, Severity},
+    resource::Resource,
     sizing::Policy,
 };
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use crate::platform::{self, MachineLister, PLATFORMS};
 
@@ -19,6 +21,7 @@ use crate::platform::{self, MachineLister, PLATFORMS};
 const MAX_MEMORY: Bytes = Bytes::mib(64 << 20);
 /// No machine has this many CPUs, so a larger value must be a mistake.
 const MAX_CPUS: f64 = 4096.0;
+const MAX_SECONDS: f64 = 366.0 * 24.0 * 3600.0;
 
 /// Parses a size such as `1.5GiB`, and rounds it up to whole MiB. `G`, `GB`, `Gi` and `GiB` all
 /// mean 1024³ bytes, as they do when the clouds describe memory.
@@ -57,18 +60,51 @@ pub(super) fn input_size(text: &str) -> Result<Bytes, String> {
     }
 }
 
+pub(super) fn slowdown(text: &str) -> Result<f64, String> {
+    percentage(text, 0.0..=1000.0)
+}
+
 /// Parses a percentage, and returns it as a fraction. A number between zero and one needs a `%`,
 /// because it could be meant either as a fraction or as a percentage.
-pub(super) fn slowdown(text: &str) -> Result<f64, String> {
+fn percentage(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
     let number = match text.trim().trim_end_matches('%').trim().parse::<f64>() {
-        Ok(number) if (0.0..=1000.0).contains(&number) => number,
-        _ => return Err("write a percentage from 0% to 1000%".into()),
+        Ok(number) if range.contains(&number) => number,
+        _ => {
+            return Err(format!(
+                "write a percentage from {}% to {}%",
+                range.start(),
+                range.end()
+            ));
+        }
     };
     if number > 0.0 && number < 1.0 && !text.contains('%') {
         let percent_if_fraction = (number * 1e4).round() / 100.0;
         return Err(format!("write {percent_if_fraction}% or {number}%"));
     }
     Ok(number / 100.0)
+}
+
+/// Parses the probability that a task needs more memory, as a percentage.
+pub(super) fn risk(text: &str) -> Result<f64, String> {
+    percentage(text, 0.01..=50.0)
+}
+
+/// Parses a time limit such as `2h30m` or `1d`, and rounds it up to whole seconds. A bare number
+/// and `10:00` are refused, because the schedulers disagree about their units.
+pub(super) fn time_limit(text: &str) -> Result<Millis, String> {
+    let span = text.trim().to_lowercase().parse::<Span>();
+    let days_have_24_hours = SpanRelativeTo::days_are_24_hours();
+    match span.and_then(|span| span.total((Unit::Second, days_have_24_hours))) {
+        Ok(seconds) if (1.0..=MAX_SECONDS).contains(&seconds) => Ok(seconds.ceil().into()),
+        _ => Err("write up to a year with units, such as 90m, 2h30m or 1d".into()),
+    }
+}
+
+/// Parses the name of a resource.
+pub(super) fn resource(text: &str) -> Result<Resource, String> {
+    let is_named = |resource: &Resource| resource.names().noun.eq_ignore_ascii_case(text.trim());
+    let found = Resource::ALL.into_iter().find(is_named);
+    found.ok_or_else(|| "write memory, cpu or time".into())
 }
 
 /// Parses a number of CPUs, which may be a fraction.

@@ -19,7 +19,7 @@ pub(crate) enum Error {
     #[error("{0} cannot be rewritten; use --output")]
     NotRewritable(PathBuf),
     #[error(
-        "--workload, --job, --memory, --cpus, --machine, --fill, --pin, --output and a command are \
+        "--workload, --job, --memory, --cpus, --time, --machine, --fill, --pin, --output and a command are \
          about one job; give one file, or --unit with one of: {}",
         .units.join(", ")
     )]

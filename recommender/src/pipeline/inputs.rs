@@ -220,7 +220,7 @@ impl FoundUnit {
             unit: Some(self.unit.info().name.clone()),
             main_part: self.unit.info().main_part.clone(),
             current: request.map(Plan::current),
-            time_limit: request.and_then(|request| request.constraints.time_limit),
+            time_limit: self.unit.info().time_limit,
             ..Report::new(inputs.name(self.file), status)
         }
     }

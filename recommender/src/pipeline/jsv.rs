@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use snugfit_proto::{Bytes, create_durable_folder};
 
-use super::{error::Error, runs, write::write_file};
+use super::{error::Error, peers::PeerFinder, runs, write::write_file};
 use crate::{
     document::file,
     history::{self, History},
@@ -48,14 +48,15 @@ pub(crate) fn refresh(
     }
 
     let entries = history.read(|store| {
-        let mut entries = Vec::new();
+        let (mut entries, mut peers) = (Vec::new(), PeerFinder::new(store));
         // Clusters have many workloads that ran only once, and one run is never enough for an
         // entry.
         for summary in history::workloads(store)?
             .into_iter()
             .filter(|summary| summary.runs > 1)
         {
-            if let Some(entry) = Entry::from_runs(&runs::for_sizing(store, &summary.workload)?) {
+            let runs = runs::for_sizing(store, &summary.workload)?;
+            if let Some(entry) = Entry::from_runs(&runs, peers.peers_of(&summary.workload)?) {
                 entries.push((summary.workload, entry));
             }
         }

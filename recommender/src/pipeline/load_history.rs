@@ -5,17 +5,18 @@ use std::path::Path;
 use snugfit_engine::{
     evaluate::slowdown_warning,
     finding::Finding,
-    resource::{Measure, Resource},
-    sizing::{Goal, Sizing},
+    resource::{Allocation, Measure},
+    sizing::{Goal, Sizing, name_timeouts},
 };
 use snugfit_proto::{
-    Booked, MachineSummary, Store, StoreError, Workload, WorkloadSummary, read_all,
+    Booked, MachineSummary, Millis, Store, StoreError, Workload, WorkloadSummary, read_all,
 };
 
 use super::{
     error::Error,
     inputs::{FoundUnit, Inputs},
     options::AdviseOptions,
+    peers::PeerFinder,
     runs,
 };
 use crate::{
@@ -61,6 +62,7 @@ struct Query {
     fallback: Option<Workload>,
     main_part: Option<MainPart>,
     runs_functions: bool,
+    time_limit: Option<Millis>,
     measures: Vec<Measure>,
     goal: Goal,
 }
@@ -100,13 +102,16 @@ pub(super) fn load_history(
 
     // A request that is stated in full needs no runs, so it is answered even if the store fails.
     let stated = &options.overrides.resources;
-    let is_stated_in_full = Resource::ALL.iter().all(|&each| stated.contains(each));
+    let is_stated_in_full = Allocation::RESOURCES
+        .iter()
+        .all(|&each| stated.contains(each));
     let needs_runs = options.names_runs() || !is_stated_in_full;
     let result = history.read(|store| {
         if needs_runs {
+            let mut peers = PeerFinder::new(store);
             loaded.units = queries
                 .iter()
-                .map(|query| query.run(store))
+                .map(|query| query.run(store, &mut peers))
                 .collect::<Result<_, _>>()?;
             if loaded
                 .units
@@ -149,6 +154,7 @@ impl Query {
             workload,
             main_part: info.main_part.clone(),
             runs_functions: info.runs_functions,
+            time_limit: info.time_limit,
             measures: found.unit.measures(site),
             goal: Goal {
                 tasks: info.tasks.unwrap_or(1),
@@ -158,7 +164,11 @@ impl Query {
         }
     }
 
-    fn run(&self, store: &dyn Store) -> Result<UnitHistory, StoreError> {
+    fn run(
+        &self,
+        store: &dyn Store,
+        peers: &mut PeerFinder<'_>,
+    ) -> Result<UnitHistory, StoreError> {
         let mut workload = &self.workload;
         let mut sample = runs::sample(store, workload, self.main_part.as_ref())?;
         if sample.runs.is_empty()
@@ -169,9 +179,16 @@ impl Query {
                 workload = fallback;
             }
         }
+        if let Some(limit) = self.time_limit {
+            name_timeouts(&mut sample.runs, limit);
+        }
+        let goal = Goal {
+            peers: peers.peers_of(workload)?,
+            ..self.goal
+        };
         Ok(UnitHistory {
             workload: workload.clone(),
-            sizing: Sizing::from_sample(&sample, &self.measures, self.goal),
+            sizing: Sizing::from_sample(&sample, &self.measures, goal),
             slowdown: slowdown_warning(&sample.runs, self.goal.max_slowdown),
             functions: self.size_functions(store)?,
         })

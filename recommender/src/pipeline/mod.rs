@@ -35,6 +35,7 @@ pub(crate) mod machines;
 mod measure;
 pub(crate) mod nextflow;
 mod options;
+mod peers;
 mod proposal;
 mod runs;
 mod safety;

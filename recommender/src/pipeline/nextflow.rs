@@ -1,14 +1,14 @@
 //! The use case of `recommend nextflow`: plan the attempts of each process of a pipeline.
 
-use std::{cmp::Reverse, collections::BTreeMap, path::PathBuf};
+use std::{cmp::Reverse, collections::BTreeMap, convert::Infallible, path::PathBuf};
 
 use snugfit_engine::{
     advice::{NearMisses, RetryPlan},
     catalog::Tariff,
     resource::Measure,
-    sizing::{Goal, Policy, Sizing, tasks_in_largest_job},
+    sizing::{Goal, PEER_RUNS, Policy, ScopeSummary, Sizing, tasks_in_largest_job},
 };
-use snugfit_proto::{Bytes, Name, Profile, ProfileId, Workload};
+use snugfit_proto::{Bytes, Name, Profile, ProfileId, Workload, WorkloadSummary};
 
 use super::{error::Error, runs};
 use crate::{
@@ -59,8 +59,14 @@ pub(crate) fn plan(
 
     let near_misses = near_misses(catalog);
     let mut processes = Vec::new();
+    let scope = summarize(&workloads);
     for (workload, runs) in workloads {
-        match plan_process(workload.name.clone(), &runs, policy, &near_misses) {
+        let goal = Goal {
+            policy,
+            peers: scope.peers_of(&workload),
+            ..Goal::default()
+        };
+        match plan_process(workload.name.clone(), &runs, goal, &near_misses) {
             Some(process) => processes.push(process),
             None => terminal::print_to_stderr(format_args!(
                 "{workload} is left as it is, since its runs give only lower bounds; `memory` in \
@@ -79,23 +85,45 @@ pub(crate) fn plan(
 pub(super) fn plan_process(
     name: Name,
     runs: &[Profile],
-    policy: Policy,
+    goal: Goal,
     near_misses: &NearMisses,
 ) -> Option<Process> {
     let goal = Goal {
-        policy,
         tasks: tasks_in_largest_job(runs),
-        ..Goal::default()
+        ..goal
     };
     let sizing = Sizing::from_runs(runs, &[Measure::Need], goal);
     let memory = sizing.memory()?;
+    let plan = RetryPlan::new(runs, &sizing, near_misses)?;
+    let first_attempt = plan.attempts.first().copied();
     Some(Process {
         name,
-        plan: RetryPlan::new(runs, &sizing, near_misses)?,
+        plan,
         successes: sizing.summary.succeeded,
         peak: memory.peak,
-        confidence: sizing.confidence()?,
+        confidence: sizing.confidence(first_attempt)?,
+        risk: sizing.risk(first_attempt),
+        formula: memory.formula,
     })
+}
+
+/// The processes of a pipeline are each other's peers.
+fn summarize(workloads: &RunsByWorkload) -> ScopeSummary {
+    let mut summaries = Vec::new();
+    for (workload, runs) in workloads {
+        let mut summary = WorkloadSummary {
+            workload: workload.clone(),
+            ..WorkloadSummary::default()
+        };
+        runs.iter().for_each(|run| summary.add(run));
+        summaries.push(summary);
+    }
+    let newest_runs = |workload: &Workload| {
+        let runs = workloads[workload].iter().take(PEER_RUNS);
+        Ok::<_, Infallible>(runs.cloned().collect())
+    };
+    let Ok(scope) = ScopeSummary::new(summaries, newest_runs);
+    scope
 }
 
 fn stored_runs(scope: Option<&str>, history: &History) -> Result<RunsByWorkload, Error> {

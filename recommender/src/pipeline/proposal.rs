@@ -89,8 +89,8 @@ pub(super) fn propose(
     }
 }
 
-/// Returns a note for each of the report's machine types on which an agent has seen less memory than
-/// expected, because any agent can report any figure.
+/// Returns a note for each of the report's machine types on which an agent has seen less memory
+/// than expected, because any agent can report any figure.
 fn reported_memory(report: &Report) -> Vec<Finding> {
     let plans = report
         .current
@@ -145,34 +145,54 @@ fn add_advice(unit: &dyn ResolvedUnit, report: &mut Report) -> Option<Rewrite> {
         .iter()
         .map(|placement| Plan::with_placement(request, Some(placement)))
         .collect();
-    let change = match advice.verdict {
-        Verdict::Change(change) => change,
-        Verdict::Keep => {
-            mark_as_kept(unit, report);
-            return None;
-        }
+    report
+        .sizing
+        .resources
+        .set(Resource::Time, advice.time.sizing);
+    let mut change = match advice.verdict {
+        Verdict::Change(change) => Some(change),
+        Verdict::Keep => None,
         Verdict::NoAdvice => return None,
     };
 
-    let rewrite = unit.rewrite(&change);
+    let mut rewrite = change
+        .as_ref()
+        .map(|change| unit.rewrite(change))
+        .unwrap_or_default();
+    // What the user stated may come to the very values that the file already has.
+    if rewrite.edits.is_empty() && rewrite.obstacle.is_none() {
+        change = None;
+    }
+    if let Some(limit) = advice.time.new_limit {
+        rewrite = rewrite.and(unit.rewrite_time_limit(limit));
+    }
     match &rewrite.obstacle {
         Some(refusal) if refusal.is_error() => {
             report.findings.push(refusal.clone());
             report.alternatives.clear();
-            None
+            return None;
         }
-        // What the user stated may come to the very values that the file already has.
         None if rewrite.edits.is_empty() => {
             mark_as_kept(unit, report);
-            None
+            return None;
         }
-        _ => {
-            report.status = Status::Change;
+        _ => {}
+    }
+    match change {
+        Some(change) => {
             report.recommended = Some(Plan::after(request, &change));
             report.findings.extend(unit.review(&change));
-            Some(rewrite)
         }
+        None => mark_as_kept(unit, report),
     }
+    report.status = Status::Change;
+    if let (Some(plan), Some(limit)) = (&mut report.recommended, advice.time.new_limit) {
+        plan.resources.set(Resource::Time, Some(limit.into()));
+        report
+            .findings
+            .retain(|finding| finding.code != Code::TimeLimit);
+    }
+    Some(rewrite)
 }
 
 /// A job that keeps its size may still be unable to run for some other reason, so the report says

@@ -14,7 +14,10 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Profile, Workload};
 
-use super::{error::Error, options::AdviseOptions, runs, verify, write::refuse_overwriting};
+use super::{
+    error::Error, options::AdviseOptions, peers::PeerFinder, runs, verify,
+    write::refuse_overwriting,
+};
 use crate::{
     history::History,
     platform::{self, Context, PlacementOptions, SiteCommands},
@@ -87,7 +90,7 @@ pub(crate) fn by_workload<'a, T>(
     let progress =
         ProgressBar::new(jobs_by_workload.len() as u64).with_finish(ProgressFinish::AndClear);
     let mut reports = history.read_or_empty(|store| {
-        let mut reports = Vec::new();
+        let (mut reports, mut peers) = (Vec::new(), store.map(PeerFinder::new));
         for (workload, jobs) in jobs_by_workload.into_iter().progress_with(progress) {
             let mut runs = Vec::new();
             let mut examples = [None, None];
@@ -99,6 +102,10 @@ pub(crate) fn by_workload<'a, T>(
                         *example = store.profile(&run.id)?;
                     }
                 }
+            }
+            let mut goal = goal;
+            if let Some(peers) = &mut peers {
+                goal.peers = peers.peers_of(&workload)?;
             }
             let spending = spending(&runs, jobs.first().copied(), goal, rate);
             let change = spending.change.clone();

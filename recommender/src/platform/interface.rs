@@ -14,7 +14,7 @@ use snugfit_engine::{
     resource::Measure,
     sizing::Sizing,
 };
-use snugfit_proto::{Profile, ShortName};
+use snugfit_proto::{Millis, Profile, ShortName};
 
 use super::{
     context::Context, file::File, launch::InstrumentOptions, main_part::MainPart,
@@ -160,6 +160,8 @@ pub(crate) struct UnitInfo {
     pub(crate) workload: Option<String>,
     /// The number of tasks in the whole job.
     pub(crate) tasks: Option<u32>,
+    /// The time after which the platform ends a task.
+    pub(crate) time_limit: Option<Millis>,
     /// Whether another given file replaces the unit's numbers.
     pub(crate) is_overridden: bool,
     /// Whether the unit runs on a cluster, where each user's workloads have their own scope.
@@ -185,6 +187,12 @@ pub(crate) trait ResolvedUnit {
 
     /// Returns the edits that make `change`.
     fn rewrite(&self, change: &Change) -> Rewrite;
+
+    /// Returns the edits that set the time limit. It is called only if the request has that
+    /// resource.
+    fn rewrite_time_limit(&self, _limit: Millis) -> Rewrite {
+        Rewrite::default()
+    }
 
     /// Returns what the user should know about the unit once `change` is made. The change may be
     /// one that alters nothing.

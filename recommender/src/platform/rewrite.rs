@@ -23,6 +23,13 @@ impl Rewrite {
         }
     }
 
+    /// Joins two sets of edits, which are then made together or not at all.
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.edits.extend(other.edits);
+        self.obstacle = self.obstacle.or(other.obstacle);
+        self
+    }
+
     /// Blocks the edits if a value that they depend on is a placeholder on the given line.
     pub(super) fn blocked_by_placeholder(mut self, line: Option<usize>) -> Self {
         if let Some(line) = line {

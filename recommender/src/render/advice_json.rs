@@ -46,8 +46,22 @@ struct Evidence {
     succeeded: usize,
     out_of_memory: usize,
     peak_memory_mib: Option<u64>,
+    timed_out: usize,
     confidence: Option<Confidence>,
+    risk: Option<f64>,
+    job_risk: Option<f64>,
+    /// The time limit that the runs call for, whether or not it is written.
+    time_limit_s: Option<Quantity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory_formula: Option<Formula>,
     predicted_slowdown: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Formula {
+    fixed_mib: u64,
+    mib_per_input_gib: u64,
+    largest_input_bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -108,12 +122,26 @@ fn entry(report: &Report) -> Entry<'_> {
 
 fn evidence(report: &Report) -> Evidence {
     let sizing = &report.sizing;
+    let risk = sizing.risk(report.memory_per_task());
+    let rounded = |probability: f64| (probability * 1e6).round() / 1e6;
+    let formula = sizing.memory().and_then(|memory| memory.formula);
     Evidence {
         runs: sizing.summary.runs,
         succeeded: sizing.summary.succeeded,
         out_of_memory: sizing.summary.out_of_memory,
         peak_memory_mib: sizing.memory().map(|memory| memory.peak.whole_mib()),
-        confidence: sizing.confidence(),
+        timed_out: sizing.summary.timed_out,
+        confidence: sizing.confidence(report.memory_per_task()),
+        risk: risk.map(|risk| rounded(risk.of_task)),
+        job_risk: risk.map(|risk| rounded(risk.of_job)),
+        time_limit_s: sizing
+            .estimate(Resource::Time)
+            .map(|estimate| estimate.recommended),
+        memory_formula: formula.map(|formula| Formula {
+            fixed_mib: formula.fixed.whole_mib(),
+            mib_per_input_gib: formula.mib_per_input_gib(),
+            largest_input_bytes: formula.largest_input.0,
+        }),
         predicted_slowdown: predicted_slowdown(report),
     }
 }

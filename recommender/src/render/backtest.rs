@@ -3,8 +3,8 @@
 use std::{fs::File, io, path::Path};
 
 use serde_json::json;
-use snugfit_engine::evaluate::{Backtest, Score, Task};
-use snugfit_proto::{Bytes, Workload, open_own_stream};
+use snugfit_engine::evaluate::{Backtest, Score, Task, TaskAdvice};
+use snugfit_proto::{Workload, open_own_stream};
 
 use super::{
     layout::{paragraph, table},
@@ -45,7 +45,7 @@ pub(crate) fn json(backtest: &Backtest) -> String {
     }))
 }
 
-/// A CSV file that gets one row for each replayed task, with the memory of the task's attempts.
+/// A CSV file that gets one row for each replayed task, with the advice that it would have got.
 pub(crate) struct DecisionsCsv(csv::Writer<File>);
 
 impl DecisionsCsv {
@@ -53,7 +53,7 @@ impl DecisionsCsv {
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
         let file = open_own_stream(path).unwrap_or_else(|| File::create(path))?;
         let mut csv = csv::Writer::from_writer(file);
-        csv.write_record(["workload", "task_id", "attempts"])?;
+        csv.write_record(["workload", "task_id", "attempts", "risk", "time_limit_s"])?;
         Ok(Self(csv))
     }
 
@@ -61,12 +61,27 @@ impl DecisionsCsv {
         &mut self,
         workload: &Workload,
         task: &Task,
-        attempts: &[Bytes],
+        advice: &TaskAdvice,
     ) -> io::Result<()> {
-        let sizes: Vec<_> = attempts.iter().map(|size| size.0.to_string()).collect();
+        let sizes: Vec<_> = advice
+            .attempts
+            .iter()
+            .map(|size| size.0.to_string())
+            .collect();
         let id = task.id.as_ref().map(csv_cell).unwrap_or_default();
         let workload = csv_cell(&workload.name);
-        Ok(self.0.write_record([workload, id, sizes.join(" ")])?)
+        let risk = advice
+            .risk
+            .map(|risk| format!("{risk:.6}"))
+            .unwrap_or_default();
+        let seconds = advice.time_limit.map(|limit| f64::from(limit).to_string());
+        Ok(self.0.write_record([
+            workload,
+            id,
+            sizes.join(" "),
+            risk,
+            seconds.unwrap_or_default(),
+        ])?)
     }
 
     pub(crate) fn finish(mut self) -> io::Result<()> {

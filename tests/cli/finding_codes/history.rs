@@ -67,7 +67,7 @@ cases! {
         job().advise("--memory 2G --cpus 2");
     below_measured_peak: warning, "less than the 1000 MiB that a run has reached",
         job().with_runs(runs(1000, 1)).advise("--memory 500M --cpus 2");
-    few_runs: note, "this rests on few runs",
+    few_runs: note, "this rests on few jobs",
         job().with_runs(vec![run_of("w", 1000, 1)]).advise("");
     brief_runs: warning, "no run lasted a second",
         job_with_runs(|run| run.duration = Millis(500)).advise("");

@@ -28,6 +28,7 @@ mod history;
 mod job;
 mod pressure;
 mod ray;
+mod time_limits;
 
 use std::{collections::BTreeSet, env, fs};
 
@@ -47,6 +48,7 @@ const COVERED: &[&[&str]] = &[
     history::CASES,
     pressure::CASES,
     ray::CASES,
+    time_limits::CASES,
 ];
 
 #[test]

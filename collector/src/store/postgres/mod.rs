@@ -16,9 +16,9 @@ use postgres::{
     Client, GenericClient, IsolationLevel, fallible_iterator::FallibleIterator, types::ToSql,
 };
 use snugfit_proto::{
-    Cursor, MachineSummary, Page, Profile, ProfileId, RUNS_CONSIDERED, Receipt, Removed, Sample,
-    Selector, ShortName, Store, StoreError, Timelines, Upkeep, Verification, Workload,
-    WorkloadSummary,
+    Cursor, MAX_BATCH, MachineSummary, Name, Page, Profile, ProfileId, RUNS_CONSIDERED, Receipt,
+    Removed, Sample, Selector, ShortName, Store, StoreError, Timelines, Upkeep, Verification,
+    Workload, WorkloadSummary,
 };
 
 pub(super) use self::error::PostgresError;
@@ -231,6 +231,12 @@ impl Store for PostgresStore {
         Ok(Page::up_to(cursor, summaries, |last: &WorkloadSummary| {
             format!("{}\0{}", last.workload.scope, last.workload.name).into()
         }))
+    }
+
+    fn workloads_in(&self, scope: &Name) -> Result<Vec<WorkloadSummary>, StoreError> {
+        let query = "SELECT summary FROM snugfit_workloads WHERE scope = $1 \
+            ORDER BY workload DESC LIMIT $2";
+        Ok(self.query(query, &[&scope.as_str(), &(MAX_BATCH as i64)])?)
     }
 
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError> {

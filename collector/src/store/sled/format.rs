@@ -16,13 +16,13 @@
 //! prefix. Random keys would cost sled several times the memory. Names never hold `\0`, so it can
 //! separate them. The entries under `p`, `w` and `j` are grouped in [blocks](super::blocks).
 //!
-//! Format 2 had no blocks and no record files, and held every profile under `p`. Format 1 also had no key `c`, and
-//! its `w` entries held the id in place of the profile. Such entries are still read, and a
-//! compaction replaces them.
+//! Format 2 had no blocks and no record files, and held every profile under `p`. Format 1 also had
+//! no key `c`, and its `w` entries held the id in place of the profile. Such entries are still
+//! read, and a compaction replaces them.
 
 use std::ops::Range;
 
-use snugfit_proto::{Profile, ProfileId, Selector, ShortName, Workload};
+use snugfit_proto::{Name, Profile, ProfileId, Selector, ShortName, Workload};
 
 use super::{error::Cause, record_files::Place};
 
@@ -38,6 +38,10 @@ const PLACE_MARK: u8 = 2;
 
 pub(super) fn profile_key(id: &ProfileId) -> Vec<u8> {
     [PROFILES, id.as_str().as_bytes()].concat()
+}
+
+pub(super) fn summary_prefix(scope: &Name) -> Vec<u8> {
+    format!("s{scope}\0").into()
 }
 
 pub(super) fn summary_key(workload: &Workload) -> Vec<u8> {

@@ -13,8 +13,8 @@ use std::{
 
 use jiff::Timestamp;
 use snugfit_proto::{
-    Bytes, Cursor, MachineSummary, Page, Profile, ProfileId, Receipt, Sample, Selector, Store,
-    StoreError, Timelines, Workload, WorkloadSummary,
+    Bytes, Cursor, MachineSummary, Name, Page, Profile, ProfileId, Receipt, Sample, Selector,
+    Store, StoreError, Timelines, Workload, WorkloadSummary,
 };
 
 use super::{
@@ -296,6 +296,11 @@ impl Store for SledStore {
 
     fn workloads(&self, cursor: &Cursor) -> Result<Page<WorkloadSummary>, StoreError> {
         Ok(self.record_page(format::WORKLOAD_SUMMARIES, cursor)?)
+    }
+
+    fn workloads_in(&self, scope: &Name) -> Result<Vec<WorkloadSummary>, StoreError> {
+        let prefix = format::summary_prefix(scope);
+        Ok(self.record_page(&prefix, &Cursor::default())?.items)
     }
 
     fn machines(&self, cursor: &Cursor) -> Result<Page<MachineSummary>, StoreError> {

@@ -99,6 +99,7 @@ impl<'a> MachineSelector<'a> {
             verdict,
             findings: remarks,
             alternatives: ranked,
+            ..Advice::new(Verdict::Keep, Vec::new())
         }
     }
 

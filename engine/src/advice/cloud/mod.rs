@@ -9,7 +9,7 @@ use self::{machine_selector::MachineSelector, task_needs::TaskNeeds};
 use super::{Advice, Overrides, Verdict, caveats, decide::is_negligible_cut};
 use crate::{
     finding::{Code, Finding, Severity},
-    request::{Capacity, Change, Request},
+    request::{Capacity, Request},
     resource::Allocation,
     sizing::Sizing,
 };
@@ -119,7 +119,7 @@ fn verdict_without_machine(request: &Request, needs: &TaskNeeds) -> Verdict {
             change.resources.set(resource, Some(current));
         }
     }
-    if change.resources == Change::none(request).resources && !needs.must_apply() {
+    if change.allocation() == request.allocation() && !needs.must_apply() {
         Verdict::Keep
     } else {
         Verdict::Change(change)

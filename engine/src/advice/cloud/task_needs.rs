@@ -21,7 +21,7 @@ pub(super) struct TaskNeeds {
 }
 
 impl TaskNeeds {
-    /// Decides every resource that the request has. Returns the needs with remarks on how they came
+    /// Decides the memory and the CPUs. Returns the needs with remarks on how they came
     /// about, or the finding that prevents advice.
     pub(super) fn decide(
         request: &Request,
@@ -50,15 +50,14 @@ impl TaskNeeds {
         }
 
         let mut decisions = Resources::default();
-        for (resource, setting) in request.resources.iter() {
+        for resource in Allocation::RESOURCES {
             let decision = decide(
                 resource_request(request, resource),
                 by_hand.get(resource).copied(),
                 estimates.get(resource).copied(),
             );
-            // A task cannot be placed without its memory and CPUs. Anything else may stay unset.
-            if decision.is_none() && Allocation::RESOURCES.contains(&resource) {
-                return Err(findings::unknown_request(resource).at(setting.line));
+            if decision.is_none() {
+                return Err(findings::unknown_request(resource).at(request.setting(resource).line));
             }
             decisions.set(resource, decision);
         }

@@ -1,12 +1,15 @@
 //! The backtest. It replays a workload's runs through the code that gives advice, and scores the
 //! result beside the rules of other tools.
 
+mod peers;
+mod ponder;
 mod rules;
 mod schedule;
 
 use serde::Serialize;
-use snugfit_proto::{Bytes, Profile, ShortName};
+use snugfit_proto::{Bytes, Millis, Profile, ShortName};
 
+pub use self::peers::introduce_peers;
 use self::{
     rules::{PUBLISHED, PastPeaks},
     schedule::Schedule,
@@ -14,23 +17,38 @@ use self::{
 use crate::{
     catalog::MEMORY_PRICED_AS_ONE_CPU,
     resource::Measure,
-    sizing::{Observation, Policy},
+    sizing::{Goal, Observation, Peers},
 };
 
 /// One past task, reduced to what a replay needs, so that a million of them fit in memory.
 pub struct Task {
     /// The id of the task, or that of its job if the job has only one task.
     pub id: Option<ShortName>,
+    /// The task's position among all the tasks that were read.
+    row: usize,
     observation: Observation,
+    peers: Peers,
 }
 
-impl From<&Profile> for Task {
-    fn from(run: &Profile) -> Self {
+impl Task {
+    pub fn new(run: &Profile, row: usize) -> Self {
         Self {
             id: run.task_id.clone().or(run.job_id.clone()),
+            row,
             observation: Observation::from_run(run, Measure::Need, Bytes(0)),
+            peers: Peers::default(),
         }
     }
+}
+
+/// What the advice would have given a task.
+#[derive(Default)]
+pub struct TaskAdvice {
+    /// The memory of each attempt.
+    pub attempts: Vec<Bytes>,
+    /// The probability that the task needs more than its first attempt.
+    pub risk: Option<f64>,
+    pub time_limit: Option<Millis>,
 }
 
 /// How well one rule has sized the replayed tasks.
@@ -72,7 +90,7 @@ impl Score {
 }
 
 pub struct Backtest {
-    policy: Policy,
+    goal: Goal,
     /// The number of tasks that were replayed, including those that could not be scored.
     pub tasks: usize,
     /// The score of snugfit's own advice.
@@ -83,11 +101,12 @@ pub struct Backtest {
 }
 
 impl Backtest {
-    pub fn new(policy: Policy) -> Self {
+    /// Prepares a replay with the policy, risk and calibration of `goal`.
+    pub fn new(goal: Goal) -> Self {
         Self {
-            policy,
+            goal,
             tasks: 0,
-            ours: Score::new("snugfit", policy.name()),
+            ours: Score::new("snugfit", goal.policy.name()),
             request: Score::new("request", "what the tasks asked for"),
             published: PUBLISHED
                 .iter()
@@ -106,24 +125,24 @@ impl Backtest {
             .chain(&self.published)
     }
 
-    /// Replays the tasks of one workload, and gives each task's attempts to `on_decision`.
+    /// Replays the tasks of one workload, and gives each task's advice to `on_decision`.
     ///
     /// Each task is sized as a job of one, from the tasks that had ended when it started. If any
     /// task lacks a start time, each task is sized from those before it in `tasks`.
     pub fn replay<E>(
         &mut self,
         mut tasks: Vec<Task>,
-        mut on_decision: impl FnMut(&Task, &[Bytes]) -> Result<(), E>,
+        mut on_decision: impl FnMut(&Task, &TaskAdvice) -> Result<(), E>,
     ) -> Result<(), E> {
         let schedule = Schedule::new(&mut tasks);
         self.tasks += tasks.len();
         let mut past = PastPeaks::default();
-        schedule.advise(&tasks, self.policy, |index, attempts| {
+        schedule.advise(&tasks, self.goal, |index, advice| {
             for &ended in schedule.ended_just_before(index) {
                 past.add(&tasks[ended].observation);
             }
-            on_decision(&tasks[index], &attempts)?;
-            self.score(&tasks[index].observation, attempts, &past);
+            on_decision(&tasks[index], &advice)?;
+            self.score(&tasks[index].observation, advice.attempts, &past);
             Ok(())
         })
     }

@@ -4,6 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, iter};
 
 use snugfit_proto::Bytes;
 
+use super::ponder::Ponder;
 use crate::sizing::Observation;
 
 const MIB: f64 = (1 << 20) as f64;
@@ -15,7 +16,7 @@ pub(super) struct Rule {
     pub(super) attempts: fn(&PastPeaks, Option<Bytes>) -> Vec<f64>,
 }
 
-pub(super) const PUBLISHED: [Rule; 6] = [
+pub(super) const PUBLISHED: [Rule; 7] = [
     Rule {
         name: "max",
         description: "highest peak, as Seqera",
@@ -46,6 +47,16 @@ pub(super) const PUBLISHED: [Rule; 6] = [
         description: "cheapest first, then highest",
         attempts: |past, _| vec![past.cheapest_first_attempt, past.highest],
     },
+    Rule {
+        name: "ponder",
+        description: "cautious line, or highest",
+        attempts: |past, input| {
+            vec![
+                past.ponder
+                    .first_attempt(input_as_number(input), past.lowest, past.highest),
+            ]
+        },
+    },
 ];
 
 /// The statistics that the rules need of a workload's successes so far.
@@ -57,6 +68,7 @@ pub(super) struct PastPeaks {
     p90: Percentile<90>,
     p95: Percentile<95>,
     line: RunningRegression,
+    ponder: Ponder,
     cheapest_first_attempt: f64,
     /// The number of runs from which `cheapest_first_attempt` was last computed.
     runs_at_last_update: usize,
@@ -90,9 +102,11 @@ impl PastPeaks {
         self.p90.add(size);
         self.p95.add(size);
         self.line.add(input_as_number(run.input), peak);
+        self.ponder.add(input_as_number(run.input), peak);
         // An update after every run would take quadratic time, so it waits for 2% more runs.
         if self.runs.len() as f64 >= self.runs_at_last_update as f64 * 1.02 {
             self.update_cheapest_first_attempt();
+            self.ponder.refit();
         }
     }
 

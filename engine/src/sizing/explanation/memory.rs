@@ -1,18 +1,14 @@
 //! The figures behind a memory estimate, and the sentences that show them.
 
-use serde::Serialize;
 use snugfit_proto::{Bytes, Heap};
 
 use crate::{
     resource::{Measure, Quantity},
-    sizing::{Estimate, Goal, Harm, ReserveKind, SafeSize, Squeeze, safe_size::ACCEPTED_RISK},
-    wording::counted,
+    sizing::{
+        Estimate, Goal, Harm, InputFormula, Policy, ReserveKind, SafeSize, Squeeze,
+        memory::Forecast,
+    },
 };
-
-const RUNS_FOR_MEDIUM_CONFIDENCE: usize = 3;
-const RUNS_FOR_HIGH_CONFIDENCE: usize = 20;
-/// Confidence is low if the risk is more than this.
-const MAX_RISK_FOR_CONFIDENCE: f64 = 5.0 * ACCEPTED_RISK;
 
 /// The figures behind a memory estimate.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,65 +45,15 @@ pub struct MemoryExplanation {
     pub heap: Option<Heap>,
     /// The heap that such a run needs in order to run well.
     pub heap_needed: Option<Bytes>,
-    /// The probability that a task needs more than the recommended request. It is known only under
-    /// the `safe` policy, and only if the estimate may lower a request.
-    pub risk: Option<f64>,
+    /// The number of jobs that the complete runs belong to.
+    pub jobs: usize,
+    /// The line that gives a request for any input, if the peaks follow the input.
+    pub formula: Option<InputFormula>,
     pub safe_size: SafeSize,
-}
-
-/// How far a memory estimate can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Confidence {
-    Low,
-    Medium,
-    High,
-}
-
-impl std::fmt::Display for Confidence {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-        })
-    }
+    pub(in crate::sizing) forecast: Forecast,
 }
 
 impl MemoryExplanation {
-    /// Rates the estimate that these figures explain.
-    pub fn confidence(&self, estimate: Estimate) -> Confidence {
-        let is_risky = self.risk.is_some_and(|risk| risk > MAX_RISK_FOR_CONFIDENCE);
-        if !estimate.may_lower() || self.is_input_novel || is_risky {
-            return Confidence::Low;
-        }
-        match self.complete_runs {
-            RUNS_FOR_HIGH_CONFIDENCE.. => Confidence::High,
-            RUNS_FOR_MEDIUM_CONFIDENCE.. => Confidence::Medium,
-            _ => Confidence::Low,
-        }
-    }
-
-    /// Says how far the estimate can be trusted, and how likely a task is to need more.
-    pub fn describe_confidence(&self, estimate: Estimate) -> String {
-        let confidence = self.confidence(estimate);
-        let odds = match self.risk {
-            _ if !estimate.may_lower() => "; the true need may be higher".into(),
-            Some(risk)
-                if risk > ACCEPTED_RISK && self.complete_runs >= RUNS_FOR_MEDIUM_CONFIDENCE =>
-            {
-                format!("; about 1 task in {:.0} may need more", risk.recip())
-            }
-            Some(_) if confidence == Confidence::High => {
-                "; at most about 1 task in 100 should need more".into()
-            }
-            Some(_) => ", which may not include the largest task".into(),
-            None => String::new(),
-        };
-        let runs = counted(self.complete_runs as u64, "whole run");
-        format!("{confidence} confidence, from {runs}{odds}")
-    }
-
     /// Shows the arithmetic that leads from the peak to the estimate.
     pub(in crate::sizing) fn describe(
         &self,
@@ -157,11 +103,11 @@ impl MemoryExplanation {
             };
         }
         if let Some(killed_at) = self.killed_at
-            && estimate.minimum > with_margin
+            && let Some(doubled) = self.safe_size.after_kill
+            && Quantity::from(doubled) > with_margin
         {
             return format!(
-                "killed at {killed_at}, doubled = {at_least}{}{}",
-                estimate.minimum,
+                "killed at {killed_at}, doubled = {at_least}{doubled}{}",
                 self.describe_reserve(estimate, goal)
             );
         }
@@ -185,11 +131,9 @@ impl MemoryExplanation {
             " + {} = {at_least}{with_margin}",
             self.safe_size.fixed_headroom
         );
-        if estimate.minimum < with_margin {
-            text += &format!(
-                "; {} will do, since the past request has always been enough",
-                estimate.minimum
-            );
+        let size = Quantity::from(self.safe_size.for_tasks(goal.tasks));
+        if size < with_margin {
+            text += &format!("; {size} will do, since the past request has always been enough");
         }
         text + &self.describe_reserve(estimate, goal)
     }
@@ -197,8 +141,8 @@ impl MemoryExplanation {
     /// Returns the reserve that has decided the recommendation, if one has.
     pub(crate) fn deciding_reserve(&self, estimate: Estimate, goal: &Goal) -> Option<ReserveKind> {
         let (reserve, request) = self.safe_size.largest_reserve(goal.tasks)?;
-        let is_above_need = estimate.recommended > estimate.minimum
-            || request > self.safe_size.for_tasks(goal.tasks);
+        let is_above_need = request > self.safe_size.for_tasks(goal.tasks)
+            || goal.policy == Policy::Thrifty && estimate.recommended > estimate.minimum;
         (is_above_need && estimate.recommended == request.into()).then_some(reserve.kind)
     }
 

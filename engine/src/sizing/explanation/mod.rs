@@ -2,23 +2,29 @@
 
 mod cpu;
 mod memory;
+mod time;
 
-pub use self::{
-    cpu::CpuExplanation,
-    memory::{Confidence, MemoryExplanation},
-};
+pub use self::{cpu::CpuExplanation, memory::MemoryExplanation, time::TimeExplanation};
 
 /// The figures behind an estimate, which differ from one model to the next.
 #[derive(Clone, Debug)]
 pub enum Explanation {
     Memory(Box<MemoryExplanation>),
     Cpu(CpuExplanation),
+    Time(TimeExplanation),
 }
 
 impl Explanation {
     pub fn memory(&self) -> Option<&MemoryExplanation> {
         match self {
             Self::Memory(memory) => Some(memory),
+            _ => None,
+        }
+    }
+
+    pub fn time(&self) -> Option<&TimeExplanation> {
+        match self {
+            Self::Time(time) => Some(time),
             _ => None,
         }
     }

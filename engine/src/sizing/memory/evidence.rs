@@ -5,7 +5,11 @@ use std::collections::{BTreeSet, VecDeque};
 
 use snugfit_proto::{Bytes, Heap, RUNS_CONSIDERED};
 
-use super::observation::{Kill, Observation};
+use super::{
+    input::log_input,
+    observation::{Kill, Observation},
+    tail::log_size,
+};
 use crate::sizing::{HarmKind, Squeeze, harm::HarmTracker};
 
 /// This many of the newest successes are kept in full. Of older ones, only the highest peak counts.
@@ -25,13 +29,14 @@ const CHANGE_FACTOR: f64 = 1.25;
 pub(super) struct Sample {
     /// The run's position among all the runs that were seen, counted from one.
     position: usize,
+    /// The run's job or, if it has no job id, the group of runs that it overlaps with.
     job: u64,
+    pub(super) job_id: Option<u64>,
     pub(super) peak: Bytes,
     pub(super) log_peak: f64,
     pub(super) input: Option<Bytes>,
     pub(super) log_input: Option<f64>,
-    /// A long task weighs more, because it costs more whether it fits or fails.
-    pub(super) weight: f64,
+    pub(super) seconds: f64,
     pub(super) cpus: f64,
     /// The part of the peak that is the working set.
     pub(super) cache: Bytes,
@@ -98,6 +103,7 @@ pub(super) struct Evidence {
     highest_recent: SlidingMaximum,
     newest_without_working_set: Option<usize>,
     newest_with_hidden_cache: Option<usize>,
+    has_seen_working_set: bool,
     older_successes: SlidingMaximum,
     /// The runs that were cut short, whose peaks are lower bounds.
     incomplete_runs: SlidingMaximum,
@@ -124,6 +130,7 @@ impl Evidence {
     /// Takes in the next run. Runs must arrive oldest first.
     pub(super) fn add(&mut self, run: &Observation) {
         self.runs_seen += 1;
+        self.has_seen_working_set |= run.cache.is_some();
         self.peak_may_be_missed |= run.peak_may_be_missed;
         let start = run.started_at.as_millisecond();
         let is_undated = start == 0;
@@ -182,6 +189,9 @@ impl Evidence {
 
     /// Returns the highest peak of any run without its working set.
     pub(super) fn highest_peak_without_cache(&self) -> Option<Bytes> {
+        if !self.has_seen_working_set {
+            return self.highest_peak();
+        }
         let others = self
             .highest_older_success()
             .into_iter()
@@ -258,10 +268,11 @@ impl Evidence {
             position: self.runs_seen,
             job: self.job_of(run),
             peak,
-            log_peak: logarithm(peak),
+            job_id: run.job,
+            log_peak: log_size(peak),
             input: run.input,
-            log_input: run.input.map(logarithm),
-            weight: (f64::from(run.duration) + 1.0).sqrt(),
+            log_input: run.input.map(log_input),
+            seconds: run.duration.into(),
             cpus: run.cpus.into(),
             cache: run.cache.unwrap_or_default(),
             includes_cache: run.includes_cache,
@@ -289,8 +300,17 @@ impl Evidence {
         self.tasks_killed_at_unknown_size.remove(&run.task);
         self.newest_successful_request = run.request;
         self.ends_with_kill = false;
-        self.complete_runs = RUNS_CONSIDERED.min(self.complete_runs + 1);
         let sample = self.sample(run, peak);
+        // Only whole jobs are compared, so that the order of a job's tasks does not matter.
+        if self
+            .recent_successes
+            .back()
+            .is_some_and(|last| last.job != sample.job)
+            && let Some(start) = self.start_of_change()
+        {
+            self.start_new_level(start);
+        }
+        self.complete_runs = RUNS_CONSIDERED.min(self.complete_runs + 1);
         self.recent_successes.push_back(sample);
         self.highest_recent.push(sample);
         if run.cache.is_none() {
@@ -303,9 +323,6 @@ impl Evidence {
             && let Some(oldest) = self.recent_successes.pop_front()
         {
             self.older_successes.push(oldest);
-        }
-        if let Some(start) = self.start_of_change() {
-            self.start_new_level(start);
         }
         self.highest_recent
             .forget_before(self.recent_successes[0].position);
@@ -383,14 +400,11 @@ impl Evidence {
                 jobs.insert(sample.job);
             }
             let runs = self.recent_successes.len() - index;
-            if runs >= CHANGE_MIN_RUNS && jobs.len() == CHANGE_MIN_JOBS {
+            let starts_job = index == 0 || self.recent_successes[index - 1].job != sample.job;
+            if runs >= CHANGE_MIN_RUNS && jobs.len() == CHANGE_MIN_JOBS && starts_job {
                 return Some(index);
             }
         }
         None
     }
-}
-
-pub(super) fn logarithm(size: Bytes) -> f64 {
-    (size.0.max(1) as f64).ln()
 }

@@ -1,159 +1,122 @@
 //! The distribution of the next task's peak. It consists of the past peaks, and of a tail above the
 //! highest of them for the records that are still to come.
 
+use std::sync::Arc;
+
 use snugfit_proto::Bytes;
 
 use super::{
     evidence::{Evidence, Sample},
+    fit::Fit,
     input::InputEffect,
+    tail::{SURPRISE_SCALE, Tail, size_from_log},
 };
-use crate::sizing::{Goal, safe_size::Tail};
+use crate::sizing::Goal;
 
-/// The tail's scale after a single run, which is also the largest scale that it ever has.
-const MAX_TAIL_SCALE: f64 = 0.23;
-/// The tail's scale grows by this share of the spread of the peaks.
-const TAIL_SCALE_PER_SPREAD: f64 = 0.15;
-/// Small tasks end first, so each task that is still running counts as this much of an unseen
-/// record.
-const RUNNING_TASK_WEIGHT: f64 = 0.25;
-/// A peak that is this many times below the highest is a failed measurement or a task with no work.
-const NEGLIGIBLE_PEAK_RATIO: f64 = 50.0;
 /// An input that is more than this multiple of the largest so far is called novel.
 const NOVEL_INPUT_RATIO: f64 = 2.0;
-/// Growth is judged on this many of the newest runs.
-const GROWTH_WINDOW: usize = 10;
-/// A workload counts as growing only if at least this many runs in the window set a record.
-const GROWTH_MIN_RECORDS: usize = 4;
-/// Growth is extrapolated for this many further runs.
-const GROWTH_RUNS_AHEAD: f64 = 3.0;
-const MAX_GROWTH: f64 = 2.0;
+/// An input up to this multiple of the largest so far counts as one that was seen.
+const FAMILIAR_INPUT_RATIO: f64 = 1.05;
+/// The tail's scale grows by this much with the logarithm of how far an input is beyond the others.
+const SCALE_PER_NOVELTY: f64 = 0.11;
+/// Small tasks end first, so a task that has run for longer than any success is probably larger.
+/// The tail's scale grows by this much with the logarithm of the factor by which it has.
+const SCALE_PER_OVERRUN: f64 = 1.6;
+/// Run times are compared with this many seconds added, so that the noise in short ones counts
+/// little.
+const TIME_NOISE_SECONDS: f64 = 10.0;
 
-/// A past peak, as it would have been with the next task's input.
-#[derive(Clone, Copy)]
-pub(super) struct WeightedPeak {
-    pub(super) log_peak: f64,
-    pub(super) weight: f64,
-}
-
-pub(super) struct Forecast {
-    /// The peak of each recent success, in no particular order.
-    pub(super) peaks: Vec<WeightedPeak>,
-    /// The highest peak of any run, in bytes, as it would have been with the next task's input.
-    pub(super) highest: f64,
-    /// The factor by which an upward trend is expected to raise the next peaks.
-    pub(super) growth: f64,
-    /// The next input as a multiple of the largest so far. It is at least one.
-    pub(super) input_excess: f64,
-    pub(super) is_input_out_of_range: bool,
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Forecast {
+    pub(super) fit: Arc<Fit>,
+    pub(super) input: InputEffect,
+    /// The logarithm of the highest peak of any run, as it would be in the next job.
+    pub(super) log_expected: f64,
+    /// The number of jobs that the successes belong to.
+    pub(super) jobs: f64,
     pub(super) tail: Tail,
-    /// The number of tasks whose peaks are not known yet: the next task, and a share of each task
-    /// that is still running.
-    unseen_tasks: f64,
 }
 
 impl Forecast {
-    pub(super) fn new(evidence: &Evidence, goal: &Goal) -> Self {
-        let successes = &evidence.recent_successes;
-        let log_negligible =
-            highest(successes.iter().map(|sample| sample.log_peak)) - NEGLIGIBLE_PEAK_RATIO.ln();
-        let is_significant = |sample: &&Sample| sample.log_peak > log_negligible;
-        let next_input = goal.input.filter(|&size| size > Bytes(0));
-        let input = InputEffect::fit(successes.iter().filter(is_significant), next_input);
+    pub(super) fn new(evidence: &Evidence, fit: Arc<Fit>, goal: &Goal) -> Self {
+        let input = match (fit.law, goal.input) {
+            (Some(law), Some(next)) => law.effect_of(next),
+            _ => InputEffect::default(),
+        };
+        let at_next_input = |sample: &Sample| match fit.law {
+            Some(law) if sample.input.is_some() => law.at_largest_input(sample) + input.inner_shift,
+            _ => sample.log_peak,
+        };
+        let recent = fit
+            .peaks
+            .first()
+            .map(|peak| peak.log_peak + input.inner_shift);
+        let older = evidence.highest_older_success().map(at_next_input);
+        // A run that was cut short does not show that it would shrink with a smaller input.
+        let incomplete = evidence.highest_incomplete_run();
+        let incomplete = incomplete.map(|run| at_next_input(run).max(run.log_peak));
+        let log_highest = [recent, older, incomplete]
+            .into_iter()
+            .flatten()
+            .fold(0.0, f64::max);
 
-        let mut peaks: Vec<_> = successes
-            .iter()
-            .map(|sample| WeightedPeak {
-                log_peak: if is_significant(&sample) {
-                    input.log_peak_at_next_input(sample)
-                } else {
-                    log_negligible
-                },
-                weight: sample.weight * input.similarity(sample),
-            })
-            .collect();
-        // The trend needs the peaks in their order, which finding the quartile destroys.
-        let growth = growth(&peaks);
-        let log_highest_recent = highest(peaks.iter().map(|peak| peak.log_peak));
-        let spread =
-            lower_quartile(&mut peaks).map_or(0.0, |quartile| log_highest_recent - quartile);
-
-        let mut log_highest = log_highest_recent;
-        if let Some(older) = evidence.highest_older_success() {
-            log_highest = log_highest.max(input.log_peak_at_next_input(older));
-        }
-        if let Some(incomplete) = evidence.highest_incomplete_run() {
-            // A run that was cut short does not show that it would shrink with a smaller input.
-            let at_next_input = input.log_peak_at_next_input(incomplete);
-            log_highest = log_highest.max(at_next_input.max(incomplete.log_peak));
-        }
-        if input.excess > NOVEL_INPUT_RATIO && !input.is_out_of_range {
-            for peak in &mut peaks {
-                peak.log_peak = input.at_least_linear(peak.log_peak.exp()).ln();
-            }
-        }
-
-        let scale_from_few_runs = MAX_TAIL_SCALE / evidence.complete_runs.max(1) as f64;
+        let jobs = (evidence.complete_runs as f64 / fit.tasks_per_job).max(1.0);
         Self {
-            peaks,
-            highest: input.at_least_linear(log_highest.exp()),
-            growth,
-            input_excess: input.excess,
-            is_input_out_of_range: input.is_out_of_range,
-            tail: Tail {
-                scale: (scale_from_few_runs + TAIL_SCALE_PER_SPREAD * spread).min(MAX_TAIL_SCALE),
-            },
-            unseen_tasks: 1.0 + RUNNING_TASK_WEIGHT * goal.running_tasks as f64,
+            log_expected: log_highest + input.outer_shift + fit.log_growth,
+            tail: tail(&fit, input, jobs, goal),
+            fit,
+            input,
+            jobs,
         }
     }
 
     /// Returns the highest peak at the next input, with any upward trend.
     pub(super) fn expected_peak(&self) -> Bytes {
-        /// Taking a logarithm and undoing it can add a few bytes, which must not round up to a MiB.
-        const ROUNDING_ERROR: f64 = 1e-12;
-        Bytes((self.highest * self.growth * (1.0 - ROUNDING_ERROR)) as u64)
+        size_from_log(self.log_expected)
+    }
+
+    /// Returns the same if the peak grew in proportion to the input, beyond the largest one.
+    pub(super) fn proportional_peak(&self) -> Bytes {
+        size_from_log(self.log_expected - self.input.outer_shift + self.input.log_excess)
+    }
+
+    /// Returns what has to be added to the logarithm of a fitted peak to carry it over to the next
+    /// job.
+    pub(super) fn shift(&self) -> f64 {
+        self.input.inner_shift + self.input.outer_shift + self.fit.log_growth
     }
 
     pub(super) fn is_input_novel(&self) -> bool {
-        self.input_excess > NOVEL_INPUT_RATIO
+        self.input.log_excess > NOVEL_INPUT_RATIO.ln()
     }
 
-    /// Returns the probability that the next task peaks higher than all of `runs` earlier ones.
-    pub(super) fn record_probability(&self, runs: f64) -> f64 {
-        self.unseen_tasks / (runs + self.unseen_tasks)
+    /// Returns the share of the recent successes that would need more than `size` in the next job.
+    pub(crate) fn share_above(&self, size: Bytes) -> f64 {
+        let peaks = &self.fit.peaks;
+        let above =
+            peaks.partition_point(|peak| size_from_log(peak.log_peak + self.shift()) > size);
+        above as f64 / peaks.len().max(1) as f64
     }
 }
 
-/// Returns the largest logarithm. With none, it returns zero, which is the logarithm of one byte.
-fn highest(logarithms: impl Iterator<Item = f64>) -> f64 {
-    logarithms.fold(0.0, f64::max)
-}
-
-/// Returns the logarithm of the peak at the lower quartile. It reorders `peaks`.
-fn lower_quartile(peaks: &mut [WeightedPeak]) -> Option<f64> {
-    let rank = peaks.len().checked_sub(1)? / 4;
-    let (_, quartile, _) =
-        peaks.select_nth_unstable_by(rank, |a, b| a.log_peak.total_cmp(&b.log_peak));
-    Some(quartile.log_peak)
-}
-
-/// Returns the factor by which the next peaks are expected to be higher. A workload is growing if
-/// most of its newest runs each set a record. `peaks` are ordered oldest first.
-fn growth(peaks: &[WeightedPeak]) -> f64 {
-    let window_start = peaks.len().saturating_sub(GROWTH_WINDOW).max(1);
-    let Some((earlier, window)) = peaks.split_at_checked(window_start) else {
-        return 1.0;
-    };
-    let record_before = highest(earlier.iter().map(|peak| peak.log_peak));
-    let (mut record, mut records_set) = (record_before, 0);
-    for peak in window {
-        if peak.log_peak > record {
-            record = peak.log_peak;
-            records_set += 1;
-        }
+fn tail(fit: &Fit, input: InputEffect, jobs: f64, goal: &Goal) -> Tail {
+    let calibration = goal.calibration;
+    let mut prior = goal.peers.expected_spread(calibration.default_spread);
+    if input.log_nearest_input.is_some() && input.log_excess < FAMILIAR_INPUT_RATIO.ln() {
+        prior *= calibration.prior_share_with_input;
     }
-    if records_set < GROWTH_MIN_RECORDS || records_set * 2 <= window.len() {
-        return 1.0;
+    let spread = (calibration.prior_jobs * prior + (jobs - 1.0) * fit.spread)
+        / (calibration.prior_jobs + jobs - 1.0);
+    let mut overrun = 1.0;
+    if !fit.peaks.is_empty() {
+        let running = f64::from(goal.longest_running) + TIME_NOISE_SECONDS;
+        overrun = (running / (fit.longest_seconds + TIME_NOISE_SECONDS)).max(1.0);
     }
-    let rise_per_run = (record - record_before) / window.len() as f64;
-    (rise_per_run * GROWTH_RUNS_AHEAD).exp().min(MAX_GROWTH)
+    let scale = calibration.least_scale
+        + calibration.scale_per_spread * spread * jobs.powf(-calibration.scale_decay)
+        + SCALE_PER_NOVELTY * input.log_excess.ln_1p()
+        + SCALE_PER_OVERRUN * overrun.ln();
+    Tail {
+        scale: scale.min(SURPRISE_SCALE),
+    }
 }

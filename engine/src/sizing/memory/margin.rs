@@ -1,16 +1,22 @@
 //! The safety margin that a workload's evidence calls for.
 
-use snugfit_proto::Bytes;
+use snugfit_proto::{Bytes, Millis};
 
 use super::{evidence::Evidence, forecast::Forecast, reserves::reserves};
-use crate::{resource::whole_mib, sizing::SafeSize};
+use crate::{
+    resource::whole_mib,
+    sizing::{Goal, SafeSize, peers::Footprint, safe_size::Headroom},
+};
 
 /// This margin stays however many runs there are, because inputs and libraries drift.
 const BASE_MARGIN_PERCENT: u32 = 5;
 /// This margin is added when sampling may have missed a peak.
 const MISSED_PEAK_MARGIN_PERCENT: u32 = 10;
-/// The margin for peaks that have not been seen yet at most doubles the expected peak.
-const MAX_TAIL_MARGIN: f64 = 1.0;
+/// Whatever else a failure costs, someone has to deal with it. That is counted as this many
+/// byte-seconds, which are a twentieth of a GiB-hour.
+const FIXED_FAILURE_COST: f64 = Bytes::mib(1024).0 as f64 * 180.0;
+/// Each task that is still running counts as this much of an unseen record.
+const RUNNING_TASK_WEIGHT: f64 = 0.023;
 /// Every request gets this much room for the pages of the program itself.
 const FIXED_HEADROOM: Bytes = Bytes::mib(64);
 /// A measured working set already holds the program's own pages. What remains is room for the
@@ -26,6 +32,7 @@ pub(super) fn safe_size(
     forecast: &Forecast,
     peak: Bytes,
     expected: Bytes,
+    goal: &Goal,
 ) -> SafeSize {
     let mut base_margin_percent = BASE_MARGIN_PERCENT;
     if evidence.peak_may_be_missed {
@@ -36,12 +43,22 @@ pub(super) fn safe_size(
         .map(|size| whole_mib(size) * GROWTH_AFTER_KILL);
     // When a kill is the only evidence, the doubling is the whole margin.
     let has_only_kills = evidence.highest_complete_peak().is_none() && after_kill.is_some();
+    let tasks_per_job = forecast.fit.tasks_per_job;
+    let unseen_jobs = 1.0 + RUNNING_TASK_WEIGHT * goal.running_tasks as f64 / tasks_per_job;
+    let job_record_probability = unseen_jobs / (forecast.jobs + unseen_jobs);
     let mut size = SafeSize {
         expected,
         base_margin_percent,
-        record_probability: forecast.record_probability(evidence.complete_runs as f64),
+        job_record_probability,
+        task_record_probability: job_record_probability
+            * tasks_per_job.powf(-goal.calibration.task_exponent),
+        tasks_per_job,
         tail: forecast.tail,
-        max_tail_margin: if has_only_kills { 0.0 } else { MAX_TAIL_MARGIN },
+        headroom: match goal.risk {
+            _ if has_only_kills => Headroom::None,
+            Some(risk) => Headroom::ByRisk(risk),
+            None => Headroom::ByCost(failure_cost(evidence, forecast, peak, expected, goal)),
+        },
         ceiling: None,
         after_kill,
         fixed_headroom: if evidence.has_working_sets() {
@@ -53,8 +70,9 @@ pub(super) fn safe_size(
     };
     if let Some(request) = evidence.newest_successful_request
         && peak <= request
+        && (goal.risk.is_none() || evidence.highest_includes_cache())
     {
-        let for_next_input = whole_mib(request.scaled(forecast.input_excess));
+        let for_next_input = whole_mib(request.scaled(forecast.input.log_excess.exp()));
         // A peak that includes the cache reaches whatever limit it is given, so a thin margin means
         // nothing.
         size.ceiling = Some(if evidence.highest_includes_cache() {
@@ -64,4 +82,26 @@ pub(super) fn safe_size(
         });
     }
     size
+}
+
+/// Returns what a failure costs, as a multiple of what the expected peak costs for one task's time.
+///
+/// A failure wastes the attempt, and takes someone's attention, which is worth more where tasks
+/// cost more. A task that is cheap beside the others of its scope therefore gets generous headroom.
+fn failure_cost(
+    evidence: &Evidence,
+    forecast: &Forecast,
+    peak: Bytes,
+    expected: Bytes,
+    goal: &Goal,
+) -> f64 {
+    let (seconds, runs) = (
+        forecast.fit.mean_seconds,
+        evidence.complete_runs.max(1) as f64,
+    );
+    let own = Footprint::new(peak, Millis::from(seconds * runs), runs);
+    let average_task = goal.peers.footprint.plus(own, 1.0).per_task();
+    let attention = FIXED_FAILURE_COST + goal.calibration.failure_in_tasks * average_task;
+    let task = Footprint::new(expected.max(Bytes::mib(1)), Millis::from(seconds), 1.0);
+    1.0 + attention / task.per_task()
 }

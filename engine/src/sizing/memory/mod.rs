@@ -1,26 +1,39 @@
 //! The memory model. It forecasts the next task's peak, and adds a margin that suits the policy.
 //! `docs/sizing.md` explains the model and how its constants were checked.
 
+mod calibration;
 mod evidence;
-
+mod fit;
 mod forecast;
 mod input;
 mod margin;
 mod observation;
 mod reserves;
 mod retry_schedule;
+mod tail;
+
+use std::sync::Arc;
 
 use snugfit_proto::{Bytes, Profile, Source};
 
-use self::{evidence::Evidence, forecast::Forecast};
+use self::evidence::Evidence;
 use super::{
     Estimate, Explanation, Goal, Harm, LowerBoundReason, MemoryExplanation, Model, Policy,
     ResourceSizing, SafeSize,
 };
 use crate::resource::{Measure, Quantity, Resources, whole_mib};
 
-pub(crate) use self::observation::Observation;
-pub use self::{input::input_predicts_peak, observation::LEAST_PLAUSIBLE_PEAK};
+pub use self::{
+    calibration::Calibration,
+    input::{InputFormula, input_predicts_peak},
+    observation::LEAST_PLAUSIBLE_PEAK,
+};
+pub(crate) use self::{
+    fit::{Fit, spread},
+    forecast::Forecast,
+    observation::Observation,
+    tail::{Tail, log_size, size_from_log},
+};
 
 /// A run that was cut short at more than this multiple of the highest success was a kind of task
 /// that has never finished.
@@ -76,12 +89,22 @@ impl MemoryModel {
         (peak > tolerated).then_some(LowerBoundReason::IncompleteRunUsedMore)
     }
 
+    /// The runs cannot predict the peak for an input far beyond theirs. They still justify a cut if
+    /// the past request would have room to spare for a peak that grew in proportion. This returns
+    /// that peak.
+    fn cut_beyond_inputs(&self, forecast: &Forecast) -> Option<Bytes> {
+        let proportional = whole_mib(forecast.proportional_peak());
+        let has_room = Some(proportional) < self.evidence.newest_successful_request;
+        (forecast.input.is_out_of_range && has_room).then_some(proportional)
+    }
+
     fn lower_bound_reason(
         &self,
         peak: Bytes,
         forecast: &Forecast,
         policy: Policy,
     ) -> Option<LowerBoundReason> {
+        let is_guess = forecast.input.is_out_of_range && policy == Policy::Safe;
         if self.evidence.has_unresolved_kill() {
             Some(LowerBoundReason::UnresolvedKill)
         } else if self.evidence.has_kill_at_unknown_size() {
@@ -90,7 +113,7 @@ impl MemoryModel {
             Some(LowerBoundReason::Squeezed)
         } else if let Some(reason) = self.gap_in_successes(peak) {
             Some(reason)
-        } else if forecast.is_input_out_of_range && policy == Policy::Safe {
+        } else if is_guess && self.cut_beyond_inputs(forecast).is_none() {
             Some(LowerBoundReason::InputOutOfRange)
         } else {
             None
@@ -115,56 +138,88 @@ impl MemoryModel {
         }
     }
 
-    /// Returns the size of the first attempt, and the sizes of the retries.
+    /// Returns the least size and the advised size of the first attempt, and the sizes of the
+    /// retries.
     fn attempts(
         &self,
         peak: Bytes,
-        forecast: Forecast,
+        forecast: &Forecast,
         safe_size: &SafeSize,
         goal: &Goal,
-    ) -> (Bytes, Vec<Bytes>) {
-        let safe = safe_size.for_tasks(goal.tasks);
+    ) -> (Bytes, Bytes, Vec<Bytes>) {
         if goal.policy == Policy::Safe {
-            return (safe, Vec::new());
+            let least = safe_size.least_for_tasks(goal.tasks);
+            return (least, safe_size.for_tasks(goal.tasks), Vec::new());
         }
         // The cheapest schedule can be computed only if the successes show the whole range of
         // peaks.
         let newest_was_killed = self.evidence.ends_with_kill && self.evidence.killed_at().is_some();
         if newest_was_killed || self.gap_in_successes(peak).is_some() {
-            return (safe, vec![safe * 2, safe * 4]);
+            let least = safe_size.least_for_tasks(goal.tasks);
+            return (least, least, vec![least * 2, least * 4]);
         }
-        let mut attempts = retry_schedule::cheapest(&self.evidence, forecast);
+        let mut attempts = retry_schedule::cheapest(&self.evidence, forecast, goal);
         attempts[0] = safe_size.capped(attempts[0]);
         attempts.dedup();
-        (attempts.remove(0), attempts)
-    }
-}
-
-impl Model for MemoryModel {
-    fn observe(&mut self, run: &Profile) {
-        let mut observation = Observation::from_run(run, self.measure, self.unmeasured_extra);
-        observation.includes_cache |=
-            self.accounting_includes_cache && run.source == Source::Import;
-        self.add(&observation);
+        let first = attempts.remove(0);
+        (first, first, attempts)
     }
 
-    fn estimate(&self, goal: &Goal, _: &Resources<ResourceSizing>) -> Option<ResourceSizing> {
+    /// Does the part of an estimate that does not depend on the next job, apart from whether its
+    /// input is known.
+    pub(crate) fn fit(&self, goal: &Goal) -> Arc<Fit> {
+        let uses_input = goal.input.is_some_and(|size| size > Bytes(0));
+        Arc::new(Fit::new(&self.evidence, uses_input))
+    }
+
+    /// Returns the highest peak of any run so far, and whether the workload has changed. A [`Fit`]
+    /// is badly out of date once either differs.
+    pub(crate) fn landmarks(&self) -> (Option<Bytes>, bool) {
+        (
+            self.evidence.highest_complete_peak(),
+            self.evidence.has_changed,
+        )
+    }
+
+    /// Returns the line that gives a safe request for any input, if the peaks follow the input.
+    fn formula(&self, goal: &Goal) -> Option<InputFormula> {
+        let line = InputFormula::fit(self.evidence.recent_successes.iter())?;
+        let goal = Goal {
+            policy: Policy::Safe,
+            input: Some(line.largest_input),
+            ..*goal
+        };
+        let sizing = self.estimate_from(self.fit(&goal), &goal)?;
+        let memory = sizing.explanation.memory()?;
+        // The line knows nothing of kills, of older and larger tasks, or of memory beyond the peak.
+        let on_line = line.fixed + line.largest_input.scaled(line.per_input_byte);
+        let is_only_about_peaks = sizing.estimate.may_lower()
+            && memory.deciding_reserve(sizing.estimate, &goal).is_none()
+            && self.evidence.highest_peak() <= Some(on_line);
+        let factor = 1.0 + f64::from(memory.safe_size.margin_percent(goal.tasks)) / 100.0;
+        is_only_about_peaks.then(|| InputFormula {
+            fixed: whole_mib(line.fixed.scaled(factor) + memory.safe_size.fixed_headroom),
+            per_input_byte: line.per_input_byte * factor,
+            ..line
+        })
+    }
+
+    pub(crate) fn estimate_from(&self, fit: Arc<Fit>, goal: &Goal) -> Option<ResourceSizing> {
         let evidence = &self.evidence;
         let killed_at = evidence.killed_at().map(whole_mib);
         let peak = whole_mib(evidence.highest_peak().or(killed_at)?);
-        let forecast = Forecast::new(evidence, goal);
-        let expected = match evidence.highest_peak() {
-            Some(_) => whole_mib(forecast.expected_peak()),
-            None => peak,
+        let forecast = Forecast::new(evidence, fit, goal);
+        let expected = match (evidence.highest_peak(), self.cut_beyond_inputs(&forecast)) {
+            (None, _) => peak,
+            (_, Some(proportional)) if goal.policy == Policy::Safe => proportional,
+            _ => whole_mib(forecast.expected_peak()),
         };
-        let safe_size = margin::safe_size(evidence, &forecast, peak, expected);
+        let safe_size = margin::safe_size(evidence, &forecast, peak, expected, goal);
         let lower_bound_only = self.lower_bound_reason(peak, &forecast, goal.policy);
-        let (is_growing, is_input_novel) =
-            (forecast.growth > NOTABLE_GROWTH, forecast.is_input_novel());
-        let (first_attempt, mut retries) = self.attempts(peak, forecast, &safe_size, goal);
+        let (least, first_attempt, mut retries) = self.attempts(peak, &forecast, &safe_size, goal);
         let mut estimate = Estimate {
             lower_bound_only,
-            ..safe_size.with_reserves(first_attempt, goal.tasks)
+            ..safe_size.with_reserves(least, first_attempt, goal.tasks)
         };
 
         let harm = self.standing_harm(estimate, goal.policy);
@@ -184,7 +239,6 @@ impl Model for MemoryModel {
             }
         }
 
-        let has_known_risk = goal.policy == Policy::Safe && estimate.may_lower();
         let own_peak = evidence
             .highest_peak_without_cache()
             .map_or(peak, whole_mib);
@@ -194,8 +248,9 @@ impl Model for MemoryModel {
             peak: own_peak,
             working_set: peak - own_peak,
             expected,
-            is_growing,
-            is_input_novel,
+            is_growing: forecast.fit.log_growth > NOTABLE_GROWTH.ln(),
+            is_input_novel: forecast.is_input_novel(),
+            jobs: forecast.jobs.round() as usize,
             has_changed: evidence.has_changed,
             complete_runs: evidence.complete_runs,
             peak_may_be_missed: evidence.peak_may_be_missed,
@@ -206,7 +261,8 @@ impl Model for MemoryModel {
             after_harm,
             heap,
             heap_needed: heap.map(|heap| reserves::heap_needed(heap, own_peak)),
-            risk: has_known_risk.then(|| safe_size.risk(goal.tasks)),
+            formula: None,
+            forecast,
             safe_size,
         };
         Some(ResourceSizing {
@@ -214,5 +270,22 @@ impl Model for MemoryModel {
             retries: retries.into_iter().map(Quantity::from).collect(),
             explanation: Explanation::Memory(Box::new(explanation)),
         })
+    }
+}
+
+impl Model for MemoryModel {
+    fn observe(&mut self, run: &Profile) {
+        let mut observation = Observation::from_run(run, self.measure, self.unmeasured_extra);
+        observation.includes_cache |=
+            self.accounting_includes_cache && run.source == Source::Import;
+        self.add(&observation);
+    }
+
+    fn estimate(&self, goal: &Goal, _: &Resources<ResourceSizing>) -> Option<ResourceSizing> {
+        let mut sizing = self.estimate_from(self.fit(goal), goal)?;
+        if let Explanation::Memory(memory) = &mut sizing.explanation {
+            memory.formula = self.formula(goal);
+        }
+        Some(sizing)
     }
 }

@@ -42,6 +42,7 @@ pub(crate) struct Observation {
     pub(super) kill: Option<Kill>,
     /// Whether the run was killed for memory, and nothing tells at what size.
     pub(super) is_kill_at_unknown_size: bool,
+    pub(crate) outcome: Outcome,
     pub(crate) input: Option<Bytes>,
     pub(crate) request: Option<Bytes>,
     pub(crate) started_at: Timestamp,
@@ -49,7 +50,7 @@ pub(crate) struct Observation {
     /// The CPUs that the run was charged for.
     pub(crate) cpus: MilliCpu,
     /// A hash of the job's id, which is equal for tasks that were submitted together.
-    pub(super) job: Option<u64>,
+    pub(crate) job: Option<u64>,
     /// A hash of the task's id, which is equal for the attempts at one piece of work.
     pub(super) task: Option<u64>,
 }
@@ -107,6 +108,7 @@ impl Observation {
             kill,
             is_kill_at_unknown_size: run.ran_out_of_memory()
                 && kill.is_some_and(|kill| kill.killed_at.is_none()),
+            outcome: run.outcome,
             input: run.input.filter(|&size| size > Bytes(0)),
             request: run.allowance.requested_memory,
             started_at: run.started_at,
@@ -139,6 +141,9 @@ impl Kill {
                 peak.is_some() && !run.memory.peak_may_be_missed && run.method != Method::Proc;
             let reached = if is_peak_reliable { peak } else { killed_at };
             Some(Self { killed_at, reached })
+        } else if run.outcome == Outcome::TimedOut {
+            // A scheduler ends a task at its time limit with the same signal as for memory.
+            None
         } else if run.outcome == Outcome::Lost || run.exit_code == Some(EXIT_CODE_OF_SIGKILL) {
             Some(Self {
                 killed_at: None,

@@ -42,7 +42,10 @@ pub(crate) struct BacktestArgs {
     /// How to size memory from runs [default: safe]
     #[arg(long, value_parser = values::policy())]
     pub(crate) policy: Option<Policy>,
-    /// Also write each task's attempts here, as CSV
+    /// The share of tasks that may need more memory, such as 0.1% [default: what costs least]
+    #[arg(long, value_name = "PERCENT", value_parser = values::risk)]
+    pub(crate) risk: Option<f64>,
+    /// Also write each task's attempts, risk and time limit here, as CSV
     #[arg(long, value_name = "PATH")]
     pub(crate) decisions: Option<PathBuf>,
     /// How to print the scores

@@ -3,8 +3,8 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, builder::NonEmptyStringValueParser};
-use snugfit_engine::{finding::Severity, sizing::Policy};
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_engine::{finding::Severity, resource::Resource, sizing::Policy};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use super::formats::{Format, ResultFormat};
 use crate::{
@@ -15,10 +15,12 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct AdviseArgs {
-    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or folders
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or
+    /// folders
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
-    /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the file's stem]
+    /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the
+    /// file's stem]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) workload: Option<String>,
     /// Size from the workload that this job's tasks were recorded under
@@ -31,6 +33,9 @@ pub(crate) struct AdviseArgs {
     /// How to size memory from runs [default: safe]
     #[arg(long, value_parser = values::policy())]
     pub(crate) policy: Option<Policy>,
+    /// The share of tasks that may need more memory, such as 0.1% [default: what costs least]
+    #[arg(long, value_name = "PERCENT", value_parser = values::risk)]
+    pub(crate) risk: Option<f64>,
     /// The size of each task's input in the next run, as bytes or as in 20GiB
     #[arg(long, value_name = "N", value_parser = values::input_size)]
     pub(crate) input_bytes: Option<Bytes>,
@@ -43,6 +48,12 @@ pub(crate) struct AdviseArgs {
     /// One task's CPUs, such as 4 or 0.5
     #[arg(long, value_name = "N", value_parser = values::cpus)]
     pub(crate) cpus: Option<MilliCpu>,
+    /// One task's time limit, such as 90m, 2h30m or 1d
+    #[arg(long, value_name = "DURATION", value_parser = values::time_limit)]
+    pub(crate) time: Option<Millis>,
+    /// What the runs may lower: any of memory, cpu and time, with commas [default: memory,cpu]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::resource)]
+    pub(crate) resources: Vec<Resource>,
     /// This machine type and no other
     #[arg(long, value_name = "TYPE", value_parser = values::machine_type)]
     #[arg(conflicts_with = "families")]
@@ -53,7 +64,8 @@ pub(crate) struct AdviseArgs {
     /// Narrow an AWS compute environment to the chosen type, instead of adding to it
     #[arg(long)]
     pub(crate) pin: bool,
-    /// Machine families to choose from, such as n2,n2d, or `any` [default: general-purpose, no slower than now]
+    /// Machine families to choose from, such as n2,n2d, or `any` [default: general-purpose, no
+    /// slower than now]
     #[arg(long, value_name = "LIST")]
     pub(crate) families: Option<FamilyList>,
     #[command(flatten)]
@@ -80,7 +92,8 @@ pub(crate) struct AdviseArgs {
 
 #[derive(Args)]
 pub(crate) struct PlacementArgs {
-    /// Read and never edited: reservations, templates, environments, other jobs, or what qconf, qhost or scontrol prints
+    /// Read and never edited: reservations, templates, environments, other jobs, or what qconf,
+    /// qhost or scontrol prints
     #[arg(long, value_name = "FILE")]
     pub(crate) context: Vec<PathBuf>,
     /// The region for prices [default: the file's, else us-central1 or us-east-1]
@@ -92,7 +105,8 @@ pub(crate) struct PlacementArgs {
     /// The AWS compute environment that the jobs run in, if the files hold several
     #[arg(long, value_name = "NAME")]
     environment: Option<String>,
-    /// How Grid Engine books memory, as `qconf -sc` shows it; yes and no also say that the slots are on one host
+    /// How Grid Engine books memory, as `qconf -sc` shows it; yes and no also say that the slots
+    /// are on one host
     #[arg(long, value_enum, ignore_case = true)]
     consumable: Option<Consumable>,
 }
@@ -129,7 +143,8 @@ impl PlacementArgs {
 
 #[derive(Args)]
 pub(crate) struct CheckArgs {
-    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or folders
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or
+    /// folders
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -157,13 +172,16 @@ pub(crate) struct InstrumentArgs {
     /// Only this part of the file
     #[arg(long, value_name = "NAME")]
     pub(crate) unit: Option<String>,
-    /// Start the container's command, or the script, through `snugfit-agent run`, and pass on any --collector
+    /// Start the container's command, or the script, through `snugfit-agent run`, and pass on any
+    /// --collector
     #[arg(long)]
     pub(crate) wrap: bool,
-    /// Where the task finds the agent [default: /usr/local/bin/snugfit-agent, or for a script the one beside this program]
+    /// Where the task finds the agent [default: /usr/local/bin/snugfit-agent, or for a script the
+    /// one beside this program]
     #[arg(long, value_name = "PATH", requires = "wrap")]
     pub(crate) agent: Option<String>,
-    /// The folder for profiles, as the task sees it [default: snugfit, in its first bucket or share]
+    /// The folder for profiles, as the task sees it [default: snugfit, in its first bucket or
+    /// share]
     #[arg(long, value_name = "DIR", requires = "wrap")]
     pub(crate) home: Option<String>,
     /// Edit the file in place

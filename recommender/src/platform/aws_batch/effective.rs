@@ -14,6 +14,7 @@ use super::{
     environment::{Environment, LaunchType},
     inventory::Inventory,
     job::{Job, PLATFORM_NAME},
+    time_limit,
 };
 use crate::platform::{MainPart, PlacementOptions, UnitInfo};
 
@@ -29,7 +30,7 @@ pub(super) struct EffectiveContainer<'a> {
     pub(super) defined: &'a Container,
     /// The places to write to, in the form that Batch honours for this definition.
     pub(super) fields: ResourceFields,
-    memory: Setting<Bytes>,
+    pub(super) memory: Setting<Bytes>,
     cpu: Setting<MilliCpu>,
     /// What each of the other containers in the same task asks for.
     sidecars: Vec<Allocation>,
@@ -139,7 +140,7 @@ impl<'a> EffectiveContainer<'a> {
         largest
     }
 
-    fn submissions(&self) -> impl Iterator<Item = &'a Job> {
+    pub(super) fn submissions(&self) -> impl Iterator<Item = &'a Job> {
         self.inventory.submissions_of(self.job)
     }
 
@@ -174,6 +175,7 @@ impl<'a> EffectiveContainer<'a> {
             aliases: aliases.into_iter().map(String::from).collect(),
             workload: self.workload(),
             tasks: array_sizes.max(),
+            time_limit: self.time_limit().get(),
             is_overridden: self.overriding_submission().is_some(),
             main_part: self.main_part(),
             ..UnitInfo::default()
@@ -248,18 +250,19 @@ impl<'a> EffectiveContainer<'a> {
             Some(range) => range.instance_type.clone(),
             None => Setting::unset(line),
         };
-        let time_limits = self.job_and_submissions().filter_map(|job| job.time_limit);
         let overriding = self.overriding_submission();
         Request {
             platform: PLATFORM_NAME,
             resources: Resources::default()
                 .with_setting(Resource::Memory, self.memory)
-                .with_setting(Resource::Cpu, self.cpu),
+                .with_setting(Resource::Cpu, self.cpu)
+                .with_setting(Resource::Time, self.time_limit()),
             machine,
             tasks_per_machine: Setting::unset(line),
             capacity: Capacity::unknown(line, "the machine is not known"),
             constraints: Constraints {
-                time_limit: time_limits.min(),
+                shortest_time_limit: Some(time_limit::SHORTEST),
+                longest_time_limit: self.longest_time_limit(),
                 cpu_is_fixed: self.node_range().is_some(),
                 cpu_step: Some(MilliCpu::cpus(1)),
                 memory_is_limit: true,

@@ -1,11 +1,11 @@
 //! A job definition or a submission.
 
 use snugfit_engine::catalog::Arch;
-use snugfit_proto::Millis;
 
 use super::{
     container::{Container, ContainerReader},
     source::{Source, place_from_arn},
+    time_limit::TimeLimit,
 };
 use crate::{
     document::{Node, Problem},
@@ -34,7 +34,8 @@ pub(super) struct Job {
     pub(super) fargate_arch: Arch,
     pub(super) place: Option<Place>,
     pub(super) array_size: Option<u32>,
-    pub(super) time_limit: Option<Millis>,
+    /// The time limit, which a file that holds only a container has no place for.
+    pub(super) time_limit: Option<TimeLimit>,
     pub(super) read_only_keys: Option<ReadOnlyKeys>,
     pub(super) containers: Vec<Container>,
 }
@@ -85,7 +86,7 @@ impl Job {
             compute_kind,
             fargate_arch: read_fargate_arch(field),
             place: place_from_arn(field, &["jobDefinitionArn", "arn"]),
-            time_limit: read_time_limit(field),
+            time_limit: Some(TimeLimit::parse(field)),
             read_only_keys,
             containers: reader.read_job(field)?,
             ..Self::empty(source, Role::Definition)
@@ -106,7 +107,7 @@ impl Job {
             job.revision = parts.next().and_then(|revision| revision.parse().ok());
         }
         job.place = place_from_arn(field, &["jobDefinition", "jobQueue"]);
-        job.time_limit = read_time_limit(field);
+        job.time_limit = Some(TimeLimit::parse(field));
         job.array_size = field.at("arrayProperties.size")?.count()?.get();
         job.containers = reader.read_job(field)?;
         Ok(job)
@@ -218,11 +219,6 @@ fn read_fargate_arch(definition: &Field<'_>) -> Arch {
     } else {
         Arch::X86
     }
-}
-
-fn read_time_limit(job: &Field<'_>) -> Option<Millis> {
-    let seconds = job.peek("timeout.attemptDurationSeconds").whole_number()?;
-    Some(Millis::from(seconds as f64))
 }
 
 fn find_read_only_keys(definition: &Field<'_>) -> Option<ReadOnlyKeys> {

@@ -29,6 +29,7 @@ mod resolved;
 mod selector;
 mod source;
 mod terraform;
+mod time_limit;
 mod unit;
 
 use std::rc::Rc;

@@ -6,6 +6,7 @@ use snugfit_engine::{
     request::{Change, Form, Request},
     resource::Allocation,
 };
+use snugfit_proto::Millis;
 
 use super::{
     container::ResourceFields, effective::EffectiveContainer, environment::Environment,
@@ -55,6 +56,10 @@ impl ResolvedUnit for ResolvedContainer<'_> {
             self.edit_type_list(list_change, &mut rewrite);
         }
         rewrite.blocked_by_placeholder(self.request.placeholder_line())
+    }
+
+    fn rewrite_time_limit(&self, limit: Millis) -> Rewrite {
+        self.container.rewrite_time_limit(limit)
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {

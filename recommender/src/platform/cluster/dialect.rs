@@ -1,9 +1,12 @@
 //! This module defines what a scheduler has to tell about its syntax and its habits.
 
 use snugfit_engine::resource::MemoryFloor;
-use snugfit_proto::{Bytes, Millis};
+use snugfit_proto::Bytes;
 
-use super::directives::{Directives, NewDirective};
+use super::{
+    directives::{Directives, NewDirective},
+    time_limit::TimeSyntax,
+};
 use crate::document::Problem;
 
 /// The facts about a scheduler that are the same at every site.
@@ -28,8 +31,8 @@ pub(crate) trait Dialect {
     /// Returns the number of tasks, if the directives ask for an array of a known size.
     fn array_tasks(&self, directives: &Directives) -> Option<u32>;
 
-    /// Returns the time after which the scheduler ends a task, if the directives set one.
-    fn time_limit(&self, directives: &Directives) -> Option<Millis>;
+    /// Returns how the scheduler's scripts state a time limit.
+    fn time_syntax(&self) -> TimeSyntax;
 
     /// Writes a size in the style of the value that it replaces, whose digits were followed by
     /// `old_unit`.

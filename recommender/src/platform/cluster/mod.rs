@@ -15,6 +15,7 @@ mod script;
 mod site;
 #[cfg(test)]
 mod tests;
+mod time_limit;
 mod token;
 mod unit;
 mod values;
@@ -24,7 +25,8 @@ pub(super) use self::{
     directives::{Directives, Fault, NewDirective, first_command_line},
     script::Script,
     site::{DirectiveTarget, Host, OPEN_RANGE_END, Resolution, ReviewedField, Site},
+    time_limit::TimeSyntax,
     token::{QuotedHash, Token, tokenize},
     unit::{parse_scripts, site_texts},
-    values::{BareNumber, count_array_tasks, parse_duration, size_with_unit},
+    values::{BareNumber, count_array_tasks, size_with_unit},
 };

@@ -7,7 +7,7 @@ use snugfit_engine::{
     request::{Capacity, Change, Constraints, Request},
     resource::{Resource, Resources, Setting, Value},
 };
-use snugfit_proto::{Bytes, MilliCpu};
+use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use super::{directives::Fault, review::Review, rewrite, script::Script, site::Resolution};
 use crate::platform::{ResolvedUnit, Rewrite};
@@ -29,12 +29,12 @@ impl<'a> ResolvedScript<'a> {
             platform: script.dialect.platform(),
             resources: Resources::default()
                 .with_setting(Resource::Memory, memory)
-                .with_setting(Resource::Cpu, cpu),
+                .with_setting(Resource::Cpu, cpu)
+                .with_setting(Resource::Time, script.time_limit()),
             machine: Setting::unset(header_end),
             tasks_per_machine: Setting::unset(header_end),
             capacity: Capacity::Cluster(resolution.request.clone()),
             constraints: Constraints {
-                time_limit: script.dialect.time_limit(&script.directives),
                 cpu_step: Some(MilliCpu::cpus(1)),
                 ..Constraints::default()
             },
@@ -65,13 +65,17 @@ impl ResolvedUnit for ResolvedScript<'_> {
     }
 
     fn rewrite(&self, change: &Change) -> Rewrite {
-        rewrite::rewrite(self.script, &self.resolution, change).unwrap_or_else(|error| {
-            let obstacle = Finding::new(Code::Uneditable, error.to_string());
-            Rewrite {
-                edits: Vec::new(),
-                obstacle: Some(obstacle.at(self.request.memory().line)),
-            }
-        })
+        or_obstacle(
+            rewrite::rewrite(self.script, &self.resolution, change),
+            self.request.memory().line,
+        )
+    }
+
+    fn rewrite_time_limit(&self, limit: Millis) -> Rewrite {
+        or_obstacle(
+            self.script.rewrite_time_limit(limit),
+            self.request.time_limit().line,
+        )
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {
@@ -85,6 +89,13 @@ impl ResolvedUnit for ResolvedScript<'_> {
         }
         findings
     }
+}
+
+fn or_obstacle(result: Result<Rewrite, rewrite::RewriteError>, line: usize) -> Rewrite {
+    result.unwrap_or_else(|error| Rewrite {
+        edits: Vec::new(),
+        obstacle: Some(Finding::new(Code::Uneditable, error.to_string()).at(line)),
+    })
 }
 
 /// Returns the memory that the request's first field gives the whole job. The total counts as a

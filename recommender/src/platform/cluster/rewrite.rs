@@ -22,9 +22,9 @@ pub(super) enum RewriteError {
 }
 
 /// A value as it is to be written, and the option that gets it.
-struct NewValue<'a> {
-    target: &'a DirectiveTarget,
-    text: String,
+pub(super) struct NewValue<'a> {
+    pub(super) target: &'a DirectiveTarget,
+    pub(super) text: String,
 }
 
 /// Returns the edits that make `change`.
@@ -33,10 +33,17 @@ pub(super) fn rewrite(
     resolution: &Resolution,
     change: &Change,
 ) -> Result<Rewrite, RewriteError> {
-    let new_values = new_values(script, resolution, change);
+    set_values(script, &new_values(script, resolution, change))
+}
+
+/// Returns the edits that give options their new values.
+pub(super) fn set_values(
+    script: &Script,
+    new_values: &[NewValue<'_>],
+) -> Result<Rewrite, RewriteError> {
     let mut edits = Vec::new();
     let mut placeholder_line = None;
-    for NewValue { target, text } in &new_values {
+    for NewValue { target, text } in new_values {
         let name = &target.name;
         match (script.directives.get(name), &target.if_missing) {
             (Some(old), _) => {
@@ -53,7 +60,7 @@ pub(super) fn rewrite(
             }
         }
     }
-    if !sets_exactly(script, &edits, &new_values) {
+    if !sets_exactly(script, &edits, new_values) {
         let steps = edits.iter().map(Edit::to_string).collect();
         return Err(RewriteError::NoEffect { steps });
     }

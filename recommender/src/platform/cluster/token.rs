@@ -69,7 +69,13 @@ impl Token {
         let is_in_capitals = text.starts_with(|c: char| c.is_ascii_uppercase() || c == '_')
             && !text.contains(|c: char| c.is_ascii_lowercase())
             && text.len() > 2;
-        text.contains(['$', '@', '%']) || (is_in_capitals && text != "INFINITY")
+        text.contains(['$', '@', '%']) || (is_in_capitals && !self.is_unlimited())
+    }
+
+    /// Returns whether the token is one of the schedulers' words for no limit.
+    pub(crate) fn is_unlimited(&self) -> bool {
+        let words = ["unlimited", "infinite", "infinity"];
+        words.contains(&self.text.to_ascii_lowercase().as_str())
     }
 
     /// Returns the token as a name, unless it is empty or another tool fills it in.

@@ -63,6 +63,7 @@ impl ScriptUnit {
             aliases: vec![dialect.platform().into()],
             workload,
             tasks: dialect.array_tasks(&script.directives),
+            time_limit: script.time_limit().get(),
             is_on_cluster: true,
             ..UnitInfo::default()
         };

@@ -20,6 +20,7 @@ mod schedule;
 mod status;
 mod task_group;
 mod task_request;
+mod time_limit;
 mod unit;
 mod vm_request;
 

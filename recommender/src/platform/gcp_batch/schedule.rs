@@ -5,7 +5,6 @@ use snugfit_engine::{
     placement::Concurrency,
     resource::{Setting, Value},
 };
-use snugfit_proto::Millis;
 
 use crate::{document::Problem, platform::field::Field};
 
@@ -82,12 +81,4 @@ pub(super) fn task_count(group: &Field<'_>) -> Result<Setting<u32>, Problem> {
         value,
         line: environments.line,
     })
-}
-
-/// Returns a task's time limit, which a file writes either as `3600s` or as `{seconds: 3600}`.
-pub(super) fn time_limit(task_spec: &Field<'_>) -> Option<Millis> {
-    let duration = task_spec.peek("maxRunDuration");
-    let text = duration.text().or(duration.peek("seconds").text())?;
-    let seconds: f64 = text.trim_end_matches('s').parse().ok()?;
-    (seconds > 0.0).then(|| Millis::from(seconds))
 }

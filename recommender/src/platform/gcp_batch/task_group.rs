@@ -5,7 +5,6 @@ use snugfit_engine::{
     request::Constraints,
     resource::{MemoryFloor, Setting},
 };
-use snugfit_proto::Millis;
 
 use super::{
     check::{self, BootDisk},
@@ -15,6 +14,7 @@ use super::{
     fields::JobFields,
     runnables, schedule, status,
     task_request::TaskRequest,
+    time_limit::{self, TimeLimit},
     vm_request::VmSource,
 };
 use crate::{
@@ -33,7 +33,7 @@ pub(super) struct TaskGroup {
     pub(super) boot_disk: BootDisk,
     pub(super) container_limits: Vec<ContainerLimits>,
     program_settings: Option<MemoryFloor>,
-    time_limit: Option<Millis>,
+    pub(super) time_limit: TimeLimit,
     /// The findings that accompany any advice: why the job failed, and why its workload is unnamed.
     pub(super) notes: Vec<Finding>,
     /// The faults in the job's settings, which `recommend check` reports.
@@ -54,7 +54,9 @@ impl TaskGroup {
         let vm_source = VmSource::parse(fields, &task, context_files)?;
 
         let mut notes = status::explain_failures(&fields.job);
+        let time_limit = TimeLimit::parse(task_spec);
         let mut info = UnitInfo {
+            time_limit: time_limit.setting.get(),
             name: "taskGroups[0]".into(),
             tasks: schedule::task_count(&fields.group)?.get(),
             ..UnitInfo::default()
@@ -73,7 +75,7 @@ impl TaskGroup {
             boot_disk: BootDisk::parse(fields),
             container_limits: ContainerLimits::parse_foreground(task_spec),
             program_settings: runnables::memory_floor(task_spec),
-            time_limit: schedule::time_limit(task_spec),
+            time_limit,
             notes,
             faults: check::settings(fields)?,
             edit_targets: EditTargets::parse(fields)?,
@@ -95,7 +97,7 @@ impl TaskGroup {
             _ => None,
         };
         Constraints {
-            time_limit: self.time_limit,
+            longest_time_limit: Some(time_limit::LONGEST),
             cpu_is_fixed: self.task.is_coupled,
             inner_limits,
             memory_floor: MemoryFloor::largest(memory_floors),

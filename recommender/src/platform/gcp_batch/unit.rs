@@ -7,6 +7,7 @@ use snugfit_engine::{
     request::{Change, Request},
     resource::{Resource, Resources},
 };
+use snugfit_proto::Millis;
 
 use super::{
     capacity, check, constants::PLATFORM_NAME, container_limits::Resize, edits::SKIP_QUOTA_LABEL,
@@ -35,7 +36,8 @@ impl Unit for TaskGroup {
             platform: PLATFORM_NAME,
             resources: Resources::default()
                 .with_setting(Resource::Memory, self.task.memory)
-                .with_setting(Resource::Cpu, self.task.cpu),
+                .with_setting(Resource::Cpu, self.task.cpu)
+                .with_setting(Resource::Time, self.time_limit.setting),
             machine: self.machine_type.clone(),
             tasks_per_machine: self.task.tasks_per_machine,
             capacity,
@@ -111,6 +113,10 @@ impl ResolvedUnit for ResolvedTaskGroup<'_> {
         let mut rewrite = Rewrite::in_file(self.group.file, edits);
         rewrite.obstacle = obstacle;
         rewrite.blocked_by_placeholder(placeholder_line)
+    }
+
+    fn rewrite_time_limit(&self, limit: Millis) -> Rewrite {
+        self.group.time_limit.rewrite(self.group.file, limit)
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {

@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use snugfit_engine::resource::MemoryFloor;
-use snugfit_proto::{Bytes, Millis, Scheduler};
+use snugfit_proto::{Bytes, Scheduler};
 
-use super::directives::{self, ARRAY, PREFIX, TIME_LIMIT};
+use super::directives::{self, ARRAY, PREFIX, TIME_LIMITS};
 use crate::platform::{
-    cluster::{self, BareNumber, Dialect, Directives, NewDirective},
+    cluster::{self, BareNumber, Dialect, Directives, NewDirective, TimeSyntax},
     slurm,
 };
 
@@ -42,8 +42,13 @@ impl Dialect for Qsub {
         cluster::count_array_tasks(&directives.get(ARRAY)?.text)
     }
 
-    fn time_limit(&self, directives: &Directives) -> Option<Millis> {
-        cluster::parse_duration(&directives.get(TIME_LIMIT)?.text, BareNumber::Seconds)
+    fn time_syntax(&self) -> TimeSyntax {
+        TimeSyntax {
+            options: &TIME_LIMITS,
+            new_directive: format!("{PREFIX} -l {}=", TIME_LIMITS[0]),
+            bare_number: BareNumber::Seconds,
+            has_days: false,
+        }
     }
 
     fn format_size(&self, size: Bytes, old_unit: &str) -> String {

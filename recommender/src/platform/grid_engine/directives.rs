@@ -19,7 +19,8 @@ pub(super) const PARALLEL_ENVIRONMENT: &str = "pe";
 /// The name under which the second value of `-pe`, the number or range of slots, is stored.
 pub(super) const SLOTS: &str = "slots";
 pub(super) const ARRAY: &str = "-t";
-pub(super) const TIME_LIMIT: &str = "h_rt";
+/// The hard and the soft limit on run time.
+pub(super) const TIME_LIMITS: [&str; 2] = ["h_rt", "s_rt"];
 
 /// No program starts in less memory than this, so a smaller size has lost its unit.
 const MIN_PLAUSIBLE_SIZE: Bytes = Bytes::mib(1);
@@ -105,7 +106,7 @@ fn read_options(tokens: &[Token], directives: &mut Directives) {
 fn read_resources(list: &Token, directives: &mut Directives) {
     for (name, value) in list.assignments() {
         let name = resources::full_name(&name);
-        if name == TIME_LIMIT || memory_resources().any(|resource| resource == name) {
+        if TIME_LIMITS.contains(&name) || memory_resources().any(|resource| resource == name) {
             directives.set(name, value);
         }
     }

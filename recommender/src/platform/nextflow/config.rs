@@ -2,7 +2,7 @@
 
 use snugfit_engine::{
     advice::RetryPlan,
-    sizing::{Confidence, Policy},
+    sizing::{Confidence, InputFormula, Policy, Risk},
     wording::counted,
 };
 use snugfit_proto::{Bytes, Name};
@@ -19,6 +19,9 @@ pub(crate) struct Process {
     pub(crate) successes: usize,
     pub(crate) peak: Bytes,
     pub(crate) confidence: Confidence,
+    /// The risk of the first attempt.
+    pub(crate) risk: Option<Risk>,
+    pub(crate) formula: Option<InputFormula>,
 }
 
 pub(crate) fn render_config(processes: &[Process], policy: Policy) -> String {
@@ -54,8 +57,15 @@ fn block(process: &Process) -> String {
         .iter()
         .map(|line| format!("        {line}\n"))
         .collect();
+    let mut remarks = String::new();
+    if let Some(risk) = process.risk {
+        remarks += &format!("; {} at first", risk.describe_task());
+    }
+    if let Some(formula) = process.formula {
+        remarks += &format!("\n    // By input size, {formula}");
+    }
     format!(
-        "    // {} succeeded; highest peak {}; confidence {}\n    withName: '{}' {{\n{settings}    }}\n",
+        "    // {} succeeded; highest peak {}; confidence {}{remarks}\n    withName: '{}' {{\n{settings}    }}\n",
         counted(process.successes as u64, "task"),
         process.peak,
         process.confidence,

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use snugfit_engine::resource::MemoryFloor;
-use snugfit_proto::{Bytes, Millis, Scheduler};
+use snugfit_proto::{Bytes, Scheduler};
 
 use super::{
     commands,
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     document::Problem,
-    platform::cluster::{self, BareNumber, Dialect, Directives, NewDirective},
+    platform::cluster::{self, BareNumber, Dialect, Directives, NewDirective, TimeSyntax},
 };
 
 static GRID_ENGINE_SLOT_COUNT: LazyLock<Regex> =
@@ -61,8 +61,13 @@ impl Dialect for Sbatch {
         cluster::count_array_tasks(&directives.get(ARRAY)?.text)
     }
 
-    fn time_limit(&self, directives: &Directives) -> Option<Millis> {
-        cluster::parse_duration(&directives.get(TIME)?.text, BareNumber::Minutes)
+    fn time_syntax(&self) -> TimeSyntax {
+        TimeSyntax {
+            options: &[TIME],
+            new_directive: format!("{PREFIX} {TIME}="),
+            bare_number: BareNumber::Minutes,
+            has_days: true,
+        }
     }
 
     fn format_size(&self, size: Bytes, old_unit: &str) -> String {

@@ -1,6 +1,9 @@
 //! This module builds the table that compares the present request with the recommended one.
 
-use snugfit_engine::{advice::Plan, resource::Resource};
+use snugfit_engine::{
+    advice::Plan,
+    resource::{Allocation, Resource},
+};
 
 use crate::{render::values::or_dash, report::Report};
 
@@ -17,6 +20,11 @@ pub(in crate::render) fn comparison_rows(report: &Report) -> Vec<Vec<String>> {
     let titles = ["", "now", "recommended"].into_iter().take(1 + plans.len());
     let mut rows = vec![titles.map(String::from).collect()];
     for resource in Resource::ALL {
+        // Many jobs have no time limit, and a row of dashes would say nothing.
+        let is_needed = Allocation::RESOURCES.contains(&resource);
+        if !is_needed && !plans.iter().any(|plan| plan.resources.contains(resource)) {
+            continue;
+        }
         rows.push(row(resource.names().row_title, &|plan| {
             let amount = plan.resources.get(resource);
             or_dash(amount.map(|amount| amount.table_cell()))

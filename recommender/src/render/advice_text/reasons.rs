@@ -22,9 +22,12 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
             lines.push((label, stated(amount, sizing)));
         } else if let Some(measured) = sizing.resources.get(resource) {
             lines.push((label, measured.describe(&sizing.goal)));
-            if let Some(memory) = measured.explanation.memory() {
-                lines.push(("Trust", memory.describe_confidence(measured.estimate)));
-            }
+        }
+        if resource == Resource::Memory {
+            let risk = sizing.describe_risk(report.memory_per_task());
+            lines.extend(risk.map(|text| ("Trust", text)));
+            let formula = sizing.memory().and_then(|memory| memory.formula);
+            lines.extend(formula.map(|formula| ("Formula", formula.to_string())));
         }
     }
     if let Some(plan) = &report.recommended
@@ -43,10 +46,11 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
 }
 
 fn runs(summary: &RunSummary) -> String {
-    let others = summary.runs - summary.succeeded - summary.out_of_memory;
+    let others = summary.runs - summary.succeeded - summary.out_of_memory - summary.timed_out;
     let counts = [
         (summary.succeeded, "succeeded"),
         (summary.out_of_memory, "ran out of memory"),
+        (summary.timed_out, "ran out of time"),
         (others, "failed, lacked room or did not finish"),
     ];
     let mut outcomes = Vec::new();

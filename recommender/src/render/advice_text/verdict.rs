@@ -13,6 +13,9 @@ const MAX_PERCENT_SHOWN: f64 = 99.0;
 /// Returns the sentence with its line end, or nothing if there is nothing to say.
 pub(in crate::render) fn verdict(report: &Report) -> String {
     match (report.status, &report.current, &report.recommended) {
+        (Status::Change, Some(current), Some(new)) if changes_only_time(current, new) => {
+            "Changes only the time limit.\n".into()
+        }
         (Status::Change, Some(current), Some(new)) if current.is_on_cluster => {
             memory_change(current, new)
         }
@@ -27,6 +30,19 @@ pub(in crate::render) fn verdict(report: &Report) -> String {
         (Status::Keep, ..) => "Keep it: the request is large enough.\n".into(),
         _ => "No advice.\n".into(),
     }
+}
+
+fn changes_only_time(current: &Plan, new: &Plan) -> bool {
+    let size = |plan: &Plan| {
+        (
+            plan.resources.memory(),
+            plan.resources.cpu(),
+            plan.tasks_per_machine,
+        )
+    };
+    current.resources.time() != new.resources.time()
+        && size(current) == size(new)
+        && current.machine == new.machine
 }
 
 /// Describes the change in memory. A cluster job has no price by which to describe the change.

@@ -191,7 +191,7 @@ impl Page<'_> {
                 details open[index < UNFOLDED_SECTIONS || !report.jobs.is_empty()] {
                     summary {
                         b { (name(report)) }
-                        @if let Some(confidence) = report.spending.sizing.confidence() {
+                        @if let Some(confidence) = report.spending.sizing.confidence(None) {
                             " " small { (confidence) " confidence" }
                         }
                     }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use snugfit_engine::{
     resource::Measure,
-    sizing::{Estimate, Goal, SafeSize, Sizing, is_complete},
+    sizing::{Estimate, Goal, Peers, SafeSize, Sizing, is_complete},
 };
 use snugfit_proto::{Booked, Bytes, Profile, Scheduler, Workload};
 
@@ -63,7 +63,7 @@ pub(crate) struct Entry {
     /// The total memory for a job of one task, by each measure whose estimate may lower a request.
     memory: Vec<(Measure, Bytes)>,
     /// The same for an array of any number of tasks. Some snapshots of format 1 lack it.
-    #[serde(default)]
+    #[serde(default, rename = "sizes")]
     array_memory: Vec<(Measure, SafeSize)>,
     pub(super) booked: Booked,
     /// The most slots that a successful run requested.
@@ -75,14 +75,21 @@ pub(crate) struct Entry {
 impl Entry {
     /// Sizes a workload from `runs`, which are ordered newest first. Returns `None` unless the
     /// workload has run on Grid Engine and its runs leave no doubt.
-    pub(crate) fn from_runs(runs: &[Profile]) -> Option<Self> {
+    pub(crate) fn from_runs(runs: &[Profile], peers: Peers) -> Option<Self> {
         if !runs
             .iter()
             .any(|run| run.platform.as_str() == Scheduler::GridEngine.platform())
         {
             return None;
         }
-        let sizing = Sizing::from_runs(runs, &MEASURES, Goal::default());
+        let sizing = Sizing::from_runs(
+            runs,
+            &MEASURES,
+            Goal {
+                peers,
+                ..Goal::default()
+            },
+        );
         let successes = runs.iter().filter(|run| is_complete(run));
         let mut entry = Self {
             runs: sizing.summary.succeeded,

@@ -1,0 +1,97 @@
+//! This module reads and writes a script's time limit.
+
+use snugfit_engine::resource::{Setting, Value};
+use snugfit_proto::Millis;
+
+use super::{
+    directives::NewDirective,
+    rewrite::{self, NewValue, RewriteError},
+    script::Script,
+    site::DirectiveTarget,
+    values::{BareNumber, parse_duration},
+};
+use crate::platform::Rewrite;
+
+/// How a scheduler's scripts state a time limit.
+pub(crate) struct TimeSyntax {
+    /// The options that end a job after some time. The first is the hard limit, and any other sends
+    /// a warning signal that ends a job unless the job catches it.
+    pub(crate) options: &'static [&'static str],
+    /// The text of a new directive for the hard limit, up to its value.
+    pub(crate) new_directive: String,
+    pub(crate) bare_number: BareNumber,
+    /// Whether a value may start with days, as in `2-00:00:00`.
+    pub(crate) has_days: bool,
+}
+
+impl Script {
+    /// Returns the time after which the first of the script's limits is reached.
+    pub(super) fn time_limit(&self) -> Setting<Millis> {
+        let limits = self.time_limits().into_iter().map(|(_, limit)| limit);
+        let earliest = limits.min_by_key(|limit| limit.get());
+        earliest.unwrap_or(Setting::unset(self.directives.header_end()))
+    }
+
+    /// Returns the options that set a limit, or that hold something which may stand for one.
+    fn time_limits(&self) -> Vec<(&'static str, Setting<Millis>)> {
+        let syntax = self.dialect.time_syntax();
+        let mut limits = Vec::new();
+        for &name in syntax.options {
+            let Some(token) = self.directives.get(name) else {
+                continue;
+            };
+            let limit = token.setting(|text| parse_duration(text, syntax.bare_number));
+            if limit.value != Value::Unset {
+                limits.push((name, limit));
+            }
+        }
+        limits
+    }
+
+    /// Moves all of the script's limits by the same amount, so that the earliest becomes `limit`
+    /// and a warning signal keeps its lead.
+    pub(super) fn rewrite_time_limit(&self, limit: Millis) -> Result<Rewrite, RewriteError> {
+        let syntax = self.dialect.time_syntax();
+        let earliest = self.time_limit().get().unwrap_or_default();
+        let mut limits = Vec::new();
+        for (name, old) in self.time_limits() {
+            limits.push((name, limit + (old.get().unwrap_or_default() - earliest)));
+        }
+        if limits.is_empty() {
+            limits.push((syntax.options[0], limit));
+        }
+        let target = |&(name, _): &(&str, Millis)| DirectiveTarget {
+            name: name.into(),
+            if_missing: NewDirective::StartsWith(syntax.new_directive.clone()),
+        };
+        let targets = Vec::from_iter(limits.iter().map(target));
+        let values = targets.iter().zip(&limits).map(|(target, &(name, limit))| {
+            let old = self.directives.get(name).map(|token| token.text.as_str());
+            NewValue {
+                target,
+                text: format_duration(limit, old.unwrap_or_default(), &syntax),
+            }
+        });
+        rewrite::set_values(self, &Vec::from_iter(values))
+    }
+}
+
+/// Writes a duration as a bare number if the `old` value was one, and otherwise with colons.
+fn format_duration(time: Millis, old: &str, syntax: &TimeSyntax) -> String {
+    let seconds = time.0.div_ceil(1000);
+    if old.parse::<u64>().is_ok() {
+        return match syntax.bare_number {
+            BareNumber::Seconds => seconds.to_string(),
+            BareNumber::Minutes => seconds.div_ceil(60).to_string(),
+        };
+    }
+    let (hours, rest) = (
+        seconds / 3600,
+        format!("{:02}:{:02}", seconds / 60 % 60, seconds % 60),
+    );
+    if syntax.has_days && old.contains('-') {
+        format!("{}-{:02}:{rest}", hours / 24, hours % 24)
+    } else {
+        format!("{hours:02}:{rest}")
+    }
+}
