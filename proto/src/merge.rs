@@ -239,8 +239,8 @@ fn join_memory(a: MemoryUse, b: MemoryUse) -> MemoryUse {
     }
 }
 
-/// Returns the sort key that chooses one heap among the reports of a task. A heap that was full comes
-/// first, and then the one that calls for the largest limit.
+/// Returns the sort key that chooses one heap among the reports of a task. A heap that was full
+/// comes first, and then the one that calls for the largest limit.
 fn heap_rank(heap: &Heap) -> impl Ord + use<> {
     let size = match (heap.limit_percent, heap.runtime) {
         // A JVM's live data is missing only before its first collection, as in an early checkpoint.
@@ -278,6 +278,7 @@ impl Allowance {
             requested_memory,
             booked,
             requested_cpus: self.requested_cpus.max(other.requested_cpus),
+            requested_time: self.requested_time.max(other.requested_time),
             limit_memory: min_known(self.limit_memory, other.limit_memory),
             limit_address_space: min_known(self.limit_address_space, other.limit_address_space),
             limit_cpus: min_known(self.limit_cpus, other.limit_cpus),

@@ -304,6 +304,12 @@ pub struct Allowance {
     )]
     pub booked: Booked,
     pub requested_cpus: Option<MilliCpu>,
+    #[serde(
+        default,
+        rename = "requested_time_s",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub requested_time: Option<Millis>,
     #[serde(rename = "limit_memory_bytes")]
     pub limit_memory: Option<Bytes>,
     #[serde(rename = "limit_address_space_bytes")]

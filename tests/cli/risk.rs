@@ -116,3 +116,13 @@ fn peaks_that_follow_the_input_give_a_formula_that_covers_them() {
         assert!((need_mib(gib)..need_mib(gib) * 3 / 2).contains(&request));
     }
 }
+
+#[test]
+fn one_job_is_one_job_however_many_tasks_it_has() {
+    let [some, many] = [400, 1200].map(|tasks| {
+        let peaks = vec![8000; tasks as usize];
+        advise("", history("w", peaks, tasks), "")
+    });
+    assert_eq!(memory_mib(&some), memory_mib(&many));
+    assert_ne!(many["evidence"]["confidence"], "high");
+}

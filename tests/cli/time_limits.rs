@@ -156,7 +156,9 @@ fn a_limit_outside_the_platforms_bounds_is_reported_and_never_written() {
     job["timeout"]["attemptDurationSeconds"] = 30.into();
     let sandbox = Sandbox::new().with("job.json", job);
     assert_eq!(faults(&sandbox.check("job.json")), "error:time-limit");
-    assert_eq!(limit_s(&sandbox.advise("job.json --time 10s")), 60);
+    let result = sandbox.advise("job.json --time 10s");
+    assert_eq!(limit_s(&result), 60);
+    assert_finding(&result, "time-limit-tight", "the platform allows");
 }
 
 #[test]
@@ -168,4 +170,74 @@ fn a_duration_without_units_is_refused() {
     }
     let refused = sandbox.recommend("job.json --resources memory,wall");
     refused.exits(2).says("memory, cpu or time");
+}
+
+#[test]
+fn a_timeout_never_puts_a_limit_on_an_unlimited_job() {
+    for directive in [
+        "#SBATCH --mem=9G --time=UNLIMITED",
+        "#SBATCH --mem=9G -t 0",
+        "#$ -l mem_free=9G,h_rt=INFINITY",
+    ] {
+        let script = format!("#!/bin/sh\n{directive}\n");
+        let result = advise(&script, ended(Outcome::TimedOut, None), "--cpus 1");
+        assert!(limit_s(&result).is_null(), "{result}");
+    }
+}
+
+#[test]
+fn a_timeout_keeps_memory_from_being_lowered() {
+    let mut history = runs(1000, 8);
+    history[0].started_at += std::time::Duration::from_hours(9);
+    history[0].duration = Millis(6 * 3_600_000);
+    history[0].outcome = Outcome::TimedOut;
+    for file in files(360) {
+        let result = advise(&file, history.clone(), "");
+        let memory = |plan: &str| result[plan]["memory_mib"].as_u64();
+        assert!(memory("recommended") >= memory("current"), "{result}");
+    }
+}
+
+#[test]
+fn asking_only_about_time_edits_nothing_else() {
+    let without_memory = "#!/bin/sh\n#SBATCH -c8 -t 1440\n".to_owned();
+    for file in files(1440).into_iter().chain([without_memory]) {
+        let result = advise(&file, runs(1000, 1), "--resources time");
+        assert_eq!(result["edits"].as_array().unwrap().len(), 1, "{result}");
+    }
+}
+
+#[test]
+fn the_limit_of_a_part_or_a_placeholder_is_named_after_a_timeout() {
+    let gcp = |settings| format!("taskGroups: [{{taskSpec: {{{settings}}}}}]\n");
+    for (file, code, words) in [
+        (
+            gcp("maxRunDuration: 9000s, runnables: [{script: {text: a}, timeout: 3600s}]"),
+            "time-limit-tight",
+            "its own time limit of 1h",
+        ),
+        (
+            "#!/bin/sh\n#SBATCH --mem=9G -t 60\nsrun --time=60 work\n".into(),
+            "time-limit-tight",
+            "its own time limit of 1h",
+        ),
+        (gcp("maxRunDuration: '${T}s'"), "placeholder", "10800s"),
+    ] {
+        let result = advise(&file, ended(Outcome::TimedOut, None), "");
+        assert_finding(&result, code, words);
+    }
+}
+
+#[test]
+fn a_submissions_limit_is_edited_in_the_submission() {
+    let timeout = r#""timeout": {"attemptDurationSeconds": 3600}"#;
+    let submission = format!(r#"{{"jobName": "j", "jobDefinition": "w", {timeout}}}"#);
+    let sandbox = Sandbox::new()
+        .with("job.json", definition(8.0, 9000))
+        .with("submit.json", submission)
+        .with_runs(ended(Outcome::TimedOut, None));
+    sandbox.recommend("job.json submit.json --write").exits(0);
+    assert!(sandbox.read("submit.json").contains("10800"));
+    sandbox.recommend("submit.json --time 5h --write").exits(0);
+    assert!(sandbox.read("submit.json").contains("18000"));
 }

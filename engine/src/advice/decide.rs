@@ -112,6 +112,8 @@ pub fn decide(
         });
     }
 
+    // Whatever stands in for a missing request may be larger than any estimate.
+    let estimate = estimate.filter(|it| current.is_some() || !it.keeps_higher_request);
     let (value, basis) = match estimate {
         Some(estimate) if estimate.may_lower() => {
             let enough = estimate.minimum..=estimate.recommended;

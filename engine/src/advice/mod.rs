@@ -39,7 +39,7 @@ use snugfit_proto::MilliCpu;
 use crate::{
     finding::{Code, Finding, Severity},
     request::Request,
-    resource::Resource,
+    resource::{Allocation, Resource},
     sizing::Sizing,
 };
 
@@ -96,25 +96,43 @@ fn lowered_cpus(request: &Request, advice: &Advice) -> Option<MilliCpu> {
 fn advise_on_all(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advice {
     let mut others = *overrides;
     others.resources.set(Resource::Time, None);
-    let mut advice = advise_for_capacity(request, &others, sizing);
-    advice.time = time_limit::advise(request, overrides, sizing, new_cpus(&advice));
-    advice.findings.append(&mut advice.time.findings);
+    let is_time_stated = overrides.resources.contains(Resource::Time);
+    let is_lowerable = |resource| sizing.goal.lowerable.contains(resource);
+    let is_only_about_time = others.is_empty()
+        && (is_time_stated && sizing.summary.runs == 0
+            || !Allocation::RESOURCES.into_iter().any(is_lowerable)
+                && !needs_more(request, sizing));
+    let mut advice = if is_only_about_time {
+        Advice::new(Verdict::Keep, Vec::new())
+    } else {
+        advise_for_capacity(request, &others, sizing)
+    };
+    let mut time = time_limit::advise(request, overrides, sizing, new_cpus(&advice));
+
     // Runs that have all timed out say nothing new about memory and CPUs, and yet call for an edit.
-    let has_time_advice = advice.time.new_limit.is_some()
-        || overrides.resources.contains(Resource::Time)
-        || sizing
-            .time()
-            .is_some_and(|time| time.timed_out_at.is_some());
-    if has_time_advice
-        && advice
-            .findings
-            .first()
-            .is_some_and(|reason| reason.code == Code::OnlyLowerBounds)
+    let has_timed_out = sizing.time().is_some_and(|it| it.timed_out_at.is_some());
+    let is_lack_of_evidence = |finding: &Finding| {
+        finding.code == Code::OnlyLowerBounds
+            || finding.code == Code::RequestUnknown && is_time_stated && others.is_empty()
+    };
+    if (time.new_limit.is_some() || is_time_stated || has_timed_out)
+        && advice.findings.iter().any(is_lack_of_evidence)
     {
-        advice.findings.remove(0);
+        advice.findings.retain(|it| !is_lack_of_evidence(it));
         advice.verdict = Verdict::Keep;
     }
-    advice
+    advice.findings.append(&mut time.findings);
+    Advice { time, ..advice }
+}
+
+/// Returns whether the runs call for more memory or more CPUs than the job requests.
+fn needs_more(request: &Request, sizing: &Sizing) -> bool {
+    Allocation::RESOURCES.into_iter().any(|resource| {
+        match (request.setting(resource).get(), sizing.estimate(resource)) {
+            (Some(current), Some(estimate)) => current < estimate.minimum,
+            _ => false,
+        }
+    })
 }
 
 fn advise_for_capacity(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advice {

@@ -8,7 +8,7 @@ use crate::{
     finding::{Code, Finding, Severity},
     request::Request,
     resource::{Quantity, Resource, Value},
-    sizing::{ResourceSizing, Sizing, TimeExplanation},
+    sizing::{Estimate, ResourceSizing, Sizing, TimeExplanation},
 };
 
 /// A limit of more than this multiple of the advised one deserves a note.
@@ -41,62 +41,87 @@ pub(super) fn advise(
     let time = sizing.time().map(|&time| on_cpus(time, sizing, cpus));
     advice.sizing = time.map(TimeExplanation::into_sizing);
     let setting = request.time_limit();
-    let current = setting.get();
     let stated = overrides.resources.get(Resource::Time).copied();
     let estimate = advice.sizing.as_ref().map(|sizing| sizing.estimate);
     let timed_out_at = time.and_then(|time| time.timed_out_at);
 
-    // On a cloud, a job without a limit runs until it ends, so any limit would be a cut. On a
-    // cluster it gets the site's limit, which is evidently too low if a run has timed out.
-    let wanted = match (setting.value, estimate) {
-        (Value::Unset, Some(estimate)) if stated.is_none() => {
-            let is_raise = timed_out_at.is_some() && request.scheduler_request().is_some();
-            (is_raise || estimate.may_lower()).then_some(estimate.recommended)
-        }
-        _ => {
-            let now = ResourceRequest {
-                value: request.setting(Resource::Time).value,
-                floor: None,
-            };
-            decide(now, stated, estimate).map(|decision| decision.value)
-        }
-    };
-    let wanted = wanted
-        .and_then(Quantity::time)
-        .map(|limit| within_bounds(limit, request));
-    let is_raise_after_timeout = timed_out_at.is_some() && wanted > current;
+    let unbounded = wanted_limit(request, stated, estimate, timed_out_at.is_some());
+    let wanted = unbounded.map(|limit| within_bounds(limit, request));
+    let is_raise_after_timeout =
+        timed_out_at.is_some() && wanted.is_some_and(|it| is_raise(request, it));
     let is_asked_for = stated.is_some() || sizing.goal.lowerable.contains(Resource::Time);
-    if wanted != current && (is_raise_after_timeout || is_asked_for) {
+    if wanted != setting.get() && (is_raise_after_timeout || is_asked_for) {
         advice.new_limit = wanted;
     }
 
-    let finding = match (current, wanted, time) {
-        (_, _, Some(time)) if stated.is_some() => stated_too_low(wanted, time),
-        (
-            _,
-            _,
-            Some(TimeExplanation {
-                timed_out_at: Some(timeout),
-                ..
-            }),
-        ) => Some(timed_out(timeout, advice.new_limit.is_some(), request)),
-        (Some(current), Some(wanted), Some(time)) if advice.new_limit.is_none() => {
-            // The advice on CPUs has its own warning if it is they that bring a task near the
-            // limit.
-            let is_warned_of =
-                wanted > current && time.slowdown > 0.0 && cpus < request.cpu().get();
-            if is_warned_of {
-                None
-            } else {
-                about_kept_limit(current, wanted, time, request)
-            }
+    let mut findings = Vec::new();
+    if let Some(wanted) = wanted
+        && is_asked_for
+        && Some(wanted) != unbounded
+    {
+        let message = format!("the nearest time limit that the platform allows is {wanted}");
+        findings.push(Finding::new(Code::TimeLimitTight, message));
+    }
+    if stated.is_some() {
+        findings.extend(time.and_then(|time| stated_too_low(wanted, time)));
+    } else if let Some(timeout) = timed_out_at {
+        findings.push(timed_out(timeout, advice.new_limit.is_some(), request));
+    } else if let (Some(wanted), Some(time), None) = (wanted, time, advice.new_limit) {
+        // The advice on CPUs has its own warning if it is they that bring a task near the limit.
+        let is_slowed_now = time.slowdown > 0.0 && cpus != request.cpu().get();
+        if !(is_slowed_now && is_raise(request, wanted)) {
+            findings.extend(about_kept_limit(wanted, time, request));
         }
-        _ => None,
-    };
+    }
+    advice.findings = Vec::from_iter(findings.into_iter().map(|it| it.at(setting.line)));
     advice
         .findings
-        .extend(finding.map(|finding| finding.at(setting.line)));
+        .extend(timed_out_at.and_then(|timeout| inner_limit_reached(timeout, request)));
     advice
+}
+
+/// Returns the limit that the job should have, whether or not the user wants it written.
+fn wanted_limit(
+    request: &Request,
+    stated: Option<Quantity>,
+    estimate: Option<Estimate>,
+    has_timed_out: bool,
+) -> Option<Millis> {
+    let value = request.setting(Resource::Time).value;
+    if stated.is_some() || value.get().is_some() {
+        let now = ResourceRequest { value, floor: None };
+        return decide(now, stated, estimate)?.value.time();
+    }
+    let estimate = estimate?;
+    let limit = estimate.recommended.time()?;
+    (estimate.may_lower() || has_timed_out && is_raise(request, limit)).then_some(limit)
+}
+
+/// Returns whether `limit` gives a task more time than it has now, or may do so.
+fn is_raise(request: &Request, limit: Millis) -> bool {
+    match request.time_limit().value {
+        Value::Written(current) | Value::Default(current) => limit > current,
+        Value::Placeholder => true,
+        // On a cloud, a job without a limit runs until it ends. On a cluster it gets the site's.
+        Value::Unset => {
+            request.scheduler_request().is_some() && !request.constraints.has_unlimited_time
+        }
+    }
+}
+
+/// Names the limit of a part of the task that has probably caused a timeout.
+fn inner_limit_reached(timeout: Millis, request: &Request) -> Option<Finding> {
+    /// The other parts of a task are taken to need at most this share of its time.
+    const OTHER_PARTS: f64 = 0.5;
+    let plausible = f64::from(timeout) * (1.0 - OTHER_PARTS)..=f64::from(timeout) * 1.1;
+    let mut limits = request.constraints.inner_time_limits.iter();
+    let inner = limits.find(|it| it.get().is_some_and(|it| plausible.contains(&it.into())))?;
+    let message = format!(
+        "this part of the task has its own time limit of {}, which is not edited",
+        inner.get()?
+    );
+    let finding = Finding::new(Code::TimeLimitTight, message);
+    Some(finding.at(inner.line).fix("raise it too"))
 }
 
 fn on_cpus(time: TimeExplanation, sizing: &Sizing, cpus: Option<MilliCpu>) -> TimeExplanation {
@@ -138,12 +163,8 @@ fn timed_out(timeout: Millis, is_raised: bool, request: &Request) -> Finding {
     }
 }
 
-fn about_kept_limit(
-    current: Millis,
-    wanted: Millis,
-    time: TimeExplanation,
-    request: &Request,
-) -> Option<Finding> {
+fn about_kept_limit(wanted: Millis, time: TimeExplanation, request: &Request) -> Option<Finding> {
+    let current = request.time_limit().get()?;
     let fix = format!("add `--resources memory,cpu,time` to write {wanted}, or give --time");
     if wanted > current {
         let expected = Millis::from(f64::from(time.expected) * (1.0 + time.slowdown));

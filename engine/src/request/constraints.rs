@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
-use crate::resource::{Allocation, MemoryFloor};
+use crate::resource::{Allocation, MemoryFloor, Setting};
 
 /// The limits on what a request may become.
 #[derive(Default)]
@@ -14,6 +14,10 @@ pub struct Constraints {
     pub shortest_time_limit: Option<Millis>,
     /// The longest time for which the platform runs a task, whatever its limit is.
     pub longest_time_limit: Option<Millis>,
+    /// Whether the job says in so many words that it wants no time limit.
+    pub has_unlimited_time: bool,
+    /// The time limits of parts of a task, which are not edited.
+    pub inner_time_limits: Vec<Setting<Millis>>,
     /// Whether the number of CPUs is part of the job's shape, so that history must not change it.
     pub cpu_is_fixed: bool,
     /// The number of CPUs has to be a multiple of this.

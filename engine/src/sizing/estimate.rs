@@ -56,6 +56,8 @@ pub enum LowerBoundReason {
     IncompleteRunUsedMore,
     /// A run was killed or lost, and no later success has got further.
     UnresolvedKill,
+    /// A run was ended by its time limit, and no later success has got further.
+    UnresolvedTimeout,
     /// A task was killed for memory at a size that is not known, and has not succeeded since.
     KillAtUnknownSize,
     /// The next input is so much larger than those of the runs that they cannot predict its need.

@@ -10,6 +10,8 @@ use crate::{resource::Resource, wording::counted};
 
 /// Confidence is high if the job's risk is at most this.
 const RISK_FOR_HIGH_CONFIDENCE: f64 = 0.005;
+/// With fewer jobs than this, a low risk rests on the model's assumptions and not on the workload.
+const JOBS_FOR_HIGH_CONFIDENCE: usize = 3;
 /// The traces cannot confirm a smaller probability than this, so none is stated.
 const LEAST_STATED_RISK: f64 = 0.0001;
 
@@ -90,11 +92,17 @@ impl Sizing {
 
     /// Rates a request of `size`, or of the recommended size if none is given.
     pub fn confidence(&self, size: Option<Bytes>) -> Option<Confidence> {
-        let is_guess = self.memory()?.is_input_novel;
-        Some(match self.risk(size) {
-            Some(risk) if !is_guess && risk.of_job <= RISK_FOR_HIGH_CONFIDENCE => Confidence::High,
-            Some(risk) if !is_guess && risk.of_job <= TOLERATED_RISK => Confidence::Medium,
-            _ => Confidence::Low,
+        let memory = self.memory()?;
+        let risk = match self.risk(size) {
+            Some(risk) if !memory.is_input_novel => risk.of_job,
+            _ => return Some(Confidence::Low),
+        };
+        Some(if risk > TOLERATED_RISK {
+            Confidence::Low
+        } else if risk > RISK_FOR_HIGH_CONFIDENCE || memory.jobs < JOBS_FOR_HIGH_CONFIDENCE {
+            Confidence::Medium
+        } else {
+            Confidence::High
         })
     }
 
@@ -113,6 +121,11 @@ impl Sizing {
             return Some(text + "; the true need may be higher");
         };
         text += &format!("; {}", risk.describe_task());
+        if let Some(size) = size
+            && Some(size.into()) != self.estimate(Resource::Memory).map(|it| it.recommended)
+        {
+            text += &format!(" than {size}");
+        }
         if self.goal.tasks > 1 {
             let tasks = self.goal.tasks;
             let (least, most) = (percent(risk.of_job_if_alike), percent(risk.of_job));

@@ -114,8 +114,9 @@ pub fn name_timeouts(runs: &mut [Profile], limit: Millis) {
     const MAX_OVERRUN: Millis = Millis(100_000);
     /// A shell reports these codes for SIGKILL, SIGUSR1, SIGUSR2 and SIGTERM.
     const SIGNAL_EXIT_CODES: [i32; 4] = [137, 138, 140, 143];
-    let durations = limit - MAX_SHORTFALL.min(Millis(limit.0 / 2))..=limit + MAX_OVERRUN;
     for run in runs {
+        let limit = run.allowance.requested_time.unwrap_or(limit);
+        let durations = limit - MAX_SHORTFALL.min(Millis(limit.0 / 2))..=limit + MAX_OVERRUN;
         let was_ended = match run.outcome {
             Outcome::Lost | Outcome::Preempted => true,
             Outcome::Failed => run

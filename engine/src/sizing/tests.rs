@@ -153,13 +153,18 @@ fn an_estimate_says_why_it_may_not_lower_a_request() {
             Some(LowerBoundReason::NoCompleteRun),
         ),
         (
-            vec![peaked(TimedOut, 2000), success.clone()],
+            vec![peaked(Failed, 2000), success.clone()],
             Some(LowerBoundReason::IncompleteRunUsedMore),
         ),
         (
             vec![peaked(OutOfMemory, 900), success.clone()],
             Some(LowerBoundReason::UnresolvedKill),
         ),
+        (
+            vec![peaked(TimedOut, 900), success.clone()],
+            Some(LowerBoundReason::UnresolvedTimeout),
+        ),
+        (vec![success.clone(), peaked(TimedOut, 900)], None),
         (
             vec![success.clone(), unsized_kill],
             Some(LowerBoundReason::KillAtUnknownSize),

@@ -76,7 +76,7 @@ impl Model for TimeModel {
         let growth = input_ratio.clamp(1.0, MAX_INPUT_RATIO);
         let expected = Millis::from(f64::from(self.longest) * growth).max(goal.longest_running);
         let lower_bound_only = if self.timed_out_at.is_some() {
-            Some(LowerBoundReason::ReachedLimit)
+            Some(LowerBoundReason::UnresolvedTimeout)
         } else if self.longest > self.longest_success {
             Some(LowerBoundReason::IncompleteRunUsedMore)
         } else if input_ratio > MAX_INPUT_RATIO {

@@ -67,6 +67,7 @@ fn parse_row(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, 
     run.allowance.requested_memory =
         size(cells, "requested_memory_bytes")?.filter(|&size| size > Bytes(0));
     run.allowance.requested_cpus = cells.number("requested_cpus")?.map(Into::into);
+    run.allowance.requested_time = cells.number("requested_time_s")?.map(Into::into);
     Ok(Some(run))
 }
 

@@ -27,10 +27,11 @@ impl TimeExplanation {
         }
         let limit = estimate.recommended;
         if let Some(timeout) = self.timed_out_at
-            && limit > self.with_margin().into()
+            && (limit > self.with_margin().into() || self.longest == Millis(0))
         {
             return format!(
-                "timed out at {timeout}{slower}, times {GROWTH_AFTER_TIMEOUT} = {limit}"
+                "timed out at {timeout}{slower}, times {GROWTH_AFTER_TIMEOUT} = {limit}; a limit below {} is raised",
+                estimate.minimum
             );
         }
         let mut text = format!("longest {}", self.longest);

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use snugfit_proto::{Bytes, Heap, RUNS_CONSIDERED};
+use snugfit_proto::{Bytes, Heap, Millis, Outcome, RUNS_CONSIDERED};
 
 use super::{
     input::log_input,
@@ -109,7 +109,13 @@ pub(super) struct Evidence {
     incomplete_runs: SlidingMaximum,
     /// The number of successes since the workload last changed.
     pub(super) complete_runs: usize,
+    /// The jobs that those successes belong to. Only so many are counted as advice considers runs.
+    job_ids: BTreeSet<u64>,
+    runs_without_job: usize,
     pub(super) has_changed: bool,
+    /// The longest run that a time limit has ended, with its peak, unless a later success has taken
+    /// longer or peaked as high.
+    pub(super) timeout: Option<(Millis, Option<Bytes>)>,
     /// The kills that no later success has got past.
     unresolved_kills: Vec<Kill>,
     /// The tasks that were killed at an unknown size and have not succeeded since.
@@ -145,6 +151,9 @@ impl Evidence {
         }
         if let Some(kill) = run.kill {
             self.add_kill(kill);
+        }
+        if run.outcome == Outcome::TimedOut {
+            self.timeout = self.timeout.max(Some((run.duration, run.peak)));
         }
         self.add_outcome(run);
         if let Some(heap) = run.heap
@@ -298,6 +307,9 @@ impl Evidence {
         self.unresolved_kills
             .retain(|kill| !kill.is_resolved_by(peak));
         self.tasks_killed_at_unknown_size.remove(&run.task);
+        self.timeout.take_if(|&mut (duration, reached)| {
+            run.duration > duration || reached.is_some_and(|reached| peak >= reached)
+        });
         self.newest_successful_request = run.request;
         self.ends_with_kill = false;
         let sample = self.sample(run, peak);
@@ -311,6 +323,7 @@ impl Evidence {
             self.start_new_level(start);
         }
         self.complete_runs = RUNS_CONSIDERED.min(self.complete_runs + 1);
+        self.count_job(sample.job_id);
         self.recent_successes.push_back(sample);
         self.highest_recent.push(sample);
         if run.cache.is_none() {
@@ -349,7 +362,24 @@ impl Evidence {
             self.older_successes.push(highest);
         }
         self.complete_runs = self.recent_successes.len();
+        (self.job_ids, self.runs_without_job) = Default::default();
+        for index in 0..self.complete_runs {
+            self.count_job(self.recent_successes[index].job_id);
+        }
         self.has_changed = true;
+    }
+
+    fn count_job(&mut self, job_id: Option<u64>) {
+        match job_id {
+            _ if self.jobs() == RUNS_CONSIDERED => {}
+            Some(job_id) => drop(self.job_ids.insert(job_id)),
+            None => self.runs_without_job += 1,
+        }
+    }
+
+    /// Returns the number of jobs that have had a success since the workload last changed.
+    pub(super) fn jobs(&self) -> usize {
+        self.job_ids.len() + self.runs_without_job
     }
 
     fn forget_before(&mut self, position: usize) {

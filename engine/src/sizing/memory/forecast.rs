@@ -60,7 +60,7 @@ impl Forecast {
             .flatten()
             .fold(0.0, f64::max);
 
-        let jobs = (evidence.complete_runs as f64 / fit.tasks_per_job).max(1.0);
+        let jobs = evidence.jobs().max(1) as f64;
         Self {
             log_expected: log_highest + input.outer_shift + fit.log_growth,
             tail: tail(&fit, input, jobs, goal),

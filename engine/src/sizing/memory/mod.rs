@@ -109,6 +109,8 @@ impl MemoryModel {
             Some(LowerBoundReason::UnresolvedKill)
         } else if self.evidence.has_kill_at_unknown_size() {
             Some(LowerBoundReason::KillAtUnknownSize)
+        } else if self.evidence.timeout.is_some() {
+            Some(LowerBoundReason::UnresolvedTimeout)
         } else if self.evidence.squeeze.is_some() {
             Some(LowerBoundReason::Squeezed)
         } else if let Some(reason) = self.gap_in_successes(peak) {

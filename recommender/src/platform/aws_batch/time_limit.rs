@@ -67,36 +67,37 @@ impl EffectiveContainer<'_> {
                 obstacle: Some(Finding::new(code, message).at(self.time_limit().line)),
             }
         };
-        let sets_limit = |job: &&Job| {
-            job.time_limit
-                .as_ref()
-                .is_some_and(|it| it.setting.get().is_some())
-        };
-        if let Some(submission) = self.submissions().find(sets_limit) {
-            let reason = format!(
-                "{} replaces this definition's time limit",
-                submission.source.file_name
-            );
-            return by_hand(Code::TimeLimit, &reason);
-        }
-        if self.job.source.is_terraform() {
-            return by_hand(Code::Terraform, "Terraform owns the job's time limit");
-        }
         // The containers share the limit, and a helper may end long before the job does.
         let is_cut = self.time_limit().get().is_none_or(|old| limit < old);
         if is_cut && self.job.containers.len() > 1 && !self.defined.is_essential {
             return Rewrite::default();
         }
-        match &self.job.time_limit {
+        let edit = |job: &Job| match &job.time_limit {
+            _ if job.source.is_terraform() => {
+                by_hand(Code::Terraform, "Terraform owns the job's time limit")
+            }
+            _ if job.source.is_context => {
+                let file = &job.source.file_name;
+                by_hand(Code::TimeLimit, &format!("{file} decides the time limit"))
+            }
             Some(TimeLimit {
                 setting,
                 target: Some(target),
-            }) => Rewrite::in_file(self.job.source.file, [target.number(seconds)])
+            }) => Rewrite::in_file(job.source.file, [target.number(seconds)])
                 .blocked_by_placeholder(setting.placeholder_line()),
             _ => by_hand(
                 Code::TimeLimit,
                 "the time limit belongs to the job's definition",
             ),
+        };
+        let own_limit = |job: &Job| job.time_limit.as_ref()?.setting.get();
+        let overriding = Vec::from_iter(self.submissions().filter(|job| own_limit(job).is_some()));
+        if overriding.is_empty() {
+            return edit(self.job);
         }
+        // A raise must not lower a submission that has a longer limit already.
+        let needs_edit = |job: &&Job| is_cut || own_limit(job).is_some_and(|own| own < limit);
+        let edits = overriding.into_iter().filter(needs_edit).map(edit);
+        edits.fold(Rewrite::default(), Rewrite::and)
     }
 }

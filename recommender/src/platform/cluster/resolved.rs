@@ -36,6 +36,8 @@ impl<'a> ResolvedScript<'a> {
             capacity: Capacity::Cluster(resolution.request.clone()),
             constraints: Constraints {
                 cpu_step: Some(MilliCpu::cpus(1)),
+                has_unlimited_time: script.has_unlimited_time(),
+                inner_time_limits: script.step_time_limits(),
                 ..Constraints::default()
             },
             assumptions,

@@ -10,7 +10,7 @@ use super::{
     site::DirectiveTarget,
     values::{BareNumber, parse_duration},
 };
-use crate::platform::Rewrite;
+use crate::{document::lines, platform::Rewrite};
 
 /// How a scheduler's scripts state a time limit.
 pub(crate) struct TimeSyntax {
@@ -22,6 +22,8 @@ pub(crate) struct TimeSyntax {
     pub(crate) bare_number: BareNumber,
     /// Whether a value may start with days, as in `2-00:00:00`.
     pub(crate) has_days: bool,
+    /// Returns the limit that a line of the script gives to a step of the job.
+    pub(crate) step_limit: fn(&str) -> Option<&str>,
 }
 
 impl Script {
@@ -30,6 +32,24 @@ impl Script {
         let limits = self.time_limits().into_iter().map(|(_, limit)| limit);
         let earliest = limits.min_by_key(|limit| limit.get());
         earliest.unwrap_or(Setting::unset(self.directives.header_end()))
+    }
+
+    /// Returns whether the script asks for no limit, which is not the same as leaving it to the
+    /// site.
+    pub(super) fn has_unlimited_time(&self) -> bool {
+        let hard_limit = self.directives.get(self.dialect.time_syntax().options[0]);
+        hard_limit.is_some_and(|token| token.is_unlimited() || token.text == "0")
+    }
+
+    /// Returns the limits of the job's steps.
+    pub(super) fn step_time_limits(&self) -> Vec<Setting<Millis>> {
+        let syntax = self.dialect.time_syntax();
+        let limit_in = |(line, text): (usize, &str)| {
+            let limit = parse_duration((syntax.step_limit)(text)?, syntax.bare_number)?;
+            let value = Value::Written(limit);
+            Some(Setting { value, line })
+        };
+        lines::numbered(self.text()).filter_map(limit_in).collect()
     }
 
     /// Returns the options that set a limit, or that hold something which may stand for one.

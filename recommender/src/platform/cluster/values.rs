@@ -46,7 +46,7 @@ pub(crate) fn parse_duration(text: &str, bare_number: BareNumber) -> Option<Mill
             seconds += part.parse::<f64>().ok()? * unit;
         }
     }
-    (seconds > 0.0).then(|| Millis::from(seconds))
+    (seconds > 0.0 && seconds.is_finite()).then(|| Millis::from(seconds))
 }
 
 /// Writes a size such as `8G` or `1536M`. It is in GiB only if `old_unit`, the unit of the value

@@ -98,6 +98,7 @@ impl TaskGroup {
         };
         Constraints {
             longest_time_limit: Some(time_limit::LONGEST),
+            inner_time_limits: self.time_limit.runnable_limits.clone(),
             cpu_is_fixed: self.task.is_coupled,
             inner_limits,
             memory_floor: MemoryFloor::largest(memory_floors),

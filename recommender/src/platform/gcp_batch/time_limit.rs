@@ -16,7 +16,7 @@ pub(super) struct TimeLimit {
     target: EditTarget,
     is_in_seconds_field: bool,
     /// The limit of each runnable that has its own.
-    runnable_limits: Vec<Setting<Millis>>,
+    pub(super) runnable_limits: Vec<Setting<Millis>>,
 }
 
 impl TimeLimit {

@@ -48,6 +48,7 @@ impl Dialect for Qsub {
             new_directive: format!("{PREFIX} -l {}=", TIME_LIMITS[0]),
             bare_number: BareNumber::Seconds,
             has_days: false,
+            step_limit: |_| None,
         }
     }
 

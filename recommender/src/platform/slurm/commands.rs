@@ -11,6 +11,8 @@ use crate::platform::sizes;
 
 static STEP_MEMORY: LazyLock<Regex> =
     LazyLock::new(|| compile(r#"\bsrun\b.*?--mem(-per-\w+)?[= ]+["']?(\d*)(\w*)"#));
+static STEP_TIME: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"^[^#]*\bsrun\b.*? (?:--time[= ]|-t) *([\d:-]+)"));
 static SIZED_STEP: LazyLock<Regex> =
     LazyLock::new(|| compile(r"\bsrun\b.*? (-[cn]|--ntasks|--cpus-per-t|--exact|--exclusive)"));
 static CPU_COUNT: LazyLock<Regex> =
@@ -39,6 +41,11 @@ pub(crate) fn step_memory(command: &str, line: usize) -> Option<MemoryFloor> {
         settings: "srun --mem".into(),
         line,
     })
+}
+
+/// Returns the time limit that the command gives to a step.
+pub(super) fn step_time_limit(command: &str) -> Option<&str> {
+    Some(STEP_TIME.captures(command)?.get(1)?.as_str())
 }
 
 /// Returns whether the command starts a step with its own number of tasks or CPUs.

@@ -67,6 +67,7 @@ impl Dialect for Sbatch {
             new_directive: format!("{PREFIX} {TIME}="),
             bare_number: BareNumber::Minutes,
             has_days: true,
+            step_limit: commands::step_time_limit,
         }
     }
 

@@ -81,6 +81,7 @@ impl Record<'_> {
         profile.allowance.requested_cpus = Some(MilliCpu::cpus(self.slots));
         profile.allowance.requested_memory =
             memory_resources().find_map(|resource| self.memory_limit(resource));
+        profile.allowance.requested_time = self.time_limit_s().map(Into::into);
         profile
     }
 
@@ -106,9 +107,14 @@ impl Record<'_> {
             .is_some_and(|limit| self.peak() >= limit.scaled(LIMIT_REACHED_SHARE))
     }
 
+    fn time_limit_s(&self) -> Option<f64> {
+        let limit_s: f64 = self.hard_request("h_rt")?.parse().ok()?;
+        limit_s.is_finite().then_some(limit_s)
+    }
+
     fn reached_time_limit(&self) -> bool {
-        let limit_s = self.hard_request("h_rt").map(str::parse::<f64>);
-        matches!(limit_s, Some(Ok(limit_s)) if self.wall_s + 1.0 >= limit_s)
+        self.time_limit_s()
+            .is_some_and(|limit_s| self.wall_s + 1.0 >= limit_s)
     }
 
     /// Returns how the job ended. A kill for time and a kill for memory have the same codes, so

@@ -241,6 +241,9 @@ fn parse_profile(
         profile.cpu.mean = Some(MilliCpu::from(cpu_s / elapsed_s));
     }
     profile.allowance.requested_memory = requested_memory(cells, allocation)?;
+    // The column may also hold a word, such as `UNLIMITED` or `Partition_Limit`.
+    let time_limit_s = cells.text("timelimit").and_then(parse_seconds);
+    profile.allowance.requested_time = time_limit_s.map(Into::into);
     if let Some(cpus @ 1..) = allocation.cpus {
         profile.allowance.requested_cpus = Some(MilliCpu::cpus(cpus));
     }
