@@ -241,3 +241,14 @@ fn a_submissions_limit_is_edited_in_the_submission() {
     sandbox.recommend("submit.json --time 5h --write").exits(0);
     assert!(sandbox.read("submit.json").contains("18000"));
 }
+
+#[test]
+fn a_trial_that_was_stopped_is_no_reason_for_a_time_limit() {
+    let mut history = runs(1000, 8);
+    let trial = &mut history[0];
+    (trial.outcome, trial.attempt) = (Outcome::TimedOut, Some(1));
+    trial.allowance.limit_memory = Some(snugfit_proto::Bytes::mib(1500));
+    trial.allowance.requested_memory = trial.allowance.limit_memory;
+    let result = advise("#!/bin/sh\n#SBATCH -c8 --mem=9G\n", history, "");
+    assert!(limit_s(&result).is_null(), "{result}");
+}

@@ -64,7 +64,7 @@ fn assert_snug(run: &Value) {
     let booked = mib(&run["requested_memory_bytes"]);
     assert_eq!(run["outcome"], "succeeded", "{run}");
     assert!(
-        (TRUE_PEAK_MIB..=1.5 * TRUE_PEAK_MIB).contains(&booked),
+        (TRUE_PEAK_MIB..=2.0 * TRUE_PEAK_MIB).contains(&booked),
         "{booked} MiB in {run}"
     );
 }

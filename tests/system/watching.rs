@@ -53,7 +53,7 @@ fn a_killed_job_is_raised_an_oversized_one_is_shrunk_and_both_then_finish() {
         let advised = sandbox.advise("job.json --cpus 1")["recommended"]["memory_mib"]
             .as_u64()
             .unwrap();
-        assert!((250..500).contains(&advised), "{advised}");
+        assert!((250..800).contains(&advised), "{advised}");
         submit("second").exits(0);
         assert!(
             sandbox

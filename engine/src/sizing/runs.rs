@@ -16,6 +16,18 @@ pub fn is_complete(run: &Profile) -> bool {
         && Squeeze::in_run(run).is_none()
 }
 
+/// Returns whether a run is a trial of advice that snugfit itself gave up on. Such a run is recorded
+/// as timed out, and says nothing about the job's time limit.
+pub(super) fn is_stopped_trial(run: &Profile) -> bool {
+    let allowance = run.allowance;
+    run.outcome == Outcome::TimedOut
+        && run.source == Source::Run
+        && run.scheduler_outcome == Outcome::Unknown
+        && run.attempt.is_some()
+        && allowance.limit_memory.is_some()
+        && allowance.limit_memory == allowance.requested_memory
+}
+
 /// Counts and extremes over a workload's runs.
 #[derive(Clone, Debug, Default)]
 pub struct RunSummary {
@@ -128,7 +140,7 @@ pub fn name_timeouts(runs: &mut [Profile], limit: Millis) {
         let is_explained =
             run.source == Source::Import || run.scheduler_outcome != Outcome::Unknown;
         if was_ended && !is_explained && durations.contains(&run.duration) {
-            run.outcome = Outcome::TimedOut;
+            (run.outcome, run.scheduler_outcome) = (Outcome::TimedOut, Outcome::TimedOut);
             run.duration = run.duration.max(limit);
         }
     }

@@ -9,7 +9,7 @@ use snugfit_proto::{
 
 use crate::{
     resource::Measure,
-    sizing::{HarmKind, is_complete, memory_limit},
+    sizing::{HarmKind, is_complete, memory_limit, runs::is_stopped_trial},
 };
 
 /// An imported peak below this size was written in some other unit, or is no measurement at all.
@@ -108,7 +108,11 @@ impl Observation {
             kill,
             is_kill_at_unknown_size: run.ran_out_of_memory()
                 && kill.is_some_and(|kill| kill.killed_at.is_none()),
-            outcome: run.outcome,
+            outcome: if is_stopped_trial(run) {
+                Outcome::Failed
+            } else {
+                run.outcome
+            },
             input: run.input.filter(|&size| size > Bytes(0)),
             request: run.allowance.requested_memory,
             started_at: run.started_at,
