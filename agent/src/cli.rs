@@ -47,6 +47,10 @@ enum Command {
     /// Find this machine's batch tasks and record each one, until stopped
     #[command(after_help = "Example:\n  sudo snugfit-agent watch --collector http://10.0.0.5:7733")]
     Watch(WatchArgs),
+    /// Record the Cromwell task that runs in this folder, and print its profile
+    #[command(after_help = "This is meant for Cromwell's monitoring script.\n\n\
+        Example:\n  snugfit-agent monitor > monitoring.log")]
+    Monitor,
     /// Say what can be measured here, and whether the collector accepts profiles
     #[command(
         after_help = "Example:\n  sudo snugfit-agent doctor --collector http://10.0.0.5:7733\n\n\
@@ -79,6 +83,10 @@ pub fn main() -> ExitCode {
     match command {
         Command::Run(args) => run::run(&kernel, args, &common),
         Command::Watch(args) => match watch::run(&kernel, &args, &common) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => fail(&error),
+        },
+        Command::Monitor => match watch::monitor::run(&kernel, &common) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => fail(&error),
         },

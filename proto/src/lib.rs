@@ -64,3 +64,4 @@ pub mod served {
 
 #[cfg(test)]
 mod tests;
+pub mod workflow_engine;

@@ -101,7 +101,7 @@ impl Report {
         // A cluster's request may be a larger limit on address space, which is not what the risk is
         // about.
         let estimate = self.sizing.estimate(Resource::Memory)?.recommended.bytes();
-        if plan.is_on_cluster && Some(memory) > estimate {
+        if (plan.is_on_cluster || plan.memory_includes_system) && Some(memory) > estimate {
             return None;
         }
         Some(memory)

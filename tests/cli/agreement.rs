@@ -172,7 +172,7 @@ proptest! {
             None => prop_assert!(in_file == request || !has_no_doubt),
         }
 
-        let config = sandbox.recommend("nextflow --policy safe").exits(0).stdout;
+        let config = sandbox.recommend("nextflow --policy safe --min-memory 1MiB").exits(0).stdout;
         prop_assert_eq!(number_after(&config, "memory = { ["), Some(decided));
 
         // With no job file, the report sizes by the strictest measure, by which any failure blocks

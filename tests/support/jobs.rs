@@ -146,12 +146,12 @@ impl Sandbox {
         self
     }
 
-    /// Returns the contents of the JSON, YAML and shell files at the top of the sandbox.
+    /// Returns the contents of the JSON, YAML, shell and WDL files at the top of the sandbox.
     fn job_files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         let mut files = BTreeMap::new();
         for entry in fs::read_dir(self.path("")).unwrap() {
             let path = entry.unwrap().path();
-            if let Some("json" | "yaml" | "sh") = path.extension().and_then(OsStr::to_str) {
+            if let Some("json" | "yaml" | "sh" | "wdl") = path.extension().and_then(OsStr::to_str) {
                 let contents = fs::read(&path).unwrap();
                 files.insert(path, contents);
             }

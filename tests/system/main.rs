@@ -25,4 +25,5 @@ mod systemd;
 mod under_advice;
 mod validators;
 mod watching;
+mod workflow_engines;
 mod working_set;

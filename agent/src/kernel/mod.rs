@@ -18,5 +18,6 @@ pub(crate) mod process_usage;
 mod root;
 pub(crate) mod scanner;
 pub(crate) mod sys;
+pub(crate) mod task_files;
 
 pub(crate) use self::root::Kernel;

@@ -148,6 +148,12 @@ impl ProcessReader<'_> {
         Some(Uid::from_raw(real))
     }
 
+    /// Returns the real group id of the process.
+    pub(super) fn group(self) -> Option<u32> {
+        let ids = self.status_line("Gid:")?;
+        ids.split_whitespace().next()?.parse().ok()
+    }
+
     /// Returns the id by which the process knows itself, which differs inside a container.
     pub(crate) fn own_id(self) -> Option<Pid> {
         let ids = self.status_line("NSpid:")?;

@@ -157,6 +157,12 @@ impl Platforms {
         self.identify_in_container(variables, default, labelled)
     }
 
+    /// Returns the task of a `script` that the agent was started beside.
+    pub(crate) fn monitored_task(&self, script: &Process) -> Task {
+        let default = DefaultIdentity::from_process(&self.kernel, script, "local", self.scope());
+        self.identify(&Variables::from_env(&self.variable_names), default)
+    }
+
     /// Does the same as [`Self::identify`], with whatever the container's labels add.
     fn identify_in_container(
         &self,
@@ -236,15 +242,19 @@ impl Platforms {
             Some(name) => Workload::named(self.scope(), name),
             None => default.workload,
         };
-        let Some(task) = self.first(|platform| platform.batch_task(variables)) else {
-            return Task::unscheduled(default.id, workload, default.platform, job_name);
-        };
         // The steps of one task must not merge into one profile if the user has named them apart.
         let part = match given_name {
             Some(name) if given_name != job_name => name,
             _ => &default.part,
         };
-        Task::from_batch_task(&task, workload, part)
+        let mut task = match self.first(|platform| platform.batch_task(variables)) {
+            Some(task) => Task::from_batch_task(&task, workload, part),
+            None => Task::unscheduled(default.id, workload, default.platform, job_name),
+        };
+        task.has_given_name = given_name.is_some();
+        task.has_guessed_scope =
+            task.names().workload.scope.as_str() != self.scope().unwrap_or_default();
+        task
     }
 
     fn is_in_scheduled_job(&self, variables: &Variables) -> bool {

@@ -77,6 +77,10 @@ pub struct Task {
     /// Whether the id holds a name from a container's labels, which `run` may not be able to learn.
     pub(super) has_id_from_labels: bool,
     polled_limit: Option<Bytes>,
+    /// Whether the workload is named after a program, and so has a folder as its scope.
+    pub(super) has_guessed_scope: bool,
+    /// Whether the user has named the task's workload.
+    pub(super) has_given_name: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,6 +101,8 @@ impl Task {
             is_stopped_by_platform: false,
             has_id_from_labels: false,
             polled_limit: None,
+            has_guessed_scope: false,
+            has_given_name: false,
         }
     }
 
@@ -169,6 +175,7 @@ impl Task {
         blank.cluster = job.cluster.as_deref().map(Name::fit);
         Self {
             polled_limit: job.allowance.requested_memory,
+            has_given_name: variables.workload_name().is_some(),
             ..Self::new(blank, Origin::ClusterJob(job.mark))
         }
     }
@@ -221,7 +228,8 @@ impl Task {
         self.is_scheduled() && !self.has_id_from_labels
     }
 
-    /// Returns whether the platform stops the task with a signal once its job's main task has ended.
+    /// Returns whether the platform stops the task with a signal once its job's main task has
+    /// ended.
     pub(crate) fn is_stopped_by_platform(&self) -> bool {
         self.is_stopped_by_platform
     }

@@ -55,7 +55,7 @@ enum Runtime {
     Docker {
         record: DockerRecord,
         variables: Variables,
-        labelled: LabelledContainer,
+        labelled: Box<LabelledContainer>,
     },
     /// The cgroup is named after a container id that Docker does not know.
     Other,
@@ -108,17 +108,19 @@ impl ContainerFinder {
         let Some(config) = record.config() else {
             return Some(Runtime::Other);
         };
+        let is_engine_task = config.invocation().is_engine_task();
         let variables = platforms.parse_variables(&config.env.unwrap_or_default());
         let labelled =
             platforms.read_labels(&config.labels.unwrap_or_default(), record.resources());
-        let is_marked = platforms.marks_a_task(&variables) || labelled.workload.is_some();
+        let is_marked =
+            platforms.marks_a_task(&variables) || labelled.workload.is_some() || is_engine_task;
         if !is_marked || labelled.is_internal {
             return None;
         }
         Some(Runtime::Docker {
             record,
             variables,
-            labelled,
+            labelled: Box::new(labelled),
         })
     }
 
@@ -154,7 +156,7 @@ impl ContainerFinder {
         let (docker, labelled) = match candidate.runtime {
             Runtime::Docker {
                 record, labelled, ..
-            } => (Some(record), labelled),
+            } => (Some(record), *labelled),
             Runtime::Other | Runtime::Unknown => (None, LabelledContainer::default()),
         };
         if let Some(assumption) = &labelled.assumption

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::platform::{ContainerLabels, ContainerResources};
+use crate::platform::{ContainerLabels, ContainerResources, Invocation};
 
 const CONFIG_FILE: &str = "config.v2.json";
 const HOST_CONFIG_FILE: &str = "hostconfig.json";
@@ -29,6 +29,16 @@ pub(super) struct DockerConfig {
     /// The container's environment, as entries of the form `NAME=VALUE`.
     pub(super) env: Option<Vec<String>>,
     pub(super) labels: Option<ContainerLabels>,
+    entrypoint: Option<Vec<String>>,
+    cmd: Option<Vec<String>>,
+    working_dir: PathBuf,
+}
+
+impl DockerConfig {
+    pub(super) fn invocation(&self) -> Invocation {
+        let words = self.entrypoint.iter().chain(&self.cmd).flatten();
+        Invocation::new(words.map(String::as_str), self.working_dir.clone())
+    }
 }
 
 #[derive(Default, Deserialize)]

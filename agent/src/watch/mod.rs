@@ -9,6 +9,7 @@ mod docker;
 mod end_poller;
 mod grid;
 mod main_process;
+pub(crate) mod monitor;
 mod node;
 mod reporter;
 mod selection;

@@ -20,7 +20,7 @@ use crate::{
     measure::{
         Ending, Probe, ProcessUse, Readings, Recorder, Roots, sample_interval, timestamp_now,
     },
-    platform::Task,
+    platform::{EngineFinder, Task},
     upload::CheckpointSchedule,
 };
 
@@ -40,6 +40,7 @@ pub(super) struct WatchedTask {
     kernel: Kernel,
     pub(super) task: Task,
     pub(super) started_at: Timestamp,
+    engine: EngineFinder,
     recorder: Recorder,
     running_parts: Vec<Part>,
     /// The joined readings of the parts that have ended.
@@ -100,6 +101,7 @@ impl WatchedTask {
         let age = Duration::from_millis(started.elapsed().as_millis() as u64);
         Self {
             kernel: kernel.clone(),
+            engine: EngineFinder::new(&task),
             task,
             started_at: timestamp_now() - age,
             recorder: Recorder::new(started, first_probe.usable_cpus()),
@@ -247,6 +249,13 @@ impl WatchedTask {
             }
         }
         self.recorder.record_need(self.need());
+        let running = self
+            .main_processes
+            .iter()
+            .filter(|main| main.ended.is_none());
+        let age = self.recorder.age(now);
+        self.engine
+            .look(&self.kernel, running.map(|main| main.pid), age);
         if reads_details {
             self.find_engine_clients();
             self.is_left_to_run = self.should_leave_to_run();
@@ -368,6 +377,10 @@ impl WatchedTask {
         if self.has_ended() {
             return false;
         }
+        // A machine that dies must not leave the task under a name that is out of date.
+        if self.engine.has_news() {
+            self.checkpoints = CheckpointSchedule::default();
+        }
         let age = self.recorder.age(now);
         self.checkpoints
             .take_due(age, self.recorder.highest_sample())
@@ -392,7 +405,7 @@ impl WatchedTask {
         let revision = from_clock.max(self.revision.unwrap_or(0).saturating_add(1));
         self.revision = Some(revision);
 
-        let base = Profile {
+        let mut base = Profile {
             source: Source::Watch,
             revision,
             updated_at,
@@ -400,6 +413,7 @@ impl WatchedTask {
             machine: machine.clone(),
             ..self.task.blank_profile()
         };
+        self.engine.rename(&mut base, self.ended_at.is_some());
         let readings = self.readings()?;
         let until = self.ended_at.unwrap_or_else(Instant::now);
         let measurement = self.recorder.measurement(readings, self.cpu_time(), until);

@@ -27,6 +27,10 @@ const STRANDED_SHARE: f64 = 0.4;
 /// every platform. Each of them has a line and a fix.
 pub fn check(request: &Request, platform_findings: Vec<Finding>) -> Vec<Finding> {
     let mut findings = platform_findings;
+    // A workflow file has its own units, and an expression in it is no placeholder.
+    if matches!(request.capacity, Capacity::Engine(_)) {
+        return findings;
+    }
     findings.extend(unit_mistakes(request));
     findings.extend(time_limit::check(request));
     for assumption in &request.assumptions {
@@ -60,7 +64,10 @@ pub fn check(request: &Request, platform_findings: Vec<Finding>) -> Vec<Finding>
                     .fix("compare the request with `recommend machines --all`"),
             );
         }
-        Capacity::Machines(_) | Capacity::Refused(_) | Capacity::Cluster(_) => {}
+        Capacity::Machines(_)
+        | Capacity::Refused(_)
+        | Capacity::Cluster(_)
+        | Capacity::Engine(_) => {}
     }
     if let Some(line) = request.placeholder_line() {
         let message = "this is a placeholder, so the fit is not checked";

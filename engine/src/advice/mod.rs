@@ -21,6 +21,7 @@ mod tests;
 mod time_limit;
 mod trial;
 mod verdict;
+mod workflow_task;
 
 pub(crate) use self::retries::memory_attempts;
 pub use self::{
@@ -28,7 +29,7 @@ pub use self::{
     decide::{Basis, Decision, ResourceRequest, WORTHWHILE_SAVING, decide},
     overrides::Overrides,
     plan::{Plan, Pricing},
-    retries::{NearMisses, RetryPlan},
+    retries::{NearMisses, RetryPlan, step_time_limit},
     scheduler::{SchedulerEstimates, advise_scheduler_request},
     time_limit::TimeAdvice,
     trial::{Baseline, MAX_TRIALS, TrialHarm},
@@ -38,7 +39,7 @@ use snugfit_proto::MilliCpu;
 
 use crate::{
     finding::{Code, Finding, Severity},
-    request::Request,
+    request::{Capacity, Request},
     resource::{Allocation, Resource},
     sizing::Sizing,
 };
@@ -136,9 +137,10 @@ fn needs_more(request: &Request, sizing: &Sizing) -> bool {
 }
 
 fn advise_for_capacity(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advice {
-    let mut advice = match request.scheduler_request() {
-        Some(script) => scheduler::advise(request, script, overrides, sizing),
-        None => cloud::advise(request, overrides, sizing),
+    let mut advice = match &request.capacity {
+        Capacity::Cluster(script) => scheduler::advise(request, script, overrides, sizing),
+        Capacity::Engine(engine) => workflow_task::advise(request, engine, overrides, sizing),
+        _ => cloud::advise(request, overrides, sizing),
     };
     // These findings are added even when there is no advice, because they may be the reason for
     // that.

@@ -3,7 +3,7 @@
 use crate::{
     catalog::UsdPerHour,
     placement::{Concurrency, Placement},
-    request::{Change, Form, Request},
+    request::{Capacity, Change, Form, Request},
     resource::{Quantity, Resource, Resources},
 };
 
@@ -16,6 +16,8 @@ pub struct Plan {
     pub machine_is_guessed: bool,
     pub tasks_per_machine: Option<u32>,
     pub is_on_cluster: bool,
+    /// Whether the task may be unable to use all of the requested memory.
+    pub memory_includes_system: bool,
     /// The basis of the costs, if the machine is known.
     pub pricing: Option<Pricing>,
 }
@@ -59,6 +61,7 @@ impl Plan {
             machine_is_guessed: false,
             tasks_per_machine: request.tasks_per_machine.get(),
             is_on_cluster: request.scheduler_request().is_some(),
+            memory_includes_system: matches!(request.capacity, Capacity::Engine(_)),
             pricing: None,
         };
         if let Some(placement) = placement {

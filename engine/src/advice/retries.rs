@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use snugfit_proto::{Bytes, Profile};
+use snugfit_proto::{Bytes, MilliCpu, Millis, Profile};
 
 use super::{ResourceRequest, decide};
 use crate::{
@@ -41,12 +41,40 @@ pub struct RetryPlan {
     pub attempts: Vec<Bytes>,
     /// The number of CPUs, or `None` to leave the step's own.
     pub cpus: Option<u32>,
+    /// The most memory that the pipeline itself has given a first attempt.
+    pub own_request: Option<Bytes>,
+}
+
+/// Returns the time limit of a step's first attempt, or `None` to leave the step's own. `cpus` are
+/// those that the step is going to get.
+pub fn step_time_limit(runs: &[Profile], sizing: &Sizing, cpus: Option<u32>) -> Option<Millis> {
+    /// CPUs that are above a task's mean use make it take at most this many times as long.
+    const MAX_SLOWDOWN: f64 = 2.0;
+    let first_attempts = || runs.iter().filter(|run| !run.is_retry());
+    let current = first_attempts().find_map(|run| run.allowance.requested_time);
+    let mut estimate = sizing.estimate(Resource::Time)?;
+    let own_cpus = first_attempts().find_map(|run| run.allowance.requested_cpus);
+    if cpus.is_some_and(|cpus| own_cpus.is_none_or(|own| MilliCpu::cpus(cpus) < own) && cpus > 1) {
+        estimate = estimate.map(|limit| limit.scaled(MAX_SLOWDOWN));
+    }
+    let limit = decide(ResourceRequest::from_amount(current), None, Some(estimate))?;
+    let limit = limit.value.time()?;
+    let is_raise = current.is_some_and(|current| limit > current);
+    let has_timed_out = sizing.time()?.timed_out_at.is_some();
+    let is_wanted = has_timed_out && is_raise || sizing.goal.lowerable.contains(Resource::Time);
+    (is_wanted && Some(limit) != current).then_some(limit)
 }
 
 impl RetryPlan {
     /// Plans a step from its `runs`, which are ordered newest first, and from their sizing. Returns
-    /// `None` if they do not show enough to replace the step's own request.
-    pub fn new(runs: &[Profile], sizing: &Sizing, near_misses: &NearMisses) -> Option<Self> {
+    /// `None` if they do not show enough to replace the step's own request. No request is
+    /// lowered below `floor`.
+    pub fn new(
+        runs: &[Profile],
+        sizing: &Sizing,
+        near_misses: &NearMisses,
+        floor: Bytes,
+    ) -> Option<Self> {
         let memory = sizing.resources.get(Resource::Memory)?;
         let explanation = memory.explanation.memory()?;
         let first_attempts = runs.iter().filter(|run| !run.is_retry());
@@ -58,15 +86,28 @@ impl RetryPlan {
 
         let mut wanted = memory_attempts(current, Some(memory))?;
         if memory.estimate.may_lower() {
-            wanted[0] = wanted[0].max(LEAST_MEMORY);
+            let floor = current.map_or(floor, |current| floor.min(current));
+            wanted[0] = wanted[0].max(LEAST_MEMORY).max(floor);
         }
         let first = whole_mib(wanted[0]);
         let least_first = least_first_attempt(first, memory, explanation, sizing.goal.policy);
-        let mut last = near_misses.avoid(first, least_first);
+        let mut last = first;
+        if Some(first) != current.map(whole_mib) {
+            last = near_misses.avoid(first, least_first.max(floor.min(first)));
+        }
         let mut attempts = vec![last];
+        // A program may fail for lack of memory with any exit code, so whatever has gone wrong, the
+        // second attempt gets as much as the pipeline itself would have given.
+        let own_request = requests.into_iter().max().map(whole_mib);
+        if let Some(own) = own_request
+            && own > last
+        {
+            last = own;
+            attempts.push(own);
+        }
         let mut retries = wanted.into_iter().skip(1);
         loop {
-            let size = match retries.find(|&size| size > last) {
+            let size = match retries.find(|&size| size > last.scaled(NEAR_MISS)) {
                 Some(size) => size,
                 None if attempts.len() < MIN_ATTEMPTS => last * 2,
                 None => break,
@@ -74,15 +115,21 @@ impl RetryPlan {
             last = near_misses.avoid(whole_mib(size), last.scaled(NEAR_MISS));
             attempts.push(last);
         }
-
-        // The last attempt gets at least as much as the pipeline ever gave a first attempt.
-        let largest = whole_mib(requests.into_iter().fold(last, Bytes::max));
-        attempts.pop();
-        attempts.push(near_misses.avoid(largest, largest));
         Some(Self {
             attempts,
             cpus: cpus(runs, sizing),
+            own_request,
         })
+    }
+
+    /// Returns the memory that a task with this peak is given over all its attempts.
+    pub fn memory_spent_on(&self, peak: Bytes) -> Bytes {
+        let failed = self
+            .attempts
+            .iter()
+            .take_while(|&&size| size < peak)
+            .count();
+        self.attempts.iter().take(failed + 1).copied().sum()
     }
 }
 

@@ -285,6 +285,8 @@ codes! {
         "Some runs were measured without a cgroup, which can miss short-lived processes.";
     PeakMayBeMissed = "peak-may-be-missed", Advice, Note,
         "Sampling may have missed a brief peak, so the safety margin is wider.";
+    CallsUnknown = "calls-unknown", Advice, Warning,
+        "Some calls of a workflow's task have no runs, or the given files do not show its calls.";
     MemoryLowerBound = "memory-lower-bound", Advice, Note,
         "Runs that were cut short may have needed more memory, so memory is not lowered.";
     CpuAtLimit = "cpu-at-limit", Advice, Note,

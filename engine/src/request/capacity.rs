@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use snugfit_proto::Bytes;
+
 use crate::{
     finding::{Code, Finding},
     placement::{MachineOptions, SchedulerRequest},
@@ -13,10 +15,21 @@ pub enum Capacity {
     Machines(Box<MachineOptions>),
     /// A cluster's scheduler chooses among its own hosts.
     Cluster(Rc<SchedulerRequest>),
+    /// A workflow engine chooses where a task runs.
+    Engine(EngineCapacity),
     /// The machine is decided outside the given files, or is not in the catalog.
     Unknown { reason: String, line: usize },
     /// The job cannot run on the machine that the user has named.
     Refused(Finding),
+}
+
+/// What a request to a workflow engine has to allow for.
+pub struct EngineCapacity {
+    /// The file can state only multiples of this size.
+    pub memory_step: Bytes,
+    /// Returns the request that leaves a task the given memory, even if the engine makes the
+    /// request the size of a whole machine.
+    pub with_system: Box<dyn Fn(Bytes) -> Bytes>,
 }
 
 impl Capacity {

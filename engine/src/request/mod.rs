@@ -7,7 +7,7 @@ mod constraints;
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 pub use self::{
-    capacity::Capacity,
+    capacity::{Capacity, EngineCapacity},
     change::Change,
     constraints::{Constraints, Form},
 };

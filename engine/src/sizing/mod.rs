@@ -127,6 +127,15 @@ impl Sizing {
         sizing
     }
 
+    /// Makes every estimate a lower bound, for a reason that the runs themselves do not show.
+    pub fn forbid_lowering(&mut self, reason: LowerBoundReason) {
+        for resource in Resource::ALL {
+            if let Some(sizing) = self.resources.get_mut(resource) {
+                sizing.estimate.lower_bound_only.get_or_insert(reason);
+            }
+        }
+    }
+
     pub fn estimate(&self, resource: Resource) -> Option<Estimate> {
         self.resources.get(resource).map(|sizing| sizing.estimate)
     }

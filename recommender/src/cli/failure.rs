@@ -15,6 +15,8 @@ pub(super) enum Failure {
          costs less"
     )]
     RiskWithThrifty,
+    #[error("a workflow engine's file is not edited; give no flags, and add the printed settings")]
+    EngineFileIsNotEdited,
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
@@ -39,6 +41,7 @@ impl Failure {
             Self::Pipeline(History(_)) => Exit::StoreFailed,
             Self::ScopeHasNoEffect
             | Self::RiskWithThrifty
+            | Self::EngineFileIsNotEdited
             | Self::Config(_)
             | Self::HistorySetup(_)
             | Self::Catalog(_)

@@ -8,11 +8,16 @@ use super::{
 };
 use crate::{
     pipeline,
-    platform::{InstrumentOptions, Wrap},
+    platform::{self, InstrumentOptions, Wrap},
     report::{Report, Status},
+    terminal,
 };
 
 pub(super) fn run(args: InstrumentArgs, collector: Option<&str>) -> Result<Exit, Failure> {
+    let file_name = args.path.file_name().unwrap_or_default().to_string_lossy();
+    if let Some(settings) = platform::recording_settings(&file_name) {
+        return print_settings(settings, &args);
+    }
     let wrap = Wrap {
         agent: args.agent,
         home: args.home,
@@ -35,4 +40,20 @@ pub(super) fn run(args: InstrumentArgs, collector: Option<&str>) -> Result<Exit,
         _ => Exit::Done,
     };
     results::print(reports, format, &results::EDITS, exit_for)
+}
+
+/// A workflow engine's file is never edited, because the settings belong in another file.
+fn print_settings(settings: &str, args: &InstrumentArgs) -> Result<Exit, Failure> {
+    let is_edit = args.wrap || args.workload.is_some() || args.write || args.output.is_some();
+    if is_edit {
+        return Err(Failure::EngineFileIsNotEdited);
+    }
+    terminal::print(&match args.format {
+        Format::Text => settings.into(),
+        Format::Json => {
+            let output = serde_json::json!({"schema": 1, "results": [], "settings": settings});
+            format!("{output}\n")
+        }
+    })?;
+    Ok(Exit::Done)
 }

@@ -18,6 +18,7 @@ mod manuals;
 mod nextflow;
 mod report;
 mod results;
+mod snakemake;
 mod values;
 mod verify;
 mod workloads;
@@ -71,6 +72,7 @@ fn run(mut cli: Cli) -> Result<Exit, Failure> {
         Command::Jsv(args) => jsv::verify(&args, scope),
         Command::Backtest(args) => backtest::run(&args, scope, &history()?),
         Command::Nextflow(args) => nextflow::run(&args, scope, catalog, &history()?),
+        Command::Snakemake(args) => snakemake::run(&args, scope, catalog, &history()?),
         Command::Report(args) => report::run(args, scope, catalog, &history()?),
         Command::Verify(args) => verify::run(args, scope, catalog, &history()?),
         Command::Manuals { folder } => manuals::run(&folder),

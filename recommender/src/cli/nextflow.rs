@@ -3,8 +3,7 @@
 use super::{args::NextflowArgs, exit::Exit, failure::Failure};
 use crate::{
     history::History,
-    pipeline::{self, catalog::LazyCatalog},
-    platform::nextflow::render_config,
+    pipeline::{self, catalog::LazyCatalog, nextflow::Options},
     terminal,
 };
 
@@ -17,25 +16,34 @@ pub(super) fn run(
     if let Some(output) = &args.output {
         pipeline::refuse_overwriting(&args.traces, output)?;
     }
-    let plan = pipeline::nextflow::plan(&args.traces, scope, args.policy, catalog.get()?, history)?;
-    let exit = Exit::for_bad_lines(plan.bad_lines);
-    if plan.processes.is_empty() {
+    let options = Options {
+        traces: &args.traces,
+        pipeline: args.pipeline.as_deref(),
+        scope,
+        least_memory: args.min_memory,
+        goal: args.sizing.goal(),
+    };
+    let (config, bad_lines) = pipeline::nextflow::plan(&options, catalog.get()?, history)?;
+    let exit = Exit::for_bad_lines(bad_lines);
+    for warning in config.warnings() {
+        terminal::print_to_stderr(format_args!("warning: {warning}"));
+    }
+    if config.sized() == 0 {
         terminal::print_to_stderr(
-            "no process can be sized; give a trace of `nextflow run -with-trace`, or import one",
+            "no process can be sized; give a trace of `nextflow run -with-trace`, or import one. \
+             `recommend instrument main.nf` gives the fields that help",
         );
         return Ok(exit.max(Exit::NoAdvice));
     }
-    let config = render_config(&plan.processes, args.policy);
-    match &args.output {
-        Some(path) => {
-            pipeline::write_file(path, &config)?;
-            let count = plan.processes.len();
-            terminal::print(&format!(
-                "Wrote {}. Processes sized: {count}.\n",
-                path.display()
-            ))?;
-        }
-        None => terminal::print(&config)?,
+    let Some(path) = &args.output else {
+        terminal::print(&config.render())?;
+        return Ok(exit);
+    };
+    pipeline::write_file(path, &config.render())?;
+    let (path, count) = (path.display(), config.sized());
+    terminal::print(&format!("Wrote {path}. Processes sized: {count}.\n"))?;
+    if let Some(saving) = config.saving() {
+        terminal::print(&format!("{saving}\n"))?;
     }
     Ok(exit)
 }

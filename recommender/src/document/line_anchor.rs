@@ -15,8 +15,9 @@ pub(super) struct LineAnchor {
     pub(super) number: usize,
     /// The line's text, without its line ending.
     pub(super) content: String,
-    /// The number of earlier lines with the same content, which tells identical lines apart.
-    equal_lines_above: usize,
+    /// The number of later lines with the same content, which tells identical lines apart. The
+    /// parts of a file are edited from the top down, so the earlier ones may have changed.
+    equal_lines_below: usize,
 }
 
 impl LineAnchor {
@@ -24,11 +25,11 @@ impl LineAnchor {
     pub(super) fn new(text: &str, number: usize) -> Self {
         let index = number.saturating_sub(1);
         let (_, content) = numbered(text).nth(index).unwrap_or_default();
-        let lines_above = numbered(text).take(index);
+        let lines_below = numbered(text).skip(index + 1);
         Self {
             number,
             content: content.into(),
-            equal_lines_above: lines_above.filter(|(_, line)| *line == content).count(),
+            equal_lines_below: lines_below.filter(|(_, line)| *line == content).count(),
         }
     }
 
@@ -37,17 +38,15 @@ impl LineAnchor {
     pub(super) fn find(&self, text: &str) -> Result<Range<usize>, Problem> {
         let (bom, source) = split_bom(text);
         let mut start = bom.len();
-        let mut equal_lines_seen = 0;
+        let mut equal_lines = Vec::new();
         for line_with_ending in source.split_inclusive('\n') {
             if line_with_ending.lines().next() == Some(&self.content) {
-                if equal_lines_seen == self.equal_lines_above {
-                    return Ok(start..start + self.content.len());
-                }
-                equal_lines_seen += 1;
+                equal_lines.push(start..start + self.content.len());
             }
             start += line_with_ending.len();
         }
-        Err(Problem::at(self.number, "this line is edited twice"))
+        let line = equal_lines.into_iter().nth_back(self.equal_lines_below);
+        line.ok_or_else(|| Problem::at(self.number, "this line is edited twice"))
     }
 
     /// Returns whether the line holds a `#` at or after the byte `offset`.

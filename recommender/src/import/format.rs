@@ -1,5 +1,7 @@
 //! This module defines what a history format provides, so that a platform can add one.
 
+use std::path::Path;
+
 use super::{lines::Lines, row::Rows};
 
 /// A format in which some program keeps a history of tasks.
@@ -15,11 +17,13 @@ pub(crate) struct HistoryFormat {
     pub(crate) rows: for<'a> fn(Lines<'a>, Defaults<'a>) -> Rows<'a>,
 }
 
-/// The values from outside a history that decide the scope of its runs.
+/// The values from outside a history that say something about its runs.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Defaults<'a> {
     /// The scope that every run gets in place of its job's owner.
     pub(crate) scope: Option<&'a str>,
     /// The user who is taken to own a job whose record names no owner.
     pub(crate) user: &'a str,
+    /// The history's file, for a format in which the file's path or time says something.
+    pub(crate) path: Option<&'a Path>,
 }

@@ -92,6 +92,11 @@ impl<'a> Lines<'a> {
         }
     }
 
+    /// Returns the rest of the history, for a format that is not made of lines.
+    pub(crate) fn into_stream(self) -> Box<dyn BufRead + 'a> {
+        self.stream.unwrap_or_else(|| Box::new(io::empty()))
+    }
+
     /// Returns the rows of a format that has one record on each line.
     pub(crate) fn parse_each<E: Error + 'static>(
         mut self,

@@ -13,7 +13,7 @@ mod trace;
 pub(crate) use self::{
     field::{InvalidField, parse_local_time, parse_number},
     format::{Defaults, HistoryFormat},
-    lines::{Line, LineReader, MASK},
-    row::Row,
+    lines::{Line, LineReader, Lines, MASK},
+    row::{Row, Rows},
     source::{Source, describe_formats},
 };

@@ -6,7 +6,7 @@ use super::format::HistoryFormat;
 
 pub(super) const FORMAT: HistoryFormat = HistoryFormat {
     description: "the output of `recommend export`",
-    starts_here: |line| line.starts_with('{'),
+    starts_here: |line| line.starts_with('{') && line != "{",
     has_header: false,
     rows: |lines, _| lines.skip_comments().parse_each(parse_line),
 };

@@ -17,7 +17,7 @@ pub(crate) enum Row {
 }
 
 /// The rows of a history, in the order of the file.
-pub(super) type Rows<'a> = Box<dyn Iterator<Item = Row> + 'a>;
+pub(crate) type Rows<'a> = Box<dyn Iterator<Item = Row> + 'a>;
 
 impl Row {
     /// Creates the row for a valid record, which has no profile if its job never ran to an end.

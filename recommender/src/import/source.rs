@@ -57,6 +57,12 @@ impl<'a> Source<'a> {
         self.format.description == profiles::FORMAT.description
     }
 
+    /// Returns whether the history is in one of the `formats`.
+    pub(crate) fn is_in(&self, formats: &[&'static HistoryFormat]) -> bool {
+        let is_own = |format: &&HistoryFormat| format.description == self.format.description;
+        formats.iter().any(is_own)
+    }
+
     pub(crate) fn rows(self, defaults: Defaults<'a>) -> Rows<'a> {
         (self.format.rows)(self.lines, defaults)
     }
@@ -77,7 +83,11 @@ fn detect_format(
             // about the encoding, which helps more than calling the format unknown.
             Err(_) => mask_non_ascii(bytes),
         };
-        let mut formats = NATIVE_FORMATS.iter().chain(platform_formats);
+        // Profiles come last, because any line of JSON could be one.
+        let others = [&trace::FORMAT]
+            .into_iter()
+            .chain(platform_formats.iter().copied());
+        let mut formats = others.chain([&profiles::FORMAT]);
         if let Some(format) = formats.find(|format| (format.starts_here)(line.trim())) {
             return Some((index, format));
         }

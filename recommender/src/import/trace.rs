@@ -18,6 +18,7 @@ pub(super) const FORMAT: HistoryFormat = HistoryFormat {
 
 const SCHEMA: Schema = Schema {
     required_columns: &[&["workload"], &["duration_s"], &["peak_memory_bytes"]],
+    allows_repeats: false,
     remedy: "a trace needs workload, duration_s and peak_memory_bytes",
     parse_row,
 };

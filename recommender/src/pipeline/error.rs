@@ -65,6 +65,8 @@ pub(crate) enum Error {
     ScopeForProfiles(PathBuf),
     #[error("{path}{}: {problem}. Nothing was imported", line_suffix(.problem))]
     BadPriceFile { path: PathBuf, problem: Problem },
+    #[error("no benchmark of Snakemake was found in {0}")]
+    NoBenchmarks(PathBuf),
     #[error("cannot change {path}: {source}")]
     CannotChangeCatalog { path: PathBuf, source: io::Error },
     #[error(transparent)]

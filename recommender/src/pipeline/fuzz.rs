@@ -144,7 +144,7 @@ fn check_and_edit(text: String) {
         let history = UnitHistory {
             workload: Workload::default(),
             sizing: Sizing::default(),
-            slowdown: None,
+            warnings: Vec::new(),
             functions: Vec::new(),
         };
         let proposal = propose(&found, &*unit, &inputs, overrides, &history, &[]);

@@ -18,7 +18,7 @@ use ignore::WalkBuilder;
 use indicatif::{ProgressBar, ProgressStyle};
 use snugfit_proto::{Profile, Receipt};
 
-use super::{error::Error, runs};
+use super::{engine_tasks::match_with_agents, error::Error, runs};
 use crate::{
     history::{self, History},
     import::{Defaults, Row, Source, describe_formats},
@@ -63,7 +63,12 @@ pub(crate) fn import(
     let (sender, batches) = mpsc::sync_channel(0);
     let importer = Importer {
         history,
-        defaults: Defaults { scope, user: &user },
+        defaults: Defaults {
+            scope,
+            user: &user,
+            path: None,
+        },
+        engine_records: Batch::default(),
         batch: Batch::default(),
         sender,
         has_store_failed: false,
@@ -71,12 +76,25 @@ pub(crate) fn import(
         problems: &problems,
     };
     let (read, stored) = thread::scope(|scope| {
-        let storing = scope.spawn(|| store_batches(batches, history, &problems));
+        let storing =
+            scope.spawn(|| store_batches(batches, history, &problems, ImportCounts::default()));
         (importer.read_all(paths), storing.join())
     });
     problems.progress.finish_and_clear();
-    let stored = stored.unwrap_or_else(|panic| panic::resume_unwind(panic))?;
-    let read = read?;
+    let mut stored = stored.unwrap_or_else(|panic| panic::resume_unwind(panic))?;
+    let (read, mut engine_records) = read?;
+    // These come last, because the agents' profiles of their tasks may have been among the rest.
+    if !engine_records.1.is_empty() {
+        if engine_records.1.len() >= BATCH_SIZE {
+            history.refuse_bulk_import()?;
+        }
+        let owner = scope.is_none().then_some(user.as_str());
+        history.read(|store| match_with_agents(store, &mut engine_records.1, owner))?;
+        let (sender, batches) = mpsc::channel();
+        sender.send(engine_records).expect("the receiver is alive");
+        drop(sender);
+        stored = store_batches(batches, history, &problems, stored)?;
+    }
     let counts = ImportCounts {
         problems: problems.count.into_inner(),
         unrelated_files: read.unrelated_files,
@@ -124,13 +142,13 @@ impl ImportCounts {
 type Locations = Vec<(Arc<Path>, u64)>;
 type Batch = (Locations, Vec<Profile>);
 
-/// Stores each batch that arrives, and returns the counts of the receipts.
+/// Stores each batch that arrives, and adds the receipts to `counts`.
 fn store_batches(
     batches: Receiver<Batch>,
     history: &History,
     problems: &Problems,
+    mut counts: ImportCounts,
 ) -> Result<ImportCounts, history::Error> {
-    let mut counts = ImportCounts::default();
     history.import(&batches, |locations, receipts| {
         for ((path, line), receipt) in locations.into_iter().zip(receipts) {
             match receipt {
@@ -177,6 +195,8 @@ struct Importer<'a> {
     defaults: Defaults<'a>,
     /// The profiles that have not been passed on yet.
     batch: Batch,
+    /// The records of workflow engines, which are held back.
+    engine_records: Batch,
     sender: SyncSender<Batch>,
     /// Whether the storing thread has ended, in which case that thread has the error.
     has_store_failed: bool,
@@ -185,7 +205,7 @@ struct Importer<'a> {
 }
 
 impl Importer<'_> {
-    fn read_all(mut self, paths: &[PathBuf]) -> Result<ImportCounts, Error> {
+    fn read_all(mut self, paths: &[PathBuf]) -> Result<(ImportCounts, Batch), Error> {
         for path in paths {
             if path.is_dir() {
                 self.import_folder(path)?;
@@ -194,7 +214,7 @@ impl Importer<'_> {
             }
         }
         self.send_batch();
-        Ok(self.counts)
+        Ok((self.counts, self.engine_records))
     }
 
     fn import_folder(&mut self, folder: &Path) -> Result<(), Error> {
@@ -207,7 +227,11 @@ impl Importer<'_> {
         for entry in walk {
             match entry {
                 Ok(entry) if is_json_file(entry.path()) => self.import_found_file(entry.path())?,
-                Ok(_) => {}
+                Ok(entry) => {
+                    if let Some(source) = runs::open_if_of_one_task(entry.path()) {
+                        self.import_rows(entry.path(), source)?;
+                    }
+                }
                 // The inner error names the path already, and the outer one would repeat it.
                 Err(error) => match error.io_error() {
                     Some(cause) => self
@@ -227,7 +251,10 @@ impl Importer<'_> {
     fn import_found_file(&mut self, path: &Path) -> Result<(), Error> {
         match open_if_profiles(path) {
             Ok(Some(source)) => self.import_rows(path, source)?,
-            Ok(None) => self.counts.unrelated_files += 1,
+            Ok(None) => match runs::open_if_of_one_task(path) {
+                Some(source) => self.import_rows(path, source)?,
+                None => self.counts.unrelated_files += 1,
+            },
             // A file vanishes when a running task replaces its checkpoint.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(source) => self.problems.report(Error::CannotRead {
@@ -275,7 +302,11 @@ impl Importer<'_> {
             return Err(Error::ScopeForProfiles(path.into()));
         }
         let (name, shared_path) = (path.display(), Arc::<Path>::from(path));
-        let mut rows = source.rows(self.defaults);
+        let holds_profiles = source.holds_profiles();
+        let mut rows = source.rows(Defaults {
+            path: Some(path),
+            ..self.defaults
+        });
         while !self.has_store_failed
             && let Some(row) = rows.next()
         {
@@ -283,8 +314,13 @@ impl Importer<'_> {
                 // A store takes an import as it is, so its sizes have to be checked here.
                 Row::Run { line, profile } => match profile.validate_sizes() {
                     Ok(()) => {
-                        self.batch.0.push((shared_path.clone(), line));
-                        self.batch.1.push(*profile);
+                        let batch = if !holds_profiles && platform::is_engine_task(&profile) {
+                            &mut self.engine_records
+                        } else {
+                            &mut self.batch
+                        };
+                        batch.0.push((shared_path.clone(), line));
+                        batch.1.push(*profile);
                     }
                     Err(why) => self.problems.report(format_args!("{name}:{line}: {why}")),
                 },
@@ -318,7 +354,9 @@ fn is_json_file(path: &Path) -> bool {
         .parent()
         .is_some_and(|folder| folder.ends_with("spool"));
     let is_unfinished_save = extension == "tmp" && is_in_spool;
-    (extension == "json" || extension == "jsonl" || is_unfinished_save) && path.is_file()
+    let is_from_monitor = path.ends_with("monitoring.log");
+    (extension == "json" || extension == "jsonl" || is_unfinished_save || is_from_monitor)
+        && path.is_file()
 }
 
 /// Opens a file if it starts as a profile does, with the keys `schema` and `id`. The keys are

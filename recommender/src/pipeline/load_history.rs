@@ -6,13 +6,14 @@ use snugfit_engine::{
     evaluate::slowdown_warning,
     finding::Finding,
     resource::{Allocation, Measure},
-    sizing::{Goal, Sizing, name_timeouts},
+    sizing::{Goal, LowerBoundReason, Sizing, name_timeouts, tasks_in_largest_job},
 };
 use snugfit_proto::{
     Booked, MachineSummary, Millis, Store, StoreError, Workload, WorkloadSummary, read_all,
 };
 
 use super::{
+    calls::CallRuns,
     error::Error,
     inputs::{FoundUnit, Inputs},
     options::AdviseOptions,
@@ -21,7 +22,7 @@ use super::{
 };
 use crate::{
     history::{self, History},
-    platform::{MainPart, SiteCommands},
+    platform::{Call, MainPart, SiteCommands},
     terminal,
 };
 
@@ -29,8 +30,9 @@ use crate::{
 pub(super) struct UnitHistory {
     pub(super) workload: Workload,
     pub(super) sizing: Sizing,
-    /// A warning that the workload's newest change of size has made its tasks slower.
-    pub(super) slowdown: Option<Finding>,
+    /// What the user should know about the runs, such as that a change of size has made them
+    /// slower.
+    pub(super) warnings: Vec<Finding>,
     /// The name and the sizing of each function that the unit's workers have run.
     pub(super) functions: Vec<(String, Sizing)>,
 }
@@ -61,6 +63,8 @@ struct Query {
     /// The workload to use if the first has no runs.
     fallback: Option<Workload>,
     main_part: Option<MainPart>,
+    /// The name and the calls of a workflow's task, unless the options name the runs.
+    task: Option<(String, Vec<Call>)>,
     runs_functions: bool,
     time_limit: Option<Millis>,
     measures: Vec<Measure>,
@@ -96,7 +100,7 @@ pub(super) fn load_history(
     loaded.units.extend(queries.iter().map(|query| UnitHistory {
         workload: query.workload.clone(),
         sizing: Sizing::default(),
-        slowdown: None,
+        warnings: Vec::new(),
         functions: Vec::new(),
     }));
 
@@ -146,6 +150,8 @@ impl Query {
     ) -> Self {
         let info = found.unit.info();
         let is_scope_assumed = info.is_on_cluster && options.scope.is_none() && of_job.is_none();
+        let is_named = of_job.is_some() || options.workload.is_some();
+        let calls = info.calls.clone().filter(|_| !is_named);
         let workload = of_job.unwrap_or_else(|| workload_of_unit(found, inputs, options));
         Self {
             // A script's workload belongs to its owner, but runs that were measured by hand have no
@@ -153,6 +159,7 @@ impl Query {
             fallback: is_scope_assumed.then(|| Workload::named(None, workload.name.as_str())),
             workload,
             main_part: info.main_part.clone(),
+            task: calls.map(|calls| (info.name.clone(), calls)),
             runs_functions: info.runs_functions,
             time_limit: info.time_limit,
             measures: found.unit.measures(site),
@@ -169,6 +176,9 @@ impl Query {
         store: &dyn Store,
         peers: &mut PeerFinder<'_>,
     ) -> Result<UnitHistory, StoreError> {
+        if let Some((task, calls)) = &self.task {
+            return self.run_for_calls(store, peers, task, calls);
+        }
         let mut workload = &self.workload;
         let mut sample = runs::sample(store, workload, self.main_part.as_ref())?;
         if sample.runs.is_empty()
@@ -189,8 +199,40 @@ impl Query {
         Ok(UnitHistory {
             workload: workload.clone(),
             sizing: Sizing::from_sample(&sample, &self.measures, goal),
-            slowdown: slowdown_warning(&sample.runs, self.goal.max_slowdown),
+            warnings: Vec::from_iter(slowdown_warning(&sample.runs, self.goal.max_slowdown)),
             functions: self.size_functions(store)?,
+        })
+    }
+
+    fn run_for_calls(
+        &self,
+        store: &dyn Store,
+        peers: &mut PeerFinder<'_>,
+        task: &str,
+        calls: &[Call],
+    ) -> Result<UnitHistory, StoreError> {
+        // A task that ran on a cluster is recorded in the scope of its owner.
+        let user = history::user_name();
+        let scopes = match self.workload.scope.as_str() {
+            "" => vec![None, user.as_deref()],
+            scope => vec![Some(scope)],
+        };
+        let found = CallRuns::load(store, task, calls, &scopes)?;
+        let workload = found.workload.unwrap_or_else(|| self.workload.clone());
+        let goal = Goal {
+            peers: peers.peers_of(&workload)?,
+            tasks: tasks_in_largest_job(&found.runs),
+            ..self.goal
+        };
+        let mut sizing = Sizing::from_runs(&found.runs, &self.measures, goal);
+        if found.has_unmeasured_call {
+            sizing.forbid_lowering(LowerBoundReason::NoCompleteRun);
+        }
+        Ok(UnitHistory {
+            workload,
+            sizing,
+            warnings: Vec::from_iter(found.warning),
+            functions: Vec::new(),
         })
     }
 

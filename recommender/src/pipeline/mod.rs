@@ -16,10 +16,12 @@
 mod advise;
 
 pub(crate) mod backtest;
+mod calls;
 pub(crate) mod catalog;
 mod check;
 mod confirm;
 mod discover;
+mod engine_tasks;
 mod error;
 mod export;
 mod forget;
@@ -41,8 +43,10 @@ mod runs;
 mod safety;
 mod selection;
 mod show;
+pub(crate) mod snakemake;
 pub(crate) mod spending;
 mod staged_edits;
+mod steps;
 pub(crate) mod verify;
 mod write;
 

@@ -65,7 +65,7 @@ pub(super) fn propose(
         findings: request.assumptions.clone(),
         ..found.report(inputs, Status::NoAdvice, Some(request))
     };
-    report.findings.extend(history.slowdown.clone());
+    report.findings.extend(history.warnings.clone());
     let rewrite = if report.sizing.summary.runs == 0 && overrides.is_empty() {
         report
             .findings

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use ignore::WalkBuilder;
 use snugfit_proto::{Profile, RUNS_CONSIDERED, Sample, Store, StoreError, Workload};
 
 use super::error::Error;
@@ -107,7 +108,12 @@ pub(super) fn read_files(
                 path: path.clone(),
                 formats: import::describe_formats(&formats),
             })?;
-        for row in source.rows(Defaults { scope, user: &user }) {
+        let defaults = Defaults {
+            scope,
+            user: &user,
+            path: Some(path),
+        };
+        for row in source.rows(defaults) {
             match row {
                 Row::Run { mut profile, .. } => {
                     platform::infer_job(&mut profile);
@@ -127,6 +133,40 @@ pub(super) fn read_files(
         terminal::print_to_stderr(format_args!("lines left out: {bad_lines}"));
     }
     Ok(bad_lines)
+}
+
+/// Replaces each folder among `paths` by the histories in it that hold one task each.
+pub(super) fn expand_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let count = files.len();
+        let walk = WalkBuilder::new(path)
+            .standard_filters(false)
+            .hidden(true)
+            .build();
+        let found = walk.flatten().map(ignore::DirEntry::into_path);
+        files.extend(found.filter(|file| open_if_of_one_task(file).is_some()));
+        if files.len() == count {
+            return Err(Error::NoBenchmarks(path.clone()));
+        }
+    }
+    Ok(files)
+}
+
+/// Opens a file that was found in a folder, if it is in one of the formats that hold one task each.
+pub(super) fn open_if_of_one_task(path: &Path) -> Option<Source<'static>> {
+    /// Such a file can have any name, so only its size keeps a pipeline's data from being read.
+    const MAX_BYTES: u64 = 1 << 20;
+    path.metadata()
+        .ok()
+        .filter(|it| it.is_file() && it.len() <= MAX_BYTES)?;
+    let formats = platform::formats_in_folders();
+    let source = Source::open(File::open(path).ok()?, &formats).ok()??;
+    source.is_in(&formats).then_some(source)
 }
 
 /// Opens a history file. The path `-` stands for stdin.

@@ -129,6 +129,15 @@ pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
     save(path, text, None).map_err(|source| cannot_write(path, source))
 }
 
+/// Does the same for a file that still has to hold the `expected` text, or whose folder may be
+/// missing.
+pub(super) fn replace_file(path: &Path, text: &str, expected: Option<&str>) -> Result<(), Error> {
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder).map_err(|error| cannot_write(path, error.into()))?;
+    }
+    save(path, text, expected).map_err(|source| cannot_write(path, source))
+}
+
 fn cannot_write(path: &Path, source: SaveError) -> Error {
     Error::CannotWrite {
         path: path.into(),

@@ -14,7 +14,7 @@ use snugfit_engine::{
     resource::Measure,
     sizing::Sizing,
 };
-use snugfit_proto::{Millis, Profile, ShortName};
+use snugfit_proto::{Millis, Profile, ShortName, workflow_engine::WorkflowEngine};
 
 use super::{
     context::Context, file::File, launch::InstrumentOptions, main_part::MainPart,
@@ -70,7 +70,24 @@ pub(crate) trait Platform: Sync {
         Measure::Need
     }
 
-    /// Returns a job id for a run that the platform recorded without one.
+    /// Returns the formats of which the platform leaves one small file for each task, so that they
+    /// are looked for in folders.
+    fn formats_in_folders(&self) -> &'static [HistoryFormat] {
+        &[]
+    }
+
+    /// Returns the workflow engine that the platform is, if it is one.
+    fn engine(&self) -> Option<WorkflowEngine> {
+        None
+    }
+
+    /// Returns the settings that make a workflow engine record its tasks, if a file with this name
+    /// belongs to that engine.
+    fn recording_settings(&self, _file_name: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// Returns the id of the job that a run belongs to, if its own job id does not show that.
     fn infer_job(&self, _run: &Profile) -> Option<ShortName> {
         None
     }
@@ -170,6 +187,15 @@ pub(crate) struct UnitInfo {
     pub(crate) main_part: Option<MainPart>,
     /// Whether the unit is a node whose workers run functions that are recorded one by one.
     pub(crate) runs_functions: bool,
+    /// The calls of a workflow's task, whose runs all count. It is `None` for any other unit.
+    pub(crate) calls: Option<Vec<Call>>,
+}
+
+/// One use of a task in a workflow.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    /// The names under which the engines record the call, starting with the full one.
+    pub(crate) workloads: Vec<String>,
 }
 
 impl UnitInfo {

@@ -22,6 +22,9 @@ mod rewrite;
 mod site_commands;
 mod sizes;
 mod slurm;
+pub(crate) mod snakemake;
+mod wdl;
+mod workflow_step;
 
 use snugfit_engine::resource::Measure;
 use snugfit_proto::Profile;
@@ -30,12 +33,13 @@ use self::interface::Markers;
 pub(crate) use self::{
     context::Context,
     file::{File, FileId},
-    interface::{MachineList, MachineLister, Platform, ResolvedUnit, Unit, UnitInfo},
+    interface::{Call, MachineList, MachineLister, Platform, ResolvedUnit, Unit, UnitInfo},
     launch::{InstrumentOptions, Wrap},
     main_part::MainPart,
     options::{Consumable, Families, PlacementOptions},
     rewrite::Rewrite,
     site_commands::SiteCommands,
+    workflow_step::{Saving, Step},
 };
 use crate::{
     document::{Document, Node, Problem},
@@ -50,6 +54,8 @@ pub(crate) const PLATFORMS: &[&dyn Platform] = &[
     &nextflow::Nextflow,
     &grid_engine::GridEngine,
     &slurm::Slurm,
+    &snakemake::Snakemake,
+    &wdl::Wdl,
 ];
 
 /// Returns the platform that has this name in profiles and in JSON output.
@@ -90,13 +96,30 @@ pub(crate) fn safest_measure(runs: &[Profile]) -> Measure {
     platform.map_or(Measure::Need, |platform| platform.safest_measure())
 }
 
-/// Gives a job id to a run that has none, if its platform can tell which tasks belong together.
+/// Gives a run the id of its job, if its platform knows better which tasks belong together.
 pub(crate) fn infer_job(run: &mut Profile) {
-    if run.job_id.is_none()
-        && let Some(platform) = named(run.platform.as_str())
-    {
-        run.job_id = platform.infer_job(run);
+    if let Some(job) = named(run.platform.as_str()).and_then(|platform| platform.infer_job(run)) {
+        run.job_id = Some(job);
     }
+}
+
+/// Returns whether a run is a task of a workflow engine.
+pub(crate) fn is_engine_task(run: &Profile) -> bool {
+    named(run.platform.as_str()).is_some_and(|platform| platform.engine().is_some())
+}
+
+/// Returns the history formats that are looked for in folders.
+pub(crate) fn formats_in_folders() -> Vec<&'static HistoryFormat> {
+    let formats = PLATFORMS
+        .iter()
+        .map(|platform| platform.formats_in_folders());
+    formats.flatten().collect()
+}
+
+/// Returns the settings that make a workflow engine record its tasks, if the file is an engine's.
+pub(crate) fn recording_settings(file_name: &str) -> Option<&'static str> {
+    let mut platforms = PLATFORMS.iter();
+    platforms.find_map(|platform| platform.recording_settings(file_name))
 }
 
 /// Parses text as YAML or JSON, or else keeps it as the lines of a script or a listing.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use snugfit_proto::{Bytes, CpuLevel, Method, MilliCpu, Millis, Name, Outcome, Profile};
 
 use super::job::{Job, gcp, slurm};
-use crate::support::{jobs::runs, run_of};
+use crate::support::{Sandbox, jobs::runs, run_of};
 
 /// Returns a job that requests 4 CPUs and 8000 MiB, and has no runs.
 pub(super) fn job() -> Job {
@@ -67,6 +67,12 @@ cases! {
         job().advise("--memory 2G --cpus 2");
     below_measured_peak: warning, "less than the 1000 MiB that a run has reached",
         job().with_runs(runs(1000, 1)).advise("--memory 500M --cpus 2");
+    calls_unknown: warning, "no given file calls this task",
+        Sandbox::new()
+            .with("tasks.wdl", "version 1.0\ntask w { runtime { memory: '9 GiB' } }\n")
+            .with_runs(runs(1000, 1))
+            .recommend("tasks.wdl --format json")
+            .json();
     few_runs: note, "this rests on few jobs",
         job().with_runs(vec![run_of("w", 1000, 1)]).advise("");
     brief_runs: warning, "no run lasted a second",

@@ -93,7 +93,7 @@ fn advise_from_sizing(request: &Request, overrides: &Overrides, sizing: &Sizing)
             let warning = findings::fit_not_checked(reason, needs.allocation, request).at(*line);
             Advice::new(verdict_without_machine(request, &needs), vec![warning])
         }
-        Capacity::Refused(_) | Capacity::Cluster(_) => {
+        Capacity::Refused(_) | Capacity::Cluster(_) | Capacity::Engine(_) => {
             Advice::new(verdict_without_machine(request, &needs), Vec::new())
         }
     };

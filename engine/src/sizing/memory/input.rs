@@ -158,6 +158,11 @@ impl fmt::Display for InputFormula {
 }
 
 impl InputFormula {
+    /// Returns the request for an input of this size.
+    pub fn at(&self, input: Bytes) -> Bytes {
+        self.fixed + input.scaled(self.per_input_byte)
+    }
+
     pub fn mib_per_input_gib(&self) -> u64 {
         (self.per_input_byte * 1024.0).ceil() as u64
     }

@@ -194,7 +194,7 @@ impl MemoryModel {
         let sizing = self.estimate_from(self.fit(&goal), &goal)?;
         let memory = sizing.explanation.memory()?;
         // The line knows nothing of kills, of older and larger tasks, or of memory beyond the peak.
-        let on_line = line.fixed + line.largest_input.scaled(line.per_input_byte);
+        let on_line = line.at(line.largest_input);
         let is_only_about_peaks = sizing.estimate.may_lower()
             && memory.deciding_reserve(sizing.estimate, &goal).is_none()
             && self.evidence.highest_peak() <= Some(on_line);

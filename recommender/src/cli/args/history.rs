@@ -54,19 +54,6 @@ pub(crate) struct BacktestArgs {
 }
 
 #[derive(Args)]
-pub(crate) struct NextflowArgs {
-    /// Files of `nextflow run -with-trace` [default: the recorded runs]
-    #[arg(value_name = "TRACE")]
-    pub(crate) traces: Vec<PathBuf>,
-    /// How to size the first attempt
-    #[arg(long, value_parser = values::policy(), default_value = "thrifty")]
-    pub(crate) policy: Policy,
-    /// Write the config here, instead of printing it
-    #[arg(long, value_name = "PATH")]
-    pub(crate) output: Option<PathBuf>,
-}
-
-#[derive(Args)]
 pub(crate) struct JsvArgs {
     /// What the verifier answers from [default: jsv.jsonl in SNUGFIT_HOME]
     #[arg(long, value_name = "FILE")]

@@ -15,8 +15,8 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct AdviseArgs {
-    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or
-    /// folders
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine, Slurm or WDL,
+    /// or folders
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the
@@ -143,8 +143,8 @@ impl PlacementArgs {
 
 #[derive(Args)]
 pub(crate) struct CheckArgs {
-    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine or Slurm, or
-    /// folders
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine, Slurm or WDL,
+    /// or folders
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! This module defines the commands and their flags. Clap prints the doc comments of the commands,
 //! flags and values in this folder as the text of `--help`.
 
+mod engines;
 mod formats;
 mod history;
 mod jobs;
@@ -15,7 +16,7 @@ use snugfit_agent::CommonOptions;
 
 use super::families::FamilyList;
 
-pub(super) use self::{formats::*, history::*, jobs::*, prices::*, verify::*};
+pub(super) use self::{engines::*, formats::*, history::*, jobs::*, prices::*, verify::*};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]
@@ -110,7 +111,8 @@ Examples:
   recommend instrument job.yaml --write
   recommend instrument job.yaml --wrap --home /mnt/disks/bucket/snugfit --write")]
     Instrument(InstrumentArgs),
-    /// Take in a scheduler's accounting, traces, exported profiles, or a folder that tasks used as SNUGFIT_HOME
+    /// Take in a scheduler's accounting, traces, exported profiles, or a folder that tasks used as
+    /// SNUGFIT_HOME
     #[command(after_help = "\
 Examples:
   recommend import /mnt/bucket/snugfit
@@ -120,7 +122,8 @@ Examples:
 Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status \
 is 2.")]
     Import {
-        /// Folders, or files of `export`, trace CSV, Nextflow traces, Grid Engine accounting, `qacct -j` or `sacct --parsable2`; - is stdin
+        /// Folders, or files of `export`, trace CSV, Nextflow traces, Snakemake benchmarks,
+        /// Cromwell metadata, Grid Engine accounting, `qacct -j` or `sacct --parsable2`; - is stdin
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
     },
@@ -137,8 +140,15 @@ Examples:
   recommend backtest trace.csv --policy thrifty")]
     Backtest(BacktestArgs),
     /// Write a Nextflow config with each process's CPUs and a retry ladder for its memory
-    #[command(after_help = "Example:\n  recommend nextflow trace.txt --output snugfit.config")]
+    #[command(
+        after_help = "Example:\n  recommend nextflow trace.txt --pipeline . --output snugfit.config"
+    )]
     Nextflow(NextflowArgs),
+    /// Put each rule's threads and memory into a Snakemake profile
+    #[command(
+        after_help = "Example:\n  recommend snakemake benchmarks/ --output profiles/default/config.yaml"
+    )]
+    Snakemake(SnakemakeArgs),
     /// Drop a workload's runs, for good
     #[command(after_help = "Example:\n  recommend forget etl --before 2026-11-01")]
     Forget {
@@ -161,9 +171,9 @@ Examples:
 }
 
 impl Cli {
-    /// Parses the program's arguments, and exits if they are wrong. `advise` is implied if the first
-    /// operand looks like a path. A bare word never implies it, so that a later release can add a
-    /// subcommand of any name.
+    /// Parses the program's arguments, and exits if they are wrong. `advise` is implied if the
+    /// first operand looks like a path. A bare word never implies it, so that a later release can
+    /// add a subcommand of any name.
     pub(super) fn from_arguments(mut arguments: Vec<OsString>) -> Self {
         if first_operand(&arguments).is_some_and(|operand| operand.contains(['.', '/'])) {
             arguments.insert(1, "advise".into());

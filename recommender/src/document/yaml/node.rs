@@ -184,7 +184,7 @@ impl Node {
     }
 
     /// Returns the node that `path` leads to from this one.
-    pub(in crate::document) fn at(&self, path: &Path) -> Option<&Node> {
+    pub(crate) fn at(&self, path: &Path) -> Option<&Node> {
         let mut node = self;
         for step in path.steps() {
             node = node.child(step)?;

@@ -66,6 +66,31 @@ impl<'a> Cells<'a> {
         }
     }
 
+    /// Does the same as [`Self::parse`] for a column that may come twice, rounded and in full. It
+    /// returns the value of a cell that is a bare number, provided that the others `agree` with it.
+    pub(crate) fn parse_repeated<T: Copy>(
+        &self,
+        title: &'static str,
+        parse: impl Fn(&str) -> Option<T>,
+        agree: impl Fn(T, T) -> bool,
+    ) -> Result<Option<T>, RowError> {
+        let Some(mut value) = self.parse(title, &parse)? else {
+            return Ok(None);
+        };
+        let columns = self.header.titles.iter().zip(&self.cells);
+        for (_, text) in columns.filter(|(other, _)| *other == title).skip(1) {
+            match parse(text) {
+                Some(other) if !agree(value, other) => {
+                    return Err(RowError::ColumnsDisagree(title));
+                }
+                Some(exact) if text.parse::<u64>().is_ok() => value = exact,
+                Some(_) => {}
+                None => return Err(RowError::ColumnsDisagree(title)),
+            }
+        }
+        Ok(Some(value))
+    }
+
     pub(crate) fn number(&self, title: &'static str) -> Result<Option<f64>, InvalidField> {
         self.parse(title, |text| self.parse_decimal(text))
     }

@@ -36,6 +36,8 @@ pub(crate) enum RowError {
     InvalidTime(InvalidField),
     #[error("{0:?} may have the day or the month first; write YYYY-MM-DD")]
     AmbiguousDate(String),
+    #[error("its two columns {0} disagree; keep one")]
+    ColumnsDisagree(&'static str),
     #[error("its peak is over 64 TiB")]
     PeakTooLarge,
 }

@@ -24,6 +24,8 @@ const MAX_PEAK: Bytes = Bytes::mib(64 << 20);
 pub(crate) struct Schema {
     /// The required columns, in groups of alternatives. A table needs one column of each group.
     pub(crate) required_columns: &'static [&'static [&'static str]],
+    /// Whether a column may come twice. `parse_row` then has to check that the two agree.
+    pub(crate) allows_repeats: bool,
     /// The advice for a user whose table lacks a required column.
     pub(crate) remedy: &'static str,
     /// Makes a run of a row, in the given scope if there is one. It leaves the run's id empty if
@@ -42,7 +44,7 @@ impl Schema {
             }
         }
         for title in self.required_columns.concat() {
-            if header.repeats(title) {
+            if header.repeats(title) && !self.allows_repeats {
                 return Err(HeaderError::RepeatedColumn(title));
             }
         }
@@ -185,8 +187,8 @@ pub(crate) fn digest(content: &str) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, content.as_bytes())
 }
 
-/// Returns the text of a line's cells without quotes and separators, and the end of each cell in it.
-/// Each line is parsed alone, so that a stray quote costs one row and not the rest of the file.
+/// Returns the text of a line's cells without quotes and separators, and the end of each cell in
+/// it. Each line is parsed alone, so that a stray quote costs one row and not the rest of the file.
 fn unquote(parser: &mut csv_core::Reader, line: &str) -> Result<(String, Vec<usize>), RowError> {
     let input = [line, "\n"].concat();
     let mut unquoted = vec![0; input.len()];

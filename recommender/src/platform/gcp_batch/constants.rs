@@ -10,7 +10,7 @@ pub(super) const MAX_TASKS_PER_VM: u32 = 20;
 
 /// The memory of each VM that the operating system, Docker and Batch's agent take. The figure is an
 /// estimate, because no measurement is known.
-pub(super) const RESERVE: Reserve = Reserve::Fixed(Bytes::mib(512));
+pub(in crate::platform) const RESERVE: Reserve = Reserve::Fixed(Bytes::mib(512));
 
 /// The part of a boot disk that the operating system takes.
 pub(super) const SYSTEM_DISK_GB: u32 = 10;

@@ -6,7 +6,7 @@
 
 mod capacity;
 mod check;
-mod constants;
+pub(super) mod constants;
 mod container_limits;
 mod context_files;
 mod edits;

@@ -1,76 +1,205 @@
 //! The Nextflow config that gives each process its CPUs and its attempts.
 
-use snugfit_engine::{
-    advice::RetryPlan,
-    sizing::{Confidence, InputFormula, Policy, Risk},
-    wording::counted,
-};
-use snugfit_proto::{Bytes, Name};
+use std::collections::BTreeSet;
 
-/// The exit statuses after which a task is retried: those of signals, those of memory kills on Grid
-/// Engine and in containers, that of a lost Spot VM on GCP, and the value that stands for no
-/// status.
-const RETRIED_STATUSES: &str = "((130..145) + [104, 247, 50001, Integer.MAX_VALUE])";
+use snugfit_engine::{advice::RetryPlan, sizing::Policy, wording::counted};
+use snugfit_proto::Bytes;
 
-/// The advice for one process of a pipeline, and the evidence that the config quotes for it.
-pub(crate) struct Process {
-    pub(crate) name: Name,
-    pub(crate) plan: RetryPlan,
-    pub(crate) successes: usize,
-    pub(crate) peak: Bytes,
-    pub(crate) confidence: Confidence,
-    /// The risk of the first attempt.
-    pub(crate) risk: Option<Risk>,
-    pub(crate) formula: Option<InputFormula>,
+use super::process::{Process, RETRIED_STATUSES, UNCHECKED_FLOOR};
+use crate::platform::Saving;
+
+pub(crate) struct Config {
+    processes: Vec<Process>,
+    /// The last part of each process's name.
+    names: BTreeSet<String>,
+    /// The names without a colon that get settings.
+    bare_names: BTreeSet<String>,
+    policy: Policy,
 }
 
-pub(crate) fn render_config(processes: &[Process], policy: Policy) -> String {
-    let blocks: Vec<_> = processes.iter().map(block).collect();
-    format!(
-        "// From snugfit, with the {} policy. Use it with `nextflow run -c FILE`.\nprocess \
-         {{\n{}}}\n",
-        policy.name(),
-        blocks.join("\n")
-    )
+impl Config {
+    pub(crate) fn new(mut processes: Vec<Process>, policy: Policy) -> Self {
+        let last_part = |it: &Process| it.step.name.as_str().rsplit(':').next().map(String::from);
+        let names = processes.iter().filter_map(last_part).collect();
+        for process in &mut processes {
+            process.spare_unseen_aliases(&names);
+        }
+        let sized = processes.iter().filter(|it| it.step.plan.is_some());
+        let bare = sized.filter(|process| process.has_bare_name());
+        Self {
+            bare_names: bare.map(|process| process.step.name.to_string()).collect(),
+            processes,
+            names,
+            policy,
+        }
+    }
+
+    /// Returns the number of processes that get a new request.
+    pub(crate) fn sized(&self) -> usize {
+        let is_sized = |it: &&Process| it.step.plan.is_some() || it.step.time_limit.is_some();
+        self.processes.iter().filter(is_sized).count()
+    }
+
+    pub(crate) fn saving(&self) -> Option<Saving> {
+        Saving::total(self.processes.iter().map(|process| &process.step))
+    }
+
+    /// Returns what the user should know before using the config.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.unchecked_warning());
+        for process in &self.processes {
+            let name = &process.step.name;
+            if let Some(reason) = self.reason_to_keep(process) {
+                warnings.push(format!("{name} is left as it is, since {reason}"));
+            }
+            if let Some(timeout) = process.step.timeout() {
+                warnings.push(format!("in {name}, {timeout}"));
+            }
+        }
+        let unchecked = self.processes.iter().filter(|it| it.facts.is_none());
+        let mut names = unchecked.map(|process| process.step.name.as_str());
+        if let Some(name) = names.find(|&name| self.bare_names.contains(name)) {
+            warnings.push(format!(
+                "a name with no colon, such as {name}, also selects every alias of that process; \
+                 an alias that is not in the trace would get the same settings"
+            ));
+        }
+        warnings
+    }
+
+    fn unchecked_warning(&self) -> Option<String> {
+        let unchecked = self
+            .processes
+            .iter()
+            .filter(|it| it.facts.is_none())
+            .count();
+        (unchecked > 0).then(|| {
+            format!(
+                "the code of {} was not checked for commands that read task.memory, or for an error \
+                 strategy of its own; give the pipeline's folder with --pipeline. Unless \
+                 --min-memory allows it, no such process is lowered below {UNCHECKED_FLOOR}",
+                counted(unchecked as u64, "process definition")
+            )
+        })
+    }
+
+    fn reason_to_keep(&self, process: &Process) -> Option<String> {
+        if process.step.plan.is_some() {
+            None
+        } else if process.facts.as_ref().is_some_and(|it| it.reads_memory) {
+            Some("its command reads task.memory, and might do something else with less".into())
+        } else if process.has_bare_name()
+            && let Some(alias) = process.unseen_alias(&self.names)
+        {
+            Some(format!(
+                "its selector would also match its alias {alias}, which has not run"
+            ))
+        } else {
+            Some("its tasks failed, or were too brief for Nextflow's samples".into())
+        }
+    }
+
+    pub(crate) fn render(&self) -> String {
+        let policy = self.policy.name();
+        let mut text = comment(
+            "",
+            &format!("From snugfit, with the {policy} policy. Use it with `nextflow run -c FILE`."),
+        );
+        if let Some(saving) = self.saving() {
+            text += &comment("", &saving.to_string());
+        }
+        if let Some(warning) = self.unchecked_warning() {
+            text += &comment("", &format!("Warning: {warning}."));
+        }
+        let blocks = Vec::from_iter(self.processes.iter().map(|process| self.block(process)));
+        text + &format!("process {{\n{}}}\n", blocks.join("\n"))
+    }
+
+    fn block(&self, process: &Process) -> String {
+        let step = &process.step;
+        let mut remarks = vec![step.evidence()];
+        let mut settings = Vec::new();
+        if let Some(plan) = &step.plan {
+            remarks.extend(
+                step.formula()
+                    .map(|formula| format!("By input size, {formula}")),
+            );
+            let own_cpus = process.own_request.1.filter(|_| self.may_be_alias(process));
+            settings.extend(plan.cpus.or(own_cpus).map(|cpus| format!("cpus = {cpus}")));
+            settings.extend(attempts(plan, process.keeps_strategy));
+        } else if self.may_be_alias(process) {
+            remarks.push("These settings keep the block of another process from applying".into());
+            let (memory, cpus) = process.own_request;
+            settings.extend(cpus.map(|cpus| format!("cpus = {cpus}")));
+            settings
+                .extend(memory.map(|size| format!("memory = {{ {} * task.attempt }}", mb(size))));
+        }
+        if let Some(reason) = self.reason_to_keep(process) {
+            remarks.push(format!("Its request is left as it is, since {reason}"));
+        } else if process.keeps_strategy {
+            remarks.push("It keeps the pipeline's error strategy, and so gets a safe size".into());
+        }
+        remarks.extend(step.timeout().map(|timeout| format!("Warning: {timeout}")));
+        if let Some(limit) = step.time_limit {
+            let minutes = limit.0.div_ceil(60_000);
+            settings.push(format!("time = {{ {minutes}.m * task.attempt }}"));
+        }
+        let remarks: String = remarks.iter().map(|it| comment("    ", it)).collect();
+        let settings: String = settings
+            .iter()
+            .map(|it| format!("        {it}\n"))
+            .collect();
+        let selector = selector(step.name.as_str());
+        format!("{remarks}    withName: '{selector}' {{\n{settings}    }}\n")
+    }
+
+    /// Returns whether the block of another process may select this one too.
+    fn may_be_alias(&self, process: &Process) -> bool {
+        match &process.facts {
+            Some(facts) => facts
+                .original
+                .as_ref()
+                .is_some_and(|it| self.bare_names.contains(it)),
+            None => self
+                .bare_names
+                .iter()
+                .any(|name| name != process.step.name.as_str()),
+        }
+    }
 }
 
-fn block(process: &Process) -> String {
-    let attempts = &process.plan.attempts;
-    let sizes: Vec<_> = attempts
-        .iter()
-        .map(|size| format!("{}.MB", size.whole_mib()))
-        .collect();
-    let mut settings = Vec::new();
-    if let Some(cpus) = process.plan.cpus {
-        settings.push(format!("cpus = {cpus}"));
+fn attempts(plan: &RetryPlan, keeps_strategy: bool) -> Vec<String> {
+    let sizes = Vec::from_iter(plan.attempts.iter().copied().map(mb));
+    let (list, count) = (sizes.join(", "), sizes.len());
+    let mut settings = vec![format!(
+        "memory = {{ [{list}][Math.min(task.attempt, {count}) - 1] }}"
+    )];
+    if !keeps_strategy {
+        let statuses = RETRIED_STATUSES.map(|range| match range.into_inner() {
+            (i32::MAX, _) => "[Integer.MAX_VALUE]".into(),
+            (first, last) if first == last => format!("[{first}]"),
+            (first, last) => format!("({first}..{last})"),
+        });
+        settings.push(format!(
+            "errorStrategy = {{ task.attempt == 1 || task.exitStatus in ({}) ? 'retry' : 'finish' }}",
+            statuses.join(" + ")
+        ));
+        settings.push(format!("maxRetries = {}", count - 1));
     }
-    settings.push(format!(
-        "memory = {{ [{}][Math.min(task.attempt, {}) - 1] }}",
-        sizes.join(", "),
-        sizes.len()
-    ));
-    settings.push(format!(
-        "errorStrategy = {{ task.exitStatus in {RETRIED_STATUSES} ? 'retry' : 'finish' }}"
-    ));
-    settings.push(format!("maxRetries = {}", sizes.len() - 1));
-    let settings: String = settings
-        .iter()
-        .map(|line| format!("        {line}\n"))
-        .collect();
-    let mut remarks = String::new();
-    if let Some(risk) = process.risk {
-        remarks += &format!("; {} at first", risk.describe_task());
-    }
-    if let Some(formula) = process.formula {
-        remarks += &format!("\n    // By input size, {formula}");
-    }
-    format!(
-        "    // {} succeeded; highest peak {}; confidence {}{remarks}\n    withName: '{}' {{\n{settings}    }}\n",
-        counted(process.successes as u64, "task"),
-        process.peak,
-        process.confidence,
-        selector(process.name.as_str())
-    )
+    settings
+}
+
+/// Nextflow's MB is a MiB.
+fn mb(size: Bytes) -> String {
+    format!("{}.MB", size.whole_mib())
+}
+
+fn comment(indent: &str, text: &str) -> String {
+    let start = format!("{indent}// ");
+    let options = textwrap::Options::new(120)
+        .initial_indent(&start)
+        .subsequent_indent(&start);
+    textwrap::fill(text, options) + "\n"
 }
 
 /// Escapes a name for a selector. A selector is a regular expression inside a Groovy string, and

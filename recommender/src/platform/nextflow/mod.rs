@@ -2,31 +2,47 @@
 //! it.
 
 mod config;
+mod process;
+mod source;
 mod trace;
 
-use snugfit_proto::{Name, Profile, ShortName};
+use snugfit_proto::{Profile, ShortName, workflow_engine::WorkflowEngine};
 
-pub(crate) use self::config::{Process, render_config};
-use super::Platform;
+pub(crate) use self::{config::Config, process::Planner, source::Source};
+use super::{Platform, workflow_step::job_by_day};
 use crate::import::HistoryFormat;
 
-const SECONDS_PER_DAY: u64 = 86_400;
+const RECORDING_SETTINGS: &str = "\
+// Add this to nextflow.config. Every run then leaves a trace for `recommend import`.
+trace {
+    enabled = true
+    file = 'trace.txt'
+    overwrite = true
+    raw = true
+    fields = 'hash,process,name,status,exit,attempt,start,realtime,%cpu,peak_rss,cpus,memory,time'
+}
+";
 
 pub(crate) struct Nextflow;
 
 impl Platform for Nextflow {
     fn name(&self) -> &'static str {
-        trace::PLATFORM
+        WorkflowEngine::Nextflow.platform()
     }
 
     fn history_formats(&self) -> &'static [HistoryFormat] {
         &[trace::FORMAT]
     }
 
-    /// A trace does not name the pipeline's run, so the tasks that start on one day count as one
-    /// job.
+    fn engine(&self) -> Option<WorkflowEngine> {
+        Some(WorkflowEngine::Nextflow)
+    }
+
+    fn recording_settings(&self, file_name: &str) -> Option<&'static str> {
+        (file_name.ends_with(".nf") || file_name == "nextflow.config").then_some(RECORDING_SETTINGS)
+    }
+
     fn infer_job(&self, run: &Profile) -> Option<ShortName> {
-        let day = run.started_at.as_second().unsigned_abs() / SECONDS_PER_DAY;
-        Some(Name::fit(&format!("day-{day}")))
+        Some(job_by_day(run))
     }
 }

@@ -4,15 +4,26 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use snugfit_proto::{
-    Bytes, MemoryUse, Millis, Name, Outcome, PeakBasis, Profile, ProfileId, Source, Workload,
+    Bytes, Millis, Name, Outcome, Profile, ProfileId, Source, Workload,
+    workflow_engine::{WorkflowEngine, nextflow_process},
 };
 
-use crate::import::{
-    HistoryFormat, InvalidField,
-    table::{Cells, Reader, RowError, Schema, digest, is_header_with},
+use crate::{
+    import::{
+        HistoryFormat, InvalidField,
+        table::{Cells, Reader, RowError, Schema, digest, is_header_with},
+    },
+    platform::workflow_step::sampled_memory,
 };
 
-pub(crate) const PLATFORM: &str = "nextflow";
+const PLATFORM: &str = WorkflowEngine::Nextflow.platform();
+
+/// Nextflow asks Slurm for a signal half a minute before the time limit, and Slurm may send that a
+/// minute earlier still.
+const EARLY_SIGNAL: Millis = Millis(90_000);
+
+/// A formatted value differs from the raw one by at most this share.
+const ROUNDING: f64 = 0.06;
 
 /// The exit codes that stand for SIGKILL, as a shell and as Python pass it on.
 const SIGKILL_EXIT_CODES: [i32; 2] = [128 + 9, 256 - 9];
@@ -47,6 +58,7 @@ const SCHEMA: Schema = Schema {
         &["realtime", "duration"],
         &["peak_rss"],
     ],
+    allows_repeats: true,
     remedy: "add it to trace.fields in nextflow.config",
     parse_row,
 };
@@ -65,19 +77,25 @@ fn parse_row(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, 
         // A killed task seldom leaves a peak, so a missing figure does not rule memory out.
         _ => true,
     };
+    // The column `duration` runs from the submission, so it includes the wait in the queue.
+    let since_submission = time(cells, "duration")?;
+    let run_time = time(cells, "realtime")?;
+    let duration = run_time.or(since_submission).unwrap_or_default();
+    let time_limit = time(cells, "time")?.filter(|&limit| limit > Millis(0));
+    let has_reached_limit = run_time
+        .zip(time_limit)
+        .is_some_and(|(time, limit)| time + EARLY_SIGNAL.min(Millis(limit.0 / 2)) >= limit);
     let outcome = match (status.as_deref(), exit_code) {
         (Some("NEW" | "SUBMITTED" | "RUNNING"), _) => return Ok(None),
         (Some("ABORTED"), _) => Outcome::Preempted,
         (Some("COMPLETED" | "CACHED"), Some(0) | None) | (None, Some(0)) => Outcome::Succeeded,
+        (_, None | Some(128..)) if has_reached_limit => Outcome::TimedOut,
         (_, Some(code)) if SIGKILL_EXIT_CODES.contains(&code) && may_have_run_out => {
             Outcome::OutOfMemory
         }
         (Some("FAILED" | "COMPLETED" | "CACHED") | None, _) => Outcome::Failed,
         (Some(other), _) => return Err(InvalidField::new("a status", other).into()),
     };
-    // The column `duration` runs from the submission, so it includes the wait in the queue.
-    let since_submission = cells.parse("duration", |text| parse_duration(cells, text))?;
-    let run_time = cells.parse("realtime", |text| parse_duration(cells, text))?;
     let wait = match (since_submission, run_time) {
         (Some(total), Some(running)) => Duration::from_millis((total - running).0),
         _ => Duration::ZERO,
@@ -95,14 +113,10 @@ fn parse_row(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, 
         attempt: cells.parse("attempt", |text| text.parse().ok())?,
         started_at,
         updated_at: started_at,
-        duration: run_time.or(since_submission).unwrap_or_default(),
+        duration,
         outcome,
         exit_code,
-        memory: MemoryUse {
-            peak,
-            peak_basis: PeakBasis::SummedRss,
-            ..MemoryUse::default()
-        },
+        memory: sampled_memory(peak, duration),
         ..Profile::default()
     };
     let cpu_percent = cells.parse("%cpu", |text| {
@@ -110,6 +124,7 @@ fn parse_row(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, 
     })?;
     run.cpu.mean = cpu_percent.map(|percent| (percent / 100.0).into());
     run.allowance.requested_memory = request;
+    run.allowance.requested_time = time_limit;
     run.allowance.requested_cpus = cells.number("cpus")?.map(Into::into);
     Ok(Some(run))
 }
@@ -118,7 +133,7 @@ fn parse_row(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, 
 fn process_name<'a>(cells: &'a Cells<'_>) -> Option<&'a str> {
     match cells.text("process") {
         Some(process) => Some(process),
-        None => cells.text("name")?.split(" (").next(),
+        None => cells.text("name").map(nextflow_process),
     }
 }
 
@@ -143,9 +158,15 @@ fn start_time(cells: &Cells<'_>, wait: Duration) -> Result<Option<Timestamp>, Ro
 }
 
 /// Returns the size in a cell. Nextflow writes zero for a size that it does not know.
-fn size(cells: &Cells<'_>, title: &'static str) -> Result<Option<Bytes>, InvalidField> {
-    let size = cells.parse(title, |text| parse_size(cells, text))?;
+fn size(cells: &Cells<'_>, title: &'static str) -> Result<Option<Bytes>, RowError> {
+    let agree = |a: Bytes, b: Bytes| a.min(b) >= a.max(b).scaled(1.0 - ROUNDING);
+    let size = cells.parse_repeated(title, |text| parse_size(cells, text), agree)?;
     Ok(size.filter(|&size| size > Bytes(0)))
+}
+
+fn time(cells: &Cells<'_>, title: &'static str) -> Result<Option<Millis>, RowError> {
+    let agree = |a: Millis, b: Millis| a.0.abs_diff(b.0) as f64 <= a.0 as f64 * ROUNDING + 1000.0;
+    cells.parse_repeated(title, |text| parse_duration(cells, text), agree)
 }
 
 /// Parses a number of bytes or a size such as `1.3 GB`, whose units are powers of 1024.

@@ -1,0 +1,158 @@
+//! This module turns the advice on a rule into the resources that an executor plugin reads.
+
+use snugfit_engine::{
+    advice::NearMisses, placement::Candidates, resource::Allocation, sizing::Goal,
+};
+use snugfit_proto::{Bytes, MilliCpu, Name, Profile, Source};
+
+use super::workflow::Workflow;
+use crate::{
+    document::Content,
+    platform::{Saving, Step},
+};
+
+/// A remote job runs inside another Snakemake, which shares its limit and is not in its benchmark.
+const SNAKEMAKE_ITSELF: Bytes = Bytes::mib(200);
+/// Snakemake's MB is a million bytes.
+const MB: u64 = 1_000_000;
+
+pub(super) fn is_rule_name(name: &str) -> bool {
+    let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    is_word && name.starts_with(|c: char| !c.is_numeric())
+}
+
+/// The advice for one rule.
+pub(crate) struct Rule {
+    pub(super) step: Step,
+    pub(super) resources: Vec<(&'static str, Content)>,
+    pub(super) threads: Option<u32>,
+    /// Why the rule's memory and threads are left as they are.
+    pub(super) reason_to_keep: Option<&'static str>,
+}
+
+pub(crate) struct Planner<'a> {
+    pub(crate) workflow: Option<&'a Workflow>,
+    pub(crate) near_misses: &'a NearMisses,
+    /// The name of the executor plugin.
+    pub(crate) executor: Option<&'a str>,
+    /// The machines of GCP Batch.
+    pub(crate) machines: &'a Candidates,
+}
+
+impl Planner<'_> {
+    pub(crate) fn plan(&self, name: Name, runs: &[Profile], goal: Goal) -> Rule {
+        let runs = Vec::from_iter(runs.iter().cloned().map(with_snakemake_itself));
+        let mut step = Step::new(name, &runs, goal, self.near_misses, Bytes(0));
+        let reason_to_keep = self.reason_to_keep(&step);
+        if reason_to_keep.is_some() {
+            step.keep_request();
+        }
+        let threads = step.plan.as_ref().and_then(|plan| plan.cpus);
+        let mut resources = Vec::new();
+        if self.executor == Some("googlebatch") {
+            let own = runs
+                .iter()
+                .filter_map(|run| run.allowance.requested_cpus)
+                .max();
+            let cpus = threads.map(MilliCpu::cpus).or(own);
+            resources.extend(
+                cpus.and_then(|cpus| self.on_gcp(&step, cpus))
+                    .into_iter()
+                    .flatten(),
+            );
+        } else {
+            if let Some(formula) = step.formula().filter(|_| step.plan.is_some()) {
+                step.saving = Saving::new(&runs, |run| Some(formula.at(run.input?)));
+            }
+            resources.extend(memory_in_mb(&step).map(|value| ("mem_mb", Content::Text(value))));
+        }
+        // Both cloud plugins ignore `runtime`.
+        if let Some(limit) = step.time_limit
+            && !matches!(self.executor, Some("googlebatch" | "aws-batch"))
+            && is_rule_name(step.name.as_str())
+        {
+            let minutes = limit.0.div_ceil(60_000);
+            resources.push(("runtime", Content::Text(format!("{minutes} * attempt"))));
+        }
+        Rule {
+            step,
+            resources,
+            threads,
+            reason_to_keep,
+        }
+    }
+
+    fn reason_to_keep(&self, step: &Step) -> Option<&'static str> {
+        let name = step.name.as_str();
+        let mentions = |word| self.workflow.is_some_and(|it| it.mentions(name, word));
+        if !is_rule_name(name) {
+            Some("it is no single rule")
+        } else if step.plan.is_none() {
+            Some("its jobs failed, or were too brief for Snakemake's samples")
+        } else if self.workflow.is_some_and(|it| it.reads_memory(name)) {
+            Some("its command reads its memory, and might do something else with less")
+        } else if mentions("mem_mb_per_cpu") {
+            Some("it requests memory for each CPU, which Slurm's plugin prefers to mem_mb")
+        } else if self.executor == Some("googlebatch")
+            && (mentions("accelerator") || mentions("gpu"))
+        {
+            Some("its machine has GPUs")
+        } else {
+            None
+        }
+    }
+
+    /// GCP's plugin ignores `mem_mb` and `threads`, and never chooses a machine that fits.
+    fn on_gcp(&self, step: &Step, cpu: MilliCpu) -> Option<[(&'static str, Content); 3]> {
+        let (mut sizes, mut machines) = (Vec::new(), Vec::new());
+        for &memory in &step.plan.as_ref()?.attempts {
+            if let Some(placement) = self.machines.cheapest(Allocation { memory, cpu }) {
+                sizes.push(memory.whole_mib().to_string());
+                machines.push(format!("'{}'", placement.machine.name));
+            }
+        }
+        Some([
+            ("googlebatch_memory", Content::Text(by_attempt(&sizes)?)),
+            ("googlebatch_cpu_milli", Content::Number(cpu.0.into())),
+            (
+                "googlebatch_machine_type",
+                Content::Text(by_attempt(&machines)?),
+            ),
+        ])
+    }
+}
+
+fn with_snakemake_itself(mut run: Profile) -> Profile {
+    if run.source == Source::Import {
+        run.memory.peak = run.memory.peak.map(|peak| peak + SNAKEMAKE_ITSELF);
+    }
+    run
+}
+
+/// Returns a Python expression for `mem_mb`. AWS's plugin takes the number as MiB, which is a
+/// little more.
+fn memory_in_mb(step: &Step) -> Option<String> {
+    let plan = step.plan.as_ref()?;
+    let mb = |size: Bytes| size.0.div_ceil(MB);
+    let Some(formula) = step.formula() else {
+        return by_attempt(&Vec::from_iter(
+            plan.attempts.iter().map(|&it| mb(it).to_string()),
+        ));
+    };
+    // Snakemake's `input.size_mb` is in MiB, despite its name.
+    let slope = formula.per_input_byte * Bytes::mib(1).0 as f64 / MB as f64;
+    let line = format!(
+        "int(({} + {} * input.size_mb) * attempt)",
+        mb(formula.fixed),
+        (slope * 1000.0).ceil() / 1000.0
+    );
+    Some(match plan.own_request {
+        Some(own) => format!("max({line}, {} if attempt > 1 else 0)", own.0 / MB),
+        None => line,
+    })
+}
+
+fn by_attempt(values: &[String]) -> Option<String> {
+    let (list, count) = (values.join(", "), values.len());
+    (count > 0).then(|| format!("[{list}][min(attempt, {count}) - 1]"))
+}
