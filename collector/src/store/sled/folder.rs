@@ -72,6 +72,7 @@ impl Folder {
             adopt_finished_copy(path)?;
             remove_folder(&path.join(UNFINISHED_COPY))?;
             remove_unfinished_snapshots(path)?;
+            remove_lone_settings(path)?;
         }
         let tree = retry_while_locked(timeout, || open_sled(path))?;
         let commits_file = File::options()
@@ -176,6 +177,16 @@ impl Folder {
             disk.blocks_available().saturating_mul(disk.fragment_size()),
         ))
     }
+}
+
+/// The file `conf` is the first that sled writes for a new database, and it takes several writes. If
+/// the folder has nothing else, the file may be cut short, and no data is lost by starting again.
+fn remove_lone_settings(path: &Path) -> io::Result<()> {
+    let is_data = |file: &PathBuf| !file.ends_with("conf") && !file.ends_with(LOCK_FILE);
+    if !list_folder(path)?.iter().any(is_data) {
+        fs::remove_file(path.join("conf"))?;
+    }
+    Ok(())
 }
 
 /// Waits until sled has written its log. If one of sled's background writes fails, it may never wake
