@@ -95,3 +95,24 @@ fn cromwells_monitoring_script_records_the_task_beside_it() {
         );
     }
 }
+
+#[test]
+fn a_failed_attempt_is_not_matched_with_the_profile_of_its_retry() {
+    let mut retry = crate::support::run_of("A", 1000, 1);
+    retry.platform = snugfit_proto::Name::fit("nextflow");
+    retry.task_id = Some(snugfit_proto::Name::fit("A (1)"));
+    retry.started_at = "2026-12-01T10:00:10Z".parse().unwrap();
+    let trace = "hash,name,status,exit,start,realtime,peak_rss\n\
+        aa/1,A (1),FAILED,137,2026-12-01T09:00:00Z,1h,-\n\
+        aa/2,A (1),COMPLETED,0,2026-12-01T10:00:10Z,1h,900 MB\n";
+    let sandbox = Sandbox::new()
+        .with("trace.txt", trace)
+        .with_runs(vec![retry]);
+    sandbox.recommend("import trace.txt").exits(0);
+    let runs = sandbox.runs_of("A", "");
+    let facts = Vec::from_iter(runs.iter().map(|run| [&run["source"], &run["outcome"]]));
+    assert_eq!(
+        json!(facts),
+        json!([["run", "succeeded"], ["import", "out_of_memory"]])
+    );
+}

@@ -164,3 +164,50 @@ fn instrument_prints_the_settings_that_record_each_engine() {
         refused.exits(2).says("is not edited");
     }
 }
+
+#[test]
+fn indirect_uses_of_the_request_are_seen() {
+    let script = r#"
+        process BY_HELPER { script: "java -Xms1g ${Utils.heap(task)}" }
+        process FIXED_HEAP { script: "java -Xmx20g -jar a.jar" }
+        process BY_VARIABLE { script: def n = task.cpus
+            "tool -t ${n - 4}" }"#;
+    let config = "process { errorStrategy = { task.attempt <= 5 ? 'retry' : 'finish' } }";
+    let rows = ["BY_HELPER", "FIXED_HEAP", "BY_VARIABLE"]
+        .map(|it| tasks(&format!("P:{it}"), "3m", "1 GB"));
+    let sandbox = with_pipeline(sandbox(&rows.concat()), script, config);
+    let config = sandbox.recommend("nextflow trace.txt --pipeline code");
+    assert_eq!(block(&config, "P:BY_HELPER"), "");
+    assert!(block(&config, "P:FIXED_HEAP").contains("[22784.MB"));
+    assert!(!block(&config, "P:BY_VARIABLE").contains("cpus"));
+    assert!(!config.stdout.contains("errorStrategy ="));
+}
+
+#[test]
+fn a_config_is_renewed_without_losing_the_pipelines_own_request_or_files() {
+    let rows = tasks("P:A", "3m", "1 GB");
+    let sandbox = with_pipeline(sandbox(&rows), "process A {\n}\n", "params.a = 1\n");
+    let write = |file: &str| {
+        sandbox.recommend(&format!(
+            "nextflow trace.txt --pipeline code --output code/{file}"
+        ))
+    };
+    write("snugfit.config").exits(0);
+    let first = sandbox.read("code/snugfit.config");
+    write("snugfit.config").exits(0);
+    assert_eq!(sandbox.read("code/snugfit.config"), first);
+
+    sandbox.write(
+        "trace.txt",
+        HEADER.to_owned() + &rows.replace("36 GB", "2 GB"),
+    );
+    write("snugfit.config").exits(0);
+    assert!(
+        sandbox
+            .read("code/snugfit.config")
+            .contains(".MB, 36864.MB, ")
+    );
+    for own in ["main.nf", "nextflow.config"] {
+        write(own).exits(2).says("give a new file");
+    }
+}

@@ -154,7 +154,46 @@ fn a_rule_that_reads_its_memory_is_left_alone() {
 fn a_profile_that_would_replace_the_advice_is_named() {
     let sandbox = workflow("bwa", |_| 2000);
     let default = sandbox.recommend("snakemake bench --output profiles/default/config.yaml");
-    assert_eq!(default.exits(0).stderr, "");
+    assert!(!default.exits(0).stderr.contains("also reads"));
     let other = sandbox.recommend("snakemake bench --output other.yaml");
     other.exits(0).says("profiles/default/config.yaml");
+}
+
+#[test]
+fn indirect_uses_of_the_request_are_seen() {
+    let with_function = "def heap(wildcards, resources):\n    return resources.mem_mb - 2000\n\n\
+        rule align:\n    params: heap=heap\n    shell: 'work {params.heap}'\n";
+    let by_function = workflow("", |_| 2000).with("Snakefile", with_function);
+    for sandbox in [by_function, workflow("work {resources[mem_mb]}", |_| 2000)] {
+        sandbox
+            .recommend("snakemake bench")
+            .exits(1)
+            .says("reads its memory");
+    }
+    let linear = |input| 500 + 3 * input;
+    let profile = |command, flags| {
+        workflow(command, linear)
+            .recommend(&format!("snakemake bench {flags}"))
+            .exits(0)
+            .stdout
+    };
+    assert!(profile("java -Xmx10g", "").contains("mem_mb: \"[12080, 16001, "));
+    assert!(profile("bwa", "--resources cpu").contains("mem_mb: \"[16001, "));
+    assert!(profile("bwa -t {threads}", "").contains("set-threads"));
+    assert!(!profile("bwa -t $(({threads} - 2))", "").contains("set-threads"));
+}
+
+#[test]
+fn the_rules_own_request_outlives_the_benchmarks_that_showed_it() {
+    for peak_for in [|_| 2000, |input| 500 + 3 * input] {
+        let sandbox = workflow("bwa", peak_for);
+        sandbox
+            .recommend("snakemake bench --output config.yaml")
+            .exits(0);
+        sandbox.shell("sed -i s/16000/5000/ bench/*").exits(0);
+        sandbox
+            .recommend("snakemake bench --output config.yaml")
+            .exits(0);
+        assert!(sandbox.read("config.yaml").contains(", 1600"));
+    }
 }

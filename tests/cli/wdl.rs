@@ -185,3 +185,21 @@ fn cromwells_metadata_gives_each_attempt_its_outcome_and_request() {
         .exits(2)
         .says("the whole metadata");
 }
+
+#[test]
+fn a_request_that_the_command_depends_on_is_not_lowered() {
+    for (declaration, command) in [
+        ("Int n = 16", "work -t ~{n - 2}"),
+        ("Int n = 16", "work -t $((~{n} / 4))"),
+        ("Int n = 1", "work -m ${MEM_SIZE}"),
+        ("Int n = 1 String options = '-Xmx30g'", "java ~{options}"),
+    ] {
+        let text = format!(
+            "version 1.0\ntask t {{\n input {{ {declaration} }}\n command <<< {command} >>>\n \
+             runtime {{ memory: '32 GiB' cpu: n }}\n}}\n"
+        );
+        let sandbox = measured(Sandbox::new(), "t", 1000).with("a.wdl", &text);
+        sandbox.advise("a.wdl");
+        assert_eq!(sandbox.read("a.wdl"), text);
+    }
+}

@@ -29,7 +29,7 @@ pub use self::{
     decide::{Basis, Decision, ResourceRequest, WORTHWHILE_SAVING, decide},
     overrides::Overrides,
     plan::{Plan, Pricing},
-    retries::{NearMisses, RetryPlan, step_time_limit},
+    retries::{NearMisses, RetryBounds, RetryPlan, step_time_limit},
     scheduler::{SchedulerEstimates, advise_scheduler_request},
     time_limit::TimeAdvice,
     trial::{Baseline, MAX_TRIALS, TrialHarm},

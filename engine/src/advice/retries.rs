@@ -35,6 +35,16 @@ pub(crate) fn memory_attempts(
     attempts.map(|size| size.bytes()).collect()
 }
 
+/// What a step's attempts must not go below, whatever its runs show.
+#[derive(Clone, Copy, Default)]
+pub struct RetryBounds {
+    /// No request is lowered below this size.
+    pub first: Bytes,
+    /// The second attempt of the advice that is being replaced. Runs under that advice no longer
+    /// show the pipeline's own request, which it stands for.
+    pub second: Option<Bytes>,
+}
+
 /// What each task of a workflow step should request.
 pub struct RetryPlan {
     /// The memory of each attempt, in rising order.
@@ -67,14 +77,14 @@ pub fn step_time_limit(runs: &[Profile], sizing: &Sizing, cpus: Option<u32>) -> 
 
 impl RetryPlan {
     /// Plans a step from its `runs`, which are ordered newest first, and from their sizing. Returns
-    /// `None` if they do not show enough to replace the step's own request. No request is
-    /// lowered below `floor`.
+    /// `None` if they do not show enough to replace the step's own request.
     pub fn new(
         runs: &[Profile],
         sizing: &Sizing,
         near_misses: &NearMisses,
-        floor: Bytes,
+        bounds: RetryBounds,
     ) -> Option<Self> {
+        let floor = bounds.first;
         let memory = sizing.resources.get(Resource::Memory)?;
         let explanation = memory.explanation.memory()?;
         let first_attempts = runs.iter().filter(|run| !run.is_retry());
@@ -98,7 +108,11 @@ impl RetryPlan {
         let mut attempts = vec![last];
         // A program may fail for lack of memory with any exit code, so whatever has gone wrong, the
         // second attempt gets as much as the pipeline itself would have given.
-        let own_request = requests.into_iter().max().map(whole_mib);
+        let own_request = requests
+            .into_iter()
+            .chain(bounds.second)
+            .max()
+            .map(whole_mib);
         if let Some(own) = own_request
             && own > last
         {

@@ -54,7 +54,8 @@ pub(super) fn advise(
             && decision.is_held_by_floor
         {
             let message = format!("{} keeps the memory at {}", floor.settings, decision.value);
-            findings.push(Finding::new(Code::MemoryFloor, message).at(floor.line));
+            let finding = Finding::new(Code::MemoryFloor, message).at(floor.line);
+            findings.push(finding.fix("lower that setting, or give --memory"));
         }
         let value = writable(decision.value, engine);
         let is_cut = setting.get().is_some_and(|current| {

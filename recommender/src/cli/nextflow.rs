@@ -19,6 +19,7 @@ pub(super) fn run(
     let options = Options {
         traces: &args.traces,
         pipeline: args.pipeline.as_deref(),
+        output: args.output.as_deref(),
         scope,
         least_memory: args.min_memory,
         goal: args.sizing.goal(),

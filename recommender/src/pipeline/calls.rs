@@ -6,10 +6,13 @@ use snugfit_engine::{
     finding::{Code, Finding},
     sizing::is_complete,
 };
-use snugfit_proto::{Profile, Store, StoreError, Workload};
+use snugfit_proto::{Profile, Store, StoreError, Workload, workflow_engine::WorkflowEngine};
 
 use super::runs;
-use crate::{history, platform::Call};
+use crate::{
+    history,
+    platform::{self, Call},
+};
 
 pub(super) struct CallRuns {
     /// The first of the workloads that have runs.
@@ -42,7 +45,12 @@ impl CallRuns {
                 let count = all_runs.len();
                 for name in &call.workloads {
                     let candidate = Workload::named(scope, name);
-                    let runs = runs::for_sizing(store, &candidate)?;
+                    let mut runs = runs::for_sizing(store, &candidate)?;
+                    // A step of another engine may have the same name.
+                    runs.retain(|run| {
+                        !platform::is_engine_task(run)
+                            || run.platform.as_str() == WorkflowEngine::Wdl.platform()
+                    });
                     if !runs.is_empty() {
                         workload.get_or_insert(candidate);
                     }

@@ -3,15 +3,17 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use snugfit_proto::{Profile, RUNS_CONSIDERED, Source, Store, StoreError, Workload};
+use snugfit_proto::{Outcome, Profile, ShortName, Source, Store, StoreError, Workload};
 
 use crate::history;
 
 /// An engine notices the start and the end of a remote task this much later at most.
 const MAX_DELAY: Duration = Duration::from_secs(60);
+/// A record is compared with this many runs on each side of its end.
+const NEIGHBOURS: usize = 16;
 
 /// Gives each record the id of the agent's profile of its task, if there is one, so that the store
-/// merges the two. On a cluster, the agent's profile is in the scope of the `user`.
+/// merges the two. On a cluster, the agents' profiles are in the scope of the `user`.
 pub(super) fn match_with_agents(
     store: &dyn Store,
     records: &mut [Profile],
@@ -24,45 +26,78 @@ pub(super) fn match_with_agents(
             .or_default()
             .push(record);
     }
-    for (mut workload, records) in by_workload {
-        let mut measured = measured_runs(store, &workload)?;
-        if measured.is_empty() && user.is_some() {
-            let of_user = Workload::named(user, workload.name.as_str());
-            measured = measured_runs(store, &of_user)?;
-            if !measured.is_empty() {
-                workload = of_user;
-            }
+    let in_scope = |scope, workload: &Workload| Workload::named(scope, workload.name.as_str());
+    // All steps go to one scope, including those that no agent has seen.
+    let mut is_on_cluster = false;
+    for (workload, records) in by_workload.iter().filter(|_| user.is_some()) {
+        let newest = history::runs(store, &in_scope(user, workload), NEIGHBOURS)?;
+        is_on_cluster |= newest.iter().any(|run| run.platform == records[0].platform);
+    }
+    for (mut workload, mut records) in by_workload {
+        if is_on_cluster {
+            workload = in_scope(user, &workload);
+        }
+        let mut measured = history::runs(store, &workload, usize::MAX)?;
+        measured.retain(|run| run.source != Source::Import);
+        measured.sort_by_key(Profile::ended_at);
+        for (record, run) in best_pairs(&records, &measured) {
+            let (record, run) = (&mut *records[record], &measured[run]);
+            // A store keeps two reports apart if these facts disagree.
+            (record.id, record.started_at) = (run.id.clone(), run.started_at);
+            (record.job_id, record.task_id) = (run.job_id.clone(), run.task_id.clone());
         }
         for record in records {
             record.workload = workload.clone();
-            let candidates = measured.iter().enumerate();
-            let nearest = candidates
-                .filter(|(_, run)| may_be_same_task(record, run))
-                .min_by_key(|(_, run)| run.ended_at().duration_since(record.ended_at()).abs());
-            if let Some((index, _)) = nearest {
-                let run = measured.swap_remove(index);
-                // A store keeps two reports apart if these facts disagree.
-                (record.id, record.started_at) = (run.id, run.started_at);
-                (record.job_id, record.task_id) = (run.job_id, run.task_id);
-            }
         }
     }
     Ok(())
 }
 
-fn measured_runs(store: &dyn Store, workload: &Workload) -> Result<Vec<Profile>, StoreError> {
-    let mut runs = history::runs(store, workload, RUNS_CONSIDERED)?;
-    runs.retain(|run| run.source != Source::Import);
-    Ok(runs)
+/// Pairs the index of a record with that of a run, starting with those whose ends are the nearest.
+/// The runs are in the order of their ends.
+fn best_pairs(records: &[&mut Profile], runs: &[Profile]) -> Vec<(usize, usize)> {
+    let mut by_task = BTreeMap::<Option<&ShortName>, Vec<usize>>::new();
+    for (index, run) in runs.iter().enumerate() {
+        by_task.entry(None).or_default().push(index);
+        if run.task_id.is_some() {
+            by_task.entry(run.task_id.as_ref()).or_default().push(index);
+        }
+    }
+    let mut candidates = Vec::new();
+    for (index, record) in records.iter().enumerate() {
+        let same_task = by_task
+            .get(&record.task_id.as_ref())
+            .map_or(&[][..], Vec::as_slice);
+        let middle = same_task.partition_point(|&run| runs[run].ended_at() < record.ended_at());
+        let near = same_task[middle.saturating_sub(NEIGHBOURS)..]
+            .iter()
+            .take(2 * NEIGHBOURS);
+        for &run in near.filter(|&&run| may_be_same_attempt(record, &runs[run])) {
+            let gap = runs[run].ended_at().duration_since(record.ended_at()).abs();
+            candidates.push((gap, index, run));
+        }
+    }
+    candidates.sort_unstable();
+    let (mut has_run, mut has_record) = (vec![false; records.len()], vec![false; runs.len()]);
+    let mut pairs = Vec::new();
+    for (_, record, run) in candidates {
+        if !has_run[record] && !has_record[run] {
+            (has_run[record], has_record[run]) = (true, true);
+            pairs.push((record, run));
+        }
+    }
+    pairs
 }
 
-fn may_be_same_task(record: &Profile, run: &Profile) -> bool {
+fn may_be_same_attempt(record: &Profile, run: &Profile) -> bool {
     let starts_before = |a: &Profile, b: &Profile| {
         let gap = a.started_at.duration_since(b.ended_at());
         gap.is_negative() || gap.unsigned_abs() <= MAX_DELAY
     };
-    (record.task_id.is_none() || record.task_id == run.task_id)
-        && record.platform == run.platform
+    let has_succeeded = |run: &Profile| run.outcome == Outcome::Succeeded;
+    let is_outcome_known = has_succeeded(run) || run.exit_code.is_some();
+    record.platform == run.platform
+        && (!is_outcome_known || has_succeeded(run) == has_succeeded(record))
         && starts_before(record, run)
         && starts_before(run, record)
 }

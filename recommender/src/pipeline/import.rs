@@ -91,7 +91,15 @@ pub(crate) fn import(
         let owner = scope.is_none().then_some(user.as_str());
         history.read(|store| match_with_agents(store, &mut engine_records.1, owner))?;
         let (sender, batches) = mpsc::channel();
-        sender.send(engine_records).expect("the receiver is alive");
+        let (mut locations, mut records) =
+            (engine_records.0.into_iter(), engine_records.1.into_iter());
+        while records.len() > 0 {
+            let batch = (
+                locations.by_ref().take(BATCH_SIZE).collect(),
+                records.by_ref().take(BATCH_SIZE).collect(),
+            );
+            sender.send(batch).expect("the receiver is alive");
+        }
         drop(sender);
         stored = store_batches(batches, history, &problems, stored)?;
     }

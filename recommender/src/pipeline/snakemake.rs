@@ -67,13 +67,14 @@ pub(crate) fn advise(
     let planner = Planner {
         workflow: workflow.as_ref(),
         near_misses: &near_misses(catalog),
+        profile: &profile,
         executor: options.executor.or(profile.executor()),
         machines: &gcp_machines(catalog),
     };
     let rules = runs.plan(options.goal, |name, runs, goal| {
         planner.plan(name, runs, goal)
     });
-    let mut merged = profile.merge(rules).map_err(bad_profile)?;
+    let mut merged = profile.merge(&rules).map_err(bad_profile)?;
     merged.warnings.extend(match &workflow {
         Some(workflow) => competing_profile(workflow, options.output),
         None => Some(

@@ -23,6 +23,7 @@ mod site_commands;
 mod sizes;
 mod slurm;
 pub(crate) mod snakemake;
+mod step_code;
 mod wdl;
 mod workflow_step;
 

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use snugfit_engine::{
-    advice::{NearMisses, RetryPlan, step_time_limit},
+    advice::{NearMisses, RetryBounds, RetryPlan, step_time_limit},
     resource::Measure,
     sizing::{Goal, InputFormula, Sizing, tasks_in_largest_job},
     wording::counted,
@@ -46,20 +46,20 @@ pub(crate) struct Step {
 
 impl Step {
     /// The next run of the pipeline is taken to start as many tasks of the step as its largest run
-    /// did. No request is lowered below `floor`.
+    /// did.
     pub(super) fn new(
         name: Name,
         runs: &[Profile],
         goal: Goal,
         near_misses: &NearMisses,
-        floor: Bytes,
+        bounds: RetryBounds,
     ) -> Self {
         let goal = Goal {
             tasks: tasks_in_largest_job(runs),
             ..goal
         };
         let sizing = Sizing::from_runs(runs, &[Measure::Need], goal);
-        let plan = RetryPlan::new(runs, &sizing, near_misses, floor);
+        let plan = RetryPlan::new(runs, &sizing, near_misses, bounds);
         Self {
             name,
             time_limit: step_time_limit(runs, &sizing, plan.as_ref().and_then(|plan| plan.cpus)),

@@ -50,7 +50,7 @@ fn commands_and_folders_name_their_step() {
             "/r/call-qc-1/call-trim/work2",
             Some("qc.trim call"),
         ),
-        ("bash|job.sh", "/home/alice/work", None),
+        ("bash|job.sh", "/home/alice/call-variants/work", None),
     ] {
         assert_eq!(names(command, folder).as_deref(), expected, "{command}");
     }

@@ -22,8 +22,9 @@ pub(super) fn recognise(invocation: &Invocation) -> Option<Clue> {
     }
     let inputs = folder.join("_miniwdl_inputs");
     if folder.parent()? != Path::new(MINIWDL_MOUNT) {
-        let is_work_folder = folder.file_name()?.to_str()?.starts_with("work");
-        let task = from_miniwdl_folder(folder.parent()?).filter(|_| is_work_folder)?;
+        // The folder's name alone could be anyone's choice.
+        invocation.words.iter().find(|word| *word == "../command")?;
+        let task = from_miniwdl_folder(folder.parent()?)?;
         return Some(with_inputs(task, inputs));
     }
     Some(Clue {

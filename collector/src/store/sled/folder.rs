@@ -183,7 +183,12 @@ impl Folder {
 /// the folder has nothing else, the file may be cut short, and no data is lost by starting again.
 fn remove_lone_settings(path: &Path) -> io::Result<()> {
     let is_data = |file: &PathBuf| !file.ends_with("conf") && !file.ends_with(LOCK_FILE);
-    if !list_folder(path)?.iter().any(is_data) {
+    if list_folder(path)?.iter().any(is_data) {
+        return Ok(());
+    }
+    // A file with that name and other contents belongs to someone else.
+    let settings = fs::read(path.join("conf"))?;
+    if settings.is_empty() || settings.starts_with(b"segment_size:") {
         fs::remove_file(path.join("conf"))?;
     }
     Ok(())

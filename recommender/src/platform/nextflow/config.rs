@@ -1,16 +1,19 @@
 //! The Nextflow config that gives each process its CPUs and its attempts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use snugfit_engine::{advice::RetryPlan, sizing::Policy, wording::counted};
+use snugfit_engine::{advice::RetryPlan, sizing::Policy};
 use snugfit_proto::Bytes;
 
-use super::process::{Process, RETRIED_STATUSES, UNCHECKED_FLOOR};
+use super::{
+    process::{Process, RETRIED_STATUSES, UNCHECKED_FLOOR},
+    source::{Facts, SIGNATURE},
+};
 use crate::platform::Saving;
 
 pub(crate) struct Config {
     processes: Vec<Process>,
-    /// The last part of each process's name.
+    /// The last part of the name of each process that has a full block.
     names: BTreeSet<String>,
     /// The names without a colon that get settings.
     bare_names: BTreeSet<String>,
@@ -20,7 +23,8 @@ pub(crate) struct Config {
 impl Config {
     pub(crate) fn new(mut processes: Vec<Process>, policy: Policy) -> Self {
         let last_part = |it: &Process| it.step.name.as_str().rsplit(':').next().map(String::from);
-        let names = processes.iter().filter_map(last_part).collect();
+        let full = processes.iter().filter(|process| process.has_full_block());
+        let names = full.filter_map(last_part).collect();
         for process in &mut processes {
             process.spare_unseen_aliases(&names);
         }
@@ -68,31 +72,29 @@ impl Config {
     }
 
     fn unchecked_warning(&self) -> Option<String> {
-        let unchecked = self
-            .processes
-            .iter()
-            .filter(|it| it.facts.is_none())
-            .count();
-        (unchecked > 0).then(|| {
-            format!(
-                "the code of {} was not checked for commands that read task.memory, or for an error \
-                 strategy of its own; give the pipeline's folder with --pipeline. Unless \
-                 --min-memory allows it, no such process is lowered below {UNCHECKED_FLOOR}",
-                counted(unchecked as u64, "process definition")
-            )
-        })
+        let mut unchecked = self.processes.iter().filter(|it| it.facts.is_none());
+        let first = &unchecked.next()?.step.name;
+        let others = match unchecked.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Some(format!(
+            "the code of {first}{others} was not checked for commands that read task.memory, or for \
+             an error strategy of its own; --pipeline needs a folder that has that code. Unless \
+             --min-memory allows it, no such process is lowered below {UNCHECKED_FLOOR}"
+        ))
     }
 
     fn reason_to_keep(&self, process: &Process) -> Option<String> {
         if process.step.plan.is_some() {
             None
-        } else if process.facts.as_ref().is_some_and(|it| it.reads_memory) {
-            Some("its command reads task.memory, and might do something else with less".into())
+        } else if process.facts.as_ref().is_some_and(Facts::depends_on_memory) {
+            Some("its command reads task.memory or has a heap of an unknown size".into())
         } else if process.has_bare_name()
             && let Some(alias) = process.unseen_alias(&self.names)
         {
             Some(format!(
-                "its selector would also match its alias {alias}, which has not run"
+                "its selector would also match its alias {alias}, which has not run or keeps settings of its own"
             ))
         } else {
             Some("its tasks failed, or were too brief for Nextflow's samples".into())
@@ -101,10 +103,8 @@ impl Config {
 
     pub(crate) fn render(&self) -> String {
         let policy = self.policy.name();
-        let mut text = comment(
-            "",
-            &format!("From snugfit, with the {policy} policy. Use it with `nextflow run -c FILE`."),
-        );
+        let mut text =
+            format!("{SIGNATURE}, with the {policy} policy. Use it with `nextflow run -c FILE`.\n");
         if let Some(saving) = self.saving() {
             text += &comment("", &saving.to_string());
         }
@@ -166,6 +166,21 @@ impl Config {
                 .any(|name| name != process.step.name.as_str()),
         }
     }
+}
+
+/// Returns the second attempt of each process in a config that [`Config::render`] has made.
+pub(crate) fn second_attempts(config: &str) -> BTreeMap<String, Bytes> {
+    let attempt_in = |block: &str| {
+        let (name, settings) = block.split_once('\'')?;
+        let (_, sizes) = settings.split_once("memory = { [")?;
+        let (mib, _) = sizes.split(", ").nth(1)?.split_once(".MB")?;
+        Some((name.into(), Bytes::mib(mib.parse::<u32>().ok()?.into())))
+    };
+    config
+        .split("withName: '")
+        .skip(1)
+        .filter_map(attempt_in)
+        .collect()
 }
 
 fn attempts(plan: &RetryPlan, keeps_strategy: bool) -> Vec<String> {

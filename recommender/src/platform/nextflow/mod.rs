@@ -8,7 +8,11 @@ mod trace;
 
 use snugfit_proto::{Profile, ShortName, workflow_engine::WorkflowEngine};
 
-pub(crate) use self::{config::Config, process::Planner, source::Source};
+pub(crate) use self::{
+    config::{Config, second_attempts},
+    process::Planner,
+    source::{SIGNATURE, Source},
+};
 use super::{Platform, workflow_step::job_by_day};
 use crate::import::HistoryFormat;
 

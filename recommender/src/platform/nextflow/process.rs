@@ -1,10 +1,13 @@
 //! This module decides what a config may safely set for each process of a pipeline.
 
-use std::{collections::BTreeSet, ops::RangeInclusive};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
 
 use snugfit_engine::{
-    advice::NearMisses,
-    resource::Resource,
+    advice::{NearMisses, RetryBounds},
+    resource::{MemoryFloor, Resource},
     sizing::{Goal, Policy},
 };
 use snugfit_proto::{Bytes, Name, Outcome, Profile};
@@ -43,6 +46,8 @@ pub(crate) struct Planner<'a> {
     pub(crate) near_misses: &'a NearMisses,
     /// The least memory that the user allows a process to be lowered to.
     pub(crate) floor: Option<Bytes>,
+    /// The second attempt of each process in the config that is being replaced.
+    pub(crate) second_attempts: BTreeMap<String, Bytes>,
 }
 
 impl Planner<'_> {
@@ -61,10 +66,18 @@ impl Planner<'_> {
         } else {
             UNCHECKED_FLOOR
         };
-        let floor = self.floor.unwrap_or(default_floor);
-        let mut step = Step::new(name, runs, goal, self.near_misses, floor);
+        let setting = facts.as_ref().and_then(|facts| facts.memory_floor.as_ref());
+        let needed = setting.and_then(MemoryFloor::needed);
+        let bounds = RetryBounds {
+            first: self
+                .floor
+                .unwrap_or(default_floor)
+                .max(needed.unwrap_or_default()),
+            second: self.second_attempts.get(name.as_str()).copied(),
+        };
+        let mut step = Step::new(name, runs, goal, self.near_misses, bounds);
         if let Some(facts) = &facts {
-            if facts.reads_memory {
+            if facts.depends_on_memory() {
                 step.keep_request();
             } else if let Some(plan) = &mut step.plan {
                 plan.cpus.take_if(|_| facts.computes_with_cpus);
@@ -104,7 +117,18 @@ impl Process {
         !self.step.name.as_str().contains(':')
     }
 
-    /// Leaves the process alone if its selector would also match an alias that has no block.
+    /// Returns whether the process's block replaces all that the block of another process could
+    /// set.
+    pub(super) fn has_full_block(&self) -> bool {
+        !self.keeps_strategy
+            && self
+                .step
+                .plan
+                .as_ref()
+                .is_some_and(|plan| plan.cpus.is_some())
+    }
+
+    /// Leaves the process alone if its selector would also match an alias that has no full block.
     /// `names` are the last parts of the names of all the processes that have one.
     pub(super) fn spare_unseen_aliases(&mut self, names: &BTreeSet<String>) {
         if self.has_bare_name() && self.unseen_alias(names).is_some() {

@@ -11,10 +11,16 @@ use std::{
 
 use ignore::WalkBuilder;
 use regex_lite::Regex;
+use snugfit_engine::resource::MemoryFloor;
 use snugfit_proto::Bytes;
 
-use crate::document::{Problem, file};
+use crate::{
+    document::{Problem, file},
+    platform::step_code,
+};
 
+/// A config that snugfit has written begins with these words, and is no part of the pipeline.
+pub(crate) const SIGNATURE: &str = "// From snugfit";
 const MAX_FILE: Bytes = Bytes::mib(4);
 /// These folders hold a pipeline's runs and its tests, and not its code.
 const SKIPPED_FOLDERS: [&str; 3] = ["work", "results", "tests"];
@@ -31,27 +37,35 @@ static ALIAS: LazyLock<Regex> = LazyLock::new(|| compile(r"(\w+)\s+as\s+(\w+)"))
 static LABEL: LazyLock<Regex> = LazyLock::new(|| compile(r#"\blabel\s*\(?\s*['"](\w+)"#));
 static SELECTOR: LazyLock<Regex> =
     LazyLock::new(|| compile(r#"\bwith(Name|Label)\s*:\s*(?:'([^']*)'|"([^"]*)"|([^\s{]+))\s*\{"#));
-static READS_MEMORY: LazyLock<Regex> = LazyLock::new(|| compile(r"\btask\??\.(memory|getMemory)"));
-/// A command that only passes the number of CPUs on works with any number.
-static COMPUTES_WITH_CPUS: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r"task\.cpus *(\}? [-*/] |[-*/] *[\d(]|[<>=]=? *\d|\.\w+\()|[-*/] *task\.cpus")
-});
-/// Without a selector, these strategies are more lenient than the one that snugfit writes.
-static LENIENT_STRATEGY: LazyLock<Regex> =
-    LazyLock::new(|| compile(r#"['"]ignore['"]|errorStrategy\s*=\s*['"]retry"#));
+/// A function that is given the whole task may read its memory.
+static READS_MEMORY: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"\btask\??\.(memory|getMemory)|(\w\(|,)\s*task\s*[,)]"));
 
 /// What a pipeline's code says about one process.
 #[derive(Default)]
 pub(super) struct Facts {
     /// Whether the process's command may change with its memory.
-    pub(super) reads_memory: bool,
+    reads_memory: bool,
     pub(super) computes_with_cpus: bool,
+    /// A setting in the command, such as `-Xmx`, that counts on some memory.
+    pub(super) memory_floor: Option<MemoryFloor>,
     /// Whether the pipeline handles the process's failures in a way of its own.
     pub(super) has_own_strategy: bool,
     /// The other names under which the process is included.
     pub(super) aliases: BTreeSet<String>,
     /// The name of the process of which this one is an alias.
     pub(super) original: Option<String>,
+}
+
+impl Facts {
+    /// Returns whether less memory might change the command, or starve a heap of an unknown size.
+    pub(super) fn depends_on_memory(&self) -> bool {
+        self.reads_memory
+            || self
+                .memory_floor
+                .as_ref()
+                .is_some_and(|it| it.size.is_none())
+    }
 }
 
 /// The settings that a config gives to the processes that a selector matches.
@@ -91,7 +105,12 @@ impl Source {
             match path.extension().and_then(|extension| extension.to_str()) {
                 _ if !path.is_file() => {}
                 Some("nf") => source.add_script(&without_comments(&read()?), path, folder),
-                Some("config") => source.add_config(&without_comments(&read()?)),
+                Some("config") => {
+                    let text = read()?;
+                    if !text.starts_with(SIGNATURE) {
+                        source.add_config(&without_comments(&text));
+                    }
+                }
                 _ => {}
             }
         }
@@ -183,9 +202,15 @@ impl Source {
         let aliases = self.aliases.iter().filter(|(original, _)| original == name);
         Some(Facts {
             reads_memory: READS_MEMORY.is_match(&text) || reads_memory_in_all(&self.common),
-            computes_with_cpus: COMPUTES_WITH_CPUS.is_match(&text),
+            computes_with_cpus: step_code::computes_with(
+                &text,
+                "task.cpus",
+                &["${task.cpus}", "$task.cpus"],
+            ),
+            memory_floor: step_code::memory_floor(&text, 1),
             has_own_strategy: text.contains("errorStrategy")
-                || self.common.contains("errorStrategy") && LENIENT_STRATEGY.is_match(&self.common),
+                || text.contains("maxRetries")
+                || is_lenient(&self.common),
             aliases: aliases.map(|(_, alias)| alias.clone()).collect(),
             original: originals.first().map(|&original| original.into()),
         })
@@ -197,6 +222,20 @@ impl Source {
 fn reads_memory_in_all(common: &str) -> bool {
     let mut lines = common.lines();
     lines.any(|line| line.contains("ext.") && READS_MEMORY.is_match(line))
+}
+
+/// Returns whether the strategy for all processes may go on where the one that snugfit writes would
+/// stop.
+fn is_lenient(common: &str) -> bool {
+    let has_word =
+        |word| common.contains(&format!("'{word}'")) || common.contains(&format!("\"{word}\""));
+    let mut strategies = common
+        .split("errorStrategy")
+        .skip(1)
+        .filter_map(|rest| rest.lines().next());
+    let is_by_status = |line: &str| line.contains("exitStatus") && !line.contains("attempt");
+    common.contains("errorStrategy") && has_word("ignore")
+        || has_word("retry") && strategies.any(|line| !is_by_status(line))
 }
 
 fn templates_named_in(body: &str, folder: &Path) -> String {

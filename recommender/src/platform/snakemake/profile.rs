@@ -1,15 +1,23 @@
 //! This module merges the advice into a Snakemake profile. Profiles replace each other's top-level
 //! keys as a whole, so the advice has to join the settings that are there.
 
-use super::rule::Rule;
 use crate::{
     document::{Content, Document, Edit, Node, Path, Problem, Step},
-    platform::Saving,
+    platform::{self, Saving},
 };
 
 const RESOURCES: &str = "set-resources";
 const THREADS: &str = "set-threads";
 const RETRIES: &str = "retries";
+
+/// The advice for one rule.
+pub(crate) struct Rule {
+    pub(super) step: platform::Step,
+    pub(super) resources: Vec<(&'static str, Content)>,
+    pub(super) threads: Option<u32>,
+    /// Why the rule's memory and threads are left as they are.
+    pub(super) reason_to_keep: Option<&'static str>,
+}
 
 pub(crate) struct ProfileFile {
     /// The comments of a file that has no settings yet.
@@ -52,7 +60,25 @@ impl ProfileFile {
         self.document.as_ref()?.root().get("executor")?.text()
     }
 
-    pub(crate) fn merge(self, mut rules: Vec<Rule>) -> Result<Merged, Problem> {
+    /// Returns the value that the profile gives to a rule's `mem_mb`. In a list, it has its name in
+    /// front.
+    pub(super) fn memory_of(&self, rule: &str) -> Option<&str> {
+        let root = self.document.as_ref()?.root();
+        root.at(&entry(root, &[RESOURCES, rule, "mem_mb"])?)?.text()
+    }
+
+    pub(super) fn is_per_cpu(&self, rule: &str) -> bool {
+        const KEY: &str = "mem_mb_per_cpu";
+        self.document
+            .as_ref()
+            .map(Document::root)
+            .is_some_and(|root| {
+                entry(root, &[RESOURCES, rule, KEY]).is_some()
+                    || entry(root, &["default-resources", KEY]).is_some()
+            })
+    }
+
+    pub(crate) fn merge(self, rules: &[Rule]) -> Result<Merged, Problem> {
         let mut document = match self.document {
             Some(document) => document,
             None => {
@@ -61,15 +87,8 @@ impl ProfileFile {
             }
         };
         let (mut warnings, mut sized, mut retries) = (Vec::new(), 0, 0);
-        for rule in &mut rules {
+        for rule in rules {
             let name = rule.step.name.to_string();
-            if is_per_cpu(document.root(), &name) && rule.reason_to_keep.is_none() {
-                rule.reason_to_keep =
-                    Some("the profile gives it mem_mb_per_cpu, which comes first");
-                rule.resources.retain(|&(key, _)| key != "mem_mb");
-                rule.threads = None;
-                rule.step.keep_request();
-            }
             warnings.extend(
                 rule.reason_to_keep
                     .map(|it| format!("{name} is left as it is, since {it}")),
@@ -100,6 +119,9 @@ impl ProfileFile {
         let present = document.root().get(key).and_then(Node::whole_number);
         if present.unwrap_or_default() < retries as u64 {
             document = with_entry(&document, &[key], Content::Number(retries as u64))?;
+            warnings.push(format!(
+                "with `{key}: {retries}`, Snakemake repeats every job that fails, of any rule"
+            ));
         }
         Ok(Merged {
             text: document.text().into(),
@@ -108,12 +130,6 @@ impl ProfileFile {
             warnings,
         })
     }
-}
-
-fn is_per_cpu(root: &Node, rule: &str) -> bool {
-    const KEY: &str = "mem_mb_per_cpu";
-    entry(root, &[RESOURCES, rule, KEY]).is_some()
-        || entry(root, &["default-resources", KEY]).is_some()
 }
 
 /// A rule may state its memory under any one of three names, and not under two.

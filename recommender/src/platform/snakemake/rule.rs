@@ -1,15 +1,28 @@
 //! This module turns the advice on a rule into the resources that an executor plugin reads.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 use snugfit_engine::{
-    advice::NearMisses, placement::Candidates, resource::Allocation, sizing::Goal,
+    advice::{NearMisses, RetryBounds},
+    placement::Candidates,
+    resource::{Allocation, MemoryFloor, Resource},
+    sizing::{Goal, InputFormula},
 };
 use snugfit_proto::{Bytes, MilliCpu, Name, Profile, Source};
 
-use super::workflow::Workflow;
+use super::{
+    profile::{ProfileFile, Rule},
+    workflow::{Workflow, compile},
+};
 use crate::{
     document::Content,
-    platform::{Saving, Step},
+    platform::{Saving, Step, step_code},
 };
+
+static READS_MEMORY: LazyLock<Regex> =
+    LazyLock::new(|| compile(r#"\bresources(\.|\[['"]?|\.get\(['"])mem"#));
+static THREADS_DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?m)^\s*threads *:\s*.*"));
 
 /// A remote job runs inside another Snakemake, which shares its limit and is not in its benchmark.
 const SNAKEMAKE_ITSELF: Bytes = Bytes::mib(200);
@@ -21,18 +34,10 @@ pub(super) fn is_rule_name(name: &str) -> bool {
     is_word && name.starts_with(|c: char| !c.is_numeric())
 }
 
-/// The advice for one rule.
-pub(crate) struct Rule {
-    pub(super) step: Step,
-    pub(super) resources: Vec<(&'static str, Content)>,
-    pub(super) threads: Option<u32>,
-    /// Why the rule's memory and threads are left as they are.
-    pub(super) reason_to_keep: Option<&'static str>,
-}
-
 pub(crate) struct Planner<'a> {
     pub(crate) workflow: Option<&'a Workflow>,
     pub(crate) near_misses: &'a NearMisses,
+    pub(crate) profile: &'a ProfileFile,
     /// The name of the executor plugin.
     pub(crate) executor: Option<&'a str>,
     /// The machines of GCP Batch.
@@ -42,11 +47,33 @@ pub(crate) struct Planner<'a> {
 impl Planner<'_> {
     pub(crate) fn plan(&self, name: Name, runs: &[Profile], goal: Goal) -> Rule {
         let runs = Vec::from_iter(runs.iter().cloned().map(with_snakemake_itself));
-        let mut step = Step::new(name, &runs, goal, self.near_misses, Bytes(0));
-        let reason_to_keep = self.reason_to_keep(&step);
+        let code = self
+            .workflow
+            .map(|it| it.code_of(name.as_str()))
+            .unwrap_or_default();
+        let setting = step_code::memory_floor(&code, 1);
+        let bounds = RetryBounds {
+            first: setting
+                .as_ref()
+                .and_then(MemoryFloor::needed)
+                .unwrap_or_default(),
+            second: self
+                .profile
+                .memory_of(name.as_str())
+                .and_then(second_attempt),
+        };
+        let mut step = Step::new(name, &runs, goal, self.near_misses, bounds);
+        let reason_to_keep = self.reason_to_keep(&step, &code, setting.as_ref());
         if reason_to_keep.is_some() {
             step.keep_request();
+        } else if let Some(plan) = &mut step.plan {
+            let commands = THREADS_DIRECTIVE.replace_all(&code, "");
+            plan.cpus
+                .take_if(|_| step_code::computes_with(&commands, "threads", &["{threads}"]));
         }
+        // A formula could go below any request.
+        let is_free = setting.is_none() && goal.lowerable.contains(Resource::Memory);
+        let formula = step.formula().filter(|_| is_free && step.plan.is_some());
         let threads = step.plan.as_ref().and_then(|plan| plan.cpus);
         let mut resources = Vec::new();
         if self.executor == Some("googlebatch") {
@@ -61,10 +88,11 @@ impl Planner<'_> {
                     .flatten(),
             );
         } else {
-            if let Some(formula) = step.formula().filter(|_| step.plan.is_some()) {
+            if let Some(formula) = formula {
                 step.saving = Saving::new(&runs, |run| Some(formula.at(run.input?)));
             }
-            resources.extend(memory_in_mb(&step).map(|value| ("mem_mb", Content::Text(value))));
+            resources
+                .extend(memory_in_mb(&step, formula).map(|value| ("mem_mb", Content::Text(value))));
         }
         // Both cloud plugins ignore `runtime`.
         if let Some(limit) = step.time_limit
@@ -82,16 +110,23 @@ impl Planner<'_> {
         }
     }
 
-    fn reason_to_keep(&self, step: &Step) -> Option<&'static str> {
+    fn reason_to_keep(
+        &self,
+        step: &Step,
+        code: &str,
+        setting: Option<&MemoryFloor>,
+    ) -> Option<&'static str> {
         let name = step.name.as_str();
-        let mentions = |word| self.workflow.is_some_and(|it| it.mentions(name, word));
+        let mentions = |word| code.contains(word);
         if !is_rule_name(name) {
             Some("it is no single rule")
         } else if step.plan.is_none() {
             Some("its jobs failed, or were too brief for Snakemake's samples")
-        } else if self.workflow.is_some_and(|it| it.reads_memory(name)) {
+        } else if READS_MEMORY.is_match(code) {
             Some("its command reads its memory, and might do something else with less")
-        } else if mentions("mem_mb_per_cpu") {
+        } else if setting.is_some_and(|setting| setting.size.is_none()) {
+            Some("its command has a heap or a buffer of an unknown size")
+        } else if mentions("mem_mb_per_cpu") || self.profile.is_per_cpu(name) {
             Some("it requests memory for each CPU, which Slurm's plugin prefers to mem_mb")
         } else if self.executor == Some("googlebatch")
             && (mentions("accelerator") || mentions("gpu"))
@@ -131,10 +166,10 @@ fn with_snakemake_itself(mut run: Profile) -> Profile {
 
 /// Returns a Python expression for `mem_mb`. AWS's plugin takes the number as MiB, which is a
 /// little more.
-fn memory_in_mb(step: &Step) -> Option<String> {
+fn memory_in_mb(step: &Step, formula: Option<InputFormula>) -> Option<String> {
     let plan = step.plan.as_ref()?;
     let mb = |size: Bytes| size.0.div_ceil(MB);
-    let Some(formula) = step.formula() else {
+    let Some(formula) = formula else {
         return by_attempt(&Vec::from_iter(
             plan.attempts.iter().map(|&it| mb(it).to_string()),
         ));
@@ -150,6 +185,17 @@ fn memory_in_mb(step: &Step) -> Option<String> {
         Some(own) => format!("max({line}, {} if attempt > 1 else 0)", own.0 / MB),
         None => line,
     })
+}
+
+/// Returns the second attempt of an expression that [`memory_in_mb`] has made.
+fn second_attempt(expression: &str) -> Option<Bytes> {
+    let size = |mb: &str| Some(Bytes(MB) * mb.parse::<u32>().ok()?);
+    if let Some(before) = expression.strip_suffix(" if attempt > 1 else 0)") {
+        return size(before.rsplit(' ').next()?);
+    }
+    let (list, _) = expression.split_once("][min(attempt")?;
+    // The size was rounded up to MB, and must not grow each time that it is read.
+    Some(size(list.split(", ").nth(1)?)?.floored_to_mib())
 }
 
 fn by_attempt(values: &[String]) -> Option<String> {

@@ -20,7 +20,7 @@ const SNAKEFILES: [&str; 4] = [
 ];
 const MAX_FILE: Bytes = Bytes::mib(4);
 
-fn compile(pattern: &str) -> Regex {
+pub(super) fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
@@ -35,12 +35,16 @@ static BENCHMARK: LazyLock<Regex> =
     LazyLock::new(|| compile(r"(?s)\bbenchmark *:(.*?)(?:\n\s*\w+ *:|\n\S|$)"));
 static STRING: LazyLock<Regex> = LazyLock::new(|| compile(r#""([^"]*)"|'([^']*)'"#));
 static WILDCARD: LazyLock<Regex> = LazyLock::new(|| compile(r"\{+[^{}]*\}+"));
-static READS_MEMORY: LazyLock<Regex> = LazyLock::new(|| compile(r#"\bresources(\.|\[['"])mem"#));
+/// This matches a function, whose body is the lines that are indented or empty.
+static FUNCTION: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"(?m)^def (\w+)\(.*(?:\n(?:[ \t)].*|\r?$))*"));
 
 pub(crate) struct Workflow {
     /// The folder in which Snakemake is started.
     pub(crate) folder: PathBuf,
     rules: Vec<RuleText>,
+    /// The name and the text of each function.
+    functions: Vec<(String, String)>,
 }
 
 struct RuleText {
@@ -59,18 +63,25 @@ impl Workflow {
             Some((folder, places.find(|place| place.is_file())?))
         })?;
         let (mut rules, mut pending, mut seen) = (Vec::new(), vec![snakefile], BTreeSet::new());
+        let mut functions = Vec::new();
         while let Some(file) = pending.pop() {
             if file.canonicalize().is_ok_and(|real| seen.insert(real))
                 && let Ok(text) = file::read_text(&file, MAX_FILE)
             {
                 let includes = INCLUDE.captures_iter(&text);
                 pending.extend(includes.map(|include| file.with_file_name(&include[1])));
-                rules.extend(rules_in(&text));
+                functions.extend(
+                    FUNCTION
+                        .captures_iter(&text)
+                        .map(|it| (it[1].into(), it[0].into())),
+                );
+                rules.extend(rules_in(&FUNCTION.replace_all(&text, "")));
             }
         }
         Some(Self {
             folder: folder.into(),
             rules,
+            functions,
         })
     }
 
@@ -94,23 +105,21 @@ impl Workflow {
         names.pop_first().filter(|_| names.is_empty())
     }
 
-    /// Returns whether the rule's command may change with its memory.
-    pub(super) fn reads_memory(&self, name: &str) -> bool {
-        self.bodies(name).any(|body| READS_MEMORY.is_match(body))
-    }
-
-    pub(super) fn mentions(&self, name: &str, word: &str) -> bool {
-        self.bodies(name).any(|body| body.contains(word))
-    }
-
-    fn bodies<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+    /// Returns the text of a rule, with that of the rule that it copies and of the functions that
+    /// it names.
+    pub(super) fn code_of(&self, name: &str) -> String {
         let own = self.rules.iter().find(|rule| rule.name == name);
         let names = [Some(name), own.and_then(|rule| rule.parent.as_deref())];
         let rules = self
             .rules
             .iter()
-            .filter(move |rule| names.contains(&Some(&rule.name)));
-        rules.map(|rule| rule.body.as_str())
+            .filter(|rule| names.contains(&Some(&rule.name)));
+        let mut code: String = rules.map(|rule| rule.body.as_str()).collect();
+        let mut unused = Vec::from_iter(&self.functions);
+        while let Some(index) = unused.iter().position(|(name, _)| code.contains(name)) {
+            code = code + "\n" + &unused.swap_remove(index).1;
+        }
+        code
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     lexer::{Kind, Token, tokenize},
     syntax::{Call, Task},
 };
+use crate::platform::step_code;
 
 /// A request is followed through at most this many variables.
 const MAX_VARIABLES: usize = 8;
@@ -119,11 +120,33 @@ fn find<T>(
     let Some((value, literal)) = literal.and_then(|it| Some((read(&it)?, it))) else {
         return elsewhere(Value::Placeholder, format!("{attribute} is computed"));
     };
+    // Cromwell tells a command its memory in a variable, and WDL 1.2 tells it all of its request.
+    let from_engine = format!("task.{attribute}");
+    let reads_request = |text: &str| {
+        text.contains(&from_engine) || attribute == "memory" && text.contains("MEM_SIZE")
+    };
+    if task
+        .command
+        .is_some_and(|command| reads_request(command.text))
+    {
+        return elsewhere(
+            Value::Written(value),
+            format!("the command reads its {attribute}"),
+        );
+    }
     for variable in &variables {
-        let in_command = task
-            .command
-            .iter()
-            .any(|command| uses(command, variable) > 0);
+        let in_command = task.command.iter().any(|command| {
+            let forms = [format!("~{{{variable}}}"), format!("${{{variable}}}")];
+            let passed_on: usize = forms
+                .iter()
+                .map(|it| command.text.matches(it).count())
+                .sum();
+            let is_only_passed_on = passed_on == uses(command, variable)
+                && !forms
+                    .iter()
+                    .any(|form| step_code::computes_with(command.text, form, &[form]));
+            uses(command, variable) > 0 && !(may_reach_command && is_only_passed_on)
+        });
         let in_code: usize = task.code.iter().map(|token| uses(token, variable)).sum();
         // The declaration and the request account for two, and an attribute may have the same name.
         let as_key = task
@@ -131,7 +154,7 @@ fn find<T>(
             .iter()
             .filter(|it| it.name.is(variable))
             .count();
-        if in_code > 2 + as_key || in_command && !may_reach_command {
+        if in_code > 2 + as_key || in_command {
             let reason = format!("{variable} also decides something other than the {attribute}");
             return elsewhere(Value::Written(value), reason);
         }

@@ -17,7 +17,10 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use snugfit_proto::workflow_engine::WorkflowEngine;
 
-use self::{syntax::Outline, unit::TaskUnit};
+use self::{
+    syntax::{Call, Outline},
+    unit::TaskUnit,
+};
 use super::{
     File, PlacementOptions, Platform,
     interface::{Markers, Units},
@@ -68,12 +71,20 @@ impl Platform for Wdl {
                 .iter()
                 .map(|file| Outline::parse(file.document.text())),
         );
-        let calls = Vec::from_iter(outlines.iter().flatten().flat_map(|outline| &outline.calls));
+        // A call of a task that its own file defines cannot mean the task of another file.
+        let mut imported_calls = Vec::new();
+        for outline in outlines.iter().flatten() {
+            let is_imported = |call: &&Call<'_>| call.has_namespace || !outline.defines(call.task);
+            imported_calls.extend(outline.calls.iter().filter(is_imported));
+        }
         let mut results = Vec::new();
         for (file, outline) in files.iter().zip(&outlines) {
             let mut units = Units::new();
             for task in outline.iter().flat_map(|outline| &outline.tasks) {
-                let own_calls = calls.iter().copied().filter(|call| call.task == task.name);
+                let local_calls = outline.iter().flat_map(|outline| &outline.calls);
+                let local_calls = local_calls.filter(|call| !call.has_namespace);
+                let calls = local_calls.chain(imported_calls.iter().copied());
+                let own_calls = calls.filter(|call| call.task == task.name);
                 units.push(Box::new(TaskUnit::new(
                     file,
                     task,

@@ -31,6 +31,8 @@ pub(super) struct Binding<'a> {
 pub(super) struct Call<'a> {
     pub(super) workflow: &'a str,
     pub(super) task: &'a str,
+    /// Whether the task is named as a part of an imported file.
+    pub(super) has_namespace: bool,
     /// The call's alias, or else the task's name.
     pub(super) name: &'a str,
     /// The task's inputs that the call sets.
@@ -58,6 +60,10 @@ impl<'a> Outline<'a> {
             }
         }
         Ok(Self { tasks, calls })
+    }
+
+    pub(super) fn defines(&self, task: &str) -> bool {
+        self.tasks.iter().any(|own| own.name == task)
     }
 }
 
@@ -181,6 +187,7 @@ fn calls_in<'a>(workflow: &'a str, mut rest: &[Token<'a>]) -> Result<Vec<Call<'a
         }
         let (mut task, mut alias, mut inputs) = (task.text, None, Vec::new());
         rest = after;
+        let has_namespace = rest.first().is_some_and(|token| token.is("."));
         while let [first, word, after @ ..] = rest {
             match first.text {
                 "." => task = word.text,
@@ -198,6 +205,7 @@ fn calls_in<'a>(workflow: &'a str, mut rest: &[Token<'a>]) -> Result<Vec<Call<'a
         calls.push(Call {
             workflow,
             task,
+            has_namespace,
             name: alias.unwrap_or(task),
             inputs,
         });

@@ -15,6 +15,7 @@ use snugfit_proto::{
 
 use super::{
     amount::{self, Amount, Literal, Place},
+    lexer::Kind,
     machine,
     syntax::{self, Task},
 };
@@ -22,7 +23,7 @@ use crate::{
     document::{Content, Document, Edit, Path, Step, lines},
     platform::{
         Call, Context, File, FileId, InstrumentOptions, ResolvedUnit, Rewrite, Unit, UnitInfo,
-        gcp_batch, memory_settings,
+        gcp_batch, step_code,
     },
     prices::{Cloud, PriceList},
 };
@@ -54,13 +55,10 @@ impl TaskUnit {
             Call { workloads }
         };
         let recorded = Vec::from_iter(calls.iter().map(recorded_as));
-        let commands = task
-            .command
-            .iter()
-            .flat_map(|it| (it.line..).zip(it.text.lines()));
-        let floors = commands
-            .filter(|(_, text)| !text.trim_start().starts_with('#'))
-            .filter_map(|(line, text)| memory_settings::in_command(text, line));
+        // An option such as `-Xmx` may be the default of an input.
+        let strings = task.code.iter().filter(|token| token.kind == Kind::Text);
+        let texts = task.command.iter().chain(strings);
+        let floors = texts.filter_map(|token| step_code::memory_floor(token.text, token.line));
         Self {
             info: UnitInfo {
                 name: task.name.into(),
