@@ -125,14 +125,14 @@ fn for_slurm_script(sandbox: &Sandbox, request_mib: u64, tasks: usize) -> u64 {
     advised(sandbox, "sbatch.sh", script)
 }
 
-/// Returns the memory that the verifier sets or suggests, or `None` if it leaves the job alone.
+/// Returns the memory that the verifier suggests, or `None` if it leaves the job alone.
 fn from_verifier(sandbox: &Sandbox, request_mib: u64, tasks: usize) -> Option<u64> {
     let submission = format!(
         "START\nPARAM USER alice\nPARAM N w\nPARAM l_hard h_rss={request_mib}M\n\
          PARAM t_min 1\nPARAM t_max {tasks}\nPARAM t_step 1\nBEGIN\nQUIT\n"
     );
     sandbox.write("submission", submission);
-    let mut verifier = sandbox.recommend_command("jsv --apply --deadline-ms 60000");
+    let mut verifier = sandbox.recommend_command("jsv --deadline-ms 60000");
     let answer = verifier
         .stdin(File::open(sandbox.path("submission")).unwrap())
         .ran()

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use snugfit_proto::{Outcome, Profile};
+use snugfit_proto::{Name, Outcome, Profile};
 
 use crate::support::{CommandExt, Sandbox, in_repository, jobs::cluster_runs};
 
@@ -43,11 +43,12 @@ fn it_suggests_by_default_and_corrects_when_told_to() {
     let suggested =
         format!("SEND ENV\nSTARTED\nLOG INFO snugfit suggests {summary}\nRESULT STATE ACCEPT\n");
     assert_eq!(answer(&sandbox, "", &JOB.repeat(2)), suggested.repeat(2));
-    let corrected = format!(
-        "SEND ENV\nSTARTED\nPARAM l_hard h_vmem=177M,h_rt=0:5:0\n\
-         LOG INFO snugfit has set {summary}\nRESULT STATE CORRECT\n"
-    );
+    let corrected = "SEND ENV\nSTARTED\nPARAM l_hard h_vmem=4G,h_rt=0:5:0\n\
+        LOG INFO snugfit has set h_vmem=4G in place of 8G: 5 runs show that 1062 MiB in all is \
+        enough. To keep your own request, submit with -v SNUGFIT_JSV=off\nRESULT STATE CORRECT\n";
     assert_eq!(answer(&sandbox, "--apply", JOB), corrected);
+    let small_cut = answer(&sandbox, "--apply", &JOB.replace("8G", "300M"));
+    assert!(small_cut.contains("l_hard h_vmem=177M,"), "{small_cut}");
 }
 
 /// The first release stored only the size for a single task, which is too small for an array.
@@ -125,4 +126,38 @@ fn a_snapshot_that_hangs_holds_up_no_job() {
         .stdin(input)
         .ran();
     assert_eq!(ran.exits(0).stdout, UNCHANGED.repeat(2));
+}
+
+#[test]
+fn the_tasks_of_one_array_are_too_little_evidence() {
+    let mut runs = cluster_runs("grid-engine", 800, 810);
+    for run in &mut runs {
+        run.job_id = Some(Name::fit("7"));
+    }
+    assert_eq!(answer(&site_with(runs), "--apply", JOB), UNCHANGED);
+}
+
+#[test]
+fn a_submitter_can_opt_out_or_ask_why_nothing_changed() {
+    let sandbox = site_with(cluster_runs("grid-engine", 800, 810));
+    let with_mode =
+        |mode: &str| JOB.replace("BEGIN", &format!("ENV ADD SNUGFIT_JSV {mode}\nBEGIN"));
+    for mode in ["off", "OFF", "no"] {
+        assert_eq!(answer(&sandbox, "--apply", &with_mode(mode)), UNCHANGED);
+    }
+    let next_job = answer(&sandbox, "--apply", &(with_mode("off") + JOB));
+    assert!(next_job.ends_with("CORRECT\n"), "{next_job}");
+    let cases = [
+        ("N w", "N other", "", "three separate jobs"),
+        ("8G", "9G", "", "than any past run"),
+        ("qsub", "qrsh", "", "does not come from qsub"),
+        ("", "", "--snapshot missing", "snapshot is missing"),
+    ];
+    for (old, new, flags, reason) in cases {
+        let answer = answer(&sandbox, flags, &with_mode("explain").replace(old, new));
+        assert!(
+            answer.contains(reason) && answer.ends_with("ACCEPT\n"),
+            "{answer}"
+        );
+    }
 }

@@ -22,6 +22,7 @@ mod field_reports;
 mod finding_codes;
 mod gcp_machines;
 mod grid_engine;
+mod grid_engine_site;
 mod harm;
 mod history;
 mod import;
@@ -41,6 +42,7 @@ mod risk;
 mod saving;
 mod scopes;
 mod slurm;
+mod slurm_site;
 mod snakemake;
 mod stolen_token;
 #[path = "../support/mod.rs"]

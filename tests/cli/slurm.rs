@@ -3,7 +3,7 @@
 use snugfit_proto::{Bytes, MilliCpu, Outcome};
 
 use crate::support::{
-    Sandbox,
+    CommandExt, Sandbox,
     jobs::{cluster_runs, cluster_sample, faults, memory_mib},
 };
 
@@ -25,6 +25,36 @@ fn the_directive_that_sbatch_takes_is_edited_in_its_own_form() {
             "8G",
             "250M",
         ),
+        (
+            "#SBATCH -N3 --tasks-per-node=5 --mem-per-cpu=@\n",
+            "1G",
+            "100M",
+        ),
+        ("#SBATCH --mem=@ --comment --mem=1G\n", "8G", "1500M"),
+        ("#SBATCH -N2 -n1 --mem=@\n", "8G", "1500M"),
+        ("#SBATCH -O -n8 --mem-per-cpu=@\n", "8G", "1500M"),
+        (
+            "#SBATCH --gpus-per-task=1 -n1 --mem-per-gpu=@\n",
+            "16G",
+            "1500M",
+        ),
+        (
+            "#SBATCH --gres=scratch:9,gpu:a100:2 --mem-per-gpu=@\n",
+            "16G",
+            "750M",
+        ),
+        (
+            "#SBATCH --gres=gpu:4 --gpus-per-task=1 --mem-per-gpu=@\n",
+            "4G",
+            "375M",
+        ),
+        (
+            "#SBATCH -G2 --ntasks-per-gpu=2 --mem-per-cpu=@\n",
+            "4G",
+            "375M",
+        ),
+        ("#SBATCH -G t4:3 --mem-per-gpu=@\n", "16G", "500M"),
+        ("#SBATCH --gres=gpu:$N --mem-per-gpu=@\n", "16G", "1500M"),
         ("#SBATCH -N1 -n2 -c2 --mem-per-cpu=@\n", "3800", "375"),
         (
             "#SBATCH --mem=@\necho '#SBATCH --mem=1G' >next.sh\n",
@@ -97,6 +127,24 @@ fn check_finds_what_sbatch_refuses_or_ignores() {
         ),
         ("#SBATCH --mem=16\n", "warning:unit-mistake"),
         ("#SBATCH --mem=1500K\n", ""),
+        ("#SBATCH --job-name=Big run\n", "error:bad-directive"),
+        ("#SBATCH --job-name='Big run' # one\n", ""),
+        ("#SBATCH --time=1h\n", "error:bad-directive"),
+        ("#SBATCH --mem-per=1G\n", "error:bad-directive"),
+        ("#SBATCH --mail-user\n", "error:bad-directive"),
+        ("#SBATCH --memory 1G\n", "warning:bad-directive"),
+        (
+            "#SBATCH --container-image debian --tres-bind=gres/gpu:single:1\n",
+            "",
+        ),
+        ("#SBATCH {{ options }} --{{ name }} value\n", ""),
+        ("#SBATCH --mem=1G\nping -c 2 host | head -n 5\n", ""),
+        ("#SBATCH --mem=1G\nnice -n 10 work\n", ""),
+        (
+            "#SBATCH --mem=1G\nhead -n 1 in | nice -n 10 work -t 4\n",
+            "warning:thread-floor",
+        ),
+        ("#SBATCH --mem=1G --exclusive\nwork --threads 16\n", ""),
     ];
     for (script, expected) in cases {
         let sandbox = job(script).with("nodes.txt", cluster_sample("slurm-scontrol-show-node.txt"));
@@ -161,4 +209,22 @@ fn the_wrapper_goes_below_both_kinds_of_directive() {
             .stdout
             .contains("names no shell")
     );
+}
+
+#[test]
+fn a_size_for_each_gpu_is_never_lowered_below_what_one_run_needed_in_all() {
+    let sandbox = job("#SBATCH -J w --gres=gpu:4 --mem-per-gpu=16G\nwork\n")
+        .with_runs(cluster_runs("slurm", 1000, 1000));
+    let total = memory_mib(&sandbox.advise("job.sh"));
+    assert!((4000..8000).contains(&total), "{total}");
+}
+
+#[test]
+fn a_variable_that_beats_a_directive_gets_a_warning() {
+    let sandbox = job("#SBATCH --mem=8G\n");
+    for (value, expected) in [("100M", "warning:directive-ignored"), ("8G", "")] {
+        let mut check = sandbox.recommend_command("check job.sh --format json");
+        let ran = check.env("SBATCH_MEM_PER_NODE", value).ran();
+        assert_eq!(faults(&ran.exits(0).result()), expected);
+    }
 }

@@ -91,9 +91,16 @@ impl Sandbox {
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if ["SNUGFIT_", "BATCH_", "AWS_BATCH_", "SGE_", "SLURM_"]
-                .iter()
-                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            if [
+                "SNUGFIT_",
+                "BATCH_",
+                "AWS_BATCH_",
+                "SGE_",
+                "SLURM_",
+                "SBATCH_",
+            ]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
             {
                 command.env_remove(name);
             }

@@ -173,7 +173,13 @@ fn a_user_with_no_root_closes_the_loop_where_memory_is_per_slot() {
         "{held}"
     );
     cell.submit(1, &format!("{QSUB} -jsv ./apply verified.sh"));
-    assert_snug(&cell.runs("alice", "fixed", 6)[0]);
+    let halved = &cell.runs("alice", "fixed", 6)[0];
+    assert_eq!(mib(&halved["requested_memory_bytes"]), 2550.0);
+    let opted_out =
+        "qsub -h -jsv ./apply -v SNUGFIT_JSV=off verified.sh; qstat -j fixed; qdel fixed";
+    assert!(cell.output("alice", opted_out).contains("h_vmem=850M"));
+    let asked = "qsub -h -jsv ./apply -v SNUGFIT_JSV=explain -N new verified.sh 2>&1; qdel new";
+    assert!(cell.output("alice", asked).contains("three separate jobs"));
 
     rewrite(&mut cell, "alice", "fixed.sh --cpus 6");
     cell.submit(1, &format!("{QSUB} fixed.sh"));

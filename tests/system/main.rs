@@ -18,6 +18,7 @@ mod ownership;
 mod postgres;
 mod ray;
 mod recording;
+mod sbatch_agreement;
 mod slowdown;
 #[path = "../support/mod.rs"]
 mod support;

@@ -118,6 +118,8 @@ codes! {
     ConsumableJob = "consumable-job", Check, Note,
         "The message tells the administrator how to stop the scheduler from multiplying memory \
          by the slots.";
+    NotReserved = "not-reserved", Check, Note,
+        "The scheduler does not set the requested memory aside, so jobs can overfill a host.";
     OneHostAssumed = "one-host-assumed", Check, Note,
         "snugfit assumes that all of the job's slots are on one host.";
     ReservationUnused = "reservation-unused", Check, Note,
@@ -212,6 +214,10 @@ codes! {
     SlotsKept = "slots-kept", Advice, Note,
         "Fewer slots would do, but their number is part of the job's shape, is a range, or has \
          an unknown effect on its memory.";
+    IdleCpus = "idle-cpus", Advice, Note,
+        "The mean use of CPUs in the accounting shows that fewer would barely slow the job down.";
+    MoreHostsFit = "more-hosts-fit", Advice, Note,
+        "The new request fits more of the cluster's hosts than the old one does.";
     EnforcedMeasure = "enforced-measure", Advice, Note,
         "The scheduler counts more memory than the job really needs, so the request covers the \
          larger figure.";

@@ -66,6 +66,11 @@ pub enum Per {
     Host {
         hosts: u32,
     },
+    /// The job has `in_all` GPUs, of which the host that runs its script is sure to get `on_host`.
+    Gpu {
+        in_all: u32,
+        on_host: u32,
+    },
     /// The site's settings decide between the job and a slot, and they were not given.
     Unknown,
 }
@@ -119,6 +124,7 @@ impl SchedulerRequest {
         match field.per {
             Per::Job => Some(1),
             Per::Host { hosts } => Some(hosts),
+            Per::Gpu { in_all, .. } => Some(in_all),
             Per::Slot => slots,
             Per::Unknown if slots == Some(1) => Some(1),
             Per::Unknown => None,
@@ -129,8 +135,10 @@ impl SchedulerRequest {
     /// host that runs its script.
     pub fn multiplier_on_host(&self, field: &RequestField, slots: Option<u32>) -> Option<u32> {
         let multiplier = self.multiplier(field, slots)?;
-        if matches!(field.per, Per::Host { .. }) {
-            return Some(1);
+        match field.per {
+            Per::Host { .. } => return Some(1),
+            Per::Gpu { on_host, .. } => return Some(on_host),
+            Per::Job | Per::Slot | Per::Unknown => {}
         }
         match self.slots.spread {
             Spread::OneHost => Some(multiplier),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use snugfit_proto::{Bytes, Method, Millis, Outcome, Profile, Sample, ShortName, Source};
+use snugfit_proto::{Bytes, Method, MilliCpu, Millis, Outcome, Profile, Sample, ShortName, Source};
 
 use super::Squeeze;
 use crate::resource::Measure;
@@ -16,8 +16,8 @@ pub fn is_complete(run: &Profile) -> bool {
         && Squeeze::in_run(run).is_none()
 }
 
-/// Returns whether a run is a trial of advice that snugfit itself gave up on. Such a run is recorded
-/// as timed out, and says nothing about the job's time limit.
+/// Returns whether a run is a trial of advice that snugfit itself gave up on. Such a run is
+/// recorded as timed out, and says nothing about the job's time limit.
 pub(super) fn is_stopped_trial(run: &Profile) -> bool {
     let allowance = run.allowance;
     run.outcome == Outcome::TimedOut
@@ -39,6 +39,10 @@ pub struct RunSummary {
     pub longest: Millis,
     /// The highest peak by [`Measure::Need`], whichever measure the request is sized by.
     pub highest_need: Option<Bytes>,
+    /// The highest address space of all of a run's processes together, even if only sampled.
+    pub highest_address_space: Option<Bytes>,
+    /// The highest mean use of CPUs by a run that succeeded.
+    pub highest_mean_cpus: Option<MilliCpu>,
     /// Whether any run recorded the size of its input.
     pub has_inputs: bool,
     /// Whether the newest run is still running or was lost.
@@ -62,6 +66,15 @@ impl RunSummary {
                 .max()
                 .unwrap_or_default(),
             highest_need: runs.iter().filter_map(|run| run.memory.peak).max(),
+            highest_address_space: runs
+                .iter()
+                .filter_map(|run| run.memory.address_space_sum)
+                .max(),
+            highest_mean_cpus: runs
+                .iter()
+                .filter(|run| is_complete(run))
+                .filter_map(|run| run.cpu.mean)
+                .max(),
             has_inputs: runs.iter().any(|run| run.input.is_some()),
             newest_is_unfinished: matches!(newest_outcome, Some(Outcome::Running | Outcome::Lost)),
         }

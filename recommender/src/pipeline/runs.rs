@@ -4,6 +4,7 @@
 use std::{
     fs::File,
     io,
+    os::fd::AsFd,
     path::{Path, PathBuf},
 };
 
@@ -171,9 +172,9 @@ pub(super) fn open_if_of_one_task(path: &Path) -> Option<Source<'static>> {
 
 /// Opens a history file. The path `-` stands for stdin.
 pub(super) fn open(path: &Path) -> io::Result<File> {
-    File::open(if path == "-" {
-        Path::new("/dev/stdin")
-    } else {
-        path
-    })
+    if path == "-" {
+        // Opening /dev/stdin would fail if the pipe belongs to another user, as it does after sudo.
+        return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
+    }
+    File::open(path)
 }

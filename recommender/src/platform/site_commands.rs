@@ -3,13 +3,14 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
-    io,
+    env, io,
     process::{Command, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
 };
 
+use snugfit_engine::finding::{Code, Finding, Severity};
 use snugfit_proto::text;
 
 /// A client whose master is down keeps trying for minutes, so it is ended after this time.
@@ -39,6 +40,26 @@ impl SiteCommands {
             outputs: RefCell::default(),
             unresponsive: RefCell::default(),
         }
+    }
+
+    /// Returns the value that a scheduler's command would find in a variable of its environment.
+    pub(super) fn variable(&self, name: &str) -> Option<String> {
+        env::var(name)
+            .ok()
+            .filter(|value| self.is_enabled && !value.is_empty())
+    }
+
+    /// Returns a warning if the program has timed out.
+    pub(super) fn time_out_of(&self, program: &str) -> Option<Finding> {
+        if !self.unresponsive.borrow().contains(program) {
+            return None;
+        }
+        let message = format!(
+            "{program} did not answer within {} s, so the site's settings are not all known",
+            TIMEOUT.as_secs()
+        );
+        let warning = Finding::with_severity(Code::SiteUnknown, Severity::Warning, message);
+        Some(warning.fix("try again when the scheduler answers, or give its settings as --context"))
     }
 
     /// Returns what the command prints, or `None` if it is missing, fails or hangs.

@@ -26,6 +26,15 @@ fn runs_using(platform: &str, cpus: u32) -> Vec<Profile> {
     runs
 }
 
+/// Returns runs that used one CPU on average, and have no finer record of their use.
+fn runs_with_only_a_mean() -> Vec<Profile> {
+    let mut runs = runs_using("slurm", 1);
+    for run in &mut runs {
+        run.cpu.levels.clear();
+    }
+    runs
+}
+
 /// Returns runs under a limit on address space, the newest of which has this outcome.
 fn runs_ending_in(outcome: Outcome) -> Vec<Profile> {
     let mut runs = cluster_runs("grid-engine", 1000, 1000);
@@ -70,6 +79,8 @@ cases! {
         grid_engine(SIX_SLOTS, "work").check("");
     consumable_job: note, "`consumable JOB` for h_vmem",
         grid_engine(SIX_SLOTS, "work").check("--consumable yes");
+    not_reserved: note, "sets no memory aside",
+        grid_engine("-l h_vmem=8G", "work").check("--consumable no");
     one_host_assumed: note, "all the slots are on one host",
         grid_engine(SIX_SLOTS, "work").check("--consumable yes");
     memory_floor: warning, "and --mem gives 4096 MiB",
@@ -77,6 +88,10 @@ cases! {
     thread_floor: warning, "looks like more threads than the job's 2 CPUs",
         slurm("-c 2 --mem=1G", "work --threads 8").check("");
 
+    idle_cpus: note, "asks for 64 CPUs, and no run used more than 1.0 on average",
+        slurm("-c 64 --mem=48G", "work").with_runs(runs_with_only_a_mean()).advise("");
+    more_hosts_fit: note, "fits 1 of the 1 host that the job may use, and the old one fits 0",
+        on_small_node("--mem=20G").advise("--memory 4G");
     slots_spread: warning, "the job may be spread over hosts",
         slurm("--ntasks=4 --mem-per-cpu=8G", "work").advise("--memory 4G --cpus 4");
     granted_differs: warning, "the newest run was granted 49152 MiB",

@@ -9,6 +9,7 @@ use crate::{
     placement::{Per, RequestField, SchedulerRequest},
     resource::{Measure, Resource},
     sizing::{MemoryExplanation, Sizing},
+    wording::counted,
 };
 
 /// The scheduler's measure is worth a note once it exceeds the real need by this factor.
@@ -31,6 +32,9 @@ pub(super) fn about_runs(
         findings.extend(accounting_only(script, sizing));
         findings.extend(enforced_measure(sizing));
     }
+    if !overrides.resources.contains(Resource::Cpu) {
+        findings.extend(idle_cpus(script, sizing));
+    }
     if sizing.summary.newest_is_unfinished {
         findings.push(run_unfinished());
     }
@@ -38,6 +42,31 @@ pub(super) fn about_runs(
         findings.extend(lower_bound_without_request(script, sizing));
     }
     findings
+}
+
+/// Questions the slots of a job whose runs recorded only their mean use of CPUs, as accounting
+/// does.
+fn idle_cpus(script: &SchedulerRequest, sizing: &Sizing) -> Option<Finding> {
+    // Accounting may lack the work that a job of a fixed shape, such as MPI, did on other hosts.
+    if sizing.estimate(Resource::Cpu).is_some() || script.slots.are_fixed {
+        return None;
+    }
+    let (slots, mean) = (script.slots.count.get()?, sizing.summary.highest_mean_cpus?);
+    // However the work is spread over time, a run on N CPUs takes at most its CPU time divided by N
+    // longer than before. As a share of its duration, that is its mean divided by N.
+    let max_slowdown = sizing.goal.max_slowdown;
+    let enough = whole_cpus(MilliCpu::from(f64::from(mean) / max_slowdown)).max(1);
+    if enough >= slots {
+        return None;
+    }
+    let message = format!(
+        "the job asks for {}, and no run used more than {:.1} on average. With --cpus {enough} it \
+         would take at most {:.0}% longer, and a run under the agent shows whether fewer would do",
+        counted(slots, script.slots.noun),
+        f64::from(mean),
+        max_slowdown * 100.0
+    );
+    Some(Finding::new(Code::IdleCpus, message).at(script.slots.count.line))
 }
 
 fn run_unfinished() -> Finding {
@@ -68,7 +97,9 @@ fn accounting_only(script: &SchedulerRequest, sizing: &Sizing) -> Option<Finding
         memory.peak, field.name
     );
     let likely_enough = memory.safe_size.with_full_margin(sizing.goal.tasks);
-    if let Some(current) = script.total(field)
+    if let Some(sampled) = sizing.summary.highest_address_space {
+        message += &format!(" in full; the samples of it reach {sampled}");
+    } else if let Some(current) = script.total(field)
         && likely_enough < current
         && !is_negligible_cut(current.into(), likely_enough.into())
     {
@@ -168,7 +199,7 @@ fn explains_grant(
     match field.per {
         // Accounting cannot tell how the site counts memory, so it always multiplies by the slots.
         Per::Job | Per::Unknown => granted == value || granted == value * slots,
-        Per::Slot | Per::Host { .. } => script
+        Per::Slot | Per::Host { .. } | Per::Gpu { .. } => script
             .multiplier(field, Some(slots))
             .is_some_and(|multiplier| granted == value * multiplier),
     }

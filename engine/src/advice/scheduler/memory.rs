@@ -166,7 +166,11 @@ impl FieldSizer<'_> {
 
         // The job's memory may all be used in one place, where it gets only this many times the
         // value.
-        let guaranteed_multiplier = if self.stated.is_some() || !is_per_slot {
+        let guaranteed_multiplier = if self.stated.is_none() && matches!(field.per, Per::Gpu { .. })
+        {
+            // Runs do not record their GPUs, so each may have had only one.
+            1
+        } else if self.stated.is_some() || !is_per_slot {
             multiplier_on_host
         } else if has_sized_steps {
             1

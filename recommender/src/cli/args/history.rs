@@ -58,7 +58,7 @@ pub(crate) struct JsvArgs {
     /// What the verifier answers from [default: jsv.jsonl in SNUGFIT_HOME]
     #[arg(long, value_name = "FILE")]
     pub(crate) snapshot: Option<PathBuf>,
-    /// Lower a job's memory, instead of only suggesting that
+    /// Lower a job's memory, by half at most, instead of only suggesting that
     #[arg(long, conflicts_with = "refresh")]
     pub(crate) apply: bool,
     /// Accept a job unchanged if its answer takes longer

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 use snugfit_engine::{placement::Threads, resource::MemoryFloor};
 use snugfit_proto::Bytes;
 
@@ -17,6 +17,14 @@ static THREAD_COUNT: LazyLock<Regex> = LazyLock::new(|| {
     let option = format!("(?:-{long_name} +|{long_name}=|-[tTj@pPc] *|-np? +)");
     compile(&format!(
         r#"(?:^|[\s"';(])({option}["']?(\d{{1,3}}))(?:$|[\s"';)])"#
+    ))
+});
+/// This pattern matches the commands whose options only look like numbers of threads: standard
+/// utilities that start none, the options of `nice`, and the submission of another job.
+static WITHOUT_THREADS: LazyLock<Regex> = LazyLock::new(|| {
+    let programs = "cut|free|head|nc|ping|qsub|read|sbatch|scp|shuf|split|ssh|tail|top|ulimit|wget";
+    compile(&format!(
+        r"(?:^|[|;&(`]|\b(?:if|while|until|then|do) )[\s!]*(?:{programs}) [^|;&)`]*|\b(?:io)?nice(?: +-[cn] *\d+)+"
     ))
 });
 static ULIMIT: LazyLock<Regex> =
@@ -99,16 +107,19 @@ fn join_continued_lines(script: &str) -> Vec<Command> {
     commands
 }
 
-fn find_thread_counts(command: &str, line: usize) -> impl Iterator<Item = Threads> {
-    THREAD_COUNT
-        .captures_iter(command)
-        .filter_map(move |captures| {
-            Some(Threads {
-                count: captures[2].parse().ok()?,
-                words: captures[1].into(),
-                line,
-            })
+fn find_thread_counts(command: &str, line: usize) -> Vec<Threads> {
+    let threads = |captures: Captures<'_>| {
+        Some(Threads {
+            count: captures[2].parse().ok()?,
+            words: captures[1].into(),
+            line,
         })
+    };
+    let rest = WITHOUT_THREADS.replace_all(command, " ");
+    THREAD_COUNT
+        .captures_iter(&rest)
+        .filter_map(threads)
+        .collect()
 }
 
 /// Returns the memory limit that a `ulimit` command sets. That limit is a floor for the request,

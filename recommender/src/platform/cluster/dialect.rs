@@ -5,6 +5,7 @@ use snugfit_proto::Bytes;
 
 use super::{
     directives::{Directives, NewDirective},
+    site::Host,
     time_limit::TimeSyntax,
 };
 use crate::document::Problem;
@@ -56,6 +57,11 @@ pub(crate) trait Dialect {
     /// Returns a clause that says what happens to a job that asks for more memory than any host
     /// has.
     fn fate_of_oversized_job(&self) -> &'static str;
+
+    /// Returns what to do if the host offers too little memory only because it is set up wrongly.
+    fn fix_for_misconfigured(&self, _host: &Host) -> Option<&'static str> {
+        None
+    }
 
     /// Returns whether a queue may offer more slots on a host than the host has CPUs.
     fn slots_may_exceed_cpus(&self) -> bool;

@@ -17,7 +17,7 @@ const MAX_FAULTS: usize = 20;
 /// The options that a script's directives set, and the mistakes in them.
 #[derive(Debug, Default)]
 pub(crate) struct Directives {
-    /// The value in force for each option that snugfit uses, under the option's usual name.
+    /// The value in force for each option, under the option's usual name.
     values: BTreeMap<String, Token>,
     /// The line of the last directive above the script's first command.
     pub(crate) last_in_header: Option<usize>,
@@ -102,6 +102,11 @@ impl Directives {
         self.faults.push(fault);
     }
 
+    pub(crate) fn has_error_at(&self, line: Option<usize>) -> bool {
+        let mut findings = self.faults.iter().map(Fault::finding);
+        findings.any(|finding| finding.line == line && finding.is_error())
+    }
+
     pub(super) fn faults(&self) -> &[Fault] {
         &self.faults
     }
@@ -130,7 +135,7 @@ pub(crate) enum NewDirective {
     /// The directive is this text followed by the value.
     StartsWith(String),
     /// No directive can be added, and `reason` tells the user why.
-    Impossible { reason: &'static str },
+    Impossible { reason: String },
 }
 
 /// Returns the number of the first line that is neither blank nor a comment. If the script has no

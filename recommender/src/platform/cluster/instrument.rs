@@ -52,7 +52,7 @@ fn name_workload(script: &Script, name: &str) -> Result<Edit, Finding> {
         NewDirective::StartsWith(start) => {
             Ok(script.add_directive(variable, format!("{start}{variable}={name}")))
         }
-        NewDirective::Impossible { reason } => Err(refusal(reason)),
+        NewDirective::Impossible { reason } => Err(refusal(&reason)),
     }
 }
 

@@ -25,8 +25,8 @@ pub(super) use self::{
     directives::{Directives, Fault, NewDirective, first_command_line},
     script::Script,
     site::{DirectiveTarget, Host, OPEN_RANGE_END, Resolution, ReviewedField, Site},
-    time_limit::TimeSyntax,
+    time_limit::{LongestTime, TimeSyntax},
     token::{QuotedHash, Token, tokenize},
     unit::{parse_scripts, site_texts},
-    values::{BareNumber, count_array_tasks, size_with_unit},
+    values::{BareNumber, count_array_tasks, parse_duration, size_with_unit},
 };

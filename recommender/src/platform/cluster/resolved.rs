@@ -2,7 +2,7 @@
 //! on.
 
 use snugfit_engine::{
-    finding::{Code, Finding},
+    finding::{Code, Finding, Severity},
     placement::SchedulerRequest,
     request::{Capacity, Change, Constraints, Request},
     resource::{Resource, Resources, Setting, Value},
@@ -49,6 +49,12 @@ impl<'a> ResolvedScript<'a> {
         }
     }
 
+    fn check_time_limit(&self, limit: Millis) -> Option<Finding> {
+        let longest = self.resolution.longest_time.as_ref()?;
+        let syntax = self.script.dialect.time_syntax();
+        longest.check(limit, self.request.time_limit().line, &syntax)
+    }
+
     fn review_findings(&self, change: Option<&Change>) -> Vec<Finding> {
         Review::new(self.script.dialect, &self.resolution, change).findings()
     }
@@ -62,6 +68,10 @@ impl ResolvedUnit for ResolvedScript<'_> {
     fn check(&self) -> Vec<Finding> {
         let faults = self.script.directives.faults();
         let mut findings: Vec<_> = faults.iter().map(Fault::finding).cloned().collect();
+        findings.extend(self.resolution.faults.iter().cloned());
+        if let Some(limit) = self.request.time_limit().get() {
+            findings.extend(self.check_time_limit(limit));
+        }
         findings.extend(self.review_findings(None));
         findings
     }
@@ -74,6 +84,17 @@ impl ResolvedUnit for ResolvedScript<'_> {
     }
 
     fn rewrite_time_limit(&self, limit: Millis) -> Rewrite {
+        // Even a doubtful limit stops the edit, because the job would wait with no sign of why.
+        if let Some(finding) = self.check_time_limit(limit) {
+            let obstacle = Finding {
+                severity: Severity::Error,
+                ..finding
+            };
+            return Rewrite {
+                edits: Vec::new(),
+                obstacle: Some(obstacle),
+            };
+        }
         or_obstacle(
             self.script.rewrite_time_limit(limit),
             self.request.time_limit().line,

@@ -68,6 +68,7 @@ impl<'a> Review<'a> {
                 && let Some(slots) = self.slots
             {
                 about_field.extend(self.explain_total(field, value, slots));
+                about_field.extend(self.more_hosts(field, value));
                 about_field.extend((self.resolution.check_memory)(&ReviewedField {
                     request: self.request,
                     field,
@@ -132,6 +133,12 @@ impl<'a> Review<'a> {
                 let fix = format!("make sure that the job needs that much in all, and not {value}");
                 Some(Finding::new(Code::PerTaskTotal, message).fix(fix))
             }
+            (Per::Gpu { in_all, .. }, _) if in_all > 1 => {
+                let total = value * in_all;
+                let message = format!("{name} is per GPU: {in_all} GPUs of {value} {verb} {total}");
+                let fix = format!("make sure that the job needs that much in all, and not {value}");
+                Some(Finding::new(Code::PerTaskTotal, message).fix(fix))
+            }
             (Per::Job, _) if slots > 1 && is_reserved => {
                 let message = format!(
                     "{name} is per job here: {value} is booked once, and limits each process"
@@ -177,10 +184,42 @@ impl<'a> Review<'a> {
             capacity.floored_to_mib()
         );
         let largest_value = Bytes(capacity.0 / u64::from(multiplier.max(1))).floored_to_mib();
-        let fix = format!(
-            "ask for at most {largest_value}; `recommend FILE --memory SIZE` divides a whole size"
-        );
+        let fix = match self.dialect.fix_for_misconfigured(largest) {
+            Some(fix) => fix.into(),
+            None => format!(
+                "ask for at most {largest_value}; `recommend FILE --memory SIZE` divides a whole \
+                 size"
+            ),
+        };
         Some(Finding::refusal(Code::NoHostFits, is_certain, message).fix(fix))
+    }
+
+    /// Returns a note if the change lets the job run on hosts that are too small for it now.
+    fn more_hosts(&self, field: &RequestField, value: Bytes) -> Option<Finding> {
+        if field.is_reserved != Some(true) {
+            return None;
+        }
+        let unchanged = Self::new(self.dialect, self.resolution, None);
+        let before = unchanged.count_fitting_hosts(field, field.value.get()?)?;
+        let after = self.count_fitting_hosts(field, value)?;
+        if after <= before {
+            return None;
+        }
+        let message = format!(
+            "the new request fits {after} of the {} that the job may use, and the old one fits \
+             {before}",
+            counted(self.resolution.hosts.len() as u64, "host")
+        );
+        Some(Finding::new(Code::MoreHostsFit, message))
+    }
+
+    fn count_fitting_hosts(&self, field: &RequestField, value: Bytes) -> Option<usize> {
+        let (memory, slots) = (
+            value * self.multiplier_on_host(field)?,
+            self.slots_on_one_host()?,
+        );
+        let fits = |host: &&Host| memory <= host.capacity_for(field) && slots <= host.cpus;
+        Some(self.resolution.hosts.iter().filter(fits).count())
     }
 
     /// Returns a finding if the job's memory would leave CPUs idle on every host that it fits. The

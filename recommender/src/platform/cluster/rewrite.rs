@@ -16,7 +16,7 @@ use crate::{
 #[derive(Debug, thiserror::Error)]
 pub(super) enum RewriteError {
     #[error("{reason}")]
-    CannotAddDirective { reason: &'static str },
+    CannotAddDirective { reason: String },
     #[error("the edits would not take effect. By hand, {}", steps.join(", "))]
     NoEffect { steps: Vec<String> },
 }
@@ -55,7 +55,8 @@ pub(super) fn set_values(
             (None, NewDirective::StartsWith(start)) => {
                 edits.push(script.add_directive(name, format!("{start}{text}")));
             }
-            (None, &NewDirective::Impossible { reason }) => {
+            (None, NewDirective::Impossible { reason }) => {
+                let reason = reason.clone();
                 return Err(RewriteError::CannotAddDirective { reason });
             }
         }

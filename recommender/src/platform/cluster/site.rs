@@ -10,7 +10,7 @@ use snugfit_engine::{
 };
 use snugfit_proto::Bytes;
 
-use super::{directives::NewDirective, script::Script};
+use super::{directives::NewDirective, script::Script, time_limit::LongestTime};
 use crate::platform::{Context, SiteCommands};
 
 /// The value of `Slots::range_end` for a range such as `4-`, which has no upper end. The engine
@@ -38,8 +38,11 @@ pub(crate) struct Resolution {
     /// The target for each of the request's memory fields, in the same order.
     pub(crate) memory_targets: Vec<DirectiveTarget>,
     pub(crate) slots_target: DirectiveTarget,
-    /// The site's hosts. The list is empty if they are not known.
+    /// The hosts on which the job may run. The list is empty if they are not known.
     pub(crate) hosts: Rc<[Host]>,
+    pub(crate) longest_time: Option<LongestTime>,
+    /// The mistakes in the script that only the site's settings show.
+    pub(crate) faults: Vec<Finding>,
     /// The scheduler's own check of the request's first memory field.
     pub(crate) check_memory: MemoryCheck,
     /// What had to be assumed in order to understand the script.

@@ -1,6 +1,9 @@
 //! This module reads and writes a script's time limit.
 
-use snugfit_engine::resource::{Setting, Value};
+use snugfit_engine::{
+    finding::{Code, Finding},
+    resource::{Setting, Value},
+};
 use snugfit_proto::Millis;
 
 use super::{
@@ -24,6 +27,50 @@ pub(crate) struct TimeSyntax {
     pub(crate) has_days: bool,
     /// Returns the limit that a line of the script gives to a step of the job.
     pub(crate) step_limit: fn(&str) -> Option<&str>,
+}
+
+/// The longest time limit that a site lets a job have.
+pub(crate) struct LongestTime {
+    pub(crate) limit: Millis,
+    /// What sets that limit, as the subject of a sentence.
+    pub(crate) set_by: String,
+    /// Whether nothing that snugfit cannot see could lift the limit.
+    pub(crate) is_certain: bool,
+    /// The options that choose another limit, each with that limit if there is one.
+    pub(crate) alternatives: Vec<(String, Option<Millis>)>,
+}
+
+impl LongestTime {
+    /// Returns a finding if a job with the time limit `wanted` would never start.
+    pub(super) fn check(
+        &self,
+        wanted: Millis,
+        line: usize,
+        syntax: &TimeSyntax,
+    ) -> Option<Finding> {
+        if wanted <= self.limit {
+            return None;
+        }
+        let message = format!(
+            "{} allows a time limit of at most {}, so a job that asks for {wanted} is refused or \
+             never starts",
+            self.set_by, self.limit
+        );
+        let mut fix = format!(
+            "ask for at most {}",
+            format_duration(self.limit, "", syntax)
+        );
+        for (option, limit) in &self.alternatives {
+            if limit.is_none_or(|limit| wanted <= limit) {
+                fix += &format!(", or use {option}");
+            }
+        }
+        Some(
+            Finding::refusal(Code::TimeLimit, self.is_certain, message)
+                .at(line)
+                .fix(fix),
+        )
+    }
 }
 
 impl Script {

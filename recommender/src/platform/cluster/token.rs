@@ -74,7 +74,7 @@ impl Token {
 
     /// Returns whether the token is one of the schedulers' words for no limit.
     pub(crate) fn is_unlimited(&self) -> bool {
-        let words = ["unlimited", "infinite", "infinity"];
+        let words = ["unlimited", "infinite", "infinity", "-1"];
         words.contains(&self.text.to_ascii_lowercase().as_str())
     }
 
@@ -100,7 +100,8 @@ impl Token {
     }
 }
 
-/// What a `#` between quotes means to a scheduler.
+/// What a `#` between quotes means to a scheduler. One that takes it for text also lets a backslash
+/// make text of a `#` or a quote.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum QuotedHash {
     StartsComment,
@@ -122,18 +123,22 @@ pub(crate) fn tokenize(
     let mut tokens = Vec::new();
     let mut current: Option<Token> = None;
     let mut open_quote = None;
+    let mut is_escaped = false;
     for (offset, character) in masked.char_indices() {
         let is_quoted = open_quote.is_some();
-        if character == '#' && (!is_quoted || quoted_hash == QuotedHash::StartsComment) {
+        let is_protected = is_quoted || is_escaped;
+        if character == '#' && (!is_protected || quoted_hash == QuotedHash::StartsComment) {
             break;
         }
+        let may_be_quote = !is_escaped;
+        is_escaped = character == '\\' && !is_escaped && quoted_hash == QuotedHash::IsText;
         if character.is_ascii_whitespace() && !is_quoted {
             tokens.extend(current.take());
             continue;
         }
-        if open_quote == Some(character) {
+        if may_be_quote && open_quote == Some(character) {
             open_quote = None;
-        } else if !is_quoted && QUOTES.contains(&character) {
+        } else if may_be_quote && !is_quoted && QUOTES.contains(&character) {
             open_quote = Some(character);
         }
         let token = current.get_or_insert_with(|| Token {

@@ -32,6 +32,10 @@ pub(crate) enum BareNumber {
 /// Parses `DAYS-HOURS[:MINUTES[:SECONDS]]`, `[HOURS:]MINUTES:SECONDS` or a single number. An empty
 /// part counts as zero. Returns `None` for a duration of zero, which sets no limit.
 pub(crate) fn parse_duration(text: &str, bare_number: BareNumber) -> Option<Millis> {
+    // Slurm takes -1 for no limit.
+    if text.starts_with('-') {
+        return None;
+    }
     let parts: Vec<_> = text.split(['-', ':']).collect();
     let units: &[f64] = match (parts.len(), bare_number) {
         _ if text.contains('-') => &[DAY_S, HOUR_S, MINUTE_S, 1.0],

@@ -18,6 +18,9 @@ pub(super) const PREFIX: &str = "#$";
 pub(super) const PARALLEL_ENVIRONMENT: &str = "pe";
 /// The name under which the second value of `-pe`, the number or range of slots, is stored.
 pub(super) const SLOTS: &str = "slots";
+/// The name under which a whole `NAME=SIZE` item is stored if it may be the site's own way to
+/// request memory.
+pub(super) const UNKNOWN_SIZE: &str = "unknown size";
 pub(super) const ARRAY: &str = "-t";
 /// The hard and the soft limit on run time.
 pub(super) const TIME_LIMITS: [&str; 2] = ["h_rt", "s_rt"];
@@ -108,6 +111,9 @@ fn read_resources(list: &Token, directives: &mut Directives) {
         let name = resources::full_name(&name);
         if TIME_LIMITS.contains(&name) || memory_resources().any(|resource| resource == name) {
             directives.set(name, value);
+        } else if resources::may_be_memory(name, &value.text) {
+            let text = format!("{name}={}", value.text);
+            directives.set(UNKNOWN_SIZE, Token { text, ..value });
         }
     }
 }

@@ -9,16 +9,19 @@ use snugfit_engine::{
 };
 
 use super::{
-    directives::{PARALLEL_ENVIRONMENT, PREFIX, SLOTS},
+    directives::{PARALLEL_ENVIRONMENT, PREFIX, SLOTS, UNKNOWN_SIZE},
     memory::{self, MemoryRequest},
+    resources::memory_resources,
     settings::ParallelEnvironment,
-    site::GridEngineSite,
+    site::{self, GridEngineSite, QCONF},
     slot_range::SlotRange,
     wording::{self, Wording},
 };
 use crate::platform::{
     Consumable, Context, SiteCommands,
-    cluster::{DirectiveTarget, NewDirective, OPEN_RANGE_END, Resolution, Script, Site},
+    cluster::{
+        DirectiveTarget, Directives, NewDirective, OPEN_RANGE_END, Resolution, Script, Site,
+    },
 };
 
 impl Site for GridEngineSite {
@@ -33,12 +36,15 @@ impl Site for GridEngineSite {
         let fields = memory::fields(requests, settings, context);
         let mut assumptions = Vec::new();
         let slots = slots(script, self, context, &mut assumptions);
+        let faults = Vec::from_iter(missing_environment(script, self, context.site));
+        assumptions.extend(context.site.time_out_of(QCONF));
+        let target = |field| memory_target(field, &script.directives);
         Resolution {
-            memory_targets: fields.iter().map(memory_target).collect(),
+            memory_targets: fields.iter().map(target).collect(),
             slots_target: DirectiveTarget {
                 name: SLOTS.into(),
                 if_missing: NewDirective::Impossible {
-                    reason: "the script names no parallel environment; add `#$ -pe NAME 1`",
+                    reason: "the script names no parallel environment; add `#$ -pe NAME 1`".into(),
                 },
             },
             request: Rc::new(SchedulerRequest {
@@ -48,10 +54,19 @@ impl Site for GridEngineSite {
                 threads: script.commands.threads.clone(),
                 workers_follow_slots: script.commands.workers_follow_slots,
                 has_sized_steps: false,
-                wording: &Wording,
+                wording: if script.commands.uses_mpi {
+                    &Wording::ForMpi
+                } else {
+                    &Wording::Usual
+                },
             }),
             hosts: settings.hosts.clone(),
-            check_memory: Box::new(wording::check_multiplication),
+            longest_time: None,
+            faults,
+            check_memory: Box::new(|reviewed| {
+                wording::check_multiplication(reviewed)
+                    .or_else(|| wording::check_reservation(reviewed))
+            }),
             assumptions,
         }
     }
@@ -84,10 +99,50 @@ fn memory_requests(
     memory::requests(&script.directives, site.settings(commands), address_space)
 }
 
-fn memory_target(field: &RequestField) -> DirectiveTarget {
+/// Returns an error if the script names a parallel environment that `qconf` does not list.
+fn missing_environment(
+    script: &Script,
+    site: &GridEngineSite,
+    commands: &SiteCommands,
+) -> Option<Finding> {
+    let token = script.directives.get(PARALLEL_ENVIRONMENT)?;
+    let is_plain_name = token
+        .text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    if !is_plain_name || token.is_placeholder() || environment(script, site, commands).is_some() {
+        return None;
+    }
+    let names = site::environment_names(commands);
+    if names.is_empty() || names.contains(&token.text) {
+        return None;
+    }
+    let message = format!(
+        "the site has no parallel environment {:?}, so qsub refuses the job",
+        token.text
+    );
+    let error = Finding::new(Code::BadDirective, message).at(token.line);
+    Some(error.fix(format!("name one of {}", names.join(", "))))
+}
+
+fn memory_target(field: &RequestField, directives: &Directives) -> DirectiveTarget {
+    let name = &field.name;
+    let has_known_request = memory_resources().any(|resource| directives.contains(resource));
+    let if_missing = match directives.get(UNKNOWN_SIZE) {
+        // A new limit of another kind could kill the job, and would leave its request as it is.
+        Some(request) if !has_known_request => NewDirective::Impossible {
+            reason: format!(
+                "the script has {:?}, which may be this site's way to request memory, so no \
+                 {name} is added. If it is, change it by hand. If it is not, add a line such as \
+                 `{PREFIX} -l {name}=1G`, and ask again",
+                request.text
+            ),
+        },
+        _ => NewDirective::StartsWith(format!("{PREFIX} -l {name}=")),
+    };
     DirectiveTarget {
-        name: field.name.clone(),
-        if_missing: NewDirective::StartsWith(format!("{PREFIX} -l {}=", field.name)),
+        name: name.clone(),
+        if_missing,
     }
 }
 

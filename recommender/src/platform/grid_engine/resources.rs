@@ -1,5 +1,13 @@
 //! This module lists the resources with which a Grid Engine job can request memory.
 
+use snugfit_proto::grid_engine_size;
+
+/// A resource whose name contains one of these words is a size of something other than a job's
+/// main memory.
+const OTHER_SIZES: [&str; 8] = [
+    "fsize", "stack", "_core", "tmp", "temp", "scratch", "disk", "gpu",
+];
+
 /// A resource that stands for a job's memory.
 #[derive(Clone, Copy)]
 pub(super) struct MemoryResource {
@@ -55,4 +63,14 @@ pub(super) fn full_name(name: &str) -> &str {
         "mfree" => "m_mem_free",
         _ => name,
     }
+}
+
+/// Returns whether a request for a resource that snugfit does not know may be one for memory. Sites
+/// invent names for that, such as `rmem`.
+pub(super) fn may_be_memory(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let has_unit = value.ends_with(char::is_alphabetic);
+    let is_size = has_unit && grid_engine_size(value).is_some();
+    let is_other_size = OTHER_SIZES.iter().any(|word| name.contains(word));
+    (is_size || name.contains("mem") && value.contains('$')) && !is_other_size
 }

@@ -8,7 +8,7 @@ use std::{
 use super::settings::{self, ParallelEnvironment, Settings};
 use crate::platform::SiteCommands;
 
-const QCONF: &str = "qconf";
+pub(super) const QCONF: &str = "qconf";
 
 pub(super) struct GridEngineSite {
     /// The settings from the given files, or `None` if no file describes the site.
@@ -82,6 +82,12 @@ impl GridEngineSite {
 /// Returns what `qconf` prints about the resources and about every parallel environment.
 pub(crate) fn all_settings(commands: &SiteCommands) -> Vec<String> {
     vec![qconf(commands, &["-sc"]), show_all(commands, "-spl", "-sp")]
+}
+
+/// Returns the names of all parallel environments. The list is empty if `qconf` does not answer.
+pub(super) fn environment_names(commands: &SiteCommands) -> Vec<String> {
+    let list = qconf(commands, &["-spl"]);
+    list.split_whitespace().map(String::from).collect()
 }
 
 /// Returns what `qconf` prints with `show_option` about each object that `list_option` names.

@@ -8,11 +8,15 @@ use snugfit_proto::Bytes;
 
 use crate::platform::cluster::ReviewedField;
 
-pub(super) struct Wording;
+pub(super) enum Wording {
+    Usual,
+    /// For a job that uses MPI, `--consumable` does not tell whether its slots are on one host.
+    ForMpi,
+}
 
 impl SchedulerWording for Wording {
     fn one_host_fix(&self) -> &'static str {
-        "if it runs on one host, say so with --nodes=1 or a $pe_slots environment"
+        "if it runs on one host, use a parallel environment whose allocation rule is $pe_slots"
     }
 
     /// Returns a general remedy. No advice shows it, because Grid Engine's jobs have no steps.
@@ -35,8 +39,13 @@ impl SchedulerWording for Wording {
                 "write {name}={per_slot}M if the site counts it per slot (consumable YES or NO) \
                  and the {slots} slots are on one host, but {name}={total}M if per job (JOB)"
             );
-            let fix = "give --consumable yes, job or no, or `qconf -sc` and `qconf -sp NAME` as \
-                       --context";
+            let fix = match self {
+                Self::Usual => {
+                    "give --consumable yes, job or no, or `qconf -sc` and `qconf -sp NAME` as \
+                       --context"
+                }
+                Self::ForMpi => "give `qconf -sc` and `qconf -sp NAME` as --context",
+            };
             let error = Finding::new(Code::SiteUnknown, message).fix(fix);
             return (error, vec![consumable_job_note(field)]);
         }
@@ -44,7 +53,12 @@ impl SchedulerWording for Wording {
             "write {name}={per_slot}M if all {slots} slots are on one host, but {name}={total}M \
              if they may be spread"
         );
-        let fix = "give `qconf -sp NAME` as --context, or --consumable yes if they are on one host";
+        let fix = match self {
+            Self::Usual => {
+                "give `qconf -sp NAME` as --context, or --consumable yes if they are on one host"
+            }
+            Self::ForMpi => "give `qconf -sp NAME` as --context",
+        };
         let error = Finding::new(Code::SiteUnknown, message).fix(fix);
         (error, Vec::new())
     }
@@ -75,6 +89,24 @@ pub(super) fn check_multiplication(reviewed: &ReviewedField<'_>) -> Option<Findi
         }
         _ => None,
     }
+}
+
+/// Returns a note if the site sets memory aside for none of the job's requests.
+pub(super) fn check_reservation(reviewed: &ReviewedField<'_>) -> Option<Finding> {
+    let mut fields = reviewed.request.fields.iter();
+    if fields.any(|field| field.is_reserved != Some(false)) {
+        return None;
+    }
+    let name = &reviewed.field.name;
+    let message = format!(
+        "{name} is not consumable here, so Grid Engine sets no memory aside for the job, and jobs \
+         can overfill a host"
+    );
+    let fix = format!(
+        "request a memory resource that `qconf -sc` shows as consumable, or ask the administrator \
+         to make {name} one"
+    );
+    Some(Finding::new(Code::NotReserved, message).fix(fix))
 }
 
 /// Tells the administrator how the multiplication of a request by the slots can be turned off.

@@ -7,13 +7,15 @@ use snugfit_engine::resource::MemoryFloor;
 use snugfit_proto::{Bytes, Scheduler};
 
 use super::{
+    arguments::HETEROGENEOUS_JOB,
     commands,
-    directives::{self, HETEROGENEOUS_JOB, PREFIX},
-    options::{ARRAY, EXPORT, MEM_PER_GPU, TIME},
+    directives::{self, PREFIX},
+    nodes,
+    options::{ARRAY, EXPORT, TIME},
 };
 use crate::{
     document::Problem,
-    platform::cluster::{self, BareNumber, Dialect, Directives, NewDirective, TimeSyntax},
+    platform::cluster::{self, BareNumber, Dialect, Directives, Host, NewDirective, TimeSyntax},
 };
 
 static GRID_ENGINE_SLOT_COUNT: LazyLock<Regex> =
@@ -43,18 +45,11 @@ impl Dialect for Sbatch {
     }
 
     fn validate(&self, directives: &Directives) -> Result<(), Problem> {
-        let unsupported = [
-            (HETEROGENEOUS_JOB, "a heterogeneous job"),
-            (MEM_PER_GPU, "memory for each GPU"),
-        ];
-        for (name, description) in unsupported {
-            if let Some(value) = directives.get(name) {
-                let message =
-                    format!("{description} is not sized; `recommend show` gives the job's peak");
-                return Err(Problem::at(value.line, message));
-            }
-        }
-        Ok(())
+        let Some(separator) = directives.get(HETEROGENEOUS_JOB) else {
+            return Ok(());
+        };
+        let message = "a heterogeneous job is not sized; `recommend show` gives the job's peak";
+        Err(Problem::at(separator.line, message))
     }
 
     fn array_tasks(&self, directives: &Directives) -> Option<u32> {
@@ -86,7 +81,7 @@ impl Dialect for Sbatch {
         // A second `--export` would replace the script's own list.
         if directives.contains(EXPORT) {
             return NewDirective::Impossible {
-                reason: "the script has its own --export",
+                reason: "the script has its own --export".into(),
             };
         }
         NewDirective::StartsWith(format!("{PREFIX} {EXPORT}=ALL,"))
@@ -110,6 +105,13 @@ impl Dialect for Sbatch {
 
     fn fate_of_oversized_job(&self) -> &'static str {
         "sbatch refuses the job"
+    }
+
+    fn fix_for_misconfigured(&self, host: &Host) -> Option<&'static str> {
+        (host.memory == nodes::UNSET_MEMORY).then_some(
+            "the node's RealMemory is unset, so ask the administrator to set it in slurm.conf, or \
+             request no memory",
+        )
     }
 
     fn slots_may_exceed_cpus(&self) -> bool {

@@ -7,9 +7,12 @@ use std::ops::RangeInclusive;
 use snugfit_engine::finding::{Code, Finding};
 use snugfit_proto::Workload;
 
-use super::options::{
-    self, CPUS_PER_TASK, EXCLUSIVE, EXPORT, JOB_NAME, MEM, MEM_PER_CPU, MEM_PER_GPU, NODES, NTASKS,
-    NTASKS_PER_NODE,
+use super::{
+    arguments,
+    options::{
+        self, CPUS_PER_TASK, EXPORT, JOB_NAME, MEM, MEM_PER_CPU, MEM_PER_GPU, NODES, NTASKS,
+        NTASKS_PER_NODE, TIME,
+    },
 };
 use crate::{
     document::lines::numbered,
@@ -18,8 +21,6 @@ use crate::{
 
 pub(super) const PREFIX: &str = "#SBATCH";
 const PBS_PREFIX: &str = "#PBS";
-/// The name under which the word that separates the parts of a heterogeneous job is stored.
-pub(super) const HETEROGENEOUS_JOB: &str = "hetjob";
 /// The name under which the processors per node of a `#PBS` line are stored.
 pub(super) const PBS_PROCESSORS_PER_NODE: &str = "ppn";
 
@@ -41,13 +42,13 @@ pub(super) fn occur_in(text: &str) -> bool {
 
 pub(super) fn read(text: &str) -> Directives {
     let mut directives = Directives::default();
+    let mut words = Vec::new();
     let first_command = first_command_line(text);
     for (number, line) in numbered(text) {
         let is_in_header = number < first_command;
         if line.starts_with(PREFIX) && is_in_header {
             directives.last_in_header = Some(number);
-            let tokens = tokenize(number, line, PREFIX.len(), QuotedHash::IsText);
-            read_options(&tokens, &mut directives);
+            words.extend(tokenize(number, line, PREFIX.len(), QuotedHash::IsText));
         } else if line.starts_with(PREFIX) {
             let place = format!("after the first command, which is on line {first_command}");
             directives.report(ignored_directive(number, &place));
@@ -56,8 +57,18 @@ pub(super) fn read(text: &str) -> Directives {
             directives.report(ignored_directive(number, form));
         }
     }
+    for argument in arguments::split(&words) {
+        match argument {
+            Ok((name, value)) => set_option(name, value, &mut directives),
+            // One mistake, such as `--mem = 1G`, can put all the later words of its line out of
+            // step.
+            Err(finding) if directives.has_error_at(finding.line) => {}
+            Err(finding) => directives.report(Fault::Malformed(finding)),
+        }
+    }
+    let reads_pbs = !directives.contains("--ignore-pbs");
     for (number, line) in numbered(text) {
-        if line.starts_with(PBS_PREFIX) {
+        if reads_pbs && line.starts_with(PBS_PREFIX) {
             let tokens = tokenize(number, line, PBS_PREFIX.len(), QuotedHash::IsText);
             read_pbs_options(&tokens, &mut directives);
         }
@@ -76,25 +87,6 @@ fn ignored_directive(line: usize, description: &str) -> Fault {
     let fix = "if it is meant for this job, put #SBATCH at the start of a line at the top";
     let finding = Finding::new(Code::DirectiveIgnored, message);
     Fault::Misplaced(finding.at(line).fix(fix))
-}
-
-/// Reads the options of one `#SBATCH` line.
-fn read_options(tokens: &[Token], directives: &mut Directives) {
-    let mut tokens = tokens.iter();
-    while let Some(token) = tokens.next() {
-        let word = &token.text;
-        if word.eq_ignore_ascii_case("hetjob") || word.eq_ignore_ascii_case("packjob") {
-            directives.set(HETEROGENEOUS_JOB, token.clone());
-        } else if word.starts_with(EXCLUSIVE) {
-            directives.set(EXCLUSIVE, token.clone());
-        } else if let Some(option) = options::recognise(word) {
-            if let Some(offset) = option.value_offset {
-                set_option(option.name, token.unquoted_from(offset), directives);
-            } else if let Some(value) = tokens.next() {
-                set_option(option.name, value.unquoted(), directives);
-            }
-        }
-    }
 }
 
 fn set_option(name: &str, value: Token, directives: &mut Directives) {
@@ -156,6 +148,10 @@ fn check_value(name: &str, value: &Token) -> Option<Finding> {
     };
     if COUNT_OPTIONS.contains(&name) && options::parse_count(text).is_none() {
         return Some(refusal().fix("write a whole number, as in --cpus-per-task=4 or -c 4"));
+    }
+    if name == TIME && !options::is_time_limit(text) {
+        let fix = "write minutes, HOURS:MINUTES:SECONDS or DAYS-HOURS, as in --time=01:30:00";
+        return Some(refusal().fix(fix));
     }
     if !MEMORY_OPTIONS.contains(&name) {
         return None;

@@ -1,10 +1,15 @@
 //! This module handles scripts for Slurm's `sbatch`.
 
+mod arguments;
 pub(super) mod commands;
 mod dialect;
 mod directives;
+mod gpus;
 mod import;
+mod nodes;
+mod option_table;
 mod options;
+mod partitions;
 mod request;
 mod site;
 mod task_layout;

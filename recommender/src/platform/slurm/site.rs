@@ -1,16 +1,19 @@
-//! This module reads a site's settings from what `scontrol show config` and `scontrol show node`
-//! print.
+//! This module reads a site's settings from what `scontrol show` prints about its configuration,
+//! its nodes and its partitions.
 
-use std::{cell::OnceCell, collections::BTreeMap, rc::Rc};
+use std::{cell::OnceCell, collections::BTreeMap};
 
 use snugfit_engine::resource::Measure;
 use snugfit_proto::Bytes;
 
-use super::options::{MEM, MEM_PER_CPU};
-use crate::{
-    document::lines::numbered,
-    platform::{SiteCommands, cluster::Host},
+use super::{
+    nodes::{self, Node},
+    options::{MEM, MEM_PER_CPU},
+    partitions::{self, Partition},
 };
+use crate::{document::lines::numbered, platform::SiteCommands};
+
+pub(super) const SCONTROL: &str = "scontrol";
 
 pub(super) struct SlurmSite {
     /// The settings from the given files. If no file describes the site, the cell stays empty until
@@ -31,7 +34,8 @@ impl SlurmSite {
     pub(super) fn settings(&self, commands: &SiteCommands) -> &Settings {
         self.settings.get_or_init(|| {
             let show = |subject| {
-                let output = commands.output("scontrol", &["show", subject]);
+                // Without `--all`, hidden partitions and their nodes are left out.
+                let output = commands.output(SCONTROL, &["--all", "show", subject]);
                 output.unwrap_or_default()
             };
             let config = show("config");
@@ -39,7 +43,7 @@ impl SlurmSite {
             if config.is_empty() {
                 return Settings::parse(&[]);
             }
-            Settings::parse(&[&config, &show("node")])
+            Settings::parse(&[&config, &show("node"), &show("partition")])
         })
     }
 }
@@ -52,7 +56,10 @@ pub(super) struct Settings {
     pub(super) accounting_includes_cache: bool,
     pub(super) default_memory: Option<DefaultMemory>,
     pub(super) max_memory_per_cpu: Option<Bytes>,
-    pub(super) hosts: Rc<[Host]>,
+    /// Whether a plugin sees each submission, and so may choose the job's partition.
+    pub(super) may_route_jobs: bool,
+    pub(super) nodes: Vec<Node>,
+    pub(super) partitions: Vec<Partition>,
 }
 
 /// The memory that a job gets if it requests none.
@@ -63,11 +70,23 @@ pub(super) struct DefaultMemory {
     pub(super) size: Bytes,
 }
 
+impl DefaultMemory {
+    /// Returns the default among the settings of a site or a partition, given the size of each key.
+    pub(super) fn find(size_of: impl Fn(&str) -> Option<Bytes>) -> Option<Self> {
+        let keys = [("DefMemPerCPU", MEM_PER_CPU), ("DefMemPerNode", MEM)];
+        keys.into_iter().find_map(|(key, option)| {
+            let size = size_of(key)?;
+            Some(Self { option, size })
+        })
+    }
+}
+
 impl Settings {
-    /// Returns whether the text is the output of `scontrol show config` or `scontrol show node`.
+    /// Returns whether the text is the output of `scontrol show config`, `node` or `partition`.
     pub(super) fn occur_in(text: &str) -> bool {
         parse_parameters(text).any(|(key, _)| key == "JobAcctGatherType")
-            || parse_hosts(text).next().is_some()
+            || nodes::parse(text).next().is_some()
+            || partitions::parse(text).next().is_some()
     }
 
     fn parse(texts: &[&str]) -> Self {
@@ -76,9 +95,17 @@ impl Settings {
         Self {
             measure: config.measure(),
             accounting_includes_cache: config.accounting_includes_cache(),
-            default_memory: config.default_memory(),
+            default_memory: DefaultMemory::find(|key| config.number(key).map(Bytes::mib)),
             max_memory_per_cpu: config.number("MaxMemPerCPU").map(Bytes::mib),
-            hosts: texts.iter().flat_map(|text| parse_hosts(text)).collect(),
+            may_route_jobs: config
+                .0
+                .get("JobSubmitPlugins")
+                .is_some_and(|list| *list != "(null)"),
+            nodes: texts.iter().flat_map(|text| nodes::parse(text)).collect(),
+            partitions: texts
+                .iter()
+                .flat_map(|text| partitions::parse(text))
+                .collect(),
         }
     }
 }
@@ -114,16 +141,6 @@ impl Config<'_> {
             && release().is_some_and(|release| release >= (23, 11))
     }
 
-    fn default_memory(&self) -> Option<DefaultMemory> {
-        for (key, option) in [("DefMemPerCPU", MEM_PER_CPU), ("DefMemPerNode", MEM)] {
-            if let Some(mib) = self.number(key) {
-                let size = Bytes::mib(mib);
-                return Some(DefaultMemory { option, size });
-            }
-        }
-        None
-    }
-
     /// Returns whether the key's value contains `word`, which has to be given in lower case.
     fn mentions(&self, key: &str, word: &str) -> bool {
         let value = self.0.get(key);
@@ -143,23 +160,4 @@ fn parse_parameters(text: &str) -> impl Iterator<Item = (&str, &str)> {
     numbered(text)
         .filter_map(|(_, line)| line.split_once(" = "))
         .map(|(key, value)| (key.trim(), value.trim()))
-}
-
-fn parse_hosts(text: &str) -> impl Iterator<Item = Host> {
-    text.split("NodeName=").skip(1).filter_map(parse_host)
-}
-
-/// Parses the description of one node, which starts with the node's name.
-fn parse_host(record: &str) -> Option<Host> {
-    let number_after = |prefix: &str| -> Option<u32> {
-        let mut words = record.split_whitespace();
-        let value = words.find_map(|word| word.strip_prefix(prefix))?;
-        value.parse().ok()
-    };
-    Some(Host {
-        name: record.split_whitespace().next()?.into(),
-        cpus: number_after("CPUTot=")?,
-        memory: Bytes::mib(number_after("RealMemory=")?.into()),
-        capacities: BTreeMap::new(),
-    })
 }

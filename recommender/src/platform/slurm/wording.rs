@@ -12,7 +12,7 @@ pub(super) struct Wording;
 
 impl SchedulerWording for Wording {
     fn one_host_fix(&self) -> &'static str {
-        "if it runs on one host, say so with --nodes=1 or a $pe_slots environment"
+        "if it runs on one host, say so with --nodes=1"
     }
 
     fn sized_steps_fix(&self) -> &'static str {

@@ -102,7 +102,8 @@ fn parse_line(line: &str, scope: Option<&str>) -> Result<Option<Profile>, Record
         exit_status: parse_number("exit_status", fields.get(13))?,
         slots: parse_number("slots", fields.get(35))?,
         largest_process: Bytes(1024).scaled(parse_number("ru_maxrss", fields.get(17))?),
-        sampled_sum: Bytes(1).scaled(parse_number("maxvmem", fields.get(43))?),
+        maxvmem: Bytes(1).scaled(parse_number("maxvmem", fields.get(43))?),
+        maxrss: Bytes(0),
         category: &fields.category(),
         is_parallel_task: fields.get(42) != "NONE",
     };

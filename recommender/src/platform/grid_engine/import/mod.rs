@@ -1,9 +1,11 @@
 //! This module reads Grid Engine's records of past jobs.
 
 mod accounting;
+mod json_lines;
 mod qacct;
 mod record;
 
 use crate::import::HistoryFormat;
 
-pub(super) const FORMATS: [HistoryFormat; 2] = [accounting::FORMAT, qacct::FORMAT];
+pub(super) const FORMATS: [HistoryFormat; 3] =
+    [accounting::FORMAT, json_lines::FORMAT, qacct::FORMAT];

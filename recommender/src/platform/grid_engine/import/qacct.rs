@@ -38,7 +38,7 @@ const TIME_PATTERNS: [&str; 3] = [
 const FIRST_KEY: &str = "qname";
 
 /// The keys that are read. A line with any other key is ignored.
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
     FIRST_KEY,
     "owner",
     "jobname",
@@ -54,6 +54,7 @@ const KEYS: [&str; 16] = [
     "ru_maxrss",
     "cpu",
     "maxvmem",
+    "maxrss",
     "category",
 ];
 
@@ -163,7 +164,8 @@ impl Block {
             exit_status: parse_number("exit_status", self.first_word("exit_status")?)?,
             slots: self.number("slots")?,
             largest_process: parse_ru_maxrss(self.text("ru_maxrss")?)?,
-            sampled_sum: parse_size("maxvmem", self.text("maxvmem")?, 1)?,
+            maxvmem: parse_size("maxvmem", self.text("maxvmem")?, 1)?,
+            maxrss: parse_size("maxrss", self.text("maxrss").unwrap_or("0"), 1)?,
             category: self.text("category").unwrap_or_default(),
             is_parallel_task: self.text("pe_taskid").is_ok_and(|task| task != "NONE"),
         };

@@ -35,9 +35,12 @@ pub(super) struct Record<'a> {
     pub(super) slots: u32,
     /// The field `ru_maxrss`, which is the peak of the largest process and so catches spikes.
     pub(super) largest_process: Bytes,
-    /// The field `maxvmem`, which is the largest sample of all processes together. On Son of Grid
-    /// Engine it is resident memory, despite its name.
-    pub(super) sampled_sum: Bytes,
+    /// The field `maxvmem`, which is the largest sample of all processes together. It is address
+    /// space if the record has a `maxrss`. On Son of Grid Engine it is resident memory, despite its
+    /// name.
+    pub(super) maxvmem: Bytes,
+    /// The field `maxrss`, which is the same for resident memory, or zero if the record lacks it.
+    pub(super) maxrss: Bytes,
     /// The job's request, such as `-l h_rt=300,h_vmem=142M -pe threaded 6`.
     pub(super) category: &'a str,
     /// Whether the record covers only one task that a parallel job started with `qrsh -inherit`.
@@ -63,11 +66,9 @@ impl Record<'_> {
             exit_code: Some(self.exit_status),
             memory: MemoryUse {
                 peak: nonzero(self.peak()),
-                peak_basis: if self.sampled_sum > Bytes(0) {
-                    PeakBasis::SummedRss
-                } else {
-                    PeakBasis::LargestProcess
-                },
+                peak_basis: self.peak_basis(),
+                // The largest process stays unknown, so this never lowers a limit on address space.
+                address_space_sum: nonzero(self.maxrss).and(nonzero(self.maxvmem)),
                 peak_is_lower_bound: outcome != Outcome::Succeeded || self.is_parallel_task,
                 peak_may_be_missed: true,
                 rss: nonzero(self.largest_process),
@@ -86,7 +87,17 @@ impl Record<'_> {
     }
 
     fn peak(&self) -> Bytes {
-        self.largest_process.max(self.sampled_sum)
+        let resident_sum = nonzero(self.maxrss).unwrap_or(self.maxvmem);
+        self.largest_process.max(resident_sum)
+    }
+
+    fn peak_basis(&self) -> PeakBasis {
+        match (nonzero(self.maxvmem), nonzero(self.maxrss)) {
+            (Some(_), _) => PeakBasis::SummedRss,
+            // Only systemd reports no address space, and it counts the job's cached files.
+            (None, Some(_)) => PeakBasis::WithCache,
+            (None, None) => PeakBasis::LargestProcess,
+        }
     }
 
     /// Returns the value that the job requested for a resource, unless the request was only soft.
@@ -103,8 +114,13 @@ impl Record<'_> {
     }
 
     fn reached_memory_limit(&self, resource: &str) -> bool {
+        let peak = if resource.ends_with("vmem") {
+            self.peak().max(self.maxvmem)
+        } else {
+            self.peak()
+        };
         self.memory_limit(resource)
-            .is_some_and(|limit| self.peak() >= limit.scaled(LIMIT_REACHED_SHARE))
+            .is_some_and(|limit| peak >= limit.scaled(LIMIT_REACHED_SHARE))
     }
 
     fn time_limit_s(&self) -> Option<f64> {

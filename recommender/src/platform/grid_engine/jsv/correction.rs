@@ -6,38 +6,53 @@ use std::{path::Path, rc::Rc};
 use snugfit_engine::{
     advice::{Overrides, SchedulerEstimates, Verdict, advise_scheduler_request},
     placement::SchedulerRequest,
+    request::Change,
 };
+use snugfit_proto::Bytes;
 
 use super::{
+    doubt::Doubt,
     snapshot::{self, Entry},
     submission::Submission,
 };
 use crate::{
     document::{Document, Edit},
     platform::{
-        Context, File, FileId, PlacementOptions, Platform, SiteCommands, grid_engine::GridEngine,
+        Context, File, FileId, PlacementOptions, Platform, ResolvedUnit, SiteCommands,
+        grid_engine::GridEngine,
     },
     prices::Catalog,
 };
 
+/// The verifier leaves a job at least this share of each request. It cannot see a job's input, and
+/// a name may be used again for a larger one.
+const LEAST_SHARE_KEPT: f64 = 0.5;
+
 pub(super) struct Correction {
-    /// The whole of the job's new `l_hard` parameter.
-    pub(super) resources: String,
-    /// What changes and why, for the submitter.
-    pub(super) summary: String,
-    /// Whether every value goes down. A raise could leave the job with no host that fits it, so a
-    /// raise is only ever suggested.
-    pub(super) only_lowers: bool,
+    /// The whole advice.
+    pub(super) suggestion: NewRequest,
+    /// The part of the advice that is safe to apply without asking. There is none if a value goes
+    /// up, because a raise could leave the job with no host that fits it.
+    pub(super) cut: Option<NewRequest>,
+    /// What the past runs show, for the submitter.
+    pub(super) evidence: String,
 }
 
-/// Returns the correction for a job, or `None` if it needs none or if there is any doubt.
+pub(super) struct NewRequest {
+    /// The whole of the job's new `l_hard` parameter.
+    pub(super) resources: String,
+    /// What changes, for the submitter.
+    pub(super) summary: String,
+}
+
 pub(super) fn correction(
     job: &Submission,
     snapshot: &Path,
     scope: Option<&str>,
-) -> Option<Correction> {
-    let (header, entry) = snapshot::look_up(snapshot, &job.workload(scope)?)?;
-    let script = plain_file(0, job.as_script()?);
+) -> Result<Correction, Doubt> {
+    let workload = job.workload(scope).ok_or(Doubt::Unnamed)?;
+    let (header, entry) = snapshot::look_up(snapshot, &workload)?;
+    let script = plain_file(0, job.as_script().ok_or(Doubt::Unreadable)?);
     let settings = header.site.into_iter().filter(|text| !text.is_empty());
     let settings: Vec<_> = (1..)
         .zip(settings)
@@ -49,54 +64,60 @@ pub(super) fn correction(
         consumable: header.consumable,
         ..PlacementOptions::default()
     };
-    let units = GridEngine
-        .parse(&files, &options)
-        .into_iter()
-        .next()?
-        .ok()?;
-    let unit = units.first()?;
+    let parsed = GridEngine.parse(&files, &options).into_iter().next();
+    let units = parsed.and_then(Result::ok).unwrap_or_default();
+    let unit = units.first().ok_or(Doubt::Unreadable)?;
     let (catalog, site) = (Catalog::default(), SiteCommands::disabled());
     let resolved = unit.resolve(Context {
         memory_counting: entry.booked,
         ..Context::new(&options, &catalog, &site)
     });
-    let request = resolved.request().scheduler_request()?;
-    if !is_like_past_runs(request, &entry)? {
-        return None;
+    let request = resolved.request().scheduler_request();
+    let request = request.ok_or(Doubt::Unreadable)?;
+    if !is_like_past_runs(request, &entry).ok_or(Doubt::UnknownTotal)? {
+        return Err(Doubt::LargerThanPastRuns);
     }
 
     let estimates = SchedulerEstimates {
-        memory: entry.estimates(unit.info().tasks?),
+        memory: entry.estimates(unit.info().tasks.ok_or(Doubt::Unreadable)?),
         ..SchedulerEstimates::default()
     };
-    let Verdict::Change(change) =
-        advise_scheduler_request(request, &Overrides::default(), &estimates).verdict
-    else {
-        return None;
+    let change = match advise_scheduler_request(request, &Overrides::default(), &estimates).verdict
+    {
+        Verdict::Change(change) => change,
+        Verdict::Keep => return Err(Doubt::NothingToChange),
+        Verdict::NoAdvice => return Err(Doubt::UnknownTotal),
     };
     let mut only_lowers = true;
-    for (field, new_value) in request.fields.iter().zip(&change.field_values) {
-        if let Some(new_value) = *new_value {
+    let mut limited = change.clone();
+    for (field, new_value) in request.fields.iter().zip(&mut limited.field_values) {
+        if let Some(new_value) = new_value {
             // The verifier never adds a resource that the job did not request.
-            only_lowers &= new_value < field.value.written()?;
+            let written = field.value.written().ok_or(Doubt::NothingToChange)?;
+            only_lowers &= *new_value < written;
+            let least = Bytes::mib(written.scaled(LEAST_SHARE_KEPT).whole_mib());
+            *new_value = least.max(*new_value);
         }
     }
-    let rewrite = resolved.rewrite(&change);
+    let enough = change.resources.memory().ok_or(Doubt::UnknownTotal)?;
+    Ok(Correction {
+        suggestion: new_request(&*resolved, &script, &change).ok_or(Doubt::Unreadable)?,
+        cut: new_request(&*resolved, &script, &limited).filter(|_| only_lowers),
+        evidence: format!("{} runs show that {enough} in all is enough", entry.runs),
+    })
+}
+
+fn new_request(unit: &dyn ResolvedUnit, script: &File, change: &Change) -> Option<NewRequest> {
+    let rewrite = unit.rewrite(change);
     if rewrite.obstacle.is_some() {
         return None;
     }
     let edits: Vec<_> = rewrite.edits.into_iter().map(|(_, edit)| edit).collect();
     let edited = script.document.with_edits(&edits).ok()?;
     let changes: Vec<_> = edits.iter().filter_map(describe).collect();
-    Some(Correction {
+    Some(NewRequest {
         resources: edited.text().lines().next()?.strip_prefix("#$ -l ")?.into(),
-        summary: format!(
-            "{}: {} runs show that {} in all is enough",
-            changes.join(", "),
-            entry.runs,
-            change.resources.memory()?
-        ),
-        only_lowers,
+        summary: changes.join(", "),
     })
 }
 

@@ -2,6 +2,7 @@
 //! job is accepted as it was submitted.
 
 mod correction;
+mod doubt;
 mod snapshot;
 mod submission;
 
@@ -19,11 +20,14 @@ use snugfit_proto::{Workload, text};
 pub(crate) use self::snapshot::{Entry, Header, render_snapshot};
 use self::{
     correction::{Correction, correction},
-    submission::{Submission, USED_PARAMETERS},
+    doubt::Doubt,
+    submission::{MODE_VARIABLE, Mode, Submission, USED_PARAMETERS},
 };
 
 /// A longer line is skipped, and its job is accepted as it is.
 const MAX_LINE_BYTES: u64 = 1 << 20;
+/// The answer that leaves a job as it is.
+const ACCEPT: &str = "RESULT STATE ACCEPT\n";
 
 pub(crate) struct Verifier {
     /// The snapshot to answer from. Without one, every job is accepted as it is.
@@ -79,6 +83,11 @@ impl Verifier {
                 }
                 [b"ENV", b"ADD", variable] => {
                     if let Some([b' ', value @ ..]) =
+                        variable.strip_prefix(MODE_VARIABLE.as_bytes())
+                    {
+                        job.mode = Mode::from_value(value);
+                    }
+                    if let Some([b' ', value @ ..]) =
                         variable.strip_prefix(Workload::VARIABLE.as_bytes())
                     {
                         match text::validate(value.to_vec()) {
@@ -87,9 +96,14 @@ impl Verifier {
                         }
                     }
                 }
+                [b"BEGIN"] if job.mode == Mode::Off => {
+                    job = Submission::default();
+                    output.write_all(ACCEPT.as_bytes())?;
+                }
                 [b"BEGIN"] => {
+                    let mode = job.mode;
                     let correction = self.correct(mem::take(&mut job), &mut stuck_worker);
-                    output.write_all(self.answer(correction).as_bytes())?;
+                    output.write_all(self.answer(correction, mode).as_bytes())?;
                 }
                 [b"QUIT"] => return Ok(()),
                 _ => {}
@@ -104,44 +118,57 @@ impl Verifier {
         &self,
         job: Submission,
         stuck_worker: &mut Option<JoinHandle<()>>,
-    ) -> Option<Correction> {
+    ) -> Result<Correction, Doubt> {
         stuck_worker.take_if(|worker| worker.is_finished());
-        // No second worker is started while one is stuck, so that threads cannot pile up.
-        if job.is_garbled || stuck_worker.is_some() {
-            return None;
+        if job.is_garbled {
+            return Err(Doubt::Unreadable);
         }
-        let (snapshot, scope) = (self.snapshot.clone()?, self.scope.clone());
+        // No second worker is started while one is stuck, so that threads cannot pile up.
+        if stuck_worker.is_some() {
+            return Err(Doubt::TooSlow);
+        }
+        let snapshot = self.snapshot.clone().ok_or(Doubt::NoSnapshot)?;
+        let scope = self.scope.clone();
         let (sender, receiver) = mpsc::channel();
         let work = move || {
             // Nobody receives the answer if it comes too late.
             let _ = sender.send(correction(&job, &snapshot, scope.as_deref()));
         };
-        let worker = thread::Builder::new().spawn(work).ok()?;
+        let worker = thread::Builder::new()
+            .spawn(work)
+            .map_err(|_| Doubt::TooSlow)?;
         match receiver.recv_timeout(self.timeout) {
             Ok(correction) => correction,
             Err(_) => {
                 *stuck_worker = Some(worker);
-                None
+                Err(Doubt::TooSlow)
             }
         }
     }
 
-    fn answer(&self, correction: Option<Correction>) -> String {
+    fn answer(&self, correction: Result<Correction, Doubt>, mode: Mode) -> String {
         match correction {
-            Some(Correction {
-                resources,
-                summary,
-                only_lowers: true,
-            }) if self.applies => {
-                format!(
-                    "PARAM l_hard {resources}\nLOG INFO snugfit has set {summary}\nRESULT STATE \
-                     CORRECT\n"
-                )
+            Ok(Correction {
+                cut: Some(cut),
+                evidence,
+                ..
+            }) if self.applies => format!(
+                "PARAM l_hard {}\nLOG INFO snugfit has set {}: {evidence}. To keep your own \
+                 request, submit with -v {MODE_VARIABLE}=off\nRESULT STATE CORRECT\n",
+                cut.resources, cut.summary
+            ),
+            Ok(Correction {
+                suggestion,
+                evidence,
+                ..
+            }) => format!(
+                "LOG INFO snugfit suggests {}: {evidence}\n{ACCEPT}",
+                suggestion.summary
+            ),
+            Err(doubt) if mode == Mode::Explain => {
+                format!("LOG INFO snugfit left the job as it is, because {doubt}\n{ACCEPT}")
             }
-            Some(Correction { summary, .. }) => {
-                format!("LOG INFO snugfit suggests {summary}\nRESULT STATE ACCEPT\n")
-            }
-            None => "RESULT STATE ACCEPT\n".into(),
+            Err(_) => ACCEPT.into(),
         }
     }
 }

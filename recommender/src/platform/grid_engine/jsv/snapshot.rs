@@ -5,6 +5,7 @@
 //! sorted and start with their key, so that a binary search finds one in a few reads.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{BufRead, BufReader, Read, Seek, SeekFrom},
     path::Path,
@@ -19,13 +20,15 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Booked, Bytes, Profile, Scheduler, Workload};
 
+use super::doubt::Doubt;
 use crate::platform::Consumable;
 
 const SCHEMA: u32 = 1;
 /// Workloads and sites change, so a snapshot that nobody renews stops counting after this time.
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(7 * 24);
-/// Fewer runs than this are too little evidence for changing someone else's job.
-const MIN_RUNS: usize = 3;
+/// Fewer jobs than this are too little evidence for changing someone else's job. The tasks of an
+/// array count as one job, because they say nothing about how one submission differs from the next.
+const MIN_JOBS: usize = 3;
 const MAX_LINE_BYTES: u64 = 4 << 20;
 /// Which of these measures applies depends on the resources that a submission requests.
 const MEASURES: [Measure; 3] = [
@@ -91,6 +94,13 @@ impl Entry {
             },
         );
         let successes = runs.iter().filter(|run| is_complete(run));
+        let jobs: BTreeSet<_> = successes
+            .clone()
+            .filter_map(|run| run.job_id.as_ref())
+            .collect();
+        if jobs.len() < MIN_JOBS {
+            return None;
+        }
         let mut entry = Self {
             runs: sizing.summary.succeeded,
             memory: Vec::new(),
@@ -102,7 +112,7 @@ impl Entry {
                 .max(),
         };
         for (estimate, memory) in sizing.memory_by_measure() {
-            if estimate.may_lower() && memory.complete_runs >= MIN_RUNS {
+            if estimate.may_lower() && memory.complete_runs >= MIN_JOBS {
                 entry
                     .memory
                     .push((memory.measure, estimate.recommended.bytes()?));
@@ -142,31 +152,38 @@ pub(crate) fn render_snapshot(header: &Header, entries: &[(Workload, Entry)]) ->
     format!("{}\n{}", json!(header), lines.concat())
 }
 
-/// Finds a workload in the snapshot. Returns `None` if it is not there, and also if the snapshot is
-/// missing, damaged, too old or of a later format, because the verifier then leaves the job alone.
-pub(super) fn look_up(path: &Path, workload: &Workload) -> Option<(Header, Entry)> {
-    let mut file = BufReader::new(File::open(path).ok()?);
-    let first_line = read_line(&mut file)?;
-    let header: Header = serde_json::from_slice(&first_line).ok()?;
-    if header.schema != SCHEMA || Timestamp::now().duration_since(header.made_at) > MAX_AGE {
-        return None;
+/// Finds a workload in the snapshot.
+pub(super) fn look_up(path: &Path, workload: &Workload) -> Result<(Header, Entry), Doubt> {
+    let mut file = BufReader::new(File::open(path).map_err(|_| Doubt::NoSnapshot)?);
+    let first_line = read_line(&mut file).ok_or(Doubt::NoSnapshot)?;
+    let header: Header = serde_json::from_slice(&first_line).map_err(|_| Doubt::NoSnapshot)?;
+    if header.schema != SCHEMA {
+        return Err(Doubt::NoSnapshot);
     }
+    if Timestamp::now().duration_since(header.made_at) > MAX_AGE {
+        return Err(Doubt::OldSnapshot);
+    }
+    let entry = search(&mut file, first_line.len() as u64, workload);
+    Ok((header, entry.ok_or(Doubt::TooLittleHistory)?))
+}
 
+/// Searches the sorted lines, which start at the offset `start`.
+fn search(file: &mut BufReader<File>, start: u64, workload: &Workload) -> Option<Entry> {
     let key = key(workload).into_bytes();
-    let mut low = first_line.len() as u64;
+    let mut low = start;
     let mut high = file.get_ref().metadata().ok()?.len();
     while low < high {
         let middle = low.midpoint(high);
-        let line = first_line_from(&mut file, middle)?;
+        let line = first_line_from(file, middle)?;
         if line.is_empty() || line >= key {
             high = middle;
         } else {
             low = middle + 1;
         }
     }
-    let line = first_line_from(&mut file, low)?;
+    let line = first_line_from(file, low)?;
     let entry = line.strip_prefix(&key[..])?.strip_suffix(b"]\n")?;
-    Some((header, serde_json::from_slice(entry).ok()?))
+    serde_json::from_slice(entry).ok()
 }
 
 /// Returns the first line that starts at `offset` or later. It is empty at the end of the file.

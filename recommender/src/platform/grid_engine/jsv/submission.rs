@@ -14,8 +14,32 @@ pub(super) const USED_PARAMETERS: [&str; 13] = [
 /// Grid Engine gives these names to jobs that have none. Such jobs have nothing in common.
 const DEFAULT_NAMES: [&str; 4] = ["STDIN", "QLOGIN", "QRLOGIN", "INTERACTIVE"];
 
+/// The variable with which a submitter tells the verifier how to treat a job.
+pub(super) const MODE_VARIABLE: &str = "SNUGFIT_JSV";
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Mode {
+    #[default]
+    Usual,
+    /// The verifier also says why it leaves a job as it is.
+    Explain,
+    Off,
+}
+
+impl Mode {
+    /// Any value but `explain` turns the verifier off, so that a misspelt `off` cuts no job.
+    pub(super) fn from_value(value: &[u8]) -> Self {
+        if value.eq_ignore_ascii_case(b"explain") {
+            Self::Explain
+        } else {
+            Self::Off
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Submission {
+    pub(super) mode: Mode,
     pub(super) parameters: BTreeMap<&'static str, String>,
     /// The value of `SNUGFIT_WORKLOAD` in the job's environment.
     pub(super) workload_variable: Option<String>,
