@@ -258,7 +258,7 @@ fn it_refuses_what_is_unsafe_and_stops_cleanly() {
 fn a_store_whose_creation_was_cut_short_opens() {
     let sandbox = Sandbox::new();
     drop(sandbox.collector("whole"));
-    let cut = "mkdir store && head -c -4 whole/conf >store/conf";
+    let cut = "mkdir -p store/blobs && head -c -4 whole/conf >store/conf";
     sandbox.shell(cut).exits(0);
     let collector = sandbox.collector("store");
     let run = crate::support::run_of("w", 1, 1);

@@ -182,9 +182,12 @@ impl Folder {
 /// The file `conf` is the first that sled writes for a new database, and it takes several writes. If
 /// the folder has nothing else, the file may be cut short, and no data is lost by starting again.
 fn remove_lone_settings(path: &Path) -> io::Result<()> {
-    let is_data = |file: &PathBuf| !file.ends_with("conf") && !file.ends_with(LOCK_FILE);
-    if list_folder(path)?.iter().any(is_data) {
-        return Ok(());
+    for file in list_folder(path)? {
+        // sled creates the folder `blobs` before it writes any file.
+        let is_empty_blobs = file.ends_with("blobs") && list_folder(&file)?.is_empty();
+        if !is_empty_blobs && !file.ends_with("conf") && !file.ends_with(LOCK_FILE) {
+            return Ok(());
+        }
     }
     // A file with that name and other contents belongs to someone else.
     let settings = fs::read(path.join("conf"))?;
