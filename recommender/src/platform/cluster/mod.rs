@@ -26,7 +26,7 @@ pub(super) use self::{
     script::Script,
     site::{DirectiveTarget, Host, OPEN_RANGE_END, Resolution, ReviewedField, Site},
     time_limit::{LongestTime, TimeSyntax},
-    token::{QuotedHash, Token, tokenize},
+    token::{Quoting, Token, tokenize},
     unit::{parse_scripts, site_texts},
     values::{BareNumber, count_array_tasks, parse_duration, size_with_unit},
 };

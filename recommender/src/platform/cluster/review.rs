@@ -112,6 +112,13 @@ impl<'a> Review<'a> {
         let is_reserved = field.is_reserved == Some(true);
         let verb = if is_reserved { "book" } else { "get" };
         let total = value * slots;
+        let multiplied = |count: u32, noun: &str| {
+            let total = value * count;
+            let message =
+                format!("{name} is per {noun}: {count} {noun}s of {value} {verb} {total}");
+            let fix = format!("make sure that the job needs that much in all, and not {value}");
+            Finding::new(Code::PerTaskTotal, message).fix(fix)
+        };
         match (field.per, self.range_end) {
             (Per::Slot, Some(range_end)) => {
                 let with_more_slots = if range_end == OPEN_RANGE_END {
@@ -127,18 +134,8 @@ impl<'a> Review<'a> {
                 let fix = "ask for one number of slots, as --cpus does";
                 Some(Finding::new(Code::SlotRange, message).fix(fix))
             }
-            (Per::Slot, None) if slots > 1 => {
-                let message =
-                    format!("{name} is per {noun}: {slots} {noun}s of {value} {verb} {total}");
-                let fix = format!("make sure that the job needs that much in all, and not {value}");
-                Some(Finding::new(Code::PerTaskTotal, message).fix(fix))
-            }
-            (Per::Gpu { in_all, .. }, _) if in_all > 1 => {
-                let total = value * in_all;
-                let message = format!("{name} is per GPU: {in_all} GPUs of {value} {verb} {total}");
-                let fix = format!("make sure that the job needs that much in all, and not {value}");
-                Some(Finding::new(Code::PerTaskTotal, message).fix(fix))
-            }
+            (Per::Slot, None) if slots > 1 => Some(multiplied(slots, noun)),
+            (Per::Gpu { in_all, .. }, _) if in_all > 1 => Some(multiplied(in_all, "GPU")),
             (Per::Job, _) if slots > 1 && is_reserved => {
                 let message = format!(
                     "{name} is per job here: {value} is booked once, and limits each process"

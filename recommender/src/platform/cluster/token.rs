@@ -100,12 +100,13 @@ impl Token {
     }
 }
 
-/// What a `#` between quotes means to a scheduler. One that takes it for text also lets a backslash
-/// make text of a `#` or a quote.
+/// What quotes and backslashes mean to a scheduler.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum QuotedHash {
-    StartsComment,
-    IsText,
+pub(crate) enum Quoting {
+    /// Quotes only hold a word together, so a `#` between them still starts a comment.
+    JoinsWords,
+    /// A `#` between quotes is text too, and so is a `#` or a quote after a backslash.
+    Escapes,
 }
 
 /// Returns the words of `line` from byte `start` up to any comment. Quotes hold a word together,
@@ -114,7 +115,7 @@ pub(crate) fn tokenize(
     line_number: usize,
     line: &str,
     start: usize,
-    quoted_hash: QuotedHash,
+    quoting: Quoting,
 ) -> Vec<Token> {
     // A placeholder may hold spaces or a `#`. Its mask has the same length, so offsets stay valid.
     let masked = PLACEHOLDER.replace_all(&line[start..], |placeholder: &Captures<'_>| {
@@ -127,11 +128,11 @@ pub(crate) fn tokenize(
     for (offset, character) in masked.char_indices() {
         let is_quoted = open_quote.is_some();
         let is_protected = is_quoted || is_escaped;
-        if character == '#' && (!is_protected || quoted_hash == QuotedHash::StartsComment) {
+        if character == '#' && (!is_protected || quoting == Quoting::JoinsWords) {
             break;
         }
         let may_be_quote = !is_escaped;
-        is_escaped = character == '\\' && !is_escaped && quoted_hash == QuotedHash::IsText;
+        is_escaped = character == '\\' && !is_escaped && quoting == Quoting::Escapes;
         if character.is_ascii_whitespace() && !is_quoted {
             tokens.extend(current.take());
             continue;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     document::lines::numbered,
-    platform::cluster::{Directives, Fault, QuotedHash, Token, first_command_line, tokenize},
+    platform::cluster::{Directives, Fault, Quoting, Token, first_command_line, tokenize},
 };
 
 pub(super) const PREFIX: &str = "#$";
@@ -43,7 +43,7 @@ pub(super) fn read(text: &str) -> Directives {
             if number < first_command {
                 directives.last_in_header = Some(number);
             }
-            let tokens = tokenize(number, line, PREFIX.len(), QuotedHash::StartsComment);
+            let tokens = tokenize(number, line, PREFIX.len(), Quoting::JoinsWords);
             read_options(&tokens, &mut directives);
         } else if line.trim_start().starts_with("#$ -") {
             let message = "qsub ignores a directive that is indented";

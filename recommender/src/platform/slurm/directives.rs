@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     document::lines::numbered,
-    platform::cluster::{Directives, Fault, QuotedHash, Token, first_command_line, tokenize},
+    platform::cluster::{Directives, Fault, Quoting, Token, first_command_line, tokenize},
 };
 
 pub(super) const PREFIX: &str = "#SBATCH";
@@ -48,7 +48,7 @@ pub(super) fn read(text: &str) -> Directives {
         let is_in_header = number < first_command;
         if line.starts_with(PREFIX) && is_in_header {
             directives.last_in_header = Some(number);
-            words.extend(tokenize(number, line, PREFIX.len(), QuotedHash::IsText));
+            words.extend(tokenize(number, line, PREFIX.len(), Quoting::Escapes));
         } else if line.starts_with(PREFIX) {
             let place = format!("after the first command, which is on line {first_command}");
             directives.report(ignored_directive(number, &place));
@@ -69,7 +69,7 @@ pub(super) fn read(text: &str) -> Directives {
     let reads_pbs = !directives.contains("--ignore-pbs");
     for (number, line) in numbered(text) {
         if reads_pbs && line.starts_with(PBS_PREFIX) {
-            let tokens = tokenize(number, line, PBS_PREFIX.len(), QuotedHash::IsText);
+            let tokens = tokenize(number, line, PBS_PREFIX.len(), Quoting::Escapes);
             read_pbs_options(&tokens, &mut directives);
         }
     }

@@ -69,7 +69,7 @@ const SHORT_FORMS: [(char, &str); 34] = [
 ];
 /// The starts of options that later releases of Slurm or widely used plugins add.
 const ADDED_ELSEWHERE: &str = "\
-    --consolidate-segments --container- --extra --no-container- --oom-kill-step --resv-ports \
+    --consolidate-segments --container- --no-container- --oom-kill-step --resv-ports \
     --segment --spread-segments --stepmgr --tres- --x11";
 
 /// An option of `sbatch`.
