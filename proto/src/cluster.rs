@@ -2,7 +2,7 @@
 //! task the same id and read its sizes alike.
 
 use crate::{
-    identity::{Name, ProfileId, ScheduledTask, Workload},
+    identity::{Name, ProfileId, ScheduledTask, ShortName, Workload},
     profile::Profile,
     units::Bytes,
 };
@@ -21,6 +21,12 @@ impl Scheduler {
             Self::GridEngine => "grid-engine",
             Self::Slurm => "slurm",
         }
+    }
+
+    /// Returns the scheduler that ran a task, if the task was a cluster's job.
+    pub fn of(run: &Profile) -> Option<Self> {
+        let mut all = [Self::GridEngine, Self::Slurm].into_iter();
+        all.find(|scheduler| scheduler.platform() == run.platform.as_str())
     }
 }
 
@@ -68,6 +74,14 @@ impl ClusterTask {
             ..Profile::default()
         }
     }
+}
+
+/// Returns the account that a Grid Engine job is charged to. That is its project, which the site
+/// controls, or else the free text that `-A` gave.
+pub fn grid_engine_account(project: &str, account: &str) -> Option<ShortName> {
+    // Grid Engine writes these words for a job that names no project or no account.
+    let is_given = |name: &&str| !matches!(*name, "" | "NONE" | "none" | "sge");
+    [project, account].into_iter().find(is_given).map(Name::fit)
 }
 
 /// Parses a Grid Engine timestamp into seconds since 1970. Variants of Grid Engine count seconds,

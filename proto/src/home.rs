@@ -45,6 +45,11 @@ impl Home {
         self.0.join("jsv.jsonl")
     }
 
+    /// Returns the folder that records how far each scheduler's accounting has been imported.
+    pub fn import_bookmarks(&self) -> PathBuf {
+        self.path().join("imported")
+    }
+
     /// Returns the folder of the store that `recommend` opens when no collector is set.
     pub fn embedded_store(&self) -> PathBuf {
         self.0.join("store")

@@ -13,6 +13,7 @@ mod merge;
 mod profile;
 mod sample;
 mod store;
+mod summary;
 #[doc(hidden)]
 pub mod text;
 mod token;
@@ -21,7 +22,9 @@ mod units;
 mod wire;
 
 pub use client::Client;
-pub use cluster::{ClusterTask, Scheduler, grid_engine_seconds, grid_engine_size};
+pub use cluster::{
+    ClusterTask, Scheduler, grid_engine_account, grid_engine_seconds, grid_engine_size,
+};
 pub use connection::Connection;
 pub use error::Invalid;
 pub use files::{create_durable_folder, open_own_stream};
@@ -35,8 +38,9 @@ pub use profile::{
 pub use sample::{Omitted, Outline, RUNS_CONSIDERED, Sample, Sampler};
 pub use store::{
     Cursor, MAX_BATCH, MAX_SENT_PROFILE, MachineSummary, Page, Receipt, Removed, Selector, Store,
-    StoreError, Timelines, Upkeep, Verification, WorkloadSummary, read_all,
+    StoreError, Timelines, Upkeep, Verification, read_all,
 };
+pub use summary::{RequestTotals, WorkloadSummary};
 pub use unique::fresh_uuid;
 pub use units::{Bytes, MilliCpu, Millis};
 

@@ -34,12 +34,18 @@ pub struct Profile {
     pub user: Option<ShortName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ShortName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<ShortName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<ShortName>,
     pub started_at: Timestamp,
     #[serde(rename = "duration_s")]
     pub duration: Millis,
     pub outcome: Outcome,
     #[serde(default, skip_serializing_if = "Outcome::is_unknown")]
     pub scheduler_outcome: Outcome,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduler_state: Option<ShortName>,
     pub exit_code: Option<i32>,
     pub oom_kills: Option<u32>,
     pub method: Method,
@@ -92,6 +98,17 @@ impl Profile {
     /// Returns the total CPU time, which is zero if CPU use was not measured.
     pub fn cpu_time(&self) -> Millis {
         Millis::from(f64::from(self.duration) * f64::from(self.cpu.mean.unwrap_or_default()))
+    }
+
+    /// Returns the requested CPUs or, if those are unknown, the CPU limit.
+    pub fn granted_cpus(&self) -> Option<MilliCpu> {
+        // A limit as large as the machine only says that the run was not held to fewer CPUs.
+        let limit = match (self.allowance.limit_cpus, self.machine.cpus) {
+            (Some(limit), Some(machine)) if limit < MilliCpu::cpus(machine) => Some(limit),
+            _ => None,
+        };
+        let granted = self.allowance.requested_cpus.or(limit);
+        granted.filter(|&cpus| cpus > MilliCpu(0))
     }
 
     /// Returns the profile as readers see it at `now`, with the outcome and `peak_is_lower_bound`
@@ -310,6 +327,8 @@ pub struct Allowance {
         skip_serializing_if = "Option::is_none"
     )]
     pub requested_time: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_gpus: Option<u32>,
     #[serde(rename = "limit_memory_bytes")]
     pub limit_memory: Option<Bytes>,
     #[serde(rename = "limit_address_space_bytes")]

@@ -7,7 +7,8 @@ use crate::{
     identity::{Name, ProfileId, ShortName, Workload},
     profile::Profile,
     sample::{RUNS_CONSIDERED, Sample},
-    units::{Bytes, Millis},
+    summary::WorkloadSummary,
+    units::Bytes,
 };
 
 /// The maximum number of profiles in one report, and of items in one page.
@@ -252,58 +253,6 @@ pub fn read_all<T>(
     }
     items.truncate(limit);
     Ok(items)
-}
-
-/// The totals and maxima over all stored runs of one workload.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct WorkloadSummary {
-    pub workload: Workload,
-    pub runs: u64,
-    pub out_of_memory_runs: u64,
-    /// The highest memory peak of any of the workload's runs.
-    pub peak_memory: Option<Bytes>,
-    pub last_started_at: Timestamp,
-    pub duration: Millis,
-    pub cpu_time: Millis,
-    /// The memory that was requested and not used, multiplied by the time for which it was held.
-    pub unused_mib_seconds: u64,
-}
-
-impl WorkloadSummary {
-    /// Adds a profile to the totals and maxima.
-    pub fn add(&mut self, profile: &Profile) {
-        self.runs += 1;
-        self.out_of_memory_runs += u64::from(profile.ran_out_of_memory());
-        self.peak_memory = self.peak_memory.max(profile.memory.peak);
-        self.last_started_at = self.last_started_at.max(profile.started_at);
-        self.duration = self.duration + profile.duration;
-        self.cpu_time = self.cpu_time + profile.cpu_time();
-        self.unused_mib_seconds = self
-            .unused_mib_seconds
-            .saturating_add(unused_mib_seconds(profile));
-    }
-
-    /// Subtracts a profile that is being replaced or deleted from the totals. The two maxima,
-    /// `peak_memory` and `last_started_at`, stay as they are.
-    pub fn remove(&mut self, profile: &Profile) {
-        self.runs = self.runs.saturating_sub(1);
-        self.out_of_memory_runs = self
-            .out_of_memory_runs
-            .saturating_sub(profile.ran_out_of_memory().into());
-        self.duration = self.duration - profile.duration;
-        self.cpu_time = self.cpu_time - profile.cpu_time();
-        self.unused_mib_seconds = self
-            .unused_mib_seconds
-            .saturating_sub(unused_mib_seconds(profile));
-    }
-}
-
-fn unused_mib_seconds(run: &Profile) -> u64 {
-    let (Some(granted), Some(peak)) = (run.allowance.granted_memory(), run.memory.peak) else {
-        return 0;
-    };
-    let unused = granted - peak;
-    unused.whole_mib().saturating_mul(run.duration.0) / 1000
 }
 
 /// The facts that agents have reported about one machine type.

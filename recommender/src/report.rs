@@ -13,8 +13,8 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Bytes, Millis, Profile, Workload, WorkloadSummary};
 
-use crate::platform::MainPart;
 pub(crate) use crate::{document::Edit, prices::Source as PriceSource};
+use crate::{history::SuggestedGroup, platform::MainPart};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -123,6 +123,8 @@ pub(crate) fn price_origin(plan: &Plan) -> Option<&PriceOrigin> {
 /// What one workload has cost, and the reports of the job files that belong to it.
 pub(crate) struct WorkloadReport<'a> {
     pub(crate) workload: Workload,
+    /// The number of runs that the report covers.
+    pub(crate) runs: usize,
     pub(crate) spending: Spending,
     pub(crate) jobs: Vec<&'a Report>,
     pub(crate) verification: Verification,
@@ -155,6 +157,33 @@ pub(crate) struct ListedWorkload {
     pub(crate) summary: WorkloadSummary,
     /// The verdict on the newest change, or `None` if the list is too long to check this workload.
     pub(crate) verification: Option<Verification>,
+}
+
+impl ListedWorkload {
+    pub(crate) fn unchecked(summary: WorkloadSummary) -> Self {
+        Self {
+            summary,
+            verification: None,
+        }
+    }
+}
+
+/// The result of `recommend list`.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub(crate) rows: Vec<ListedWorkload>,
+    pub(crate) suggested_groups: Vec<SuggestedGroup>,
+    /// Whether the history holds any workload, including those that the options leave out.
+    pub(crate) has_history: bool,
+}
+
+/// The runs of one job that belong to one workload, and the advice for the next such job.
+pub(crate) struct JobReport {
+    pub(crate) workload: Workload,
+    /// Every attempt at every task, in the order of the tasks. There is at least one.
+    pub(crate) tasks: Vec<Profile>,
+    /// The advice, unless no task has ended yet or the history could not be read.
+    pub(crate) next: Option<Report>,
 }
 
 /// A workload and its newest runs.

@@ -239,13 +239,17 @@ fn a_latin_1_line_costs_qacct_a_job_only_if_its_value_is_needed() {
     let mut without_first = all.clone();
     without_first.retain(|run| run["job_id"] != "9");
     assert_eq!(without_first.len(), all.len() - 1);
+    let mut without_queue = all.clone();
+    for run in without_queue.iter_mut().filter(|run| run["job_id"] == "9") {
+        run.as_object_mut().unwrap().remove("partition");
+    }
     let cases = [
         ("sum_touched", "sum_touché", &without_first),
         ("399.840MB", "399é840MB", &without_first),
         ("h_vmem=300M", "h_vmem=300M,site=é", &without_first),
         ("category", "catégory", &without_first),
         ("defaultdepartment", "département", &all),
-        ("all.q", "général.q", &all),
+        ("all.q", "général.q", &without_queue),
     ];
     for (old, new, kept) in cases {
         let sandbox = imported_as_latin_1(&sample.replacen(old, new, 1));

@@ -15,9 +15,7 @@ fn job(request: &str, body: &str) -> Sandbox {
 }
 
 fn with_qconf(sandbox: Sandbox, commands: &str) -> Sandbox {
-    sandbox.write("bin/qconf", format!("#!/bin/sh\n{commands}\n"));
-    sandbox.shell("chmod +x bin/qconf").exits(0);
-    sandbox
+    sandbox.with_command("qconf", commands)
 }
 
 #[test]
@@ -112,5 +110,78 @@ fn open_cluster_schedulers_accounting_is_sized_by_resident_memory() {
             let has_guess = finding(&result, "accounting-only").contains("would do");
             assert_eq!(has_guess, maxvmem == 0);
         }
+    }
+}
+
+#[test]
+fn check_refuses_what_qsub_refuses_and_takes_the_options_of_other_variants() {
+    for (request, words) in [
+        ("-cwd word", "\"word\" for an unknown option"),
+        ("-lh_vmem=1G", "has no option"),
+        ("-j oe", "write y or n"),
+        ("-N 1st", "starts with a letter"),
+        ("-t 1-5%2", "-tc limits"),
+        ("-l h_rt=1:00", "HOURS:MINUTES:SECONDS"),
+        ("-o", "lacks a value"),
+        ("-cwd\n#$HOME/old-command", "put a space after its #"),
+    ] {
+        assert_finding(
+            &job(request, "work").check("job.sh"),
+            "bad-directive",
+            words,
+        );
+    }
+    for request in [
+        "-o -pe -binding env linear:1 -m a,b -j Y",
+        "-adds l_hard gpu 1 -jc short -par 2",
+        "{{ more_options }} -t 1-$TASKS",
+    ] {
+        assert_eq!(
+            faults(&job(request, "work").check("job.sh")),
+            "",
+            "{request}"
+        );
+    }
+    let scoped = job("-pe mpi 8 -scope slave -l h_vmem=1G", "work");
+    scoped.recommend("check job.sh").exits(2).says("-scope");
+}
+
+const QUEUES: &str = "qname short.q\npe_list NONE\nh_rt 01:00:00,[@big=02:00:00]\nh_vmem 2G\n\
+    qname long.q\npe_list make \\\n  threaded\nh_rt INFINITY\nh_vmem INFINITY\n";
+
+#[test]
+fn a_job_is_checked_against_its_queues_and_each_fix_works() {
+    let check = |request: &str| {
+        let sandbox = job(request, "work").with("queues.txt", QUEUES);
+        sandbox.check("job.sh --context queues.txt --consumable yes")
+    };
+    for (request, code) in [
+        ("-l h_rt=3:00:00", "time-limit"),
+        ("-l h_vmem=3G", "no-host-fits"),
+        ("-pe threaded 2", "no-host-fits"),
+    ] {
+        assert_finding(&check(&format!("-q short.q {request}")), code, "long.q");
+        for queues in [
+            "-q long.q",
+            "-q long.q -q short.q",
+            "-soft -q short.q -hard",
+            "-q unlisted.q",
+        ] {
+            assert_eq!(
+                faults(&check(&format!("{queues} {request}"))),
+                "",
+                "{queues} {request}"
+            );
+        }
+    }
+    assert_eq!(faults(&check("-q short.q -l h_rt=2:00:00,h_vmem=2G")), "");
+}
+
+#[test]
+fn no_request_above_a_queues_limit_is_written() {
+    let sandbox = job("-q short.q -l h_vmem=1G,h_rt=600", "work").with("queues.txt", QUEUES);
+    for flags in ["--memory 3G", "--time 3h"] {
+        let result = sandbox.advise(&format!("job.sh --context queues.txt {flags}"));
+        assert_eq!(result["written"], false, "{result}");
     }
 }

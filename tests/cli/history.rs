@@ -43,11 +43,13 @@ fn with_history() -> Sandbox {
 fn list_gives_a_line_for_each_workload() {
     let sandbox = with_history();
     let expected = "\
-WORKLOAD  WASTE  RUNS  KILLED  PEAK       CPUS  LAST RUN    SCOPE
-etl       3.0    2     1       2048 MiB   1.50  2026-03-01
-align     -      1     0       30000 MiB  8.00  2026-03-01  genomics
+WORKLOAD  GIB-H  CPU-H  RUNS  KILLED  MEMORY     CPUS  SCOPE
+etl       3.0    -      2     1       2048 MiB   1.50
+align     -      -      1     0       30000 MiB  8.00  genomics
 
-WASTE is GiB-hours requested and not used. CPUS is the mean use.
+GIB-H and CPU-H are the GiB-hours and the CPU-hours that were requested and not
+used. MEMORY is the highest peak and CPUS is the mean use, each followed by the
+request of the last run.
 ";
     assert_eq!(sandbox.recommend("list").exits(0).stdout, expected);
     let orders = [
@@ -83,9 +85,9 @@ Workload \"etl\": 2 runs, 1 killed for memory, highest peak 2048 MiB
 
 Peaks  ▄x  oldest first; x is a kill
 
-STARTED (UTC)     TOOK   OUTCOME        PEAK        CPUS  JOB
-2026-03-01 02:00  1h00m  out_of_memory  >=2048 MiB  2.00  nightly[3]
-2026-03-01 01:00  1h00m  succeeded      900 MiB     1.00  -
+STARTED (UTC)     TOOK   OUTCOME        PEAK/REQUEST  CPUS/REQUEST  JOB
+2026-03-01 02:00  1h00m  out_of_memory  >=2048 MiB    2.00          nightly[3]
+2026-03-01 01:00  1h00m  succeeded      900/3972 MiB  1.00          -
 ";
     assert_eq!(sandbox.recommend("show etl").exits(0).stdout, expected);
     assert_eq!(

@@ -284,7 +284,7 @@ fn wrong_usage_is_exit_2_with_the_accepted_form() {
         .exits(2)
         .says("put -- before it");
     sandbox
-        .recommend("job")
+        .recommend("jobfile")
         .exits(2)
         .says("unrecognized subcommand");
 }

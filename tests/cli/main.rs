@@ -4,6 +4,7 @@
 
 mod access;
 mod accounting;
+mod accounting_commands;
 mod advice;
 mod agreement;
 mod aws_definitions;
@@ -27,8 +28,10 @@ mod harm;
 mod history;
 mod import;
 mod instrument;
+mod job;
 mod job_files;
 mod jsv;
+mod list;
 mod manual;
 mod measuring;
 mod nextflow;

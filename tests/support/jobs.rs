@@ -106,6 +106,13 @@ impl Sandbox {
         self
     }
 
+    /// Puts a shell script on the PATH of `recommend`, in place of a scheduler's command.
+    pub(crate) fn with_command(self, name: &str, script: &str) -> Self {
+        self.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+        self.shell(&format!("chmod +x bin/{name}")).exits(0);
+        self
+    }
+
     pub(crate) fn with_runs(self, runs: Vec<Profile>) -> Self {
         self.spool(runs);
         self

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nix::unistd::{Pid, Uid};
-use snugfit_proto::{Allowance, ClusterTask, Profile, ProfileId};
+use snugfit_proto::{Allowance, ClusterTask, Profile, ProfileId, ShortName};
 
 use super::variables::Variables;
 use crate::kernel::{Kernel, process::Process};
@@ -13,6 +13,8 @@ pub(super) struct ClusterJob {
     pub(super) identity: Box<dyn JobIdentity>,
     /// The cluster's name, if the scheduler tells it.
     pub(super) cluster: Option<String>,
+    pub(super) account: Option<ShortName>,
+    pub(super) partition: Option<ShortName>,
     /// The resources that the job requested, and the limits that the scheduler set for it.
     pub(super) allowance: Allowance,
     /// Whether some of the job's processes run on other hosts, which makes this host's measurement

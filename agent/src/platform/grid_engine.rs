@@ -5,8 +5,8 @@ use std::path::Path;
 
 use nix::unistd::Pid;
 use snugfit_proto::{
-    Allowance, Booked, Bytes, ClusterTask, MilliCpu, Scheduler, grid_engine_seconds,
-    grid_engine_size,
+    Allowance, Booked, Bytes, ClusterTask, MilliCpu, Name, Scheduler, grid_engine_account,
+    grid_engine_seconds, grid_engine_size,
 };
 
 use super::{
@@ -73,6 +73,11 @@ fn read_job(spool_folder: &Path, variables: &Variables) -> Option<ClusterJob> {
     Some(ClusterJob {
         identity: Box::new(config.identity()?),
         cluster: variables.get(CLUSTER_NAME).map(String::from),
+        account: grid_engine_account(
+            config.value("acct_project").unwrap_or_default(),
+            config.value("account").unwrap_or_default(),
+        ),
+        partition: config.value("queue").map(Name::fit),
         allowance: config.allowance(slots, slots_on_host),
         spans_hosts: slots_on_host < slots,
         mark: JobMark {

@@ -173,6 +173,8 @@ impl Task {
         blank.allowance = job.allowance;
         blank.memory.peak_is_lower_bound = job.spans_hosts;
         blank.cluster = job.cluster.as_deref().map(Name::fit);
+        blank.account.clone_from(&job.account);
+        blank.partition.clone_from(&job.partition);
         Self {
             polled_limit: job.allowance.requested_memory,
             has_given_name: variables.workload_name().is_some(),

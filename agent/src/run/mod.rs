@@ -8,6 +8,7 @@ mod input;
 mod launch;
 mod sampler;
 mod subcommand;
+mod summary;
 
 pub(crate) use self::{
     command::EXIT_AGENT_FAILED,

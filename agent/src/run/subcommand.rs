@@ -10,6 +10,7 @@ use super::{
     final_profile::{self, JsonOutput},
     input,
     launch::{self, Streams},
+    summary,
 };
 use crate::{
     kernel::Kernel,
@@ -39,6 +40,9 @@ pub(crate) struct RunArgs {
     /// Also write the profile to this file
     #[arg(long, value_name = "PATH")]
     json: Option<PathBuf>,
+    /// Print what `recommend job` says to stderr when the command has ended
+    #[arg(long)]
+    summary: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -83,6 +87,9 @@ pub(crate) fn run(kernel: &Kernel, args: RunArgs, common: &CommonOptions) -> Exi
             ));
         }
         final_profile::deliver(profile, uploader, json_output, common.connection(), budget);
+        if args.summary {
+            summary::print(profile, common);
+        }
     }
     // `finished` keeps signals blocked, so a late signal cannot change how the agent exits.
     launch::exit_like(finished.status)

@@ -1,5 +1,5 @@
-//! The Prometheus metrics, and the plain HTTP routes that serve them. No label holds text from a
-//! user, so the number of series is bounded and no name leaks.
+//! The Prometheus metrics, and the plain HTTP routes that serve them. No label here holds text
+//! from a user, so the number of series is bounded and no name leaks.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,6 +26,7 @@ use prometheus_client::{
 };
 use snugfit_proto::{Receipt, ShortName};
 
+use super::workload_metrics::WorkloadMetrics;
 use crate::store::Correction;
 
 const CONTENT_TYPE_OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -51,6 +52,7 @@ pub(super) struct Metrics {
     pub(super) expired: Counter,
     pub(super) connections: Gauge,
     pub(super) is_healthy: Gauge,
+    pub(super) workloads: WorkloadMetrics,
 }
 
 impl Metrics {
@@ -66,6 +68,7 @@ impl Metrics {
             expired: Counter::default(),
             connections: Gauge::default(),
             is_healthy: Gauge::default(),
+            workloads: WorkloadMetrics::default(),
         };
         metrics.registry.register(
             "profiles",
@@ -102,6 +105,9 @@ impl Metrics {
             "Whether the store takes reports",
             metrics.is_healthy.clone(),
         );
+        metrics
+            .registry
+            .register_collector(Box::new(metrics.workloads.clone()));
         metrics
     }
 

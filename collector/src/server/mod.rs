@@ -10,6 +10,7 @@ mod scopes;
 mod service;
 mod settings;
 mod tokens;
+mod workload_metrics;
 mod writer;
 
 use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
@@ -137,8 +138,10 @@ impl Server {
             max_connections,
             max_rate,
             retention,
+            metrics_workloads,
             ..
         } = self.settings;
+        let has_metrics = self.settings.metrics.is_some();
         let listener = bind(listen).map_err(|source| ServerError::Listen {
             address: listen,
             source,
@@ -186,6 +189,8 @@ impl Server {
             ended = &mut server => return Ok(ended??),
             never = health.monitor(store) => match never {},
             never = sweep_periodically(retention, store, &metrics) => match never {},
+            never = metrics.workloads.refresh_periodically(store, metrics_workloads.into()),
+                if has_metrics => match never {},
             never = reload_on_hangup(self.tokens.as_deref(), hangups) => match never {},
         };
         let _ = sd_notify::notify(&[NotifyState::Stopping]);

@@ -54,6 +54,10 @@ pub(crate) struct Settings {
     /// Serve /metrics and /healthz here, over plain HTTP
     #[arg(long, value_name = "ADDR")]
     pub(super) metrics: Option<SocketAddr>,
+    /// Name this many of the most wasteful workloads in /metrics, which needs no token
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "metrics")]
+    #[arg(value_parser = clap::value_parser!(u16).range(..=1000))]
+    pub(super) metrics_workloads: u16,
     /// Keep at most this many connections; those that have shown no token make room
     #[arg(
         long,

@@ -244,6 +244,8 @@ mod tests {
             task_id: name(),
             user: name(),
             cluster: name(),
+            account: name(),
+            partition: name(),
             machine: Machine {
                 machine_type: name(),
                 arch: name(),

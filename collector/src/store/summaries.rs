@@ -65,7 +65,10 @@ fn renew_maxima<C: Contents>(
         return Ok(());
     }
     let maxima = store.maxima(&summary.workload, &ignored, lost_peak)?;
-    summary.last_started_at = maxima.started_at;
+    if summary.last_started_at != maxima.started_at {
+        summary.last_started_at = maxima.started_at;
+        (summary.last_requested_memory, summary.last_requested_cpus) = (None, None);
+    }
     if lost_peak.is_some() {
         summary.peak_memory = maxima.peak;
     }

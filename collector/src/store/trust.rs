@@ -73,6 +73,7 @@ pub(super) fn correct_report(report: &mut Profile, trust: Trust, now: Timestamp)
     report.written_by.clear();
     if trust == Trust::AddOnly {
         report.scheduler_outcome = Outcome::Unknown;
+        report.scheduler_state = None;
         // No one may occupy the id under which another workload's report would be stored apart.
         if has_foreign_mark(report) {
             report.id = separate_id(&report.id, &report.workload);
@@ -151,6 +152,8 @@ fn without_settled_facts(mut report: Profile, known: &Profile) -> Result<Profile
     report.task_id = known.task_id.clone().or(report.task_id);
     report.user = known.user.clone().or(report.user);
     report.cluster = known.cluster.clone().or(report.cluster);
+    report.account = known.account.clone().or(report.account);
+    report.partition = known.partition.clone().or(report.partition);
     report.input = known.input.or(report.input);
     if is_failure(known.outcome) {
         report.exit_code = known.exit_code.or(report.exit_code);

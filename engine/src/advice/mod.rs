@@ -11,6 +11,7 @@ mod caveats;
 mod check;
 mod cloud;
 mod decide;
+mod next_request;
 mod overrides;
 mod plan;
 mod pressure;
@@ -27,6 +28,7 @@ pub(crate) use self::retries::memory_attempts;
 pub use self::{
     check::check,
     decide::{Basis, Decision, ResourceRequest, WORTHWHILE_SAVING, decide},
+    next_request::{NextRequest, next_request, request_of_run},
     overrides::Overrides,
     plan::{Plan, Pricing},
     retries::{NearMisses, RetryBounds, RetryPlan, step_time_limit},

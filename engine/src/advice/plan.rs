@@ -32,6 +32,19 @@ pub struct Pricing {
 }
 
 impl Plan {
+    /// Describes a request that no job file holds, and whose machine is not known.
+    pub fn from_amounts(resources: Resources<Quantity>) -> Self {
+        Self {
+            resources,
+            machine: None,
+            machine_is_guessed: false,
+            tasks_per_machine: None,
+            is_on_cluster: false,
+            memory_includes_system: false,
+            pricing: None,
+        }
+    }
+
     /// Describes the request as it stands.
     pub fn current(request: &Request) -> Self {
         let placement = request.current_placement();

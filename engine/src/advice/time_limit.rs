@@ -124,7 +124,11 @@ fn inner_limit_reached(timeout: Millis, request: &Request) -> Option<Finding> {
     Some(finding.at(inner.line).fix("raise it too"))
 }
 
-fn on_cpus(time: TimeExplanation, sizing: &Sizing, cpus: Option<MilliCpu>) -> TimeExplanation {
+pub(super) fn on_cpus(
+    time: TimeExplanation,
+    sizing: &Sizing,
+    cpus: Option<MilliCpu>,
+) -> TimeExplanation {
     let Some(slowest) = cpus.and_then(|cpus| sizing.slowest_time_on(cpus)) else {
         return time;
     };

@@ -2,14 +2,18 @@
 //! workload after its size was changed.
 
 mod backtest;
+mod breakdown;
 mod comparison;
+mod rate;
 mod spending;
 
 pub use self::{
     backtest::{Backtest, Score, Task, TaskAdvice, introduce_peers},
+    breakdown::{Breakdown, TimeSpan},
     comparison::{
         ChangeCost, ChangeStatus, Comparison, Period, Regression, Setup, slowdown_warning,
         time_limit_warning,
     },
-    spending::{JobPlans, Rate, Spending, Totals, Usage, typical_and_worst},
+    rate::{Rate, UnitPrices},
+    spending::{JobPlans, Spending, Totals, Usage, typical_and_worst},
 };

@@ -4,69 +4,15 @@ use std::{collections::BTreeMap, ops::Add};
 
 use snugfit_proto::{Bytes, MilliCpu, Profile};
 
-use super::Comparison;
+use super::{Breakdown, Comparison, Rate};
 use crate::{
     advice::{Plan, ResourceRequest, decide},
-    catalog::{MEMORY_PRICED_AS_ONE_CPU, Machine, PriceOrigin},
     resource::{Quantity, Resource},
     sizing::{Sizing, is_complete},
 };
 
 /// A request below this multiple of the expected peak puts the next run at risk.
 const RISKY_MARGIN: f64 = 1.05;
-
-/// The price of memory and CPUs for runs whose machine no job file names.
-pub struct Rate {
-    usd_per_gib_hour: f64,
-    /// The machine whose price was split between its memory and its CPUs.
-    pub machine: String,
-    pub origin: PriceOrigin,
-    /// The price of other machine types for their size, as a multiple of this rate.
-    relative_prices: BTreeMap<String, f64>,
-}
-
-impl Rate {
-    /// Returns `None` if the machine has no price.
-    pub fn from_machine(machine: &Machine) -> Option<Self> {
-        let price = machine.price.as_ref()?;
-        let size_in_gib =
-            machine.memory().gib() + f64::from(machine.cpus) * MEMORY_PRICED_AS_ONE_CPU.gib();
-        Some(Self {
-            usd_per_gib_hour: price.hourly.0 / size_in_gib,
-            machine: machine.name.clone(),
-            origin: (*price.origin).clone(),
-            relative_prices: BTreeMap::new(),
-        })
-    }
-
-    /// Learns the price of another machine type, so that a move between types can be priced.
-    pub fn add_machine(&mut self, machine: &Machine) {
-        if let Some(other) = Self::from_machine(machine) {
-            let multiple = other.usd_per_gib_hour / self.usd_per_gib_hour;
-            self.relative_prices.insert(other.machine, multiple);
-        }
-    }
-
-    pub(super) fn relative_price(&self, machine_type: &str) -> Option<f64> {
-        self.relative_prices.get(machine_type).copied()
-    }
-
-    /// Returns the dollars that memory and CPUs cost when they are held for some time.
-    pub(super) fn price(&self, gib_hours: f64, cpu_hours: f64) -> f64 {
-        (gib_hours + cpu_hours * MEMORY_PRICED_AS_ONE_CPU.gib()) * self.usd_per_gib_hour
-    }
-
-    /// CPUs that are not known are left out of the price.
-    fn usage(&self, memory: Bytes, cpus: Option<MilliCpu>, hours: f64) -> Usage {
-        let gib_hours = memory.gib() * hours;
-        let cpu_hours = cpus.map_or(0.0, |cpus| f64::from(cpus) * hours);
-        Usage {
-            gib_hours,
-            cpu_hours,
-            usd: self.price(gib_hours, cpu_hours),
-        }
-    }
-}
 
 /// Memory and CPUs that were held for some time, and their cost.
 #[derive(Clone, Copy, Debug, Default)]
@@ -144,6 +90,8 @@ pub struct Spending {
     /// The memory that is advised in place of that request.
     pub advised: Option<Bytes>,
     pub totals: Totals,
+    /// The same totals for each user, account and partition, and for the runs that name none.
+    pub shares: BTreeMap<(Breakdown, Option<String>), Totals>,
     /// The newest change to the workload's size, if there was one.
     pub change: Option<Comparison>,
     /// The dollars that this change has saved so far, if they are known.
@@ -151,10 +99,15 @@ pub struct Spending {
 }
 
 impl Spending {
-    /// Adds up `runs`, which are ordered newest first. A run that recorded neither a request nor a
-    /// limit is taken to have had the request of the `job` file.
-    pub fn new(runs: &[Profile], sizing: Sizing, job: Option<JobPlans<'_>>, rate: &Rate) -> Self {
-        let change = Comparison::from_runs(runs, sizing.goal.max_slowdown);
+    /// Adds up `runs`, which are ordered newest first, and to which `change` was the newest change. A
+    /// run that recorded neither a request nor a limit is taken to have had that of the `job` file.
+    pub fn new(
+        runs: &[Profile],
+        sizing: Sizing,
+        change: Option<Comparison>,
+        job: Option<JobPlans<'_>>,
+        rate: &Rate,
+    ) -> Self {
         let cost = change.as_ref().and_then(|change| change.cost(rate));
         let accounts = Accounts {
             sizing: &sizing,
@@ -162,10 +115,18 @@ impl Spending {
             job,
             rate,
         };
-        let totals = runs
-            .iter()
-            .filter_map(|run| accounts.totals_of(run))
-            .fold(Totals::default(), Totals::add);
+        let (mut totals, mut shares) = (Totals::default(), BTreeMap::new());
+        for run in runs {
+            let Some(of_run) = accounts.totals_of(run) else {
+                continue;
+            };
+            totals = totals + of_run;
+            for breakdown in Breakdown::ALL {
+                let key = (breakdown, breakdown.value_of(run).map(String::from));
+                let share = shares.entry(key).or_default();
+                *share = of_run + *share;
+            }
+        }
         let request = accounts
             .memory_in_file()
             .or_else(|| runs.iter().find_map(|run| accounts.requested_memory(run)));
@@ -183,6 +144,7 @@ impl Spending {
             request,
             advised,
             totals,
+            shares,
             change,
             saved: cost.map(|cost| cost.saved),
         }
@@ -243,15 +205,7 @@ impl Accounts<'_> {
     }
 
     fn requested_cpus(&self, run: &Profile) -> Option<MilliCpu> {
-        // A limit as large as the machine only says that the run was not held to fewer CPUs.
-        let allowance = run.allowance;
-        let limit = match (allowance.limit_cpus, run.machine.cpus) {
-            (Some(limit), Some(machine)) if limit < MilliCpu::cpus(machine) => Some(limit),
-            _ => None,
-        };
-        allowance
-            .requested_cpus
-            .or(limit)
+        run.granted_cpus()
             .or(self.cpus_in_file())
             .filter(|&cpus| cpus > MilliCpu(0))
     }
@@ -270,6 +224,17 @@ impl Accounts<'_> {
         let request = ResourceRequest::from_amount(Some(current));
         decide(request, None, self.sizing.estimate(resource))
             .map_or(current, |decision| decision.value)
+    }
+
+    /// CPUs that are not known are left out of the price.
+    fn usage(&self, memory: Bytes, cpus: Option<MilliCpu>, hours: f64) -> Usage {
+        let gib_hours = memory.gib() * hours;
+        let cpu_hours = cpus.map_or(0.0, |cpus| f64::from(cpus) * hours);
+        Usage {
+            gib_hours,
+            cpu_hours,
+            usd: self.rate.prices.cost(gib_hours, cpu_hours),
+        }
     }
 
     /// Prices one run, or returns `None` if its request is not known.
@@ -291,10 +256,10 @@ impl Accounts<'_> {
             current_cpus.and_then(|cpus| self.advised(Resource::Cpu, cpus.into()).cpus());
         let mut totals = Totals {
             runs: 1,
-            requested: self.rate.usage(memory, cpus, hours),
-            used: self.rate.usage(used_memory, used_cpus, hours),
-            current: self.rate.usage(current_memory, current_cpus, hours),
-            advised: self.rate.usage(advised_memory, advised_cpus, hours),
+            requested: self.usage(memory, cpus, hours),
+            used: self.usage(used_memory, used_cpus, hours),
+            current: self.usage(current_memory, current_cpus, hours),
+            advised: self.usage(advised_memory, advised_cpus, hours),
         };
 
         // The job file's request is priced on that file's own machines, as is a run that had it.

@@ -215,9 +215,12 @@ codes! {
         "Fewer slots would do, but their number is part of the job's shape, is a range, or has \
          an unknown effect on its memory.";
     IdleCpus = "idle-cpus", Advice, Note,
-        "The mean use of CPUs in the accounting shows that fewer would barely slow the job down.";
+        "The mean use of CPUs in the accounting is far below the request.";
     MoreHostsFit = "more-hosts-fit", Advice, Note,
         "The new request fits more of the cluster's hosts than the old one does.";
+    ShorterQueueFits = "shorter-queue-fits", Advice, Note,
+        "With the time limit that the runs call for, a partition or queue for shorter jobs would \
+         take the job.";
     EnforcedMeasure = "enforced-measure", Advice, Note,
         "The scheduler counts more memory than the job really needs, so the request covers the \
          larger figure.";

@@ -49,7 +49,7 @@ impl Quantity {
     }
 
     /// Returns the amount as a plain number, which is useful only for ratios.
-    pub(crate) fn magnitude(self) -> f64 {
+    pub fn magnitude(self) -> f64 {
         match self {
             Self::Bytes(size) => size.0 as f64,
             Self::Cpus(cpus) => cpus.into(),

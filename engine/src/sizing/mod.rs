@@ -164,6 +164,31 @@ impl Sizing {
         self.cpu()?.slowdown_on(cpus)
     }
 
+    /// Returns an estimate that can only lower the CPUs, for runs that recorded no more than their
+    /// mean use, as accounting does. `time_limit` is the limit that the next job will have.
+    ///
+    /// However its work is spread over time, a run on N CPUs takes at most its CPU time divided by
+    /// N longer than before. As a share of its duration, that is its mean divided by N.
+    pub fn cpus_proven_enough(&self, time_limit: Option<Millis>) -> Option<Estimate> {
+        let (summary, slowdown) = (&self.summary, self.goal.max_slowdown);
+        let share_of_next_limit = time_limit.map(|it| f64::from(summary.longest) / f64::from(it));
+        let share_of_limit = share_of_next_limit.unwrap_or(summary.highest_share_of_time_limit);
+        let may_time_out = share_of_limit * (1.0 + slowdown) >= 1.0;
+        let has_better_estimate = self.resources.contains(Resource::Cpu);
+        if has_better_estimate || summary.succeeded == 0 || may_time_out || slowdown == 0.0 {
+            return None;
+        }
+        let enough = (f64::from(summary.highest_mean_cpus?) / slowdown)
+            .ceil()
+            .max(1.0);
+        Some(Estimate {
+            minimum: MilliCpu(0).into(),
+            recommended: MilliCpu::from(enough).into(),
+            lower_bound_only: None,
+            keeps_higher_request: !self.goal.lowerable.contains(Resource::Cpu),
+        })
+    }
+
     /// Returns how long the slowest task is predicted to take on `cpus`, if that is longer than any
     /// run has taken so far.
     pub fn slowest_time_on(&self, cpus: MilliCpu) -> Option<Millis> {

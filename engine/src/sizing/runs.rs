@@ -41,8 +41,10 @@ pub struct RunSummary {
     pub highest_need: Option<Bytes>,
     /// The highest address space of all of a run's processes together, even if only sampled.
     pub highest_address_space: Option<Bytes>,
-    /// The highest mean use of CPUs by a run that succeeded.
+    /// The highest mean use of CPUs by any run.
     pub highest_mean_cpus: Option<MilliCpu>,
+    /// The highest share of its own time limit that any run took.
+    pub highest_share_of_time_limit: f64,
     /// Whether any run recorded the size of its input.
     pub has_inputs: bool,
     /// Whether the newest run is still running or was lost.
@@ -70,11 +72,13 @@ impl RunSummary {
                 .iter()
                 .filter_map(|run| run.memory.address_space_sum)
                 .max(),
-            highest_mean_cpus: runs
+            highest_mean_cpus: runs.iter().filter_map(|run| run.cpu.mean).max(),
+            highest_share_of_time_limit: runs
                 .iter()
-                .filter(|run| is_complete(run))
-                .filter_map(|run| run.cpu.mean)
-                .max(),
+                .filter_map(|run| {
+                    Some(f64::from(run.duration) / f64::from(run.allowance.requested_time?))
+                })
+                .fold(0.0, f64::max),
             has_inputs: runs.iter().any(|run| run.input.is_some()),
             newest_is_unfinished: matches!(newest_outcome, Some(Outcome::Running | Outcome::Lost)),
         }

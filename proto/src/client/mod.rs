@@ -24,8 +24,9 @@ use crate::{
     sample::Sample,
     store::{
         Cursor, MAX_SENT_PROFILE, MachineSummary, Page, Receipt, Removed, Selector, Store,
-        StoreError, Timelines, Upkeep, Verification, WorkloadSummary, sample_from_listing,
+        StoreError, Timelines, Upkeep, Verification, sample_from_listing,
     },
+    summary::WorkloadSummary,
     unique::fresh_uuid,
     v1::{self, collector_client::CollectorClient},
 };

@@ -6,8 +6,9 @@ use crate::{
     identity::Workload,
     profile::Profile,
     sample::{Omitted, RUNS_CONSIDERED, Sample},
-    store::{Cursor, MachineSummary, Receipt, Selector, WorkloadSummary},
-    units::{Bytes, Millis},
+    store::{Cursor, MachineSummary, Receipt, Selector},
+    summary::{RequestTotals, WorkloadSummary},
+    units::{Bytes, MilliCpu, Millis},
     v1::{self, Verdict, list_profiles_request::Selector as SelectorMessage},
 };
 
@@ -136,6 +137,14 @@ impl From<WorkloadSummary> for v1::WorkloadSummary {
             duration_ms: summary.duration.0,
             cpu_time_ms: summary.cpu_time.0,
             unused_mib_seconds: summary.unused_mib_seconds,
+            requests: Some(v1::RequestTotals {
+                runs: summary.requests.runs,
+                mib_seconds: summary.requests.mib_seconds,
+                cpu_time_ms: summary.requests.cpu_time.0,
+                unused_cpu_time_ms: summary.requests.unused_cpu_time.0,
+            }),
+            last_requested_memory_bytes: summary.last_requested_memory.map(|size| size.0),
+            last_requested_cpu_milli: summary.last_requested_cpus.map(|cpus| cpus.0),
         }
     }
 }
@@ -144,6 +153,7 @@ impl TryFrom<v1::WorkloadSummary> for WorkloadSummary {
     type Error = Invalid;
 
     fn try_from(message: v1::WorkloadSummary) -> Result<Self, Invalid> {
+        let requests = message.requests.unwrap_or_default();
         Ok(Self {
             workload: message.workload.unwrap_or_default().try_into()?,
             runs: message.runs,
@@ -153,6 +163,14 @@ impl TryFrom<v1::WorkloadSummary> for WorkloadSummary {
             duration: Millis(message.duration_ms),
             cpu_time: Millis(message.cpu_time_ms),
             unused_mib_seconds: message.unused_mib_seconds,
+            requests: RequestTotals {
+                runs: requests.runs,
+                mib_seconds: requests.mib_seconds,
+                cpu_time: Millis(requests.cpu_time_ms),
+                unused_cpu_time: Millis(requests.unused_cpu_time_ms),
+            },
+            last_requested_memory: message.last_requested_memory_bytes.map(Bytes),
+            last_requested_cpus: message.last_requested_cpu_milli.map(MilliCpu),
         })
     }
 }

@@ -2,12 +2,13 @@
 //! variable takes precedence over the file.
 
 use std::{
+    collections::BTreeMap,
     env,
     path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
-use snugfit_engine::sizing::Policy;
+use snugfit_engine::{evaluate::UnitPrices, sizing::Policy};
 use snugfit_proto::{Bytes, Connection};
 
 use super::{
@@ -17,11 +18,13 @@ use super::{
 };
 use crate::{
     document::{Problem, file},
+    history::NameGroups,
     pipeline::catalog::{FamilyError, LazyCatalog},
     terminal,
 };
 
 const FILE_NAME: &str = "snugfit.toml";
+const MAX_PRICE: f64 = 1e6;
 const MAX_SIZE: Bytes = Bytes::mib(1);
 
 /// The configuration file at `path` cannot be used.
@@ -44,6 +47,14 @@ enum Cause {
     Policy,
     #[error("families: {0}")]
     Families(#[from] FamilyError),
+    #[error("groups: {0}")]
+    Pattern(#[from] globset::Error),
+    #[error("groups: a group needs a name")]
+    UnnamedGroup,
+    #[error(
+        "prices: each price has to be from 0 to {MAX_PRICE} dollars, and one has to be above 0"
+    )]
+    Prices,
 }
 
 /// The settings as they are written in the file.
@@ -52,15 +63,39 @@ enum Cause {
 struct RawConfig {
     region: Option<String>,
     policy: Option<String>,
-    families: Option<RawFamilies>,
+    families: Option<OneOrMore>,
     collector: Option<String>,
+    #[serde(default)]
+    groups: BTreeMap<String, OneOrMore>,
+    prices: Option<UnitPrices>,
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "write a list of families, or \"any\"")]
-enum RawFamilies {
-    Text(String),
+#[serde(
+    untagged,
+    expecting = "write a text in quotes, or a list of such texts"
+)]
+enum OneOrMore {
+    One(String),
     List(Vec<String>),
+}
+
+impl OneOrMore {
+    fn into_list(self) -> Vec<String> {
+        match self {
+            Self::One(text) => vec![text],
+            Self::List(texts) => texts,
+        }
+    }
+}
+
+/// The settings that have no flag.
+#[derive(Default)]
+pub(super) struct SiteSettings {
+    pub(super) groups: NameGroups,
+    pub(super) prices: Option<UnitPrices>,
+    /// The configuration file, if it has chosen the collector.
+    pub(super) collector_file: Option<PathBuf>,
 }
 
 /// The settings after their values have been checked.
@@ -70,29 +105,30 @@ struct Config {
     policy: Option<Policy>,
     families: Option<FamilyList>,
     collector: Option<String>,
+    site: SiteSettings,
 }
 
 /// Fills in the options that the command line leaves open, if there is a configuration file.
-/// Returns that file if it has chosen the collector.
-pub(super) fn apply(
-    cli: &mut Cli,
-    catalog: &mut LazyCatalog,
-) -> Result<Option<PathBuf>, ConfigError> {
+/// Returns the rest of its settings.
+pub(super) fn apply(cli: &mut Cli, catalog: &mut LazyCatalog) -> Result<SiteSettings, ConfigError> {
     // Grid Engine starts the verifier in any folder, and a bad file there must not stop a job.
     if matches!(cli.command, Command::Jsv(_)) {
-        return Ok(None);
+        return Ok(SiteSettings::default());
     }
     let Some(path) = find_file() else {
-        return Ok(None);
+        return Ok(SiteSettings::default());
     };
     let config = Config::from_file(&path, catalog).map_err(|cause| ConfigError {
         path: path.clone(),
         cause: Box::new(cause),
     })?;
     let had_collector = cli.common.collector().is_some();
-    config.fill_in(cli);
+    let site = config.fill_in(cli);
     let has_chosen_collector = !had_collector && cli.common.collector().is_some();
-    Ok(has_chosen_collector.then_some(path))
+    Ok(SiteSettings {
+        collector_file: has_chosen_collector.then_some(path),
+        ..site
+    })
 }
 
 /// Tells the user of a collector that `file` has chosen, because a repository can name any. A token
@@ -144,18 +180,29 @@ impl Config {
             config.policy = Some(Policy::from_name(&name.to_lowercase()).ok_or(Cause::Policy)?);
         }
         if let Some(families) = raw.families {
-            let text = match families {
-                RawFamilies::Text(text) => text,
-                RawFamilies::List(names) => names.join(","),
-            };
-            let list = FamilyList::from(text.as_str());
+            let list = FamilyList::from(families.into_list().join(",").as_str());
             catalog.validate_families(&list.families)?;
             config.families = Some(list);
+        }
+        let mut patterns = Vec::new();
+        for (group, list) in raw.groups {
+            if group.is_empty() {
+                return Err(Cause::UnnamedGroup);
+            }
+            patterns.extend(list.into_list().into_iter().map(|it| (group.clone(), it)));
+        }
+        config.site.groups = NameGroups::new(patterns)?;
+        if let Some(prices) = raw.prices {
+            let both = [prices.usd_per_gib_hour, prices.usd_per_cpu_hour];
+            if !both.iter().all(|price| (0.0..=MAX_PRICE).contains(price)) || both == [0.0; 2] {
+                return Err(Cause::Prices);
+            }
+            config.site.prices = Some(prices);
         }
         Ok(config)
     }
 
-    fn fill_in(self, cli: &mut Cli) {
+    fn fill_in(self, cli: &mut Cli) -> SiteSettings {
         cli.common.fall_back_on(self.collector);
         match &mut cli.command {
             Command::Advise(args) => {
@@ -180,5 +227,6 @@ impl Config {
             Command::Backtest(args) => args.policy = args.policy.or(self.policy),
             _ => {}
         }
+        self.site
     }
 }

@@ -17,6 +17,8 @@ pub(super) enum Failure {
     RiskWithThrifty,
     #[error("a workflow engine's file is not edited; give no flags, and add the printed settings")]
     EngineFileIsNotEdited,
+    #[error("--until has to be later than --since")]
+    EmptyPeriod,
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
@@ -32,16 +34,21 @@ pub(super) enum Failure {
 impl Failure {
     /// Prints the error, and returns the exit status that goes with it.
     pub(super) fn report(self) -> Exit {
-        use pipeline::Error::{History, JobNotRecorded, WorkloadNotRecorded};
+        use pipeline::Error::{
+            Accounting, History, JobNotRecorded, JobNotStarted, WorkloadNotRecorded,
+        };
 
         let exit = match &self {
             // A reader such as `head` closes the pipe once it has all that it wants.
             Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Done,
-            Self::Pipeline(JobNotRecorded(_) | WorkloadNotRecorded { .. }) => Exit::NoAdvice,
-            Self::Pipeline(History(_)) => Exit::StoreFailed,
+            Self::Pipeline(JobNotRecorded(_) | JobNotStarted(_) | WorkloadNotRecorded { .. }) => {
+                Exit::NoAdvice
+            }
+            Self::Pipeline(History(_) | Accounting(_)) => Exit::StoreFailed,
             Self::ScopeHasNoEffect
             | Self::RiskWithThrifty
             | Self::EngineFileIsNotEdited
+            | Self::EmptyPeriod
             | Self::Config(_)
             | Self::HistorySetup(_)
             | Self::Catalog(_)

@@ -21,6 +21,7 @@ pub(super) fn run(args: InstrumentArgs, collector: Option<&str>) -> Result<Exit,
     let wrap = Wrap {
         agent: args.agent,
         home: args.home,
+        prints_summary: args.summary,
         collector: collector.map(String::from),
     };
     let file_stem = args.path.file_stem().unwrap_or_default();

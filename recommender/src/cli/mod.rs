@@ -12,6 +12,7 @@ mod failure;
 mod families;
 mod import;
 mod instrument;
+mod job;
 mod jsv;
 mod machines;
 mod manuals;
@@ -51,34 +52,43 @@ fn run(mut cli: Cli) -> Result<Exit, Failure> {
     {
         list.to_clap_error(&error, Cli::command()).exit();
     }
-    let collector_file = config::apply(&mut cli, catalog)?;
+    let site = config::apply(&mut cli, catalog)?;
 
     let Cli { command, common } = cli;
-    let history = || match (common.connection(), &collector_file) {
+    let history = || match (common.connection(), &site.collector_file) {
         (Some(connection), Some(file)) => History::new(Some(connection), ChosenBy::Repository)
             .inspect(|_| config::announce_collector(connection, file)),
         (connection, _) => History::new(connection, ChosenBy::User),
     };
+    // The other commands move or remove runs, or write an engine's settings for each recorded name.
+    let grouped_history = || history().map(|history| history.with_groups(site.groups.clone()));
     let scope = common.scope();
     match command {
-        Command::Advise(args) => advise::run(*args, scope, catalog, &history()?),
+        Command::Advise(args) => advise::run(*args, scope, catalog, &grouped_history()?),
         Command::Check(args) => check::run(args, catalog),
         Command::Machines(args) => machines::run(args, catalog),
         Command::Catalog(args) => catalog::run(&args, catalog),
         Command::Instrument(_) if scope.is_some() => Err(Failure::ScopeHasNoEffect),
         Command::Instrument(args) => instrument::run(args, common.collector()),
-        Command::Import { paths } => import::run(&paths, scope, &history()?),
+        Command::Import(args) => import::run(&args, &common, &history()?),
+        Command::Job { id, format } => {
+            job::run(&id, format, scope, site.prices, &grouped_history()?)
+        }
         Command::Jsv(args) if args.refresh => jsv::refresh(&args, &history()?),
         Command::Jsv(args) => jsv::verify(&args, scope),
         Command::Backtest(args) => backtest::run(&args, scope, &history()?),
         Command::Nextflow(args) => nextflow::run(&args, scope, catalog, &history()?),
         Command::Snakemake(args) => snakemake::run(&args, scope, catalog, &history()?),
-        Command::Report(args) => report::run(args, scope, catalog, &history()?),
-        Command::Verify(args) => verify::run(args, scope, catalog, &history()?),
+        Command::Report(args) => {
+            report::run(args, scope, site.prices, catalog, &grouped_history()?)
+        }
+        Command::Verify(args) => {
+            verify::run(args, scope, site.prices, catalog, &grouped_history()?)
+        }
         Command::Manuals { folder } => manuals::run(&folder),
-        Command::List(args) => workloads::list(&args, scope, &history()?),
+        Command::List(args) => workloads::list(&args, scope, site.prices, &grouped_history()?),
         Command::Show { workload, format } => {
-            workloads::show(&workload, format, scope, &history()?)
+            workloads::show(&workload, format, scope, &grouped_history()?)
         }
         Command::Export { workload, format } => {
             workloads::export(workload.as_deref(), format, scope, &history()?)

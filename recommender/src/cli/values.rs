@@ -15,7 +15,7 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
-use crate::platform::{self, MachineLister, PLATFORMS};
+use crate::platform::{self, Accounting, MachineLister, PLATFORMS};
 
 /// No machine has this much memory, so a larger value must be a mistake.
 const MAX_MEMORY: Bytes = Bytes::mib(64 << 20);
@@ -135,6 +135,22 @@ pub(super) fn severity() -> impl TypedValueParser<Value = Severity> {
             .into_iter()
             .find(|severity| severity.name() == name)
             .ok_or("it is no severity")
+    })
+}
+
+/// Parses the name of a scheduler's accounting command. The scheduler's own name is taken too.
+pub(super) fn accounting() -> impl TypedValueParser<Value = &'static dyn Accounting> {
+    let all = || {
+        PLATFORMS
+            .iter()
+            .filter_map(|it| Some((it.name(), it.accounting()?)))
+    };
+    let names = all().map(|(platform, it)| PossibleValue::new(it.program()).alias(platform));
+    PossibleValuesParser::new(names).try_map(move |name| {
+        let found = all().find(|(platform, it)| name == *platform || name == it.program());
+        found
+            .map(|(_, accounting)| accounting)
+            .ok_or("no such command")
     })
 }
 

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use snugfit_engine::evaluate::UnitPrices;
+
 use super::{
     args::{ResultFormat, VerifyArgs},
     exit::Exit,
@@ -19,6 +21,7 @@ use crate::{
 pub(super) fn run(
     args: VerifyArgs,
     scope: Option<&str>,
+    prices: Option<UnitPrices>,
     catalog: &mut LazyCatalog,
     history: &History,
 ) -> Result<Exit, Failure> {
@@ -31,7 +34,7 @@ pub(super) fn run(
     };
     let catalog = catalog.get()?;
     // A region without prices must not hide a regression, so the costs are then left out.
-    let rate = spending::default_rate(&options.placement.site_only(), catalog).ok();
+    let rate = spending::default_rate(prices, &options.placement.site_only(), catalog).ok();
     let jobs = verify::read_jobs(&options, catalog, history)?;
     let verifications = match verify::verify(&options, &jobs, rate.as_ref(), history) {
         // Other commands exit with 1 for an unknown name, but here that status means a regression.

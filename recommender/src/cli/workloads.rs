@@ -2,7 +2,7 @@
 //! `export` and `forget`.
 
 use jiff::Timestamp;
-use snugfit_engine::wording::counted;
+use snugfit_engine::{evaluate::UnitPrices, wording::counted};
 use snugfit_proto::Profile;
 
 use super::{
@@ -19,36 +19,38 @@ use crate::{
 pub(super) fn list(
     args: &ListArgs,
     scope: Option<&str>,
+    prices: Option<UnitPrices>,
     history: &History,
 ) -> Result<Exit, Failure> {
     let options = ListOptions {
         scope,
         name_contains: args.matching.as_deref(),
         only_killed: args.killed,
-        since: args.since,
+        period: args.period.span()?,
+        prices,
         sort: args.sort,
         limit: args.limit,
     };
-    let list = pipeline::list(&options, history)?;
-    match args.format {
-        Format::Json => terminal::print(&render::history::list_json(&list.workloads))?,
-        Format::Text if !list.has_history => warn_of_empty_history(history),
-        Format::Text if list.workloads.is_empty() => {
+    let breakdown = args.by.breakdown();
+    let listing = match breakdown {
+        Some(breakdown) => pipeline::list_by(breakdown, &options, history)?,
+        None => pipeline::list(&options, history)?,
+    };
+    match (args.format, breakdown) {
+        (Format::Json, None) => terminal::print(&render::list::workloads_json(&listing, prices))?,
+        (Format::Json, Some(_)) => terminal::print(&render::list::groups_json(&listing, prices))?,
+        _ if !listing.has_history => terminal::print_to_stderr(format_args!(
+            "no runs are recorded {}; try `snugfit-agent run --workload NAME -- COMMAND`, or on a \
+             cluster `recommend import --from sacct`",
+            history.describe_place()
+        )),
+        _ if listing.rows.is_empty() => {
             terminal::print_to_stderr("no workload matches; leave out a filter");
         }
-        Format::Text => terminal::print(&render::history::list_text(&list.workloads))?,
+        (_, None) => terminal::print(&render::list::workloads_text(&listing, prices))?,
+        (_, Some(by)) => terminal::print(&render::list::groups_text(&listing, by, prices))?,
     }
     Ok(Exit::Done)
-}
-
-fn warn_of_empty_history(history: &History) {
-    let location = match history {
-        History::Collector(..) => "at the collector".into(),
-        History::Local(home, _) => format!("in {}", home.path().display()),
-    };
-    terminal::print_to_stderr(format_args!(
-        "no runs are recorded {location}; try `snugfit-agent run --workload NAME -- COMMAND`"
-    ));
 }
 
 pub(super) fn show(
@@ -59,8 +61,8 @@ pub(super) fn show(
 ) -> Result<Exit, Failure> {
     let recent = pipeline::show(name, scope, history)?;
     terminal::print(&match format {
-        Format::Text => render::history::show_text(&recent),
-        Format::Json => render::history::show_json(&recent),
+        Format::Text => render::show::text(&recent),
+        Format::Json => render::show::json(&recent),
     })?;
     Ok(Exit::Done)
 }

@@ -5,6 +5,8 @@ use std::env;
 use nix::unistd::{Uid, User};
 use snugfit_proto::{Name, Workload, WorkloadSummary};
 
+use super::groups::suggest_groups;
+
 /// At most this many workloads are suggested in place of one that has no runs.
 const MAX_SUGGESTIONS: usize = 3;
 
@@ -34,7 +36,19 @@ pub(crate) fn describe_missing(wanted: &Workload, known: &[WorkloadSummary]) -> 
             suggestions.push(format!("\"{name}\" with --scope {scope}"));
         }
     }
-    format!("{message} (nearest: {})", suggestions.join(", "))
+    let mut hints = format!("nearest: {}", suggestions.join(", "));
+    let in_scope = known
+        .iter()
+        .map(|summary| &summary.workload)
+        .filter(|it| it.scope == wanted.scope);
+    let groups = suggest_groups(in_scope.chain([wanted]));
+    if let Some(group) = groups.iter().find(|group| group.would_hold(&wanted.name)) {
+        hints += &format!(
+            "; if such names do the same work, put {} below [groups] in snugfit.toml",
+            group.to_toml()
+        );
+    }
+    format!("{message} ({hints})")
 }
 
 /// Returns the name of the user who runs this program. On a cluster, that name is the scope of the

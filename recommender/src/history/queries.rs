@@ -1,9 +1,8 @@
 //! This module holds the queries that read several pages of a store.
 
-use std::collections::BTreeSet;
-
+use snugfit_engine::evaluate::TimeSpan;
 use snugfit_proto::{
-    Name, Profile, RUNS_CONSIDERED, Selector, Store, StoreError, Timelines, Workload,
+    Cursor, Name, Profile, RUNS_CONSIDERED, Selector, Store, StoreError, Timelines, Workload,
     WorkloadSummary, read_all,
 };
 
@@ -19,16 +18,61 @@ pub(crate) fn runs(
     })
 }
 
-/// Returns the workloads under which the tasks of the job with this id were recorded.
-pub(crate) fn workloads_of_job(
+/// Gives `take` each of a workload's runs that started in the period, newest first.
+pub(crate) fn for_each_run_in(
+    store: &dyn Store,
+    workload: &Workload,
+    period: TimeSpan,
+    mut take: impl FnMut(Profile),
+) -> Result<(), StoreError> {
+    let selector = Selector::Workload(workload.clone());
+    let mut next = Some(Cursor::default());
+    while let Some(cursor) = next {
+        let page = store.profiles(&selector, Timelines::Omit, &cursor)?;
+        next = cursor.after(&page);
+        for run in page.items {
+            if period.starts_after(run.started_at) {
+                return Ok(());
+            } else if period.contains(run.started_at) {
+                take(run);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The id of a job as a user gives it, which may name one task of an array.
+#[derive(Clone, Copy)]
+pub(crate) struct JobId<'a> {
+    pub(crate) job: &'a str,
+    pub(crate) task: Option<&'a str>,
+}
+
+impl<'a> JobId<'a> {
+    /// Parses a cloud's id, a full name that ends in one, Slurm's `12_3` or Grid Engine's `12.3`.
+    pub(crate) fn parse(text: &'a str) -> Self {
+        let id = text.trim().rsplit('/').next().unwrap_or(text);
+        let is_number = |text: &str| text.parse::<u64>().is_ok();
+        let (job, rest) = match id.split_once(['_', '.']) {
+            Some((job, rest)) if is_number(job) => (job, rest),
+            _ => id.split_once([':', '#']).unwrap_or((id, "")),
+        };
+        // The name of a step may follow, as in `12_3.batch`.
+        let task = rest.split('.').next().filter(|task| is_number(task));
+        Self { job, task }
+    }
+}
+
+/// Returns the runs of the jobs that have this id, newest first.
+pub(crate) fn runs_of_job(
     store: &dyn Store,
     job: &str,
-) -> Result<BTreeSet<Workload>, StoreError> {
+    timelines: Timelines,
+) -> Result<Vec<Profile>, StoreError> {
     let selector = Selector::Job(Name::fit(job));
-    let runs = read_all(RUNS_CONSIDERED, |cursor| {
-        store.profiles(&selector, Timelines::Omit, cursor)
-    })?;
-    Ok(runs.into_iter().map(|run| run.workload).collect())
+    read_all(RUNS_CONSIDERED, |cursor| {
+        store.profiles(&selector, timelines, cursor)
+    })
 }
 
 /// Returns a summary of every recorded workload.

@@ -18,6 +18,8 @@ use snugfit_proto::{
 
 use super::{
     error::{Error, SetupError},
+    grouped_store::GroupedStore,
+    groups::NameGroups,
     network::{ScratchStore, is_on_network},
 };
 use crate::terminal;
@@ -33,8 +35,15 @@ const IMPORT_PAUSE: Duration = Duration::from_millis(30);
 /// The embedded store takes this many imported profiles in one write, so that they share its syncs.
 const LOCAL_BATCH: usize = 5000;
 
+/// The recorded runs.
+pub(crate) struct History {
+    place: Place,
+    /// The groups of names that each read sees as one workload.
+    groups: NameGroups,
+}
+
 /// The place where the recorded runs are kept.
-pub(crate) enum History {
+enum Place {
     Collector(Box<Client>, ChosenBy),
     Local(Home, ScratchStore),
 }
@@ -55,15 +64,34 @@ impl History {
         collector: Option<&Connection>,
         chosen_by: ChosenBy,
     ) -> Result<Self, SetupError> {
-        match collector {
+        let place = match collector {
             Some(connection) => {
                 let client = Client::to(connection).map_err(SetupError::InvalidConnection)?;
-                Ok(Self::Collector(Box::new(client), chosen_by))
+                Place::Collector(Box::new(client), chosen_by)
             }
             None => {
                 let home = Home::from_env().map_err(SetupError::NoHome)?;
-                Ok(Self::Local(home, ScratchStore::default()))
+                Place::Local(home, ScratchStore::default())
             }
+        };
+        let groups = NameGroups::default();
+        Ok(Self { place, groups })
+    }
+
+    #[must_use]
+    pub(crate) fn with_groups(self, groups: NameGroups) -> Self {
+        Self { groups, ..self }
+    }
+
+    pub(crate) fn groups(&self) -> &NameGroups {
+        &self.groups
+    }
+
+    /// Says where the runs are kept, in words that can follow "recorded".
+    pub(crate) fn describe_place(&self) -> String {
+        match &self.place {
+            Place::Collector(..) => "at the collector".into(),
+            Place::Local(home, _) => format!("in {}", home.path().display()),
         }
     }
 
@@ -86,13 +114,18 @@ impl History {
         query: impl FnOnce(Option<&dyn Store>) -> Result<T, StoreError>,
     ) -> Result<T, Error> {
         let is_missing = |folder: &Path| matches!(folder.try_exists(), Ok(false));
-        if let Self::Local(home, _) = self
+        if let Place::Local(home, _) = &self.place
             && is_missing(&home.spool())
             && is_missing(&home.embedded_store())
         {
             return Ok(query(None)?);
         }
-        self.with_store(|store| Ok(query(Some(store))?))
+        self.with_store(|store| {
+            if self.groups.is_empty() {
+                return Ok(query(Some(store))?);
+            }
+            Ok(query(Some(&GroupedStore::new(store, &self.groups)))?)
+        })
     }
 
     /// Stores batches of profiles until their sender hangs up. `on_stored` gets each batch's label,
@@ -104,7 +137,7 @@ impl History {
     ) -> Result<(), Error> {
         let mut is_first_turn = true;
         while let Ok(first) = batches.recv() {
-            if let Self::Local(home, _) = self {
+            if let Place::Local(home, _) = &self.place {
                 create_durable_folder(home.path()).map_err(|source| Error::CannotCreateHome {
                     path: home.path().into(),
                     source,
@@ -133,10 +166,10 @@ impl History {
         store: &dyn Store,
         profiles: Vec<Profile>,
     ) -> Result<Vec<Receipt>, Error> {
-        let (size, kept_in_spool) = match self {
-            Self::Collector(..) => (MAX_BATCH, Vec::new()),
-            Self::Local(home, _) if is_on_network(home.path()) => (LOCAL_BATCH, profiles.clone()),
-            Self::Local(..) => (LOCAL_BATCH, Vec::new()),
+        let (size, kept_in_spool) = match &self.place {
+            Place::Collector(..) => (MAX_BATCH, Vec::new()),
+            Place::Local(home, _) if is_on_network(home.path()) => (LOCAL_BATCH, profiles.clone()),
+            Place::Local(..) => (LOCAL_BATCH, Vec::new()),
         };
         let mut receipts = Vec::with_capacity(profiles.len());
         let mut profiles = profiles.into_iter();
@@ -156,8 +189,8 @@ impl History {
     /// Refuses a large import into a home folder on a network file system. There each profile is a
     /// file, and every later call of `recommend` would have to read all of them.
     pub(crate) fn refuse_bulk_import(&self) -> Result<(), Error> {
-        match self {
-            Self::Local(home, _) if is_on_network(home.path()) => {
+        match &self.place {
+            Place::Local(home, _) if is_on_network(home.path()) => {
                 Err(Error::BulkImportOnNetwork(home.path().into()))
             }
             _ => Ok(()),
@@ -166,7 +199,7 @@ impl History {
 
     /// Puts a profile into the spool, and sends it to the collector if there is one.
     pub(crate) fn record(&self, profile: &Profile) -> Result<(), Error> {
-        let Self::Collector(client, chosen_by) = self else {
+        let Place::Collector(client, chosen_by) = &self.place else {
             self.release();
             return put_in_spool(profile, Destination::ThisMachine).map(drop);
         };
@@ -182,7 +215,7 @@ impl History {
 
     /// Deletes any temporary copy of the history, so that the next read sees the spool afresh.
     pub(crate) fn release(&self) {
-        if let Self::Local(_, scratch) = self {
+        if let Place::Local(_, scratch) = &self.place {
             scratch.discard();
         }
     }
@@ -196,7 +229,7 @@ impl History {
     ) -> Result<u64, Error> {
         self.with_store(|store| {
             // A run that stayed in the spool would be delivered to the store again.
-            if let Self::Local(home, _) = self {
+            if let Place::Local(home, _) = &self.place {
                 Spool::of(home).discard(|run| {
                     run.workload == *workload && before.is_none_or(|time| run.started_at < time)
                 })?;
@@ -217,9 +250,9 @@ impl History {
         &self,
         query: impl FnOnce(&dyn Store) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (home, scratch) = match self {
-            Self::Collector(client, _) => return query(&**client),
-            Self::Local(home, scratch) => (home, scratch),
+        let (home, scratch) = match &self.place {
+            Place::Collector(client, _) => return query(&**client),
+            Place::Local(home, scratch) => (home, scratch),
         };
         let open = |folder: &Path, removal| {
             let store = SledStore::open(folder, LOCK_TIMEOUT)?;

@@ -26,4 +26,6 @@ pub(crate) struct Defaults<'a> {
     pub(crate) user: &'a str,
     /// The history's file, for a format in which the file's path or time says something.
     pub(crate) path: Option<&'a Path>,
+    /// Whether a job that is still running gives a run. Such a run must not be stored.
+    pub(crate) includes_running: bool,
 }

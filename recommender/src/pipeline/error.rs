@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use snugfit_proto::{Workload, WorkloadSummary};
+use snugfit_proto::{JsonError, Workload, WorkloadSummary};
 
 use crate::{
     document::{Problem, save::SaveError},
@@ -30,6 +30,18 @@ pub(crate) enum Error {
     NoJobInFolders,
     #[error("no runs of job {0:?} are recorded; `recommend import` takes in a folder of them")]
     JobNotRecorded(String),
+    #[error("job {0} is waiting to start, or was cancelled before it started")]
+    JobNotStarted(String),
+    #[error("stdin: {0}; give what `snugfit-agent run --json` writes")]
+    NoProfileOnStdin(JsonError),
+    #[error(transparent)]
+    Accounting(#[from] platform::AccountingError),
+    #[error("the name of this user is not known; set USER, or give --all-users")]
+    UnknownUser,
+    #[error(
+        "{0} does not hold the time at which the last import stopped; remove it, and give --since"
+    )]
+    BadBookmark(PathBuf),
     #[error(
         "job {job:?} ran several workloads; give one with --workload: {}",
         .workloads.join(", ")

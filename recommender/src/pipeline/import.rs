@@ -3,6 +3,7 @@
 
 use std::{
     fmt::Display,
+    fs::File,
     io::{self, Read},
     mem, panic,
     path::{Path, PathBuf},
@@ -16,6 +17,7 @@ use std::{
 
 use ignore::WalkBuilder;
 use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
 use snugfit_proto::{Profile, Receipt};
 
 use super::{engine_tasks::match_with_agents, error::Error, runs};
@@ -41,6 +43,8 @@ pub(crate) struct ImportCounts {
     pub(crate) known: u64,
     /// The number of files and lines that could not be read, and of runs that the store rejected.
     pub(crate) problems: u64,
+    /// The time at which the newest of the runs ended.
+    pub(super) newest_end: Option<Timestamp>,
     /// The number of known runs that gained a figure or an outcome.
     amended: u64,
     /// The number of JSON files in folders that hold no profile.
@@ -55,6 +59,41 @@ pub(crate) fn import(
     scope: Option<&str>,
     history: &History,
 ) -> Result<ImportCounts, Error> {
+    let counts = import_with(scope, history, |importer| importer.read_paths(paths))?;
+    if counts.stored + counts.known + counts.unfinished + counts.problems == 0 {
+        return Err(Error::NoProfilesFound {
+            formats: describe_formats(&platform::history_formats()),
+        });
+    }
+    Ok(counts)
+}
+
+/// Stores the runs in the `output` of a scheduler's `program`, which may list no jobs at all.
+pub(super) fn import_records(
+    program: &str,
+    output: File,
+    scope: Option<&str>,
+    history: &History,
+) -> Result<ImportCounts, Error> {
+    let path = Path::new(program);
+    import_with(scope, history, |importer| {
+        match importer.open_with_progress(output) {
+            Ok(Some(source)) => importer.import_rows(path, source),
+            Ok(None) => Ok(()),
+            Err(source) => Err(Error::CannotRead {
+                path: path.into(),
+                source,
+            }),
+        }
+    })
+}
+
+/// Stores the runs that `read` gives to the importer.
+fn import_with(
+    scope: Option<&str>,
+    history: &History,
+    read: impl FnOnce(&mut Importer<'_>) -> Result<(), Error>,
+) -> Result<ImportCounts, Error> {
     let user = history::user_name().unwrap_or_default();
     let problems = Problems {
         count: AtomicU64::new(0),
@@ -66,7 +105,7 @@ pub(crate) fn import(
         defaults: Defaults {
             scope,
             user: &user,
-            path: None,
+            ..Defaults::default()
         },
         engine_records: Batch::default(),
         batch: Batch::default(),
@@ -78,7 +117,7 @@ pub(crate) fn import(
     let (read, stored) = thread::scope(|scope| {
         let storing =
             scope.spawn(|| store_batches(batches, history, &problems, ImportCounts::default()));
-        (importer.read_all(paths), storing.join())
+        (importer.read_all(read), storing.join())
     });
     problems.progress.finish_and_clear();
     let mut stored = stored.unwrap_or_else(|panic| panic::resume_unwind(panic))?;
@@ -107,14 +146,10 @@ pub(crate) fn import(
         problems: problems.count.into_inner(),
         unrelated_files: read.unrelated_files,
         unfinished: read.unfinished,
+        newest_end: read.newest_end,
         ..stored
     };
     counts.warn_of_details();
-    if counts.stored + counts.known + counts.unfinished + counts.problems == 0 {
-        return Err(Error::NoProfilesFound {
-            formats: describe_formats(&platform::history_formats()),
-        });
-    }
     Ok(counts)
 }
 
@@ -213,7 +248,16 @@ struct Importer<'a> {
 }
 
 impl Importer<'_> {
-    fn read_all(mut self, paths: &[PathBuf]) -> Result<(ImportCounts, Batch), Error> {
+    fn read_all(
+        mut self,
+        read: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<(ImportCounts, Batch), Error> {
+        read(&mut self)?;
+        self.send_batch();
+        Ok((self.counts, self.engine_records))
+    }
+
+    fn read_paths(&mut self, paths: &[PathBuf]) -> Result<(), Error> {
         for path in paths {
             if path.is_dir() {
                 self.import_folder(path)?;
@@ -221,8 +265,7 @@ impl Importer<'_> {
                 self.import_named_file(path)?;
             }
         }
-        self.send_batch();
-        Ok((self.counts, self.engine_records))
+        Ok(())
     }
 
     fn import_folder(&mut self, folder: &Path) -> Result<(), Error> {
@@ -275,7 +318,7 @@ impl Importer<'_> {
 
     /// Imports a file that the user named. It may be in any history format.
     fn import_named_file(&mut self, path: &Path) -> Result<(), Error> {
-        match self.open_with_progress(path) {
+        match runs::open(path).and_then(|file| self.open_with_progress(file)) {
             Ok(Some(source)) => self.import_rows(path, source)?,
             Ok(None) => self.problems.report(Error::UnknownHistoryFormat {
                 path: path.into(),
@@ -289,8 +332,7 @@ impl Importer<'_> {
         Ok(())
     }
 
-    fn open_with_progress(&mut self, path: &Path) -> io::Result<Option<Source<'static>>> {
-        let file = runs::open(path)?;
+    fn open_with_progress(&mut self, file: File) -> io::Result<Option<Source<'static>>> {
         let progress = &self.problems.progress;
         let template = match file.metadata()?.len() {
             // A pipe reports a length of zero.
@@ -322,6 +364,8 @@ impl Importer<'_> {
                 // A store takes an import as it is, so its sizes have to be checked here.
                 Row::Run { line, profile } => match profile.validate_sizes() {
                     Ok(()) => {
+                        self.counts.newest_end =
+                            self.counts.newest_end.max(Some(profile.ended_at()));
                         let batch = if !holds_profiles && platform::is_engine_task(&profile) {
                             &mut self.engine_records
                         } else {

@@ -1,6 +1,6 @@
 //! Which runs go with each unit, and what they say.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use snugfit_engine::{
     evaluate::slowdown_warning,
@@ -9,7 +9,8 @@ use snugfit_engine::{
     sizing::{Goal, LowerBoundReason, Sizing, name_timeouts, tasks_in_largest_job},
 };
 use snugfit_proto::{
-    Booked, MachineSummary, Millis, Store, StoreError, Workload, WorkloadSummary, read_all,
+    Booked, MachineSummary, Millis, Store, StoreError, Timelines, Workload, WorkloadSummary,
+    read_all,
 };
 
 use super::{
@@ -21,7 +22,7 @@ use super::{
     runs,
 };
 use crate::{
-    history::{self, History},
+    history::{self, History, JobId},
     platform::{Call, MainPart, SiteCommands},
     terminal,
 };
@@ -95,7 +96,7 @@ pub(super) fn load_history(
     // store is locked while it is read.
     let queries: Vec<_> = units
         .iter()
-        .map(|found| Query::new(found, inputs, options, site, of_job.clone()))
+        .map(|found| Query::new(found, inputs, options, site, history, of_job.clone()))
         .collect();
     loaded.units.extend(queries.iter().map(|query| UnitHistory {
         workload: query.workload.clone(),
@@ -146,6 +147,7 @@ impl Query {
         inputs: &Inputs,
         options: &AdviseOptions,
         site: &SiteCommands,
+        history: &History,
         of_job: Option<Workload>,
     ) -> Self {
         let info = found.unit.info();
@@ -153,6 +155,7 @@ impl Query {
         let is_named = of_job.is_some() || options.workload.is_some();
         let calls = info.calls.clone().filter(|_| !is_named);
         let workload = of_job.unwrap_or_else(|| workload_of_unit(found, inputs, options));
+        let workload = history.groups().workload_for(&workload);
         Self {
             // A script's workload belongs to its owner, but runs that were measured by hand have no
             // scope.
@@ -284,12 +287,9 @@ pub(super) fn workload_of_unit(
 /// Returns the workload that a job's tasks were recorded under. `job` may be a full name that ends
 /// in the job's id, or the id of one task of an array.
 fn workload_of_job(job: &str, scope: Option<&str>, history: &History) -> Result<Workload, Error> {
-    let last_segment = job.rsplit('/').next().unwrap_or(job);
-    let id = last_segment
-        .split([':', '#'])
-        .next()
-        .unwrap_or(last_segment);
-    let mut workloads = history.read(|store| history::workloads_of_job(store, id))?;
+    let id = JobId::parse(job).job;
+    let runs = history.read(|store| history::runs_of_job(store, id, Timelines::Omit))?;
+    let mut workloads = BTreeSet::from_iter(runs.into_iter().map(|run| run.workload));
     workloads.retain(|workload| scope.is_none_or(|scope| workload.scope.as_str() == scope));
     if workloads.len() > 1 {
         return Err(Error::JobHasSeveralWorkloads {

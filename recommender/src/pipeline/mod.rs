@@ -13,8 +13,8 @@
 //!
 //! [`advise`] drives the stages.
 
+mod accounting;
 mod advise;
-
 pub(crate) mod backtest;
 mod calls;
 pub(crate) mod catalog;
@@ -30,6 +30,7 @@ mod fuzz;
 mod import;
 mod inputs;
 mod instrument;
+mod job;
 pub(crate) mod jsv;
 mod list;
 mod load_history;
@@ -43,6 +44,7 @@ mod runs;
 mod safety;
 mod selection;
 mod show;
+mod size;
 pub(crate) mod snakemake;
 pub(crate) mod spending;
 mod staged_edits;
@@ -51,6 +53,7 @@ pub(crate) mod verify;
 mod write;
 
 pub(crate) use self::{
+    accounting::{AccountingImport, import_accounting},
     advise::advise,
     check::check,
     confirm::run_worker,
@@ -59,8 +62,9 @@ pub(crate) use self::{
     forget::forget,
     import::import,
     instrument::instrument,
-    list::{ListOptions, SortKey, list},
+    job::job,
+    list::{ListOptions, SortKey, list, list_by},
     options::{AdviseOptions, Destination, JobFiles},
     show::show,
-    write::{refuse_overwriting, write_file},
+    write::{refuse_overwriting, replace_file, write_file},
 };

@@ -8,6 +8,7 @@ use snugfit_engine::{
     finding::{Code, Finding},
     request::Change,
     resource::{Allocation, Resource},
+    sizing::Estimate,
 };
 use snugfit_proto::{Bytes, Workload, WorkloadSummary};
 
@@ -145,6 +146,13 @@ fn add_advice(unit: &dyn ResolvedUnit, report: &mut Report) -> Option<Rewrite> {
         .iter()
         .map(|placement| Plan::with_placement(request, Some(placement)))
         .collect();
+    let measured = advice.time.sizing.as_ref().map(|sizing| sizing.estimate);
+    let enough = measured
+        .filter(Estimate::may_lower)
+        .and_then(|it| it.recommended.time());
+    if let Some(limit) = advice.time.new_limit.or(enough) {
+        report.findings.extend(unit.review_time_limit(limit));
+    }
     report
         .sizing
         .resources

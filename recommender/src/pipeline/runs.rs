@@ -113,6 +113,7 @@ pub(super) fn read_files(
             scope,
             user: &user,
             path: Some(path),
+            includes_running: false,
         };
         for row in source.rows(defaults) {
             match row {

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use snugfit_proto::{Source, Store, StoreError, Workload, WorkloadSummary};
+use snugfit_engine::evaluate::TimeSpan;
+use snugfit_proto::{Name, Source, Store, StoreError, Workload, WorkloadSummary};
 
-use super::{error::Error, runs, verify};
+use super::{error::Error, list, runs, verify};
 use crate::{
     history::{self, History},
     report::RecentRuns,
@@ -18,6 +19,8 @@ pub(crate) fn show(
     scope: Option<&str>,
     history: &History,
 ) -> Result<RecentRuns, Error> {
+    let name = history.groups().name_for(&Name::fit(name));
+    let name = name.as_str();
     let mut known = Vec::new();
     let recent_runs = history.read(|store| {
         known = history::workloads(store)?;
@@ -71,7 +74,7 @@ fn load_recent_runs(
     let compared = runs::for_sizing(store, &summary.workload)?;
     Ok(RecentRuns {
         verification: verify::without_prices(&summary.workload, &compared),
-        summary: summary.clone(),
+        summary: list::summary_in(store, summary.clone(), TimeSpan::default())?,
         runs,
         newest_measured,
     })

@@ -2,32 +2,41 @@
 //! advised.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressIterator};
 use snugfit_engine::{
     catalog::Tariff,
-    evaluate::{JobPlans, Rate, Spending, typical_and_worst},
+    evaluate::{
+        Breakdown, Comparison, JobPlans, Rate, Spending, TimeSpan, UnitPrices, typical_and_worst,
+    },
     sizing::{Goal, Sizing, tasks_in_largest_job},
 };
-use snugfit_proto::{Profile, Workload};
+use snugfit_proto::{Profile, RUNS_CONSIDERED, Store, StoreError, Workload};
 
 use super::{
     error::Error, options::AdviseOptions, peers::PeerFinder, runs, verify,
     write::refuse_overwriting,
 };
 use crate::{
-    history::History,
+    history::{self, History},
     platform::{self, Context, PlacementOptions, SiteCommands},
     prices::{Catalog, Cloud},
     report::{Report, WorkloadReport},
 };
 
-/// Returns the rate at which runs are priced when no job file names their machine. It is that of a
-/// plain machine in the user's region.
-pub(crate) fn default_rate(options: &PlacementOptions, catalog: &Catalog) -> Result<Rate, Error> {
+/// Returns the rate at which runs are priced when no job file names their machine. Unless the site
+/// has its own prices, it is that of a plain machine in the user's region.
+pub(crate) fn default_rate(
+    site_prices: Option<UnitPrices>,
+    options: &PlacementOptions,
+    catalog: &Catalog,
+) -> Result<Rate, Error> {
+    if let Some(prices) = site_prices {
+        return Ok(Rate::for_site(prices));
+    }
     let region = options.region.as_ref().or(options.default_region.as_ref());
     let (platform, name) = if region.is_some_and(|region| Cloud::Aws.is_region(region)) {
         ("aws-batch", "m6i.2xlarge")
@@ -61,25 +70,101 @@ pub(crate) fn advise_on_jobs(
     Ok(jobs)
 }
 
-/// Reports on every recorded workload and on every workload of `jobs`, the most wasteful first.
+/// The runs that one page of the report covers.
+pub(crate) struct Coverage {
+    pub(crate) workloads: BTreeSet<Workload>,
+    pub(crate) period: TimeSpan,
+    /// The only user whose runs count, if there is one.
+    pub(crate) user: Option<String>,
+}
+
+impl Coverage {
+    /// Covers the runs of all users.
+    pub(crate) fn for_all(
+        scope: Option<&str>,
+        period: TimeSpan,
+        history: &History,
+    ) -> Result<Self, Error> {
+        let mut summaries = history.read(history::workloads)?;
+        summaries.retain(|it| {
+            history::matches(&it.workload, scope, None) && !period.starts_after(it.last_started_at)
+        });
+        Ok(Self {
+            workloads: summaries
+                .into_iter()
+                .map(|summary| summary.workload)
+                .collect(),
+            period,
+            user: None,
+        })
+    }
+
+    /// Divides the runs among their users, and leaves out those that have none.
+    pub(crate) fn split_by_user(self, history: &History) -> Result<Vec<Self>, Error> {
+        let mut by_user = BTreeMap::<String, BTreeSet<Workload>>::new();
+        history.read(|store| {
+            for workload in &self.workloads {
+                history::for_each_run_in(store, workload, self.period, |run| {
+                    if let Some(user) = Breakdown::User.value_of(&run) {
+                        by_user
+                            .entry(user.into())
+                            .or_default()
+                            .insert(workload.clone());
+                    }
+                })?;
+            }
+            Ok(())
+        })?;
+        let coverage = |(user, workloads)| Self {
+            workloads,
+            period: self.period,
+            user: Some(user),
+        };
+        Ok(by_user.into_iter().map(coverage).collect())
+    }
+
+    /// Returns the covered runs of a workload, or `None` if they are all of its `newest` ones.
+    fn runs(
+        &self,
+        store: &dyn Store,
+        workload: &Workload,
+        newest: &[Profile],
+    ) -> Result<Option<Vec<Profile>>, StoreError> {
+        if self.period.is_all_time() && self.user.is_none() && newest.len() < RUNS_CONSIDERED {
+            return Ok(None);
+        }
+        let mut runs = Vec::new();
+        history::for_each_run_in(store, workload, self.period, |run| {
+            if self.user.is_none() || Breakdown::User.value_of(&run) == self.user.as_deref() {
+                runs.push(run);
+            }
+        })?;
+        Ok(Some(runs))
+    }
+}
+
+/// Reports on the covered workloads and on those of `jobs`, the most wasteful first. The sums are
+/// over the covered runs, and the advice rests on the newest runs, as it does everywhere.
 ///
 /// Only one workload's runs are in memory at a time, so `draw` has to turn them into whatever is
 /// shown of them. It gets the runs, newest first, and then the typical and the worst run with their
 /// timelines.
 pub(crate) fn by_workload<'a, T>(
     jobs: &'a [Report],
-    scope: Option<&str>,
+    coverage: &Coverage,
     goal: Goal,
     rate: &Rate,
     history: &History,
     draw: impl Fn(&WorkloadReport<'a>, &[Profile], &[Option<Profile>; 2]) -> T,
 ) -> Result<Vec<(WorkloadReport<'a>, T)>, Error> {
     let mut jobs_by_workload = BTreeMap::<Workload, Vec<&Report>>::new();
-    for workload in runs::stored_workloads(history, scope, None)? {
-        jobs_by_workload.entry(workload).or_default();
+    for workload in &coverage.workloads {
+        jobs_by_workload.entry(workload.clone()).or_default();
     }
     for job in jobs {
-        if let Some(workload) = &job.workload {
+        if let Some(workload) = &job.workload
+            && (coverage.user.is_none() || coverage.workloads.contains(workload))
+        {
             jobs_by_workload
                 .entry(workload.clone())
                 .or_default()
@@ -92,30 +177,36 @@ pub(crate) fn by_workload<'a, T>(
     let mut reports = history.read_or_empty(|store| {
         let (mut reports, mut peers) = (Vec::new(), store.map(PeerFinder::new));
         for (workload, jobs) in jobs_by_workload.into_iter().progress_with(progress) {
-            let mut runs = Vec::new();
-            let mut examples = [None, None];
+            let (mut newest, mut covered, mut examples) = (Vec::new(), None, [None, None]);
             if let Some(store) = store {
                 let main_part = jobs.iter().find_map(|job| job.main_part.as_ref());
-                runs = runs::for_job(store, &workload, main_part)?;
-                for (example, run) in examples.iter_mut().zip(typical_and_worst(&runs)) {
+                newest = runs::for_job(store, &workload, main_part)?;
+                covered = coverage.runs(store, &workload, &newest)?;
+                let chosen = typical_and_worst(covered.as_ref().unwrap_or(&newest));
+                for (example, run) in examples.iter_mut().zip(chosen) {
                     if let Some(run) = run {
                         *example = store.profile(&run.id)?;
                     }
                 }
             }
+            let covered = covered.as_ref().unwrap_or(&newest);
+            if covered.is_empty() && jobs.is_empty() {
+                continue;
+            }
             let mut goal = goal;
             if let Some(peers) = &mut peers {
                 goal.peers = peers.peers_of(&workload)?;
             }
-            let spending = spending(&runs, jobs.first().copied(), goal, rate);
+            let spending = spending(covered, &newest, jobs.first().copied(), goal, rate);
             let change = spending.change.clone();
             let report = WorkloadReport {
-                verification: verify::with_jobs(&workload, &runs, change, &jobs, Some(rate)),
+                verification: verify::with_jobs(&workload, &newest, change, &jobs, Some(rate)),
                 workload,
+                runs: covered.len(),
                 spending,
                 jobs,
             };
-            let drawn = draw(&report, &runs, &examples);
+            let drawn = draw(&report, covered, &examples);
             reports.push((report, drawn));
         }
         Ok(reports)
@@ -131,23 +222,25 @@ pub(crate) fn by_workload<'a, T>(
 
 /// A workload that has a job file is sized as that file was. Any other is sized for a job as large
 /// as its largest so far.
-pub(super) fn spending(
-    runs: &[Profile],
+fn spending(
+    covered: &[Profile],
+    newest: &[Profile],
     job: Option<&Report>,
     goal: Goal,
     rate: &Rate,
 ) -> Spending {
+    let change = Comparison::from_runs(newest, goal.max_slowdown);
     let Some(job) = job else {
         let goal = Goal {
-            tasks: tasks_in_largest_job(runs),
+            tasks: tasks_in_largest_job(newest),
             ..goal
         };
-        let sizing = Sizing::from_runs(runs, &[platform::safest_measure(runs)], goal);
-        return Spending::new(runs, sizing, None, rate);
+        let sizing = Sizing::from_runs(newest, &[platform::safest_measure(newest)], goal);
+        return Spending::new(covered, sizing, change, None, rate);
     };
     let plans = job.current.as_ref().map(|current| JobPlans {
         current,
         advised: job.changed_plan(),
     });
-    Spending::new(runs, job.sizing.clone(), plans, rate)
+    Spending::new(covered, job.sizing.clone(), change, plans, rate)
 }

@@ -6,7 +6,7 @@ use snugfit_engine::{
     evaluate::{Comparison, Rate, time_limit_warning},
     sizing::Goal,
 };
-use snugfit_proto::{Profile, Workload};
+use snugfit_proto::{Name, Profile, Workload};
 
 use super::{advise::advise, error::Error, options::AdviseOptions, runs};
 use crate::{
@@ -38,7 +38,11 @@ pub(crate) fn verify(
 ) -> Result<Vec<Verification>, Error> {
     let mut jobs_by_workload = BTreeMap::<Workload, Vec<&Report>>::new();
     if options.files.paths.is_empty() {
-        let name = options.workload.as_deref();
+        let name = options
+            .workload
+            .as_deref()
+            .map(|name| history.groups().name_for(&Name::fit(name)));
+        let name = name.as_ref().map(Name::as_str);
         for workload in runs::stored_workloads(history, options.scope.as_deref(), name)? {
             jobs_by_workload.entry(workload).or_default();
         }

@@ -131,7 +131,7 @@ pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
 
 /// Does the same for a file that still has to hold the `expected` text, or whose folder may be
 /// missing.
-pub(super) fn replace_file(path: &Path, text: &str, expected: Option<&str>) -> Result<(), Error> {
+pub(crate) fn replace_file(path: &Path, text: &str, expected: Option<&str>) -> Result<(), Error> {
     if let Some(folder) = path.parent() {
         std::fs::create_dir_all(folder).map_err(|error| cannot_write(path, error.into()))?;
     }

@@ -17,8 +17,8 @@ use snugfit_engine::{
 use snugfit_proto::{Millis, Profile, ShortName, workflow_engine::WorkflowEngine};
 
 use super::{
-    context::Context, file::File, launch::InstrumentOptions, main_part::MainPart,
-    options::PlacementOptions, rewrite::Rewrite, site_commands::SiteCommands,
+    accounting::Accounting, context::Context, file::File, launch::InstrumentOptions,
+    main_part::MainPart, options::PlacementOptions, rewrite::Rewrite, site_commands::SiteCommands,
 };
 use crate::{
     document::{Node, Problem},
@@ -62,6 +62,16 @@ pub(crate) trait Platform: Sync {
     /// Returns the formats in which the platform keeps its own record of past jobs.
     fn history_formats(&self) -> &'static [HistoryFormat] {
         &[]
+    }
+
+    /// Returns the command that prints the platform's own records, if it is a cluster's scheduler.
+    fn accounting(&self) -> Option<&'static dyn Accounting> {
+        None
+    }
+
+    /// Returns whether the peaks in the accounting of this machine's site include the page cache.
+    fn accounting_includes_cache(&self, _site: &SiteCommands) -> bool {
+        false
     }
 
     /// Returns the largest memory figure that the platform might enforce. A request that is sized
@@ -218,6 +228,11 @@ pub(crate) trait ResolvedUnit {
     /// resource.
     fn rewrite_time_limit(&self, _limit: Millis) -> Rewrite {
         Rewrite::default()
+    }
+
+    /// Returns what the unit would gain from this time limit, whether or not that is written.
+    fn review_time_limit(&self, _limit: Millis) -> Option<Finding> {
+        None
     }
 
     /// Returns what the user should know about the unit once `change` is made. The change may be

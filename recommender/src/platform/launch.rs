@@ -31,10 +31,21 @@ pub(crate) struct Wrap {
     pub(crate) home: Option<String>,
     /// The address of the collector to which the agent is to send its profiles.
     pub(crate) collector: Option<String>,
+    /// Whether the agent is to print the task's use as it ends.
+    pub(crate) prints_summary: bool,
 }
 
 impl Wrap {
     pub(super) const DEFAULT_AGENT: &str = "/usr/local/bin/snugfit-agent";
+
+    /// Returns the words that go between the agent and the task's command.
+    pub(super) fn agent_arguments(&self) -> &'static [&'static str] {
+        if self.prints_summary {
+            &["run", "--summary", "--"]
+        } else {
+            &["run", "--"]
+        }
+    }
 }
 
 /// The command that a container runs.
@@ -82,13 +93,13 @@ impl Command {
     }
 
     /// Returns the edits that put `AGENT run --` before the command.
-    fn wrap(&self, agent: &str) -> Vec<Edit> {
+    fn wrap(&self, agent: &str, arguments: &[&str]) -> Vec<Edit> {
         let prepend = |words: &[&str]| Edit::prepend(&self.words, words, !self.has_words);
         let (Some(entry_point), Some(program)) = (&self.entry_point, &self.program) else {
-            return prepend(&[agent, "run", "--"]);
+            return prepend(&[&[agent], arguments].concat());
         };
         let mut edits = vec![entry_point.text(agent)];
-        edits.extend(prepend(&["run", "--", program]));
+        edits.extend(prepend(&[arguments, &[program]].concat()));
         edits
     }
 }
@@ -250,7 +261,7 @@ impl Launch {
         }
         let mut edits = self.set_variables(values);
         if !command.is_under_agent(agent) {
-            edits.extend(command.wrap(agent));
+            edits.extend(command.wrap(agent, wrap.agent_arguments()));
             findings.push(agent_needed(command, agent));
         }
         Ok((edits, findings))

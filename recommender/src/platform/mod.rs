@@ -1,6 +1,7 @@
 //! The platforms: what each kind of job file asks for, what it may run on, and how advice is
 //! written into it. A platform is one folder here and one line in [`PLATFORMS`].
 
+mod accounting;
 mod aws_batch;
 mod cluster;
 mod compute_engine;
@@ -32,6 +33,7 @@ use snugfit_proto::Profile;
 
 use self::interface::Markers;
 pub(crate) use self::{
+    accounting::{Accounting, AccountingError, JobQuery},
     context::Context,
     file::{File, FileId},
     interface::{Call, MachineList, MachineLister, Platform, ResolvedUnit, Unit, UnitInfo},
@@ -95,6 +97,12 @@ pub(crate) fn safest_measure(runs: &[Profile]) -> Measure {
         .first()
         .and_then(|newest| named(newest.platform.as_str()));
     platform.map_or(Measure::Need, |platform| platform.safest_measure())
+}
+
+/// Returns whether the accounting of the site on which a run took place counts the page cache.
+pub(crate) fn accounting_includes_cache(run: &Profile) -> bool {
+    let platform = named(run.platform.as_str());
+    platform.is_some_and(|platform| platform.accounting_includes_cache(&SiteCommands::from_path()))
 }
 
 /// Gives a run the id of its job, if its platform knows better which tasks belong together.

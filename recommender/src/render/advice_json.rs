@@ -21,8 +21,8 @@ struct Output<'a> {
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
-    file: &'a str,
+pub(super) struct Entry<'a> {
+    file: Option<&'a str>,
     platform: Option<&'a str>,
     unit: Option<&'a str>,
     scope: Option<&'a Name>,
@@ -96,10 +96,10 @@ pub(crate) fn render(reports: &[Report]) -> String {
     })
 }
 
-fn entry(report: &Report) -> Entry<'_> {
+pub(super) fn entry(report: &Report) -> Entry<'_> {
     let workload = report.workload.as_ref();
     Entry {
-        file: &report.file,
+        file: Some(report.file.as_str()).filter(|file| !file.is_empty()),
         platform: report.platform,
         unit: report.unit.as_deref(),
         scope: workload.map(|workload| &workload.scope),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use snugfit_proto::Name;
+use snugfit_proto::{MilliCpu, Name};
 
 /// Formats a value, or gives a dash if the value is unknown.
 pub(super) fn or_dash(value: Option<impl Display>) -> String {
@@ -12,6 +12,16 @@ pub(super) fn or_dash(value: Option<impl Display>) -> String {
         Some(value) => value.to_string(),
         None => "-".into(),
     }
+}
+
+/// Formats a measured use of CPUs with two decimals.
+pub(super) fn cores(cpu: Option<MilliCpu>) -> String {
+    or_dash(cpu.map(|cpu| format!("{:.2}", f64::from(cpu))))
+}
+
+/// Returns `used` as a percentage of `requested`, to one decimal.
+pub(super) fn percent(used: f64, requested: f64) -> Option<f64> {
+    (requested > 0.0).then(|| (used / requested * 1000.0).round() / 10.0)
 }
 
 /// Formats the day on which a run started, or returns `None` if the run has no date.

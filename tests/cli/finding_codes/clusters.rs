@@ -90,6 +90,11 @@ cases! {
 
     idle_cpus: note, "asks for 64 CPUs, and no run used more than 1.0 on average",
         slurm("-c 64 --mem=48G", "work").with_runs(runs_with_only_a_mean()).advise("");
+    shorter_queue_fits: note, "is within the limit of `--partition=short`",
+        slurm("-c 6 --mem=48G --time=7-0", "work")
+            .with_runs(runs_using("slurm", 6))
+            .with_context("partitions.txt", "PartitionName=short MaxTime=12:00:00\nPartitionName=long MaxTime=UNLIMITED\n")
+            .advise("");
     more_hosts_fit: note, "fits 1 of the 1 host that the job may use, and the old one fits 0",
         on_small_node("--mem=20G").advise("--memory 4G");
     slots_spread: warning, "the job may be spread over hosts",

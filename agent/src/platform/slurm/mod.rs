@@ -6,7 +6,7 @@ mod arrays;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use nix::unistd::Pid;
-use snugfit_proto::{Allowance, Bytes, ClusterTask, MilliCpu, Scheduler};
+use snugfit_proto::{Allowance, Bytes, ClusterTask, MilliCpu, Name, Scheduler};
 
 use self::arrays::{ARRAY_JOB_ID, ARRAY_TASK_ID, ArrayCheck, Claim};
 use super::{
@@ -25,6 +25,9 @@ const CLUSTER_NAME: &str = "SLURM_CLUSTER_NAME";
 const JOB_ID: &str = "SLURM_JOB_ID";
 const JOB_NAME: &str = "SLURM_JOB_NAME";
 const JOB_USER: &str = "SLURM_JOB_USER";
+const ACCOUNT: &str = "SLURM_JOB_ACCOUNT";
+const PARTITION: &str = "SLURM_JOB_PARTITION";
+const GPUS_ON_NODE: &str = "SLURM_GPUS_ON_NODE";
 const NODE_COUNT: &str = "SLURM_JOB_NUM_NODES";
 const CPUS_PER_NODE: &str = "SLURM_JOB_CPUS_PER_NODE";
 const CPUS_ON_NODE: &str = "SLURM_CPUS_ON_NODE";
@@ -54,6 +57,9 @@ impl Platform for Slurm {
             JOB_ID,
             JOB_NAME,
             JOB_USER,
+            ACCOUNT,
+            PARTITION,
+            GPUS_ON_NODE,
             NODE_COUNT,
             CPUS_PER_NODE,
             CPUS_ON_NODE,
@@ -110,9 +116,12 @@ impl Platform for Slurm {
                 owner: variables.get(JOB_USER).unwrap_or_default().into(),
             }),
             cluster: variables.get(CLUSTER_NAME).map(String::from),
+            account: variables.get(ACCOUNT).map(Name::fit),
+            partition: variables.get(PARTITION).map(Name::fit),
             allowance: Allowance {
                 requested_memory: requested_memory(variables, nodes, cpus),
                 requested_cpus: cpus.map(MilliCpu::cpus),
+                requested_gpus: variables.parse(GPUS_ON_NODE),
                 ..Allowance::default()
             },
             spans_hosts: nodes > 1,

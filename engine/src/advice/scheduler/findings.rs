@@ -7,6 +7,7 @@ use crate::{
     advice::{Overrides, decide::is_negligible_cut},
     finding::{Code, Finding, Severity},
     placement::{Per, RequestField, SchedulerRequest},
+    request::Change,
     resource::{Measure, Resource},
     sizing::{MemoryExplanation, Sizing},
     wording::counted,
@@ -15,12 +16,15 @@ use crate::{
 /// The scheduler's measure is worth a note once it exceeds the real need by this factor.
 const NOTABLE_EXCESS: f64 = 1.2;
 
+/// A job's CPUs are questioned if its mean use is below this share of them.
+const IDLE_SHARE: f64 = 0.25;
+
 pub(super) fn about_runs(
     platform: &str,
     script: &SchedulerRequest,
     overrides: &Overrides,
     sizing: &Sizing,
-    is_changed: bool,
+    change: Option<&Change>,
 ) -> Vec<Finding> {
     let is_memory_from_runs = !overrides.resources.contains(Resource::Memory);
     let mut findings = Vec::new();
@@ -33,39 +37,51 @@ pub(super) fn about_runs(
         findings.extend(enforced_measure(sizing));
     }
     if !overrides.resources.contains(Resource::Cpu) {
-        findings.extend(idle_cpus(script, sizing));
+        findings.extend(idle_cpus(
+            script,
+            sizing,
+            change.and_then(|change| change.slots),
+        ));
     }
     if sizing.summary.newest_is_unfinished {
         findings.push(run_unfinished());
     }
-    if is_memory_from_runs && !is_changed {
+    if is_memory_from_runs && change.is_none() {
         findings.extend(lower_bound_without_request(script, sizing));
     }
     findings
 }
 
-/// Questions the slots of a job whose runs recorded only their mean use of CPUs, as accounting
-/// does.
-fn idle_cpus(script: &SchedulerRequest, sizing: &Sizing) -> Option<Finding> {
-    // Accounting may lack the work that a job of a fixed shape, such as MPI, did on other hosts.
-    if sizing.estimate(Resource::Cpu).is_some() || script.slots.are_fixed {
+/// Explains or questions the slots of a job whose runs recorded only their mean use of CPUs, as
+/// accounting does.
+fn idle_cpus(
+    script: &SchedulerRequest,
+    sizing: &Sizing,
+    new_slots: Option<u32>,
+) -> Option<Finding> {
+    if sizing.estimate(Resource::Cpu).is_some()
+        || script.slots.are_fixed
+        || sizing.summary.succeeded == 0
+    {
         return None;
     }
-    let (slots, mean) = (script.slots.count.get()?, sizing.summary.highest_mean_cpus?);
-    // However the work is spread over time, a run on N CPUs takes at most its CPU time divided by N
-    // longer than before. As a share of its duration, that is its mean divided by N.
-    let max_slowdown = sizing.goal.max_slowdown;
-    let enough = whole_cpus(MilliCpu::from(f64::from(mean) / max_slowdown)).max(1);
-    if enough >= slots {
+    let slots = script.slots.count.get()?;
+    let mean = f64::from(sizing.summary.highest_mean_cpus?);
+    if new_slots.is_none() && (slots == 1 || mean >= f64::from(slots) * IDLE_SHARE) {
         return None;
     }
-    let message = format!(
-        "the job asks for {}, and no run used more than {:.1} on average. With --cpus {enough} it \
-         would take at most {:.0}% longer, and a run under the agent shows whether fewer would do",
+    let mut message = format!(
+        "the job asks for {}, and no run used more than {mean:.1} on average. ",
         counted(slots, script.slots.noun),
-        f64::from(mean),
-        max_slowdown * 100.0
     );
+    if let Some(new_slots) = new_slots {
+        message += &format!(
+            "On {new_slots} it takes at most {:.1}% longer, however its work is spread over time. ",
+            mean / f64::from(new_slots) * 100.0
+        );
+    }
+    message +=
+        "A mean can hide busy phases, so only a run under the agent shows whether fewer would do";
     Some(Finding::new(Code::IdleCpus, message).at(script.slots.count.line))
 }
 

@@ -27,15 +27,23 @@ pub(super) fn advise(
     overrides: &Overrides,
     sizing: &Sizing,
 ) -> Advice {
-    let estimates = SchedulerEstimates::from_sizing(request.platform, sizing);
+    let mut estimates = SchedulerEstimates::from_sizing(request.platform, sizing);
+    // Accounting may lack the work that a job of a fixed shape, such as MPI, did on other hosts.
+    if estimates.cpu.is_none() && !script.slots.are_fixed {
+        let time_limit = overrides.resources.time().or(request.time_limit().get());
+        estimates.cpu = sizing.cpus_proven_enough(time_limit);
+    }
     let mut advice = advise_scheduler_request(script, overrides, &estimates);
     let has_evidence = sizing.summary.succeeded > 0 && sizing.memory().is_some();
     if matches!(advice.verdict, Verdict::Keep) && overrides.is_empty() && !has_evidence {
         advice = Advice::declined(caveats::only_lower_bounds());
     }
 
-    let is_changed = matches!(advice.verdict, Verdict::Change(_));
-    let about_runs = findings::about_runs(request.platform, script, overrides, sizing, is_changed);
+    let change = match &advice.verdict {
+        Verdict::Change(change) => Some(change),
+        Verdict::Keep | Verdict::NoAdvice => None,
+    };
+    let about_runs = findings::about_runs(request.platform, script, overrides, sizing, change);
     let explains_lower_bound = about_runs
         .iter()
         .any(|finding| matches!(finding.code, Code::FailedUnderLimit | Code::AccountingOnly));

@@ -100,7 +100,7 @@ impl ChangeCost {
         let has_cpus = before.cpu_hours.is_some() && after.cpu_hours.is_some();
         let price = |period: &Period| {
             let cpu_hours = if has_cpus { period.cpu_hours? } else { 0.0 };
-            let usd = rate.price(period.gib_hours?, cpu_hours);
+            let usd = rate.prices.cost(period.gib_hours?, cpu_hours);
             if before.setup.machine == after.setup.machine {
                 return Some(usd);
             }

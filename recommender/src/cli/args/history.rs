@@ -2,15 +2,83 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use jiff::Timestamp;
-use snugfit_engine::sizing::Policy;
+use snugfit_engine::{
+    evaluate::{Breakdown, TimeSpan},
+    sizing::Policy,
+};
 
 use super::formats::Format;
-use crate::{cli::values, pipeline::SortKey, platform::Consumable};
+use crate::{
+    cli::{failure::Failure, values},
+    pipeline::SortKey,
+    platform::{Accounting, Consumable},
+};
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum GroupBy {
+    #[default]
+    Workload,
+    User,
+    Account,
+    /// A Slurm partition or a Grid Engine queue
+    #[value(alias = "queue")]
+    Partition,
+}
+
+impl GroupBy {
+    pub(crate) fn breakdown(self) -> Option<Breakdown> {
+        match self {
+            Self::Workload => None,
+            Self::User => Some(Breakdown::User),
+            Self::Account => Some(Breakdown::Account),
+            Self::Partition => Some(Breakdown::Partition),
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct PeriodArgs {
+    /// Count only runs that started on or after this day in UTC, or this time
+    #[arg(long, value_name = "DATE", value_parser = snugfit_proto::text::timestamp)]
+    since: Option<Timestamp>,
+    /// Count only runs that started before this day in UTC, or this time
+    #[arg(long, value_name = "DATE", value_parser = snugfit_proto::text::timestamp)]
+    until: Option<Timestamp>,
+}
+
+impl PeriodArgs {
+    pub(in crate::cli) fn span(&self) -> Result<TimeSpan, Failure> {
+        match (self.since, self.until) {
+            (Some(since), Some(until)) if until <= since => Err(Failure::EmptyPeriod),
+            (since, until) => Ok(TimeSpan { since, until }),
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ImportArgs {
+    /// Folders, or files of `export`, trace CSV, Nextflow traces, Snakemake benchmarks, Cromwell
+    /// metadata, Grid Engine accounting, `qacct -j`, `sacct --parsable2` or `sacct --json`; - is stdin
+    #[arg(required_unless_present = "from", conflicts_with_all = ["from", "all_users", "since"], value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Ask this command for your jobs, from where the last such import stopped
+    #[arg(long, value_name = "COMMAND", value_parser = values::accounting())]
+    pub(crate) from: Option<&'static dyn Accounting>,
+    /// Ask for the jobs of all users
+    #[arg(long, requires = "from")]
+    pub(crate) all_users: bool,
+    /// Start at this day in UTC, or this time [default: the last import's end, or 30 days ago]
+    #[arg(long, value_name = "DATE", requires = "from", value_parser = snugfit_proto::text::timestamp)]
+    pub(crate) since: Option<Timestamp>,
+}
 
 #[derive(Args)]
 pub(crate) struct ListArgs {
+    /// What to add the runs up by
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) by: GroupBy,
     /// What comes first
     #[arg(long, value_enum, default_value_t)]
     pub(crate) sort: SortKey,
@@ -20,9 +88,8 @@ pub(crate) struct ListArgs {
     /// Only workloads with a run that was killed for memory
     #[arg(long)]
     pub(crate) killed: bool,
-    /// Only workloads that have run since this day in UTC, or this time
-    #[arg(long, value_name = "DATE", value_parser = snugfit_proto::text::timestamp)]
-    pub(crate) since: Option<Timestamp>,
+    #[command(flatten)]
+    pub(crate) period: PeriodArgs,
     /// Only the first so many
     #[arg(long, value_name = "N")]
     pub(crate) limit: Option<usize>,

@@ -6,7 +6,10 @@ use clap::{Args, builder::NonEmptyStringValueParser};
 use snugfit_engine::{finding::Severity, resource::Resource, sizing::Policy};
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
-use super::formats::{Format, ResultFormat};
+use super::{
+    formats::{Format, ResultFormat},
+    history::{GroupBy, PeriodArgs},
+};
 use crate::{
     cli::{families::FamilyList, values},
     pipeline::{Destination, JobFiles},
@@ -184,6 +187,9 @@ pub(crate) struct InstrumentArgs {
     /// share]
     #[arg(long, value_name = "DIR", requires = "wrap")]
     pub(crate) home: Option<String>,
+    /// Have the task print what `recommend job` says, on stderr, as it ends
+    #[arg(long, requires = "wrap")]
+    pub(crate) summary: bool,
     /// Edit the file in place
     #[arg(long)]
     pub(crate) write: bool,
@@ -204,9 +210,17 @@ pub(crate) struct ReportArgs {
     #[arg(long, value_name = "NAME", requires = "paths")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub(crate) workload: Option<String>,
-    /// The page to write
+    /// The page to write, or with --per-user the folder
     #[arg(long, value_name = "PATH")]
     pub(crate) output: PathBuf,
+    /// Write USER.html for each user of a cluster, with only that user's runs
+    #[arg(long)]
+    pub(crate) per_user: bool,
+    /// Which totals to show besides those of the workloads [default: all that the runs record]
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "LIST")]
+    pub(crate) by: Vec<GroupBy>,
+    #[command(flatten)]
+    pub(crate) period: PeriodArgs,
     /// How to size memory from runs [default: safe]
     #[arg(long, value_parser = values::policy())]
     pub(crate) policy: Option<Policy>,

@@ -78,10 +78,27 @@ and 3 if the collector or the store failed.")]
     /// Show the prices' dates and sources, or import others
     #[command(after_help = "Example:\n  recommend catalog")]
     Catalog(CatalogArgs),
+    /// Show what one job requested and used, why it ended, and what to request next time
+    #[command(after_help = "\
+Examples:
+  recommend job 4711
+  recommend job 4711_3 --format json
+
+On a cluster this asks sacct or qacct, and needs no import. Exits with 0 when done, 1 if the job is \
+unknown or has not started, 2 for wrong usage, and 3 if the scheduler or the store failed.")]
+    Job {
+        /// The id of a job or of one task of an array; - reads a profile from stdin
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        id: String,
+        /// How to print it
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
     /// List the workloads that have runs, the most wasteful first
     #[command(after_help = "\
 Examples:
   recommend list
+  recommend list --by user --since 2026-11-01 --until 2026-12-01
   recommend list --killed --since 2026-11-01 --sort peak")]
     List(ListArgs),
     /// Write one HTML page that shows where the money goes
@@ -115,18 +132,13 @@ Examples:
     /// SNUGFIT_HOME
     #[command(after_help = "\
 Examples:
+  recommend import --from sacct --all-users
   recommend import /mnt/bucket/snugfit
   recommend import $SGE_ROOT/default/common/accounting
-  qacct -o $USER -j | recommend import -
 
 Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status \
 is 2.")]
-    Import {
-        /// Folders, or files of `export`, trace CSV, Nextflow traces, Snakemake benchmarks,
-        /// Cromwell metadata, Grid Engine accounting, `qacct -j` or `sacct --parsable2`; - is stdin
-        #[arg(required = true, value_name = "PATH")]
-        paths: Vec<PathBuf>,
-    },
+    Import(ImportArgs),
     /// Verify Grid Engine's submissions, as a JSV on stdin and stdout
     #[command(after_help = "\
 Examples:

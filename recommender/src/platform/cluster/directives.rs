@@ -38,6 +38,15 @@ impl Directives {
         self.values.contains_key(name)
     }
 
+    /// Iterates over the options whose names start with `prefix`, and strips it from each name.
+    pub(crate) fn with_prefix<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a Token)> {
+        let options = self.values.iter();
+        options.filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value)))
+    }
+
     /// Sets an option, and replaces any value that it had.
     pub(crate) fn set(&mut self, name: &str, value: Token) {
         self.values.insert(name.into(), value);
@@ -82,10 +91,11 @@ impl Directives {
         self.last_in_header.unwrap_or(1)
     }
 
-    /// Returns the text of each option's value, by the option's name.
+    /// Returns the text of each value that is not empty, by the option's name.
     pub(super) fn texts(&self) -> BTreeMap<&str, &str> {
         self.values
             .iter()
+            .filter(|(_, value)| !value.text.is_empty())
             .map(|(name, value)| (name.as_str(), value.text.as_str()))
             .collect()
     }

@@ -136,12 +136,14 @@ fn wrapper_line(script: &Script, wrap: &Wrap) -> Result<String, WrapError> {
     }
     let agent = agent_path(wrap);
     let agent = quoted(&agent);
+    let arguments = wrap.agent_arguments().join(" ");
 
     // The script goes on by itself if it is already wrapped, or if it or the agent cannot be found.
     let guard = guard_test();
     let exceptions = format!(r#"{guard} = "$0" ] || [ ! -f "$0" ] || [ ! -x {agent} ]"#);
-    let line =
-        format!(r#"{exceptions} || {variables} exec {agent} run -- {shell_command} "$0" "$@""#);
+    let line = format!(
+        r#"{exceptions} || {variables} exec {agent} {arguments} {shell_command} "$0" "$@""#
+    );
     if line.contains(char::is_control) {
         return Err(WrapError::ControlCharacter);
     }

@@ -25,7 +25,7 @@ pub(super) use self::{
     directives::{Directives, Fault, NewDirective, first_command_line},
     script::Script,
     site::{DirectiveTarget, Host, OPEN_RANGE_END, Resolution, ReviewedField, Site},
-    time_limit::{LongestTime, TimeSyntax},
+    time_limit::{LongestTime, QueueChoice, TimeSyntax},
     token::{Quoting, Token, tokenize},
     unit::{parse_scripts, site_texts},
     values::{BareNumber, count_array_tasks, parse_duration, size_with_unit},

@@ -9,7 +9,10 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
-use super::{directives::Fault, review::Review, rewrite, script::Script, site::Resolution};
+use super::{
+    directives::Fault, review::Review, rewrite, script::Script, site::Resolution,
+    time_limit::shorter_queues,
+};
 use crate::platform::{ResolvedUnit, Rewrite};
 
 pub(super) struct ResolvedScript<'a> {
@@ -52,7 +55,12 @@ impl<'a> ResolvedScript<'a> {
     fn check_time_limit(&self, limit: Millis) -> Option<Finding> {
         let longest = self.resolution.longest_time.as_ref()?;
         let syntax = self.script.dialect.time_syntax();
-        longest.check(limit, self.request.time_limit().line, &syntax)
+        longest.check(
+            limit,
+            self.request.time_limit().line,
+            &syntax,
+            &self.resolution.queue_choices,
+        )
     }
 
     fn review_findings(&self, change: Option<&Change>) -> Vec<Finding> {
@@ -99,6 +107,12 @@ impl ResolvedUnit for ResolvedScript<'_> {
             self.script.rewrite_time_limit(limit),
             self.request.time_limit().line,
         )
+    }
+
+    fn review_time_limit(&self, limit: Millis) -> Option<Finding> {
+        let current = self.request.time_limit();
+        let note = shorter_queues(&self.resolution.queue_choices, current.get()?, limit)?;
+        Some(note.at(current.line))
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {

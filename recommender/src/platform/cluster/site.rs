@@ -10,7 +10,11 @@ use snugfit_engine::{
 };
 use snugfit_proto::Bytes;
 
-use super::{directives::NewDirective, script::Script, time_limit::LongestTime};
+use super::{
+    directives::NewDirective,
+    script::Script,
+    time_limit::{LongestTime, QueueChoice},
+};
 use crate::platform::{Context, SiteCommands};
 
 /// The value of `Slots::range_end` for a range such as `4-`, which has no upper end. The engine
@@ -41,6 +45,7 @@ pub(crate) struct Resolution {
     /// The hosts on which the job may run. The list is empty if they are not known.
     pub(crate) hosts: Rc<[Host]>,
     pub(crate) longest_time: Option<LongestTime>,
+    pub(crate) queue_choices: Vec<QueueChoice>,
     /// The mistakes in the script that only the site's settings show.
     pub(crate) faults: Vec<Finding>,
     /// The scheduler's own check of the request's first memory field.

@@ -36,8 +36,41 @@ pub(crate) struct LongestTime {
     pub(crate) set_by: String,
     /// Whether nothing that snugfit cannot see could lift the limit.
     pub(crate) is_certain: bool,
-    /// The options that choose another limit, each with that limit if there is one.
-    pub(crate) alternatives: Vec<(String, Option<Millis>)>,
+}
+
+/// A queue or a partition that a job could name.
+pub(crate) struct QueueChoice {
+    /// The option that names it.
+    pub(crate) option: String,
+    pub(crate) max_time: Option<Millis>,
+}
+
+impl QueueChoice {
+    fn takes(&self, limit: Millis) -> bool {
+        self.max_time.is_none_or(|max_time| limit <= max_time)
+    }
+}
+
+/// Returns a note if some queues would take a job with the time limit `shorter`, and do not take it
+/// with its `current` one.
+pub(super) fn shorter_queues(
+    choices: &[QueueChoice],
+    current: Millis,
+    shorter: Millis,
+) -> Option<Finding> {
+    let opened = choices
+        .iter()
+        .filter(|it| it.takes(shorter) && !it.takes(current));
+    let options = Vec::from_iter(opened.map(|it| it.option.as_str()));
+    if options.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "a time limit of {shorter} is within the limit of `{}`, and the present {current} is not; a \
+         job often starts sooner there",
+        options.join("` and `")
+    );
+    Some(Finding::new(Code::ShorterQueueFits, message))
 }
 
 impl LongestTime {
@@ -47,6 +80,7 @@ impl LongestTime {
         wanted: Millis,
         line: usize,
         syntax: &TimeSyntax,
+        choices: &[QueueChoice],
     ) -> Option<Finding> {
         if wanted <= self.limit {
             return None;
@@ -60,10 +94,8 @@ impl LongestTime {
             "ask for at most {}",
             format_duration(self.limit, "", syntax)
         );
-        for (option, limit) in &self.alternatives {
-            if limit.is_none_or(|limit| wanted <= limit) {
-                fix += &format!(", or use {option}");
-            }
+        for choice in choices.iter().filter(|choice| choice.takes(wanted)) {
+            fix += &format!(", or use {}", choice.option);
         }
         Some(
             Finding::refusal(Code::TimeLimit, self.is_certain, message)

@@ -6,7 +6,8 @@ use regex_lite::Regex;
 use snugfit_engine::resource::MemoryFloor;
 use snugfit_proto::{Bytes, Scheduler};
 
-use super::directives::{self, ARRAY, PREFIX, TIME_LIMITS};
+use super::directives::{self, ARRAY, PREFIX, SCOPE, TIME_LIMITS};
+use crate::document::Problem;
 use crate::platform::{
     cluster::{self, BareNumber, Dialect, Directives, NewDirective, TimeSyntax},
     slurm,
@@ -36,6 +37,15 @@ impl Dialect for Qsub {
 
     fn read_directives(&self, text: &str) -> Directives {
         directives::read(text)
+    }
+
+    fn validate(&self, directives: &Directives) -> Result<(), Problem> {
+        let Some(option) = directives.get(SCOPE) else {
+            return Ok(());
+        };
+        let message = "-scope gives the tasks of one job different requests, which snugfit does not \
+                       size; `recommend show` gives the use of the job's runs";
+        Err(Problem::at(option.line, message))
     }
 
     fn array_tasks(&self, directives: &Directives) -> Option<u32> {

@@ -5,6 +5,7 @@ use snugfit_engine::finding::{Code, Finding, Severity};
 use snugfit_proto::{Bytes, grid_engine_size};
 
 use super::{
+    options::{Options, QsubOption},
     resources::{self, memory_resources},
     slot_range::SlotRange,
 };
@@ -22,9 +23,16 @@ pub(super) const SLOTS: &str = "slots";
 /// request memory.
 pub(super) const UNKNOWN_SIZE: &str = "unknown size";
 pub(super) const ARRAY: &str = "-t";
+/// The name under which the queues of every `-q` are stored, as one list with commas.
+pub(super) const QUEUES: &str = "-q";
+/// This option gives the first task of a parallel job other requests than the rest.
+pub(super) const SCOPE: &str = "-scope";
+/// Every resource that a script requests is stored under its name with this prefix.
+pub(super) const RESOURCE_PREFIX: &str = "-l ";
 /// The hard and the soft limit on run time.
 pub(super) const TIME_LIMITS: [&str; 2] = ["h_rt", "s_rt"];
 
+const MAX_QUEUE_LIST_BYTES: usize = 4096;
 /// No program starts in less memory than this, so a smaller size has lost its unit.
 const MIN_PLAUSIBLE_SIZE: Bytes = Bytes::mib(1);
 
@@ -61,56 +69,63 @@ pub(super) fn read(text: &str) -> Directives {
 }
 
 /// Reads the options of one directive.
-fn read_options(tokens: &[Token], directives: &mut Directives) {
-    let mut tokens = tokens.iter().peekable();
-    // The resources after `-soft` are only preferences, so they say nothing about what the job
-    // gets.
+fn read_options(words: &[Token], directives: &mut Directives) {
+    // The requests after `-soft` are only preferences, so they say nothing about what the job gets.
     let mut is_soft = false;
-    while let Some(option) = tokens.next() {
-        let mut store_next_as = |name: &str| {
-            if let Some(value) = tokens.next() {
-                directives.set(name, value.unquoted());
+    for option in Options::new(words) {
+        let QsubOption { name, values } = match option {
+            Ok(option) => option,
+            Err(refusal) => {
+                directives.report(Fault::Malformed(refusal));
+                continue;
             }
         };
-        match option.text.as_str() {
-            "-soft" => is_soft = true,
-            "-hard" => is_soft = false,
-            "-N" => store_next_as(Directives::JOB_NAME),
-            "-S" => store_next_as(Directives::SHELL),
-            "-t" => store_next_as(ARRAY),
-            "-pe" => {
-                store_next_as(PARALLEL_ENVIRONMENT);
-                store_next_as(SLOTS);
+        match (name.unquoted().text.as_str(), &values[..]) {
+            ("-soft", _) => is_soft = true,
+            ("-hard", _) => is_soft = false,
+            ("-clear", _) => directives.unset_all(),
+            ("-N", [value]) => directives.set(Directives::JOB_NAME, value.unquoted()),
+            ("-S", [value]) => directives.set(Directives::SHELL, value.unquoted()),
+            ("-t", [value]) => directives.set(ARRAY, value.unquoted()),
+            ("-v", [list]) => directives.set_workload_from(list),
+            ("-pe", [environment, slots @ ..]) => {
+                directives.set(PARALLEL_ENVIRONMENT, environment.unquoted());
+                directives.set(SLOTS, slots.first().unwrap_or(environment).unquoted());
             }
-            "-clear" => directives.unset_all(),
-            "-v" => {
-                if let Some(variables) = tokens.next() {
-                    directives.set_workload_from(variables);
-                }
-            }
-            "-l" => {
-                if let Some(list) = tokens.next()
-                    && !is_soft
-                {
-                    read_resources(list, directives);
-                }
-                if let Some(following) = tokens.peek()
-                    && !following.text.starts_with(['-', '$'])
-                {
-                    directives.report(Fault::Malformed(word_after_list(following)));
-                }
-            }
+            ("-q", [list]) if !is_soft => add_queues(list.unquoted(), directives),
+            ("-l", [list]) if !is_soft => read_resources(list, directives),
+            (SCOPE, [value]) if value.text != "global" => directives.set(SCOPE, name.clone()),
             _ => {}
         }
     }
 }
 
-/// Stores the memory resources and the time limit from the list that follows `-l`.
+/// Adds a list of queues to those that earlier directives have named.
+fn add_queues(mut list: Token, directives: &mut Directives) {
+    if let Some(earlier) = directives.get(QUEUES) {
+        // The lists are not joined without end, because each join copies all of them.
+        list.text = match earlier.text.len() {
+            ..MAX_QUEUE_LIST_BYTES => format!("{},{}", earlier.text, list.text),
+            _ => "*".into(),
+        };
+    }
+    directives.set(QUEUES, list);
+}
+
+/// Stores the resources from the list that follows `-l`.
 fn read_resources(list: &Token, directives: &mut Directives) {
     for (name, value) in list.assignments() {
         let name = resources::full_name(&name);
+        // Only the name is kept here, so that an edit of the value changes no second entry.
+        let mention = Token {
+            text: String::new(),
+            ..value.clone()
+        };
+        directives.set(&format!("{RESOURCE_PREFIX}{name}"), mention);
         if TIME_LIMITS.contains(&name) || memory_resources().any(|resource| resource == name) {
             directives.set(name, value);
+        } else if matches!(name, "q" | "qname") {
+            add_queues(value, directives);
         } else if resources::may_be_memory(name, &value.text) {
             let text = format!("{name}={}", value.text);
             directives.set(UNKNOWN_SIZE, Token { text, ..value });
@@ -118,19 +133,9 @@ fn read_resources(list: &Token, directives: &mut Directives) {
     }
 }
 
-fn word_after_list(word: &Token) -> Finding {
-    let message = format!(
-        "qsub takes {:?} for an unknown option, since a space ends the list after -l",
-        word.text
-    );
-    Finding::new(Code::BadDirective, message)
-        .at(word.line)
-        .fix("write NAME=VALUE,NAME=VALUE with no spaces")
-}
-
-/// Reports the faults of the memory and slot values that no later directive has replaced.
+/// Reports the faults of the memory, time and slot values that no later directive has replaced.
 fn check_values_in_force(directives: &mut Directives, first_command: usize) {
-    for name in memory_resources().chain([SLOTS]) {
+    for name in memory_resources().chain(TIME_LIMITS).chain([SLOTS]) {
         let Some(value) = directives.get(name).cloned() else {
             continue;
         };
@@ -155,6 +160,8 @@ fn check_value(name: &str, value: &Token) -> Option<Finding> {
         None
     } else if name == SLOTS {
         check_slots(&value.text)
+    } else if TIME_LIMITS.contains(&name) {
+        check_time(name, &value.text)
     } else {
         check_size(name, &value.text)
     }
@@ -166,6 +173,17 @@ fn check_slots(text: &str) -> Option<Finding> {
     }
     let message = format!("{text:?} is no number or range of slots");
     Some(Finding::new(Code::BadDirective, message).fix("write a number, such as 6"))
+}
+
+fn check_time(name: &str, text: &str) -> Option<Finding> {
+    let parts: Vec<_> = text.split(':').collect();
+    let is_number = |part: &&str| part.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let is_valid = !text.is_empty() && matches!(parts.len(), 1 | 3) && parts.iter().all(is_number);
+    if is_valid || text.eq_ignore_ascii_case("infinity") {
+        return None;
+    }
+    let message = format!("Grid Engine refuses {name}={text}");
+    Some(Finding::new(Code::BadDirective, message).fix("write seconds, or HOURS:MINUTES:SECONDS"))
 }
 
 /// Returns a finding if Grid Engine refuses the size, or reads it otherwise than it was likely

@@ -5,6 +5,8 @@ mod directives;
 mod import;
 pub(crate) mod jsv;
 mod memory;
+mod options;
+mod queues;
 mod request;
 mod resources;
 mod settings;
@@ -19,7 +21,7 @@ use snugfit_engine::resource::Measure;
 pub(crate) use self::site::all_settings;
 use self::{dialect::Qsub, settings::Settings, site::GridEngineSite};
 use super::{
-    File, PlacementOptions, Platform,
+    Accounting, File, PlacementOptions, Platform,
     cluster::{self, Dialect},
     interface::{Markers, Units},
 };
@@ -53,6 +55,10 @@ impl Platform for GridEngine {
 
     fn history_formats(&self) -> &'static [HistoryFormat] {
         &import::FORMATS
+    }
+
+    fn accounting(&self) -> Option<&'static dyn Accounting> {
+        Some(&import::Qacct)
     }
 
     fn safest_measure(&self) -> Measure {

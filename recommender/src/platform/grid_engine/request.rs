@@ -9,10 +9,11 @@ use snugfit_engine::{
 };
 
 use super::{
-    directives::{PARALLEL_ENVIRONMENT, PREFIX, SLOTS, UNKNOWN_SIZE},
+    directives::{PARALLEL_ENVIRONMENT, PREFIX, RESOURCE_PREFIX, SLOTS, UNKNOWN_SIZE},
     memory::{self, MemoryRequest},
+    queues,
     resources::memory_resources,
-    settings::ParallelEnvironment,
+    settings::{ParallelEnvironment, Settings},
     site::{self, GridEngineSite, QCONF},
     slot_range::SlotRange,
     wording::{self, Wording},
@@ -36,7 +37,10 @@ impl Site for GridEngineSite {
         let fields = memory::fields(requests, settings, context);
         let mut assumptions = Vec::new();
         let slots = slots(script, self, context, &mut assumptions);
-        let faults = Vec::from_iter(missing_environment(script, self, context.site));
+        let queues = queues::limits(settings, &script.directives);
+        let refusal = missing_environment(script, self, context.site).or(queues.refusal);
+        let mut faults = Vec::from_iter(refusal);
+        faults.extend(unknown_resource(&script.directives, settings));
         assumptions.extend(context.site.time_out_of(QCONF));
         let target = |field| memory_target(field, &script.directives);
         Resolution {
@@ -61,7 +65,8 @@ impl Site for GridEngineSite {
                 },
             }),
             hosts: settings.hosts.clone(),
-            longest_time: None,
+            longest_time: queues.longest_time,
+            queue_choices: queues::choices(settings, &script.directives),
             faults,
             check_memory: Box::new(|reviewed| {
                 wording::check_multiplication(reviewed)
@@ -123,6 +128,22 @@ fn missing_environment(
     );
     let error = Finding::new(Code::BadDirective, message).at(token.line);
     Some(error.fix(format!("name one of {}", names.join(", "))))
+}
+
+/// Returns an error if the script requests a resource that `qconf -sc` does not list.
+fn unknown_resource(directives: &Directives, settings: &Settings) -> Option<Finding> {
+    let known = &settings.resource_names;
+    let mut requested = directives.with_prefix(RESOURCE_PREFIX);
+    let (name, value) =
+        requested.find(|(name, _)| !name.contains('$') && !known.contains(*name))?;
+    let nearest = known
+        .iter()
+        .min_by_key(|known| strsim::levenshtein(known, &name.to_lowercase()))?;
+    let message = format!("the site has no resource {name:?}, so qsub refuses the job");
+    let error = Finding::new(Code::BadDirective, message).at(value.line);
+    Some(error.fix(format!(
+        "`qconf -sc` lists the resources, of which {nearest} is the nearest"
+    )))
 }
 
 fn memory_target(field: &RequestField, directives: &Directives) -> DirectiveTarget {

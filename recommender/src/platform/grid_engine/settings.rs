@@ -1,10 +1,14 @@
 //! This module parses a site's settings from what `qconf` and `qhost` print.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use snugfit_engine::placement::Spread;
 use snugfit_proto::{Bytes, grid_engine_size};
 
+use super::queues::Queue;
 use crate::{
     document::lines::numbered,
     platform::{Consumable, cluster::Host},
@@ -32,6 +36,11 @@ pub(super) struct Settings {
     pub(super) complexes: BTreeMap<String, Complex>,
     pub(super) environments: BTreeMap<String, ParallelEnvironment>,
     pub(super) hosts: Rc<[Host]>,
+    pub(super) queues: Vec<Queue>,
+    /// Whether `queues` came from `qconf`, and so holds all of the site's queues.
+    pub(super) has_all_queues: bool,
+    /// The names and shortcuts of all resources. The set is empty unless all of them are known.
+    pub(super) resource_names: BTreeSet<String>,
 }
 
 impl Settings {
@@ -65,6 +74,12 @@ impl Settings {
             complexes,
             environments,
             hosts: hosts.into_values().collect(),
+            queues: texts.iter().flat_map(|text| parse_queues(text)).collect(),
+            has_all_queues: false,
+            resource_names: texts
+                .iter()
+                .flat_map(|text| parse_resource_names(text))
+                .collect(),
         }
     }
 }
@@ -72,6 +87,28 @@ impl Settings {
 /// Returns the memory resources, with their names, from the output of `qconf -sc`.
 pub(super) fn parse_complexes(text: &str) -> impl Iterator<Item = (String, Complex)> {
     numbered(text).filter_map(|(_, line)| parse_complex(line))
+}
+
+/// Returns every name and shortcut in the output of `qconf -sc`, or none if that is only an excerpt.
+pub(super) fn parse_resource_names(text: &str) -> BTreeSet<String> {
+    /// Every site has these resources.
+    const BUILT_IN: [&str; 3] = ["arch", "qname", "tmpdir"];
+    let mut names = BTreeSet::new();
+    for (_, line) in numbered(text) {
+        let columns: Vec<_> = line.split_whitespace().take(8).collect();
+        if let [name, shortcut, _, _, "YES" | "NO" | "FORCED", _, _, _] = columns[..] {
+            names.extend([name.to_owned(), shortcut.to_owned()]);
+        }
+    }
+    if !BUILT_IN.iter().all(|name| names.contains(*name)) {
+        names.clear();
+    }
+    names
+}
+
+fn parse_queues(text: &str) -> Vec<Queue> {
+    let listings = listings(text, "qname");
+    listings.iter().filter_map(Queue::from_listing).collect()
 }
 
 fn parse_complex(line: &str) -> Option<(String, Complex)> {
@@ -98,7 +135,7 @@ fn parse_complex(line: &str) -> Option<(String, Complex)> {
 }
 
 /// The `key value` lines with which `qconf` describes one object.
-type Listing<'a> = BTreeMap<&'a str, String>;
+pub(super) type Listing<'a> = BTreeMap<&'a str, String>;
 
 /// Splits the text into listings, each of which starts with `first_key`. A backslash at the end of
 /// a line continues its value on the next line.
@@ -116,7 +153,11 @@ fn listings<'a>(text: &'a str, first_key: &str) -> Vec<Listing<'a>> {
         }
         continued_key = value.ends_with('\\').then_some(key);
         if let Some(listing) = listings.last_mut() {
-            *listing.entry(key).or_default() += value.trim_end_matches('\\').trim();
+            let joined: &mut String = listing.entry(key).or_default();
+            if !joined.is_empty() {
+                joined.push(' ');
+            }
+            *joined += value.trim_end_matches('\\').trim();
         }
     }
     listings

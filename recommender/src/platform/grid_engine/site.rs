@@ -28,17 +28,24 @@ impl GridEngineSite {
         }
     }
 
-    /// Returns the site's settings. `qconf` is asked for the hosts only if no file describes the
-    /// site, and for the resources if no file lists any.
+    /// Returns the site's settings. `qconf` is asked for the hosts and the queues only if no
+    /// file describes the site, and for the resources if no file lists any.
     pub(super) fn settings(&self, commands: &SiteCommands) -> &Settings {
         self.completed.get_or_init(|| {
             let mut completed = match &self.given {
                 Some(given) => given.clone(),
-                None => Settings::parse(&[&show_all(commands, "-sel", "-se")]),
+                None => Settings {
+                    has_all_queues: true,
+                    ..Settings::parse(&[
+                        &show_all(commands, "-sel", "-se"),
+                        &show_all(commands, "-sql", "-sq"),
+                    ])
+                },
             };
             if completed.complexes.is_empty() {
                 let output = qconf(commands, &["-sc"]);
                 completed.complexes = settings::parse_complexes(&output).collect();
+                completed.resource_names = settings::parse_resource_names(&output);
             }
             completed
         })

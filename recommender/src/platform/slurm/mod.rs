@@ -24,7 +24,7 @@ use self::{
     site::{Settings, SlurmSite},
 };
 use super::{
-    File, PlacementOptions, Platform,
+    Accounting, File, PlacementOptions, Platform, SiteCommands,
     cluster::{self, Dialect},
     interface::{Markers, Units},
 };
@@ -58,6 +58,16 @@ impl Platform for Slurm {
 
     fn history_formats(&self) -> &'static [HistoryFormat] {
         &import::FORMATS
+    }
+
+    fn accounting(&self) -> Option<&'static dyn Accounting> {
+        Some(&import::Sacct)
+    }
+
+    fn accounting_includes_cache(&self, site: &SiteCommands) -> bool {
+        SlurmSite::from_texts(&[])
+            .settings(site)
+            .accounting_includes_cache
     }
 
     fn safest_measure(&self) -> Measure {

@@ -11,7 +11,9 @@ use super::{
     options::{CLUSTERS, PARTITION, QOS, RESERVATION, TIME_MIN},
     site::{DefaultMemory, Settings},
 };
-use crate::platform::cluster::{BareNumber, Directives, Host, LongestTime, parse_duration};
+use crate::platform::cluster::{
+    BareNumber, Directives, Host, LongestTime, QueueChoice, parse_duration,
+};
 
 pub(super) struct Partition {
     name: String,
@@ -120,7 +122,6 @@ impl<'a> JobPartitions<'a> {
         let with_limit = |it: &'a Partition| Some((it.max_time?, it.name.as_str()));
         let limits: Option<Vec<_>> = self.described().into_iter().map(with_limit).collect();
         let (limit, name) = limits?.into_iter().max()?;
-        let all = self.settings.partitions.iter();
         Some(LongestTime {
             limit,
             set_by: format!("the partition {name}"),
@@ -130,10 +131,19 @@ impl<'a> JobPartitions<'a> {
                 && !self.settings.may_route_jobs
                 && !self.directives.contains(QOS)
                 && !self.directives.contains(RESERVATION),
-            alternatives: all
-                .map(|it| (format!("--partition={}", it.name), it.max_time))
-                .collect(),
         })
+    }
+
+    /// Returns the partitions that the job could name.
+    pub(super) fn choices(&self) -> Vec<QueueChoice> {
+        if self.directives.contains(CLUSTERS) {
+            return Vec::new();
+        }
+        let choice = |partition: &Partition| QueueChoice {
+            option: format!("--partition={}", partition.name),
+            max_time: partition.max_time,
+        };
+        self.settings.partitions.iter().map(choice).collect()
     }
 
     /// Returns a finding if the script names a partition that the site does not list.

@@ -98,6 +98,7 @@ impl Site for SlurmSite {
             slots_target: target(CPUS_PER_TASK),
             hosts: partitions.hosts(),
             longest_time: partitions.longest_time(),
+            queue_choices: partitions.choices(),
             faults: Vec::from_iter(partitions.check_existence()),
             check_memory: Box::new(move |reviewed| {
                 wording::check_memory_per_cpu(reviewed, max_per_cpu?)

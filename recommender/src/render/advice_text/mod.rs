@@ -6,7 +6,11 @@ mod verdict;
 
 use snugfit_engine::finding::{Finding, Severity};
 
-pub(super) use self::{comparison::comparison_rows, reasons::reason_lines, verdict::verdict};
+pub(super) use self::{
+    comparison::comparison_rows,
+    reasons::reason_lines,
+    verdict::{request_sentence, verdict},
+};
 use super::{
     layout::{columns, indented_paragraph, join_sections},
     values::or_dash,
@@ -58,7 +62,7 @@ pub(super) fn heading(report: &Report) -> String {
     )
 }
 
-fn reasons(report: &Report) -> String {
+pub(super) fn reasons(report: &Report) -> String {
     let indent = " ".repeat(2 + LABEL_WIDTH);
     let mut text = String::new();
     for (label, reason) in reason_lines(report) {
@@ -67,7 +71,7 @@ fn reasons(report: &Report) -> String {
     text
 }
 
-fn findings(report: &Report) -> String {
+pub(super) fn findings(report: &Report) -> String {
     let mut text = String::new();
     for finding in &report.findings {
         text += &indented_paragraph("", "  ", &describe(finding));

@@ -32,6 +32,29 @@ pub(in crate::render) fn verdict(report: &Report) -> String {
     }
 }
 
+/// Says what a workload without a job file should request, in a sentence that starts with `start`.
+pub(in crate::render) fn request_sentence(report: &Report, start: &str) -> String {
+    let Some(plan) = &report.recommended else {
+        return "The runs do not show that any other request would be safe.".into();
+    };
+    let describe = |(resource, amount): (Resource, &Quantity)| match resource {
+        Resource::Memory => format!("{amount} of memory"),
+        Resource::Cpu => amount.to_string(),
+        Resource::Time => format!("a time limit of {amount}"),
+    };
+    let mut parts = Vec::from_iter(plan.resources.iter().map(describe));
+    let mut list = parts.pop().unwrap_or_default();
+    if !parts.is_empty() {
+        list = format!("{} and {list}", parts.join(", "));
+    }
+    let again = if report.status == Status::Keep {
+        " again"
+    } else {
+        ""
+    };
+    format!("{start} {list}{again}.")
+}
+
 fn changes_only_time(current: &Plan, new: &Plan) -> bool {
     let size = |plan: &Plan| {
         (

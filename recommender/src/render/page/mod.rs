@@ -1,6 +1,7 @@
 //! This module renders the result of `recommend report` as one HTML page. The page loads no other
 //! file and runs no script, so it can be mailed or opened offline.
 
+mod breakdown;
 mod chart;
 pub(super) mod numbers;
 mod workload;
@@ -10,12 +11,13 @@ use std::collections::BTreeSet;
 use jiff::civil::Date;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use snugfit_engine::{
-    evaluate::{Rate, Totals, Usage},
+    evaluate::{Breakdown, Rate, TimeSpan, Totals, Usage},
     wording::counted,
 };
 
 use self::numbers::{HALF_CENT, UNKNOWN, rounded, size_or_dash, usd};
 pub(crate) use self::workload::details;
+use super::values::{or_dash, start_minute};
 use crate::{
     report::{Report, WorkloadReport, price_origin},
     terminal,
@@ -28,6 +30,11 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inl
 
 pub(crate) struct Page<'a> {
     pub(crate) today: Date,
+    pub(crate) period: TimeSpan,
+    /// The only user whose runs the page covers, if there is one.
+    pub(crate) user: Option<&'a str>,
+    /// The ways in which the totals are divided, as far as the runs have recorded them.
+    pub(crate) breakdowns: &'a [Breakdown],
     /// The rate at which runs are priced if no job file names their machine.
     pub(crate) rate: &'a Rate,
     /// The workloads, the most wasteful first, each with the markup that [`details`] gave for it.
@@ -50,7 +57,9 @@ impl Page<'_> {
                 }
                 body {
                     h1 { "Where the batch money goes" }
-                    @if self.workloads.is_empty() {
+                    @if self.workloads.is_empty() && !self.period.is_all_time() {
+                        p { "There are no runs" (self.coverage()) "." }
+                    } @else if self.workloads.is_empty() {
                         p {
                             "No runs are recorded yet. Measure some with "
                             code { "snugfit-agent run" }
@@ -60,6 +69,7 @@ impl Page<'_> {
                         (self.regressions())
                         (self.overview())
                         (self.risks())
+                        @for &by in self.breakdowns { (breakdown::table(by, self.reports())) }
                         (self.ranking())
                         (self.sections())
                     }
@@ -77,6 +87,15 @@ impl Page<'_> {
 
     fn reports(&self) -> impl Iterator<Item = &WorkloadReport<'_>> {
         self.workloads.iter().map(|(report, _)| report)
+    }
+
+    /// Says whose runs the page covers and of which period, in words that follow "runs".
+    fn coverage(&self) -> Markup {
+        html! {
+            @if let Some(user) = self.user { ", submitted by " bdi { (user) } }
+            @if let Some(since) = self.period.since { ", from " (or_dash(start_minute(since))) " UTC" }
+            @if let Some(until) = self.period.until { ", until " (or_dash(start_minute(until))) " UTC" }
+        }
     }
 
     /// Lists the workloads whose newest change has regressed, or renders nothing if none has.
@@ -110,18 +129,17 @@ impl Page<'_> {
                 *saved.get_or_insert(0.0) += usd;
             }
             totals = totals + report.spending.totals;
-            runs += report.spending.sizing.summary.runs;
+            runs += report.runs;
         }
         html! {
             p.faint {
                 (counted(runs as u64, "run")) " of "
-                (counted(self.workloads.len() as u64, "workload"))
+                (counted(self.workloads.len() as u64, "workload")) (self.coverage())
                 ". Made by snugfit on " (self.today) "."
             }
             @if totals.runs > 0 { (cards(&totals, saved)) }
             p { small {
-                "Estimates for these runs, from the " (self.rate.origin) " of " (self.rate.machine)
-                ", split between its memory and CPUs. "
+                "Estimates for these runs, from " (self.rate) ". "
                 @for origin in self.job_price_origins() {
                     "Job files are priced on their own machines, at the " (origin) ". "
                 }
@@ -253,7 +271,7 @@ fn ranking_row(index: usize, report: &WorkloadReport<'_>) -> Markup {
     html! {
         tr {
             td { (link_to_section(index, report)) }
-            td.wide { (spending.sizing.summary.runs) }
+            td.wide { (report.runs) }
             td.wide { (size_or_dash(spending.request)) }
             td.wide { (size_or_dash(peak)) }
             td.wide { (size_or_dash(spending.advised)) }

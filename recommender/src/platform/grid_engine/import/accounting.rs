@@ -2,7 +2,9 @@
 //! colons separate. Positions of fields are counted from one, as in accounting(5).
 
 use jiff::Timestamp;
-use snugfit_proto::{Bytes, ClusterTask, Profile, Scheduler, grid_engine_seconds};
+use snugfit_proto::{
+    Bytes, ClusterTask, Profile, Scheduler, grid_engine_account, grid_engine_seconds,
+};
 
 use super::record::Record;
 use crate::import::{HistoryFormat, InvalidField, parse_number};
@@ -94,6 +96,8 @@ fn parse_line(line: &str, scope: Option<&str>) -> Result<Option<Profile>, Record
             name: fields.get(5).into(),
             owner: fields.get(4).into(),
         },
+        queue: fields.get(1),
+        account: grid_engine_account(fields.get(32), fields.get(7)),
         started_at: Timestamp::from_second(started_at_s)
             .map_err(|_| InvalidField::new("the start time", fields.get(10)))?,
         wall_s: parse_number("ru_wallclock", fields.get(14))?,

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use snugfit_proto::{Bytes, ClusterTask, Profile, Scheduler};
+use snugfit_proto::{Bytes, ClusterTask, Profile, Scheduler, grid_engine_account};
 
 use super::record::Record;
 use crate::import::HistoryFormat;
@@ -41,6 +41,12 @@ struct Job {
     exit_status: i32,
     #[serde(default)]
     category: String,
+    #[serde(default)]
+    qname: String,
+    #[serde(default)]
+    project: String,
+    #[serde(default)]
+    account: String,
     pe_taskid: Option<String>,
     #[serde(default)]
     usage: Usage,
@@ -86,6 +92,8 @@ fn parse_line(line: &str, scope: Option<&str>) -> Result<Option<Profile>, Record
             name: job.job_name,
             owner: job.owner,
         },
+        queue: &job.qname,
+        account: grid_engine_account(&job.project, &job.account),
         started_at: Timestamp::from_microsecond(job.start_time)?,
         wall_s: rusage.ru_wallclock,
         cpu_s: eusage.cpu,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use jiff::Timestamp;
-use snugfit_proto::{Bytes, ClusterTask, Profile, Scheduler};
+use snugfit_proto::{Bytes, ClusterTask, Profile, Scheduler, grid_engine_account};
 
 use super::record::Record;
 use crate::import::{
@@ -38,8 +38,10 @@ const TIME_PATTERNS: [&str; 3] = [
 const FIRST_KEY: &str = "qname";
 
 /// The keys that are read. A line with any other key is ignored.
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 19] = [
     FIRST_KEY,
+    "project",
+    "account",
     "owner",
     "jobname",
     "jobnumber",
@@ -94,9 +96,15 @@ impl LineReader for Reader<'_> {
         // The line is read for its key, which may end the block before it.
         let rows = self.read_line(masked);
         let is_value_needed = match split_key(&masked.text).0 {
-            // The name of the queue is not used. A masked `pe_taskid` still differs from `NONE`,
-            // and that block has to be kept, because it makes its job's peak a lower bound.
-            FIRST_KEY | "pe_taskid" => false,
+            key @ (FIRST_KEY | "project" | "account") => {
+                if let Some(block) = &mut self.block {
+                    block.values.remove(key);
+                }
+                false
+            }
+            // A masked `pe_taskid` still differs from `NONE`, and that block has to be kept,
+            // because it makes its job's peak a lower bound.
+            "pe_taskid" => false,
             // A key that cannot be read could be any of those that are needed.
             key => key.is_empty() || key.contains(MASK) || KEYS.contains(&key),
         };
@@ -157,6 +165,11 @@ impl Block {
                 name: self.text("jobname")?.into(),
                 owner: self.text("owner")?.into(),
             },
+            queue: self.text(FIRST_KEY).unwrap_or_default(),
+            account: grid_engine_account(
+                self.text("project").unwrap_or_default(),
+                self.text("account").unwrap_or_default(),
+            ),
             started_at: self.time("start_time")?,
             wall_s: self.seconds("ru_wallclock")?,
             cpu_s: self.seconds("cpu")?,

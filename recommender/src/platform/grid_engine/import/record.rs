@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use snugfit_proto::{
-    Bytes, ClusterTask, MemoryUse, MilliCpu, Millis, Outcome, PeakBasis, Profile, Source,
-    grid_engine_size,
+    Bytes, ClusterTask, MemoryUse, MilliCpu, Millis, Name, Outcome, PeakBasis, Profile, ShortName,
+    Source, grid_engine_size,
 };
 
 use crate::platform::grid_engine::resources::memory_resources;
@@ -26,6 +26,8 @@ const LIMIT_REACHED_SHARE: f64 = 0.95;
 
 pub(super) struct Record<'a> {
     pub(super) task: ClusterTask,
+    pub(super) queue: &'a str,
+    pub(super) account: Option<ShortName>,
     pub(super) started_at: Timestamp,
     pub(super) wall_s: f64,
     pub(super) cpu_s: f64,
@@ -64,6 +66,8 @@ impl Record<'_> {
             duration,
             outcome,
             exit_code: Some(self.exit_status),
+            account: self.account.clone(),
+            partition: (!self.queue.is_empty()).then(|| Name::fit(self.queue)),
             memory: MemoryUse {
                 peak: nonzero(self.peak()),
                 peak_basis: self.peak_basis(),
@@ -83,7 +87,18 @@ impl Record<'_> {
         profile.allowance.requested_memory =
             memory_resources().find_map(|resource| self.memory_limit(resource));
         profile.allowance.requested_time = self.time_limit_s().map(Into::into);
+        profile.allowance.requested_gpus = self.gpus();
         profile
+    }
+
+    /// Returns the requested GPUs. Each site defines that resource itself, mostly by these names.
+    fn gpus(&self) -> Option<u32> {
+        let mut names = ["gpu", "gpus", "gpu_card", "ngpus"].into_iter();
+        let count: f64 = names
+            .find_map(|name| self.hard_request(name))?
+            .parse()
+            .ok()?;
+        (count > 0.0).then(|| count.ceil() as u32)
     }
 
     fn peak(&self) -> Bytes {

@@ -35,6 +35,10 @@ impl<'a> Cells<'a> {
         Ok(Self(cells))
     }
 
+    pub(super) fn from_pairs(pairs: impl IntoIterator<Item = (&'a str, String)>) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+
     /// Returns a cell's text, or `None` if it is absent or empty. An empty cell never means zero.
     pub(super) fn text(&self, title: &str) -> Option<&str> {
         let text = self.0.get(title)?.trim();
@@ -76,9 +80,25 @@ impl<'a> Cells<'a> {
 
     /// Returns the count in the first of the columns that has one, or else the allocated amount of
     /// `resource`.
-    pub(super) fn count(&self, titles: &[&str], resource: &str) -> Option<u32> {
-        let in_column = titles.iter().find_map(|title| self.text(title));
-        parse_count(in_column.or_else(|| self.allocated(resource))?)
+    pub(super) fn count(
+        &self,
+        titles: &[&'static str],
+        resource: &str,
+    ) -> Result<Option<u32>, InvalidField> {
+        match titles.iter().find(|title| self.text(title).is_some()) {
+            Some(title) => self.parse(title, parse_count),
+            None => Ok(self.allocated(resource).and_then(parse_count)),
+        }
+    }
+
+    /// Returns the job's GPUs. A site may count them by model, in all, or both ways.
+    pub(super) fn gpus(&self) -> Option<u32> {
+        if let Some(total) = self.allocated("gres/gpu") {
+            return parse_count(total);
+        }
+        let items = self.text("alloctres").or(self.text("reqtres"))?.split(',');
+        let of_model = |item: &str| parse_count(item.strip_prefix("gres/gpu:")?.split_once('=')?.1);
+        items.filter_map(of_model).reduce(u32::saturating_add)
     }
 
     /// Returns the time in a cell, which holds a local time or the seconds since 1970.

@@ -1,17 +1,15 @@
 //! This module lists the reasons why the header or a row of sacct's output is refused.
 
+use super::command::COLUMNS;
 use crate::import::InvalidField;
-
-/// The command whose output has every column that is read.
-const COMMAND: &str = "sacct --parsable2 --noconvert --format=JobID,User,Cluster,State,ExitCode,Start,End,\
-                       Elapsed,TotalCPU,AllocCPUS,NNodes,NTasks,ReqMem,MaxRSS,TRESUsageInTot,\
-                       JobName";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum HeaderError {
-    #[error("its columns are not separated by |; run `{COMMAND}`")]
+    #[error(
+        "its columns are not separated by |; run `sacct --parsable2 --noconvert --format={COLUMNS}`"
+    )]
     NoSeparator,
-    #[error("it has no {0}; run `{COMMAND}`")]
+    #[error("it has no {0}; run `sacct --parsable2 --noconvert --format={COLUMNS}`")]
     MissingColumn(&'static str),
 }
 

@@ -34,6 +34,8 @@ pub(super) struct Job {
     has_uncounted_memory: bool,
     /// Whether SIGKILL ended the job or any of its steps.
     was_killed: bool,
+    /// The CPU time of all steps, as far as Slurm's samples have seen it.
+    sampled_cpu_s: Option<f64>,
 }
 
 /// The nodes and CPUs that a job was given.
@@ -50,12 +52,13 @@ impl Job {
         defaults: Defaults<'_>,
     ) -> Result<Self, InvalidField> {
         let allocation = Allocation {
-            nodes: cells.count(&["nnodes", "allocnodes"], "node").unwrap_or(1),
-            cpus: cells.count(&["alloccpus", "ncpus", "reqcpus"], "cpu"),
+            nodes: cells.count(&["nnodes", "allocnodes"], "node")?.unwrap_or(1),
+            cpus: cells.count(&["alloccpus", "ncpus", "reqcpus"], "cpu")?,
         };
         // An id such as `12_[3-9]` stands for array tasks that never started.
         let has_started = !cells.id().contains('[');
         let profile = match parse_outcome(&cells.state())? {
+            Some(Outcome::Running) if !defaults.includes_running => None,
             Some(outcome) if has_started => {
                 Some(parse_profile(cells, outcome, allocation, defaults)?)
             }
@@ -70,6 +73,7 @@ impl Job {
             has_step_rows: false,
             has_uncounted_memory: allocation.nodes > 1,
             was_killed: cells.was_killed(),
+            sampled_cpu_s: None,
         })
     }
 
@@ -88,6 +92,12 @@ impl Job {
         self.was_killed |= cells.was_killed();
         if cells.state() == "OUT_OF_MEMORY" {
             profile.outcome = Outcome::OutOfMemory;
+        }
+        if let Some(seconds) = cells
+            .listed("tresusageintot", "cpu")
+            .and_then(parse_seconds)
+        {
+            *self.sampled_cpu_s.get_or_insert_default() += seconds;
         }
         let spans_job = matches!(name, "batch" | "extern");
         let mut is_fully_counted = false;
@@ -159,6 +169,11 @@ impl Job {
         {
             profile.outcome = Outcome::OutOfMemory;
         }
+        if let (None, Some(cpu_s)) = (profile.cpu.mean, self.sampled_cpu_s)
+            && profile.duration > Millis(0)
+        {
+            profile.cpu.mean = Some(MilliCpu::from(cpu_s / f64::from(profile.duration)));
+        }
         let memory = &mut profile.memory;
         memory.peak = (!self.steps.is_empty()).then_some(peak.size);
         memory.peak_may_be_missed = true;
@@ -195,7 +210,7 @@ impl StepPeak {
     }
 }
 
-/// Returns the outcome that a job's state stands for, or `None` if the job has not ended.
+/// Returns the outcome that a job's state stands for, or `None` if the job has not started.
 fn parse_outcome(state: &str) -> Result<Option<Outcome>, InvalidField> {
     Ok(Some(match state {
         "COMPLETED" => Outcome::Succeeded,
@@ -203,7 +218,8 @@ fn parse_outcome(state: &str) -> Result<Option<Outcome>, InvalidField> {
         "TIMEOUT" | "DEADLINE" => Outcome::TimedOut,
         "PREEMPTED" | "REQUEUED" | "NODE_FAIL" | "BOOT_FAIL" | "RESIZING" => Outcome::Preempted,
         "FAILED" | "CANCELLED" | "REVOKED" => Outcome::Failed,
-        "PENDING" | "RUNNING" | "SUSPENDED" | "COMPLETING" => return Ok(None),
+        "RUNNING" | "SUSPENDED" | "COMPLETING" => Outcome::Running,
+        "PENDING" => return Ok(None),
         other => return Err(InvalidField::new("a state", other)),
     }))
 }
@@ -231,12 +247,16 @@ fn parse_profile(
         // Without a column for the user, the task's owner is only assumed to be whoever imports it.
         user: cells.text("user").map(Name::fit),
         cluster: cells.text("cluster").map(Name::fit),
+        account: cells.text("account").map(Name::fit),
+        partition: cells.text("partition").map(Name::fit),
+        scheduler_state: Some(Name::fit(&cells.state())),
         ..task.profile(defaults.scope, "")
     };
-    // Slurm loses the CPU time of a killed job's children, so only a successful job's is used.
+    // Slurm loses the CPU time of a killed job's children, so the job has to have ended by itself.
+    let has_exited = cells.state() == "FAILED" && profile.exit_code.is_some_and(|code| code < 128);
     if let Some(cpu_s) = cells.parse("totalcpu", parse_seconds)?
         && elapsed_s > 0.0
-        && outcome == Outcome::Succeeded
+        && (outcome == Outcome::Succeeded || has_exited)
     {
         profile.cpu.mean = Some(MilliCpu::from(cpu_s / elapsed_s));
     }
@@ -244,6 +264,7 @@ fn parse_profile(
     // The column may also hold a word, such as `UNLIMITED` or `Partition_Limit`.
     let time_limit_s = cells.text("timelimit").and_then(parse_seconds);
     profile.allowance.requested_time = time_limit_s.map(Into::into);
+    profile.allowance.requested_gpus = cells.gpus().filter(|&count| count > 0);
     if let Some(cpus @ 1..) = allocation.cpus {
         profile.allowance.requested_cpus = Some(MilliCpu::cpus(cpus));
     }

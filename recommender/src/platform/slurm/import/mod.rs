@@ -1,12 +1,15 @@
 //! This module reads Slurm's records of past jobs.
 
 mod cells;
+mod command;
 mod error;
 mod job;
+mod json;
 mod sacct;
 mod steps;
 mod values;
 
+pub(super) use self::command::Sacct;
 use crate::import::HistoryFormat;
 
-pub(super) const FORMATS: [HistoryFormat; 1] = [sacct::FORMAT];
+pub(super) const FORMATS: [HistoryFormat; 2] = [sacct::FORMAT, json::FORMAT];

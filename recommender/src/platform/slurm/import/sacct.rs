@@ -191,10 +191,7 @@ fn has_column(titles: &[String], title: &str) -> bool {
 fn remarks_on_missing_columns(titles: &[String], defaults: Defaults<'_>) -> Vec<Row> {
     let mut remarks = Vec::new();
     if !has_column(titles, "User") && defaults.scope.is_none() {
-        remarks.push(Row::Remark(format!(
-            "it has no User, so its jobs count as {}'s; --scope names another owner",
-            defaults.user
-        )));
+        remarks.push(remark_on_missing_user(defaults));
     }
     if !has_column(titles, "Start") {
         remarks.push(Row::Remark(
@@ -202,4 +199,11 @@ fn remarks_on_missing_columns(titles: &[String], defaults: Defaults<'_>) -> Vec<
         ));
     }
     remarks
+}
+
+pub(super) fn remark_on_missing_user(defaults: Defaults<'_>) -> Row {
+    Row::Remark(format!(
+        "it has no User, so its jobs count as {}'s; --scope names another owner",
+        defaults.user
+    ))
 }

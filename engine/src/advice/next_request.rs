@@ -1,0 +1,121 @@
+//! Advice on a workload that has no job file. The request of its newest run stands in for the file.
+
+use snugfit_proto::{MilliCpu, Profile};
+
+use super::{
+    Basis, Overrides, ResourceRequest, caveats, decide, decide::is_negligible_cut, time_limit,
+};
+use crate::{
+    finding::{Code, Finding},
+    resource::{Quantity, Resource, Resources},
+    sizing::{LowerBoundReason, Sizing},
+};
+
+/// What the next task of a workload should request.
+pub struct NextRequest {
+    /// The request, or `None` if the runs do not show how much memory is enough.
+    pub resources: Option<Resources<Quantity>>,
+    pub findings: Vec<Finding>,
+}
+
+/// Returns what a run requested, as far as it has recorded that.
+pub fn request_of_run(run: &Profile) -> Resources<Quantity> {
+    Resources::default()
+        .with(Resource::Memory, run.allowance.granted_memory())
+        .with(Resource::Cpu, run.granted_cpus())
+        .with(Resource::Time, run.allowance.requested_time)
+}
+
+/// Advises on the task that follows one which requested `last`.
+pub fn next_request(last: &Resources<Quantity>, sizing: &Sizing) -> NextRequest {
+    let mut findings = caveats::about_evidence(&Overrides::default(), sizing);
+    findings.retain(|finding| finding.code != Code::NoCgroup);
+    let Some(memory) = memory(last, sizing) else {
+        findings.insert(0, no_safe_size(last, sizing));
+        return NextRequest {
+            resources: None,
+            findings,
+        };
+    };
+    let cpus = cpus(last, sizing);
+    let resources = Resources::default()
+        .with(Resource::Memory, Some(memory))
+        .with(Resource::Cpu, cpus)
+        .with(Resource::Time, time(last, sizing, cpus));
+    NextRequest {
+        resources: Some(resources),
+        findings,
+    }
+}
+
+fn last_request(last: &Resources<Quantity>, resource: Resource) -> ResourceRequest {
+    ResourceRequest::from_amount(last.get(resource).copied())
+}
+
+fn memory(last: &Resources<Quantity>, sizing: &Sizing) -> Option<Quantity> {
+    let estimate = sizing.estimate(Resource::Memory)?;
+    let decision = decide(last_request(last, Resource::Memory), None, Some(estimate))?;
+    match (decision.basis, last.get(Resource::Memory)) {
+        (Basis::Measured, Some(&last)) if is_negligible_cut(last, decision.value) => Some(last),
+        (Basis::Measured, _) => Some(decision.value),
+        // The last request was made for a far smaller input, so a raise from it proves nothing.
+        _ if estimate.lower_bound_only == Some(LowerBoundReason::InputOutOfRange) => None,
+        (Basis::LowerBound, _) => Some(decision.value),
+        // Memory can stay as it is while the time limit is raised.
+        (Basis::AboveLowerBound, _) if has_timed_out(sizing) => Some(decision.value),
+        _ => None,
+    }
+}
+
+fn has_timed_out(sizing: &Sizing) -> bool {
+    sizing
+        .time()
+        .is_some_and(|time| time.timed_out_at.is_some())
+}
+
+fn cpus(last: &Resources<Quantity>, sizing: &Sizing) -> Option<MilliCpu> {
+    let measured = sizing.estimate(Resource::Cpu);
+    // Accounting that has missed some of a job's memory, as on other hosts, may miss its work too.
+    let has_seen_all = sizing
+        .memory()
+        .is_some_and(|memory| memory.complete_runs > 0);
+    let from_mean = sizing
+        .cpus_proven_enough(None)
+        .filter(|_| has_seen_all && last.cpu().is_some());
+    match decide(
+        last_request(last, Resource::Cpu),
+        None,
+        measured.or(from_mean),
+    ) {
+        Some(decision) => decision.value.cpus(),
+        None => measured?.recommended.cpus(),
+    }
+}
+
+/// Returns a time limit only if the user has asked for one, or if a run has reached its own.
+fn time(last: &Resources<Quantity>, sizing: &Sizing, cpus: Option<MilliCpu>) -> Option<Quantity> {
+    if !sizing.goal.lowerable.contains(Resource::Time) && !has_timed_out(sizing) {
+        return None;
+    }
+    let estimate = time_limit::on_cpus(*sizing.time()?, sizing, cpus)
+        .into_sizing()
+        .estimate;
+    match decide(last_request(last, Resource::Time), None, Some(estimate)) {
+        Some(decision) => Some(decision.value),
+        None => has_timed_out(sizing).then_some(estimate.recommended),
+    }
+}
+
+fn no_safe_size(last: &Resources<Quantity>, sizing: &Sizing) -> Finding {
+    let message = match sizing.estimate(Resource::Memory) {
+        Some(estimate) => format!(
+            "the runs do not show how much memory is enough; ask for no less than {}",
+            estimate
+                .recommended
+                .max(last.memory().unwrap_or_default().into())
+        ),
+        None => "no run has recorded its use of memory".into(),
+    };
+    Finding::new(Code::OnlyLowerBounds, message)
+        .fix("keep your own size until the agent has measured a success")
+}
