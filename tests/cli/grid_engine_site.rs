@@ -143,7 +143,9 @@ fn check_refuses_what_qsub_refuses_and_takes_the_options_of_other_variants() {
         );
     }
     let scoped = job("-pe mpi 8 -scope slave -l h_vmem=1G", "work");
-    scoped.recommend("check job.sh").exits(2).says("-scope");
+    scoped.recommend("check job.sh").exits(0);
+    let refused = scoped.recommend("job.sh --memory 2G --write").exits(1);
+    assert!(refused.stdout.contains("-scope"));
 }
 
 const QUEUES: &str = "qname short.q\npe_list NONE\nh_rt 01:00:00,[@big=02:00:00]\nh_vmem 2G\n\

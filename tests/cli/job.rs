@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use snugfit_proto::{Name, Outcome};
 
-use crate::support::{CommandExt, Sandbox, limited_run};
+use crate::support::{CommandExt, Sandbox, jobs::assert_finding, limited_run};
 
 const HEADER: &str = "JobID|User|Account|Partition|State|ExitCode|Start|Elapsed|Timelimit|TotalCPU|\
     AllocCPUS|ReqMem|AllocTRES|MaxRSS|JobName";
@@ -170,4 +170,54 @@ fn the_agent_prints_the_summary_on_stderr_and_keeps_the_commands_output_and_stat
     ran.says("exit code 7").says("Memory, peak");
     let alone = sandbox.shell("cp $AGENT agent && ./agent run --summary -- true");
     alone.exits(0).says("there is no summary");
+}
+
+#[test]
+fn small_trials_do_not_size_a_job_that_spanned_hosts() {
+    let spanning = rows("12", "COMPLETED", "0:0", "1G").replace("gres/gpu:a100=2", "node=4");
+    let sandbox = with_sacct(&spanning, &rows("9", "COMPLETED", "0:0", "1G"));
+    assert!(report(&sandbox, "12")["next"]["recommended"].is_null());
+    assert!(
+        sandbox
+            .recommend("job 12")
+            .stdout
+            .contains("at least 1024 MiB")
+    );
+}
+
+#[test]
+fn a_clusters_job_keeps_its_cpus_and_its_time_limit() {
+    let idle = rows("12", "COMPLETED", "0:0", "1G").replace("01:00:00|4|", "00:00:30|4|");
+    let next = &report(
+        &with_sacct(&idle.replace("02:00:00", "7-00:00:00"), ""),
+        "12",
+    )["next"];
+    assert_eq!(next["recommended"]["cpu_milli"], 4000);
+    assert!(next["recommended"]["time_limit_s"].is_null());
+    assert_finding(next, "time-limit-generous", "is kept");
+}
+
+#[test]
+fn an_earlier_job_with_the_same_number_is_left_out() {
+    let earlier = rows("12", "FAILED", "1:0", "1G")
+        .replace("alice", "bob")
+        .replace("|w\n", "|v\n");
+    let start = earlier.split('|').nth(6).unwrap().to_owned();
+    let both = earlier.replace(&start, "1600000000") + &rows("12", "COMPLETED", "0:0", "1G");
+    let output = with_sacct(&both, "")
+        .recommend("job 12 --format json")
+        .json();
+    assert_eq!(output["results"].as_array().unwrap().len(), 1);
+    assert_eq!(output["results"][0]["user"], "alice");
+}
+
+#[test]
+fn output_that_is_not_understood_does_not_pass_for_no_jobs() {
+    let sandbox = Sandbox::new().with_command("sacct", "echo Welcome to the cluster");
+    for words in ["job 12", "import --from sacct --all-users"] {
+        sandbox
+            .recommend(words)
+            .exits(3)
+            .says("something other than its records");
+    }
 }

@@ -99,7 +99,11 @@ fn a_suggested_group_works_when_it_is_pasted_and_changes_no_stored_run() {
     let script = "#!/bin/sh\n#SBATCH -J align_S003 --mem=16G\nwork\n";
     let sandbox = cluster().with("job.sh", script);
     let result = sandbox.advise("job.sh --scope dave");
-    assert_finding(&result, "no-history", r#""align" = "align_S[0-9]*""#);
+    assert_finding(
+        &result,
+        "no-history",
+        r#""align" = "align_S[0-9][0-9][0-9]""#,
+    );
     let text = sandbox.recommend("list").stdout;
     sandbox.write("snugfit.toml", &text[text.find("[groups]").unwrap()..]);
 
@@ -247,5 +251,49 @@ fn metrics_name_only_as_many_workloads_as_the_operator_allows() {
                 .filter_map(|line| line.strip_prefix("snugfit_workload_runs"));
             lines.eq(series.iter().copied())
         });
+    }
+}
+
+#[test]
+fn a_mean_that_leaves_a_doubt_lowers_no_cpus() {
+    let job = |id: u32, state: &str, elapsed: &str, cpu: &str, shape: &str| {
+        let common = format!("{state}|2026-12-0{id}T00:00:00|{elapsed}|{cpu}|{shape}");
+        format!("{id}|carol|{common}|8G||w\n{id}.batch||{common}||1G|batch\n")
+    };
+    let idle = job(1, "COMPLETED", "01:00:00", "00:01:00", "64|1");
+    for (rows, cpus) in [
+        (idle.clone(), 1),
+        (
+            idle.clone() + &job(2, "OUT_OF_MEMORY", "00:10:00", "00:10:00", "64|1"),
+            64,
+        ),
+        (
+            job(1, "CANCELLED", "10:00:00", "25-00:00:00", "64|1")
+                + &idle
+                    .replace("-01T", "-02T")
+                    .replace("1|carol", "2|carol")
+                    .replace("1.batch", "2.batch"),
+            64,
+        ),
+        (job(1, "COMPLETED", "01:00:00", "00:00:00", "64|1"), 64),
+        (job(1, "COMPLETED", "01:00:00", "00:01:00", "64|2"), 64),
+        (job(1, "COMPLETED", "01:00:00", "01:00:00", "1|1"), 64),
+    ] {
+        let header =
+            "JobID|User|State|Start|Elapsed|TotalCPU|AllocCPUS|NNodes|ReqMem|MaxRSS|JobName";
+        let sandbox = Sandbox::new()
+            .with("sacct.txt", format!("{header}\n{rows}"))
+            .with(
+                "job.sh",
+                "#!/bin/sh\n#SBATCH -J w --mem=8G -c 64 -t 7-0\nwork\n",
+            );
+        sandbox.recommend("import sacct.txt").exits(0);
+        let result = sandbox
+            .recommend("job.sh --scope carol --format json")
+            .result();
+        let advised = result["recommended"]["cpu_milli"]
+            .as_u64()
+            .unwrap_or(64_000);
+        assert_eq!(advised, cpus * 1000, "{rows}");
     }
 }

@@ -61,9 +61,17 @@ fn a_slurm_job_needs_no_setup_and_agrees_with_reportseff() {
                 continue;
             }
             let percent: f64 = cell.trim_end_matches('%').parse().unwrap_or(0.0);
-            // snugfit rounds CPU use to a thousandth of a CPU.
+            // reportseff drops the fraction of a second from the CPU time.
+            let figure = |part: &str, key: &str| task[part][key].as_f64().unwrap();
+            let cpu_seconds = figure("requested", "cpu_milli") / 1000.0 * figure("used", "time_s");
+            let tolerance = 0.11
+                + if key == "cpu" {
+                    100.0 / cpu_seconds
+                } else {
+                    0.0
+                };
             let difference = task["percent"][key].as_f64().unwrap() - percent;
-            assert!(difference.abs() <= 0.11, "{key}: {theirs}{task}");
+            assert!(difference.abs() <= tolerance, "{key}: {theirs}{task}");
         }
     }
     assert_eq!(

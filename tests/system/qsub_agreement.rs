@@ -114,7 +114,7 @@ fn check_accepts_what_qsub_accepts_and_books_the_same() {
         cell.sandbox.write("job.sh", &text);
         let qsub = cell.run(
             "alice",
-            "qsub -w v job.sh; job=$(qsub -terse job.sh); qstat -j ${job%%.*}; qdel ${job%%.*}",
+            "qsub -w v job.sh; job=$(qsub -terse job.sh | tail -n 1); qstat -j ${job%%.*}; qdel ${job%%.*}",
         );
         let result = cell
             .run("alice", "recommend check job.sh --format json")

@@ -36,7 +36,7 @@ const FIGURES: [Figure; 8] = [
     (
         "workload_requested_gib_hours",
         "Memory that the stored runs requested",
-        |it| Some(it.requested_gib_hours()),
+        |it| it.has_all_requests().then(|| it.requested_gib_hours()),
     ),
     (
         "workload_unused_gib_hours",
@@ -46,7 +46,7 @@ const FIGURES: [Figure; 8] = [
     (
         "workload_requested_cpu_hours",
         "CPU time that the stored runs requested",
-        |it| Some(it.requested_cpu_hours()),
+        |it| it.has_all_requests().then(|| it.requested_cpu_hours()),
     ),
     (
         "workload_unused_cpu_hours",

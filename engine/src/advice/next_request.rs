@@ -31,6 +31,7 @@ pub fn next_request(last: &Resources<Quantity>, sizing: &Sizing) -> NextRequest 
     let mut findings = caveats::about_evidence(&Overrides::default(), sizing);
     findings.retain(|finding| finding.code != Code::NoCgroup);
     let Some(memory) = memory(last, sizing) else {
+        findings.retain(|finding| finding.code != Code::MemoryLowerBound);
         findings.insert(0, no_safe_size(last, sizing));
         return NextRequest {
             resources: None,
@@ -38,6 +39,7 @@ pub fn next_request(last: &Resources<Quantity>, sizing: &Sizing) -> NextRequest 
         };
     };
     let cpus = cpus(last, sizing);
+    findings.extend(about_time(last, sizing, cpus));
     let resources = Resources::default()
         .with(Resource::Memory, Some(memory))
         .with(Resource::Cpu, cpus)
@@ -75,18 +77,7 @@ fn has_timed_out(sizing: &Sizing) -> bool {
 
 fn cpus(last: &Resources<Quantity>, sizing: &Sizing) -> Option<MilliCpu> {
     let measured = sizing.estimate(Resource::Cpu);
-    // Accounting that has missed some of a job's memory, as on other hosts, may miss its work too.
-    let has_seen_all = sizing
-        .memory()
-        .is_some_and(|memory| memory.complete_runs > 0);
-    let from_mean = sizing
-        .cpus_proven_enough(None)
-        .filter(|_| has_seen_all && last.cpu().is_some());
-    match decide(
-        last_request(last, Resource::Cpu),
-        None,
-        measured.or(from_mean),
-    ) {
+    match decide(last_request(last, Resource::Cpu), None, measured) {
         Some(decision) => decision.value.cpus(),
         None => measured?.recommended.cpus(),
     }
@@ -106,8 +97,37 @@ fn time(last: &Resources<Quantity>, sizing: &Sizing, cpus: Option<MilliCpu>) -> 
     }
 }
 
+fn about_time(
+    last: &Resources<Quantity>,
+    sizing: &Sizing,
+    cpus: Option<MilliCpu>,
+) -> Option<Finding> {
+    let explanation = time_limit::on_cpus(*sizing.time()?, sizing, cpus);
+    if let Some(timeout) = explanation.timed_out_at {
+        return Some(time_limit::timed_out(timeout, true));
+    }
+    let estimate = explanation.into_sizing().estimate;
+    if sizing.goal.lowerable.contains(Resource::Time) || estimate.lower_bound_only.is_some() {
+        return None;
+    }
+    time_limit::generous(last.time()?, estimate.recommended.time()?, "")
+}
+
 fn no_safe_size(last: &Resources<Quantity>, sizing: &Sizing) -> Finding {
     let message = match sizing.estimate(Resource::Memory) {
+        Some(_) if sizing.has_failure_under_limit => {
+            "a run failed under a limit on address space, which may have refused it memory; if its \
+             log says so, ask for more"
+                .into()
+        }
+        Some(_)
+            if sizing.summary.succeeded > 0
+                && sizing.memory().is_some_and(|it| it.complete_runs == 0) =>
+        {
+            "the runs that succeeded were not measured as their limit counts, because accounting \
+             lacks a job's address space and what it uses on other hosts"
+                .into()
+        }
         Some(estimate) => format!(
             "the runs do not show how much memory is enough; ask for no less than {}",
             estimate

@@ -65,7 +65,9 @@ pub(super) fn advise(
     if stated.is_some() {
         findings.extend(time.and_then(|time| stated_too_low(wanted, time)));
     } else if let Some(timeout) = timed_out_at {
-        findings.push(timed_out(timeout, advice.new_limit.is_some(), request));
+        let is_raised_on_cluster =
+            advice.new_limit.is_some() && request.scheduler_request().is_some();
+        findings.push(timed_out(timeout, is_raised_on_cluster));
     } else if let (Some(wanted), Some(time), None) = (wanted, time, advice.new_limit) {
         // The advice on CPUs has its own warning if it is they that bring a task near the limit.
         let is_slowed_now = time.slowdown > 0.0 && cpus != request.cpu().get();
@@ -152,13 +154,13 @@ fn stated_too_low(limit: Option<Millis>, time: TimeExplanation) -> Option<Findin
     (limit? <= reached).then(|| Finding::new(Code::TimeLimitTight, message))
 }
 
-fn timed_out(timeout: Millis, is_raised: bool, request: &Request) -> Finding {
+pub(super) fn timed_out(timeout: Millis, may_outgrow_queue: bool) -> Finding {
     let message = format!(
         "a run was ended by its time limit after {timeout}, and no later one has taken longer, so the \
          true run time is unknown"
     );
     let finding = Finding::new(Code::TimedOut, message);
-    if is_raised && request.scheduler_request().is_some() {
+    if may_outgrow_queue {
         finding.fix(
             "check that the queue or partition allows the new limit, or the job may wait for ever",
         )
@@ -175,18 +177,20 @@ fn about_kept_limit(wanted: Millis, time: TimeExplanation, request: &Request) ->
         let message = format!("a task may take {expected}, and the job's time limit is {current}");
         return Some(Finding::new(Code::TimeLimitTight, message).fix(fix));
     }
-    if f64::from(current) <= GENEROUS_LIMIT * f64::from(wanted) {
-        return None;
-    }
     let gain = match request.scheduler_request() {
         Some(_) => {
-            "the scheduler can start a shorter job sooner, in the gaps before larger ones (backfill)"
+            "; the scheduler can start a shorter job sooner, in the gaps before larger ones (backfill)"
         }
-        None => "a task that hangs would be ended, and stop costing money, that much sooner",
+        None => "; a task that hangs would be ended, and stop costing money, that much sooner",
     };
-    let message =
-        format!("the time limit of {current} is kept, although {wanted} would do; {gain}");
-    Some(Finding::new(Code::TimeLimitGenerous, message).fix(fix))
+    Some(generous(current, wanted, gain)?.fix(fix))
+}
+
+/// Returns a note if the `current` limit is far above the `wanted` one. `gain` ends its sentence.
+pub(super) fn generous(current: Millis, wanted: Millis, gain: &str) -> Option<Finding> {
+    let message = format!("the time limit of {current} is kept, although {wanted} would do{gain}");
+    let is_generous = f64::from(current) > GENEROUS_LIMIT * f64::from(wanted);
+    is_generous.then(|| Finding::new(Code::TimeLimitGenerous, message))
 }
 
 /// Returns what is wrong with a job's time limit as it stands.

@@ -9,6 +9,7 @@ mod estimate;
 mod explanation;
 mod goal;
 mod harm;
+mod idle_cpus;
 mod memory;
 mod model;
 mod outlook;
@@ -24,7 +25,7 @@ mod time;
 
 use snugfit_proto::{Bytes, MilliCpu, Millis, Outcome, Profile, Sample};
 
-use self::{cpu::CpuModel, run_time::SlowestRuns};
+use self::{cpu::CpuModel, idle_cpus::IdleCpus, run_time::SlowestRuns};
 use crate::resource::{Measure, Resource, Resources};
 
 pub(crate) use self::harm::JobOutcome;
@@ -63,6 +64,8 @@ pub struct Sizing {
     /// Whether a run has failed under a limit on address space, with no later job that succeeded.
     pub has_failure_under_limit: bool,
     slowest_runs: SlowestRuns,
+    /// What the mean use of CPUs proves, if nothing better was measured.
+    idle_cpus: Option<IdleCpus>,
     /// The memory that would be advised after more jobs like those so far, if there are few.
     outlook: Option<Bytes>,
 }
@@ -113,8 +116,10 @@ impl Sizing {
                 }
             }
         }
+        let idle_cpus = IdleCpus::from_runs(runs, goal.max_slowdown);
         let mut sizing = Self {
             outlook: None,
+            idle_cpus: idle_cpus.filter(|_| !resources.contains(Resource::Cpu)),
             goal,
             summary: RunSummary::from_sample(sample),
             conditions: RunConditions::from_runs(runs),
@@ -166,24 +171,16 @@ impl Sizing {
 
     /// Returns an estimate that can only lower the CPUs, for runs that recorded no more than their
     /// mean use, as accounting does. `time_limit` is the limit that the next job will have.
-    ///
-    /// However its work is spread over time, a run on N CPUs takes at most its CPU time divided by
-    /// N longer than before. As a share of its duration, that is its mean divided by N.
     pub fn cpus_proven_enough(&self, time_limit: Option<Millis>) -> Option<Estimate> {
         let (summary, slowdown) = (&self.summary, self.goal.max_slowdown);
         let share_of_next_limit = time_limit.map(|it| f64::from(summary.longest) / f64::from(it));
         let share_of_limit = share_of_next_limit.unwrap_or(summary.highest_share_of_time_limit);
-        let may_time_out = share_of_limit * (1.0 + slowdown) >= 1.0;
-        let has_better_estimate = self.resources.contains(Resource::Cpu);
-        if has_better_estimate || summary.succeeded == 0 || may_time_out || slowdown == 0.0 {
+        if share_of_limit * (1.0 + slowdown) >= 1.0 {
             return None;
         }
-        let enough = (f64::from(summary.highest_mean_cpus?) / slowdown)
-            .ceil()
-            .max(1.0);
         Some(Estimate {
             minimum: MilliCpu(0).into(),
-            recommended: MilliCpu::from(enough).into(),
+            recommended: self.idle_cpus?.enough(slowdown).into(),
             lower_bound_only: None,
             keeps_higher_request: !self.goal.lowerable.contains(Resource::Cpu),
         })
@@ -192,7 +189,12 @@ impl Sizing {
     /// Returns how long the slowest task is predicted to take on `cpus`, if that is longer than any
     /// run has taken so far.
     pub fn slowest_time_on(&self, cpus: MilliCpu) -> Option<Millis> {
-        let time = self.slowest_runs.duration_on(cpus)?;
+        let time = match self.idle_cpus {
+            Some(idle) => {
+                Millis::from(f64::from(self.summary.longest) * (1.0 + idle.worst_slowdown_on(cpus)))
+            }
+            None => self.slowest_runs.duration_on(cpus)?,
+        };
         (time > self.summary.longest).then_some(time)
     }
 }

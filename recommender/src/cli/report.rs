@@ -82,7 +82,10 @@ pub(super) fn run(
             let path = output.join(file_name(coverage.user.as_deref().unwrap_or_default()));
             pipeline::replace_file(&path, &page_of(coverage)?.0, None)?;
         }
-        format!("a page for {}", counted(users.len() as u64, "user"))
+        format!(
+            "one page for each of {}",
+            counted(users.len() as u64, "user")
+        )
     } else {
         let (page, workloads) = page_of(&all)?;
         pipeline::write_file(&output, &page)?;

@@ -27,8 +27,8 @@ pub(super) struct GroupedStore<'a> {
 #[derive(Default)]
 struct Listing {
     group: Workload,
-    /// The members whose runs have not been read, with the one that ran last at the end.
-    unread: Vec<WorkloadSummary>,
+    /// The next page of each member that has one, by a time after which none of its runs started.
+    unread: BTreeMap<(Timestamp, Workload), Cursor>,
     /// The runs that have been read and not yet listed, by their start and their id.
     pending: BTreeMap<(Timestamp, ProfileId), Profile>,
 }
@@ -69,8 +69,10 @@ impl<'a> GroupedStore<'a> {
     ) -> Result<Page<Profile>, StoreError> {
         let mut listing = self.listing.lock().unwrap_or_else(PoisonError::into_inner);
         if cursor.token().is_empty() {
-            let mut unread = self.members()?.get(group).cloned().unwrap_or_default();
-            unread.sort_by_key(|member| member.last_started_at);
+            let members = self.members()?.get(group).into_iter().flatten();
+            let unread = members
+                .map(|it| ((it.last_started_at, it.workload.clone()), Cursor::default()))
+                .collect();
             *listing = Listing {
                 group: group.clone(),
                 unread,
@@ -84,10 +86,15 @@ impl<'a> GroupedStore<'a> {
                 .pending
                 .last_key_value()
                 .map(|((start, _), _)| *start);
-            let may_be_newer =
-                |member: &mut WorkloadSummary| Some(member.last_started_at) >= newest_pending;
-            if let Some(member) = listing.unread.pop_if(may_be_newer) {
-                for run in queries::runs(self.store, &member.workload, usize::MAX)? {
+            let next_page = listing.unread.last_entry();
+            if let Some(next_page) = next_page.filter(|it| Some(it.key().0) >= newest_pending) {
+                let ((_, member), cursor) = next_page.remove_entry();
+                let selector = Selector::Workload(member.clone());
+                let page = self.store.profiles(&selector, Timelines::Omit, &cursor)?;
+                if let (Some(next), Some(oldest)) = (cursor.after(&page), page.items.last()) {
+                    listing.unread.insert((oldest.started_at, member), next);
+                }
+                for run in page.items {
                     listing
                         .pending
                         .insert((run.started_at, run.id.clone()), run);

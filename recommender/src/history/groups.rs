@@ -110,14 +110,15 @@ pub(crate) fn suggest_groups<'a>(
     suggestions
 }
 
-/// Returns a group's name, and the pattern that matches `name` with any other numbers in it.
+/// Returns a group's name, and the pattern that matches `name` with any other digits in it. The
+/// pattern has no `*`, which would let in unrelated jobs such as `align_S1_to_S9_merge`.
 fn group_by_numbers(name: &str) -> Option<(String, String)> {
     let is_digit = |character: char| character.is_ascii_digit();
     let (stem, _) = name.split_once(is_digit)?;
     let mut pattern = String::new();
     for (index, text) in name.split(is_digit).enumerate() {
-        if index > 0 && !pattern.ends_with("[0-9]*") {
-            pattern += "[0-9]*";
+        if index > 0 {
+            pattern += "[0-9]";
         }
         pattern += &globset::escape(&text.replace('\\', "\\\\"));
     }

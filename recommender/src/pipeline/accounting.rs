@@ -1,9 +1,15 @@
 //! Getting the records of jobs from a cluster's scheduler, without any file from the user.
 
-use std::{env, fs::File, path::PathBuf, time::Duration};
+use std::{
+    env,
+    fs::File,
+    io::{self, Read, Seek},
+    path::PathBuf,
+    time::Duration,
+};
 
 use jiff::{SignedDuration, Timestamp};
-use snugfit_proto::{Bytes, Home, Profile};
+use snugfit_proto::{Bytes, Home, Profile, text};
 use uuid::Uuid;
 
 use super::{
@@ -58,7 +64,7 @@ pub(crate) fn import_accounting(
         user: user.as_deref(),
         name: None,
     };
-    let records = options.accounting.ask(query, IMPORT_TIMEOUT)?;
+    let records = ask(options.accounting, query, IMPORT_TIMEOUT)?;
     let counts = import_records(
         options.accounting.program(),
         records,
@@ -75,6 +81,30 @@ pub(crate) fn import_accounting(
         replace_file(&mark.0, &format!("{}\n", newest_end.min(now)), None)?;
     }
     Ok(counts)
+}
+
+/// Returns the scheduler's answer. One that cannot be read must not pass for a list of no jobs,
+/// or an import from cron would fail unseen.
+fn ask(
+    accounting: &dyn Accounting,
+    query: JobQuery<'_>,
+    timeout: Duration,
+) -> Result<File, AccountingError> {
+    const START_BYTES: u64 = 4096;
+    let mut output = accounting.ask(query, timeout)?;
+    let mut is_understood = || -> io::Result<bool> {
+        let has_records = Source::open(&output, &platform::history_formats())?.is_some();
+        output.rewind()?;
+        let start = text::read_to_string((&output).take(START_BYTES))?;
+        output.rewind()?;
+        Ok(has_records || start.trim().is_empty() || accounting.is_empty_answer(&start))
+    };
+    let program = accounting.program();
+    match is_understood() {
+        Ok(true) => Ok(output),
+        Ok(false) => Err(AccountingError::UnknownOutput(program)),
+        Err(error) => Err(AccountingError::Io(program, error)),
+    }
 }
 
 /// The file that holds the time at which the newest imported job ended, in RFC 3339.
@@ -117,7 +147,7 @@ pub(super) fn look_up(
     query: JobQuery<'_>,
     scope: Option<&str>,
 ) -> Result<Records, AccountingError> {
-    let output: File = accounting.ask(query, LOOKUP_TIMEOUT)?;
+    let output = ask(accounting, query, LOOKUP_TIMEOUT)?;
     let source = Source::open(output, &platform::history_formats());
     let source = source.map_err(|error| AccountingError::Io(accounting.program(), error))?;
     let user = history::user_name().unwrap_or_default();

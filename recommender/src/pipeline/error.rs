@@ -28,7 +28,10 @@ pub(crate) enum Error {
     UnitNeeded { units: Vec<String> },
     #[error("no job found; these folders hold no {} file", platform::titles())]
     NoJobInFolders,
-    #[error("no runs of job {0:?} are recorded; `recommend import` takes in a folder of them")]
+    #[error(
+        "no runs of job {0:?} are recorded; check the id, and note that Grid Engine records a job \
+         only when it ends; `recommend import` takes in a folder of profiles"
+    )]
     JobNotRecorded(String),
     #[error("job {0} is waiting to start, or was cancelled before it started")]
     JobNotStarted(String),

@@ -13,7 +13,8 @@ use snugfit_engine::{
     sizing::{Goal, Peers, tasks_in_largest_job},
 };
 use snugfit_proto::{
-    MAX_SENT_PROFILE, Name, Outcome, Profile, Sample, ShortName, Source, Timelines, Workload,
+    MAX_SENT_PROFILE, Name, Outcome, Profile, Sample, Scheduler, ShortName, Source, Timelines,
+    Workload,
 };
 
 use super::{
@@ -141,7 +142,7 @@ fn find_runs(text: &str, scope: Option<&str>, history: &History) -> Result<Vec<P
         Err(error) => (Records::default(), Some(error)),
     };
     let Records {
-        runs: records,
+        runs: mut records,
         has_unstarted,
     } = answer;
 
@@ -187,6 +188,7 @@ fn find_runs(text: &str, scope: Option<&str>, history: &History) -> Result<Vec<P
         });
     };
     stored.retain(|run| is_same_job(run, &newest));
+    records.retain(|run| is_same_job(run, &newest));
     Ok(combine(stored, records))
 }
 
@@ -261,10 +263,15 @@ fn next_request(
         *run = run.clone().as_read_at(Timestamp::now());
         platform::infer_job(run);
     }
+    // Only a cluster job's script shows whether its commands count on a number of CPUs or tasks.
+    let lowerable: &[Resource] = match Scheduler::of(last) {
+        Some(_) => &[Resource::Memory],
+        None => &[Resource::Memory, Resource::Cpu],
+    };
     let goal = Goal {
         peers,
         tasks: tasks_in_largest_job(&all_runs),
-        lowerable: Resources::set_of(&Resource::ALL),
+        lowerable: Resources::set_of(lowerable),
         accounting_includes_cache: platform::accounting_includes_cache(last),
         ..Goal::default()
     };

@@ -125,7 +125,8 @@ fn reported_memory(report: &Report) -> Vec<Finding> {
 
 fn no_history(found: &FoundUnit, workload: &Workload, known: &[WorkloadSummary]) -> Finding {
     let how_to_measure = if found.unit.info().is_on_cluster {
-        "measure some with `recommend instrument --wrap`, import the accounting"
+        "measure some with `recommend instrument --wrap`, import the accounting with `recommend \
+         import --from sacct` or `qacct`"
     } else {
         "add `-- COMMAND` to measure one"
     };
@@ -138,6 +139,10 @@ fn no_history(found: &FoundUnit, workload: &Workload, known: &[WorkloadSummary])
 
 /// Puts the engine's advice into the report. Returns the edits if the advice is to change the unit.
 fn add_advice(unit: &dyn ResolvedUnit, report: &mut Report) -> Option<Rewrite> {
+    if let Some(reason) = unit.unsized_kind() {
+        report.findings.push(reason);
+        return None;
+    }
     let request = unit.request();
     let advice = advice::advise(request, &report.overrides, &report.sizing);
     report.findings.extend(advice.findings);

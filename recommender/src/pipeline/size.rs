@@ -3,9 +3,9 @@
 use snugfit_engine::{
     advice::{Plan, next_request, request_of_run},
     resource::{Measure, Resource},
-    sizing::{Goal, Sizing},
+    sizing::{Goal, LowerBoundReason, Sizing},
 };
-use snugfit_proto::{Profile, Sample, Scheduler};
+use snugfit_proto::{PeakBasis, Profile, Sample, Scheduler};
 
 use crate::report::{Report, Status};
 
@@ -16,7 +16,11 @@ pub(super) fn advise_after(
     measure: Measure,
     goal: Goal,
 ) -> Report {
-    let sizing = Sizing::from_sample(sample, &[measure], goal);
+    let mut sizing = Sizing::from_sample(sample, &[measure], goal);
+    // The other runs may have been small trials, so they do not show what this one needed in all.
+    if last.memory.peak_basis == PeakBasis::LargestProcess {
+        sizing.forbid_lowering(LowerBoundReason::NoCompleteRun);
+    }
     let mut current = request_of_run(last);
     let next = next_request(&current, &sizing);
     // A limit that is not advised on stays as the submitter sets it, so it is left out of both.

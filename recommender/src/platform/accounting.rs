@@ -32,6 +32,10 @@ pub(crate) enum AccountingError {
     NotInstalled(&'static str),
     #[error("{0} failed: {1}")]
     Failed(&'static str, String),
+    #[error(
+        "{0} printed something other than its records; check whether a wrapper or an alias changes its output"
+    )]
+    UnknownOutput(&'static str),
     #[error("{0} did not answer within {1} s; try again when the scheduler answers")]
     TimedOut(&'static str, u64),
     #[error("cannot run {0}: {1}")]
@@ -44,7 +48,7 @@ pub(crate) trait Accounting: Sync {
 
     fn command(&self, query: JobQuery<'_>) -> Command;
 
-    /// Returns whether the command's message on failing only says that no job matched.
+    /// Returns whether a message of the command only says that no job matched.
     fn is_empty_answer(&self, _error_text: &str) -> bool {
         false
     }

@@ -218,6 +218,11 @@ impl UnitInfo {
 pub(crate) trait ResolvedUnit {
     fn request(&self) -> &Request;
 
+    /// Returns the reason, if the unit is of a kind that can be checked but not sized.
+    fn unsized_kind(&self) -> Option<Finding> {
+        None
+    }
+
     /// Returns what only this platform knows to be wrong with the unit as it stands.
     fn check(&self) -> Vec<Finding>;
 

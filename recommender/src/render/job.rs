@@ -9,7 +9,7 @@ use snugfit_engine::{
     resource::{Quantity, Resource, Resources},
     wording::counted,
 };
-use snugfit_proto::{Outcome, Profile, Scheduler, Source, WorkloadSummary};
+use snugfit_proto::{Outcome, PeakBasis, Profile, Scheduler, Source, WorkloadSummary};
 
 use super::{
     advice_json, advice_text,
@@ -48,10 +48,13 @@ fn job_text(job: &JobReport, prices: Option<UnitPrices>) -> String {
         } else {
             "that used"
         };
-        format!(
-            "Task {} is the one {which} the most memory. It",
-            task_name(worst)
-        )
+        match worst.task_id {
+            Some(_) => format!(
+                "Task {} is the one {which} the most memory. It",
+                task_name(worst)
+            ),
+            None => format!("The job ran more than once. The attempt {which} the most memory"),
+        }
     };
     let start = start_minute(worst.started_at).map(|start| format!("started at {start} UTC, and "));
     sections.push(paragraph(&format!(
@@ -85,7 +88,14 @@ fn heading(job: &JobReport, run: &Profile) -> String {
     let facts = [
         ("user", &run.user),
         ("account", &run.account),
-        ("partition", &run.partition),
+        (
+            if Scheduler::of(run) == Some(Scheduler::GridEngine) {
+                "queue"
+            } else {
+                "partition"
+            },
+            &run.partition,
+        ),
         ("machine", &run.machine.machine_type),
     ];
     for (label, value) in facts {
@@ -107,7 +117,9 @@ fn ending(run: &Profile) -> String {
         (Outcome::Lost, ..) => {
             "stopped reporting, so its machine or its agent has probably died".into()
         }
-        (Outcome::Preempted, ..) => "lost its machine before it had finished".into(),
+        (Outcome::Preempted, ..) => {
+            "was requeued or lost its machine before it had finished".into()
+        }
         (_, Some("CANCELLED"), _) => "was cancelled".into(),
         (Outcome::Failed, _, Some(code)) if code > SIGNAL_EXIT_BASE => format!(
             "failed with exit code {code}, which stands for signal {}",
@@ -144,10 +156,14 @@ fn percent_cell(run: &Profile, resource: Resource) -> String {
     or_dash(percent_used(run, resource).map(|percent| format!("{percent:.1}%")))
 }
 
+fn is_lower_bound(run: &Profile) -> bool {
+    run.memory.peak_is_lower_bound || run.memory.peak_basis == PeakBasis::LargestProcess
+}
+
 fn usage_table(run: &Profile) -> String {
     let requested = request_of_run(run);
     let memory = match run.memory.peak {
-        Some(peak) if run.memory.peak_is_lower_bound => format!("at least {peak}"),
+        Some(peak) if is_lower_bound(run) => format!("at least {peak}"),
         peak => or_dash(peak),
     };
     let lines = [
@@ -263,7 +279,9 @@ fn next_time(report: &Report) -> String {
     }
     let mut answer = advice_text::request_sentence(report, "Next time, ask for");
     if report.changed_plan().is_some_and(|plan| plan.is_on_cluster) {
-        answer += " These are totals for the job; `recommend SCRIPT` works out the directives.";
+        answer += " These are totals for the job, and any `srun` step that asks for more memory has \
+                   to be lowered too. After `recommend import --from sacct` or `qacct`, `recommend \
+                   SCRIPT` checks the steps, works out the directives and can lower the CPUs.";
     }
     join_sections([
         paragraph(&answer),
@@ -313,7 +331,7 @@ fn task_json(run: &Profile) -> Value {
             "cpu": percent_used(run, Resource::Cpu),
             "time": percent_used(run, Resource::Time),
         },
-        "peak_is_lower_bound": run.memory.peak_is_lower_bound,
+        "peak_is_lower_bound": is_lower_bound(run),
         "timeline": run.timeline,
     })
 }

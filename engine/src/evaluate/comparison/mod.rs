@@ -134,7 +134,9 @@ impl Comparison {
 
     /// Returns what the change has done to the cost, if the runs recorded enough to tell.
     pub fn cost(&self, rate: &Rate) -> Option<ChangeCost> {
-        let time_ratio = self.time_ratio.unwrap_or(1.0);
+        // A ratio from one or two runs is mostly noise, and would multiply the saving.
+        let has_enough_runs = self.before.runs.min(self.after.runs) >= LEAST_GOOD_RUNS;
+        let time_ratio = self.time_ratio.filter(|_| has_enough_runs).unwrap_or(1.0);
         ChangeCost::new(&self.before, &self.after, time_ratio, rate)
     }
 

@@ -1,6 +1,6 @@
 //! This module defines what a scheduler has to tell about its syntax and its habits.
 
-use snugfit_engine::resource::MemoryFloor;
+use snugfit_engine::{finding::Finding, resource::MemoryFloor};
 use snugfit_proto::Bytes;
 
 use super::{
@@ -8,7 +8,6 @@ use super::{
     site::Host,
     time_limit::TimeSyntax,
 };
-use crate::document::Problem;
 
 /// The facts about a scheduler that are the same at every site.
 pub(crate) trait Dialect {
@@ -24,9 +23,9 @@ pub(crate) trait Dialect {
     /// Reads a script's directives as the scheduler would.
     fn read_directives(&self, text: &str) -> Directives;
 
-    /// Returns an error if the directives ask for a kind of job that snugfit cannot size.
-    fn validate(&self, _directives: &Directives) -> Result<(), Problem> {
-        Ok(())
+    /// Returns the reason, if the script can be read and checked but is not to be edited.
+    fn unsized_kind(&self, _directives: &Directives) -> Option<Finding> {
+        None
     }
 
     /// Returns the number of tasks, if the directives ask for an array of a known size.

@@ -73,9 +73,17 @@ impl ResolvedUnit for ResolvedScript<'_> {
         &self.request
     }
 
+    fn unsized_kind(&self) -> Option<Finding> {
+        self.script.dialect.unsized_kind(&self.script.directives)
+    }
+
     fn check(&self) -> Vec<Finding> {
         let faults = self.script.directives.faults();
         let mut findings: Vec<_> = faults.iter().map(Fault::finding).cloned().collect();
+        // The totals of such a job are not known, so they cannot be held against the site.
+        if self.unsized_kind().is_some() {
+            return findings;
+        }
         findings.extend(self.resolution.faults.iter().cloned());
         if let Some(limit) = self.request.time_limit().get() {
             findings.extend(self.check_time_limit(limit));

@@ -6,7 +6,7 @@ use snugfit_proto::Workload;
 
 use super::{commands::Commands, dialect::Dialect, directives::Directives, token::Token};
 use crate::{
-    document::{Document, Edit, Problem},
+    document::{Document, Edit},
     platform::{File, FileId},
 };
 
@@ -20,17 +20,16 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    pub(super) fn parse(file: &File, dialect: &'static dyn Dialect) -> Result<Self, Problem> {
+    pub(super) fn parse(file: &File, dialect: &'static dyn Dialect) -> Self {
         let text = file.document.text();
         let directives = dialect.read_directives(text);
-        dialect.validate(&directives)?;
-        Ok(Self {
+        Self {
             file: file.id,
             document: file.document.clone(),
             dialect,
             directives,
             commands: Commands::read(text, dialect),
-        })
+        }
     }
 
     pub(super) fn text(&self) -> &str {

@@ -36,7 +36,7 @@ pub(crate) fn parse_scripts(
         if !dialect.is_script(file.document.text()) {
             return Ok(Vec::new());
         }
-        let unit = ScriptUnit::new(Script::parse(file, dialect)?, &file.name, site.clone());
+        let unit = ScriptUnit::new(Script::parse(file, dialect), &file.name, site.clone());
         Ok(vec![Box::new(unit)])
     };
     files.iter().map(parse_file).collect()

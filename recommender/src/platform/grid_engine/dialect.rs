@@ -3,11 +3,13 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use snugfit_engine::resource::MemoryFloor;
+use snugfit_engine::{
+    finding::{Code, Finding},
+    resource::MemoryFloor,
+};
 use snugfit_proto::{Bytes, Scheduler};
 
 use super::directives::{self, ARRAY, PREFIX, SCOPE, TIME_LIMITS};
-use crate::document::Problem;
 use crate::platform::{
     cluster::{self, BareNumber, Dialect, Directives, NewDirective, TimeSyntax},
     slurm,
@@ -39,13 +41,11 @@ impl Dialect for Qsub {
         directives::read(text)
     }
 
-    fn validate(&self, directives: &Directives) -> Result<(), Problem> {
-        let Some(option) = directives.get(SCOPE) else {
-            return Ok(());
-        };
+    fn unsized_kind(&self, directives: &Directives) -> Option<Finding> {
+        let option = directives.get(SCOPE)?;
         let message = "-scope gives the tasks of one job different requests, which snugfit does not \
                        size; `recommend show` gives the use of the job's runs";
-        Err(Problem::at(option.line, message))
+        Some(Finding::new(Code::Uneditable, message).at(option.line))
     }
 
     fn array_tasks(&self, directives: &Directives) -> Option<u32> {

@@ -179,7 +179,7 @@ fn check_time(name: &str, text: &str) -> Option<Finding> {
     let parts: Vec<_> = text.split(':').collect();
     let is_number = |part: &&str| part.chars().all(|c| c.is_ascii_digit() || c == '.');
     let is_valid = !text.is_empty() && matches!(parts.len(), 1 | 3) && parts.iter().all(is_number);
-    if is_valid || text.eq_ignore_ascii_case("infinity") {
+    if is_valid || text.starts_with("0x") || text.eq_ignore_ascii_case("infinity") {
         return None;
     }
     let message = format!("Grid Engine refuses {name}={text}");

@@ -7,10 +7,10 @@ use snugfit_engine::finding::{Code, Finding};
 use crate::platform::cluster::Token;
 
 const WITHOUT_VALUE: &str = "-clear -cwd -h -hard -help -notify -soft -terse -V -verify";
-const WITH_YES_OR_NO: &str = "-b -j -now -pty -R -r -shell -sync";
+const WITH_YES_OR_NO: &str = "-b -j -now -pty -R -r -shell";
 const WITH_ONE_VALUE: &str = "\
     -@ -A -a -ac -ar -C -c -ckpt -dc -dl -e -hold_jid -hold_jid_ad -i -js -jsv -l -M -m -masterq -N \
-    -o -P -p -q -S -sc -t -tc -u -v -w -wd";
+    -o -P -p -q -S -sc -sync -t -tc -u -v -w -wd";
 /// The options that Univa, Altair or Open Cluster Scheduler add. Their values are not checked.
 const OF_OTHER_VARIANTS: &str = "\
     -adds -bamount -bfilter -bgio -binstance -bsort -bstart -bstop -bstrategy -btype -bunit -clearp \
@@ -156,7 +156,7 @@ fn broken_rule(option: &str, is_switch: bool, value: &str) -> Option<&'static st
                 .is_some_and(|first| first.parse::<u32>().is_ok_and(|first| first > 0))
                 && value
                     .chars()
-                    .all(|c| c.is_ascii_digit() || "-:,".contains(c)),
+                    .all(|c| c.is_ascii_digit() || c.is_ascii_uppercase() || "-:,_".contains(c)),
             "write a range such as 1-100, whose tasks count from 1; -tc limits how many run at once",
         ),
         _ => return None,

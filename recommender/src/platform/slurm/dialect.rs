@@ -3,7 +3,10 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use snugfit_engine::resource::MemoryFloor;
+use snugfit_engine::{
+    finding::{Code, Finding},
+    resource::MemoryFloor,
+};
 use snugfit_proto::{Bytes, Scheduler};
 
 use super::{
@@ -13,9 +16,8 @@ use super::{
     nodes,
     options::{ARRAY, EXPORT, TIME},
 };
-use crate::{
-    document::Problem,
-    platform::cluster::{self, BareNumber, Dialect, Directives, Host, NewDirective, TimeSyntax},
+use crate::platform::cluster::{
+    self, BareNumber, Dialect, Directives, Host, NewDirective, TimeSyntax,
 };
 
 static GRID_ENGINE_SLOT_COUNT: LazyLock<Regex> =
@@ -44,12 +46,10 @@ impl Dialect for Sbatch {
         directives::read(text)
     }
 
-    fn validate(&self, directives: &Directives) -> Result<(), Problem> {
-        let Some(separator) = directives.get(HETEROGENEOUS_JOB) else {
-            return Ok(());
-        };
+    fn unsized_kind(&self, directives: &Directives) -> Option<Finding> {
+        let separator = directives.get(HETEROGENEOUS_JOB)?;
         let message = "a heterogeneous job is not sized; `recommend show` gives the job's peak";
-        Err(Problem::at(separator.line, message))
+        Some(Finding::new(Code::Uneditable, message).at(separator.line))
     }
 
     fn array_tasks(&self, directives: &Directives) -> Option<u32> {

@@ -36,7 +36,15 @@ impl Accounting for Qacct {
     }
 
     fn is_empty_answer(&self, error_text: &str) -> bool {
-        error_text.contains("not found") || error_text.contains("no jobs running since startup")
+        // A new cluster has no accounting file until its first job ends, and `WALLCLOCK`
+        // heads the totals, which are all that is printed if no job matches.
+        let texts = [
+            "not found",
+            "no jobs running since startup",
+            "accounting: No such file",
+            "WALLCLOCK",
+        ];
+        texts.iter().any(|text| error_text.contains(text))
     }
 }
 

@@ -1,7 +1,7 @@
 //! This module reads what `sacct --json` prints. It turns each job and step into the cells that
 //! `sacct --parsable2` would have printed, so that both forms follow the same rules.
 
-use std::{fmt, io::Read};
+use std::{collections::BTreeSet, fmt, io::Read};
 
 use serde::{
     Deserialize, Deserializer,
@@ -34,6 +34,13 @@ const NO_VALUE: u64 = 0xffff_fffe;
 #[error("it is not the whole output of `sacct --json`, or is over {MAX_SIZE}: {0}")]
 struct NotJson(serde_json::Error);
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "it holds the jobs of several groups and does not name their users, as with Slurm 22.05; \
+         use `recommend import --from sacct`, or give --scope"
+)]
+struct OwnersUnknown;
+
 #[derive(Deserialize)]
 struct Output {
     #[serde(deserialize_with = "convert_each")]
@@ -41,6 +48,7 @@ struct Output {
 }
 
 struct JobCells {
+    group: String,
     job: Cells<'static>,
     steps: Vec<(String, Cells<'static>)>,
 }
@@ -59,6 +67,7 @@ fn convert_each<'de, D: Deserializer<'de>>(jobs: D) -> Result<Vec<JobCells>, D::
             let mut converted = Vec::new();
             while let Some(job) = jobs.next_element::<Value>()? {
                 converted.push(JobCells {
+                    group: text(&job["group"]),
                     job: job_cells(&job),
                     steps: items(&job["steps"]).iter().map(step_cells).collect(),
                 });
@@ -77,6 +86,10 @@ fn rows<'a>(lines: Lines<'a>, defaults: Defaults<'a>) -> Rows<'a> {
         }
     };
     let lacks_user = jobs.iter().any(|cells| cells.job.text("user").is_none());
+    let groups = BTreeSet::from_iter(jobs.iter().map(|cells| &cells.group));
+    if lacks_user && groups.len() > 1 && defaults.scope.is_none() {
+        return Box::new([Row::from_error(1, OwnersUnknown)].into_iter());
+    }
     let remark = (lacks_user && defaults.scope.is_none()).then(|| remark_on_missing_user(defaults));
     // The parser does not tell a job's line, so its position in the list stands in for that.
     let rows = (1..).zip(jobs).map(move |(position, cells)| {
