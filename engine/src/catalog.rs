@@ -16,10 +16,11 @@ const PRICE_MAX_AGE_MONTHS: i64 = 6;
 pub struct UsdPerHour(pub f64);
 
 impl UsdPerHour {
-    /// Reads a price, which has to be a finite number above zero.
+    /// Reads a price, which has to be above zero, and no more than any machine could cost.
     pub fn parse(text: &str) -> Option<Self> {
+        const HIGHEST_PRICE: f64 = 100_000.0;
         let price: f64 = text.parse().ok()?;
-        (price.is_finite() && price > 0.0).then_some(Self(price))
+        (price > 0.0 && price <= HIGHEST_PRICE).then_some(Self(price))
     }
 
     #[must_use]

@@ -61,7 +61,11 @@ pub fn wdl_task_id(shard: Option<u32>) -> String {
 
 /// Returns the name of the process in a Nextflow task's name, such as `ALIGN (s1)`.
 pub fn nextflow_process(task_name: &str) -> &str {
-    task_name.split(" (").next().unwrap_or(task_name)
+    // A spreadsheet may have turned the space before the tag into a no-break one.
+    match task_name.split_once('(') {
+        Some((name, _)) if name.ends_with(char::is_whitespace) => name.trim_end(),
+        _ => task_name,
+    }
 }
 
 /// Returns the task id of a Snakemake job, whose wildcards have the form `NAME=VALUE`.

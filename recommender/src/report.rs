@@ -193,6 +193,8 @@ pub(crate) struct RecentRuns {
     pub(crate) runs: Vec<Profile>,
     /// The newest of those runs that an agent measured, with its timeline.
     pub(crate) newest_measured: Option<Profile>,
+    /// The advice on the workload's next job.
+    pub(crate) next: Report,
     pub(crate) verification: Verification,
 }
 

@@ -38,7 +38,9 @@ pub(crate) fn escape_controls(text: &str) -> String {
             (character, characters.peek()),
             ('\n' | '\t', _) | ('\r', Some('\n'))
         );
-        if character.is_control() && !is_layout {
+        // These characters reverse the text around them, so that one name could pass for another.
+        let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (character.is_control() && !is_layout) || sets_direction {
             escaped += &format!("\\u{:04x}", u32::from(character));
         } else {
             escaped.push(character);

@@ -75,8 +75,10 @@ codes! {
     OverrideIgnored = "override-ignored", Check, Warning,
         "A submission overrides a value in the legacy form, which loses to the definition's \
          `resourceRequirements`.";
+    FirstPage = "first-page", Check, Warning,
+        "The file is one page of a longer listing, so it may lack the newest revision.";
     ResourcesMismatch = "resources-mismatch", Check, Warning,
-        "A node type declares more resources than its machine has.";
+        "A node type declares more resources than it has, or declares them where Ray ignores them.";
     HeadTooSmall = "head-too-small", Check, Warning,
         "The head node of a cluster of ten or more workers has less than 16 GiB.";
     ContainerLimit = "container-limit", Check, Warning,
@@ -164,15 +166,18 @@ codes! {
     Placeholder = "placeholder", Advice, Warning,
         "A value that has to change is a placeholder or a parameter that cannot be edited, so \
          nothing is written.";
+    Generated = "generated", Advice, Warning,
+        "The CDK has written the file, so the values have to be changed in the CDK's source.";
     Terraform = "terraform", Advice, Warning | Error,
-        "The values have to be changed in the `.tf` files that own them.";
+        "A value in Terraform is shared, computed or not known, or only the state was given, so it \
+         has to be changed by hand.";
     TemplateNeeded = "template-needed", Advice, Warning,
         "The job needs a copy of its instance template with another machine type.";
     EnvironmentNeeded = "environment-needed", Advice, Warning,
         "The compute environment has to be given or changed by hand before the edit is safe.";
     EnvironmentReplaced = "environment-replaced", Advice, Warning,
         "The edited compute environment cannot be updated in place, so it has to be replaced.";
-    EnvironmentChanges = "environment-changes", Advice, Note,
+    EnvironmentChanges = "environment-changes", Advice, Warning,
         "The compute environment has to be updated before the job is submitted.";
     NodesReplaced = "nodes-replaced", Advice, Warning | Note,
         "Applying the edit replaces running nodes. This is a warning if one of them is the head \

@@ -8,6 +8,7 @@ use crate::{
 };
 
 /// A job's present machine, and the machines that it may move to.
+#[derive(Clone)]
 pub struct MachineOptions {
     pub current: Option<CurrentPlacement>,
     pub candidates: Candidates,
@@ -31,6 +32,7 @@ pub struct MachineOptions {
 }
 
 /// Machines that are open to a job only after the user takes some step.
+#[derive(Clone)]
 pub struct WiderCandidates {
     pub candidates: Candidates,
     /// The step, worded to follow the word "with".
@@ -38,6 +40,7 @@ pub struct WiderCandidates {
 }
 
 /// Where a job's tasks run as its file stands.
+#[derive(Clone)]
 pub struct CurrentPlacement {
     pub placement: Placement,
     /// The most tasks that the platform might put on one machine. This is more than the placement

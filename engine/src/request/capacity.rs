@@ -10,6 +10,7 @@ use crate::{
 };
 
 /// The machines or the cluster that a job's tasks can run on.
+#[derive(Clone)]
 pub enum Capacity {
     /// The job runs on cloud machines, whose type can be chosen.
     Machines(Box<MachineOptions>),
@@ -24,12 +25,13 @@ pub enum Capacity {
 }
 
 /// What a request to a workflow engine has to allow for.
+#[derive(Clone)]
 pub struct EngineCapacity {
     /// The file can state only multiples of this size.
     pub memory_step: Bytes,
     /// Returns the request that leaves a task the given memory, even if the engine makes the
     /// request the size of a whole machine.
-    pub with_system: Box<dyn Fn(Bytes) -> Bytes>,
+    pub with_system: Rc<dyn Fn(Bytes) -> Bytes>,
 }
 
 impl Capacity {

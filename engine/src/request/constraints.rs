@@ -7,7 +7,7 @@ use snugfit_proto::{Bytes, MilliCpu, Millis};
 use crate::resource::{Allocation, MemoryFloor, Setting};
 
 /// The limits on what a request may become.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Constraints {
     pub form: Form,
     /// The shortest time limit that the platform accepts.

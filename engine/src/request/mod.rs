@@ -18,6 +18,7 @@ use crate::{
 };
 
 /// What one task of a job asks for now.
+#[derive(Clone)]
 pub struct Request {
     /// The name of the job's platform, as profiles record it. The engine only compares it with
     /// them.

@@ -3,7 +3,7 @@
 use snugfit_engine::{
     advice::Overrides,
     resource::{Resource, Resources},
-    sizing::{Goal, Policy},
+    sizing::Goal,
 };
 
 use super::{
@@ -31,11 +31,9 @@ pub(super) fn run(
         pipeline::run_worker(&args.paths[0])?;
         return Ok(Exit::Done);
     }
-    if args.risk.is_some() && args.policy == Some(Policy::Thrifty) {
-        return Err(Failure::RiskWithThrifty);
-    }
+    let goal = args.goal.goal()?;
     let format = args.format;
-    let options = options(args, scope);
+    let options = options(args, goal, scope);
     let reports = pipeline::advise(&options, catalog.get()?, history)?;
     let exit_for = |report: &Report| {
         let should_be_written =
@@ -50,8 +48,7 @@ pub(super) fn run(
     results::print(reports, format, &results::ADVICE, exit_for)
 }
 
-fn options(args: AdviseArgs, scope: Option<&str>) -> AdviseOptions {
-    let default_goal = Goal::default();
+fn options(args: AdviseArgs, goal: Goal, scope: Option<&str>) -> AdviseOptions {
     AdviseOptions {
         files: args.placement.files(args.paths),
         overrides: Overrides {
@@ -69,17 +66,7 @@ fn options(args: AdviseArgs, scope: Option<&str>) -> AdviseOptions {
             pin: args.pin,
             ..args.placement.options()
         },
-        goal: Goal {
-            policy: args.policy.unwrap_or_default(),
-            input: args.input_bytes,
-            risk: args.risk,
-            lowerable: match &args.resources[..] {
-                [] => default_goal.lowerable,
-                resources => Resources::set_of(resources),
-            },
-            max_slowdown: args.max_slowdown.unwrap_or(default_goal.max_slowdown),
-            ..default_goal
-        },
+        goal,
         scope: scope.map(String::from),
         workload: args.workload,
         job: args.job,

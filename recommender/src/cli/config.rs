@@ -207,7 +207,7 @@ impl Config {
         match &mut cli.command {
             Command::Advise(args) => {
                 args.placement.default_region = self.region;
-                args.policy = args.policy.or(self.policy);
+                args.goal.policy = args.goal.policy.or(self.policy);
                 // `--machine` names the only type that may be used, whatever its family is.
                 if args.machine.is_none() {
                     args.families = args.families.take().or(self.families);
@@ -216,6 +216,11 @@ impl Config {
             Command::Report(args) => {
                 args.placement.default_region = self.region;
                 args.policy = args.policy.or(self.policy);
+                args.families = args.families.take().or(self.families);
+            }
+            Command::Size(args) => {
+                args.default_region = self.region;
+                args.goal.policy = args.goal.policy.or(self.policy);
                 args.families = args.families.take().or(self.families);
             }
             Command::Check(args) => args.placement.default_region = self.region,

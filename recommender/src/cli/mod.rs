@@ -19,6 +19,7 @@ mod manuals;
 mod nextflow;
 mod report;
 mod results;
+mod size;
 mod snakemake;
 mod values;
 mod verify;
@@ -65,6 +66,7 @@ fn run(mut cli: Cli) -> Result<Exit, Failure> {
     let scope = common.scope();
     match command {
         Command::Advise(args) => advise::run(*args, scope, catalog, &grouped_history()?),
+        Command::Size(args) => size::run(args, scope, catalog, &grouped_history()?),
         Command::Check(args) => check::run(args, catalog),
         Command::Machines(args) => machines::run(args, catalog),
         Command::Catalog(args) => catalog::run(&args, catalog),

@@ -38,10 +38,10 @@ pub(super) fn run(
     pipeline::refuse_overwriting(&options.files.paths, &output)?;
     pipeline::refuse_overwriting(&options.files.context, &output)?;
     let catalog = catalog.get()?;
-    let rate = spending::default_rate(prices, &options.placement.site_only(), catalog)?;
+    let jobs = spending::advise_on_jobs(&options, &output, catalog, history)?;
+    let rate = spending::default_rate(prices, &jobs, &options.placement.site_only(), catalog)?;
     warn_of_old_prices(rate.origin());
 
-    let jobs = spending::advise_on_jobs(&options, &output, catalog, history)?;
     let unreadable = Vec::from_iter(jobs.iter().filter(|job| job.status == Status::Unreadable));
     for job in &unreadable {
         results::warn_of_failure(job);

@@ -15,7 +15,7 @@ use snugfit_engine::{
 };
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
-use crate::platform::{self, Accounting, MachineLister, PLATFORMS};
+use crate::platform::{self, Accounting, MachineLister, PLATFORMS, Platform};
 
 /// No machine has this much memory, so a larger value must be a mistake.
 const MAX_MEMORY: Bytes = Bytes::mib(64 << 20);
@@ -156,14 +156,17 @@ pub(super) fn accounting() -> impl TypedValueParser<Value = &'static dyn Account
 
 /// Accepts the name of a platform that can list its machines, and gives the function that
 /// lists them.
-pub(super) fn machine_lister() -> impl TypedValueParser<Value = MachineLister> {
+pub(super) fn platform_with_machines() -> impl TypedValueParser<Value = &'static dyn Platform> {
     let platforms = PLATFORMS
         .iter()
         .filter(|platform| platform.machine_lister().is_some());
-    PossibleValuesParser::new(platforms.map(|platform| platform.name())).try_map(|name| {
-        let lister = platform::named(&name).and_then(|platform| platform.machine_lister());
-        lister.ok_or("it has no machines")
-    })
+    PossibleValuesParser::new(platforms.map(|platform| platform.name()))
+        .try_map(|name| platform::named(&name).ok_or("it is no platform"))
+}
+
+pub(super) fn machine_lister() -> impl TypedValueParser<Value = MachineLister> {
+    platform_with_machines()
+        .try_map(|platform| platform.machine_lister().ok_or("it has no machines"))
 }
 
 /// Accepts any text as a finding code, and offers the registry's codes to shell completion.

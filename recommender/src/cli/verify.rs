@@ -33,9 +33,9 @@ pub(super) fn run(
         ..AdviseOptions::default()
     };
     let catalog = catalog.get()?;
-    // A region without prices must not hide a regression, so the costs are then left out.
-    let rate = spending::default_rate(prices, &options.placement.site_only(), catalog).ok();
     let jobs = verify::read_jobs(&options, catalog, history)?;
+    // A region without prices must not hide a regression, so the costs are then left out.
+    let rate = spending::default_rate(prices, &jobs, &options.placement.site_only(), catalog).ok();
     let verifications = match verify::verify(&options, &jobs, rate.as_ref(), history) {
         // Other commands exit with 1 for an unknown name, but here that status means a regression.
         Err(error @ Error::WorkloadNotRecorded { .. }) => {

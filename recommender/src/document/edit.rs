@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{
     line_anchor::LineAnchor,
     path::{Path, Step},
+    splices::Splice,
 };
 
 /// A value that an edit writes or replaces.
@@ -38,12 +39,15 @@ pub(crate) struct Edit {
     /// The value that the edit writes.
     pub(crate) to: Content,
     #[serde(skip)]
-    pub(super) action: Action,
+    pub(crate) action: Action,
+    /// The bytes to change, if the file does not hold the value at `path` itself.
+    #[serde(skip)]
+    pub(crate) splice: Option<Splice>,
 }
 
 /// The way in which an edit writes its new value.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Action {
+pub(crate) enum Action {
     /// The edit replaces or creates the value at its path.
     Set,
     /// The edit replaces the words `old` inside a string, and keeps the rest of the string.
@@ -69,6 +73,7 @@ impl Edit {
             from,
             to,
             action: Action::Set,
+            splice: None,
         }
     }
 
@@ -80,6 +85,7 @@ impl Edit {
             from: Some(Content::Text(old.into())),
             to: Content::Text(new),
             action: Action::ReplaceWords { old: old.into() },
+            splice: None,
         }
     }
 
@@ -90,6 +96,7 @@ impl Edit {
             from: Some(Content::List(old)),
             to: Content::List(vec![item.into()]),
             action: Action::KeepOnly(item.into()),
+            splice: None,
         }
     }
 
@@ -111,6 +118,7 @@ impl Edit {
             from: None,
             to: Content::List(items.clone()),
             action: Action::Prepend(items),
+            splice: None,
         }]
     }
 
@@ -122,6 +130,7 @@ impl Edit {
             from: None,
             to: Content::Text(item.into()),
             action: Action::Include,
+            splice: None,
         }
     }
 
@@ -140,6 +149,7 @@ impl Edit {
             from: Some(Content::Text(anchor.content[range.clone()].into())),
             to: Content::Text(new),
             action: Action::ReplaceInLine(anchor, range),
+            splice: None,
         }
     }
 
@@ -151,6 +161,7 @@ impl Edit {
             from: None,
             to: Content::Text(new),
             action: Action::InsertLineAfter(LineAnchor::new(text, line)),
+            splice: None,
         }
     }
 

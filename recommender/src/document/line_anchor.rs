@@ -10,7 +10,7 @@ use super::{
 /// A reference to one line of a file. The line is found by its content and not by its number, so
 /// the reference stays valid after other lines have been added.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct LineAnchor {
+pub(crate) struct LineAnchor {
     /// The line's number in the original file, which is used only in messages.
     pub(super) number: usize,
     /// The line's text, without its line ending.

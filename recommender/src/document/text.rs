@@ -23,7 +23,7 @@ pub(crate) fn numbered(text: &str) -> impl Iterator<Item = (usize, &str)> {
 
 /// Replaces the last occurrence of `old` in `text` that is not part of a longer word, or returns
 /// `None` if there is none. A hyphen counts as part of a word, so `-m` is not found in `--m`.
-pub(super) fn replace_last_words(text: &str, old: &str, new: &str) -> Option<String> {
+pub(crate) fn replace_last_words(text: &str, old: &str, new: &str) -> Option<String> {
     let is_word_character = |c: char| c.is_alphanumeric() || c == '-';
     for (start, _) in text.rmatch_indices(old) {
         let before = &text[..start];

@@ -37,7 +37,11 @@ fn parse_row(cells: &Cells<'_>, scope: Option<&str>) -> Result<Option<Profile>, 
     let stated_outcome = cells
         .parse(outcome_title, parse_outcome)
         .map_err(RowError::InvalidOutcome)?;
-    let exit_code = cells.parse("exit_code", |text| text.parse().ok())?;
+    // Once a column has an empty cell, pandas writes its whole numbers with a fraction.
+    let exit_code = cells.parse("exit_code", |text| {
+        let whole = text.strip_suffix(".0").or(text.strip_suffix(",0"));
+        whole.unwrap_or(text).parse().ok()
+    })?;
     let outcome = match (stated_outcome, exit_code) {
         (Some(outcome), _) => outcome,
         (None, None | Some(0)) => Outcome::Succeeded,

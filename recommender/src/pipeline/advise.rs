@@ -14,7 +14,7 @@ use super::{
     inputs::{Inputs, Parsed},
     load_history::{LoadedHistory, load_history, workload_of_unit},
     measure,
-    options::AdviseOptions,
+    options::{AdviseOptions, JobFiles},
     proposal::{Proposal, propose},
     safety, selection,
     staged_edits::StagedEdits,
@@ -41,7 +41,11 @@ pub(crate) fn advise(
     let site = SiteCommands::from_path();
     let mut reports = Vec::new();
     let mut written = BTreeSet::new();
-    for mut group in discover::groups(&options.files, &options.placement)? {
+    let files = JobFiles {
+        is_one_module: options.is_about_one_file() || options.unit.is_some(),
+        ..options.files.clone()
+    };
+    for mut group in discover::groups(&files, &options.placement)? {
         // Groups can share a compute environment, and each one has to build on the edits before it.
         if group.inputs.reread_written(&written) {
             group.parsed = group.inputs.parse(&options.placement);

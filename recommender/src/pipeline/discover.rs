@@ -14,10 +14,11 @@ use super::{
     error::Error,
     inputs::{Input, Inputs, Parsed},
     options::JobFiles,
+    terraform_files, unread,
 };
 use crate::{
     document::{Problem, file},
-    platform::{self, PlacementOptions},
+    platform::{self, PlacementOptions, terraform},
     terminal,
 };
 
@@ -38,8 +39,16 @@ pub(super) struct Group {
 /// team's compute environment says nothing about another team's jobs. If the named files hold no
 /// job, they join every folder's group instead.
 pub(super) fn groups(files: &JobFiles, options: &PlacementOptions) -> Result<Vec<Group>, Error> {
-    let (folders, named): (Vec<_>, Vec<_>) = files.paths.iter().partition(|path| path.is_dir());
-    let named: Vec<_> = named.into_iter().map(|path| Input::read(path)).collect();
+    let (mut folders, named): (Vec<_>, Vec<_>) = files.paths.iter().partition(|path| path.is_dir());
+    let mut named: Vec<_> = named.into_iter().map(|path| Input::read(path)).collect();
+    if files.is_one_module {
+        named.splice(
+            ..0,
+            folders
+                .drain(..)
+                .flat_map(|folder| terraform_files::module_files(folder)),
+        );
+    }
     let context: Vec<_> = files.context.iter().map(|path| Input::read(path)).collect();
     let group = |jobs: Vec<Input>| {
         let inputs = Inputs::new(jobs, &context);
@@ -62,7 +71,9 @@ pub(super) fn groups(files: &JobFiles, options: &PlacementOptions) -> Result<Vec
             });
         }
     }
-    for mut jobs in jobs_by_folder(&folders, &named).into_values() {
+    let mut by_folder = Vec::from_iter(jobs_by_folder(&folders, &named).into_values());
+    leave_out_parts_of_modules(&mut by_folder, &shared);
+    for mut jobs in by_folder.into_iter().filter(|jobs| !jobs.is_empty()) {
         let first = jobs[0].path.clone();
         jobs.extend(shared.iter().cloned());
         let group = group(jobs);
@@ -79,6 +90,37 @@ pub(super) fn groups(files: &JobFiles, options: &PlacementOptions) -> Result<Vec
         return Err(Error::NoJobInFolders);
     }
     Ok(groups)
+}
+
+/// Leaves out the Terraform files that have nothing to do with jobs. Also leaves out the modules and
+/// the templates that another module uses, because only their caller knows their values.
+fn leave_out_parts_of_modules(by_folder: &mut [Vec<Input>], shared: &[Input]) {
+    let (mut called, mut templates) = (BTreeSet::new(), BTreeSet::new());
+    for jobs in by_folder
+        .iter_mut()
+        .filter(|jobs| jobs.iter().any(Input::is_terraform))
+    {
+        if terraform_files::read_support(jobs).is_none() {
+            jobs.retain(|input| !input.is_terraform());
+        } else if let Ok(Some(expansion)) = Inputs::new([jobs, shared].concat(), &[]).expansion() {
+            called.extend(expansion.called_folders().iter().cloned());
+            templates.extend(expansion.requested_files());
+            if expansion.computed_files().is_empty() {
+                jobs.retain(|input| !input.is_terraform());
+            }
+        }
+    }
+    if called.is_empty() && templates.is_empty() {
+        return;
+    }
+    for jobs in by_folder {
+        jobs.retain(|input| {
+            let path = terraform::full_path(&input.path);
+            let is_called =
+                input.is_terraform() && path.parent().is_some_and(|it| called.contains(it));
+            !is_called && !templates.contains(&path)
+        });
+    }
 }
 
 /// Returns the job files below `folders`, by the folder that directly holds them. A file that was
@@ -101,14 +143,20 @@ fn jobs_by_folder(folders: &[&PathBuf], named: &[Input]) -> BTreeMap<PathBuf, Ve
             match entry {
                 Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => {
                     let path = entry.path().strip_prefix(".").unwrap_or(entry.path());
-                    if let Some(kind) = FileKind::from_extension(path)
-                        && path.canonicalize().is_ok_and(|real| seen.insert(real))
-                        && let Some(input) = read_if_job(path, kind)
-                    {
+                    if !path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+                        continue;
+                    }
+                    let kind = FileKind::from_extension(path);
+                    if let Some(input) = kind.and_then(|kind| read_if_job(path, kind)) {
                         found
                             .entry(path.parent().unwrap_or(path).into())
                             .or_default()
                             .push(input);
+                    } else if let Some(reason) = unread::reason_if_job(path) {
+                        terminal::print_to_stderr(format_args!(
+                            "warning: {} is left out: {reason}",
+                            path.display()
+                        ));
                     }
                 }
                 Ok(_) => {}
@@ -122,7 +170,7 @@ fn jobs_by_folder(folders: &[&PathBuf], named: &[Input]) -> BTreeMap<PathBuf, Ve
     found
 }
 
-fn is_skipped_folder(entry: &DirEntry) -> bool {
+pub(super) fn is_skipped_folder(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
     is_folder && (name.starts_with('.') || SKIPPED_FOLDERS.contains(&&*name))
@@ -146,6 +194,7 @@ enum FileKind {
     /// The file is YAML or JSON.
     Data,
     Script,
+    Terraform,
     /// The file has no extension, so it counts only if it starts with `#!`.
     Bare,
 }
@@ -156,7 +205,10 @@ impl FileKind {
             return Some(Self::Bare);
         };
         let extension = extension.to_string_lossy().to_lowercase();
-        if platform::markers().any(|markers| markers.data_extensions.contains(&&*extension)) {
+        if terraform::is_configuration(path) {
+            Some(Self::Terraform)
+        } else if platform::markers().any(|markers| markers.data_extensions.contains(&&*extension))
+        {
             Some(Self::Data)
         } else if platform::markers()
             .any(|markers| markers.script_extensions.contains(&&*extension))
@@ -171,6 +223,10 @@ impl FileKind {
 /// Reads a file that was found in a folder, and returns it if it is a job or goes with one. A job
 /// that cannot be read or parsed is returned too, so that it is reported.
 fn read_if_job(path: &Path, kind: FileKind) -> Option<Input> {
+    // Whether a Terraform file matters shows only in the whole of its module.
+    if kind == FileKind::Terraform {
+        return Some(Input::read(path));
+    }
     let text = match file::read(path) {
         Ok(text) => text,
         Err(problem) => {
@@ -193,7 +249,7 @@ fn read_if_job(path: &Path, kind: FileKind) -> Option<Input> {
     is_job.then_some(input)
 }
 
-fn read_start(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_start(path: &Path) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     text::decode(File::open(path)?)
         .take(SEARCHED_BYTES)
@@ -219,6 +275,7 @@ fn has_signs_of_job(bytes: &[u8], kind: FileKind) -> bool {
                 keys.iter().any(|key| before.ends_with(key.as_bytes()))
             })
         }
+        FileKind::Terraform => true,
         FileKind::Bare if !bytes.starts_with(b"#!") => false,
         FileKind::Script | FileKind::Bare => {
             let directives: Vec<_> = platform::markers()

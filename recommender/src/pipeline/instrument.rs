@@ -11,21 +11,25 @@ use super::{
     options::Destination,
     proposal::Proposal,
     staged_edits::StagedEdits,
-    write,
+    terraform_files, write,
 };
 use crate::{
     platform::{InstrumentOptions, PlacementOptions},
     report::{Report, Status},
 };
 
-/// Edits every unit of the file, or only the one that is called `unit_name`.
+/// Edits every unit of a file or of a Terraform module, or only the one that is called `unit_name`.
 pub(crate) fn instrument(
     path: &Path,
     unit_name: Option<&str>,
     options: &InstrumentOptions,
     destination: &Destination,
 ) -> Result<Vec<Report>, Error> {
-    let inputs = Inputs::new(vec![Input::read(path)], &[]);
+    let given = match terraform_files::module_files(path) {
+        files if files.is_empty() => vec![Input::read(path)],
+        files => files,
+    };
+    let inputs = Inputs::new(given, &[]);
     let mut parsed = inputs.parse(&PlacementOptions::default()).require_job();
     let names = parsed.unit_names();
     if let Some(name) = unit_name {

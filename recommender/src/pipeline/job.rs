@@ -272,11 +272,9 @@ fn next_request(
         peers,
         tasks: tasks_in_largest_job(&all_runs),
         lowerable: Resources::set_of(lowerable),
-        accounting_includes_cache: platform::accounting_includes_cache(last),
         ..Goal::default()
     };
-    let measure = platform::safest_measure(&all_runs);
-    let mut report = size::advise_after(last, &Sample::from_runs(&all_runs), measure, goal);
+    let mut report = size::advise_after(last, &Sample::from_runs(&all_runs), goal, None);
     report.workload = Some(workload.clone());
     Ok(Some(report))
 }

@@ -44,11 +44,13 @@ mod runs;
 mod safety;
 mod selection;
 mod show;
-mod size;
+pub(crate) mod size;
 pub(crate) mod snakemake;
 pub(crate) mod spending;
 mod staged_edits;
 mod steps;
+mod terraform_files;
+mod unread;
 pub(crate) mod verify;
 mod write;
 

@@ -13,6 +13,8 @@ pub(crate) struct JobFiles {
     pub(crate) paths: Vec<PathBuf>,
     /// Files that describe where jobs run. They are read and never edited.
     pub(crate) context: Vec<PathBuf>,
+    /// Whether a folder stands for the Terraform module in it, and is not searched for other jobs.
+    pub(crate) is_one_module: bool,
 }
 
 /// Where edited files are written.

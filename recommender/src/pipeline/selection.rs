@@ -6,6 +6,7 @@ use super::{
     error::Error,
     inputs::Parsed,
     options::{AdviseOptions, Destination},
+    terraform_files,
 };
 use crate::document::Problem;
 
@@ -13,7 +14,9 @@ use crate::document::Problem;
 pub(super) fn validate_paths(options: &AdviseOptions) -> Result<(), Error> {
     let paths = &options.files.paths;
     if (options.is_about_one_file() || options.unit.is_some())
-        && let Some(folder) = paths.iter().find(|path| path.is_dir())
+        && let Some(folder) = paths
+            .iter()
+            .find(|path| path.is_dir() && terraform_files::module_files(path).is_empty())
     {
         return Err(Error::FolderForOneJob(folder.clone()));
     }

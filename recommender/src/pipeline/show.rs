@@ -5,7 +5,12 @@ use std::path::Path;
 use snugfit_engine::evaluate::TimeSpan;
 use snugfit_proto::{Name, Source, Store, StoreError, Workload, WorkloadSummary};
 
-use super::{error::Error, list, runs, verify};
+use super::{
+    error::Error,
+    list, runs,
+    size::{self, SizeOptions},
+    verify,
+};
 use crate::{
     history::{self, History},
     report::RecentRuns,
@@ -35,7 +40,7 @@ pub(crate) fn show(
 /// Chooses among the workloads that have this name, which differ in scope if none is given. The
 /// first choice is the workload that someone named so, and the second is the one whose name was
 /// guessed from a file in the working folder. Any other is chosen only if it is the only one.
-fn find_workload<'a>(
+pub(super) fn find_workload<'a>(
     known: &'a [WorkloadSummary],
     scope: Option<&str>,
     name: &str,
@@ -75,6 +80,7 @@ fn load_recent_runs(
     Ok(RecentRuns {
         verification: verify::without_prices(&summary.workload, &compared),
         summary: list::summary_in(store, summary.clone(), TimeSpan::default())?,
+        next: size::size_stored(store, &summary.workload, &SizeOptions::default())?,
         runs,
         newest_measured,
     })

@@ -28,9 +28,11 @@ use crate::{
 };
 
 /// Returns the rate at which runs are priced when no job file names their machine. Unless the site
-/// has its own prices, it is that of a plain machine in the user's region.
+/// has its own prices, it is that of a plain machine in the user's region, or else in the cloud of
+/// the given `jobs`.
 pub(crate) fn default_rate(
     site_prices: Option<UnitPrices>,
+    jobs: &[Report],
     options: &PlacementOptions,
     catalog: &Catalog,
 ) -> Result<Rate, Error> {
@@ -38,7 +40,12 @@ pub(crate) fn default_rate(
         return Ok(Rate::for_site(prices));
     }
     let region = options.region.as_ref().or(options.default_region.as_ref());
-    let (platform, name) = if region.is_some_and(|region| Cloud::Aws.is_region(region)) {
+    let has_jobs_of = |platform| jobs.iter().any(|job| job.platform == Some(platform));
+    let is_on_aws = match region {
+        Some(region) => Cloud::Aws.is_region(region),
+        None => has_jobs_of("aws-batch") && !has_jobs_of("gcp-batch"),
+    };
+    let (platform, name) = if is_on_aws {
         ("aws-batch", "m6i.2xlarge")
     } else {
         ("gcp-batch", "n2-standard-8")

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     document::{Edit, Problem, diff},
-    platform::{FileId, Rewrite},
+    platform::FileId,
     report::Report,
 };
 
@@ -45,6 +45,23 @@ impl StagedEdits {
     pub(super) fn new(original: &Inputs, proposals: &[Proposal]) -> Self {
         let mut edited = original.clone();
         let mut outcomes = stage_all(proposals, &mut edited);
+        if !has_intended_effect(original, &mut edited, &outcomes) {
+            // The edits of one file cannot be taken back singly, so all are staged again without those.
+            edited = original.clone();
+            let stage_unless_spliced = |proposal: &Proposal| {
+                if !proposal
+                    .rewrite
+                    .edits
+                    .iter()
+                    .any(|(_, edit)| edit.splice.is_some())
+                {
+                    return stage(proposal, &mut edited);
+                }
+                let problem = Problem::new("the edited module would not evaluate as intended");
+                failure(problem, &proposal.rewrite.edits)
+            };
+            outcomes = proposals.iter().map(stage_unless_spliced).collect();
+        }
         for (proposal, outcome) in proposals.iter().zip(&mut outcomes) {
             if let Outcome::Applied(applied) = outcome {
                 applied.commented_lines = commented_lines(proposal, original);
@@ -81,6 +98,49 @@ impl Outcome {
     }
 }
 
+/// Parses the files in which Terraform's literals have been replaced, and returns whether the
+/// intended values are all that has changed in the module.
+fn has_intended_effect(original: &Inputs, edited: &mut Inputs, outcomes: &[Outcome]) -> bool {
+    let (mut spliced, mut files) = (Vec::new(), BTreeSet::new());
+    for outcome in outcomes {
+        if let Outcome::Applied(applied) = outcome
+            && applied.edits.iter().any(|(_, edit)| edit.splice.is_some())
+        {
+            spliced.extend(applied.edits.iter().map(|(_, edit)| edit));
+            files.extend(&applied.files);
+        }
+    }
+    if spliced.is_empty() {
+        return true;
+    }
+    for file in files {
+        match edited.document(file).parsed_like(original.document(file)) {
+            Ok(document) => edited.replace(file, document),
+            Err(_) => return false,
+        }
+    }
+    match (original.expansion(), edited.expansion()) {
+        (Ok(Some(before)), Ok(Some(after))) => before.differs_only_by(&after, &spliced),
+        _ => false,
+    }
+}
+
+/// Returns the reason why a proposal's edits have to be made by hand, if there is one.
+fn obstacle(proposal: &Proposal, files: &Inputs) -> Option<Finding> {
+    let is_generated = |(file, _): &&(FileId, Edit)| {
+        files
+            .path(*file)
+            .canonicalize()
+            .is_ok_and(|path| path.iter().any(|part| part == "cdk.out"))
+    };
+    let generated = proposal.rewrite.edits.iter().find(is_generated).map(|_| {
+        let message = "the CDK writes this file, and its next synth would undo an edit. In the CDK's \
+                       source, make the changes that lead to these";
+        Finding::new(Code::Generated, message)
+    });
+    proposal.rewrite.obstacle.clone().or(generated)
+}
+
 fn commented_lines(proposal: &Proposal, original: &Inputs) -> BTreeSet<usize> {
     let mut lines = BTreeSet::new();
     for (file, edit) in &proposal.rewrite.edits {
@@ -114,7 +174,7 @@ fn stage_together(proposals: &[Proposal], edited: &mut Inputs) -> Option<Vec<Out
     let mut positions = Vec::new();
     for (position, proposal) in proposals.iter().enumerate() {
         let mut edits = resolve(&proposal.rewrite.edits, edited);
-        if proposal.rewrite.obstacle.is_some() || edits.is_empty() {
+        if edits.is_empty() || obstacle(proposal, edited).is_some() {
             continue;
         }
         groups.push(edits.remove(&file)?);
@@ -152,22 +212,26 @@ fn stage_together(proposals: &[Proposal], edited: &mut Inputs) -> Option<Vec<Out
 }
 
 fn stage(proposal: &Proposal, edited: &mut Inputs) -> Outcome {
-    let Rewrite { edits, obstacle } = &proposal.rewrite;
-    let steps: Vec<_> = edits.iter().map(|(_, edit)| edit.to_string()).collect();
-    let by_hand = steps.join(", ");
-    if let Some(mut obstacle) = obstacle.clone() {
-        if obstacle.fix.is_none() && !by_hand.is_empty() {
-            obstacle.message = format!("{}; {by_hand}", obstacle.message);
+    let edits = &proposal.rewrite.edits;
+    if let Some(mut obstacle) = obstacle(proposal, edited) {
+        if obstacle.fix.is_none() && !edits.is_empty() {
+            obstacle.message = format!("{}; {}", obstacle.message, by_hand(edits));
         }
         return Outcome::Blocked(obstacle);
     }
     match apply(edits, edited) {
         Ok(applied) => Outcome::Applied(applied),
-        Err(mut problem) => {
-            problem.message = format!("{problem}. By hand, {by_hand}");
-            Outcome::Failed(finding_for(Code::Uneditable, problem))
-        }
+        Err(problem) => failure(problem, edits),
     }
+}
+
+fn by_hand(edits: &[(FileId, Edit)]) -> String {
+    Vec::from_iter(edits.iter().map(|(_, edit)| edit.to_string())).join(", ")
+}
+
+fn failure(mut problem: Problem, edits: &[(FileId, Edit)]) -> Outcome {
+    problem.message = format!("{problem}. By hand, {}", by_hand(edits));
+    Outcome::Failed(finding_for(Code::Uneditable, problem))
 }
 
 /// Returns each file's edits, without those that would add what the file already has.

@@ -67,6 +67,31 @@ pub(super) fn write(
         }
     }
 
+    // A Terraform job may take its values from other files than its own, and those have no output.
+    if destination.is_output() {
+        for entry in &mut entries {
+            if let Some(&other) = entry
+                .files_to_write
+                .iter()
+                .find(|&&file| file != entry.file)
+            {
+                let message = format!(
+                    "the edits are in {}, which --output cannot take; use --write",
+                    inputs.name(other)
+                );
+                entry.report.fail(Finding::new(Code::WriteFailed, message));
+            }
+        }
+        if entries
+            .iter()
+            .any(|entry| entry.files_to_write.iter().any(|&file| file != entry.file))
+        {
+            entries
+                .iter_mut()
+                .for_each(|entry| entry.files_to_write.clear());
+        }
+    }
+
     let mut failures = BTreeMap::<FileId, String>::new();
     let (mut has_written, mut has_met_change) = (false, false);
     for id in write_order(&entries) {

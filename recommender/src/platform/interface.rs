@@ -37,12 +37,6 @@ pub(crate) trait Platform: Sync {
         None
     }
 
-    /// Returns what to give in place of a file with this extension, if such files define the
-    /// platform's jobs in a language that snugfit does not read. The extension is in lower case.
-    fn advice_for_unread_file(&self, _extension: &str) -> Option<&'static str> {
-        None
-    }
-
     /// Returns whether this YAML or JSON is one of the platform's jobs, or something that they use.
     fn claims(&self, _root: &Node) -> bool {
         false

@@ -25,6 +25,7 @@ mod sizes;
 mod slurm;
 pub(crate) mod snakemake;
 mod step_code;
+pub(crate) mod terraform;
 mod wdl;
 mod workflow_step;
 

@@ -12,6 +12,7 @@ pub(crate) mod machines;
 pub(crate) mod markdown;
 pub(crate) mod page;
 pub(crate) mod show;
+pub(crate) mod size;
 mod sparkline;
 pub(crate) mod summary;
 pub(crate) mod trace;

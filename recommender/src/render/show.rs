@@ -5,8 +5,10 @@ use snugfit_engine::wording::counted;
 use snugfit_proto::Profile;
 
 use super::{
+    advice_json,
     layout::{columns, join_sections, table},
     list::{cpus_beside_request, memory_beside_request, summary_json},
+    size,
     sparkline::{sparkline, timeline_rows},
     values::{json_document, or_dash, start_minute, variant_name},
     verify,
@@ -40,13 +42,18 @@ pub(crate) fn text(recent: &RecentRuns) -> String {
             runs.len()
         );
     }
-    join_sections([verify::regression_notice(&recent.verification), text])
+    join_sections([
+        verify::regression_notice(&recent.verification),
+        text,
+        size::summary(&recent.next),
+    ])
 }
 
 pub(crate) fn json(recent: &RecentRuns) -> String {
     let mut document = summary_json(&recent.summary, Some(&recent.verification), None);
     document["schema"] = json!(1);
     document["profiles"] = json!(recent.runs);
+    document["next"] = json!(advice_json::entry(&recent.next));
     json_document(&document)
 }
 

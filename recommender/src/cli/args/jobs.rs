@@ -3,12 +3,13 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, builder::NonEmptyStringValueParser};
-use snugfit_engine::{finding::Severity, resource::Resource, sizing::Policy};
+use snugfit_engine::{finding::Severity, sizing::Policy};
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use super::{
     formats::{Format, ResultFormat},
     history::{GroupBy, PeriodArgs},
+    size::GoalArgs,
 };
 use crate::{
     cli::{families::FamilyList, values},
@@ -18,8 +19,8 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct AdviseArgs {
-    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine, Slurm or WDL,
-    /// or folders
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine, Slurm, WDL or
+    /// Terraform, or folders
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the
@@ -33,18 +34,8 @@ pub(crate) struct AdviseArgs {
     /// Only this part of the file, such as a Ray node type, a job definition or a container
     #[arg(long, value_name = "NAME")]
     pub(crate) unit: Option<String>,
-    /// How to size memory from runs [default: safe]
-    #[arg(long, value_parser = values::policy())]
-    pub(crate) policy: Option<Policy>,
-    /// The share of tasks that may need more memory, such as 0.1% [default: what costs least]
-    #[arg(long, value_name = "PERCENT", value_parser = values::risk)]
-    pub(crate) risk: Option<f64>,
-    /// The size of each task's input in the next run, as bytes or as in 20GiB
-    #[arg(long, value_name = "N", value_parser = values::input_size)]
-    pub(crate) input_bytes: Option<Bytes>,
-    /// How much longer a task may take on fewer CPUs [default: 5%]
-    #[arg(long, value_name = "PERCENT", value_parser = values::slowdown)]
-    pub(crate) max_slowdown: Option<f64>,
+    #[command(flatten)]
+    pub(crate) goal: GoalArgs,
     /// One task's memory, such as 60GiB, with no headroom added
     #[arg(long, value_name = "SIZE", value_parser = values::memory)]
     pub(crate) memory: Option<Bytes>,
@@ -54,9 +45,6 @@ pub(crate) struct AdviseArgs {
     /// One task's time limit, such as 90m, 2h30m or 1d
     #[arg(long, value_name = "DURATION", value_parser = values::time_limit)]
     pub(crate) time: Option<Millis>,
-    /// What the runs may lower: any of memory, cpu and time, with commas [default: memory,cpu]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::resource)]
-    pub(crate) resources: Vec<Resource>,
     /// This machine type and no other
     #[arg(long, value_name = "TYPE", value_parser = values::machine_type)]
     #[arg(conflicts_with = "families")]
@@ -129,6 +117,7 @@ impl PlacementArgs {
         JobFiles {
             paths,
             context: self.context.clone(),
+            is_one_module: false,
         }
     }
 
@@ -146,8 +135,8 @@ impl PlacementArgs {
 
 #[derive(Args)]
 pub(crate) struct CheckArgs {
-    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine, Slurm or WDL,
-    /// or folders
+    /// Job files of GCP Batch, AWS Batch (with their environments), Ray, Grid Engine, Slurm, WDL or
+    /// Terraform, or folders
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     #[command(flatten)]

@@ -6,6 +6,7 @@ mod formats;
 mod history;
 mod jobs;
 mod prices;
+mod size;
 mod verify;
 
 use std::{ffi::OsString, path::PathBuf};
@@ -16,7 +17,7 @@ use snugfit_agent::CommonOptions;
 
 use super::families::FamilyList;
 
-pub(super) use self::{engines::*, formats::*, history::*, jobs::*, prices::*, verify::*};
+pub(super) use self::{engines::*, formats::*, history::*, jobs::*, prices::*, size::*, verify::*};
 
 /// Corrects a batch job's memory, CPUs and machine from what its tasks really used.
 #[derive(Parser)]
@@ -60,6 +61,15 @@ Examples:
 Exits with 0 if the jobs can run, 1 if the platform would refuse one or never run it, and 2 for \
 wrong usage or an unreadable file.")]
     Check(CheckArgs),
+    /// Give the request for a workload that has no job file
+    #[command(after_help = "\
+Examples:
+  recommend size etl --platform aws-batch
+  recommend size etl --input-bytes 20GiB --format boto3
+
+Exits with 0 when done, 1 if there is no advice, 2 for wrong usage, and 3 if the collector or the \
+store failed.")]
+    Size(SizeArgs),
     /// Compare the runs before and after the last change to each workload's size
     #[command(after_help = "\
 Examples:
@@ -200,6 +210,7 @@ impl Command {
         match self {
             Self::Advise(args) => args.families.as_ref(),
             Self::Machines(args) => args.families.as_ref(),
+            Self::Size(args) => args.families.as_ref(),
             Self::Report(args) => args.families.as_ref(),
             _ => None,
         }

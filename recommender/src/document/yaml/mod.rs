@@ -5,6 +5,7 @@
 //! value, a *flow* collection is written in braces or brackets, as all of JSON is, and a *block*
 //! collection is written by indentation.
 
+mod computed;
 mod node;
 mod parse;
 mod placeholder;
@@ -14,7 +15,7 @@ mod style;
 mod target;
 mod verify;
 
-pub(crate) use self::node::Node;
+pub(crate) use self::{node::Node, verify::differs_only_by};
 pub(super) use self::{parse::parse, rounds::apply_together};
 use self::{splice::Splice, style::Style, target::Target};
 use crate::document::{edit::Edit, problem::Problem, text::split_bom};

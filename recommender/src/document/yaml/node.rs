@@ -14,7 +14,7 @@ const MERGE_KEY: &str = "<<";
 pub(crate) struct Node {
     pub(super) kind: Kind,
     /// The node's byte range in the file's text, not counting a byte order mark.
-    pub(super) span: Range<usize>,
+    pub(crate) span: Range<usize>,
     pub(super) indirection: Option<Indirection>,
     /// The number of the line on which the node starts, counted from one.
     pub(crate) line: usize,
@@ -196,6 +196,13 @@ impl Node {
     /// tools that submit job files, so `1_000` is 1000 and `010` is 8. Quoted digits are decimal.
     pub(crate) fn whole_number(&self) -> Option<u64> {
         let text = self.text()?;
+        // Tools such as pandas write a whole number with a fraction of zeros.
+        if let Some((whole, fraction)) = text.split_once('.') {
+            return whole
+                .parse()
+                .ok()
+                .filter(|_| fraction.bytes().all(|digit| digit == b'0'));
+        }
         if self.is_quoted() {
             return text.parse().ok();
         }

@@ -12,13 +12,21 @@ use crate::document::{
 
 /// Returns whether the tree `after` holds exactly the data of `before` with `edits` applied. The
 /// expected data is computed without touching the text, so it exposes any mistake in splicing.
-pub(super) fn differs_only_by(before: &Node, after: &Node, edits: &[&Edit]) -> bool {
+pub(crate) fn differs_only_by(before: &Node, after: &Node, edits: &[&Edit]) -> bool {
     let mut expected = Value::from_node(before);
     for edit in edits {
         let Some(value) = intended_value(before, edit) else {
             return false;
         };
-        expected.set(edit.path.steps(), value);
+        let place = expected.place_at(edit.path.steps());
+        match place {
+            Value::List(items) if edit.action == Action::Include => {
+                if !items.contains(&value) {
+                    items.push(value);
+                }
+            }
+            _ => *place = value,
+        }
     }
     expected == Value::from_node(after)
 }
@@ -73,11 +81,10 @@ impl Value {
         }
     }
 
-    /// Stores `value` at the end of `steps`, and creates any missing maps and lists on the way.
-    fn set(&mut self, steps: &[Step], value: Self) {
+    /// Returns the value at the end of `steps`, and creates any missing maps and lists on the way.
+    fn place_at(&mut self, steps: &[Step]) -> &mut Self {
         let [step, rest @ ..] = steps else {
-            *self = value;
-            return;
+            return self;
         };
         match (step, self) {
             (Step::Key(key), Self::Map(pairs)) => {
@@ -89,20 +96,20 @@ impl Value {
                         index
                     }
                 };
-                pairs[index].1.set(rest, value);
+                pairs[index].1.place_at(rest)
             }
             (Step::Index(index), Self::List(items)) => {
                 if *index >= items.len() {
                     items.resize_with(index + 1, || Self::Null);
                 }
-                items[*index].set(rest, value);
+                items[*index].place_at(rest)
             }
             (step, other) => {
                 *other = match step {
                     Step::Key(_) => Self::Map(Vec::new()),
                     Step::Index(_) => Self::List(Vec::new()),
                 };
-                other.set(steps, value);
+                other.place_at(steps)
             }
         }
     }

@@ -52,6 +52,21 @@ impl Schema {
     }
 }
 
+/// Returns whether a row is a spreadsheet's sum: a label such as `Total`, and otherwise only numbers.
+/// A workload may be called `total`, so the label has to start with a capital.
+fn is_total(cells: &[&str]) -> bool {
+    const LABELS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+    let mut filled = cells.iter().filter(|cell| !cell.is_empty());
+    let is_label = |cell: &str| {
+        cell.starts_with(char::is_uppercase)
+            && LABELS
+                .iter()
+                .any(|it| cell.trim_end_matches(':').eq_ignore_ascii_case(it))
+    };
+    filled.next().is_some_and(|cell| is_label(cell))
+        && filled.all(|cell| !cell.contains(['-', '/']) && !cell.starts_with(char::is_alphabetic))
+}
+
 enum State {
     BeforeHeader,
     /// The last header was refused, so the rows below it are left out without a message each.
@@ -110,6 +125,10 @@ impl<'a> Reader<'a> {
         let cells = split_cells(&unquoted, &cell_ends);
         if cells.iter().all(|cell| cell.is_empty()) {
             return Ok(Vec::new());
+        }
+        if is_total(&cells) {
+            let remark = format!("line {} is a row of totals, and is left out", line.number);
+            return Ok(vec![Row::Remark(remark)]);
         }
         let cells = Cells::new(header, cells)?;
         let Some(mut run) = (self.schema.parse_row)(&cells, self.scope)? else {

@@ -95,6 +95,32 @@ fn explain(
         0 => format!("{task} does not fit {types}"),
         gpus => format!("{task} with {gpus} GPUs does not fit {types}"),
     };
+    if allowed
+        .iter()
+        .all(|machine| machine.gpu_count < selector.min_gpus)
+    {
+        let has_gpus = |machine: &&Machine| {
+            machine.hourly().is_some()
+                && selector.admits(machine)
+                && allowed.iter().any(|it| it.arch == machine.arch)
+        };
+        let price = |machine: &Machine| machine.hourly().map_or(f64::MAX, |price| price.0);
+        let cheapest = selector
+            .prices
+            .offered()
+            .filter(has_gpus)
+            .min_by(|a, b| price(a).total_cmp(&price(b)));
+        return Explanation {
+            reason: format!(
+                "{does_not_fit}, since none of those has that many GPUs; `optimal` and the default bundles have none at all"
+            ),
+            fix: match cheapest {
+                Some(machine) => format!("allow a type with GPUs, such as {}", machine.name),
+                None => "ask for fewer GPUs".into(),
+            },
+            line: request.cpu().line,
+        };
+    }
     let largest_with_enough_cpus = allowed
         .iter()
         .filter(|machine| selector.can_launch(machine))

@@ -235,6 +235,9 @@ impl<'a> EffectiveContainer<'a> {
         if let Some(name) = explicit.or(self.defined.workload.as_ref()) {
             return Some(name.clone());
         }
+        if self.job.source.is_computed && self.job.definition_name.is_none() {
+            return None;
+        }
         let mut parts = Vec::new();
         parts.extend(self.job.definition_name.as_deref().or(self.job_title()));
         if self.has_sidecars() || !self.stated.is_in_pod() {
@@ -286,21 +289,19 @@ impl<'a> EffectiveContainer<'a> {
         MemoryFloor::largest(floors.cloned())
     }
 
-    /// Returns the selected environments that may be of the given launch type. The environments in
-    /// the job's own file come first.
+    /// Returns the environments of the given launch type in which the job may run, with the likeliest
+    /// one first. `--environment` overrules the job's queues.
     pub(super) fn environments(
         &self,
         launch_type: LaunchType,
         options: &PlacementOptions,
     ) -> Vec<&'a Environment> {
-        let mut environments = Vec::new();
-        for environment in &self.inventory.environments {
-            let is_other_type = environment.launch_type == Some(launch_type.other());
-            if !is_other_type && environment.is_selected(options) {
-                environments.push(environment);
-            }
-        }
-        environments.sort_by_key(|environment| environment.source.file != self.job.source.file);
+        let mut environments = match options.environment {
+            Some(_) => Vec::from_iter(&self.inventory.environments),
+            None => self.inventory.environments_of(self.job),
+        };
+        environments
+            .retain(|it| it.launch_type != Some(launch_type.other()) && it.is_selected(options));
         environments
     }
 

@@ -8,7 +8,7 @@ use snugfit_engine::{
     placement::{Pool, Strategy},
 };
 
-use super::source::{Source, place_from_arn};
+use super::source::{Format, Source, place_from_arn};
 use crate::{
     document::Problem,
     platform::{Context, PlacementOptions, context::Place, edit_target::List, field::Field},
@@ -63,6 +63,10 @@ pub(super) struct Environment {
     pub(super) type_list: List,
     /// Whether `instanceTypes` is a list that takes nothing from a CloudFormation parameter.
     is_literal_list: bool,
+    /// Whether the environment has a service role other than Batch's service-linked one.
+    has_own_role: bool,
+    /// Whether CloudFormation replaces the environment when it cannot update it without a break.
+    is_replaced_by_stack: bool,
     pub(super) place: Option<Place>,
     /// The line of `instanceTypes`.
     line: usize,
@@ -118,6 +122,7 @@ impl Environment {
             None => "BEST_FIT",
         };
         let display_name = source.resource_id.as_deref().or(name.text());
+        let role = field.peek("serviceRole");
         let uses_parameter = type_list.parameter.is_some()
             || type_list
                 .items()
@@ -133,6 +138,15 @@ impl Environment {
             instance_types: read_instance_types(&type_list),
             type_list: type_list.list(),
             is_literal_list: type_list.is_list() && !uses_parameter,
+            has_own_role: role.is_set()
+                && !role
+                    .text()
+                    .is_some_and(|it| it.ends_with("AWSServiceRoleForBatch")),
+            is_replaced_by_stack: source.format == Format::CloudFormation
+                && field
+                    .peek("replaceComputeEnvironment")
+                    .text()
+                    .is_none_or(|it| !it.eq_ignore_ascii_case("false")),
             place: place_from_arn(field, &["computeEnvironmentArn", "arn"]),
             line: type_list.line,
             source,
@@ -141,10 +155,14 @@ impl Environment {
 
     /// Returns whether `--environment` names this environment or is not given.
     pub(super) fn is_selected(&self, options: &PlacementOptions) -> bool {
-        match &options.environment {
-            Some(name) => *name == self.name || self.batch_name.as_ref() == Some(name),
-            None => true,
-        }
+        options
+            .environment
+            .as_ref()
+            .is_none_or(|name| self.is_called(name))
+    }
+
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        name == self.name || self.batch_name.as_deref() == Some(name)
     }
 
     /// Returns whether this call of `recommend` can edit the environment's `instanceTypes`.
@@ -155,6 +173,28 @@ impl Environment {
     /// Returns whether the strategy is `BEST_FIT`, under which Batch cannot update the types.
     pub(super) fn is_best_fit(&self) -> bool {
         self.allocation_strategy == "BEST_FIT"
+    }
+
+    /// Tells the user what happens when an edit of the instance types is deployed.
+    pub(super) fn how_to_update(&self) -> Finding {
+        let cause = if self.is_best_fit() {
+            "Batch cannot update a BEST_FIT environment"
+        } else if self.has_own_role {
+            "Batch updates the instance types only under its service-linked role"
+        } else if self.is_replaced_by_stack {
+            "CloudFormation updates the instance types only if ReplaceComputeEnvironment is false"
+        } else {
+            let message = format!(
+                "update {self} first. That replaces its instances, and by default ends the jobs that \
+                 are still running 30 minutes later. Its other jobs may land elsewhere too"
+            );
+            let fix = "update it while it is idle, or raise jobExecutionTimeoutMinutes in its updatePolicy";
+            return Finding::new(Code::EnvironmentChanges, message).fix(fix);
+        };
+        let message =
+            format!("{cause}, so {self} has to be replaced. Its other jobs may land elsewhere too");
+        Finding::new(Code::EnvironmentReplaced, message)
+            .fix("replace it while no job is running in it")
     }
 
     pub(super) fn strategy(&self) -> Strategy {

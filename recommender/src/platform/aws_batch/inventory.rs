@@ -1,10 +1,11 @@
-//! The jobs, compute environments and reservations that the given files hold between them.
+//! The jobs, queues, compute environments and reservations that the given files hold between them.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, iter, ptr};
 
 use super::{
     environment::Environment,
     job::{Job, Role},
+    queue::Queue,
     reservation::Reservation,
     source::{Format, Source},
     terraform,
@@ -22,6 +23,7 @@ use crate::{
 pub(super) struct Inventory {
     pub(super) jobs: Vec<Job>,
     pub(super) environments: Vec<Environment>,
+    queues: Vec<Queue>,
     pub(super) reservations: Vec<Reservation>,
 }
 
@@ -58,6 +60,13 @@ impl Inventory {
                     return Err(Problem::at(1, "jobDefinitions has no active definition"));
                 }
                 mark_superseded(&mut definitions);
+                let token = root
+                    .peek("nextToken")
+                    .if_set()
+                    .or(root.entry("NextToken").if_set());
+                for definition in &mut definitions {
+                    definition.next_page_line = token.as_ref().map(|token| token.line);
+                }
                 self.jobs.extend(definitions);
             }
             Format::Environment => self.add_environment(&root, source())?,
@@ -65,6 +74,12 @@ impl Inventory {
                 for entry in root.at("computeEnvironments")?.items() {
                     self.add_environment(&entry, source())?;
                 }
+            }
+            Format::Queue => self.queues.push(Queue::read(&root, &source())),
+            Format::DescribedQueues => {
+                let entries = root.at("jobQueues")?.items();
+                self.queues
+                    .extend(entries.iter().map(|entry| Queue::read(entry, &source())));
             }
             Format::Reservations => {
                 for entry in root.at("CapacityReservations")?.items() {
@@ -105,6 +120,10 @@ impl Inventory {
                 Some("AWS::Batch::ComputeEnvironment") => {
                     self.add_environment(&resource.at("properties")?, source)?;
                 }
+                Some("AWS::Batch::JobQueue") => {
+                    self.queues
+                        .push(Queue::read(&resource.at("properties")?, &source));
+                }
                 _ => {}
             }
         }
@@ -123,6 +142,7 @@ impl Inventory {
         let values = Field::root(document, Dialect::Gcloud { snake_case: true });
         match resource.kind {
             terraform::Kind::Environment => self.add_environment(&values, source)?,
+            terraform::Kind::Queue => self.queues.push(Queue::read(&values, &source)),
             terraform::Kind::Definition => {
                 let job = Job::from_definition(&values, source, document)?;
                 self.jobs.push(job);
@@ -149,6 +169,46 @@ impl Inventory {
             "--environment must name one of the enabled environments given: {}",
             names.join(", ")
         )))
+    }
+
+    /// Returns the environments in which `job` may run, in the order in which its queues try them.
+    /// A job that no given submission sends to a queue may be sent to any of the given queues.
+    pub(super) fn environments_of(&self, job: &Job) -> Vec<&Environment> {
+        let submissions = iter::once(job)
+            .filter(|it| it.is_submission())
+            .chain(self.submissions_of(job));
+        let queue_of = |submission: &Job| {
+            let name = submission.queue.as_deref()?;
+            self.queues.iter().find(|queue| queue.is_called(name))
+        };
+        let named: Option<Vec<_>> = submissions.map(queue_of).collect();
+        let members = match named {
+            Some(queues) if queues.is_empty() => {
+                self.members(self.queues.iter()).filter(|it| !it.is_empty())
+            }
+            Some(queues) => self.members(queues.into_iter()),
+            None => None,
+        };
+        members.unwrap_or_else(|| {
+            let mut all = Vec::from_iter(&self.environments);
+            all.sort_by_key(|environment| environment.source.file != job.source.file);
+            all
+        })
+    }
+
+    fn members<'a>(
+        &'a self,
+        queues: impl Iterator<Item = &'a Queue>,
+    ) -> Option<Vec<&'a Environment>> {
+        let mut members: Vec<&Environment> = Vec::new();
+        for queue in queues {
+            for environment in queue.members(&self.environments)? {
+                if !members.iter().any(|known| ptr::eq(*known, environment)) {
+                    members.push(environment);
+                }
+            }
+        }
+        Some(members)
     }
 
     /// Returns the definition that `job` submits, if `job` is a submission and that file was given.
@@ -184,7 +244,8 @@ fn source_in(file: &File, format: Format, resource_id: Option<&str>) -> Source {
         file_name: file.name.clone(),
         is_context: file.is_context,
         format,
-        resource_id: resource_id.map(String::from),
+        resource_id: resource_id.map(String::from).or(file.address.clone()),
+        is_computed: file.address.is_some(),
     }
 }
 

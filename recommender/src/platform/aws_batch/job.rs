@@ -33,6 +33,10 @@ pub(super) struct Job {
     /// The architecture that the job gets on Fargate. On EC2 the environment decides it.
     pub(super) fargate_arch: Arch,
     pub(super) place: Option<Place>,
+    /// The name of the queue that this submission goes to.
+    pub(super) queue: Option<String>,
+    /// The line of the `nextToken`, if the definition comes from a listing that has more pages.
+    pub(super) next_page_line: Option<usize>,
     pub(super) array_size: Option<u32>,
     /// The time limit, which a file that holds only a container has no place for.
     pub(super) time_limit: Option<TimeLimit>,
@@ -106,6 +110,7 @@ impl Job {
             job.definition_name = parts.next().map(String::from);
             job.revision = parts.next().and_then(|revision| revision.parse().ok());
         }
+        job.queue = field.peek("jobQueue").last_segment().map(String::from);
         job.place = place_from_arn(field, &["jobDefinition", "jobQueue"]);
         job.time_limit = Some(TimeLimit::parse(field));
         job.array_size = field.at("arrayProperties.size")?.count()?.get();
@@ -137,6 +142,8 @@ impl Job {
             compute_kind: ComputeKind::Unstated,
             fargate_arch: Arch::X86,
             place: None,
+            queue: None,
+            next_page_line: None,
             array_size: None,
             time_limit: None,
             read_only_keys: None,

@@ -2,7 +2,7 @@
 //!
 //! Each container of a job is one unit. It passes through these stages:
 //!
-//! 1. `inventory` reads the jobs, environments and reservations of all the given files.
+//! 1. `inventory` reads the jobs, queues, environments and reservations of all the given files.
 //! 2. `effective` combines a container with the definition or the submissions that go with it.
 //! 3. `unit` resolves the container, through `on_fargate` or `on_ec2`, to find its machines.
 //! 4. `resolved` turns a change into edits of the container and of its environment.
@@ -24,6 +24,7 @@ mod memory_floor;
 mod on_ec2;
 mod on_fargate;
 mod parameter;
+mod queue;
 mod reservation;
 mod resolved;
 mod selector;
@@ -44,7 +45,12 @@ use crate::document::{Node, Problem};
 /// The first key lacks its initial, so that it also matches CloudFormation's `ContainerProperties`.
 const MARKERS: Markers = Markers::for_data(
     "AWS Batch",
-    &["ontainerProperties", "jobDefinition", "computeResources"],
+    &[
+        "ontainerProperties",
+        "jobDefinition",
+        "computeResources",
+        "computeEnvironmentOrder",
+    ],
 );
 
 pub(super) struct AwsBatch;
@@ -52,10 +58,6 @@ pub(super) struct AwsBatch;
 impl Platform for AwsBatch {
     fn name(&self) -> &'static str {
         job::PLATFORM_NAME
-    }
-
-    fn advice_for_unread_file(&self, extension: &str) -> Option<&'static str> {
-        (extension == "tf").then_some(terraform::TERRAFORM_ADVICE)
     }
 
     fn claims(&self, root: &Node) -> bool {

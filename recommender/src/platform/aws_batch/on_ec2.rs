@@ -19,6 +19,9 @@ use super::{
 };
 use crate::platform::Context;
 
+const HOW_TO_ADD_TYPES: &str = "if the name is right, give `recommend catalog import` the output of \
+    `aws ec2 describe-instance-types`, and a CSV with the columns name, region and on_demand_usd_hour";
+
 /// Gives `request` its capacity on EC2, and adds what keeps it from running there to `faults`.
 /// Returns what else a change to the request would affect.
 pub(super) fn resolve<'a>(
@@ -45,8 +48,13 @@ pub(super) fn resolve<'a>(
     if let Some(environment) = environment
         && !environment.has_known_types(&selector.prices)
     {
-        let reason =
-            format!("the instance types of {environment} are not known, or not in the catalog");
+        let reason = match &environment.unknown_types(&selector.prices)[..] {
+            [] => format!("the instance types of {environment} are not known"),
+            names => format!(
+                "{} of {environment} is not in the catalog; {HOW_TO_ADD_TYPES}",
+                names.join(", ")
+            ),
+        };
         request.capacity = Capacity::unknown(line, reason);
         return Ec2Impact::default();
     }
@@ -228,8 +236,7 @@ fn environment_assumption(selector: &MachineSelector<'_, '_>) -> Option<Finding>
     if !unknown_types.is_empty() {
         let names = unknown_types.join(", ");
         let message = format!("the catalog lacks {names} of {environment}, so those are left out");
-        let fix = "correct the name, or see `recommend catalog import --help`";
-        return note(&message, fix);
+        return note(&message, HOW_TO_ADD_TYPES);
     }
     if selector.is_ambiguous {
         let message = format!(

@@ -27,7 +27,7 @@ pub(super) fn resolve(
     faults: &mut Vec<Finding>,
 ) {
     let task = container.task_allocation();
-    // The job's queue is not known, so the job is taken to run where the most vCPUs are allowed.
+    // The job may go to any of these environments, so it is taken to run where the most vCPUs are allowed.
     let environment = container
         .environments(LaunchType::Fargate, context.options)
         .into_iter()

@@ -80,7 +80,7 @@ impl ResolvedUnit for ResolvedContainer<'_> {
             findings.extend(options.review_move(machine));
         }
         if let Some(TypeListChange { environment, .. }) = list_change {
-            findings.push(how_to_update(environment));
+            findings.push(environment.how_to_update());
         }
         if self.impact.environment.is_none() && self.request.constraints.form == Form::Share {
             findings.extend(self.review_without_environment(allocation, machine));
@@ -297,19 +297,5 @@ fn if_changed<T: PartialEq>(current: Option<T>, new: T) -> Option<T> {
     match current {
         Some(current) if current == new => None,
         _ => Some(new),
-    }
-}
-
-/// Tells the user how an environment whose instance types were edited has to be deployed.
-fn how_to_update(environment: &Environment) -> Finding {
-    if environment.is_best_fit() {
-        let message = format!(
-            "Batch cannot update a BEST_FIT environment, so {environment} has to be replaced. Its \
-             other jobs may land elsewhere too"
-        );
-        Finding::new(Code::EnvironmentReplaced, message)
-    } else {
-        let message = format!("update {environment} first. Its other jobs may land elsewhere too");
-        Finding::new(Code::EnvironmentChanges, message)
     }
 }

@@ -40,6 +40,10 @@ pub(super) enum Format {
     Environment,
     /// The output of `aws batch describe-compute-environments`.
     DescribedEnvironments,
+    /// The input of `aws batch create-job-queue`.
+    Queue,
+    /// The output of `aws batch describe-job-queues`.
+    DescribedQueues,
     /// The output of `aws ec2 describe-capacity-reservations`.
     Reservations,
     /// A CloudFormation template that has Batch resources.
@@ -61,6 +65,10 @@ impl Format {
             Some(Self::CloudFormation)
         } else if has("jobDefinitions") {
             Some(Self::DescribedDefinitions)
+        } else if has("jobQueues") {
+            Some(Self::DescribedQueues)
+        } else if has("jobQueueName") {
+            Some(Self::Queue)
         } else if has("computeEnvironments") {
             Some(Self::DescribedEnvironments)
         } else if has("CapacityReservations") {
@@ -99,6 +107,8 @@ pub(super) struct Source {
     pub(super) format: Format,
     /// The resource's logical id in CloudFormation, or its address in Terraform.
     pub(super) resource_id: Option<String>,
+    /// Whether the document was computed from Terraform's `.tf` files.
+    pub(super) is_computed: bool,
 }
 
 impl Source {

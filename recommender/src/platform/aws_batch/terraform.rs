@@ -5,10 +5,6 @@ use serde_json::{Map, Value};
 
 use crate::document::{Document, Problem};
 
-/// What the user is told on giving one of Terraform's own `.tf` files.
-pub(super) const TERRAFORM_ADVICE: &str =
-    "Terraform's own files are not read; run `terraform show -json > state.json`, and give that";
-
 /// The attributes that hold JSON in a string.
 const JSON_ATTRIBUTES: [&str; 3] = ["container_properties", "ecs_properties", "node_properties"];
 /// The attributes that are blocks. Terraform prints a block as a list with one item.
@@ -30,6 +26,7 @@ pub(super) struct Resource {
 pub(super) enum Kind {
     Definition,
     Environment,
+    Queue,
 }
 
 impl Kind {
@@ -38,19 +35,23 @@ impl Kind {
     fn detect(resource: &Value) -> Option<Self> {
         match resource["type"].as_str()? {
             "aws_batch_compute_environment" => Some(Self::Environment),
+            "aws_batch_job_queue" => Some(Self::Queue),
             "aws_batch_job_definition" if resource["mode"] != "data" => Some(Self::Definition),
             _ => None,
         }
     }
 }
 
-/// Returns the job definitions and compute environments of all modules, in the file's order.
+/// Returns the job definitions, queues and compute environments of all modules, in the file's order.
 pub(super) fn resources(file: &Document) -> Result<Vec<Resource>, Problem> {
     let text = file.text().trim_start_matches('\u{feff}');
     let root: Value = serde_json::from_str(text)
         .map_err(|error| Problem::at(error.line(), format!("not valid JSON: {error}")))?;
     let Some(values) = root.get("planned_values").or(root.get("values")) else {
-        return Err(Problem::at(1, TERRAFORM_ADVICE));
+        return Err(Problem::at(
+            1,
+            "this is not the output of `terraform show -json`; give that, or the .tf files",
+        ));
     };
     let mut resources = Vec::new();
     let mut unvisited_modules = vec![&values["root_module"]];
@@ -135,6 +136,7 @@ fn api_key<'a>(parent: Position<'_>, attribute: &'a str) -> &'a str {
     match (parent, attribute) {
         (Position::Resource(Kind::Environment), "name") => "computeEnvironmentName",
         (Position::Resource(Kind::Definition), "name") => "jobDefinitionName",
+        (Position::Resource(Kind::Queue), "name") => "jobQueueName",
         (_, "instance_type") => "instanceTypes",
         (_, "max_vcpus") => "maxvCpus",
         _ => attribute,

@@ -106,6 +106,14 @@ impl Unit for ContainerUnit {
         } else {
             impact = on_ec2::resolve(&container, context, &mut request, &mut faults);
         }
+        if let Some(line) = container.definition.next_page_line {
+            let message = "this is only the first page of the definitions, so a newer revision may be missing";
+            let fix =
+                "run describe-job-definitions without --max-results, --max-items or --no-paginate";
+            request
+                .assumptions
+                .push(Finding::new(Code::FirstPage, message).at(line).fix(fix));
+        }
         if !container.has_sidecars() {
             faults.extend(check::missing_amount(&request));
         }

@@ -71,7 +71,10 @@ fn parse(text: &str, options: &PlacementOptions) -> Option<Box<dyn Unit>> {
         id: FileId(0),
         name: "job.sh".into(),
         document: Document::plain(text.into()).into(),
+        path: "job.sh".into(),
         is_context: false,
+        is_support: false,
+        address: None,
     }];
     let mut units = platform::parse_units(&files, options).pop()?.ok()?;
     let (_platform, unit) = units.pop()?;

@@ -6,7 +6,7 @@ mod values;
 
 use std::collections::HashSet;
 
-pub(super) use self::spelling::{Dialect, is_spelling_of};
+pub(super) use self::spelling::{Dialect, is_spelling_of, to_snake_case};
 use crate::document::{Node, Path, Problem, Step};
 
 /// An error message quotes at most this many characters of a wrong value.
@@ -185,6 +185,18 @@ impl<'a> Field<'a> {
     }
 
     /// Returns the error for a value that does not have the given `form`.
+    /// Returns the resource that CloudFormation's `Ref` or `GetAtt` names, in its short or long form.
+    pub(super) fn referenced_id(&self) -> Option<&'a str> {
+        let node = self.node?;
+        let argument = node.get("Ref").or(node.get("Fn::GetAtt")).unwrap_or(node);
+        let text = argument
+            .items()
+            .and_then(<[Node]>::first)
+            .unwrap_or(argument)
+            .text()?;
+        text.split('.').next()
+    }
+
     fn expected(&self, form: &str) -> Problem {
         let found = if self.is_placeholder() {
             "a placeholder; fill that in first".into()

@@ -102,7 +102,7 @@ pub(crate) fn is_spelling_of(camel: &str, name: &str) -> bool {
     letters(camel).eq(letters(name))
 }
 
-fn to_snake_case(camel: &str) -> String {
+pub(crate) fn to_snake_case(camel: &str) -> String {
     let mut snake = String::new();
     for character in camel.chars() {
         if character.is_ascii_uppercase() {

@@ -5,10 +5,17 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use snugfit_engine::resource::{Setting, Value};
 
+use snugfit_proto::Bytes;
+
 use crate::platform::field::Field;
 
 static START_FLAG: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"--(num-cpus|num-gpus|memory|object-store-memory)[= ]+["']?([^\s"';]+)"#)
+        .expect("the pattern is valid")
+});
+
+static SHM_SIZE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)--shm-size[= ]+["']?([0-9.]+) ?([kmgt]?)i?b?\b"#)
         .expect("the pattern is valid")
 });
 
@@ -73,21 +80,35 @@ impl<'a> NodeEntry<'a> {
         Setting::unset(self.definition.line)
     }
 
-    /// Returns the line of the first Docker option that limits the node's memory or CPUs.
-    pub(super) fn docker_limit_line(&self) -> Option<usize> {
+    fn docker_options(&self) -> Vec<Field<'a>> {
         let role_key = format!("docker.{}_run_options", self.role.key_prefix());
         let option_lists = [
             self.root.peek("docker.run_options"),
             self.root.peek(&role_key),
             self.definition.peek("docker.worker_run_options"),
         ];
-        for option in option_lists.iter().flat_map(Field::items) {
-            if let Some(text) = option.text()
-                && DOCKER_SIZE_FLAGS.iter().any(|flag| text.contains(flag))
-            {
-                return Some(option.line);
-            }
-        }
-        None
+        option_lists.iter().flat_map(Field::items).collect()
+    }
+
+    /// Returns the line of the first Docker option that limits the node's memory or CPUs.
+    pub(super) fn docker_limit_line(&self) -> Option<usize> {
+        let sets_size = |text: &str| DOCKER_SIZE_FLAGS.iter().any(|flag| text.contains(flag));
+        let mut options = self.docker_options().into_iter();
+        Some(
+            options
+                .find(|option| option.text().is_some_and(sets_size))?
+                .line,
+        )
+    }
+
+    /// Returns the size of the container's `/dev/shm`, if an option sets it. The last one counts.
+    pub(super) fn shared_memory(&self) -> Option<Bytes> {
+        let options =
+            Vec::from_iter(self.docker_options().iter().filter_map(Field::text)).join(" ");
+        let size = SHM_SIZE.captures_iter(&options).last()?;
+        let power = ["", "k", "m", "g", "t"]
+            .iter()
+            .position(|unit| size[2].eq_ignore_ascii_case(unit))?;
+        Some(Bytes(1 << (10 * power)).scaled(size[1].parse().ok()?))
     }
 }

@@ -71,7 +71,7 @@ impl NodeType {
             role: entry.role,
             config: NodeConfig::parse(&entry.node_config, cluster)?,
             machine_type_path: machine_type_field(&entry.node_config, cluster.cloud)?.path,
-            declared: DeclaredResources::parse(entry),
+            declared: DeclaredResources::parse(entry, cluster.cloud),
             docker_limit_line: entry.docker_limit_line(),
             naming_edit: instrument::naming_edit(entry, all_entries, cluster_name),
         })

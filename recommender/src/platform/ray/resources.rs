@@ -14,6 +14,7 @@ use super::entry::NodeEntry;
 use crate::{
     document::Edit,
     platform::{edit_target::EditTarget, field::Field},
+    prices::Cloud,
 };
 
 /// By default, the object store takes this share of a node's memory.
@@ -32,7 +33,7 @@ pub(super) struct DeclaredResources {
     pub(super) object_store: Setting<Bytes>,
     /// The places to write to, or `None` in a file from before Ray 2.0, which has no `resources`.
     edit_targets: Option<EditTargets>,
-    /// The errors about values in `resources` that are not whole numbers.
+    /// What is wrong with the values, whatever the machine is.
     faults: Vec<Finding>,
 }
 
@@ -44,20 +45,34 @@ struct EditTargets {
 }
 
 impl DeclaredResources {
-    pub(super) fn parse(entry: &NodeEntry<'_>) -> Self {
+    pub(super) fn parse(entry: &NodeEntry<'_>, cloud: Option<Cloud>) -> Self {
         let resources = entry.resources.as_ref();
+        let mut faults = resources.map(check_whole_numbers).unwrap_or_default();
+        // On AWS the autoscaler fills in `resources` from the machine, and they beat any flag.
+        let mut count = |key: &str, flag: &str| {
+            let amount = declared_amount(entry, key, flag);
+            let is_silent = resources.is_some_and(|it| !it.entry(key).is_set());
+            if cloud != Some(Cloud::Aws) || !is_silent || amount.value == Value::Unset {
+                return amount;
+            }
+            faults.push(ignored_flag(key, flag, &amount));
+            Setting::unset(entry.definition.line)
+        };
+        let (cpus, gpus) = (count("CPU", "num-cpus"), count("GPU", "num-gpus"));
+        let object_store =
+            declared_amount(entry, "object_store_memory", "object-store-memory").map(Bytes);
+        faults.extend(check_shared_memory(&object_store, entry.shared_memory()));
         Self {
-            cpus: declared_amount(entry, "CPU", "num-cpus"),
-            gpus: declared_amount(entry, "GPU", "num-gpus"),
+            cpus,
+            gpus,
             memory: declared_amount(entry, "memory", "memory").map(Bytes),
-            object_store: declared_amount(entry, "object_store_memory", "object-store-memory")
-                .map(Bytes),
+            object_store,
             edit_targets: resources.map(|resources| EditTargets {
                 cpus: resources.entry("CPU").edit_target(),
                 gpus: resources.entry("GPU").edit_target(),
                 memory: resources.entry("memory").edit_target(),
             }),
-            faults: resources.map(check_whole_numbers).unwrap_or_default(),
+            faults,
         }
     }
 
@@ -178,6 +193,35 @@ fn declared_amount(entry: &NodeEntry<'_>, key: &str, flag: &str) -> Setting<u64>
         return Setting { value, line };
     }
     entry.start_flag(flag)
+}
+
+fn ignored_flag(key: &str, flag: &str, amount: &Setting<u64>) -> Finding {
+    let message = format!(
+        "--{flag} has no effect, because on AWS the autoscaler declares all the machine's {key}s"
+    );
+    let number = amount.get().map_or("N".into(), |number| number.to_string());
+    let finding = Finding::new(Code::ResourcesMismatch, message).at(amount.line);
+    finding.fix(format!(
+        "write `{key}: {number}` in the node type's resources"
+    ))
+}
+
+fn check_shared_memory(store: &Setting<Bytes>, shared_memory: Option<Bytes>) -> Option<Finding> {
+    let (size, available) = (store.get()?, shared_memory?);
+    let message = format!(
+        "the object store of {size} is larger than the --shm-size of {available}, so Ray keeps it on \
+         disk or refuses to start"
+    );
+    // Ray uses at most 95% of the shared memory, and its own launcher adds a tenth.
+    let fix = format!(
+        "write --shm-size={}m, or make the store smaller",
+        size.scaled(1.1).whole_mib()
+    );
+    (size > available).then(|| {
+        Finding::new(Code::ResourcesMismatch, message)
+            .at(store.line)
+            .fix(fix)
+    })
 }
 
 fn check_whole_numbers(resources: &Field<'_>) -> Vec<Finding> {

@@ -175,7 +175,7 @@ impl Unit for TaskUnit {
             tasks_per_machine: Setting::unset(line),
             capacity: Capacity::Engine(EngineCapacity {
                 memory_step: self.fixed_unit().unwrap_or(Bytes::mib(1)),
-                with_system: Box::new(move |need| machine::with_system(&catalog, need)),
+                with_system: Rc::new(move |need| machine::with_system(&catalog, need)),
             }),
             constraints: Constraints {
                 memory_is_limit: true,

@@ -134,7 +134,10 @@ fn plain_file(position: usize, text: String) -> File {
         id: FileId(position),
         name: "submission".into(),
         document: Rc::new(Document::plain(text)),
+        path: "submission".into(),
         is_context: position > 0,
+        is_support: false,
+        address: None,
     }
 }
 

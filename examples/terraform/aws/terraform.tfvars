@@ -1,0 +1,2 @@
+stage        = "prod"
+align_memory = 32768
