@@ -56,6 +56,20 @@ pub fn timestamp(text: &str) -> Result<Timestamp, String> {
     Err("write a day or a time, as in 2026-11-01 or 2026-11-01T12:00Z".into())
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("its lines end in a carriage return alone; convert it with `tr '\\r' '\\n'`")]
+pub struct CarriageReturns;
+
+/// Refuses a text of several lines that has no line feed, as old Macs and some spreadsheets save it.
+pub fn validate_line_ends(text: &str) -> Result<(), CarriageReturns> {
+    let text = text.trim_end();
+    if text.contains('\r') && !text.contains('\n') {
+        Err(CarriageReturns)
+    } else {
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -323,7 +323,7 @@ fn terraform_users_get_each_address_with_its_values() {
         .with("main.tf", "resource \"x\" \"y\" {}")
         .recommend("check main.tf")
         .exits(2)
-        .says("terraform show -json");
+        .says("no job found");
 }
 
 #[test]

@@ -171,7 +171,7 @@ fn a_job_is_not_written_without_the_type_that_it_needs() {
     sandbox
         .recommend("check env.json")
         .exits(2)
-        .says("give a job's file too");
+        .says("give a job's file or folder too");
 }
 
 #[test]

@@ -89,7 +89,12 @@ STARTED (UTC)     TOOK   OUTCOME        PEAK/REQUEST  CPUS/REQUEST  JOB
 2026-03-01 02:00  1h00m  out_of_memory  >=2048 MiB    2.00          nightly[3]
 2026-03-01 01:00  1h00m  succeeded      900/3972 MiB  1.00          -
 ";
-    assert_eq!(sandbox.recommend("show etl").exits(0).stdout, expected);
+    let shown = sandbox.recommend("show etl").exits(0).stdout;
+    let (runs, advice) = shown
+        .split_once("\nFor each task of the next job, ask for ")
+        .unwrap();
+    assert_eq!(runs, expected);
+    assert!(advice.split(' ').next().unwrap().parse::<u64>().unwrap() > 2048);
     assert_eq!(
         sandbox.recommend("show align --format json").json()["scope"],
         "genomics"

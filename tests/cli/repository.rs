@@ -34,7 +34,7 @@ fn a_folder_is_searched_past_what_is_no_job_and_past_a_broken_one() {
             .lines()
             .last()
             .unwrap()
-            .starts_with("8 jobs in 7 files: 0 errors, "),
+            .starts_with("14 jobs in 9 files: 0 errors, "),
         "{}",
         clean.stdout
     );
@@ -42,7 +42,7 @@ fn a_folder_is_searched_past_what_is_no_job_and_past_a_broken_one() {
     sandbox.write("a/broken.yaml", "taskGroups: [");
     let ran = sandbox.recommend("check .").exits(2).says("a/broken.yaml:");
     assert!(
-        ran.stdout.contains("8 jobs in 7 files")
+        ran.stdout.contains("14 jobs in 9 files")
             && ran.stdout.ends_with("1 file could not be read.\n")
     );
     sandbox.write("b/latin.sh", b"#!/bin/sh\n# caf\xe9\n#SBATCH --mem=1G\n");

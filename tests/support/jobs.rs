@@ -158,7 +158,9 @@ impl Sandbox {
         let mut files = BTreeMap::new();
         for entry in fs::read_dir(self.path("")).unwrap() {
             let path = entry.unwrap().path();
-            if let Some("json" | "yaml" | "sh" | "wdl") = path.extension().and_then(OsStr::to_str) {
+            if let Some("json" | "yaml" | "sh" | "wdl" | "tf" | "tfvars") =
+                path.extension().and_then(OsStr::to_str)
+            {
                 let contents = fs::read(&path).unwrap();
                 files.insert(path, contents);
             }

@@ -12,6 +12,7 @@ pub(crate) mod postgres;
 pub(crate) mod shapes;
 mod signals;
 pub(crate) mod specimens;
+pub(crate) mod terraform;
 mod watching;
 
 use std::{

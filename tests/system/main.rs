@@ -26,6 +26,7 @@ mod slowdown;
 #[path = "../support/mod.rs"]
 mod support;
 mod systemd;
+mod terraform;
 mod under_advice;
 mod validators;
 mod watching;

@@ -173,7 +173,7 @@ fn deep_nesting_and_alias_bombs_are_refused() {
 #[test]
 fn numbers_are_read_as_yaml_1_1_reads_them() {
     let document =
-        Document::parse("[1_000, 010, '010', 0x10, 0, 1.0, -1, 1e3, _1]".into()).unwrap();
+        Document::parse("[1_000, 010, '010', 0x10, 0, 1.5, -1, 1e3, _1]".into()).unwrap();
     let numbers: Vec<_> = document
         .root
         .items()

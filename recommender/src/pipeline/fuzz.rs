@@ -121,9 +121,11 @@ fn mutated(samples: Vec<String>) -> impl Strategy<Value = String> {
 }
 
 /// Checks a job, advises on it and edits it. Whatever is edited has to be readable again.
-fn check_and_edit(text: String) {
+fn check_and_edit(name: &str, text: String) {
     thread_local!(static CATALOG: Catalog = Catalog::default());
-    let inputs = Inputs::new(vec![Input::from_text(Path::new("job"), Ok(text))], &[]);
+    // The folder does not exist, so that no other file is taken for a part of a Terraform module.
+    let path = Path::new("/nonexistent").join(name);
+    let inputs = Inputs::new(vec![Input::from_text(&path, Ok(text))], &[]);
     let options = PlacementOptions {
         consumable: Some(Consumable::Yes),
         ..PlacementOptions::default()
@@ -150,7 +152,10 @@ fn check_and_edit(text: String) {
         let proposal = propose(&found, &*unit, &inputs, overrides, &history, &[]);
         let staged = StagedEdits::new(&inputs, &[proposal]);
         let edited = staged.edited.document(found.file).text();
-        assert!(platform::parse_document(edited.into()).is_ok(), "{edited}");
+        assert!(
+            Input::from_text(&path, Ok(edited.into())).document.is_ok(),
+            "{edited}"
+        );
     }
 }
 
@@ -205,12 +210,17 @@ proptest! {
 
     #[test]
     fn cloud_jobs(text in cloud_job()) {
-        check_and_edit(text);
+        check_and_edit("job", text);
     }
 
     #[test]
     fn scripts(text in mutated(samples(&["examples/grid-engine", "examples/slurm"]))) {
-        check_and_edit(text);
+        check_and_edit("job", text);
+    }
+
+    #[test]
+    fn terraform(text in mutated(samples(&["examples/terraform/aws", "examples/terraform/gcp", "tests/fixtures/terraform"]))) {
+        check_and_edit("main.tf", text);
     }
 
     #[test]

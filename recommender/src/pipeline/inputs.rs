@@ -12,6 +12,8 @@ use snugfit_engine::{
     request::Request,
 };
 
+use snugfit_proto::text;
+
 use super::{terraform_files, unread};
 use crate::{
     document::{Document, Problem, file},
@@ -56,6 +58,16 @@ impl Input {
 }
 
 fn parse(path: &Path, text: String) -> Result<Document, Problem> {
+    let line_ends = text::validate_line_ends(&text);
+    match (parse_by_kind(path, text), line_ends) {
+        // YAML allows such line ends, and no other language that is read here does.
+        (Ok(document), _) if !document.root().entries().is_empty() => Ok(document),
+        (_, Err(error)) => Err(Problem::at(1, error.to_string())),
+        (result, Ok(())) => result,
+    }
+}
+
+fn parse_by_kind(path: &Path, text: String) -> Result<Document, Problem> {
     let is_json = path
         .extension()
         .is_some_and(|extension| extension == "json");

@@ -141,7 +141,11 @@ pub(super) fn advise_after(
         sizing.forbid_lowering(LowerBoundReason::NoCompleteRun);
     }
     let mut current = request_of_run(last);
-    let next = next_request(&current, &sizing);
+    // A run that was killed without recording its request had at least as much as its peak.
+    let granted = current
+        .memory()
+        .or(last.memory.peak.filter(|_| last.ran_out_of_memory()));
+    let next = next_request(&current.with(Resource::Memory, granted), &sizing);
     let mut findings = next.findings;
     let form = form.unwrap_or(RequestForm::like(last));
     let resources = next.resources.and_then(|wanted| form.round_up(wanted));

@@ -93,7 +93,7 @@ cases! {
         aws(2, 4000).advise("--memory 30G --cpus 2");
     environment_replaced: warning, "Batch cannot update a BEST_FIT environment",
         in_environment(2, 4000, "m6a.large").advise("--memory 30G --cpus 2");
-    environment_changes: note, "update environment e",
+    environment_changes: warning, "update environment e",
         aws(2, 4000)
             .with_file("env.json", environment("BEST_FIT_PROGRESSIVE", "m6a.large"))
             .advise("--memory 30G --cpus 2");
@@ -104,6 +104,10 @@ cases! {
         aws(4, 4000).advise("--memory 2G --cpus 1.5");
     parameter_default: note, "this is the default of Memory",
         Job::new("stack.json", STACK).advise("--memory 3G --cpus 1");
+    first_page: warning, "only the first page",
+        Job::new("page.json", json!({"jobDefinitions": [definition(2.0, 4000)], "nextToken": "a"})).check("");
+    generated: warning, "its next synth would undo an edit",
+        Job::new("cdk.out/stack.json", STACK).advise("--memory 3G --cpus 1");
     read_only_keys: note, "remove revision before you register this",
         described_definition().advise("--memory 2G --cpus 2");
 }

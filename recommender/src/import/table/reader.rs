@@ -107,6 +107,10 @@ impl<'a> Reader<'a> {
     }
 
     fn read_header(&mut self, line: &Line) -> Vec<Row> {
+        if let Err(error) = text::validate_line_ends(&line.text) {
+            self.state = State::HeaderRefused;
+            return vec![Row::from_error(line.number, error)];
+        }
         let header = Header::parse(&line.text);
         if let Err(error) = self.schema.validate(&header) {
             self.state = State::HeaderRefused;

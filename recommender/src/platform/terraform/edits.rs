@@ -6,6 +6,7 @@ use super::{
     Expansion,
     configuration::Resource,
     notation::{Addition, Writer},
+    sources::is_variable_file,
     value::{Kind, Origin, Span, Value},
 };
 use crate::{
@@ -178,6 +179,16 @@ impl Expansion {
         defaults
             .find(|(default, _)| default.contains(literal))
             .map(|(_, name)| name.as_str())
+    }
+
+    pub(super) fn is_named_by_variables(&self, resource: &Resource) -> bool {
+        let mut spans = Vec::new();
+        resource.declared.name.collect_spans(&mut spans);
+        let is_variable = |span: Span| {
+            self.variable_with_default(span).is_some()
+                || is_variable_file(&self.sources.get(span.file).path)
+        };
+        spans.into_iter().any(is_variable)
     }
 
     /// Returns the variable whose default an edit would change.

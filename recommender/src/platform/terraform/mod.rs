@@ -18,8 +18,6 @@ mod module;
 mod notation;
 mod sources;
 mod template;
-#[cfg(test)]
-mod tests;
 mod unit;
 mod uses;
 mod value;

@@ -115,7 +115,9 @@ impl TerraformUnit {
                     Code::Terraform,
                     format!("nothing is edited, because {reason}"),
                 );
-                finding.fix(format!("make these changes by hand: {by_hand}"))
+                finding.fix(format!(
+                    "give this job values of its own where it shares any, and then, {by_hand}"
+                ))
             }
             (Some(obstacle), _) if obstacle.fix.is_none() && !steps.is_empty() => {
                 obstacle.fix(by_hand)
@@ -236,6 +238,16 @@ impl ResolvedUnit for Resolved<'_> {
                     .resource(*file)
                     .and_then(|resource| expansion.edited_default(resource, edit)),
             );
+        }
+        if let Some(resource) = self.unit.own_resource()
+            && expansion.is_named_by_variables(resource)
+        {
+            let message = format!(
+                "the name {} is built from variables; if the module is also deployed with other values, \
+                 those jobs may get this size too, whatever their inputs are",
+                resource.declared.name.partial_text()
+            );
+            findings.push(Finding::new(Code::ParameterDefault, message));
         }
         variables.dedup();
         for name in variables {
