@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Sandbox, in_repository,
-    jobs::{assert_finding, finding},
+    jobs::{assert_finding, definition, finding, runs},
     terraform::Module,
 };
 
 fn example(name: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
+    // The search for other users of a module ends at the top of its repository.
+    let sandbox = Sandbox::new().with(".git/HEAD", "");
     let folder = in_repository("examples/terraform").join(name);
     sandbox
         .shell(&format!("cp -r {}/. .", folder.display()))
@@ -21,7 +22,7 @@ fn example(name: &str) -> Sandbox {
 
 fn fixture(name: &str) -> Sandbox {
     let text = fs::read_to_string(in_repository("tests/fixtures/terraform").join(name)).unwrap();
-    Sandbox::new().with("main.tf", text)
+    Sandbox::new().with(".git/HEAD", "").with("main.tf", text)
 }
 
 /// Returns the memory of each job, by the end of its address.
@@ -97,7 +98,7 @@ fn a_file_of_variables_that_may_be_passed_makes_its_values_unknown_until_it_is_n
 }
 
 #[test]
-fn a_name_that_is_not_known_gets_a_stand_in_that_instrument_writes() {
+fn a_name_that_may_differ_between_deployments_is_written_as_its_expression() {
     let sandbox = example("aws");
     sandbox.write(
         "jobs.tf",
@@ -107,14 +108,17 @@ fn a_name_that_is_not_known_gets_a_stand_in_that_instrument_writes() {
     );
     let result = sandbox.advise(". --unit sort --memory 2G --cpus 1");
     assert!(finding(&result, "workload-unnamed").contains("\"sort\""));
-    sandbox
-        .recommend("instrument . --unit sort --write")
-        .exits(0);
+    sandbox.recommend("instrument . --write").exits(1);
+    let text = sandbox.read("jobs.tf");
     assert!(
-        sandbox
-            .read("jobs.tf")
-            .contains(r#"{"name": "SNUGFIT_WORKLOAD", "value": "sort"}"#)
+        text.contains(r#"{"name": "SNUGFIT_WORKLOAD", "value": "${data.x.y.id}-sort"}"#),
+        "{text}"
     );
+    assert!(
+        text.contains(r#"{ name = "SNUGFIT_WORKLOAD", value = "${var.stage}-align" }"#),
+        "{text}"
+    );
+    assert!(!sandbox.read("call.json.tftpl").contains("prod"));
 }
 
 #[test]
@@ -195,4 +199,169 @@ fn a_report_prices_a_modules_jobs() {
             .read("page.html")
             .contains("aws_batch_job_definition.sort")
     );
+}
+
+/// Returns a job whose memory and further settings are these expressions.
+fn job(label: &str, memory: &str, settings: &str) -> String {
+    format!(
+        "resource \"aws_batch_job_definition\" \"{label}\" {{\n  name = \"{label}\"\n  {settings}\n  \
+         container_properties = jsonencode({{ vcpus = 1, memory = {memory} }})\n}}\n"
+    )
+}
+
+const VARIABLE: &str = "variable \"m\" {\n  default = 4096\n}\n";
+
+#[test]
+fn nothing_is_written_that_would_change_another_job_or_have_no_effect() {
+    let own = VARIABLE.to_owned() + &job("w", "var.m", "");
+    let copy = "resource \"aws_batch_job_definition\" \"b\" {\n  container_properties = aws_batch_job_definition.w.container_properties\n}\n";
+    let from_file = "resource \"aws_batch_job_definition\" \"w\" {\n  container_properties = file(\"../job.json\")\n}\n";
+    let validated = own.replace(
+        "4096\n",
+        "4096\n  validation {\n    condition = var.m >= 4096\n  }\n",
+    );
+    let ignored = job(
+        "w",
+        "4096",
+        "lifecycle {\n    ignore_changes = [tags, container_properties]\n  }",
+    );
+    for (main, other_file, text, cause) in [
+        (
+            &*own,
+            "app/b.tf",
+            &*job("b", "var.m", "count = 0"),
+            "shared with aws_batch_job_definition.b",
+        ),
+        (&own, "app/b.tf", copy, "whose arguments app/b.tf reads"),
+        (
+            &own,
+            "app/override.tf.json",
+            "{}",
+            "override.tf.json may change",
+        ),
+        (
+            &own,
+            "live/terragrunt.hcl",
+            "terraform { source = \"../app\" }",
+            "terragrunt.hcl may change",
+        ),
+        (
+            &own,
+            "envs/prod.tfvars",
+            "m = 1",
+            "envs/prod.tfvars sets var.m",
+        ),
+        (
+            &job("w", "4096", ""),
+            "prod/main.tf",
+            "module \"a\" {\n  source = \"../app\"\n}",
+            "prod/main.tf calls",
+        ),
+        (
+            from_file,
+            "job.json",
+            r#"{"vcpus": 1, "memory": 4096}"#,
+            "outside the module",
+        ),
+        (&validated, "none", "", "validation"),
+        (&ignored, "none", "", "ignore_changes"),
+    ] {
+        let sandbox = Sandbox::new()
+            .with(".git/HEAD", "")
+            .with("app/main.tf", main)
+            .with(other_file, text);
+        let ran =
+            sandbox.recommend("advise app --unit w --memory 2000M --cpus 1 --write --format json");
+        assert!(
+            !ran.status.success() && ran.stdout.contains(cause),
+            "{cause}: {ran:?}"
+        );
+        assert_eq!(
+            (sandbox.read("app/main.tf"), sandbox.read(other_file)),
+            (main.into(), text.into())
+        );
+    }
+    let sandbox = Sandbox::new()
+        .with(".git/HEAD", "")
+        .with("main.tf", &own)
+        .with("common", "m = 4096\n")
+        .with("prod.tfvars", "");
+    assert_finding(
+        &sandbox.advise(". prod.tfvars --memory 2G"),
+        "terraform",
+        "set its variable in prod.tfvars",
+    );
+    sandbox.shell("ln -s common terraform.tfvars").exits(0);
+    assert_finding(
+        &sandbox.advise("main.tf --memory 2G"),
+        "terraform",
+        "through a link",
+    );
+}
+
+#[test]
+fn expressions_have_the_values_that_terraform_gives_them() {
+    let declarations = "variable \"b\" {\n  type = bool\n  default = \"true\"\n}\nlocals {\n  o = {}\n}\n\
+                        module \"a\" {\n  source = \"./\"\n}\n";
+    for expression in [
+        "try({ m = local.o.absent, x = 1024 }, { x = 4096 }).x",
+        "var.b == true ? 4096 : 1024",
+        r#"can(tonumber("large")) ? 1024 : 4096"#,
+        r#"tonumber(tolist(toset(["8192", "4096"]))[0])"#,
+        r#"tonumber([for key, _ in toset(["4096"]) : key][0])"#,
+    ] {
+        let sandbox = Sandbox::new().with(".git/HEAD", "").with(
+            "main.tf",
+            declarations.to_owned() + &job("w", expression, ""),
+        );
+        let result = sandbox.recommend("check main.tf --format json").result();
+        assert_eq!(result["current"]["memory_mib"], 4096, "{expression}");
+    }
+}
+
+#[test]
+fn runs_do_not_lower_a_job_whose_command_or_size_is_decided_elsewhere() {
+    let target = r#"resource "aws_cloudwatch_event_target" "t" {
+  arn   = "queue"
+  input = jsonencode({ ContainerOverrides = { ResourceRequirements = [] } })
+  batch_target {
+    job_definition = aws_batch_job_definition.w.arn
+  }
+}
+"#;
+    for (text, is_lowered) in [
+        (job("w", "16384, command = [aws_s3_bucket.b.id]", ""), true),
+        (job("w", "16384, command = var.unset", ""), false),
+        (
+            job(
+                "w",
+                r#"16384, environment = [{ name = "JAVA_OPTS", value = var.unset }]"#,
+                "",
+            ),
+            false,
+        ),
+        (job("w", "16384", "") + target, false),
+    ] {
+        let sandbox = Sandbox::new()
+            .with(".git/HEAD", "")
+            .with("main.tf", &text)
+            .with_runs(runs(500, 1));
+        sandbox.recommend("main.tf --write");
+        assert_eq!(
+            !sandbox.read("main.tf").contains("16384"),
+            is_lowered,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_job_file_that_another_resource_reads_is_still_a_job() {
+    let sandbox = example("aws")
+        .with("job.json", definition(2.0, 4000).to_string())
+        .with(
+            "upload.tf",
+            "resource \"aws_s3_object\" \"o\" {\n  content = file(\"job.json\")\n}\n",
+        );
+    assert_eq!(memory_of_jobs(&sandbox)["w"], Some(4000));
 }

@@ -58,7 +58,7 @@ impl Module {
     }
 
     pub(crate) fn in_sandbox(&self) -> Sandbox {
-        let sandbox = Sandbox::new();
+        let sandbox = Sandbox::new().with(".git/HEAD", "");
         for (name, text) in &self.files {
             sandbox.write(name, text);
         }

@@ -63,7 +63,9 @@ fn planned_memory(sandbox: &Sandbox) -> BTreeMap<String, u64> {
 #[test]
 #[ignore = "system test"]
 fn a_module_is_measured_corrected_and_validated() {
-    let sandbox = Sandbox::new().with("override.tf", OFFLINE);
+    let sandbox = Sandbox::new()
+        .with(".git/HEAD", "")
+        .with("override.tf", OFFLINE);
     sandbox
         .shell(&format!(
             "cp -r {}/. .",

@@ -55,7 +55,9 @@ fn last_request(last: &Resources<Quantity>, resource: Resource) -> ResourceReque
 }
 
 fn memory(last: &Resources<Quantity>, sizing: &Sizing) -> Option<Quantity> {
-    let estimate = sizing.estimate(Resource::Memory)?;
+    let mut estimate = sizing.estimate(Resource::Memory)?;
+    // Without a recorded request there is none to keep.
+    estimate.keeps_higher_request &= last.contains(Resource::Memory);
     let decision = decide(last_request(last, Resource::Memory), None, Some(estimate))?;
     match (decision.basis, last.get(Resource::Memory)) {
         (Basis::Measured, Some(&last)) if is_negligible_cut(last, decision.value) => Some(last),

@@ -104,7 +104,7 @@ fn leave_out_parts_of_modules(by_folder: &mut [Vec<Input>], shared: &[Input]) {
             jobs.retain(|input| !input.is_terraform());
         } else if let Ok(Some(expansion)) = Inputs::new([jobs, shared].concat(), &[]).expansion() {
             called.extend(expansion.called_folders().iter().cloned());
-            templates.extend(expansion.requested_files());
+            templates.extend(expansion.templates_of_jobs());
             if expansion.computed_files().is_empty() {
                 jobs.retain(|input| !input.is_terraform());
             }

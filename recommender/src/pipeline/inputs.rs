@@ -45,7 +45,7 @@ impl Input {
     }
 
     /// Takes a file as text, because only the Terraform expression that reads it knows its meaning.
-    fn read_template(path: &Path) -> Self {
+    pub(super) fn read_template(path: &Path) -> Self {
         Self {
             path: path.into(),
             document: file::read(path).map(|text| Rc::new(Document::plain(text))),
@@ -146,7 +146,7 @@ impl Inputs {
                     .iter_mut()
                     .find(|input| terraform::full_path(&input.path) == path);
                 match known {
-                    Some(input) if input.is_terraform() => {}
+                    Some(input) if input.is_terraform() || input.document.is_ok() => {}
                     Some(input) => *input = Input::read_template(&input.path),
                     None => {
                         let input = Input::read_template(
@@ -257,7 +257,7 @@ impl Inputs {
         let expansion = expansion.map(Rc::new);
         let templates = expansion
             .as_ref()
-            .map(|it| it.requested_files())
+            .map(|it| it.templates_of_jobs())
             .unwrap_or_default();
         let mut files = self.readable_files();
         files.retain(|file| {

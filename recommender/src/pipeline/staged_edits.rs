@@ -57,7 +57,9 @@ impl StagedEdits {
                 {
                     return stage(proposal, &mut edited);
                 }
-                let problem = Problem::new("the edited module would not evaluate as intended");
+                let problem = Problem::new(
+                    "the edited module would not evaluate as intended, or would fail a variable's validation",
+                );
                 failure(problem, &proposal.rewrite.edits)
             };
             outcomes = proposals.iter().map(stage_unless_spliced).collect();

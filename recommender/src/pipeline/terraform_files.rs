@@ -17,7 +17,7 @@ use super::{
 use crate::{
     document::file,
     platform::terraform::{
-        SIGNS, called_folders, full_path, is_configuration, is_variable_file, tidy,
+        SIGNS, called_folders, full_path, is_configuration, is_unread_part, is_variable_file, tidy,
     },
 };
 
@@ -60,14 +60,46 @@ pub(super) fn read_support(given: &[Input]) -> Option<Vec<Input>> {
         return None;
     }
     for root in &roots {
-        for path in files_below(root, VARIABLE_SEARCH_DEPTH) {
-            if is_variable_file(&path) && seen.insert(full_path(&path)) {
-                support.push(Input::read(&path));
-            }
-        }
+        let files = variable_files(root).into_iter();
+        support.extend(
+            files
+                .filter(|path| seen.insert(full_path(path)))
+                .map(|path| Input::read(&path)),
+        );
         support.extend(callers_near(root, &folders, &mut seen));
     }
     Some(support)
+}
+
+/// Returns the files of variables below a module, and those beside it that no other module owns.
+fn variable_files(root: &Path) -> Vec<PathBuf> {
+    let nearby = parent_in_repository(root).map(|it| files_below(&it, VARIABLE_SEARCH_DEPTH));
+    let mut files = [
+        files_below(root, VARIABLE_SEARCH_DEPTH),
+        nearby.unwrap_or_default(),
+    ]
+    .concat();
+    let modules = BTreeSet::from_iter(
+        files
+            .iter()
+            .filter(|it| is_configuration(it))
+            .map(|it| full_path(&folder_of(it))),
+    );
+    files.retain(|path| {
+        let path = full_path(path);
+        let owner = path.ancestors().find(|folder| modules.contains(*folder));
+        is_variable_file(&path) && owner.is_none_or(|owner| owner == full_path(root))
+    });
+    files
+}
+
+/// Other people's files lie above a repository, and in a folder that anyone can write to.
+fn parent_in_repository(folder: &Path) -> Option<PathBuf> {
+    let parent = tidy(&folder.join(".."));
+    let is_public =
+        fs::metadata(Path::new(".").join(&parent)).is_ok_and(|it| it.mode() & 0o002 != 0);
+    let is_top = folder.join(".git").exists() || is_public || full_path(&parent).parent().is_none();
+    (!is_top).then_some(parent)
 }
 
 /// Reads the configuration files of the module in `path`. There are none unless that is a folder.
@@ -122,11 +154,15 @@ fn files_below(folder: &Path, depth: usize) -> Vec<PathBuf> {
         .take(MAX_ENTRIES_SEARCHED)
         .map(|entry| tidy(entry.path()));
     paths
-        .filter(|path| (is_configuration(path) || is_variable_file(path)) && path.is_file())
+        .filter(|path| {
+            (is_configuration(path) || is_variable_file(path) || is_unread_part(path))
+                && path.is_file()
+        })
         .collect()
 }
 
-/// Returns the files near `root`, within its repository, that call any of the `modules`.
+/// Returns the files near `root`, within its repository, that call any of the `modules` or
+/// that may do so in a form which is not read.
 fn callers_near(
     root: &Path,
     modules: &BTreeSet<PathBuf>,
@@ -136,7 +172,11 @@ fn callers_near(
     let mut folder = root.to_owned();
     for _ in 0..=CALLER_SEARCH_LEVELS {
         for path in files_below(&folder, CALLER_SEARCH_LEVELS + 1) {
-            if !is_configuration(&path) || !seen.insert(full_path(&path)) {
+            if is_variable_file(&path) || !seen.insert(full_path(&path)) {
+                continue;
+            }
+            if is_unread_part(&path) {
+                callers.extend(Some(Input::read_template(&path)).filter(|it| it.document.is_ok()));
                 continue;
             }
             let Some(text) = file::read(&path).ok().filter(|text| text.contains("./")) else {
@@ -150,13 +190,9 @@ fn callers_near(
                 callers.push(input);
             }
         }
-        // Other people's files lie above a repository, and in a folder that anyone can write to.
-        let parent = tidy(&folder.join(".."));
-        let is_public =
-            fs::metadata(Path::new(".").join(&parent)).is_ok_and(|it| it.mode() & 0o002 != 0);
-        if folder.join(".git").exists() || is_public || full_path(&parent).parent().is_none() {
+        let Some(parent) = parent_in_repository(&folder) else {
             break;
-        }
+        };
         folder = parent;
     }
     callers

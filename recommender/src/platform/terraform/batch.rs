@@ -317,12 +317,36 @@ fn submission(address: &str, arguments: &Value) -> Option<Declared> {
             .get("array_size")
             .map(|size| ("arrayProperties", Value::object([("size", size.clone())]))),
     );
+    let transformer = arguments
+        .get("input_transformer")
+        .and_then(|it| it.get("input_template"));
+    if let Some(input) = arguments.get("input").or(transformer)
+        && may_override_size(input)
+    {
+        let reason = "the target's input overrides it, and is not edited";
+        entries.push((
+            "containerOverrides",
+            unknown_container(Value::unknown(reason).used_at(input.site?)),
+        ));
+    }
     Some(Declared {
         address: address.into(),
         role: Role::Submission,
         value: Value::object(entries).influenced_by(&members(arguments)),
         name: referent(target.get("job_definition")?),
         region: None,
+    })
+}
+
+fn may_override_size(input: &Value) -> bool {
+    let is_size = |text: &str| {
+        ["ResourceRequirements", "Memory", "Vcpus"]
+            .iter()
+            .any(|key| text.contains(key))
+    };
+    input.has_part(&|part| match part.entries() {
+        Some(entries) => entries.iter().any(|(key, _)| is_size(key)),
+        None => is_size(&part.partial_text()),
     })
 }
 

@@ -10,10 +10,10 @@ use super::{
     batch::{self, Declared},
     budget::Budget,
     module::{Instance, Module},
-    sources::{Source, Sources, called_folders, is_configuration, local_folder},
+    sources::{Source, Sources, called_folders, is_configuration, is_unread_part, local_folder},
     uses::Uses,
     value::{Span, Value},
-    variables::{self, Arguments},
+    variables::{self, Arguments, VariableFiles},
 };
 use crate::{document::Problem, platform::FileId};
 
@@ -28,6 +28,8 @@ pub(super) struct Resource {
     pub(super) entry_file: FileId,
     pub(super) may_repeat: bool,
     pub(super) region: Option<String>,
+    /// The text of its `ignore_changes`, which is empty if it has none.
+    pub(super) ignored: String,
 }
 
 #[derive(Default)]
@@ -38,14 +40,22 @@ pub(super) struct Configuration {
     pub(super) defaults: Vec<(Span, String)>,
     /// The folders of the modules that are called from these files.
     pub(super) called: BTreeSet<PathBuf>,
-    /// For each of those, the name of a file elsewhere that calls it too.
-    pub(super) other_callers: BTreeMap<PathBuf, String>,
+    /// For a module that a file elsewhere calls too, or that has a part which is not read, a clause
+    /// that says so.
+    pub(super) doubts: BTreeMap<PathBuf, String>,
+    /// The files that other deployments read too, although the user has named one deployment's own.
+    pub(super) inherited_variables: BTreeSet<FileId>,
+    /// The name of that deployment's file of variables.
+    pub(super) deployment: Option<String>,
+    pub(super) failed_validations: usize,
 }
 
 /// What a module inherits from the call that leads to it.
 #[derive(Clone, Default)]
 struct Call {
-    depth: usize,
+    /// The folders of the modules that lead to this one.
+    callers: Vec<PathBuf>,
+    ignored: String,
     entry_file: Option<FileId>,
     may_repeat: bool,
     aws_region: Option<String>,
@@ -72,12 +82,37 @@ impl Configuration {
         let outside = sources
             .all()
             .filter(|it| !roots.contains_key(it.folder()) && !called.contains(it.folder()));
-        let mut other_callers = BTreeMap::new();
+        let mut doubts = BTreeMap::new();
         for source in outside {
-            other_callers.extend(
+            let doubt = format!(
+                "{} calls its module too; give that folder",
+                source.file.name
+            );
+            doubts.extend(
                 folders_called_by(source)
                     .into_iter()
-                    .map(|folder| (folder, source.file.name.clone())),
+                    .map(|folder| (folder, doubt.clone())),
+            );
+        }
+        for source in sources.all().filter(|it| is_unread_part(&it.path)) {
+            let doubt = format!(
+                "{} may change its module, and is not read",
+                source.file.name
+            );
+            let is_concerned = |folder: &&Path| {
+                let name = folder.file_name().unwrap_or_default().to_string_lossy();
+                source.folder() == *folder
+                    || source.file_name().ends_with(".hcl")
+                        && source.text().contains(&format!("/{name}"))
+            };
+            let modules = roots
+                .keys()
+                .copied()
+                .chain(called.iter().map(PathBuf::as_path));
+            doubts.extend(
+                modules
+                    .filter(is_concerned)
+                    .map(|folder| (folder.into(), doubt.clone())),
             );
         }
         let mut configuration = Self {
@@ -87,9 +122,14 @@ impl Configuration {
         let budget = Budget::default();
         for (&root, &file) in &roots {
             let module = Module::new(sources, &budget, root, root.into(), String::new());
-            let doubt = other_callers.remove(root).map(|caller| {
-                format!("{caller} calls this module and may set its variables; give that folder")
-            });
+            let files = VariableFiles::of(&module);
+            if let Some(named) = files.named.last() {
+                configuration
+                    .inherited_variables
+                    .extend(files.automatic.iter().map(|it| it.file.id));
+                configuration.deployment = Some(named.file.name.clone());
+            }
+            let doubt = doubts.get(root).cloned();
             let values = if doubt.is_some() {
                 BTreeMap::new()
             } else {
@@ -103,7 +143,7 @@ impl Configuration {
                 return Err((file, Problem::new(message)));
             }
         }
-        configuration.other_callers = other_callers;
+        configuration.doubts = doubts;
         batch::link_submissions(&mut configuration.resources);
         Ok(configuration)
     }
@@ -118,6 +158,7 @@ impl Configuration {
         for (name, declaration) in &module.declarations {
             let address = match name[..] {
                 ["variable", variable] => {
+                    self.failed_validations += variables::failed_validations(module, declaration);
                     let default = declaration.expression("default");
                     self.defaults.extend(
                         default.map(|(file, it)| (module.scope(file).span(it), variable.into())),
@@ -126,15 +167,28 @@ impl Configuration {
                 }
                 // A template counts where it is used, and a root's output changes nothing.
                 ["data", "template_file", _] => continue,
-                ["output", _] if call.depth == 0 => continue,
+                ["output", _] if call.callers.is_empty() => continue,
                 ["resource", kind, label] => format!("{}{kind}.{label}", module.prefix),
                 _ => format!("{}{}", module.prefix, name.join(".")),
             };
-            for instance in module.instances(declaration) {
+            let instances = module.instances(declaration);
+            if instances.is_empty() {
+                self.uses.add(&address, &module.unused_block(declaration));
+            }
+            let ignored = declaration.nested_expressions("lifecycle", "ignore_changes");
+            let ignored: String = ignored.map(|(_, list)| list.to_string()).collect();
+            // The region of a provider with an alias is not looked up.
+            let has_own_provider = declaration
+                .expression("provider")
+                .or(declaration.expression("providers"))
+                .is_some();
+            for instance in instances {
                 let address = format!("{address}{}", instance.key);
                 let call = Call {
                     entry_file: call.entry_file.or(Some(instance.span.file)),
                     may_repeat: call.may_repeat || instance.may_repeat,
+                    ignored: ignored.clone(),
+                    aws_region: call.aws_region.clone().filter(|_| !has_own_provider),
                     ..call.clone()
                 };
                 let declared = match name[..] {
@@ -178,6 +232,7 @@ impl Configuration {
                 declared,
                 entry_file: call.entry_file.unwrap_or(instance.span.file),
                 may_repeat: call.may_repeat,
+                ignored: call.ignored.clone(),
             });
         }
     }
@@ -202,7 +257,9 @@ impl Configuration {
             format!("{address}."),
         );
         if module.declarations.is_empty()
-            || call.depth >= MAX_MODULE_DEPTH
+            || call.callers.len() >= MAX_MODULE_DEPTH
+            || module.folder == caller.folder
+            || call.callers.contains(&module.folder)
             || caller.budget.is_exhausted()
         {
             return false;
@@ -214,14 +271,9 @@ impl Configuration {
                 .collect(),
             doubt: None,
         });
-        let depth = call.depth + 1;
-        self.add_module(
-            &module,
-            &Call {
-                depth,
-                ..call.clone()
-            },
-        );
+        let mut call = call.clone();
+        call.callers.push(caller.folder.clone());
+        self.add_module(&module, &call);
         true
     }
 }

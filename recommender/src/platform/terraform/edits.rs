@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::{
     Expansion,
     configuration::Resource,
-    notation::{Addition, Writer},
+    notation::{Addition, NameExpression, Writer},
+    sharing::refuse_if_ignored,
     sources::is_variable_file,
     value::{Kind, Origin, Span, Value},
 };
@@ -54,6 +55,7 @@ impl Expansion {
     ) -> Result<Vec<(FileId, Edit)>, String> {
         let mut by_literal = BTreeMap::<Span, (&Origin, Vec<(&Edit, Target<'_>)>)>::new();
         for &edit in edits {
+            refuse_if_ignored(resource, edit)?;
             let target = Target::find(resource, edit);
             let place = self.sources.describe(target.site);
             if let Some(reason) = target.value.why_unknown() {
@@ -73,7 +75,8 @@ impl Expansion {
 
         let mut translated = Vec::new();
         for (span, (origin, group)) in by_literal {
-            let mut replacement = self.replacement(origin, &group);
+            let name = self.name_as_expression(resource, span, &group)?;
+            let mut replacement = self.replacement(origin, &group, name);
             if replacement.is_none() {
                 return Err(format!(
                     "the text at {} cannot be edited in that way",
@@ -102,10 +105,46 @@ impl Expansion {
         Ok(translated)
     }
 
+    /// Returns the expression to write in place of the job's name, if an edit of `literal` writes that
+    /// name and it may differ between deployments. As a literal it would pool all their runs.
+    fn name_as_expression(
+        &self,
+        resource: &Resource,
+        literal: Span,
+        group: &[(&Edit, Target<'_>)],
+    ) -> Result<Option<NameExpression<'_>>, String> {
+        let name = &resource.declared.name;
+        let text = name.partial_text();
+        let may_vary = name.why_unknown().is_some() || self.is_named_by_variables(resource);
+        let is_written = group
+            .iter()
+            .any(|(edit, _)| edit.to == Content::Text(text.clone()));
+        let Some(site) = name.site.filter(|_| may_vary && is_written) else {
+            return Ok(None);
+        };
+        let source = &self.sources.get(site.file).text()[site.range()];
+        if !resource.span.contains(literal) || !resource.span.contains(site) {
+            return Err(format!(
+                "the workload's name has to follow {source}, which cannot be written at {}; --workload gives a fixed name",
+                self.sources.describe(literal)
+            ));
+        }
+        Ok(Some(NameExpression { text, source }))
+    }
+
     /// Returns the one change to a literal that makes all the edits which concern it.
-    fn replacement(&self, origin: &Origin, group: &[(&Edit, Target<'_>)]) -> Option<Replacement> {
+    fn replacement(
+        &self,
+        origin: &Origin,
+        group: &[(&Edit, Target<'_>)],
+        name: Option<NameExpression<'_>>,
+    ) -> Option<Replacement> {
         let source = self.sources.get(origin.span.file).text();
-        let writer = Writer { source, origin };
+        let writer = Writer {
+            source,
+            origin,
+            name,
+        };
         let (first, Target { value, .. }) = group.first()?;
         let mut addition = Addition::default();
         for (edit, target) in group {
@@ -134,43 +173,6 @@ impl Expansion {
             }
             _ => None,
         }
-    }
-
-    fn refuse_if_shared(
-        &self,
-        resource: &Resource,
-        literal: Span,
-        intended: usize,
-    ) -> Result<(), String> {
-        let source = self.sources.get(literal.file);
-        let own = &resource.declared.address;
-        let configuration = &self.configuration;
-        let mut callers = configuration.other_callers.iter();
-        let reason = if source.file.is_context {
-            "is in a file that was given with --context".into()
-        } else if let Some(user) = configuration.uses.other_user(literal, own, intended) {
-            if user == own {
-                "is used for something else in this job too".into()
-            } else {
-                format!("is shared with {user}")
-            }
-        } else if let Some((_, caller)) =
-            callers.find(|(folder, _)| source.path.starts_with(folder))
-        {
-            format!("is in a module that {caller} calls too")
-        } else if resource.may_repeat {
-            "is shared by an unknown number of instances".into()
-        } else {
-            return Ok(());
-        };
-        let what = match self.variable_with_default(literal) {
-            Some(variable) => format!("the default of var.{variable}"),
-            None => "the value".into(),
-        };
-        Err(format!(
-            "{what} at {} {reason}",
-            self.sources.describe(literal)
-        ))
     }
 
     /// Returns the name of the variable within whose default a literal lies.

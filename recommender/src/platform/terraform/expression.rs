@@ -228,21 +228,26 @@ impl Scope<'_> {
             };
         let (mut entries, mut items, mut choices) = (BTreeMap::new(), Vec::new(), Vec::new());
         for scope in rounds {
+            // What has chosen an item goes with that item, or each would carry all the others' causes.
+            let mut causes = Vec::new();
             if let Some(filter) = &expression.cond {
                 let condition = scope.evaluate(&filter.expr);
                 let truth = condition.truth();
-                choices.push(condition);
                 is_known &= truth.is_some();
                 if truth == Some(false) {
+                    choices.push(condition);
                     continue;
                 }
+                causes.push(condition);
             }
-            let value = scope.evaluate(&expression.value_expr);
+            let mut value = scope
+                .evaluate(&expression.value_expr)
+                .influenced_by(&causes);
             if let Some(key) = &expression.key_expr {
                 let key = scope.evaluate(key);
                 is_known &= key.known_text().is_some();
+                value = value.influenced_by(std::slice::from_ref(&key));
                 entries.insert(key.partial_text(), value.clone());
-                choices.push(key);
             }
             items.push(value);
         }
@@ -322,7 +327,7 @@ fn apply_operator(operator: BinaryOperator, left: &Value, right: &Value) -> Opti
     }
 }
 
-/// Compares two values as Terraform does, for which a number never equals a string.
+/// Compares two values. Returns `None` if the result is not known.
 pub(super) fn are_equal(left: &Value, right: &Value) -> Option<bool> {
     if left.why_unknown().is_some() || right.why_unknown().is_some() {
         return None;
@@ -330,6 +335,8 @@ pub(super) fn are_equal(left: &Value, right: &Value) -> Option<bool> {
     let is_string = |value: &Value| matches!(value.kind, Kind::Text(_) | Kind::Template(_));
     match (&left.kind, &right.kind) {
         (Kind::Null, other) | (other, Kind::Null) => Some(matches!(other, Kind::Null)),
-        _ => Some(left.known_text()? == right.known_text()? && is_string(left) == is_string(right)),
+        _ if left.known_text()? != right.known_text()? => Some(false),
+        // A type constraint that is not evaluated here may have converted one of the two.
+        _ => (is_string(left) == is_string(right)).then_some(true),
     }
 }

@@ -1,11 +1,6 @@
 //! The functions of Terraform with which jobs are usually put together.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-    rc::Rc,
-    slice,
-};
+use std::{collections::BTreeMap, path::Path, rc::Rc, slice};
 
 use hcl_edit::expr::FuncCall;
 
@@ -58,6 +53,7 @@ impl<'a> Scope<'a> {
 
     pub(super) fn with_file(&self, path: &Value, read: impl FnOnce(&'a Source) -> Value) -> Value {
         let Some(name) = path.known_text() else {
+            self.module.sources.has_unnamed_request.set(true);
             return Value::unknown_from("the name of its file is not known", slice::from_ref(path));
         };
         match self
@@ -86,10 +82,14 @@ fn select(name: &str, arguments: &[Value]) -> Option<Value> {
         {
             text.clone()
         }
-        ("tolist" | "tomap" | "sensitive" | "nonsensitive", [value]) => value.clone(),
+        ("tolist", [value]) => value.with_kind(value.kind.clone()),
+        ("tomap" | "sensitive" | "nonsensitive", [value]) => value.clone(),
         ("tostring", [value]) => value.stringified(),
+        ("tonumber", [value]) if value.known_text().is_some() && value.number().is_none() => {
+            Value::from(Kind::Missing).influenced_by(arguments)
+        }
         ("tonumber", [value]) => value.numeric(),
-        ("toset", [list]) => list.with_kind(Kind::List(distinct(list.items()?).into())),
+        ("toset", [list]) => list.to_set()?,
         ("lookup", [map, key, default @ ..]) => match (index(map, key), default) {
             (found, [default]) if is_missing(&found) => {
                 default.clone().with_influences(&found.influences)
@@ -99,7 +99,7 @@ fn select(name: &str, arguments: &[Value]) -> Option<Value> {
             }
             (found, _) => found,
         },
-        ("try", _) => first_that(arguments, |value| !is_missing(value))?,
+        ("try", _) => first_that(arguments, |value| !value.has_part(&is_missing))?,
         ("coalesce", _) => first_that(arguments, |value| {
             !matches!(value.kind, Kind::Null) && value.known_text().as_deref() != Some("")
         })?,
@@ -122,16 +122,12 @@ fn select(name: &str, arguments: &[Value]) -> Option<Value> {
 fn first_that(arguments: &[Value], test: impl Fn(&Value) -> bool) -> Option<Value> {
     let position = arguments.iter().position(test)?;
     let chosen = arguments[position].clone();
-    Some(match chosen.why_unknown() {
-        Some(_) => chosen.influenced_by(&arguments[position + 1..]),
-        None => chosen,
+    let is_open = chosen.has_part(&|part| part.why_unknown().is_some());
+    Some(if is_open {
+        chosen.influenced_by(&arguments[position + 1..])
+    } else {
+        chosen
     })
-}
-
-fn distinct(items: &[Value]) -> Vec<Value> {
-    let mut seen = BTreeSet::new();
-    let is_new = |item: &&Value| item.known_text().is_none_or(|text| seen.insert(text));
-    items.iter().filter(is_new).cloned().collect()
 }
 
 fn merge(objects: &[Value]) -> Option<Value> {
@@ -186,8 +182,13 @@ fn compute(name: &str, arguments: &[Value]) -> Option<Kind> {
         ("format", [pattern, values @ ..]) => text(format(&pattern.known_text()?, values)?),
         ("length", [value]) => Some(Kind::Number(value.elements()?.len() as f64)),
         ("keys", [map]) => Some(Value::list(map.elements()?.into_iter().map(|(key, _)| key)).kind),
-        ("can", [value]) if matches!(value.kind, Kind::Missing) => Some(Kind::Bool(false)),
-        ("can", [value]) => value.why_unknown().is_none().then_some(Kind::Bool(true)),
+        ("can", [value]) if value.has_part(&|part| matches!(part.kind, Kind::Missing)) => {
+            Some(Kind::Bool(false))
+        }
+        ("can", [value]) => {
+            (!value.has_part(&|part| part.why_unknown().is_some())).then_some(Kind::Bool(true))
+        }
+        ("abspath", [path]) => text(path.known_text().filter(|path| path.starts_with('/'))?),
         ("contains", [list, wanted]) => {
             let matches: Vec<_> = list
                 .items()?

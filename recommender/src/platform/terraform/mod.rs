@@ -13,9 +13,11 @@ mod configuration;
 mod edits;
 mod expression;
 mod functions;
+mod hidden;
 mod json;
 mod module;
 mod notation;
+mod sharing;
 mod sources;
 mod template;
 mod unit;
@@ -29,16 +31,17 @@ use std::{
     rc::Rc,
 };
 
+pub(crate) use self::{
+    batch::SIGNS,
+    sources::{
+        called_folders, full_path, is_configuration, is_unread_part, is_variable_file, tidy,
+    },
+};
 use self::{
-    batch::Role,
     configuration::{Configuration, Resource},
     sources::Sources,
     unit::TerraformUnit,
     value::{Kind, Value},
-};
-pub(crate) use self::{
-    batch::SIGNS,
-    sources::{called_folders, full_path, is_configuration, is_variable_file, tidy},
 };
 use super::{File, FileId, Unit};
 use crate::document::{self, Document, Edit, Node, Problem};
@@ -158,6 +161,7 @@ impl Expansion {
             document::differs_only_by(before.document.root(), after.document.root(), edits)
         };
         self.computed.len() == edited.computed.len()
+            && edited.configuration.failed_validations <= self.configuration.failed_validations
             && self
                 .computed
                 .iter()
@@ -165,28 +169,20 @@ impl Expansion {
                 .all(is_as_intended)
     }
 
-    /// Returns why the first unknown value among a job's memory and CPUs is not known.
-    fn why_size_is_unknown(&self, resource: &Resource) -> Option<Rc<str>> {
-        const SIZE_KEYS: [&str; 5] = [
-            "resourceRequirements",
-            "memory",
-            "vcpus",
-            "resources",
-            "computeResource",
-        ];
-        fn search(value: &Value, is_size: bool) -> Option<Rc<str>> {
-            if let Some(entries) = value.entries() {
-                return entries.iter().find_map(|(key, entry)| {
-                    search(entry, is_size || SIZE_KEYS.contains(&&**key))
-                });
-            }
-            match value.items() {
-                Some(items) => items.iter().find_map(|item| search(item, is_size)),
-                None => value.why_unknown().filter(|_| is_size),
-            }
+    /// Returns the full paths of the files that hold a part of a Batch resource, and are no Terraform
+    /// files themselves.
+    pub(crate) fn templates_of_jobs(&self) -> BTreeSet<PathBuf> {
+        let mut spans = Vec::new();
+        for resource in &self.configuration.resources {
+            resource.declared.value.collect_spans(&mut spans);
         }
-        let is_job = matches!(resource.declared.role, Role::Definition | Role::GcpJob);
-        search(&resource.declared.value, false).filter(|_| is_job)
+        let files = BTreeSet::from_iter(spans.iter().map(|span| span.file));
+        let paths = BTreeSet::from_iter(
+            files
+                .into_iter()
+                .map(|file| self.sources.get(file).path.clone()),
+        );
+        &paths & &self.requested_files()
     }
 }
 

@@ -37,6 +37,18 @@ const META_ARGUMENTS: [&str; 6] = [
 pub(super) struct Declaration<'a>(Vec<(FileId, &'a Block)>);
 
 impl<'a> Declaration<'a> {
+    /// Iterates over an attribute of each nested block of one kind.
+    pub(super) fn nested_expressions(
+        &self,
+        kind: &'a str,
+        name: &'a str,
+    ) -> impl Iterator<Item = (FileId, &'a Expression)> {
+        self.0.iter().flat_map(move |&(file, block)| {
+            let nested = block.body.get_blocks(kind);
+            nested.filter_map(move |it| Some((file, &it.body.get_attribute(name)?.value)))
+        })
+    }
+
     pub(super) fn expression(&self, name: &str) -> Option<(FileId, &'a Expression)> {
         let mut layers = self.0.iter().rev();
         layers.find_map(|&(file, block)| Some((file, &block.body.get_attribute(name)?.value)))
@@ -203,6 +215,16 @@ impl<'a> Module<'a> {
                 ),
             })
         })
+    }
+
+    /// Evaluates a block of which there is no copy now. Other values of the variables may switch it on.
+    pub(super) fn unused_block(&self, declaration: &Declaration<'_>) -> Value {
+        Value::list(
+            declaration
+                .0
+                .iter()
+                .map(|&(file, block)| self.scope(file).block(block)),
+        )
     }
 
     /// Evaluates each copy of a block.

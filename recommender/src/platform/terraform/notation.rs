@@ -33,6 +33,13 @@ pub(super) struct Writer<'a> {
     /// The text of the whole file.
     pub(super) source: &'a str,
     pub(super) origin: &'a Origin,
+    pub(super) name: Option<NameExpression<'a>>,
+}
+
+/// A job's name, and the expression that is written wherever that name is.
+pub(super) struct NameExpression<'a> {
+    pub(super) text: String,
+    pub(super) source: &'a str,
 }
 
 impl Writer<'_> {
@@ -56,6 +63,15 @@ impl Writer<'_> {
 
     /// Quotes a text. In HCL and in a template, `${` and `%{` would otherwise be evaluated.
     fn string(&self, text: &str) -> String {
+        if let Some(NameExpression { source, .. }) = self.name.as_ref().filter(|it| it.text == text)
+        {
+            let needs_quotes = self.is_json() && !source.starts_with('"');
+            return if needs_quotes {
+                format!("\"${{{source}}}\"")
+            } else {
+                (*source).into()
+            };
+        }
         let quoted = serde_json::Value::from(text).to_string();
         match self.origin.notation {
             Notation::Json => quoted,

@@ -1,7 +1,7 @@
 //! The files of a Terraform configuration, found by their paths.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
     path::{Component, Path, PathBuf},
 };
@@ -13,8 +13,14 @@ use crate::platform::{File, FileId};
 
 /// Returns whether a file declares resources, variables and modules.
 pub(crate) fn is_configuration(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|it| it.eq_ignore_ascii_case("tf") || it.eq_ignore_ascii_case("tofu"))
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    !name.starts_with('.') && (name.ends_with(".tf") || name.ends_with(".tofu"))
+}
+
+/// Returns whether a file can add to a module or set its variables, in a form that is not read.
+pub(crate) fn is_unread_part(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.ends_with(".tf.json") || name.ends_with(".tofu.json") || name == "terragrunt.hcl"
 }
 
 /// Returns whether a file gives values to variables.
@@ -87,6 +93,8 @@ pub(super) struct Sources {
     by_path: BTreeMap<PathBuf, FileId>,
     /// The files that expressions have asked for, whether or not they were there.
     pub(super) requested: RefCell<BTreeSet<PathBuf>>,
+    /// Whether an expression reads a file whose name is not known.
+    pub(super) has_unnamed_request: Cell<bool>,
 }
 
 impl Sources {
@@ -106,6 +114,7 @@ impl Sources {
             by_id,
             by_path,
             requested: RefCell::default(),
+            has_unnamed_request: Cell::default(),
         }
     }
 

@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, mem, rc::Rc};
 use snugfit_engine::{
     finding::{Code, Finding, Severity},
     request::{Change, Request},
+    resource::MemoryFloor,
 };
 use snugfit_proto::Millis;
 
-use super::{Expansion, batch::Role, configuration::Resource};
+use super::{Expansion, batch::Role, configuration::Resource, hidden};
 use crate::{
     document::Edit,
     platform::{
@@ -45,16 +46,15 @@ impl TerraformUnit {
             }
             if info.workload.is_none() {
                 let name = declared.name.known_text().unwrap_or_else(|| label.clone());
-                let reason = match declared.name.why_unknown() {
-                    Some(reason) if declared.is_on_aws() => {
-                        format!("the job's name is not known, since {reason}")
-                    }
-                    _ => "the job gets a new name each time that it is scheduled".into(),
+                let message = match declared.name.why_unknown() {
+                    Some(reason) => format!(
+                        "the job's name is not known, since {reason}. Its runs are looked for under \"{name}\"; --workload gives the real name"
+                    ),
+                    None => format!(
+                        "the job gets a new name each time that it is scheduled. Its runs are looked for \
+                         under \"{name}\", which `recommend instrument` makes its workload"
+                    ),
                 };
-                let message = format!(
-                    "{reason}. Its runs are looked for under \"{name}\", which `recommend instrument` \
-                     makes its workload; --workload gives another"
-                );
                 unnamed = Some(
                     Finding::new(Code::WorkloadUnnamed, message)
                         .at(expansion.sources.line(resource.span)),
@@ -152,13 +152,14 @@ impl Unit for TerraformUnit {
     }
 
     fn instrument(&self, options: &InstrumentOptions) -> (Rewrite, Vec<Finding>) {
+        // The stand-in for a name that is not known must not be written, so the name itself is.
+        let own_name = self
+            .own_resource()
+            .filter(|_| self.unnamed.is_some())
+            .map(|it| it.declared.name.partial_text());
         let options = InstrumentOptions {
-            name: options.name.clone(),
-            default_name: self
-                .info
-                .workload
-                .clone()
-                .unwrap_or(options.default_name.clone()),
+            name: options.name.clone().or(own_name),
+            default_name: options.default_name.clone(),
             wrap: options.wrap.clone(),
         };
         let (rewrite, mut findings) = self.inner.instrument(&options);
@@ -185,6 +186,16 @@ impl Unit for TerraformUnit {
         });
         let mut request = inner.request().clone();
         request.assumptions.extend(self.unnamed.clone());
+        if let Some(reason) = self
+            .own_resource()
+            .and_then(|it| hidden::memory_setting(&it.declared.value))
+        {
+            request.constraints.memory_floor = Some(MemoryFloor {
+                size: None,
+                settings: format!("a command or a variable that is not known ({reason})"),
+                line: request.memory().line,
+            });
+        }
         Box::new(Resolved {
             unit: self,
             inner,
@@ -208,7 +219,7 @@ impl ResolvedUnit for Resolved<'_> {
         let mut findings = self.inner.check();
         if let (Some(resource), Some(line)) =
             (self.unit.own_resource(), self.request.placeholder_line())
-            && let Some(reason) = self.unit.expansion.why_size_is_unknown(resource)
+            && let Some(reason) = hidden::size(&resource.declared.value)
         {
             let message = format!("the job's size is not known, since {reason}");
             findings.push(Finding::new(Code::Terraform, message).at(line));

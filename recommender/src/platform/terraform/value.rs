@@ -1,7 +1,7 @@
 //! The values of Terraform's expressions. Each remembers where it is written, so that it can be
 //! edited there, and what else has gone into it, so that an edit can be shown to affect nothing else.
 
-use std::{ops::Range, rc::Rc};
+use std::{cmp::Ordering, ops::Range, rc::Rc};
 
 use crate::platform::FileId;
 
@@ -115,6 +115,8 @@ pub(super) struct Value {
     /// The number of values in this one, with every shared part counted each time that it occurs.
     pub(super) size: usize,
     pub(super) depth: usize,
+    /// Whether a list is a set, in which each item is its own key.
+    pub(super) is_set: bool,
 }
 
 impl From<Kind> for Value {
@@ -132,6 +134,7 @@ impl From<Kind> for Value {
             influences: Rc::default(),
             size: 0,
             depth: 0,
+            is_set: false,
         };
         let parts = value.parts();
         let size = parts
@@ -242,6 +245,31 @@ impl Value {
         }
     }
 
+    /// Returns whether this value, or any at any depth within it, passes a test.
+    pub(super) fn has_part(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.parts().iter().any(|part| part.has_part(test))
+    }
+
+    /// Converts a list to a set, whose strings or numbers are sorted and occur once.
+    pub(super) fn to_set(&self) -> Option<Self> {
+        let mut items = self.items()?.to_vec();
+        if items.iter().all(|item| item.known_text().is_some()) {
+            let as_number =
+                |item: &Self| matches!(item.kind, Kind::Number(_)).then(|| item.number());
+            items.sort_by(|a, b| {
+                as_number(a)
+                    .partial_cmp(&as_number(b))
+                    .unwrap_or(Ordering::Equal)
+                    .then_with(|| a.partial_text().cmp(&b.partial_text()))
+            });
+            items.dedup_by_key(|item| item.partial_text());
+        }
+        Some(Self {
+            is_set: true,
+            ..self.with_kind(Kind::List(items.into()))
+        })
+    }
+
     /// Returns the values directly within this one.
     pub(super) fn parts(&self) -> Vec<&Self> {
         match &self.kind {
@@ -294,7 +322,16 @@ impl Value {
                 items
                     .iter()
                     .enumerate()
-                    .map(|(at, item)| (index(at), inherit(item)))
+                    .map(|(at, item)| {
+                        (
+                            if self.is_set {
+                                inherit(item)
+                            } else {
+                                index(at)
+                            },
+                            inherit(item),
+                        )
+                    })
                     .collect(),
             );
         }

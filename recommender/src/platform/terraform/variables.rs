@@ -28,6 +28,50 @@ fn is_automatic(source: &Source) -> bool {
     name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
 }
 
+/// The files of variables that may concern a root module.
+pub(super) struct VariableFiles<'a> {
+    /// The files that Terraform reads by itself, in the order of their precedence.
+    pub(super) automatic: Vec<&'a Source>,
+    /// The other files that the user has given.
+    pub(super) named: Vec<&'a Source>,
+    optional: Vec<&'a Source>,
+}
+
+impl<'a> VariableFiles<'a> {
+    pub(super) fn of(module: &Module<'a>) -> Self {
+        let sources = module.sources;
+        // A file belongs to the nearest module above it, and to any module if there is none.
+        let is_own = |source: &&Source| {
+            let owner = source
+                .folder()
+                .ancestors()
+                .find(|it| !sources.module_files(it).is_empty());
+            owner.is_none_or(|owner| owner == module.folder)
+        };
+        let files = sources
+            .all()
+            .filter(|it| is_variable_file(&it.path))
+            .filter(is_own);
+        let (mut automatic, others): (Vec<_>, Vec<_>) =
+            files.partition(|it| is_automatic(it) && it.folder() == module.folder);
+        automatic.sort_by_key(|it| (!it.file_name().starts_with("terraform.tfvars"), &it.path));
+        let (optional, named) = others.into_iter().partition(|it| it.file.is_support);
+        Self {
+            automatic,
+            named,
+            optional,
+        }
+    }
+}
+
+/// Returns the number of a variable's `validation` blocks whose condition is known to be false.
+pub(super) fn failed_validations(module: &Module<'_>, declaration: &Declaration<'_>) -> usize {
+    let conditions = declaration.nested_expressions("validation", "condition");
+    conditions
+        .filter(|(file, it)| module.scope(*file).evaluate(it).truth() == Some(false))
+        .count()
+}
+
 /// Returns the values that a root module gets, by Terraform's order of precedence.
 pub(super) fn of_root(module: &Module<'_>) -> BTreeMap<String, Value> {
     let mut values = BTreeMap::new();
@@ -45,21 +89,13 @@ pub(super) fn of_root(module: &Module<'_>) -> BTreeMap<String, Value> {
             );
         }
     }
-    let is_variables = |source: &&Source| is_variable_file(&source.path);
-    let nearby = module.sources.below(&module.folder).filter(is_variables);
-    let (mut automatic, optional): (Vec<_>, Vec<_>) =
-        nearby.partition(|it| is_automatic(it) && it.folder() == module.folder);
-    automatic.sort_by_key(|source| !source.file_name().starts_with("terraform.tfvars"));
-    let named = module.sources.all().filter(is_variables);
-    let named = Vec::from_iter(named.filter(|source| {
-        !source.file.is_support && !automatic.iter().any(|it| it.path == source.path)
-    }));
-    for source in automatic.iter().chain(&named) {
+    let files = VariableFiles::of(module);
+    for source in files.automatic.iter().chain(&files.named) {
         values.extend(assignments(module, source));
     }
-    // Any of the other files may be passed with `-var-file`, unless the user has named the one that is.
-    if named.is_empty() {
-        for source in optional.into_iter().filter(|source| !is_automatic(source)) {
+    // Any of the other files may be passed with `-var-file`, unless the user has named those that are.
+    if files.named.is_empty() && files.automatic.iter().all(|source| source.file.is_support) {
+        for source in files.optional {
             for (name, _) in assignments(module, source) {
                 let file = &source.file.name;
                 let reason = format!(
@@ -125,6 +161,11 @@ fn convert(scope: &Scope<'_>, value: Value, constraint: &Expression) -> Value {
     let call = match constraint {
         Expression::Variable(name) if name.as_str() == "string" => return value.stringified(),
         Expression::Variable(name) if name.as_str() == "number" => return value.numeric(),
+        Expression::Variable(name) if name.as_str() == "bool" => {
+            return value
+                .truth()
+                .map_or(value.clone(), |truth| value.with_kind(Kind::Bool(truth)));
+        }
         Expression::FuncCall(call) => call,
         _ => return value,
     };
@@ -138,7 +179,11 @@ fn convert(scope: &Scope<'_>, value: Value, constraint: &Expression) -> Value {
             });
         }
         ("optional", ..) => return convert(scope, value, inner),
-        ("list" | "set", Kind::List(items), _) => {
+        ("set", Kind::List(items), _) => {
+            let list = Value::list(items.iter().map(|item| convert(scope, item.clone(), inner)));
+            return value.with_kind(list.kind).to_set().unwrap_or(value);
+        }
+        ("list", Kind::List(items), _) => {
             Value::list(items.iter().map(|item| convert(scope, item.clone(), inner)))
         }
         ("map", Kind::Object(entries), _) => Value::object(
