@@ -1,10 +1,16 @@
 //! Machine types and their prices, as plain values. The recommender loads them.
 
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{
+    fmt,
+    ops::{Add, Deref},
+    sync::Arc,
+};
 
 use jiff::{Span, civil::Date};
 use serde::{Deserialize, Serialize};
 use snugfit_proto::{Bytes, MilliCpu};
+
+use crate::gpu::Gpus;
 
 /// At the large clouds, one CPU costs about as much as this amount of memory.
 pub(crate) const MEMORY_PRICED_AS_ONE_CPU: Bytes = Bytes::mib(7680);
@@ -42,6 +48,14 @@ impl UsdPerHour {
     #[must_use]
     pub fn to_micro_dollars(self) -> Self {
         Self((self.0 * 1e6).round() / 1e6)
+    }
+}
+
+impl Add for UsdPerHour {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
     }
 }
 
@@ -202,11 +216,21 @@ pub struct Machine {
     pub sustained_cpu: Option<MilliCpu>,
     pub price: Option<Price>,
     pub prepaid: Option<Arc<Prepaid>>,
+    /// The GPUs that a job attaches to a type which has none of its own. The price includes them.
+    pub attached_gpus: Option<Arc<Gpus>>,
 }
 
 impl Machine {
     pub fn hourly(&self) -> Option<UsdPerHour> {
         self.price.as_ref().map(|price| price.hourly)
+    }
+
+    pub fn gpus(&self) -> Option<Gpus> {
+        let own = self.gpu_type.clone().map(|model| Gpus {
+            model,
+            count: self.gpu_count,
+        });
+        own.or(self.attached_gpus.as_deref().cloned())
     }
 
     /// Returns the same type as a reservation offers it.

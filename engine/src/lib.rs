@@ -18,6 +18,7 @@ pub mod advice;
 pub mod catalog;
 pub mod evaluate;
 pub mod finding;
+pub mod gpu;
 pub mod placement;
 pub mod request;
 pub mod resource;

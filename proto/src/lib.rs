@@ -4,6 +4,7 @@
 mod client;
 mod cluster;
 mod connection;
+mod devices;
 mod error;
 mod files;
 mod home;
@@ -26,6 +27,7 @@ pub use cluster::{
     ClusterTask, Scheduler, grid_engine_account, grid_engine_seconds, grid_engine_size,
 };
 pub use connection::Connection;
+pub use devices::{DiskUse, GpuUse};
 pub use error::Invalid;
 pub use files::{create_durable_folder, open_own_stream};
 pub use home::Home;

@@ -8,6 +8,7 @@
 use std::{cmp::Reverse, mem};
 
 use crate::{
+    devices::{DiskUse, GpuUse},
     identity::ShortName,
     profile::{
         Allowance, Heap, Machine, MemoryUse, Outcome, PeakBasis, Profile, Runtime, Source, Writer,
@@ -92,6 +93,8 @@ impl Profile {
         let fields = JoinedFields {
             memory: copy_peak_to_basis_field(memory),
             oom_kills,
+            disk: mem::take(&mut self.disk),
+            gpu: mem::take(&mut self.gpu),
             allowance: mem::take(&mut self.allowance),
             input: self.input.take(),
             job_id: self.job_id.take(),
@@ -123,6 +126,8 @@ impl Profile {
         let JoinedFields {
             mut memory,
             oom_kills,
+            disk,
+            gpu,
             allowance,
             input,
             job_id,
@@ -144,6 +149,8 @@ impl Profile {
         Self {
             memory,
             oom_kills,
+            disk,
+            gpu,
             allowance,
             input,
             job_id,
@@ -166,6 +173,8 @@ impl Profile {
 struct JoinedFields {
     memory: MemoryUse,
     oom_kills: Option<u32>,
+    disk: DiskUse,
+    gpu: GpuUse,
     allowance: Allowance,
     input: Option<Bytes>,
     job_id: Option<ShortName>,
@@ -186,6 +195,8 @@ impl JoinedFields {
         Self {
             memory: join_memory(self.memory, other.memory),
             oom_kills: self.oom_kills.max(other.oom_kills),
+            disk: self.disk.join(other.disk),
+            gpu: self.gpu.join(other.gpu),
             allowance: self.allowance.join(other.allowance),
             input: self.input.max(other.input),
             job_id: self.job_id.max(other.job_id),

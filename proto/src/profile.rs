@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    devices::{DiskUse, GpuUse},
     identity::{Name, ProfileId, ShortName, Workload},
     units::{Bytes, MilliCpu, Millis},
 };
@@ -53,6 +54,10 @@ pub struct Profile {
     pub memory: MemoryUse,
     #[serde(flatten)]
     pub cpu: CpuUse,
+    #[serde(flatten)]
+    pub disk: DiskUse,
+    #[serde(flatten)]
+    pub gpu: GpuUse,
     #[serde(flatten)]
     pub allowance: Allowance,
     #[serde(rename = "input_bytes")]

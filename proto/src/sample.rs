@@ -29,7 +29,7 @@ const ONE_IN: u32 = 32;
 const RECORDS_KEPT: usize = 16;
 /// A sample holds this many older runs that were killed, and as many that went wrong otherwise.
 const FAILURES_KEPT: usize = 50;
-const FIGURES: usize = 6;
+const FIGURES: usize = 8;
 
 /// The runs that advice on a workload rests on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -82,6 +82,16 @@ pub struct Outline {
     allowance: v1::Allowance,
     #[prost(int32, tag = "25")]
     scheduler_outcome: i32,
+    #[prost(message, required, tag = "30")]
+    disk: v1::DiskUse,
+    #[prost(message, required, tag = "31")]
+    gpu: GpuOutline,
+}
+
+#[derive(Message)]
+struct GpuOutline {
+    #[prost(uint64, tag = "1")]
+    peak_gpu_memory_bytes: u64,
 }
 
 impl From<&Profile> for Outline {
@@ -95,6 +105,10 @@ impl From<&Profile> for Outline {
             memory: run.memory.into(),
             allowance: run.allowance.into(),
             scheduler_outcome: run.scheduler_outcome.into(),
+            disk: run.disk.into(),
+            gpu: GpuOutline {
+                peak_gpu_memory_bytes: run.gpu.peak_memory.unwrap_or_default().0,
+            },
         }
     }
 }
@@ -161,6 +175,10 @@ impl Outline {
                 .limit_memory_bytes()
                 .max(allowance.requested_memory_bytes()),
             self.duration_ms,
+            self.disk
+                .peak_disk_bytes()
+                .max(self.disk.peak_disk_at_most_bytes()),
+            self.gpu.peak_gpu_memory_bytes,
         ]
     }
 }

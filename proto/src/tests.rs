@@ -48,6 +48,8 @@ prop_compose! {
                 ..MemoryUse::default()
             },
             cpu: CpuUse { levels: vec![CpuLevel { cores, duration }], ..CpuUse::default() },
+            disk: DiskUse { peak: limit, filled: rss_sum, ..DiskUse::default() },
+            gpu: GpuUse { peak_memory: input, watched: peak.map(|_| duration), busy_percent: vec![revision as u8], ..GpuUse::default() },
             allowance: Allowance {
                 limit_memory: limit,
                 requested_memory: input,

@@ -169,7 +169,7 @@ fn a_duration_without_units_is_refused() {
         refused.exits(2).says("such as 90m");
     }
     let refused = sandbox.recommend("job.json --resources memory,wall");
-    refused.exits(2).says("memory, cpu or time");
+    refused.exits(2).says("memory, cpu, time, disk or gpu");
 }
 
 #[test]

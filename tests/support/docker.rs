@@ -26,7 +26,7 @@ impl Image {
             BUILT.fetch_add(1, Relaxed)
         );
         let script = format!(
-            r"mkdir -p root/usr/local/bin && cp shapes /bin/sh /bin/sleep /bin/dd root &&
+            r"mkdir -p root/usr/local/bin && cp shapes /bin/sh /bin/sleep /bin/dd /bin/rm /usr/bin/fallocate root &&
             ldd root/* snugfit-agent | grep -o '[[:space:]]/[^ ]*' | sort -u |
                 xargs cp -L --parents -t root &&
             cp snugfit-agent root/usr/local/bin && tar -C root -cf image.tar . &&

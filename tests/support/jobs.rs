@@ -318,3 +318,32 @@ pub(crate) fn trace(tasks: u64) -> String {
         .chain((0..tasks).map(row))
         .collect()
 }
+
+/// Returns runs of `w` that each held this much scratch space, and moved this many MiB a second.
+pub(crate) fn disk_runs(peak_gib: u64, mib_per_s: u64) -> Vec<Profile> {
+    let mut runs = runs(1000, 1);
+    for run in &mut runs {
+        run.disk.peak = Some(Bytes::mib(peak_gib << 10));
+        run.disk.per_second = Some(Bytes::mib(mib_per_s));
+    }
+    runs
+}
+
+/// Returns a run of `w` that failed when it had filled a disk of this size with half as much.
+pub(crate) fn full_disk_run(size_gib: u64) -> Vec<Profile> {
+    let mut run = disk_runs(size_gib / 2, 1).remove(0);
+    (run.outcome, run.exit_code) = (Outcome::Failed, Some(1));
+    run.disk.filled = Some(Bytes::mib(size_gib << 10));
+    vec![run]
+}
+
+/// Returns runs of `w` that each held this much memory on this many busy A100s.
+pub(crate) fn gpu_runs(peak_mib: u64, used: u32) -> Vec<Profile> {
+    let mut runs = runs(8000, 1);
+    for run in &mut runs {
+        run.gpu.peak_memory = Some(Bytes::mib(peak_mib));
+        run.gpu.memory_total = Some(Bytes::mib(40_960));
+        (run.gpu.used, run.gpu.busy_percent) = (Some(used), vec![80]);
+    }
+    runs
+}

@@ -2,6 +2,7 @@
 //! so it also records other tests' tasks.
 
 use std::fs::{self, File};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -11,7 +12,13 @@ impl Sandbox {
     /// Starts the watching agent, which logs to `watch.log`. It reads the firmware data from the
     /// sandbox's folder `dmi`, so that it contacts no real cloud.
     pub(crate) fn watch(&self, flags: &str) -> Running {
+        self.watch_with(flags, &[])
+    }
+
+    /// Does the same as [`Self::watch`], with further variables that hold paths.
+    pub(crate) fn watch_with(&self, flags: &str, variables: &[(&str, PathBuf)]) -> Running {
         let mut command = self.agent(&format!("watch --dmi dmi {flags}"));
+        command.envs(variables.iter().cloned());
         let agent = Running::start(command.stderr(File::create(self.path("watch.log")).unwrap()));
         eventually("the agent watches", || {
             self.read("watch.log").contains("watching;")

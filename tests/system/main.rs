@@ -22,6 +22,7 @@ mod qsub_agreement;
 mod ray;
 mod recording;
 mod sbatch_agreement;
+mod scratch;
 mod slowdown;
 #[path = "../support/mod.rs"]
 mod support;

@@ -9,6 +9,7 @@ pub(crate) mod exits;
 #[cfg(test)]
 pub(crate) mod fake;
 pub(crate) mod file;
+pub(crate) mod file_systems;
 pub(crate) mod machine;
 pub(crate) mod output_log;
 mod own_process;

@@ -15,6 +15,14 @@ use super::{
 };
 
 impl Kernel {
+    /// Returns whether the agent sees processes under the ids that the host gives them.
+    pub(crate) fn is_in_first_pid_namespace(&self) -> bool {
+        /// The kernel always gives its first namespace this number.
+        const FIRST_NAMESPACE: &str = "pid:[4026531836]";
+        std::fs::read_link(self.path("/proc/self/ns/pid"))
+            .is_ok_and(|name| name.as_os_str() == FIRST_NAMESPACE)
+    }
+
     /// Returns the children of the agent's main thread, or `None` if the kernel was built without
     /// lists of children.
     pub(crate) fn own_children(&self) -> Option<Vec<Pid>> {

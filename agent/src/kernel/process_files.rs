@@ -50,6 +50,11 @@ impl IoCounters {
         })
     }
 
+    /// Returns the higher of each counter. A sum falls when a process ends that no member reaps.
+    pub(crate) fn at_least(self, other: Self) -> Self {
+        self.combine(other, Bytes::max)
+    }
+
     fn combine(self, other: Self, operation: fn(Bytes, Bytes) -> Bytes) -> Self {
         Self {
             read: operation(self.read, other.read),

@@ -119,6 +119,26 @@ pub(crate) fn prepare_child(
     unsafe { command.pre_exec(in_child) };
 }
 
+/// Makes a program that only serves the agent die with it, and inherit none of its descriptors.
+pub(crate) fn prepare_helper(command: &mut Command) {
+    const FIRST_OTHER_DESCRIPTOR: u32 = 3;
+    let in_child = || {
+        let _ = prctl::set_pdeathsig(Signal::SIGKILL);
+        // SAFETY: the call takes no pointers, and only marks descriptors to be closed by `exec`.
+        unsafe {
+            libc::syscall(
+                libc::SYS_close_range,
+                FIRST_OTHER_DESCRIPTOR,
+                u32::MAX,
+                libc::CLOSE_RANGE_CLOEXEC,
+            )
+        };
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
+    unsafe { command.pre_exec(in_child) };
+}
+
 fn ignore_signal(signal: c_int) {
     // SAFETY: no handler is installed.
     unsafe { libc::signal(signal, libc::SIG_IGN) };

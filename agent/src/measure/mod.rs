@@ -1,6 +1,6 @@
 //! Samples a running task. `docs/measuring.md` explains the method.
 //!
-//! A [`Probe`] reads one set of processes through a sampler for each resource, `memory` and `cpu`.
+//! A [`Probe`] reads one set of processes through a sampler for each resource, `memory`, `cpu` and `disk`.
 //! A [`Recorder`] keeps the samples of a task's probes, and turns them into a profile.
 //!
 //! A task's *need* is the memory that the kernel cannot reclaim from it, so it leaves out the page
@@ -8,6 +8,8 @@
 
 mod cache;
 mod cpu;
+mod disk;
+mod gpu;
 mod heap;
 mod kills;
 mod limits;
@@ -23,6 +25,8 @@ mod tests;
 mod tree;
 
 pub(crate) use self::{
+    disk::DiskSampler,
+    gpu::{GpuMonitor, GpuRecorder},
     limits::InheritedLimits,
     memory::{CgroupSampler, SharedStore},
     outcome::Ending,

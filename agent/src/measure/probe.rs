@@ -11,6 +11,7 @@ use snugfit_proto::{Allowance, Bytes, MemoryUse, Method, MilliCpu};
 use super::{
     cache::{CacheSampler, CacheUse},
     cpu::CpuSampler,
+    disk::{DiskSampler, Owner},
     heap::HeapSampler,
     kills::{KillEvidence, SharedKills},
     limits::{InheritedLimits, tighter_limit},
@@ -39,6 +40,7 @@ pub(crate) struct Probe {
     /// The sampler of the page cache. A pool of workers has none, because their counters and
     /// mappings include earlier tasks.
     cache: Option<CacheSampler>,
+    disk: DiskSampler,
     heaps: HeapSampler,
     shared_kills: SharedKills,
     /// The kills as they were last read. They are kept because a cgroup may vanish with its task.
@@ -74,13 +76,26 @@ struct TreeSample {
 }
 
 impl Probe {
+    /// Returns a probe for a process that was found running, which reads memory from /proc.
+    pub(crate) fn for_process(kernel: &Kernel, pid: Pid) -> Self {
+        Self::new(
+            InheritedLimits::for_process(kernel, pid),
+            None,
+            DiskSampler::new(kernel, pid, Owner::Found),
+        )
+    }
+
     /// Returns a probe that reads memory from `cgroup`, or from /proc if there is no cgroup.
-    pub(crate) fn new(limits: InheritedLimits, cgroup: Option<CgroupSampler>) -> Self {
+    pub(crate) fn new(
+        limits: InheritedLimits,
+        cgroup: Option<CgroupSampler>,
+        disk: DiskSampler,
+    ) -> Self {
         let memory = match cgroup {
             Some(cgroup) => MemorySampler::from_cgroup(cgroup),
             None => MemorySampler::from_proc(limits.kernel()),
         };
-        Self::from_samplers(limits, memory, CpuSampler::new(None))
+        Self::from_samplers(limits, memory, CpuSampler::new(None), disk)
     }
 
     /// Returns a probe for the container of `main`, or `None` if that process or its cgroup has
@@ -103,6 +118,7 @@ impl Probe {
             limits,
             memory,
             CpuSampler::new(cpu_counter),
+            DiskSampler::new(kernel, main, Owner::Found),
         ))
     }
 
@@ -116,10 +132,16 @@ impl Probe {
             InheritedLimits::for_process(kernel, member),
             MemorySampler::from_worker_pool(store),
             CpuSampler::new(None),
+            DiskSampler::new(kernel, member, Owner::Node),
         )
     }
 
-    fn from_samplers(limits: InheritedLimits, memory: MemorySampler, cpu: CpuSampler) -> Self {
+    fn from_samplers(
+        limits: InheritedLimits,
+        memory: MemorySampler,
+        cpu: CpuSampler,
+        disk: DiskSampler,
+    ) -> Self {
         let cache = match &memory {
             MemorySampler::Cgroup(cgroup) => {
                 // A container's cgroup has not been read yet, and its whole count is the task's.
@@ -135,6 +157,7 @@ impl Probe {
         Self {
             tree: ProcessTree::new(limits.kernel()),
             cache,
+            disk,
             heaps: HeapSampler::default(),
             shared_kills: SharedKills::default(),
             kills: KillEvidence::default(),
@@ -198,7 +221,10 @@ impl Probe {
     pub(crate) fn sample(&mut self, roots: &Roots, force_read: bool) -> MemorySample {
         let cgroup_cpu_time = self.cpu.read_counter();
         let mut has_run = cgroup_cpu_time.is_some_and(|time| self.cpu.record(time));
-        let samples_tree = cgroup_cpu_time.is_none() || self.should_sample_container_tree();
+        // Only a fresh list of a container's processes shows whose writes have changed the disk.
+        let has_disk_news = has_run && self.disk.poll();
+        let samples_tree =
+            cgroup_cpu_time.is_none() || has_disk_news || self.should_sample_container_tree();
         if samples_tree {
             if has_run {
                 // The process that used the CPU time may be one that the tree does not know yet.
@@ -208,7 +234,15 @@ impl Probe {
         }
         has_run |= self.cpu.record(self.tree.cpu_time());
         has_run |= !self.tree.is_idle();
-        let sample = self.memory.sample(&mut self.tree, force_read || has_run);
+        let mut sample = self.memory.sample(&mut self.tree, force_read || has_run);
+        if has_disk_news || has_run && cgroup_cpu_time.is_none() && self.disk.poll() {
+            self.disk.count(&self.tree);
+            sample.max_interval = sample
+                .max_interval
+                .into_iter()
+                .chain(self.disk.max_interval())
+                .min();
+        }
         let has_news = samples_tree || sample.need.is_some();
         if has_run
             && has_news
@@ -270,6 +304,18 @@ impl Probe {
         if let MemorySampler::Cgroup(cgroup) = &mut self.memory {
             cgroup.end_pause();
         }
+    }
+
+    /// Makes the next sample of a container list its processes again.
+    pub(crate) fn request_process_list(&mut self) {
+        self.last_tree_sample = None;
+        self.tree.request_search();
+    }
+
+    /// Reads the disks a last time, once the task has ended.
+    pub(crate) fn finish(&mut self) {
+        self.disk.poll();
+        self.disk.count(&self.tree);
     }
 
     /// Keeps the limit on a cgroup that the agent created equal to the limit on its parent.
@@ -379,6 +425,7 @@ impl Probe {
                 ..self.memory.memory_use(&self.tree)
             },
             heaps: self.heaps.readings(),
+            disk: self.disk.readings(),
             limits: self.last_limits,
             waited: self.tree.time_waited(),
             kills: self.kills,

@@ -4,7 +4,7 @@ use std::{ops::Add, time::Duration};
 
 use snugfit_proto::{Allowance, MemoryUse, Method};
 
-use super::{heap::HeapReadings, kills::KillEvidence};
+use super::{disk::DiskReadings, heap::HeapReadings, kills::KillEvidence};
 
 /// The limits on a set of processes, and the effects that those limits have had.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +19,7 @@ pub(crate) struct Readings {
     pub(super) method: Method,
     pub(super) memory: MemoryUse,
     pub(super) heaps: HeapReadings,
+    pub(super) disk: DiskReadings,
     pub(super) limits: LimitReadings,
     /// The time for which threads were ready to run while no CPU was free.
     pub(super) waited: Option<Duration>,
@@ -43,6 +44,7 @@ impl Readings {
             method: larger.method,
             memory: join_memory(larger.memory, smaller.memory),
             heaps: larger.heaps.join(smaller.heaps),
+            disk: larger.disk.join(smaller.disk),
             limits: LimitReadings {
                 allowance: larger.limits.allowance,
                 throttled: add_known(larger.limits.throttled, smaller.limits.throttled),

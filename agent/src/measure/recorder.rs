@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use snugfit_proto::{
-    Bytes, CpuUse, MemoryUse, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile, Timeline,
+    Bytes, CpuUse, GpuUse, MemoryUse, Method, MilliCpu, Millis, Outcome, PeakBasis, Profile,
+    Timeline,
 };
 
 use super::{
+    gpu::GpuRecorder,
     outcome::{Ending, judge},
     readings::Readings,
     series::{Series, Span},
@@ -35,6 +37,8 @@ pub(crate) struct Recorder {
     series: Series,
     open_span: OpenSpan,
     highest_sample: Bytes,
+    /// The record of the task's GPUs, if the machine has any.
+    pub(crate) gpu: Option<GpuRecorder>,
 }
 
 /// The span that is still collecting samples.
@@ -62,6 +66,7 @@ impl Recorder {
             series: Series::new(),
             open_span: OpenSpan::new(started, Duration::ZERO),
             highest_sample: Bytes(0),
+            gpu: None,
         }
     }
 
@@ -126,6 +131,11 @@ impl Recorder {
             readings,
             duration: self.age(now).into(),
             cpu,
+            gpu: self
+                .gpu
+                .as_ref()
+                .map(GpuRecorder::usage)
+                .unwrap_or_default(),
             timeline: self.series.timeline(peak),
         }
     }
@@ -136,6 +146,7 @@ pub(crate) struct Measurement {
     readings: Readings,
     duration: Millis,
     cpu: CpuUse,
+    gpu: GpuUse,
     timeline: Timeline,
 }
 
@@ -174,6 +185,11 @@ impl Measurement {
                 ..memory
             },
             cpu: self.cpu,
+            disk: self
+                .readings
+                .disk
+                .into_use(verdict.outcome == Outcome::Failed),
+            gpu: self.gpu,
             allowance: self.readings.limits.allowance.join(base.allowance),
             timeline: Some(self.timeline),
             ..base

@@ -61,6 +61,7 @@ fn tree(fake: &FakeKernel) -> Probe {
     let mut probe = Probe::new(
         InheritedLimits::for_process(&fake.kernel, fake_pid(1)),
         None,
+        super::DiskSampler::for_child(&fake.kernel),
     );
     probe.adopt(fake_pid(1));
     probe

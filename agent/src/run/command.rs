@@ -19,7 +19,10 @@ use super::{
 use crate::{
     kernel::{Kernel, cgroup::CgroupError, exits::shell_exit_code, machine},
     log,
-    measure::{CgroupSampler, Ending, InheritedLimits, Measurement, Probe, timestamp_now},
+    measure::{
+        CgroupSampler, DiskSampler, Ending, GpuMonitor, GpuRecorder, InheritedLimits, Measurement,
+        Probe, timestamp_now,
+    },
     platform::{StepFinder, Task},
     upload::{CheckpointSchedule, Report, Uploader},
 };
@@ -104,13 +107,21 @@ impl Run<'_> {
         let signals = BlockedSignals::new()?;
         let limits = InheritedLimits::for_child(kernel);
         let started_at = timestamp_now();
-        let (mut child, cgroup) = self.start(kernel, &signals, &limits)?;
+        let cgroup = self
+            .choose_cgroup(&limits)
+            .map_err(RunError::from_cgroup_error)?;
+        // The GPUs' tool starts after the choice of a cgroup, which it would disturb, and before the
+        // command, so that it does not count as one of the task's processes.
+        let gpu = GpuMonitor::shared(kernel).map(|monitor| GpuRecorder::new(kernel, monitor));
+        let disk = DiskSampler::for_child(kernel);
+        let (mut child, cgroup) = self.start(kernel, &signals, cgroup)?;
         let steps = StepFinder::for_task(kernel, &self.task);
         let sampler = CommandSampler::new(
             child.started(),
-            Probe::new(limits, cgroup),
+            Probe::new(limits, cgroup, disk),
             steps,
             CpuLimit::find(kernel),
+            gpu,
         );
         let mut checkpoints = CheckpointSchedule::default();
         let (status, measurement) = sample_until_exit(&mut child, sampler, |sampler| {
@@ -158,11 +169,8 @@ impl Run<'_> {
         &self,
         kernel: &Kernel,
         signals: &'s BlockedSignals,
-        limits: &InheritedLimits,
+        mut cgroup: Option<CgroupSampler>,
     ) -> Result<(Child<'s>, Option<CgroupSampler>), RunError> {
-        let mut cgroup = self
-            .choose_cgroup(limits)
-            .map_err(RunError::from_cgroup_error)?;
         loop {
             let join_file = cgroup.as_ref().and_then(CgroupSampler::join_file);
             let started = Child::start(

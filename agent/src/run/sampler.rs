@@ -9,7 +9,7 @@ use super::cpu_limit::{CpuLimit, Pace};
 use crate::{
     kernel::sys::ChildUsage,
     log,
-    measure::{Measurement, Probe, Recorder, Roots, sample_interval},
+    measure::{GpuRecorder, Measurement, Probe, Recorder, Roots, sample_interval},
     platform::StepFinder,
 };
 
@@ -33,12 +33,15 @@ impl CommandSampler {
         mut probe: Probe,
         steps: Option<StepFinder>,
         cpu_limit: Option<CpuLimit>,
+        gpu: Option<GpuRecorder>,
     ) -> Self {
         if let Some(limit) = &cpu_limit {
             probe.limit_processes(limit.max_processes());
         }
+        let mut recorder = Recorder::new(started, probe.usable_cpus());
+        recorder.gpu = gpu;
         Self {
-            recorder: Recorder::new(started, probe.usable_cpus()),
+            recorder,
             probe,
             next_sample: started + sample_interval(Duration::ZERO, SPAN),
             steps,
@@ -105,6 +108,9 @@ impl CommandSampler {
         if ends_span {
             self.recorder.close_span(now, self.probe.cpu_time());
             self.probe.mirror_parent_limit();
+            if let Some(gpu) = &mut self.recorder.gpu {
+                gpu.sample(self.probe.processes());
+            }
         }
         let longest = sample.max_interval.unwrap_or(SPAN);
         self.next_sample = now + sample_interval(self.recorder.age(now), longest);
@@ -129,6 +135,7 @@ impl CommandSampler {
     /// Takes a last sample and returns the final measurement. The command must have been reaped.
     pub(super) fn finish(mut self, excluded: Vec<Pid>) -> Measurement {
         self.sample(excluded);
+        self.probe.finish();
         let ended = Instant::now();
         self.recorder.close_span(ended, self.probe.cpu_time());
         let measurement = self.measurement(ended);

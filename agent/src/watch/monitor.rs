@@ -18,7 +18,7 @@ use nix::unistd::Pid;
 use super::{grid::SampleGrid, main_process::MainProcess, reporter::Reporter, task::WatchedTask};
 use crate::{
     kernel::{Kernel, machine, process::Process},
-    measure::{InheritedLimits, Probe, Roots},
+    measure::{Probe, Roots},
     options::CommonOptions,
     platform::{Invocation, PlatformFlags, Platforms},
     upload::{Uploader, UploaderRole},
@@ -34,7 +34,7 @@ pub(crate) fn run(kernel: &Kernel, common: &CommonOptions) -> anyhow::Result<()>
     let (script, folder) = wait_for_script(kernel)?;
     let platforms = Platforms::new(kernel, common.scope(), &PlatformFlags::default());
     let task = platforms.monitored_task(&script);
-    let mut probe = Probe::new(InheritedLimits::for_process(kernel, script.pid), None);
+    let mut probe = Probe::for_process(kernel, script.pid);
     probe.adopt(script.pid);
     let mut watched = WatchedTask::new(kernel, task, script.started(), &probe);
     watched.add_part(probe, Roots::Adopted, Some(MainProcess::new(&script, None)));

@@ -18,7 +18,8 @@ use super::{
 use crate::{
     kernel::{Kernel, cgroup::member_pids, process::Process},
     measure::{
-        Ending, Probe, ProcessUse, Readings, Recorder, Roots, sample_interval, timestamp_now,
+        Ending, GpuMonitor, GpuRecorder, Probe, ProcessUse, Readings, Recorder, Roots,
+        sample_interval, timestamp_now,
     },
     platform::{EngineFinder, Task},
     upload::CheckpointSchedule,
@@ -99,12 +100,14 @@ impl Part {
 impl WatchedTask {
     pub(super) fn new(kernel: &Kernel, task: Task, started: Instant, first_probe: &Probe) -> Self {
         let age = Duration::from_millis(started.elapsed().as_millis() as u64);
+        let mut recorder = Recorder::new(started, first_probe.usable_cpus());
+        recorder.gpu = GpuMonitor::shared(kernel).map(|monitor| GpuRecorder::new(kernel, monitor));
         Self {
             kernel: kernel.clone(),
             engine: EngineFinder::new(&task),
             task,
             started_at: timestamp_now() - age,
-            recorder: Recorder::new(started, first_probe.usable_cpus()),
+            recorder,
             running_parts: Vec::new(),
             ended_readings: None,
             ended_cpu_time: Duration::ZERO,
@@ -236,7 +239,15 @@ impl WatchedTask {
         let reads_details = ends_span || self.revision.is_none();
         let mut interval = SPAN;
         let has_several_parts = self.running_parts.len() > 1;
+        let has_new_gpu_process = self
+            .recorder
+            .gpu
+            .as_ref()
+            .is_some_and(GpuRecorder::has_new_process);
         for part in &mut self.running_parts {
+            if has_new_gpu_process {
+                part.probe.request_process_list();
+            }
             // A part that stays below its own peak may still raise the sum of the parts.
             if has_several_parts || has_just_ended {
                 part.probe.request_full_reading();
@@ -249,6 +260,13 @@ impl WatchedTask {
             }
         }
         self.recorder.record_need(self.need());
+        if let Some(gpu) = &mut self.recorder.gpu {
+            gpu.sample(
+                self.running_parts
+                    .iter()
+                    .flat_map(|part| part.probe.processes()),
+            );
+        }
         let running = self
             .main_processes
             .iter()
@@ -332,6 +350,7 @@ impl WatchedTask {
 
     /// Keeps the totals of a part that has been removed from `running_parts`.
     fn retire(&mut self, mut part: Part, now: Instant) {
+        part.probe.finish();
         let readings = part.probe.readings();
         self.ended_readings = Some(match self.ended_readings {
             Some(earlier) => earlier.join(readings),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     kernel::{Kernel, process::Process},
-    measure::{InheritedLimits, Probe, Roots},
+    measure::{Probe, Roots},
     platform::{JobStart, RunningJobs, Task, Variables},
 };
 
@@ -143,7 +143,7 @@ impl WatchedTasks {
     }
 
     fn add_part_on_host(&mut self, task: Task, main: &Process) -> &mut WatchedTask {
-        let mut probe = Probe::new(InheritedLimits::for_process(&self.kernel, main.pid), None);
+        let mut probe = Probe::for_process(&self.kernel, main.pid);
         probe.adopt(main.pid);
         let watched = self.find_or_start(task, main, &probe);
         watched.add_part(probe, Roots::Adopted, Some(MainProcess::new(main, None)));

@@ -11,6 +11,8 @@ mod caveats;
 mod check;
 mod cloud;
 mod decide;
+mod disk;
+mod gpu;
 mod next_request;
 mod overrides;
 mod plan;
@@ -28,7 +30,8 @@ pub(crate) use self::retries::memory_attempts;
 pub use self::{
     check::check,
     decide::{Basis, Decision, ResourceRequest, WORTHWHILE_SAVING, decide},
-    next_request::{NextRequest, next_request, request_of_run},
+    disk::{DiskAdvice, step_disk},
+    next_request::{NextRequest, about_disk_and_gpus, next_request, request_of_run},
     overrides::Overrides,
     plan::{Plan, Pricing},
     retries::{NearMisses, RetryBounds, RetryPlan, step_time_limit},
@@ -59,6 +62,19 @@ pub fn advise(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advi
             message,
         ));
     }
+    if overrides.resources.contains(Resource::Disk) && request.constraints.disk.is_none() {
+        let message = "snugfit knows no setting for the disk of this job, so --disk does not apply";
+        return Advice::declined(Finding::with_severity(
+            Code::DiskElsewhere,
+            Severity::Error,
+            message,
+        ));
+    }
+    if let Some(refusal) = gpu::refuse_stated(request, overrides) {
+        return Advice::declined(refusal);
+    }
+    let constrained = disk::constrain(request, overrides, sizing);
+    let request = constrained.as_ref().unwrap_or(request);
     let mut advice = advise_on_all(request, overrides, sizing);
 
     // Fewer CPUs make a task slower, which must not take it past its time limit.
@@ -97,35 +113,58 @@ fn lowered_cpus(request: &Request, advice: &Advice) -> Option<MilliCpu> {
 }
 
 fn advise_on_all(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advice {
+    // The time limit and the disk are decided after the machine.
     let mut others = *overrides;
     others.resources.set(Resource::Time, None);
-    let is_time_stated = overrides.resources.contains(Resource::Time);
+    others.resources.set(Resource::Disk, None);
+    let states_only_those = others.is_empty() && !overrides.is_empty();
     let is_lowerable = |resource| sizing.goal.lowerable.contains(resource);
-    let is_only_about_time = others.is_empty()
-        && (is_time_stated && sizing.summary.runs == 0
-            || !Allocation::RESOURCES.into_iter().any(is_lowerable)
-                && !needs_more(request, sizing));
-    let mut advice = if is_only_about_time {
+    let may_change_machine = Allocation::RESOURCES.into_iter().any(is_lowerable)
+        || needs_more(request, sizing)
+        || gpu::may_change_model(request, overrides, sizing);
+    let keeps_machine =
+        states_only_those && sizing.summary.runs == 0 || others.is_empty() && !may_change_machine;
+    let mut advice = if keeps_machine {
         Advice::new(Verdict::Keep, Vec::new())
     } else {
-        advise_for_capacity(request, &others, sizing)
+        gpu::advise(request, &others, sizing, |request| {
+            advise_for_capacity(request, &others, sizing)
+        })
     };
     let mut time = time_limit::advise(request, overrides, sizing, new_cpus(&advice));
+    let placement = match &advice.verdict {
+        Verdict::Change(change) => change.placement.as_ref(),
+        Verdict::Keep | Verdict::NoAdvice => request.current_placement(),
+    };
+    let mut disk = disk::advise(request, overrides, sizing, placement);
 
-    // Runs that have all timed out say nothing new about memory and CPUs, and yet call for an edit.
-    let has_timed_out = sizing.time().is_some_and(|it| it.timed_out_at.is_some());
+    // Runs that have all run out of time or of disk say nothing new about memory and CPUs, and yet call
+    // for an edit.
+    let has_run_out = sizing.time().is_some_and(|it| it.timed_out_at.is_some())
+        || request.constraints.disk.is_some()
+            && sizing.disk().is_some_and(|it| it.filled.is_some());
+    let is_stated = overrides.resources.contains(Resource::Time)
+        || overrides.resources.contains(Resource::Disk);
     let is_lack_of_evidence = |finding: &Finding| {
         finding.code == Code::OnlyLowerBounds
-            || finding.code == Code::RequestUnknown && is_time_stated && others.is_empty()
+            || finding.code == Code::RequestUnknown && states_only_those
     };
-    if (time.new_limit.is_some() || is_time_stated || has_timed_out)
+    if (time.new_limit.is_some() || is_stated || has_run_out)
         && advice.findings.iter().any(is_lack_of_evidence)
     {
         advice.findings.retain(|it| !is_lack_of_evidence(it));
         advice.verdict = Verdict::Keep;
     }
     advice.findings.append(&mut time.findings);
-    Advice { time, ..advice }
+    advice.findings.append(&mut disk.findings);
+    advice
+        .findings
+        .extend(gpu::about_use(&Plan::current(request), sizing));
+    Advice {
+        time,
+        disk,
+        ..advice
+    }
 }
 
 /// Returns whether the runs call for more memory or more CPUs than the job requests.

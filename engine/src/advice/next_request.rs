@@ -3,7 +3,8 @@
 use snugfit_proto::{MilliCpu, Profile};
 
 use super::{
-    Basis, Overrides, ResourceRequest, caveats, decide, decide::is_negligible_cut, time_limit,
+    Basis, Overrides, Plan, ResourceRequest, caveats, decide, decide::is_negligible_cut, disk, gpu,
+    time_limit,
 };
 use crate::{
     finding::{Code, Finding},
@@ -30,6 +31,7 @@ pub fn request_of_run(run: &Profile) -> Resources<Quantity> {
 pub fn next_request(last: &Resources<Quantity>, sizing: &Sizing) -> NextRequest {
     let mut findings = caveats::about_evidence(&Overrides::default(), sizing);
     findings.retain(|finding| finding.code != Code::NoCgroup);
+    findings.extend(about_disk_and_gpus(last, sizing));
     let Some(memory) = memory(last, sizing) else {
         findings.retain(|finding| finding.code != Code::MemoryLowerBound);
         findings.insert(0, no_safe_size(last, sizing));
@@ -48,6 +50,12 @@ pub fn next_request(last: &Resources<Quantity>, sizing: &Sizing) -> NextRequest 
         resources: Some(resources),
         findings,
     }
+}
+
+/// Returns what the runs show about the disk and the GPUs of a task that requested `last`.
+pub fn about_disk_and_gpus(last: &Resources<Quantity>, sizing: &Sizing) -> Vec<Finding> {
+    let about_gpus = gpu::about_use(&Plan::from_amounts(*last), sizing);
+    disk::filled(sizing).into_iter().chain(about_gpus).collect()
 }
 
 fn last_request(last: &Resources<Quantity>, resource: Resource) -> ResourceRequest {

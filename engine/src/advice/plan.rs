@@ -3,8 +3,8 @@
 use crate::{
     catalog::UsdPerHour,
     placement::{Concurrency, Placement},
-    request::{Capacity, Change, Form, Request},
-    resource::{Quantity, Resource, Resources},
+    request::{Capacity, Change, Disk, Form, Request},
+    resource::{Allocation, Quantity, Resource, Resources},
 };
 
 /// What one task requests, where it runs, and what that costs.
@@ -20,6 +20,10 @@ pub struct Plan {
     pub memory_includes_system: bool,
     /// The basis of the costs, if the machine is known.
     pub pricing: Option<Pricing>,
+    pub disk: Option<Disk>,
+    /// The number of GPUs that one task has.
+    pub gpus: Option<u32>,
+    pub gpu_model: Option<String>,
 }
 
 /// What a cost is computed from.
@@ -41,6 +45,9 @@ impl Plan {
             tasks_per_machine: None,
             is_on_cluster: false,
             memory_includes_system: false,
+            disk: None,
+            gpus: None,
+            gpu_model: None,
             pricing: None,
         }
     }
@@ -58,12 +65,12 @@ impl Plan {
 
     /// Describes the request once `change` is made.
     pub fn after(request: &Request, change: &Change) -> Self {
-        Self {
-            resources: change
-                .resources
-                .with(Resource::Time, request.time_limit().get()),
-            ..Self::with_placement(request, change.placement.as_ref())
+        let mut plan = Self::with_placement(request, change.placement.as_ref());
+        for resource in Allocation::RESOURCES {
+            plan.resources
+                .set(resource, change.resources.get(resource).copied());
         }
+        plan
     }
 
     /// Describes the present request on `placement`, or on the machine that its file names.
@@ -75,6 +82,9 @@ impl Plan {
             tasks_per_machine: request.tasks_per_machine.get(),
             is_on_cluster: request.scheduler_request().is_some(),
             memory_includes_system: matches!(request.capacity, Capacity::Engine(_)),
+            disk: None,
+            gpus: request.constraints.gpus,
+            gpu_model: None,
             pricing: None,
         };
         if let Some(placement) = placement {
@@ -85,20 +95,46 @@ impl Plan {
                 concurrency: options.candidates.concurrency,
                 is_assumed: options.is_assumed,
             });
+            if let Some(gpus) = placement.machine.gpus() {
+                let asked = request
+                    .machine_options()
+                    .map(|it| it.candidates.gpus_per_task);
+                plan.gpus = asked.filter(|&count| count > 0).or(Some(gpus.count));
+                plan.resources = plan.resources.with(Resource::Gpu, gpus.memory());
+                plan.gpu_model = Some(gpus.model);
+            }
         }
+        plan.set_disk(request.constraints.disk.clone());
         plan
+    }
+
+    pub fn set_disk(&mut self, disk: Option<Disk>) {
+        let tasks = self.tasks_per_machine.unwrap_or(1).max(1);
+        let share = disk.as_ref().and_then(|disk| disk.share(tasks));
+        self.resources = self.resources.with(Resource::Disk, share);
+        self.disk = disk;
+    }
+
+    /// Returns the part of one task's cost that is for its disk.
+    pub fn disk_cost(&self) -> Option<UsdPerHour> {
+        let pricing = self.pricing.as_ref()?;
+        Some(
+            pricing
+                .placement
+                .disk_cost_per_task(self.disk.as_ref(), pricing.concurrency),
+        )
     }
 
     /// Returns the list price of one task for an hour.
     pub fn cost(&self) -> Option<UsdPerHour> {
         let pricing = self.pricing.as_ref()?;
-        pricing.placement.cost_per_task(pricing.concurrency)
+        Some(pricing.placement.cost_per_task(pricing.concurrency)? + self.disk_cost()?)
     }
 
     /// Returns the part of the cost that no reservation has paid for.
     pub fn extra_cost(&self) -> Option<UsdPerHour> {
         let pricing = self.pricing.as_ref()?;
-        pricing.placement.extra_cost_per_task(pricing.concurrency)
+        Some(pricing.placement.extra_cost_per_task(pricing.concurrency)? + self.disk_cost()?)
     }
 
     /// Returns the name of the reservation that the tasks run on.

@@ -294,6 +294,7 @@ fn machine(name: &str, memory_mib: u64) -> Machine {
             origin: Arc::new(origin),
         }),
         prepaid: None,
+        attached_gpus: None,
     }
 }
 

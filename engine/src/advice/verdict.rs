@@ -1,12 +1,12 @@
 //! The result of advising on one request.
 
-use super::TimeAdvice;
+use super::{DiskAdvice, TimeAdvice};
 use crate::{finding::Finding, placement::Placement, request::Change};
 
 /// What should happen to a request.
 #[derive(Debug)]
 pub enum Verdict {
-    Change(Change),
+    Change(Box<Change>),
     Keep,
     /// No advice can be given. The first finding says why.
     NoAdvice,
@@ -21,6 +21,8 @@ pub struct Advice {
     /// The advice on the time limit, which may call for an edit even if the verdict is to keep the
     /// rest.
     pub time: TimeAdvice,
+    /// The advice on the disk, of which the same holds.
+    pub disk: DiskAdvice,
 }
 
 impl Advice {
@@ -30,6 +32,7 @@ impl Advice {
             findings,
             alternatives: Vec::new(),
             time: TimeAdvice::default(),
+            disk: DiskAdvice::default(),
         }
     }
 

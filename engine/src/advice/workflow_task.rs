@@ -68,7 +68,7 @@ pub(super) fn advise(
         }
     }
     if change.resources != request.amounts() {
-        Advice::new(Verdict::Change(change), findings)
+        Advice::new(Verdict::Change(change.into()), findings)
     } else if has_evidence {
         Advice::new(Verdict::Keep, findings)
     } else {

@@ -11,8 +11,8 @@ pub use self::{
     backtest::{Backtest, Score, Task, TaskAdvice, introduce_peers},
     breakdown::{Breakdown, TimeSpan},
     comparison::{
-        ChangeCost, ChangeStatus, Comparison, Period, Regression, Setup, slowdown_warning,
-        time_limit_warning,
+        ChangeCost, ChangeStatus, Comparison, Period, Regression, Setup, full_disk_warning,
+        slowdown_warning, time_limit_warning,
     },
     rate::{Rate, UnitPrices},
     spending::{JobPlans, Spending, Totals, Usage, typical_and_worst},

@@ -166,6 +166,33 @@ codes! {
     Placeholder = "placeholder", Advice, Warning,
         "A value that has to change is a placeholder or a parameter that cannot be edited, so \
          nothing is written.";
+    DiskFull = "disk-full", Advice, Warning,
+        "A run filled its disk, so the disk is raised and the true need is not known.";
+    DiskTight = "disk-tight", Advice, Warning,
+        "The tasks of one machine may fill its disk.";
+    DiskGenerous = "disk-generous", Advice, Note,
+        "A much smaller disk would do. It is written only if `--resources` names the disk.";
+    DiskThroughput = "disk-throughput", Advice, Note,
+        "The disk is larger than its files need, because a smaller one would be slower.";
+    DiskUncertain = "disk-uncertain", Advice, Note,
+        "The measured scratch space may be too high or too low, and the message says which.";
+    DiskElsewhere = "disk-elsewhere", Advice, Warning | Error,
+        "The job's files do not size its disk. It is an error if `--disk` cannot apply at all.";
+    ImageSizeAssumed = "image-size-assumed", Advice, Warning,
+        "A disk is lowered although no run on the job's platform shows how much its image takes.";
+    GpuUnused = "gpu-unused", Advice, Warning,
+        "The job has GPUs that no run has used.";
+    GpuMemoryReserved = "gpu-memory-reserved", Advice, Note,
+        "The peak of GPU memory may be more than a task needs, because a framework has reserved it \
+         or because it includes other work.";
+    CheaperGpu = "cheaper-gpu", Advice, Note,
+        "A cheaper model of GPU holds the task. It is written only if `--resources` names the GPU.";
+    GpuChanges = "gpu-changes", Advice, Warning,
+        "The job moves to another model of GPU, on which its run time cannot be predicted.";
+    GpuRefused = "gpu-refused", Advice, Error,
+        "The job cannot be given a GPU with the memory that it needs.";
+    CpusFeedGpu = "cpus-feed-gpu", Advice, Note,
+        "The CPUs are not lowered, because they feed a busy GPU.";
     Generated = "generated", Advice, Warning,
         "The CDK has written the file, so the values have to be changed in the CDK's source.";
     Terraform = "terraform", Advice, Warning | Error,

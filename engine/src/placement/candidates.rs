@@ -5,6 +5,7 @@ use std::{ops::RangeInclusive, rc::Rc};
 use super::{Concurrency, Placement, Pool, packing::price_rank};
 use crate::{
     catalog::{Machine, SpeedClass},
+    request::{Disk, DiskScope},
     resource::Allocation,
 };
 
@@ -28,6 +29,8 @@ pub struct Candidates {
     pub concurrency: Concurrency,
     /// The list from which the platform picks, if the job does not name its own machine.
     pub pool: Option<Pool>,
+    /// The disk that each machine gets, whose price counts in the choice.
+    pub disk: Option<Disk>,
 }
 
 /// The slowest processor that a job may be moved to.
@@ -49,6 +52,7 @@ impl Candidates {
             gpus_per_task: 0,
             concurrency: Concurrency::all_at_once(1),
             pool: None,
+            disk: None,
         }
     }
 
@@ -170,9 +174,19 @@ impl Candidates {
     /// predefined type, and then to the smaller machine, which is easier to get and loses less work
     /// when it dies.
     fn best_of<'a>(&self, placements: &'a [Placement]) -> Option<&'a Placement> {
+        // A disk that grows with the tasks costs about the same for each task on any machine.
+        let disk = self
+            .disk
+            .as_ref()
+            .filter(|disk| disk.scope == DiskScope::Machine);
         let mut tied: Vec<&Placement> = placements.iter().collect();
         for cost_of in [Placement::extra_cost_per_task, Placement::cost_per_task] {
-            let cost = |placement: &Placement| price_rank(cost_of(placement, self.concurrency));
+            let cost = |placement: &Placement| {
+                price_rank(
+                    cost_of(placement, self.concurrency)
+                        .map(|cost| cost + placement.disk_cost_per_task(disk, self.concurrency)),
+                )
+            };
             let lowest = tied
                 .iter()
                 .map(|placement| cost(placement))

@@ -26,6 +26,8 @@ pub struct MachineOptions {
     pub local_ssd_gib: u64,
     /// The GPU model that the job may be counting on, and that a smaller request could lose.
     pub gpu_model: Option<String>,
+    /// The machines that the job could move to if it may change the model of its GPUs.
+    pub with_any_gpu: Option<Candidates>,
     /// Returns the speed of the machine type with the given name, or `None` if the type belongs to
     /// another cloud.
     pub speed_of_type: fn(&str) -> Option<SpeedClass>,
@@ -79,6 +81,7 @@ impl MachineOptions {
             deciding_pool: None,
             local_ssd_gib: 0,
             gpu_model: None,
+            with_any_gpu: None,
             speed_of_type,
         }
     }

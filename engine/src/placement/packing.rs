@@ -4,6 +4,7 @@ use snugfit_proto::{Bytes, MilliCpu};
 
 use crate::{
     catalog::{Machine, UsdPerHour},
+    request::Disk,
     resource::Allocation,
 };
 
@@ -88,19 +89,30 @@ impl Placement {
         }
     }
 
-    /// The last machine of each wave is paid for in full, even if it is half empty.
+    /// Returns one task's part of the price of the machines' disks, which no reservation pays for.
+    pub fn disk_cost_per_task(&self, disk: Option<&Disk>, concurrency: Concurrency) -> UsdPerHour {
+        let hourly = disk.and_then(|disk| disk.hourly(self.tasks_per_machine));
+        hourly
+            .unwrap_or_default()
+            .times(self.machines_per_task(0, concurrency))
+    }
+
     fn cost_with_free_machines(&self, free: u32, concurrency: Concurrency) -> Option<UsdPerHour> {
+        Some(
+            self.machine
+                .hourly()?
+                .times(self.machines_per_task(free, concurrency)),
+        )
+    }
+
+    /// The last machine of each wave is paid for in full, even if it is half empty.
+    fn machines_per_task(&self, free: u32, concurrency: Concurrency) -> f64 {
         let (at_once, total) = self.tasks(concurrency);
         let billed_machines =
             |tasks: u32| f64::from(tasks.div_ceil(self.tasks_per_machine).saturating_sub(free));
         let full_waves = f64::from(total / at_once);
-        let machine_hours =
-            full_waves * billed_machines(at_once) + billed_machines(total % at_once);
-        Some(
-            self.machine
-                .hourly()?
-                .times(machine_hours / f64::from(total)),
-        )
+        (full_waves * billed_machines(at_once) + billed_machines(total % at_once))
+            / f64::from(total)
     }
 }
 

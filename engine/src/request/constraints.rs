@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
+use super::Disk;
 use crate::resource::{Allocation, MemoryFloor, Setting};
 
 /// The limits on what a request may become.
@@ -35,6 +36,10 @@ pub struct Constraints {
     pub may_be_overridden: bool,
     /// The name of a given file that does replace them.
     pub overridden_by: Option<String>,
+    /// The disk of the tasks' scratch files, if this kind of job has one to size.
+    pub disk: Option<Disk>,
+    /// The number of GPUs that a cluster's script asks for.
+    pub gpus: Option<u32>,
 }
 
 /// How a request relates to the machine that it runs on.

@@ -3,6 +3,7 @@
 mod capacity;
 mod change;
 mod constraints;
+mod disk;
 
 use snugfit_proto::{Bytes, MilliCpu, Millis};
 
@@ -10,6 +11,7 @@ pub use self::{
     capacity::{Capacity, EngineCapacity},
     change::Change,
     constraints::{Constraints, Form},
+    disk::{Disk, DiskClass, DiskScope},
 };
 use crate::{
     finding::Finding,

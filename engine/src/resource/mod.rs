@@ -22,6 +22,10 @@ pub enum Resource {
     Cpu,
     /// The time after which the platform ends a task.
     Time,
+    /// The local disk space of one task.
+    Disk,
+    /// The memory of each of a task's GPUs, by which their model is chosen.
+    Gpu,
 }
 
 /// What a resource is called in each place where a user meets it.
@@ -40,7 +44,7 @@ pub struct ResourceNames {
 
 impl Resource {
     /// Every resource, in the order in which they are sized and shown.
-    pub const ALL: [Self; 3] = [Self::Memory, Self::Cpu, Self::Time];
+    pub const ALL: [Self; 5] = [Self::Memory, Self::Cpu, Self::Time, Self::Disk, Self::Gpu];
 
     pub const fn names(self) -> ResourceNames {
         match self {
@@ -64,6 +68,20 @@ impl Resource {
                 row_title: "Time limit",
                 flag: "--time",
                 json_key: "time_limit_s",
+            },
+            Self::Disk => ResourceNames {
+                noun: "disk",
+                label: "Disk",
+                row_title: "Disk per task",
+                flag: "--disk",
+                json_key: "disk_mib",
+            },
+            Self::Gpu => ResourceNames {
+                noun: "GPU",
+                label: "GPU",
+                row_title: "Memory per GPU",
+                flag: "--gpu-memory",
+                json_key: "gpu_memory_mib",
             },
         }
     }

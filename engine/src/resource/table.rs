@@ -78,6 +78,14 @@ impl Resources<Quantity> {
         self.get(Resource::Time)?.time()
     }
 
+    pub fn disk(&self) -> Option<Bytes> {
+        self.get(Resource::Disk)?.bytes()
+    }
+
+    pub fn gpu_memory(&self) -> Option<Bytes> {
+        self.get(Resource::Gpu)?.bytes()
+    }
+
     /// Returns the memory and the CPUs together, if both are known.
     pub fn allocation(&self) -> Option<Allocation> {
         Some(Allocation {

@@ -5,11 +5,14 @@
 
 mod conditions;
 mod cpu;
+mod disk;
 mod estimate;
 mod explanation;
 mod goal;
+mod gpu;
 mod harm;
 mod idle_cpus;
+mod margin;
 mod memory;
 mod model;
 mod outlook;
@@ -25,15 +28,19 @@ mod time;
 
 use snugfit_proto::{Bytes, MilliCpu, Millis, Outcome, Profile, Sample};
 
-use self::{cpu::CpuModel, idle_cpus::IdleCpus, run_time::SlowestRuns};
+use self::{
+    cpu::CpuModel, disk::DiskModel, gpu::GpuModel, idle_cpus::IdleCpus, run_time::SlowestRuns,
+};
 use crate::resource::{Measure, Resource, Resources};
 
 pub(crate) use self::harm::JobOutcome;
 pub use self::{
     conditions::{Grant, RunConditions},
+    disk::DiskExplanation,
     estimate::{Estimate, LowerBoundReason},
     explanation::{CpuExplanation, Explanation, MemoryExplanation, TimeExplanation},
     goal::{Goal, Policy},
+    gpu::GpuExplanation,
     harm::{Harm, HarmKind},
     memory::{Calibration, InputFormula, LEAST_PLAUSIBLE_PEAK, input_predicts_peak},
     model::{Model, ResourceSizing},
@@ -45,6 +52,7 @@ pub use self::{
 };
 pub(crate) use self::{
     cpu::estimate_from_means,
+    disk::GROWTH_AFTER_FILLING,
     memory::{Fit, MemoryModel, Observation},
     peers::{Footprint, PEERS_READ, spread_between_jobs},
     time::TimeModel,
@@ -129,6 +137,13 @@ impl Sizing {
             slowest_runs: SlowestRuns::from_runs(runs),
         };
         sizing.outlook = outlook::outlook(&sizing, runs);
+        // A little more waiting for the CPUs would leave the dearest part of the machine idle.
+        if sizing.gpu().is_some_and(GpuExplanation::is_busy) {
+            sizing.idle_cpus = None;
+            if let Some(cpu) = sizing.resources.get_mut(Resource::Cpu) {
+                cpu.estimate.keeps_higher_request = true;
+            }
+        }
         sizing
     }
 
@@ -155,6 +170,20 @@ impl Sizing {
 
     pub fn time(&self) -> Option<&TimeExplanation> {
         self.resources.get(Resource::Time)?.explanation.time()
+    }
+
+    pub fn disk(&self) -> Option<&DiskExplanation> {
+        match &self.resources.get(Resource::Disk)?.explanation {
+            Explanation::Disk(disk) => Some(disk),
+            _ => None,
+        }
+    }
+
+    pub fn gpu(&self) -> Option<&GpuExplanation> {
+        match &self.resources.get(Resource::Gpu)?.explanation {
+            Explanation::Gpu(gpu) => Some(gpu),
+            _ => None,
+        }
     }
 
     /// Iterates over the memory estimate of each measure, with its explanation.
@@ -213,5 +242,7 @@ fn models(
             .collect(),
         Resource::Cpu => vec![Box::new(CpuModel::default())],
         Resource::Time => vec![Box::new(TimeModel::default())],
+        Resource::Disk => vec![Box::new(DiskModel::default())],
+        Resource::Gpu => vec![Box::new(GpuModel::default())],
     }
 }

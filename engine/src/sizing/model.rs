@@ -33,6 +33,8 @@ impl ResourceSizing {
             Explanation::Memory(memory) => memory.describe(self.estimate, &self.retries, goal),
             Explanation::Cpu(cpu) => cpu.describe(self.estimate, goal),
             Explanation::Time(time) => time.describe(self.estimate),
+            Explanation::Disk(disk) => disk.describe(self.estimate),
+            Explanation::Gpu(gpu) => gpu.describe(self.estimate),
         }
     }
 }

@@ -45,6 +45,10 @@ pub struct RunSummary {
     pub highest_mean_cpus: Option<MilliCpu>,
     /// The highest share of its own time limit that any run took.
     pub highest_share_of_time_limit: f64,
+    /// The most GPUs that any run used, if some success was watched for long enough to tell.
+    pub most_gpus_used: Option<u32>,
+    /// The GPUs that the newest run requested, if it recorded that.
+    pub requested_gpus: Option<u32>,
     /// Whether any run recorded the size of its input.
     pub has_inputs: bool,
     /// Whether the newest run is still running or was lost.
@@ -79,10 +83,24 @@ impl RunSummary {
                     Some(f64::from(run.duration) / f64::from(run.allowance.requested_time?))
                 })
                 .fold(0.0, f64::max),
+            most_gpus_used: runs
+                .iter()
+                .filter_map(|run| run.gpu.used)
+                .max()
+                .filter(|_| runs.iter().any(shows_use_of_gpus)),
+            requested_gpus: runs.first().and_then(|run| run.allowance.requested_gpus),
             has_inputs: runs.iter().any(|run| run.input.is_some()),
             newest_is_unfinished: matches!(newest_outcome, Some(Outcome::Running | Outcome::Lost)),
         }
     }
+}
+
+fn shows_use_of_gpus(run: &Profile) -> bool {
+    /// The GPUs are sampled once a second, so a briefer run may have used them unseen.
+    const SHORTEST_WATCH: Millis = Millis(10_000);
+    let is_seen =
+        run.gpu.used.is_some() && run.gpu.watched.is_none_or(|time| time >= SHORTEST_WATCH);
+    run.outcome == Outcome::Succeeded && is_seen
 }
 
 /// Returns the most tasks that any one job among the runs had. This stands for the size of the next

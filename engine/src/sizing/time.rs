@@ -6,7 +6,7 @@ use snugfit_proto::{Bytes, Millis, Outcome, Profile};
 
 use super::{
     Estimate, Explanation, Goal, LowerBoundReason, Model, Observation, ResourceSizing,
-    TimeExplanation,
+    TimeExplanation, margin::InputGrowth,
 };
 use crate::resource::{Measure, Resources, whole_minutes};
 
@@ -23,9 +23,6 @@ pub(super) const GROWTH_AFTER_TIMEOUT: f64 = 3.0;
 const LEAST_GROWTH_AFTER_TIMEOUT: f64 = 1.5;
 /// A limit below this multiple of the longest run leaves too little for a slower day.
 const LEAST_MARGIN: f64 = 1.25;
-/// A run time is taken to grow in proportion to the input, up to this factor. Beyond it, the
-/// runs give only a lower bound.
-const MAX_INPUT_RATIO: f64 = 10.0;
 /// More jobs than this hardly change the margin.
 const MAX_JOBS: usize = 10_000;
 
@@ -34,8 +31,7 @@ pub(crate) struct TimeModel {
     /// The longest run that was not ended by a time limit.
     longest: Millis,
     longest_success: Millis,
-    /// The largest input of a run that succeeded.
-    largest_input: Option<Bytes>,
+    input: InputGrowth,
     job_ids: BTreeSet<u64>,
     jobs: usize,
     /// The longest run that a time limit has ended, unless a later success has taken longer.
@@ -52,7 +48,7 @@ impl TimeModel {
         if run.outcome == Outcome::Succeeded {
             self.timed_out_at.take_if(|time| run.duration > *time);
             self.longest_success = self.longest_success.max(run.duration);
-            self.largest_input = self.largest_input.max(run.input);
+            self.input.add(run.input);
             if self.jobs < MAX_JOBS && run.job.is_none_or(|job| self.job_ids.insert(job)) {
                 self.jobs += 1;
             }
@@ -69,17 +65,13 @@ impl Model for TimeModel {
         if self.jobs == 0 && self.timed_out_at.is_none() {
             return None;
         }
-        let input_ratio = match (goal.input, self.largest_input) {
-            (Some(next), Some(largest)) => next.0 as f64 / largest.0.max(1) as f64,
-            _ => 1.0,
-        };
-        let growth = input_ratio.clamp(1.0, MAX_INPUT_RATIO);
+        let (growth, is_out_of_range) = self.input.factor(goal);
         let expected = Millis::from(f64::from(self.longest) * growth).max(goal.longest_running);
         let lower_bound_only = if self.timed_out_at.is_some() {
             Some(LowerBoundReason::UnresolvedTimeout)
         } else if self.longest > self.longest_success {
             Some(LowerBoundReason::IncompleteRunUsedMore)
-        } else if input_ratio > MAX_INPUT_RATIO {
+        } else if is_out_of_range {
             Some(LowerBoundReason::InputOutOfRange)
         } else {
             None

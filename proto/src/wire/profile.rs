@@ -4,6 +4,7 @@ use prost::Message;
 
 use super::fields::{name, optional_name, timestamp};
 use crate::{
+    devices::{DiskUse, GpuUse},
     error::Invalid,
     identity::Workload,
     profile::{Allowance, CpuLevel, CpuUse, Heap, Machine, MemoryUse, Profile, Timeline, Writer},
@@ -51,6 +52,8 @@ impl Profile {
                 MAX_SIZE,
             ),
             ("limit_memory_bytes", allowance.limit_memory, MAX_SIZE),
+            ("peak_disk_bytes", self.disk.upper_bound(), MAX_SIZE),
+            ("peak_gpu_memory_bytes", self.gpu.peak_memory, MAX_NEED),
         ];
         for (field, size, limit) in sizes {
             if let Some(Bytes(size)) = size
@@ -118,6 +121,8 @@ impl From<Profile> for v1::Profile {
             method: profile.method.into(),
             memory: Some(profile.memory.into()),
             cpu: Some(profile.cpu.into()),
+            disk: (profile.disk != DiskUse::default()).then(|| profile.disk.into()),
+            gpu: (profile.gpu != GpuUse::default()).then(|| profile.gpu.into()),
             allowance: Some(profile.allowance.into()),
             input_bytes: profile.input.map(|size| size.0),
             machine: Some(profile.machine.into()),
@@ -158,6 +163,8 @@ impl TryFrom<v1::Profile> for Profile {
             method: message.method.into(),
             memory: message.memory.unwrap_or_default().into(),
             cpu: message.cpu.unwrap_or_default().into(),
+            disk: message.disk.unwrap_or_default().into(),
+            gpu: message.gpu.unwrap_or_default().into(),
             allowance: message.allowance.unwrap_or_default().into(),
             input: message.input_bytes.map(Bytes),
             machine: message.machine.unwrap_or_default().try_into()?,

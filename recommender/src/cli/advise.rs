@@ -55,7 +55,9 @@ fn options(args: AdviseArgs, goal: Goal, scope: Option<&str>) -> AdviseOptions {
             resources: Resources::default()
                 .with(Resource::Memory, args.memory)
                 .with(Resource::Cpu, args.cpus)
-                .with(Resource::Time, args.time),
+                .with(Resource::Time, args.time)
+                .with(Resource::Disk, args.disk)
+                .with(Resource::Gpu, args.gpu_memory),
             machine: args.machine.is_some(),
             fill: args.fill,
             pin: args.pin,

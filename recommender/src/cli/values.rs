@@ -104,7 +104,7 @@ pub(super) fn time_limit(text: &str) -> Result<Millis, String> {
 pub(super) fn resource(text: &str) -> Result<Resource, String> {
     let is_named = |resource: &Resource| resource.names().noun.eq_ignore_ascii_case(text.trim());
     let found = Resource::ALL.into_iter().find(is_named);
-    found.ok_or_else(|| "write memory, cpu or time".into())
+    found.ok_or_else(|| "write memory, cpu, time, disk or gpu".into())
 }
 
 /// Parses a number of CPUs, which may be a fraction.

@@ -179,6 +179,9 @@ fn add_advice(unit: &dyn ResolvedUnit, report: &mut Report) -> Option<Rewrite> {
     if let Some(limit) = advice.time.new_limit {
         rewrite = rewrite.and(unit.rewrite_time_limit(limit));
     }
+    if let Some(size) = advice.disk.new_size {
+        rewrite = rewrite.and(unit.rewrite_disk(size));
+    }
     match &rewrite.obstacle {
         Some(refusal) if refusal.is_error() => {
             report.findings.push(refusal.clone());
@@ -199,6 +202,9 @@ fn add_advice(unit: &dyn ResolvedUnit, report: &mut Report) -> Option<Rewrite> {
         None => mark_as_kept(unit, report),
     }
     report.status = Status::Change;
+    if let (Some(plan), Some(size)) = (&mut report.recommended, advice.disk.new_size) {
+        plan.set_disk(plan.disk.as_ref().map(|disk| disk.with_size(size)));
+    }
     if let (Some(plan), Some(limit)) = (&mut report.recommended, advice.time.new_limit) {
         plan.resources.set(Resource::Time, Some(limit.into()));
         report

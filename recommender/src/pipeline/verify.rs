@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use snugfit_engine::{
-    evaluate::{Comparison, Rate, time_limit_warning},
+    evaluate::{Comparison, Rate, full_disk_warning, time_limit_warning},
     sizing::Goal,
 };
 use snugfit_proto::{Name, Profile, Workload};
@@ -108,6 +108,7 @@ pub(super) fn with_jobs(
         findings = comparison.findings(file);
         cost = rate.and_then(|rate| comparison.cost(rate));
     }
+    findings.extend(full_disk_warning(runs, comparison.as_ref()));
     // The runs do not say which job file they came from, so only the longest limit is certain.
     if let Some(limit) = jobs.iter().filter_map(|job| job.time_limit).max() {
         findings.extend(time_limit_warning(runs, comparison.as_ref(), limit));

@@ -49,6 +49,18 @@ impl MachineRequirements {
         }
     }
 
+    /// Returns the requirements of the job if it may change the model of its GPUs, and with it the
+    /// processor and the local disks that come with that model.
+    pub(super) fn with_any_gpu(&self) -> Option<Self> {
+        (self.gpu_count > 0).then(|| Self {
+            gpu_model: Some(GpuModel::Any),
+            local_ssd_gib: 0,
+            speed: SpeedClass::default(),
+            must_keep_family: false,
+            ..self.clone()
+        })
+    }
+
     /// Returns the types in `families` that meet the requirements.
     pub(super) fn candidates(&self, prices: &PriceList, families: &Families) -> Candidates {
         let is_candidate = |machine: &&Machine| {

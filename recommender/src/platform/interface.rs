@@ -14,6 +14,7 @@ use snugfit_engine::{
     resource::Measure,
     sizing::Sizing,
 };
+use snugfit_proto::Bytes;
 use snugfit_proto::{Millis, Profile, ShortName, workflow_engine::WorkflowEngine};
 
 use super::{
@@ -226,6 +227,11 @@ pub(crate) trait ResolvedUnit {
     /// Returns the edits that set the time limit. It is called only if the request has that
     /// resource.
     fn rewrite_time_limit(&self, _limit: Millis) -> Rewrite {
+        Rewrite::default()
+    }
+
+    /// Returns the edits that give the disk of the request's constraints this size.
+    fn rewrite_disk(&self, _size: Bytes) -> Rewrite {
         Rewrite::default()
     }
 

@@ -6,6 +6,7 @@ mod aws_batch;
 mod cluster;
 mod compute_engine;
 mod context;
+mod disk_setting;
 mod ec2;
 mod edit_target;
 mod field;

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use snugfit_engine::{
-    advice::{NearMisses, RetryBounds, RetryPlan, step_time_limit},
+    advice::{NearMisses, RetryBounds, RetryPlan, step_disk, step_time_limit},
     resource::Measure,
     sizing::{Goal, InputFormula, Sizing, tasks_in_largest_job},
     wording::counted,
@@ -41,6 +41,8 @@ pub(crate) struct Step {
     /// The new request, or `None` if the runs do not show enough to replace the step's own.
     pub(super) plan: Option<RetryPlan>,
     pub(super) time_limit: Option<Millis>,
+    /// The size of the disk of the task's machine, if it is to be written.
+    pub(super) disk: Option<Bytes>,
     pub(super) saving: Saving,
 }
 
@@ -63,6 +65,7 @@ impl Step {
         Self {
             name,
             time_limit: step_time_limit(runs, &sizing, plan.as_ref().and_then(|plan| plan.cpus)),
+            disk: step_disk(&sizing),
             saving: Saving::new(runs, |run| {
                 Some(plan.as_ref()?.memory_spent_on(run.memory.peak?))
             }),

@@ -76,6 +76,7 @@ pub(crate) fn sizes(arch: Arch, tariff: Tariff) -> Vec<Machine> {
                 origin: origin.clone(),
             }),
             prepaid: None,
+            attached_gpus: None,
             is_custom: false,
             sustained_cpu: None,
         }

@@ -268,6 +268,7 @@ impl PriceList {
             shape,
             price,
             prepaid: None,
+            attached_gpus: None,
         }
     }
 }

@@ -46,6 +46,8 @@ struct Evidence {
     succeeded: usize,
     out_of_memory: usize,
     peak_memory_mib: Option<u64>,
+    peak_disk_mib: Option<u64>,
+    peak_gpu_memory_mib: Option<u64>,
     timed_out: usize,
     confidence: Option<Confidence>,
     risk: Option<f64>,
@@ -68,11 +70,14 @@ struct Formula {
 struct PlanEntry<'a> {
     #[serde(flatten)]
     resources: Resources<Quantity>,
+    gpus: Option<u32>,
+    gpu_model: Option<&'a str>,
     machine: Option<&'a str>,
     tasks_per_machine: Option<u32>,
     usd_per_task_hour: Option<UsdPerHour>,
     reservation: Option<&'a str>,
     extra_usd_per_task_hour: Option<UsdPerHour>,
+    disk_usd_per_task_hour: Option<UsdPerHour>,
 }
 
 #[derive(Serialize)]
@@ -130,6 +135,8 @@ fn evidence(report: &Report) -> Evidence {
         succeeded: sizing.summary.succeeded,
         out_of_memory: sizing.summary.out_of_memory,
         peak_memory_mib: sizing.memory().map(|memory| memory.peak.whole_mib()),
+        peak_disk_mib: sizing.disk().map(|disk| disk.peak.whole_mib()),
+        peak_gpu_memory_mib: sizing.gpu().map(|gpu| gpu.peak.whole_mib()),
         timed_out: sizing.summary.timed_out,
         confidence: sizing.confidence(report.memory_per_task()),
         risk: risk.map(|risk| rounded(risk.of_task)),
@@ -165,10 +172,13 @@ fn attempts(sizing: &Sizing) -> Option<Vec<Quantity>> {
 fn plan_entry(plan: &Plan) -> PlanEntry<'_> {
     PlanEntry {
         resources: plan.resources,
+        gpus: plan.gpus,
+        gpu_model: plan.gpu_model.as_deref(),
         machine: plan.machine.as_deref(),
         tasks_per_machine: plan.tasks_per_machine,
         usd_per_task_hour: plan.cost().map(UsdPerHour::to_micro_dollars),
         reservation: plan.reservation(),
+        disk_usd_per_task_hour: plan.disk_cost().map(UsdPerHour::to_micro_dollars),
         extra_usd_per_task_hour: plan.extra_cost().map(UsdPerHour::to_micro_dollars),
     }
 }

@@ -9,13 +9,13 @@ use snugfit_engine::{
     resource::{Quantity, Resource, Resources},
     wording::counted,
 };
-use snugfit_proto::{Outcome, PeakBasis, Profile, Scheduler, Source, WorkloadSummary};
+use snugfit_proto::{Bytes, Outcome, PeakBasis, Profile, Scheduler, Source, WorkloadSummary};
 
 use super::{
     advice_json, advice_text,
     layout::{columns, indented_paragraph, join_sections, paragraph, table},
     page::numbers::usd,
-    sparkline::timeline_rows,
+    sparkline::{gpu_row, timeline_rows},
     values::{cores, json_document, or_dash, percent, start_minute, variant_name},
 };
 use crate::report::{JobReport, Report};
@@ -110,6 +110,10 @@ fn heading(job: &JobReport, run: &Profile) -> String {
 fn ending(run: &Profile) -> String {
     let state = run.scheduler_state.as_ref().map(|state| state.as_str());
     let mut text = match (run.outcome, state, run.exit_code) {
+        (Outcome::Succeeded, ..) if run.disk.filled.is_some() => {
+            "succeeded, although it filled its disk".into()
+        }
+        (Outcome::Failed, ..) if run.disk.filled.is_some() => "filled its disk and failed".into(),
         (Outcome::Succeeded, ..) => "succeeded".into(),
         (Outcome::OutOfMemory, ..) => "was killed for using too much memory".into(),
         (Outcome::TimedOut, ..) => "was ended by its time limit".into(),
@@ -181,10 +185,63 @@ fn usage_table(run: &Profile) -> String {
             percent_cell(run, resource),
         ]);
     }
-    if let Some(gpus) = run.allowance.requested_gpus {
-        rows.push(vec!["GPUs".into(), gpus.to_string()]);
-    }
+    rows.extend(disk_and_gpu_rows(run));
     columns("  ", rows)
+}
+
+fn disk_and_gpu_rows(run: &Profile) -> Vec<Vec<String>> {
+    let (disk, gpu) = (run.disk, &run.gpu);
+    let mut rows = Vec::new();
+    let mut add = |title: &str, requested: String, used: Option<String>| {
+        rows.extend(used.map(|used| vec![title.into(), requested, used]));
+    };
+    let bounds = match (disk.at_least, disk.at_most) {
+        (None, None) => String::new(),
+        (least, most) => format!(
+            " (from {} to {})",
+            or_dash(least.or(disk.peak)),
+            or_dash(most.or(disk.peak))
+        ),
+    };
+    add(
+        "Disk, peak",
+        "-".into(),
+        disk.peak.map(|peak| format!("{peak}{bounds}")),
+    );
+    add(
+        "Disk, read",
+        "-".into(),
+        disk.read.map(|size| size.to_string()),
+    );
+    add(
+        "Disk, written",
+        "-".into(),
+        disk.written.map(|size| size.to_string()),
+    );
+    if run.allowance.requested_gpus.is_some() || gpu.used > Some(0) {
+        add(
+            "GPUs",
+            or_dash(run.allowance.requested_gpus),
+            Some(or_dash(gpu.used)),
+        );
+        add(
+            "GPU memory, peak",
+            or_dash(gpu.memory_total),
+            gpu.peak_memory.map(|size| size.to_string()),
+        );
+        let title = if gpu.watched.is_some() {
+            "GPU busy, mean"
+        } else {
+            "GPU busy, peak"
+        };
+        add(
+            title,
+            "-".into(),
+            gpu.mean_busy_percent()
+                .map(|percent| format!("{percent:.0}%")),
+        );
+    }
+    rows
 }
 
 fn task_name(run: &Profile) -> String {
@@ -233,7 +290,13 @@ fn timeline(run: &Profile) -> String {
             format!(
                 "Use over its {}:\n{}",
                 run.duration,
-                columns("", timeline_rows(timeline).into())
+                columns(
+                    "",
+                    timeline_rows(timeline)
+                        .into_iter()
+                        .chain(gpu_row(&run.gpu))
+                        .collect()
+                )
             )
         }
         None if run.source == Source::Import && Scheduler::of(run).is_some() => paragraph(
@@ -325,6 +388,10 @@ fn task_json(run: &Profile) -> Value {
             "memory_mib": used(run).get(Resource::Memory),
             "cpu_milli": used(run).get(Resource::Cpu),
             "time_s": run.duration,
+            "disk_mib": run.disk.peak.map(Bytes::whole_mib),
+            "gpus": run.gpu.used,
+            "gpu_memory_mib": run.gpu.peak_memory.map(Bytes::whole_mib),
+            "gpu_busy_percent": run.gpu.mean_busy_percent(),
         },
         "percent": {
             "memory": percent_used(run, Resource::Memory),
@@ -332,6 +399,7 @@ fn task_json(run: &Profile) -> Value {
             "time": percent_used(run, Resource::Time),
         },
         "peak_is_lower_bound": is_lower_bound(run),
-        "timeline": run.timeline,
+        "filled_disk": run.disk.filled.is_some(),
+    "timeline": run.timeline,
     })
 }

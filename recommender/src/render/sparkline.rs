@@ -1,6 +1,6 @@
 //! This module draws charts that take one line of text.
 
-use snugfit_proto::Timeline;
+use snugfit_proto::{GpuUse, Timeline};
 
 use super::values::{cores, or_dash};
 
@@ -23,6 +23,17 @@ pub(super) fn timeline_rows(timeline: &Timeline) -> [Vec<String>; 2] {
             format!("to {}", cores(timeline.cpu.iter().copied().max())),
         ],
     ]
+}
+
+/// Returns a row of cells for the utilisation of a run's GPUs over time, if it used any.
+pub(super) fn gpu_row(gpu: &GpuUse) -> Option<Vec<String>> {
+    let highest = gpu.watched.and(gpu.busy_percent.iter().max())?;
+    let busy = Vec::from_iter(gpu.busy_percent.iter().copied().map(f64::from));
+    Some(vec![
+        "  GPU busy".into(),
+        sparkline(&busy),
+        format!("to {highest}%"),
+    ])
 }
 
 /// Draws `values` on a scale from zero to the highest of them. If there are too many values for

@@ -219,6 +219,9 @@ fn period_json(period: &Period, usd_per_task: Option<f64>) -> Value {
         "bad_runs": period.bad_runs,
         "median_duration_s": period.median_duration,
         "mean_refault_bytes": period.mean_refaults,
+    "peak_disk_mib": period.peak_disk.map(Bytes::whole_mib),
+    "peak_gpu_memory_mib": period.peak_gpu_memory.map(Bytes::whole_mib),
+    "gpu_memory_mib": period.gpu_size.map(Bytes::whole_mib),
         "usd_per_task": usd_per_task,
     })
 }

@@ -22,6 +22,7 @@ mod aws_batch;
 mod changes;
 mod clusters;
 mod confirm;
+mod devices;
 mod files;
 mod gcp_batch;
 mod history;
@@ -43,6 +44,7 @@ const COVERED: &[&[&str]] = &[
     changes::CASES,
     clusters::CASES,
     confirm::CASES,
+    devices::CASES,
     files::CASES,
     gcp_batch::CASES,
     history::CASES,

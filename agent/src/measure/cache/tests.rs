@@ -9,7 +9,7 @@ use crate::{
         cgroup::Version,
         fake::{FakeCgroup, FakeKernel, FakeProcess, fake_pid},
     },
-    measure::{InheritedLimits, Probe, Roots},
+    measure::{DiskSampler, InheritedLimits, Probe, Roots},
 };
 
 const CGROUP: FakeCgroup = FakeCgroup {
@@ -48,7 +48,7 @@ fn open_file(fake: &FakeKernel, mib: u64) {
 
 fn tree(fake: &FakeKernel) -> Probe {
     let limits = InheritedLimits::for_process(&fake.kernel, fake_pid(1));
-    let mut probe = Probe::new(limits, None);
+    let mut probe = Probe::new(limits, None, DiskSampler::for_child(&fake.kernel));
     probe.adopt(fake_pid(1));
     probe
 }

@@ -16,7 +16,7 @@ use crate::{
         cgroup::Version,
         fake::{FakeKernel, FakeProcess, fake_pid},
     },
-    measure::{InheritedLimits, Probe, Roots},
+    measure::{Probe, Roots},
 };
 
 const JVM_MAPS: &str = "0-1 r-xp 0 fd:00 7 /jdk/libjvm.so\n\
@@ -56,7 +56,7 @@ fn start(fake: &FakeKernel, process: FakeProcess, maps: &str) -> Probe {
     let pid = fake_pid(process.number);
     fake.set_process(&process);
     fake.write(format!("proc/{pid}/maps"), maps);
-    let mut probe = Probe::new(InheritedLimits::for_process(&fake.kernel, pid), None);
+    let mut probe = Probe::for_process(&fake.kernel, pid);
     probe.adopt(pid);
     probe
 }

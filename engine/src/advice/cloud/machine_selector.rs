@@ -83,7 +83,7 @@ impl<'a> MachineSelector<'a> {
                 }
                 remarks.extend(self.unmeasured_losses(&best, new_request));
                 (
-                    Verdict::Change(self.needs.change(new_request, Some(best.clone()))),
+                    Verdict::Change(self.needs.change(new_request, Some(best.clone())).into()),
                     best,
                 )
             }
@@ -267,9 +267,11 @@ impl<'a> MachineSelector<'a> {
     /// Returns the share of the cost that a move saves, if that is enough to be worth an edit.
     fn worthwhile_saving(&self, from: &Placement, to: &Placement) -> Option<f64> {
         let concurrency = self.candidates.concurrency;
-        let saving = from
-            .extra_cost_per_task(concurrency)?
-            .saved_by(to.extra_cost_per_task(concurrency)?);
+        let disk = self.candidates.disk.as_ref();
+        let cost = |it: &Placement| {
+            Some(it.extra_cost_per_task(concurrency)? + it.disk_cost_per_task(disk, concurrency))
+        };
+        let saving = cost(from)?.saved_by(cost(to)?);
         (saving >= WORTHWHILE_SAVING).then_some(saving)
     }
 

@@ -122,6 +122,6 @@ fn verdict_without_machine(request: &Request, needs: &TaskNeeds) -> Verdict {
     if change.allocation() == request.allocation() && !needs.must_apply() {
         Verdict::Keep
     } else {
-        Verdict::Change(change)
+        Verdict::Change(change.into())
     }
 }

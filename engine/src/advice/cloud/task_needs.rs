@@ -83,7 +83,9 @@ impl TaskNeeds {
 
         let needs = Self::from_decisions(decisions)
             .ok_or_else(|| findings::unknown_request(Resource::Memory).at(request.memory().line))?;
-        if !needs.rests_on_something(request) && !overrides.concern_machine() {
+        let chooses_machine =
+            overrides.concern_machine() || overrides.resources.contains(Resource::Gpu);
+        if !needs.rests_on_something(request) && !chooses_machine {
             return Err(caveats::only_lower_bounds());
         }
         Ok((needs, remarks))

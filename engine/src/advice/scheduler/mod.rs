@@ -40,7 +40,7 @@ pub(super) fn advise(
     }
 
     let change = match &advice.verdict {
-        Verdict::Change(change) => Some(change),
+        Verdict::Change(change) => Some(&**change),
         Verdict::Keep | Verdict::NoAdvice => None,
     };
     let about_runs = findings::about_runs(request.platform, script, overrides, sizing, change);
@@ -129,12 +129,12 @@ fn verdict(
         let value = field_values[0].or(field.value.get())?;
         Some(value * script.multiplier(field, slots)?)
     });
-    Ok(Verdict::Change(Change {
+    Ok(Verdict::Change(Box::new(Change {
         resources: Resources::default()
             .with(Resource::Memory, total_memory)
             .with(Resource::Cpu, slots.map(MilliCpu::cpus)),
         field_values,
         slots: new_slots,
         ..Change::default()
-    }))
+    })))
 }

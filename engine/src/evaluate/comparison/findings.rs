@@ -41,6 +41,26 @@ pub fn time_limit_warning(
     Some(Finding::new(Code::PastTimeLimit, message))
 }
 
+/// Returns a warning if the newest run that has ended, or any since the `change`, has filled its disk.
+pub fn full_disk_warning(runs: &[Profile], change: Option<&Comparison>) -> Option<Finding> {
+    let ended = runs
+        .iter()
+        .filter(|run| run.outcome != Outcome::Running)
+        .enumerate();
+    let current = ended
+        .filter(|(age, run)| *age == 0 || change.is_some_and(|it| run.started_at >= it.changed_at));
+    let sizes = Vec::from_iter(current.filter_map(|(_, run)| run.disk.filled));
+    let message = format!(
+        "{} filled a disk of {}",
+        counted(sizes.len() as u64, "run"),
+        sizes.iter().max()?
+    );
+    Some(
+        Finding::new(Code::DiskFull, message)
+            .fix("run `recommend` on the job, which raises its disk"),
+    )
+}
+
 impl Comparison {
     /// Describes each regression. The way back is a command if the job's `file` is given, and
     /// otherwise the values to set.

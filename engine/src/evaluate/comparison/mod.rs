@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub use self::{
-    findings::{slowdown_warning, time_limit_warning},
+    findings::{full_disk_warning, slowdown_warning, time_limit_warning},
     period::{ChangeCost, Period},
     run::Setup,
 };

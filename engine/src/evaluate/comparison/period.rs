@@ -17,6 +17,10 @@ pub struct Period {
     pub median_duration: Option<Millis>,
     /// The mean amount of data that a run had to read from disk a second time.
     pub mean_refaults: Option<Bytes>,
+    pub peak_disk: Option<Bytes>,
+    pub peak_gpu_memory: Option<Bytes>,
+    /// The size of the newest run's GPU, by which a change of the model shows.
+    pub gpu_size: Option<Bytes>,
     /// The number of tasks that succeeded at any attempt.
     finished_tasks: usize,
     /// The time that those tasks' successful attempts took.
@@ -35,6 +39,15 @@ impl Period {
         let mut period = Self {
             setup,
             runs: runs.len(),
+            peak_disk: runs.iter().filter_map(|run| run.profile.disk.peak).max(),
+            peak_gpu_memory: runs
+                .iter()
+                .filter_map(|run| run.profile.gpu.peak_memory)
+                .max(),
+            gpu_size: runs
+                .iter()
+                .rev()
+                .find_map(|run| run.profile.gpu.memory_total),
             bad_runs: runs.iter().filter(|run| !run.went_well()).count(),
             median_duration: None,
             mean_refaults: None,

@@ -5,6 +5,7 @@ mod memory;
 mod time;
 
 pub use self::{cpu::CpuExplanation, memory::MemoryExplanation, time::TimeExplanation};
+use super::{DiskExplanation, GpuExplanation};
 
 /// The figures behind an estimate, which differ from one model to the next.
 #[derive(Clone, Debug)]
@@ -12,6 +13,8 @@ pub enum Explanation {
     Memory(Box<MemoryExplanation>),
     Cpu(CpuExplanation),
     Time(TimeExplanation),
+    Disk(DiskExplanation),
+    Gpu(GpuExplanation),
 }
 
 impl Explanation {

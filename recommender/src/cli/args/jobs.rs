@@ -45,6 +45,12 @@ pub(crate) struct AdviseArgs {
     /// One task's time limit, such as 90m, 2h30m or 1d
     #[arg(long, value_name = "DURATION", value_parser = values::time_limit)]
     pub(crate) time: Option<Millis>,
+    /// One task's disk space, such as 50GiB, which has to hold its image too
+    #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    pub(crate) disk: Option<Bytes>,
+    /// The memory that a task needs on each GPU; this moves the job to the cheapest model that has it
+    #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    pub(crate) gpu_memory: Option<Bytes>,
     /// This machine type and no other
     #[arg(long, value_name = "TYPE", value_parser = values::machine_type)]
     #[arg(conflicts_with = "families")]

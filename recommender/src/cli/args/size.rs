@@ -26,7 +26,7 @@ pub(crate) struct GoalArgs {
     /// How much longer a task may take on fewer CPUs [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = values::slowdown)]
     pub(crate) max_slowdown: Option<f64>,
-    /// What the runs may lower: any of memory, cpu and time, with commas [default: memory,cpu]
+    /// What the runs may lower: any of memory, cpu, time, disk and gpu, with commas [default: memory,cpu]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::resource)]
     pub(crate) resources: Vec<Resource>,
 }

@@ -127,13 +127,20 @@ fn free_choice(
 ) -> MachineOptions {
     let flags = selector.context.options;
     // With a pool, Batch picks among its members. Without one, the job is made to land on a type.
-    let candidates_in = |families: &Families, pool: Option<Pool>| {
+    let meeting = |requirements: &MachineRequirements, families: &Families, pool: Option<Pool>| {
         let mut candidates = requirements.candidates(&selector.prices, families);
         candidates
             .machines
             .retain(|machine| selector.can_launch(machine) && selector.suits_other_ranges(machine));
         selector.with_packing(candidates, pool)
     };
+    let candidates_in = |families: &Families, pool| meeting(requirements, families, pool);
+    // Without an environment the job has no model of its own, and one that names its type keeps it.
+    let any_gpu = requirements
+        .with_any_gpu()
+        .filter(|_| selector.environment.is_some() && selector.named_type().is_none());
+    let with_any_gpu =
+        any_gpu.map(|any| meeting(&any, &flags.families, (!flags.pin).then(|| pool.clone())));
     let after_step = |step: &str, pool: Option<Pool>| WiderCandidates {
         candidates: candidates_in(&flags.families, pool),
         step: step.into(),
@@ -168,6 +175,7 @@ fn free_choice(
 
     let mut options = MachineOptions::new(None, candidates, Cloud::Aws.speed_of_type());
     options.wider = wider;
+    options.with_any_gpu = with_any_gpu;
     if let Some(environment) = selector.environment
         && let Some(max_vcpus) = environment.max_vcpus
     {

@@ -3,10 +3,11 @@
 use snugfit_engine::resource::{MemoryFloor, Setting};
 use snugfit_proto::{Bytes, MilliCpu, Workload};
 
-use super::{amounts::Amounts, ecs, eks, memory_floor, source::Format};
+use super::{amounts::Amounts, disk, ecs, eks, memory_floor, source::Format};
 use crate::{
     document::{Edit, Node, Problem},
     platform::{
+        disk_setting::DiskSetting,
         edit_target::EditTarget,
         field::Field,
         launch::{Command, Launch},
@@ -38,6 +39,7 @@ pub(super) struct Container {
     pub(super) fields: ResourceFields,
     pub(super) memory_floor: Option<MemoryFloor>,
     pub(super) launch: Launch,
+    pub(super) storage: Option<DiskSetting>,
     pub(super) refused_by_fargate: Vec<RefusedSetting>,
 }
 
@@ -263,6 +265,7 @@ impl<'a> ContainerReader<'a> {
             fields,
             memory_floor: memory_floor::read(field, &variables),
             launch: read_launch(field, orchestrator),
+            storage: disk::read(field),
             refused_by_fargate: settings_refused_by_fargate(field),
         })
     }

@@ -269,6 +269,7 @@ impl<'a> EffectiveContainer<'a> {
                 cpu_is_fixed: self.node_range().is_some(),
                 cpu_step: Some(MilliCpu::cpus(1)),
                 memory_is_limit: true,
+                disk: self.disk(),
                 memory_floor: self.memory_floor(),
                 sidecars: self.sidecar_total(),
                 may_be_overridden: !self.job.is_submission(),

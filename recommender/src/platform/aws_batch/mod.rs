@@ -12,6 +12,7 @@ mod amounts;
 mod capacity;
 mod check;
 mod container;
+mod disk;
 mod ecs;
 mod effective;
 mod eks;

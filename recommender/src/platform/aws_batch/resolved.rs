@@ -6,6 +6,7 @@ use snugfit_engine::{
     request::{Change, Form, Request},
     resource::Allocation,
 };
+use snugfit_proto::Bytes;
 use snugfit_proto::Millis;
 
 use super::{
@@ -62,6 +63,10 @@ impl ResolvedUnit for ResolvedContainer<'_> {
         self.container.rewrite_time_limit(limit)
     }
 
+    fn rewrite_disk(&self, size: Bytes) -> Rewrite {
+        self.container.rewrite_disk(size)
+    }
+
     fn review(&self, change: &Change) -> Vec<Finding> {
         let machine = new_machine(change);
         let landing = machine.or(self.current_machine());
@@ -81,6 +86,21 @@ impl ResolvedUnit for ResolvedContainer<'_> {
         }
         if let Some(TypeListChange { environment, .. }) = list_change {
             findings.push(environment.how_to_update());
+            if let Some((old, new)) = self
+                .current_machine()
+                .and_then(Machine::gpus)
+                .zip(machine.gpus())
+                && new.memory() < old.memory()
+            {
+                let message = format!(
+                    "a job cannot name its GPU, so every other GPU job of {environment} may land on the smaller {} too",
+                    new.model
+                );
+                findings.push(
+                    Finding::new(Code::GpuChanges, message)
+                        .fix("give this job an environment of its own"),
+                );
+            }
         }
         if self.impact.environment.is_none() && self.request.constraints.form == Form::Share {
             findings.extend(self.review_without_environment(allocation, machine));

@@ -28,6 +28,11 @@ pub(crate) trait Dialect {
         None
     }
 
+    /// Returns the number of GPUs, if the directives state it.
+    fn gpus(&self, _directives: &Directives) -> Option<u32> {
+        None
+    }
+
     /// Returns the number of tasks, if the directives ask for an array of a known size.
     fn array_tasks(&self, directives: &Directives) -> Option<u32>;
 

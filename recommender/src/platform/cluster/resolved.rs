@@ -40,6 +40,7 @@ impl<'a> ResolvedScript<'a> {
             constraints: Constraints {
                 cpu_step: Some(MilliCpu::cpus(1)),
                 has_unlimited_time: script.has_unlimited_time(),
+                gpus: script.dialect.gpus(&script.directives),
                 inner_time_limits: script.step_time_limits(),
                 ..Constraints::default()
             },

@@ -13,7 +13,7 @@ use snugfit_engine::{
 use super::{
     hardware::check_custom_type,
     obstacle::{self, Obstacle},
-    vm::{FixedTypeReason, Vm},
+    vm::{FixedTypeReason, Gpus, Vm},
 };
 use crate::{
     platform::{Families, PlacementOptions, context::any_family},
@@ -25,6 +25,9 @@ use crate::{
 
 /// These families are assumed to be in every zone whose list of types has not been imported.
 const FAMILIES_IN_EVERY_ZONE: [&str; 3] = ["e2", "n2", "n2d"];
+
+/// Of the models that an N1 can attach, only this one is recent enough to move a job to.
+const ATTACHED_MODEL: &str = "nvidia-tesla-t4";
 
 /// A VM together with the prices of its region.
 #[derive(Clone)]
@@ -156,7 +159,59 @@ impl MachineSelector {
             with_task_limits(self.candidates(families))
         });
         machine_options.wider.extend(wider);
+        machine_options.with_any_gpu = self.with_any_gpu(&options.families).map(with_task_limits);
         Ok(machine_options)
+    }
+
+    /// Returns the types that have or can attach as many GPUs as the VM has, of any model.
+    fn with_any_gpu(&self, families: &Families) -> Option<Candidates> {
+        let count = self
+            .named_machine
+            .as_ref()
+            .and_then(Machine::gpus)
+            .or(self.vm.gpus.clone())?
+            .count;
+        // The types of a new family may not take the disks or the processor that the job names.
+        if self.vm.has_existing_disk || self.vm.ssds_use_scsi || self.vm.min_cpu_platform.is_some()
+        {
+            return None;
+        }
+        let mut machines = Vec::new();
+        for machine in self
+            .prices
+            .offered()
+            .filter(|it| families.allow(&it.family) && it.arch == self.arch() && !it.shared_core)
+        {
+            let can_attach = machine.family == "n1"
+                && self
+                    .prices
+                    .rate("n1", &format!("gpu:{ATTACHED_MODEL}"))
+                    .is_some();
+            let attached = can_attach.then(|| Gpus {
+                model: ATTACHED_MODEL.into(),
+                count,
+            });
+            let Some(gpus) = machine
+                .gpus()
+                .or(attached)
+                .filter(|gpus| gpus.count == count)
+            else {
+                continue;
+            };
+            let selector = Self {
+                vm: Vm {
+                    gpus: Some(gpus),
+                    ..self.vm.clone()
+                },
+                named_machine: None,
+                prices: self.prices.clone(),
+            };
+            if selector.obstacle(machine).is_none() && selector.vm.has_known_rules(machine) {
+                machines.push(selector.with_attachment_prices(machine.clone()));
+            }
+        }
+        machines.extend(self.candidates(families).machines);
+        Some(Candidates::among(machines))
     }
 
     /// Returns the type that `--machine` names, unless the job cannot run on it.
@@ -287,6 +342,7 @@ impl MachineSelector {
     fn with_attachment_prices(&self, mut machine: Machine) -> Machine {
         let mut attachments = 0.0;
         if let Some(gpus) = &self.vm.gpus {
+            machine.attached_gpus = machine.gpu_type.is_none().then(|| gpus.clone().into());
             let kind = format!("gpu:{}", gpus.model);
             if let Some(rate) = self.prices.rate(&machine.family, &kind) {
                 attachments += rate.0 * f64::from(gpus.count);

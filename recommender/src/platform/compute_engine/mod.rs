@@ -3,6 +3,7 @@
 //! A [`Vm`] is parsed from a file and needs no catalog. A [`MachineSelector`] adds the prices, and
 //! finds the machine types that the VM could have.
 
+mod gpu_edits;
 mod hardware;
 mod machine_selector;
 mod obstacle;
@@ -10,6 +11,7 @@ mod parse;
 mod vm;
 
 pub(super) use self::{
+    gpu_edits::GpuTargets,
     machine_selector::MachineSelector,
     obstacle::Obstacle,
     vm::{FixedTypeReason, ReservationAffinity, Vm},

@@ -3,20 +3,8 @@
 
 use std::fmt;
 
+pub(crate) use snugfit_engine::gpu::Gpus;
 use snugfit_engine::{catalog::Tariff, resource::Setting};
-
-/// The GPUs of one VM, which are all of the same model.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Gpus {
-    pub(crate) model: String,
-    pub(crate) count: u32,
-}
-
-impl fmt::Display for Gpus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} × {}", self.count, self.model)
-    }
-}
 
 /// The reservations that a VM is allowed to use.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

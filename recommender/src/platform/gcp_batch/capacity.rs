@@ -13,7 +13,7 @@ use snugfit_engine::{
 };
 
 use super::{
-    constants::{MAX_BOOT_DISK_GB, MAX_TASKS_PER_VM, RESERVE, SYSTEM_DISK_GB},
+    constants::{MAX_TASKS_PER_VM, RESERVE},
     reservation_matcher::{ConsideredReservation, ReservationMatcher},
     task_request::TaskRequest,
     vm_request::{VmRequest, VmSource},
@@ -22,9 +22,6 @@ use crate::{
     platform::{Context, Families, PlacementOptions, compute_engine::MachineSelector},
     prices::Cloud,
 };
-
-/// The space that the largest boot disk leaves for all the tasks on a VM.
-const MAX_TASK_DISK_MIB: u32 = (MAX_BOOT_DISK_GB - SYSTEM_DISK_GB) * 1024;
 
 /// What is learnt about a job while its capacity is worked out.
 #[derive(Default)]
@@ -144,6 +141,7 @@ fn restrict_to_template(
         step: format!("a copy of instance template {template} that has that machineType"),
     }];
     machine_options.restriction = "the template decides the machine".into();
+    machine_options.with_any_gpu = None;
 }
 
 /// The facts that decide how Batch packs a job's tasks onto VMs.
@@ -260,8 +258,6 @@ impl Packing<'_> {
         }
         let most = if self.tasks_share_fixed_resource() {
             current_tasks
-        } else if let Some(disk_mib) = self.request.boot_disk_mib_per_task {
-            self.max_tasks().min(MAX_TASK_DISK_MIB / disk_mib).max(1)
         } else {
             self.max_tasks()
         };

@@ -6,11 +6,7 @@ use snugfit_engine::{
     request::Request,
 };
 
-use super::{
-    constants::{MAX_BOOT_DISK_GB, MAX_TASKS_PER_VM, MIN_BOOT_DISK_GB, SYSTEM_DISK_GB},
-    fields::JobFields,
-    schedule,
-};
+use super::{constants::MAX_TASKS_PER_VM, fields::JobFields, schedule};
 use crate::document::Problem;
 
 const MAX_TASKS: u32 = 100_000;
@@ -85,50 +81,25 @@ pub(super) fn admission(request: &Request) -> Option<Finding> {
     Some(refusal.at(line).fix(fix))
 }
 
-/// The settings that decide the size of each VM's boot disk.
-pub(super) struct BootDisk {
-    stated_gb: Option<u64>,
-    mib_per_task: Option<u64>,
-}
-
-impl BootDisk {
-    /// Reads the settings, and ignores any that is malformed, because they serve only for a note.
-    pub(super) fn parse(fields: &JobFields<'_>) -> Self {
-        Self {
-            stated_gb: fields.policy.peek("bootDisk.sizeGb").whole_number(),
-            mib_per_task: fields.compute_resource.peek("bootDiskMib").whole_number(),
-        }
-    }
-
-    /// Returns the size that the job states, or else the one that Batch gives a VM by default.
-    fn size_gb(&self, tasks_per_machine: u32) -> u64 {
-        if let Some(stated_gb) = self.stated_gb {
-            return stated_gb;
-        }
-        let mut needed_gb = u64::from(SYSTEM_DISK_GB);
-        if let Some(mib) = self.mib_per_task {
-            needed_gb += mib.saturating_mul(tasks_per_machine.into()).div_ceil(1024);
-        }
-        needed_gb.clamp(MIN_BOOT_DISK_GB.into(), MAX_BOOT_DISK_GB.into())
-    }
-}
-
 /// Returns a note on what the tasks that run at once add up to. It reveals a request that was meant
 /// for the whole job.
-pub(super) fn totals(request: &Request, boot_disk: &BootDisk) -> Option<Finding> {
+pub(super) fn totals(request: &Request) -> Option<Finding> {
     let machine_options = request.machine_options()?;
     let placement = machine_options.current_placement()?;
     let totals = machine_options.describe_totals(request.allocation()?)?;
     let vms = placement.machines_at_once(machine_options.candidates.concurrency);
-    let gb_per_vm = boot_disk.size_gb(placement.tasks_per_machine);
-    let disk = match gb_per_vm.saturating_mul(vms.into()) {
-        gb @ ..1000 => format!("{gb} GB"),
-        gb => format!("{gb} GB (about {:.0} TB)", gb as f64 / 1000.0),
+    let boot_disk = request
+        .constraints
+        .disk
+        .as_ref()
+        .filter(|disk| disk.assumed_base.is_some());
+    let per_vm = boot_disk.and_then(|disk| disk.whole(placement.tasks_per_machine));
+    let disk = match per_vm.map(|size| (size * vms).gib().ceil()) {
+        Some(gb) if gb < 1000.0 => format!(" and {gb} GB of boot disk"),
+        Some(gb) => format!(" and {gb} GB (about {:.0} TB) of boot disk", gb / 1000.0),
+        None => String::new(),
     };
-    let note = Finding::new(
-        Code::PerTaskTotal,
-        format!("{totals} and {disk} of boot disk"),
-    );
+    let note = Finding::new(Code::PerTaskTotal, totals + &disk);
     let fix = "if you meant the request for the whole job, divide it by the tasks";
     Some(note.at(request.memory().line).fix(fix))
 }

@@ -5,7 +5,10 @@ use snugfit_engine::catalog::Prepaid;
 use super::{fields::JobFields, reservation::Reservation};
 use crate::{
     document::{Edit, Problem},
-    platform::edit_target::{EditTarget, List},
+    platform::{
+        compute_engine::GpuTargets,
+        edit_target::{EditTarget, List},
+    },
 };
 
 /// Without this label, Batch counts reserved VMs against the quota a second time, and may hold the
@@ -17,6 +20,7 @@ pub(super) struct EditTargets {
     pub(super) memory_mib: EditTarget,
     pub(super) cpu_milli: EditTarget,
     pub(super) machine_type: EditTarget,
+    pub(super) gpus: GpuTargets,
     pub(super) tasks_per_machine: EditTarget,
     reservation: EditTarget,
     min_cpu_platform: EditTarget,
@@ -32,6 +36,7 @@ impl EditTargets {
             cpu_milli: fields.compute_resource.at("cpuMilli")?.edit_target(),
             machine_type: policy.at("machineType")?.edit_target(),
             tasks_per_machine: fields.group.at("taskCountPerNode")?.edit_target(),
+            gpus: GpuTargets::new(&policy.peek("accelerators"), "type", "count"),
             reservation: policy.at("reservation")?.edit_target(),
             min_cpu_platform: policy.at("minCpuPlatform")?.edit_target(),
             skip_quota_label: job.at("labels")?.entry(SKIP_QUOTA_LABEL).edit_target(),

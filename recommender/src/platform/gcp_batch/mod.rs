@@ -9,6 +9,7 @@ mod check;
 pub(super) mod constants;
 mod container_limits;
 mod context_files;
+mod disk;
 mod edits;
 mod fields;
 mod locations;

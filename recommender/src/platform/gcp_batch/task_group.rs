@@ -7,9 +7,10 @@ use snugfit_engine::{
 };
 
 use super::{
-    check::{self, BootDisk},
+    check,
     container_limits::ContainerLimits,
     context_files::ContextFiles,
+    disk,
     edits::EditTargets,
     fields::JobFields,
     runnables, schedule, status,
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     document::Problem,
-    platform::{FileId, UnitInfo, launch::Launch},
+    platform::{FileId, UnitInfo, disk_setting::DiskSetting, launch::Launch},
 };
 
 /// All that the files say about a job's task group.
@@ -30,7 +31,7 @@ pub(super) struct TaskGroup {
     /// The machine type that the job writes, or else the one in its instance template.
     pub(super) machine_type: Setting<String>,
     pub(super) vm_source: VmSource,
-    pub(super) boot_disk: BootDisk,
+    pub(super) disk: Option<DiskSetting>,
     pub(super) container_limits: Vec<ContainerLimits>,
     program_settings: Option<MemoryFloor>,
     pub(super) time_limit: TimeLimit,
@@ -72,7 +73,7 @@ impl TaskGroup {
             task,
             machine_type: machine_type.or_default(vm_source.template_machine_type()),
             vm_source,
-            boot_disk: BootDisk::parse(fields),
+            disk: disk::read(fields),
             container_limits: ContainerLimits::parse_foreground(task_spec),
             program_settings: runnables::memory_floor(task_spec),
             time_limit,
@@ -100,6 +101,7 @@ impl TaskGroup {
             longest_time_limit: Some(time_limit::LONGEST),
             inner_time_limits: self.time_limit.runnable_limits.clone(),
             cpu_is_fixed: self.task.is_coupled,
+            disk: self.disk.as_ref().map(|setting| setting.disk.clone()),
             inner_limits,
             memory_floor: MemoryFloor::largest(memory_floors),
             ..Constraints::default()

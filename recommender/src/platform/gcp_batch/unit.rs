@@ -7,6 +7,7 @@ use snugfit_engine::{
     request::{Change, Request},
     resource::{Resource, Resources},
 };
+use snugfit_proto::Bytes;
 use snugfit_proto::Millis;
 
 use super::{
@@ -71,7 +72,7 @@ impl ResolvedUnit for ResolvedTaskGroup<'_> {
         let mut findings = self.vm_faults.clone();
         findings.extend_from_slice(&self.group.faults);
         findings.extend(check::admission(&self.request));
-        findings.extend(check::totals(&self.request, &self.group.boot_disk));
+        findings.extend(check::totals(&self.request));
         findings.extend(self.review_container_limits(&Change::none(&self.request)));
         if let Some(machine) = self.current_machine() {
             for limits in &self.group.container_limits {
@@ -103,6 +104,9 @@ impl ResolvedUnit for ResolvedTaskGroup<'_> {
                 None => edits.push(targets.machine_type.text(&machine.name)),
                 Some(template) => obstacle = self.require_new_template(template, machine),
             }
+            if let Some(old) = self.current_machine() {
+                edits.extend(targets.gpus.edits(old, machine));
+            }
             if let Some(prepaid) = &machine.prepaid {
                 edits.extend(self.reservation_edits(prepaid));
             }
@@ -117,6 +121,13 @@ impl ResolvedUnit for ResolvedTaskGroup<'_> {
 
     fn rewrite_time_limit(&self, limit: Millis) -> Rewrite {
         self.group.time_limit.rewrite(self.group.file, limit)
+    }
+
+    fn rewrite_disk(&self, size: Bytes) -> Rewrite {
+        let setting = self.group.disk.as_ref();
+        setting
+            .map(|it| it.rewrite(self.group.file, size))
+            .unwrap_or_default()
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {

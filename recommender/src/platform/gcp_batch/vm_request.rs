@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use snugfit_engine::resource::Value;
-
 use super::{
     context_files::ContextFiles, fields::JobFields, locations::Locations, reservation::Reservation,
     runnables, schedule::Schedule, status::JobStatus, task_request::TaskRequest,
@@ -30,8 +28,7 @@ pub(super) struct VmRequest {
     pub(super) template: Option<String>,
     pub(super) locations: Locations,
     pub(super) schedule: Schedule,
-    /// The space that each task needs on the boot disk.
-    pub(super) boot_disk_mib_per_task: Option<u32>,
+
     /// Whether the job asks for its VMs to be placed close together.
     pub(super) is_collocated: bool,
     pub(super) status: JobStatus,
@@ -79,22 +76,15 @@ impl VmSource {
 
         let schedule = Schedule::parse(&fields.group)?;
         let status = JobStatus::parse(job);
-        // Coupled tasks may be impossible to place if nothing says how many of them share a VM.
-        let is_packing_open = task.is_coupled
-            && task.tasks_per_machine.value == Value::Unset
-            && status.tasks_per_machine.is_none();
-        let boot_disk_mib_per_task = if vm.machine_type.is_placeholder() || is_packing_open {
-            None
-        } else {
-            fields.compute_resource.at("bootDiskMib")?.count()?.get()
-        };
+        // The size of the disk is read elsewhere, and only a malformed one is refused here.
+        fields.compute_resource.at("bootDiskMib")?.count()?;
         let collocation = job.peek("allocationPolicy.placement.collocation");
         Ok(Self::Described(Box::new(VmRequest {
             vm,
             template,
             locations,
             schedule,
-            boot_disk_mib_per_task,
+
             is_collocated: collocation.text() == Some("COLLOCATED"),
             status,
             reservations: Rc::clone(&context_files.reservations),

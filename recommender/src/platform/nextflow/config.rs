@@ -40,7 +40,9 @@ impl Config {
 
     /// Returns the number of processes that get a new request.
     pub(crate) fn sized(&self) -> usize {
-        let is_sized = |it: &&Process| it.step.plan.is_some() || it.step.time_limit.is_some();
+        let is_sized = |it: &&Process| {
+            it.step.plan.is_some() || it.step.time_limit.is_some() || it.step.disk.is_some()
+        };
         self.processes.iter().filter(is_sized).count()
     }
 
@@ -143,6 +145,9 @@ impl Config {
         if let Some(limit) = step.time_limit {
             let minutes = limit.0.div_ceil(60_000);
             settings.push(format!("time = {{ {minutes}.m * task.attempt }}"));
+        }
+        if let Some(size) = step.disk {
+            settings.push(format!("disk = {{ {}.GB * task.attempt }}", size.gib()));
         }
         let remarks: String = remarks.iter().map(|it| comment("    ", it)).collect();
         let settings: String = settings

@@ -103,14 +103,18 @@ impl AwsNode {
             });
         }
         let needs = MachineRequirements::from_machine(current);
-        let candidates_in = |families: &Families| {
+        let meeting = |needs: &MachineRequirements, families: &Families| {
             let mut candidates = needs.candidates(prices, families);
             // More GPUs would have to be paid for, and would change which tasks the node can take.
             let machines = &mut candidates.machines;
             machines.retain(|machine| machine.gpu_count == current.gpu_count);
             candidates
         };
+        let candidates_in = |families: &Families| meeting(&needs, families);
         let mut machine_options = options_among(candidates_in(&options.families));
+        machine_options.with_any_gpu = needs
+            .with_any_gpu()
+            .map(|needs| meeting(&needs, &options.families));
         let wider = any_family(&options.families, candidates_in);
         machine_options.wider.extend(wider);
         Ok(machine_options)

@@ -6,6 +6,7 @@
 
 mod aws;
 mod cluster;
+mod disk;
 mod entry;
 mod functions;
 mod gcp;

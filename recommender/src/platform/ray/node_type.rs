@@ -12,6 +12,7 @@ use snugfit_proto::{Bytes, MilliCpu};
 
 use super::{
     cluster::Cluster,
+    disk,
     entry::{NodeEntry, Role},
     instrument::{self, InstrumentError},
     node_config::{NodeConfig, machine_type_field},
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     document::{Edit, Path, Problem},
-    platform::{FileId, UnitInfo},
+    platform::{FileId, UnitInfo, compute_engine::GpuTargets, disk_setting::DiskSetting},
 };
 
 /// A cluster that may have this many workers counts as large.
@@ -40,6 +41,8 @@ pub(super) struct NodeType {
     pub(super) config: NodeConfig,
     pub(super) machine_type_path: Path,
     pub(super) declared: DeclaredResources,
+    pub(super) disk: Option<DiskSetting>,
+    pub(super) gpu_targets: GpuTargets,
     /// The line of a Docker option that limits the node's memory or CPUs.
     pub(super) docker_limit_line: Option<usize>,
     /// The edit that names the workload in the start command, or `None` if no edit is needed.
@@ -72,6 +75,14 @@ impl NodeType {
             config: NodeConfig::parse(&entry.node_config, cluster)?,
             machine_type_path: machine_type_field(&entry.node_config, cluster.cloud)?.path,
             declared: DeclaredResources::parse(entry, cluster.cloud),
+            disk: cluster
+                .cloud
+                .and_then(|cloud| disk::read(&entry.node_config, cloud)),
+            gpu_targets: GpuTargets::new(
+                &entry.node_config.peek("guestAccelerators"),
+                "acceleratorType",
+                "acceleratorCount",
+            ),
             docker_limit_line: entry.docker_limit_line(),
             naming_edit: instrument::naming_edit(entry, all_entries, cluster_name),
         })
@@ -103,6 +114,7 @@ impl NodeType {
             });
         }
         Constraints {
+            disk: self.disk.as_ref().map(|setting| setting.disk.clone()),
             form: Form::Node {
                 slots,
                 slots_follow_cpus,

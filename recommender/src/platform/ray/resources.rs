@@ -29,6 +29,8 @@ const MIN_PLAUSIBLE_SIZE: Bytes = Bytes::mib(75);
 pub(super) struct DeclaredResources {
     pub(super) cpus: Setting<u64>,
     gpus: Setting<u64>,
+    /// The key in `resources` that names the model of the GPUs, with its line.
+    gpu_label: Option<(String, usize)>,
     pub(super) memory: Setting<Bytes>,
     pub(super) object_store: Setting<Bytes>,
     /// The places to write to, or `None` in a file from before Ray 2.0, which has no `resources`.
@@ -62,9 +64,14 @@ impl DeclaredResources {
         let object_store =
             declared_amount(entry, "object_store_memory", "object-store-memory").map(Bytes);
         faults.extend(check_shared_memory(&object_store, entry.shared_memory()));
+        let keys = resources.map(Field::entries).unwrap_or_default();
+        let label = keys
+            .iter()
+            .find(|(key, _)| key.starts_with("accelerator_type:"));
         Self {
             cpus,
             gpus,
+            gpu_label: label.map(|(key, value)| ((*key).into(), value.line)),
             memory: declared_amount(entry, "memory", "memory").map(Bytes),
             object_store,
             edit_targets: resources.map(|resources| EditTargets {
@@ -114,7 +121,7 @@ impl DeclaredResources {
         }
         let declares_all_gpus = old.gpu_count > 0 && self.gpus.get() == Some(old.gpu_count.into());
         if declares_all_gpus {
-            edits.push(targets.gpus.number(new.gpu_count));
+            edits.push(targets.gpus.number(new.gpus().map_or(0, |gpus| gpus.count)));
         }
         // The declared memory keeps its share of the memory that is available for heaps.
         if old.name != new.name
@@ -127,6 +134,20 @@ impl DeclaredResources {
             edits.push(targets.memory.number(memory.0));
         }
         edits
+    }
+
+    /// Returns the reason why a move to another model has to be made by hand. Tasks may ask for the
+    /// model by its label, so a new label would leave them waiting, and the old one would mislead them.
+    pub(super) fn label_of_old_gpu(&self, old: &Machine, new: &Machine) -> Option<Finding> {
+        let (label, line) = self.gpu_label.as_ref()?;
+        let model = new
+            .gpus()
+            .filter(|gpus| Some(gpus) != old.gpus().as_ref())?
+            .model;
+        let message = format!(
+            "nothing is edited until {label} is changed for {model}, here and in the tasks that ask for it"
+        );
+        Some(Finding::new(Code::GpuChanges, message).at(*line))
     }
 
     /// Returns the faults that can be seen without knowing the machine.

@@ -115,9 +115,20 @@ impl ResolvedUnit for ResolvedNodeType<'_> {
         let path = &self.node.machine_type_path;
         edits.push(Edit::replace_words(path, &old.name, new.name.clone()));
 
+        edits.extend(self.node.gpu_targets.edits(old, new));
+
         let cpu_placeholder = declared.cpus.placeholder_line();
         let placeholder_line = cpu_placeholder.or(declared.memory.placeholder_line());
-        Rewrite::in_file(self.node.file, edits).blocked_by_placeholder(placeholder_line)
+        let mut rewrite = Rewrite::in_file(self.node.file, edits);
+        rewrite.obstacle = declared.label_of_old_gpu(old, new);
+        rewrite.blocked_by_placeholder(placeholder_line)
+    }
+
+    fn rewrite_disk(&self, size: Bytes) -> Rewrite {
+        let setting = self.node.disk.as_ref();
+        setting
+            .map(|it| it.rewrite(self.node.file, size))
+            .unwrap_or_default()
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {

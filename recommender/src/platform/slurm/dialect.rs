@@ -13,7 +13,7 @@ use super::{
     arguments::HETEROGENEOUS_JOB,
     commands,
     directives::{self, PREFIX},
-    nodes,
+    gpus, nodes,
     options::{ARRAY, EXPORT, TIME},
 };
 use crate::platform::cluster::{
@@ -50,6 +50,10 @@ impl Dialect for Sbatch {
         let separator = directives.get(HETEROGENEOUS_JOB)?;
         let message = "a heterogeneous job is not sized; `recommend show` gives the job's peak";
         Some(Finding::new(Code::Uneditable, message).at(separator.line))
+    }
+
+    fn gpus(&self, directives: &Directives) -> Option<u32> {
+        gpus::stated_count(directives, 1)
     }
 
     fn array_tasks(&self, directives: &Directives) -> Option<u32> {

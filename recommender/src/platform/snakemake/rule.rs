@@ -102,6 +102,19 @@ impl Planner<'_> {
             let minutes = limit.0.div_ceil(60_000);
             resources.push(("runtime", Content::Text(format!("{minutes} * attempt"))));
         }
+        if let Some(size) = step.disk.filter(|_| is_rule_name(step.name.as_str())) {
+            // Neither cloud plugin reads `disk_mb`, and Google's has a setting of its own.
+            resources.push(match self.executor {
+                Some("googlebatch") => (
+                    "googlebatch_boot_disk_gb",
+                    Content::Text(size.gib().to_string()),
+                ),
+                _ => (
+                    "disk_mb",
+                    Content::Text(format!("{} * attempt", size.0.div_ceil(1_000_000))),
+                ),
+            });
+        }
         Rule {
             step,
             resources,

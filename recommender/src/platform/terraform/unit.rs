@@ -7,7 +7,7 @@ use snugfit_engine::{
     request::{Change, Request},
     resource::MemoryFloor,
 };
-use snugfit_proto::Millis;
+use snugfit_proto::{Bytes, Millis};
 
 use super::{Expansion, batch::Role, configuration::Resource, hidden};
 use crate::{
@@ -233,6 +233,10 @@ impl ResolvedUnit for Resolved<'_> {
 
     fn rewrite_time_limit(&self, limit: Millis) -> Rewrite {
         self.unit.translate(self.inner.rewrite_time_limit(limit))
+    }
+
+    fn rewrite_disk(&self, size: Bytes) -> Rewrite {
+        self.unit.translate(self.inner.rewrite_disk(size))
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {

@@ -42,6 +42,23 @@ pub(super) struct Literal {
 }
 
 impl Literal {
+    pub(super) fn whole_number(
+        attribute: &str,
+        line: usize,
+        range: Range<usize>,
+        number: u32,
+    ) -> Self {
+        Self {
+            line,
+            range,
+            name: attribute.into(),
+            is_in_variable: false,
+            unit: String::new(),
+            holds_unit: false,
+            number: number.into(),
+        }
+    }
+
     /// Returns the size of the unit. The specification's GB is 10⁹ bytes and Cromwell's is 2³⁰, so
     /// the caller chooses the `base` of such a unit.
     pub(super) fn unit_size(&self, base: u64) -> Option<Bytes> {

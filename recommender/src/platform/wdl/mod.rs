@@ -4,6 +4,7 @@
 //! follows a request to the literal that decides it, and `unit` checks and edits it.
 
 mod amount;
+mod disk;
 mod lexer;
 mod machine;
 mod metadata;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use snugfit_engine::{
     catalog::Tariff,
     finding::{Code, Finding},
-    request::{Capacity, Change, Constraints, EngineCapacity, Request},
+    request::{Capacity, Change, Constraints, Disk, EngineCapacity, Request},
     resource::{MemoryFloor, Resource, Resources, Setting},
 };
 use snugfit_proto::{
@@ -15,6 +15,7 @@ use snugfit_proto::{
 
 use super::{
     amount::{self, Amount, Literal, Place},
+    disk,
     lexer::Kind,
     machine,
     syntax::{self, Task},
@@ -39,6 +40,7 @@ pub(super) struct TaskUnit {
     document: Rc<Document>,
     memory: Amount<Bytes>,
     cpus: Amount<MilliCpu>,
+    disk: (Disk, Place),
     memory_floor: Option<MemoryFloor>,
     /// The line and the column of the brace that opens the task's requests.
     section: Option<(usize, usize)>,
@@ -75,6 +77,7 @@ impl TaskUnit {
             document: file.document.clone(),
             memory: amount::memory(task, calls),
             cpus: amount::cpus(task, calls),
+            disk: disk::read(task, file.document.text()),
             memory_floor: MemoryFloor::largest(floors),
             section: task.section.map(|brace| (brace.line, brace.column)),
             first_attribute: task
@@ -179,6 +182,7 @@ impl Unit for TaskUnit {
             }),
             constraints: Constraints {
                 memory_is_limit: true,
+                disk: Some(self.disk.0.clone()),
                 memory_floor: self.memory_floor.clone(),
                 ..Constraints::default()
             },
@@ -293,6 +297,16 @@ impl ResolvedUnit for ResolvedTask<'_> {
             rewrite = rewrite.and(task.edit("cpu", &task.cpus.place, count.clone(), count));
         }
         rewrite
+    }
+
+    fn rewrite_disk(&self, size: Bytes) -> Rewrite {
+        let gib = size.gib().ceil();
+        self.task.edit(
+            "disks",
+            &self.task.disk.1,
+            format!("\"local-disk {gib} SSD\""),
+            gib.to_string(),
+        )
     }
 
     fn review(&self, change: &Change) -> Vec<Finding> {

@@ -30,6 +30,12 @@ pub(in crate::render) fn comparison_rows(report: &Report) -> Vec<Vec<String>> {
             or_dash(amount.map(|amount| amount.table_cell()))
         }));
     }
+    if plans.iter().any(|plan| plan.gpus.is_some()) {
+        rows.push(row("GPUs", &|plan| match (plan.gpus, &plan.gpu_model) {
+            (Some(count), Some(model)) => format!("{count} × {model}"),
+            (count, _) => or_dash(count),
+        }));
+    }
     if !plans.iter().any(|plan| plan.is_on_cluster) {
         rows.push(row("Machine", &machine));
         rows.push(row("Tasks per machine", &|plan| {

@@ -2,8 +2,9 @@
 
 use snugfit_engine::{
     advice::{Plan, Pricing},
+    request::Disk,
     resource::{Quantity, Resource},
-    sizing::{RunSummary, Sizing},
+    sizing::{DiskExplanation, RunSummary, Sizing},
     wording::counted,
 };
 
@@ -20,7 +21,9 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
         let label = resource.names().label;
         if let Some(&amount) = report.overrides.resources.get(resource) {
             lines.push((label, stated(amount, sizing)));
-        } else if let Some(measured) = sizing.resources.get(resource) {
+        } else if let Some(measured) = sizing.resources.get(resource)
+            && (resource != Resource::Disk || is_disk_notable(report))
+        {
             lines.push((label, measured.describe(&sizing.goal)));
         }
         if resource == Resource::Memory {
@@ -34,7 +37,7 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
         && let Some(pricing) = &plan.pricing
     {
         lines.push(("Machine", machine(pricing)));
-        if let Some(price) = price(pricing) {
+        if let Some(price) = price(pricing, plan.disk.as_ref()) {
             lines.push(("Price", price));
         }
     }
@@ -43,6 +46,18 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
         lines.push(("Next", alternatives.join(", ")));
     }
     lines
+}
+
+/// Nearly every run has a peak of scratch space, and most are too small to be worth a line.
+fn is_disk_notable(report: &Report) -> bool {
+    let disk_of = |plan: &Option<Plan>| plan.as_ref().map(|plan| plan.resources.disk());
+    let is_changed =
+        report.recommended.is_some() && disk_of(&report.current) != disk_of(&report.recommended);
+    is_changed
+        || report
+            .sizing
+            .disk()
+            .is_some_and(DiskExplanation::is_notable)
 }
 
 fn runs(summary: &RunSummary) -> String {
@@ -90,7 +105,7 @@ fn machine(pricing: &Pricing) -> String {
 
 /// Describes the machines that the job pays for. If the tasks run in waves, the last wave may need
 /// fewer machines than the others.
-fn price(pricing: &Pricing) -> Option<String> {
+fn price(pricing: &Pricing, disk: Option<&Disk>) -> Option<String> {
     let placement = &pricing.placement;
     let price = placement.machine.price.as_ref()?;
     let (at_once, total) = placement.tasks(pricing.concurrency);
@@ -102,8 +117,18 @@ fn price(pricing: &Pricing) -> Option<String> {
             left.div_ceil(placement.tasks_per_machine)
         ),
     };
+    let tasks = placement.tasks_per_machine;
+    let disk =
+        match disk.and_then(|disk| Some((disk.hourly(tasks)?, disk.whole(tasks)?, disk.class?))) {
+            Some((hourly, size, class)) => format!(
+                "and {hourly} for each machine's {:.0} GiB of {}, at the US list price",
+                size.gib(),
+                class.name
+            ),
+            None => "without persistent disks".into(),
+        };
     Some(format!(
-        "{machines} at {} an hour for {} at once{last_wave}; {}, without persistent disks",
+        "{machines} at {} an hour for {} at once{last_wave}; {}, {disk}",
         price.hourly,
         counted(at_once, "task"),
         price.origin

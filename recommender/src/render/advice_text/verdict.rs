@@ -41,6 +41,8 @@ pub(in crate::render) fn request_sentence(report: &Report, start: &str) -> Strin
         Resource::Memory => format!("{amount} of memory"),
         Resource::Cpu => amount.to_string(),
         Resource::Time => format!("a time limit of {amount}"),
+        Resource::Disk => format!("{amount} of disk"),
+        Resource::Gpu => format!("{amount} on each GPU"),
     };
     let mut parts = Vec::from_iter(plan.resources.iter().map(describe));
     let mut list = parts.pop().unwrap_or_default();
@@ -61,6 +63,8 @@ fn changes_only_time(current: &Plan, new: &Plan) -> bool {
             plan.resources.memory(),
             plan.resources.cpu(),
             plan.tasks_per_machine,
+            plan.resources.disk(),
+            plan.resources.gpu_memory(),
         )
     };
     current.resources.time() != new.resources.time()
@@ -87,8 +91,13 @@ fn memory_change(current: &Plan, new: &Plan) -> String {
 }
 
 fn cost_change(report: &Report, current: &Plan, new: &Plan) -> String {
-    if new.extra_cost().is_some_and(|extra| extra.0 == 0.0) {
-        return "Adds nothing to the bill: the reservation is paid for.\n".into();
+    if new.reservation().is_some() && new.extra_cost() == new.disk_cost() {
+        let disks = if new.disk_cost().is_some_and(|cost| cost.0 > 0.0) {
+            " but the disks"
+        } else {
+            ""
+        };
+        return format!("Adds nothing to the bill{disks}: the reservation is paid for.\n");
     }
     if let Some(pricing) = &new.pricing
         && pricing.is_assumed
@@ -98,7 +107,7 @@ fn cost_change(report: &Report, current: &Plan, new: &Plan) -> String {
     let (Some(before), Some(after)) = (current.extra_cost(), new.extra_cost()) else {
         return "The change in cost is unknown.\n".into();
     };
-    if before.0 == 0.0 {
+    if current.reservation().is_some() && Some(before) == current.disk_cost() {
         return "Leaves its reservation, and so adds to the bill.\n".into();
     }
     let percent_saved = (before.saved_by(after) * 100.0).round();

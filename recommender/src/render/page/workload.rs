@@ -4,8 +4,10 @@
 use maud::{Markup, html};
 use snugfit_engine::{
     advice::Plan,
+    advice::about_disk_and_gpus,
     evaluate::Spending,
     finding::{Code, Severity},
+    resource::{Resource, Resources},
     sizing::{Sizing, input_predicts_peak},
     wording::counted,
 };
@@ -45,7 +47,32 @@ pub(crate) fn details(
             @if let Some(run) = typical { (timeline_charts("A typical run", run)) }
             @if let Some(run) = worst { (timeline_charts("The worst run", run)) }
         }
+        (disk_and_gpu(&report.spending.sizing, report.jobs.is_empty()))
         @for job in &report.jobs { (job_advice(job, &report.spending.sizing)) }
+    }
+}
+
+/// Renders the use of disk and GPUs. The advice on a job file has the same lines, so they are left out
+/// unless the workload has none.
+fn disk_and_gpu(sizing: &Sizing, has_no_job: bool) -> Markup {
+    let mut resources = vec![Resource::Gpu];
+    resources.extend(
+        sizing
+            .disk()
+            .filter(|disk| disk.is_notable())
+            .map(|_| Resource::Disk),
+    );
+    html! {
+        @if has_no_job {
+            @for resource in resources {
+                @if let Some(measured) = sizing.resources.get(resource) {
+                    p { (resource.names().label) ": " (measured.describe(&sizing.goal)) "." }
+                }
+            }
+            @for finding in about_disk_and_gpus(&Resources::default(), sizing) {
+                p { span.danger { (finding.message) } "." }
+            }
+        }
     }
 }
 

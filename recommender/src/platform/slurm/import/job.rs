@@ -99,6 +99,7 @@ impl Job {
         {
             *self.sampled_cpu_s.get_or_insert_default() += seconds;
         }
+        add_gpu_use(profile, cells);
         let spans_job = matches!(name, "batch" | "extern");
         let mut is_fully_counted = false;
         if let Some(peak) = self.step_peak(cells, spans_job)?
@@ -185,6 +186,30 @@ impl Job {
         };
         memory.peak_is_lower_bound = profile.outcome != Outcome::Succeeded;
         Row::from_profile(self.line, Some(profile))
+    }
+}
+
+/// Adds what a step's tasks used of their GPUs together. That is the most that one GPU can have held.
+fn add_gpu_use(profile: &mut Profile, cells: &Cells<'_>) {
+    /// Slurm records a larger value than this for a GPU that it cannot read.
+    const MAX_MEMORY: Bytes = Bytes::mib(16 << 20);
+    let total = |name| cells.listed("tresusageintot", name);
+    let memory = total("gres/gpumem").and_then(|text| parse_size(text, Bytes(1)));
+    let (Some(memory), Some(gpus @ 1..)) = (
+        memory.filter(|&it| it < MAX_MEMORY),
+        profile.allowance.requested_gpus,
+    ) else {
+        return;
+    };
+    let gpu = &mut profile.gpu;
+    gpu.peak_memory = gpu.peak_memory.max(Some(memory));
+    // The totals do not say which of several GPUs were used.
+    gpu.used = gpu
+        .used
+        .max(Some(if memory == Bytes(0) { 0 } else { gpus }));
+    if let Some(percent) = total("gres/gpuutil").and_then(|text| text.parse::<u32>().ok()) {
+        let of_one = (percent / gpus).min(100) as u8;
+        gpu.busy_percent = vec![of_one.max(gpu.busy_percent.first().copied().unwrap_or(0))];
     }
 }
 
