@@ -1,7 +1,7 @@
 //! These tests cover the advice on disks.
 
 use serde_json::{Value, json};
-use snugfit_proto::{Bytes, Name};
+use snugfit_proto::{Bytes, Name, Profile};
 
 use crate::support::{
     Sandbox,
@@ -222,5 +222,36 @@ fn an_engines_step_gets_a_larger_disk_after_filling_one() {
             .exits(0)
             .stdout;
         assert!(output.contains(written), "{output}");
+    }
+}
+
+#[test]
+fn a_data_disk_keeps_room_for_the_inputs_that_were_staged_on_it() {
+    let mut runs = disk_runs(10, 1);
+    runs[0].input = Some(Bytes::mib(280 << 10));
+    let sandbox = on_gcp("", "", "disks: [{newDisk: {type: pd-ssd, sizeGb: 500}}]").with_runs(runs);
+    assert!((290..500).contains(&disk_gib(&sandbox.advise(&format!("job.yaml {WITH_DISK}")))));
+}
+
+#[test]
+fn whatever_one_run_shows_about_the_disk_counts() {
+    const LARGE: Option<Bytes> = Some(Bytes::mib(300 << 10));
+    let data_disk = "disks: [{newDisk: {sizeGb: 500}}]";
+    type Case<'a> = (&'a str, fn(&mut Profile));
+    let cases: [Case<'_>; 4] = [
+        ("", |run| {
+            (run.platform, run.disk.used_before) = (Name::fit("gcp-batch"), LARGE)
+        }),
+        ("", |run| {
+            (run.platform, run.disk.written) = (Name::fit("slurm"), LARGE)
+        }),
+        ("", |run| run.disk.at_most = LARGE),
+        (data_disk, |run| run.disk.read = LARGE),
+    ];
+    for (policy, change) in cases {
+        let mut runs = disk_runs(1, 0);
+        change(&mut runs[1]);
+        let sandbox = on_gcp("bootDiskMib: 512000", "", policy).with_runs(runs);
+        assert!(disk_gib(&sandbox.advise(&format!("job.yaml {WITH_DISK}"))) > 300);
     }
 }

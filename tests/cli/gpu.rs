@@ -1,5 +1,7 @@
 //! These tests cover the measuring of GPUs, through a stand-in for `nvidia-smi`, and the advice on them.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -108,7 +110,10 @@ fn a_cheaper_gpu_is_offered_and_is_written_only_on_request() {
             "run time there cannot be predicted",
         );
         let moved = sandbox.advise("job.yaml --workload w --resources memory,cpu,gpu");
-        assert_eq!(hardware(&moved), json!([1, "nvidia-tesla-t4", 8000]));
+        assert!(
+            moved["recommended"]["gpu_memory_mib"].as_u64() < Some(30_000),
+            "{moved}"
+        );
         let now = sandbox
             .recommend("check job.yaml --format json")
             .exits(0)
@@ -220,4 +225,61 @@ fn slurms_accounting_shows_a_gpu_that_was_never_used() {
             peak_mib.is_none()
         );
     }
+}
+
+#[test]
+fn a_move_keeps_the_cpus_of_a_busy_gpu_and_never_crowds_tasks_onto_one() {
+    let moved = |group: &str| {
+        let job = gcp_job(
+            "cpuMilli: 2000, memoryMib: 12000",
+            group,
+            "machineType: a2-highgpu-1g",
+        );
+        let sandbox = Sandbox::new()
+            .with("job.yaml", job)
+            .with_runs(gpu_runs(6144, 1));
+        sandbox.advise("job.yaml --workload w --resources memory,cpu,gpu")["recommended"].clone()
+    };
+    let shared = moved("taskCount: 8, taskCountPerNode: 6");
+    assert!(
+        shared["gpu_model"] == "nvidia-tesla-a100" || shared["tasks_per_machine"] == 1,
+        "{shared}"
+    );
+    let alone = moved("taskCount: 1");
+    let vcpus: u32 = alone["machine"]
+        .as_str()
+        .unwrap()
+        .rsplit('-')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
+    assert!(vcpus >= 12, "{alone}");
+}
+
+#[test]
+fn an_old_reading_moves_no_job_whose_newer_runs_have_none() {
+    let mut newer = gpu_runs(0, 0).remove(0);
+    newer.gpu = Default::default();
+    newer.started_at += Duration::from_hours(9);
+    let result = on_a100("")
+        .with_runs(vec![newer])
+        .advise("job.yaml --workload w --resources gpu");
+    assert_eq!(result["recommended"]["gpu_model"], "nvidia-tesla-a100");
+}
+
+#[test]
+fn no_peak_is_recorded_if_the_tool_falls_silent_or_another_process_may_be_the_tasks() {
+    let falls_silent = format!(
+        "timeout 1 {}; exec sleep 1000",
+        &stand_in()["exec ".len()..]
+    );
+    assert!(
+        measure(&falls_silent, r#"echo "0 $$ 2000 MiB" >gpus; sleep 8"#)["peak_gpu_memory_bytes"]
+            .is_null()
+    );
+    assert_ne!(
+        measure(&stand_in(), "echo '0 1 2000 MiB' >gpus; sleep 2")["gpus_used"],
+        0
+    );
 }

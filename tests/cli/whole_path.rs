@@ -41,13 +41,18 @@ fn a_request_that_was_meant_for_two_tasks_is_halved() {
             "tasks_per_machine": 1,
             "usd_per_task_hour": cost,
             "reservation": null,
+            "disk_mib": 500_000,
+            "disk_usd_per_task_hour": 0.068_356,
+            "gpus": null,
+            "gpu_model": null,
+            "gpu_memory_mib": null,
             "extra_usd_per_task_hour": cost,
         })
     };
-    assert_eq!(result["current"], plan(120_000, "e2-highmem-16", 0.723_197));
+    assert_eq!(result["current"], plan(120_000, "e2-highmem-16", 0.791_553));
     assert_eq!(
         result["recommended"],
-        plan(61440, "e2-highmem-8", 0.361_599)
+        plan(61440, "e2-highmem-8", 0.429_955)
     );
     let path = "taskGroups.taskSpec.compute_resource.memory_mib";
     assert_eq!(

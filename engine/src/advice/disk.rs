@@ -60,20 +60,35 @@ impl<'a> Need<'a> {
         let (disk, facts) = (self.disk, self.facts);
         let bytes = |amount: Quantity| amount.bytes().unwrap_or_default();
         let with_file_system = |files: Bytes| files.scaled(1.0 / (1.0 - FILE_SYSTEM_SHARE));
-        let input = facts
-            .largest_input
-            .filter(|_| disk.holds_inputs)
-            .unwrap_or_default();
+        // The inputs may have been copied to a disk of their own before the measured command started.
+        let recorded_input = facts.largest_input.unwrap_or_default();
+        let input = if disk.assumed_base.is_none() || disk.holds_inputs {
+            recorded_input.max(facts.most_read)
+        } else {
+            Bytes(0)
+        };
+        let known_input = if disk.holds_inputs {
+            recorded_input
+        } else {
+            Bytes(0)
+        };
         let base = disk
             .assumed_base
             .max(self.measured_base.map(|it| it.scaled(BASE_MARGIN)));
         let mut least = self.measured_base.unwrap_or(disk.system)
-            + (bytes(self.scratch.minimum) + input) * tasks;
+            + (bytes(self.scratch.minimum) + known_input) * tasks;
         let mut enough = with_file_system(
             base.unwrap_or_default() + (bytes(self.scratch.recommended) + input) * tasks,
         );
-        // A larger disk than the job's own must have been another one.
-        if let Some(filled) = facts.filled.filter(|&size| Some(size) <= disk.whole(tasks)) {
+        // The disk that was filled must have been another one if it was larger than this, or if it was
+        // clearly smaller than a disk that the machine has besides its boot disk.
+        let is_extra = disk.assumed_base.is_none() && !disk.holds_inputs;
+        let is_this_disk = |size: Bytes| {
+            disk.whole(tasks).is_some_and(|whole| {
+                size <= whole && (!is_extra || size >= whole.scaled(1.0 - FILE_SYSTEM_SHARE))
+            })
+        };
+        if let Some(filled) = facts.filled.filter(|&size| is_this_disk(size)) {
             least = least.max(filled.scaled(GROWTH_AFTER_FILLING.0));
             enough = enough.max(filled.scaled(GROWTH_AFTER_FILLING.1));
         }
@@ -311,6 +326,20 @@ fn advise_from_runs(
                 .fix("give --disk if your image is larger"),
         );
     }
+    if disk.assumed_base.is_none() && facts.largest_input.is_none() && is_asked_for && !is_raise {
+        let (consequence, fix) = if disk.holds_inputs {
+            ("the disk is not lowered", "measure a run with --input")
+        } else {
+            (
+                "no room is left for files that were put on the disk before the measured command started",
+                "give --disk if there are such files",
+            )
+        };
+        let message = format!("no run has recorded the size of its input, so {consequence}");
+        advice
+            .findings
+            .push(Finding::new(Code::ImageSizeAssumed, message).fix(fix));
+    }
     if wanted != current {
         advice.findings.extend(uncertainty(facts));
     }
@@ -348,7 +377,10 @@ pub(super) fn filled(sizing: &Sizing) -> Option<Finding> {
     let message = format!(
         "a run filled a disk of {size}, and no later one has held more, so its true need is unknown"
     );
-    Some(Finding::new(Code::DiskFull, message))
+    Some(
+        Finding::new(Code::DiskFull, message)
+            .fix("if the machine has several disks, make sure that the one of that size is raised"),
+    )
 }
 
 fn uncertainty(facts: &DiskExplanation) -> Option<Finding> {

@@ -6,8 +6,9 @@ use snugfit_proto::Bytes;
 use super::{Advice, Overrides, Plan, Verdict, WORTHWHILE_SAVING};
 use crate::{
     catalog::Machine,
-    finding::{Code, Finding},
+    finding::{Code, Finding, Severity},
     gpu::Gpus,
+    placement::Placement,
     request::{Capacity, Request},
     resource::Resource,
     sizing::Sizing,
@@ -37,6 +38,20 @@ impl Need {
         })
     }
 
+    /// Returns whether a placement's GPUs hold all the tasks that share them.
+    fn is_met_on(self, placement: &Placement, shares_gpus: bool, current: &Gpus) -> bool {
+        let tasks = if shares_gpus {
+            placement.tasks_per_machine
+        } else {
+            1
+        };
+        let together = Self {
+            on_same_model: self.on_same_model * tasks,
+            on_other_model: self.on_other_model * tasks,
+        };
+        together.is_met_by(&placement.machine, current)
+    }
+
     fn is_met_by(self, machine: &Machine, current: &Gpus) -> bool {
         match machine.gpus() {
             Some(gpus) if gpus.model == current.model => {
@@ -46,6 +61,13 @@ impl Need {
             None => false,
         }
     }
+}
+
+/// Returns whether the tasks on a machine all see its GPUs, as they do unless the platform deals them out.
+fn shares_gpus(request: &Request) -> bool {
+    request
+        .machine_options()
+        .is_some_and(|it| it.candidates.gpus_per_task == 0)
 }
 
 fn current_gpus(request: &Request) -> Option<Gpus> {
@@ -66,6 +88,10 @@ fn with_any_model(request: &Request, need: Need, current: &Gpus) -> Option<Reque
         return None;
     };
     options.candidates = options.with_any_gpu.take()?;
+    // Tasks that shared a large GPU may not fit a smaller one together, so each gets its own.
+    if shares_gpus(request) {
+        options.candidates.gpus_per_task = current.count;
+    }
     options
         .candidates
         .machines
@@ -73,7 +99,7 @@ fn with_any_model(request: &Request, need: Need, current: &Gpus) -> Option<Reque
     options.restriction = format!("only types whose GPUs have {} count", need.on_other_model);
     (options.gpu_model, options.local_ssd_gib, options.wider) = (None, 0, Vec::new());
     if let Some(now) = &mut options.current {
-        now.may_stay &= need.is_met_by(&now.placement.machine, current);
+        now.may_stay &= need.is_met_on(&now.placement, shares_gpus(request), current);
     }
     Some(widened)
 }
@@ -96,12 +122,23 @@ pub(super) fn advise(
     let holds_task = |plan: &Plan| {
         plan.pricing
             .as_ref()
-            .is_none_or(|it| need.is_met_by(&it.placement.machine, &current))
+            .is_none_or(|it| need.is_met_on(&it.placement, shares_gpus(request), &current))
     };
     let mut advice = place(request);
     let (staying, moved) = (plan_of(&advice), widened.as_ref().map(place));
     if may_change_model(request, overrides, sizing) {
         advice = moved.unwrap_or(advice);
+        if let Some(gpu) = sizing.gpu().filter(|gpu| gpu.peak > need.on_other_model) {
+            let message = format!(
+                "--gpu-memory is less than the {} that a run has held",
+                gpu.peak
+            );
+            advice.findings.push(Finding::with_severity(
+                Code::GpuRefused,
+                Severity::Warning,
+                message,
+            ));
+        }
         let plan = plan_of(&advice);
         if !holds_task(&plan) && !matches!(advice.verdict, Verdict::NoAdvice) {
             return Advice::declined(too_small(&plan, need));
@@ -145,10 +182,10 @@ fn about_move(staying: &Plan, moved: &Plan, current: &Gpus) -> Option<String> {
         .gpu_model
         .as_ref()
         .filter(|model| **model != current.model)?;
-    let mut text = format!("{model} on {} holds the task", new.name);
+    let mut text = format!("{model} on {} has enough memory", new.name);
     if let (Some(before), Some(after)) = (staying.cost(), moved.cost()) {
         text += &format!(
-            ", for {after} a task-hour against {before} on {}",
+            ", for {after} a task-hour against {before} at best on {}",
             current.model
         );
         if after < before {
@@ -214,6 +251,18 @@ pub(super) fn about_use(plan: &Plan, sizing: &Sizing) -> Vec<Finding> {
     } else if gpu.includes_others {
         let message = "the driver did not say which processes held the GPU's memory, so the peak includes any other work on that GPU";
         findings.push(Finding::new(Code::GpuMemoryReserved, message));
+    }
+    let least = sizing
+        .estimate(Resource::Gpu)
+        .and_then(|it| it.minimum.bytes());
+    if let Some((least, size)) = least.zip(plan.resources.gpu_memory())
+        && least > size
+    {
+        let message = format!("a task may need {least} on each GPU, and the job's have {size}");
+        findings.push(
+            Finding::with_severity(Code::GpuRefused, Severity::Warning, message)
+                .fix("give --gpu-memory"),
+        );
     }
     let enough_cpus = sizing
         .estimate(Resource::Cpu)

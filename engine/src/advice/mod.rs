@@ -63,7 +63,8 @@ pub fn advise(request: &Request, overrides: &Overrides, sizing: &Sizing) -> Advi
         ));
     }
     if overrides.resources.contains(Resource::Disk) && request.constraints.disk.is_none() {
-        let message = "snugfit knows no setting for the disk of this job, so --disk does not apply";
+        let message =
+            "this job sets no size of a disk that snugfit can edit, so --disk does not apply";
         return Advice::declined(Finding::with_severity(
             Code::DiskElsewhere,
             Severity::Error,

@@ -179,7 +179,7 @@ codes! {
     DiskElsewhere = "disk-elsewhere", Advice, Warning | Error,
         "The job's files do not size its disk. It is an error if `--disk` cannot apply at all.";
     ImageSizeAssumed = "image-size-assumed", Advice, Warning,
-        "A disk is lowered although no run on the job's platform shows how much its image takes.";
+        "No run shows how much of the disk the job's image or its inputs take.";
     GpuUnused = "gpu-unused", Advice, Warning,
         "The job has GPUs that no run has used.";
     GpuMemoryReserved = "gpu-memory-reserved", Advice, Note,
@@ -189,8 +189,8 @@ codes! {
         "A cheaper model of GPU holds the task. It is written only if `--resources` names the GPU.";
     GpuChanges = "gpu-changes", Advice, Warning,
         "The job moves to another model of GPU, on which its run time cannot be predicted.";
-    GpuRefused = "gpu-refused", Advice, Error,
-        "The job cannot be given a GPU with the memory that it needs.";
+    GpuRefused = "gpu-refused", Advice, Error | Warning,
+        "The job does not have, or cannot be given, a GPU with the memory that it needs.";
     CpusFeedGpu = "cpus-feed-gpu", Advice, Note,
         "The CPUs are not lowered, because they feed a busy GPU.";
     Generated = "generated", Advice, Warning,

@@ -95,7 +95,11 @@ impl Candidates {
     /// number that a pool would pack. Returns `None` if the tasks do not fit there.
     pub fn placement_on(&self, machine: &Machine, task: Allocation) -> Option<Placement> {
         let mut fitting = task.times_within(machine.usable, machine.cpus);
-        if let Some(by_gpus) = machine.gpu_count.checked_div(self.gpus_per_task) {
+        let gpus = machine
+            .attached_gpus
+            .as_ref()
+            .map_or(machine.gpu_count, |it| it.count);
+        if let Some(by_gpus) = gpus.checked_div(self.gpus_per_task) {
             fitting = fitting.min(by_gpus);
         }
         let fewest = *self.tasks_per_machine.start();

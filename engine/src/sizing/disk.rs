@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use snugfit_proto::{Bytes, Name, Outcome, Profile};
+use snugfit_proto::{Bytes, Name, Outcome, Profile, Scheduler};
 
 use super::{
     Estimate, Explanation, Goal, LowerBoundReason, Model, ResourceSizing,
-    margin::{InputGrowth, JobCount},
+    margin::{Coverage, InputGrowth, JobCount, describe_growth},
 };
 use crate::resource::{Resources, whole_mib};
 
@@ -34,9 +34,13 @@ pub struct DiskExplanation {
     /// The size of the disk that a run has filled, unless a later success has held more.
     pub filled: Option<Bytes>,
     pub(crate) largest_input: Option<Bytes>,
-    /// The space that was in use before the newest run on each platform started.
+    /// The most that a run read which did not record the size of its input.
+    pub(crate) most_read: Bytes,
+    /// The most space that was in use before a run started, for each platform.
     pub(crate) used_before: BTreeMap<Name, Bytes>,
     margin: f64,
+    /// The factor by which the next input is larger than any so far.
+    growth: f64,
 }
 
 #[derive(Default)]
@@ -47,15 +51,13 @@ pub(super) struct DiskModel {
     peak_when_filled: Bytes,
     jobs: JobCount,
     input: InputGrowth,
-    /// The highest peak of memory among the runs whose disk was measured, and among the others.
-    memory: [Bytes; 2],
+    coverage: Coverage,
 }
 
 impl Model for DiskModel {
     fn observe(&mut self, run: &Profile) {
         let (disk, facts) = (run.disk, &mut self.facts);
-        let memory = &mut self.memory[usize::from(disk.peak.is_none())];
-        *memory = run.memory.peak.unwrap_or_default().max(*memory);
+        self.coverage.add(run, disk.peak.is_some());
         let Some(peak) = disk.peak else { return };
         self.is_measured = true;
         if peak >= facts.peak {
@@ -64,9 +66,17 @@ impl Model for DiskModel {
         facts.upper_bound = facts.upper_bound.max(disk.upper_bound().unwrap_or(peak));
         facts.per_second = facts.per_second.max(disk.per_second.unwrap_or_default());
         facts.largest_input = facts.largest_input.max(run.input);
-        facts
-            .used_before
-            .extend(disk.used_before.map(|used| (run.platform.clone(), used)));
+        if run.input.is_none() {
+            facts.most_read = facts.most_read.max(disk.read.unwrap_or_default());
+        }
+        // A cluster's jobs mostly write to a file server, and in a cloud those files would be on the disk.
+        if Scheduler::of(run).is_some() {
+            facts.upper_bound = facts.upper_bound.max(disk.written.unwrap_or_default());
+        }
+        if let Some(used) = disk.used_before {
+            let highest = facts.used_before.entry(run.platform.clone()).or_default();
+            *highest = used.max(*highest);
+        }
         if disk.filled.is_some() {
             facts.filled = facts.filled.max(disk.filled);
             self.peak_when_filled = self.peak_when_filled.max(peak);
@@ -86,14 +96,13 @@ impl Model for DiskModel {
         facts.margin = self.jobs.margin(MARGIN);
         facts.largest_input = goal.input.or(facts.largest_input);
         let (growth, is_out_of_range) = self.input.factor(goal);
+        facts.growth = growth;
         let (mut least, mut enough) = (LEAST_MARGIN, 1.0 + facts.margin);
-        // A run that needed far more memory than any measured one was probably a larger job.
-        let lacks_larger_run = self.memory[1] > self.memory[0] * 2 + FIXED_HEADROOM;
         let lower_bound_only = if facts.filled.is_some() {
             (least, enough) = GROWTH_AFTER_FILLING;
             facts.margin = enough - 1.0;
             Some(LowerBoundReason::ReachedLimit)
-        } else if self.jobs.is_empty() || lacks_larger_run {
+        } else if self.jobs.is_empty() || self.coverage.lacks_larger_run() {
             Some(LowerBoundReason::NoCompleteRun)
         } else if facts.peak > self.highest_success.scaled(LEAST_MARGIN) + NOTABLE_PEAK {
             Some(LowerBoundReason::IncompleteRunUsedMore)
@@ -124,6 +133,7 @@ impl DiskExplanation {
         if self.upper_bound > self.peak {
             peak += &format!(", or at most {},", self.upper_bound);
         }
+        peak += &describe_growth(self.growth);
         format!(
             "{peak} + {:.0}% + {FIXED_HEADROOM} = {} for each task",
             self.margin * 100.0,

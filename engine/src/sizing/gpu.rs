@@ -6,7 +6,7 @@ use snugfit_proto::{Bytes, Outcome, Profile};
 
 use super::{
     Estimate, Explanation, Goal, LowerBoundReason, Model, ResourceSizing,
-    margin::{InputGrowth, JobCount},
+    margin::{Coverage, InputGrowth, JobCount, describe_growth},
 };
 use crate::resource::{Resources, whole_mib};
 
@@ -28,12 +28,17 @@ pub struct GpuExplanation {
     pub busy_percent: Option<f64>,
     pub(crate) includes_others: bool,
     margin: f64,
+    /// The factor by which the next input is larger than any so far.
+    growth: f64,
 }
 
 #[derive(Default)]
 pub(super) struct GpuModel {
     facts: GpuExplanation,
     highest_success: Bytes,
+    /// Whether the newest success has no figures for its GPUs, so that the program may have changed since.
+    is_outdated: bool,
+    coverage: Coverage,
     jobs: JobCount,
     input: InputGrowth,
 }
@@ -41,6 +46,10 @@ pub(super) struct GpuModel {
 impl Model for GpuModel {
     fn observe(&mut self, run: &Profile) {
         let (gpu, facts) = (&run.gpu, &mut self.facts);
+        self.coverage.add(run, gpu.peak_memory.is_some());
+        if run.outcome == Outcome::Succeeded {
+            self.is_outdated = gpu.peak_memory.is_none();
+        }
         let Some(peak) = gpu.peak_memory.filter(|&peak| peak > Bytes(0)) else {
             return;
         };
@@ -61,24 +70,26 @@ impl Model for GpuModel {
     }
 
     fn estimate(&self, goal: &Goal, _: &Resources<ResourceSizing>) -> Option<ResourceSizing> {
+        let (growth, is_out_of_range) = self.input.factor(goal);
         let facts = GpuExplanation {
             margin: self.jobs.margin(MARGIN),
+            growth,
             ..self.facts
         };
         if facts.peak == Bytes(0) {
             return None;
         }
-        let (growth, is_out_of_range) = self.input.factor(goal);
-        let lower_bound_only = if self.jobs.is_empty() {
-            Some(LowerBoundReason::NoCompleteRun)
-        } else if facts.peak > self.highest_success.scaled(1.0 + MARGIN.0) {
-            Some(LowerBoundReason::IncompleteRunUsedMore)
-        } else {
-            is_out_of_range.then_some(LowerBoundReason::InputOutOfRange)
-        };
+        let lower_bound_only =
+            if self.jobs.is_empty() || self.is_outdated || self.coverage.lacks_larger_run() {
+                Some(LowerBoundReason::NoCompleteRun)
+            } else if facts.peak > self.highest_success.scaled(1.0 + MARGIN.0) {
+                Some(LowerBoundReason::IncompleteRunUsedMore)
+            } else {
+                is_out_of_range.then_some(LowerBoundReason::InputOutOfRange)
+            };
         Some(ResourceSizing {
             estimate: Estimate {
-                minimum: whole_mib(facts.peak).into(),
+                minimum: whole_mib(facts.peak.scaled(growth)).into(),
                 recommended: whole_mib(
                     facts.peak.scaled(growth * (1.0 + facts.margin)) + FIXED_HEADROOM,
                 )
@@ -110,8 +121,9 @@ impl GpuExplanation {
 
     pub(super) fn describe(&self, estimate: Estimate) -> String {
         let mut text = format!(
-            "peak {} + {:.0}% + {FIXED_HEADROOM} = {} on each GPU",
+            "peak {}{} + {:.0}% + {FIXED_HEADROOM} = {} on each GPU",
             self.peak,
+            describe_growth(self.growth),
             self.margin * 100.0,
             estimate.recommended
         );

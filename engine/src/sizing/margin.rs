@@ -49,3 +49,36 @@ impl InputGrowth {
         (ratio.clamp(1.0, MAX_INPUT_RATIO), ratio > MAX_INPUT_RATIO)
     }
 }
+
+/// Returns the words that follow a peak if the next input is larger by `factor`.
+pub(super) fn describe_growth(factor: f64) -> String {
+    if factor > 1.0 {
+        format!(" × {factor:.2} for the input")
+    } else {
+        String::new()
+    }
+}
+
+/// Compares the memory of the runs in which a resource was measured with that of the other runs.
+#[derive(Default)]
+pub(super) struct Coverage {
+    measured: Bytes,
+    unmeasured: Bytes,
+}
+
+impl Coverage {
+    pub(super) fn add(&mut self, run: &Profile, is_measured: bool) {
+        let highest = if is_measured {
+            &mut self.measured
+        } else {
+            &mut self.unmeasured
+        };
+        *highest = run.memory.peak.unwrap_or_default().max(*highest);
+    }
+
+    /// A run that needed far more memory than any measured one was probably a larger job.
+    pub(super) fn lacks_larger_run(&self) -> bool {
+        const NOISE: Bytes = Bytes::mib(256);
+        self.unmeasured > self.measured * 2 + NOISE
+    }
+}

@@ -48,7 +48,7 @@ cases! {
         on_a100(1).with_runs(gpu_runs(31_000, 1)).advise("");
     cheaper_gpu: note, "the move stops paying if it takes",
         on_a100(1).with_runs(gpu_runs(6144, 1)).advise("");
-    gpu_changes: warning, "nvidia-l4 on g2-standard-4 holds the task",
+    gpu_changes: warning, "nvidia-l4 on g2-standard-4 has enough memory",
         on_a100(1).advise("--gpu-memory 20GiB --memory 10GiB");
     gpu_refused: error, "--gpu-memory does not apply",
         with_disk(1000).advise("--gpu-memory 20GiB");

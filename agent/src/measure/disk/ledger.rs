@@ -34,6 +34,7 @@ pub(super) struct Ledger {
     /// The highest that the task's space can have been between two readings.
     highest_unseen: Bytes,
     most_shrinkage: Bytes,
+    most_growth: Bytes,
 }
 
 impl Ledger {
@@ -63,6 +64,7 @@ impl Ledger {
         self.peak = self.peak.max(level);
         self.least_peak = self.least_peak.max(unexplained);
         self.most_shrinkage = self.most_shrinkage.max(reading.shrinkage);
+        self.most_growth = self.most_growth.max(reading.growth);
     }
 
     pub(super) fn peak(&self) -> Bytes {
@@ -73,8 +75,9 @@ impl Ledger {
     pub(super) fn bounds(&self) -> (Option<Bytes>, Option<Bytes>) {
         let tolerance = TOLERANCE.0 + self.peak.scaled(TOLERANCE.1);
         let has_neighbours = self.written_by_others.max(self.most_shrinkage) > tolerance;
+        // What looks like a neighbour may be working for the task, as a container that it starts does.
         let most = if has_neighbours {
-            self.written
+            self.written.max(self.head_start + self.most_growth)
         } else {
             self.highest_unseen
         };
@@ -115,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_neighbours_files_are_left_out_or_make_the_peak_uncertain() {
-        assert_eq!(judge(&[(900, 100, 900)]), [None, Some(100), None]);
+        assert_eq!(judge(&[(900, 100, 900)]), [None, Some(100), Some(900)]);
         assert_eq!(
             judge(&[(300, 1000, 1200)]),
             [Some(100), Some(300), Some(1000)]

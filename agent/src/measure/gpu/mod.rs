@@ -20,7 +20,9 @@ const MAX_STEPS: usize = 48;
 /// A GPU on which nothing runs reports less used memory than this.
 const IDLE_MEMORY: Bytes = Bytes::mib(64);
 /// With a longer silence of the tool, the task's peak may have passed unseen.
-const MAX_SILENCE: Duration = Duration::from_secs(30);
+const MAX_SILENCE: Duration = Duration::from_secs(5);
+/// The driver may take this long to start, during which the task cannot use a GPU either.
+const MAX_START: Duration = Duration::from_secs(30);
 
 /// What a set of reports says about one way of attributing their figures to the task.
 #[derive(Default)]
@@ -110,7 +112,12 @@ impl GpuRecorder {
     /// Takes in the newest report, if there is a new one. `processes` are those of the task.
     pub(crate) fn sample(&mut self, processes: impl Iterator<Item = Pid>) {
         let report = self.monitor.latest().unwrap_or_default();
-        self.has_gap |= self.last_report.1.elapsed() > MAX_SILENCE;
+        self.has_gap |= self.last_report.1.elapsed()
+            > if self.reports == 0 {
+                MAX_START
+            } else {
+                MAX_SILENCE
+            };
         if report.number <= self.last_report.0 {
             return;
         }
@@ -154,6 +161,10 @@ impl GpuRecorder {
             return GpuUse::default();
         }
         let is_used = !tally.used.is_empty();
+        // The work on a GPU may be the task's although its process is not, as with `docker run`.
+        if !is_used && !self.of_devices.used.is_empty() {
+            return GpuUse::default();
+        }
         GpuUse {
             peak_memory: Some(tally.peak.0),
             watched: Some(self.last_report.1.duration_since(self.started).into()),

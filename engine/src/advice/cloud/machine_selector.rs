@@ -10,7 +10,7 @@ use crate::{
     placement::{Candidates, CurrentPlacement, MachineOptions, Placement},
     request::{Form, Request},
     resource::{Allocation, Resource},
-    sizing::Sizing,
+    sizing::{GpuExplanation, Sizing},
 };
 
 /// A smaller request was meant in GiB or was written as a formality, so it says nothing of the
@@ -124,13 +124,16 @@ impl<'a> MachineSelector<'a> {
         } else if is_from_file && let Some(allowed) = self.allowed_by_settings(room.memory) {
             task.memory = needed.memory.max(allowed);
         }
-        if keeps_room(Resource::Cpu) {
+        let feeds_gpu = self.sizing.gpu().is_some_and(GpuExplanation::is_busy)
+            && self.needs.basis(Resource::Cpu) != Basis::Stated
+            && !self.overrides.machine;
+        if keeps_room(Resource::Cpu) || feeds_gpu {
             task.cpu = needed.cpu.max(room.cpu);
         }
         if task.memory > needed.memory {
             remarks.push(findings::room_kept(Resource::Memory, task.memory.into()));
         }
-        if task.cpu > needed.cpu {
+        if task.cpu > needed.cpu && !feeds_gpu {
             remarks.push(findings::room_kept(Resource::Cpu, task.cpu.into()));
         }
         task

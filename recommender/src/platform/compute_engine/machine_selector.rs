@@ -26,6 +26,8 @@ use crate::{
 /// These families are assumed to be in every zone whose list of types has not been imported.
 const FAMILIES_IN_EVERY_ZONE: [&str; 3] = ["e2", "n2", "n2d"];
 
+/// Of the families with GPUs, only these are known to take `pd-standard` disks.
+const TAKE_STANDARD_DISKS: [&str; 2] = ["n1", "a2"];
 /// Of the models that an N1 can attach, only this one is recent enough to move a job to.
 const ATTACHED_MODEL: &str = "nvidia-tesla-t4";
 
@@ -206,7 +208,17 @@ impl MachineSelector {
                 named_machine: None,
                 prices: self.prices.clone(),
             };
-            if selector.obstacle(machine).is_none() && selector.vm.has_known_rules(machine) {
+            let has_standard_disk = self
+                .vm
+                .disks
+                .iter()
+                .any(|disk| disk.disk_type == "pd-standard");
+            let takes_disks =
+                !has_standard_disk || TAKE_STANDARD_DISKS.contains(&machine.family.as_str());
+            if takes_disks
+                && selector.obstacle(machine).is_none()
+                && selector.vm.has_known_rules(machine)
+            {
                 machines.push(selector.with_attachment_prices(machine.clone()));
             }
         }
