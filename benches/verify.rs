@@ -1,7 +1,7 @@
 //! This benchmark measures how often `recommend verify` is wrong about run time. It takes the paths
 //! of trace CSVs in which nothing changed, pretends that each workload's request was cut at several
 //! points, and counts the verdicts with and without an injected slow-down. It prints the table of
-//! `docs/verify.md`.
+//! `docs/figures.md`.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 use std::{collections::BTreeMap, env, fs, path::Path};

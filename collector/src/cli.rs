@@ -6,10 +6,12 @@ use std::{
     path::PathBuf,
     process::ExitCode,
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::ensure;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use indicatif::ProgressBar;
 use snugfit_proto::{Client, Connection, Home, Upkeep};
 
 use crate::{
@@ -165,23 +167,24 @@ fn run(command: Command) -> anyhow::Result<String> {
         }
         Command::Backup { file, target } => {
             let store = target.open(IfMissing::Fail)?;
-            let count = backup::write(&*store, &file)?;
+            let count = with_spinner("Backing up", || backup::write(&*store, &file))?;
             Ok(format!("Wrote {}. Profiles: {count}.\n", file.display()))
         }
         Command::Restore { file, target } => {
-            backup::check(&file)?;
+            with_spinner("Checking the backup", || backup::check(&file))?;
             let store = target.open(IfMissing::Create)?;
-            let count = backup::restore(&file, &*store)?;
+            let count = with_spinner("Restoring", || backup::restore(&file, &*store))?;
             Ok(format!("Profiles restored: {count}.\n"))
         }
         Command::Verify {
             file: Some(file), ..
         } => {
-            let count = backup::check(&file)?;
+            let count = with_spinner("Checking the backup", || backup::check(&file))?;
             Ok(format!("The backup is whole. Profiles: {count}.\n"))
         }
         Command::Verify { file: None, target } => {
-            let result = target.open(IfMissing::Fail)?.verify()?;
+            let store = target.open(IfMissing::Fail)?;
+            let result = with_spinner("Verifying", || store.verify())?;
             let remedy = "`compact` rebuilds sled's indexes, and saves unreadable profiles without their \
                  timelines; otherwise restore a backup into a new store";
             ensure!(
@@ -195,7 +198,8 @@ fn run(command: Command) -> anyhow::Result<String> {
             ))
         }
         Command::Compact(target) => {
-            target.open(IfMissing::Fail)?.compact()?;
+            let store = target.open(IfMissing::Fail)?;
+            with_spinner("Compacting", || store.compact())?;
             Ok("Compacted.\n".into())
         }
         Command::Remove { removal, .. } if removal.has_empty_period() => {
@@ -205,9 +209,21 @@ fn run(command: Command) -> anyhow::Result<String> {
                 .error(ErrorKind::ValueValidation, message)
                 .exit()
         }
-        Command::Remove { removal, target } => Ok(removal.run(&*target.open(IfMissing::Fail)?)?),
+        Command::Remove { removal, target } => {
+            let store = target.open(IfMissing::Fail)?;
+            Ok(with_spinner("Searching", || removal.run(&*store))?)
+        }
         Command::Tokens { file } => Ok(describe_token_file(&file)?),
     }
+}
+
+/// Does slow `work` while a spinner turns on stderr, if that is a terminal.
+fn with_spinner<T>(message: &'static str, work: impl FnOnce() -> T) -> T {
+    let spinner = ProgressBar::new_spinner().with_message(message);
+    spinner.enable_steady_tick(Duration::from_millis(200));
+    let result = work();
+    spinner.finish_and_clear();
+    result
 }
 
 fn serve(store: StoreArg, settings: Settings, log_format: LogFormat) -> anyhow::Result<()> {

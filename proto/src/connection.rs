@@ -38,6 +38,8 @@ pub(crate) enum ConnectionError {
     Read { path: PathBuf, source: io::Error },
 }
 
+const HELP_HEADING: &str = "Reaching a collector";
+
 // These flags are shared by every command that calls a collector. The doc comments of the fields
 // are their help text, and clap would show a doc comment on the struct as a command's description.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -45,12 +47,15 @@ pub struct Connection {
     /// The collector, as http[s]://HOST:PORT, or several with commas
     /// [default: none; profiles stay in SNUGFIT_HOME]
     #[arg(long, global = true, env = "SNUGFIT_COLLECTOR", value_name = "URL")]
+    #[arg(help_heading = HELP_HEADING)]
     pub collector: Option<String>,
-    /// Holds the token, or `URL TOKEN` to bind it to a collector [default: SNUGFIT_TOKEN]
+    /// A file with the token, or with `URL TOKEN` to bind it to one collector [default: SNUGFIT_TOKEN]
     #[arg(long, global = true, env = "SNUGFIT_TOKEN_FILE", value_name = "FILE")]
+    #[arg(help_heading = HELP_HEADING)]
     pub token_file: Option<String>,
-    /// The CA of the collector's certificate [default: the system's]
+    /// The authority that signed the collector's certificate [default: the system's]
     #[arg(long, global = true, env = "SNUGFIT_TLS_CA", value_name = "FILE")]
+    #[arg(help_heading = HELP_HEADING)]
     pub tls_ca: Option<String>,
     /// A client certificate, if the collector asks for one
     #[arg(
@@ -60,8 +65,9 @@ pub struct Connection {
         value_name = "FILE",
         hide_short_help = true
     )]
+    #[arg(help_heading = HELP_HEADING)]
     pub tls_cert: Option<String>,
-    /// That certificate's key
+    /// The key of the client certificate
     #[arg(
         long,
         global = true,
@@ -69,6 +75,7 @@ pub struct Connection {
         value_name = "FILE",
         hide_short_help = true
     )]
+    #[arg(help_heading = HELP_HEADING)]
     pub tls_key: Option<String>,
 }
 

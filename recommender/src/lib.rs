@@ -8,6 +8,7 @@ mod import;
 mod pipeline;
 mod platform;
 mod prices;
+mod progress;
 mod render;
 mod report;
 mod signals;

@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use clap::builder::styling::{AnsiColor, Style};
+use clap::builder::styling::AnsiColor;
 
 /// Writes a result to stdout.
 pub(crate) fn print(text: &str) -> io::Result<()> {
@@ -57,7 +57,6 @@ fn colour_line(line: &str) -> String {
         ("error", label, AnsiColor::Red.on_default().bold()),
         ("warning", label, AnsiColor::Yellow.on_default().bold()),
         ("note", label, AnsiColor::Cyan.on_default()),
-        ("Saves ", label, Style::new().bold()),
         ("+", whole_line, AnsiColor::Green.on_default()),
         ("-", whole_line, AnsiColor::Red.on_default()),
     ];

@@ -184,7 +184,7 @@ fn a_submission_inherits_from_its_definition_and_takes_the_edit() {
     assert_finding(
         &sandbox.check("submit.json --context job.json"),
         "per-task-total",
-        "10 at once",
+        "10 tasks at once",
     );
 }
 

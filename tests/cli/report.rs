@@ -103,15 +103,15 @@ fn a_slow_down_after_a_cut_is_the_first_thing_said() {
     assert!(text.starts_with(opening), "{text}");
     for words in [
         "passed the job's time limit of 3h00m",
-        "Keep it",
+        "Keep the request",
         "Saved so far$",
         "Still to save$0.00",
     ] {
         assert!(text.contains(words), "no {words} in {text}");
     }
     assert!(!text.contains("would save"), "{text}");
-    // The requests of 32 GiB and 6 GiB are drawn on a scale on which 32 GiB is 94 units high.
-    assert_eq!(request_heights(&page), [6, 82]);
+    // The requests of 32 GiB and 6 GiB are drawn on a scale on which 32 GiB is 100 units high.
+    assert_eq!(request_heights(&page), [0, 81]);
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn markdown_keeps_a_users_text_as_text() {
         .stdout;
     assert!(
         output.starts_with(
-            "### \\<b\\>\\@&#8203;all\\|.sh: slurm sbatch\n\n**Asks for 75% less memory.**\n"
+            "### \\<b\\>\\@&#8203;all\\|.sh: slurm sbatch\n\n**Ask for 2048 MiB of memory. That is 75% less memory.**\n"
         ),
         "{output}"
     );

@@ -99,7 +99,7 @@ fn no_snippet_is_printed_without_advice() {
 
 #[test]
 fn the_manuals_submitting_script_uses_the_advice_or_its_own_numbers() {
-    let page = fs::read_to_string(in_repository("docs/size.md")).unwrap();
+    let page = fs::read_to_string(in_repository("docs/how-to/size-from-a-script.md")).unwrap();
     let script = page
         .split("```bash\n")
         .nth(1)

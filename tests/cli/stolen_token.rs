@@ -1,4 +1,4 @@
-//! These tests hold the collector to what `docs/access.md` says that a stolen write token cannot
+//! These tests hold the collector to what the manual says that a stolen write token cannot
 //! do, and check that an administrator can remove what such a token has added.
 
 use std::time::Duration;

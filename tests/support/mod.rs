@@ -8,7 +8,9 @@ pub(crate) mod conformance;
 pub(crate) mod docker;
 pub(crate) mod jobs;
 pub(crate) mod load;
+pub(crate) mod manual;
 pub(crate) mod postgres;
+pub(crate) mod schemas;
 pub(crate) mod shapes;
 mod signals;
 pub(crate) mod specimens;
@@ -120,8 +122,12 @@ impl Sandbox {
         command
     }
 
+    /// Runs `recommend`, and checks any JSON that it prints against the published schema.
+    #[track_caller]
     pub(crate) fn recommend(&self, words: &str) -> Ran {
-        self.recommend_command(words).ran()
+        let ran = self.recommend_command(words).ran();
+        schemas::assert_output_matches(words, &ran.stdout);
+        ran
     }
 
     /// Returns a `recommend` command whose arguments are `words`, split at spaces. Its PATH starts

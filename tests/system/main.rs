@@ -1,4 +1,4 @@
-//! These tests use real kernels, cgroups, disks and Docker. `docs/development.md` lists what they
+//! These tests use real kernels, cgroups, disks and Docker. `CONTRIBUTING.md` lists what they
 //! need. They are marked `ignore` to stay out of `cargo test`. When they are run, a missing
 //! prerequisite fails them.
 #![allow(clippy::unwrap_used)]
@@ -28,6 +28,7 @@ mod slowdown;
 mod support;
 mod systemd;
 mod terraform;
+mod tutorials;
 mod under_advice;
 mod validators;
 mod watching;

@@ -144,7 +144,7 @@ fn a_containers_disk_is_lowered_with_the_saving_shown() {
         .recommend("job.yaml --workload w --resources disk --write")
         .exits(0)
         .stdout;
-    assert!(text.contains("Saves 3"), "{text}");
+    assert!(text.contains("saves 3"), "{text}");
     let disk = sandbox.check("job.yaml")["current"]["disk_mib"]
         .as_u64()
         .unwrap();

@@ -110,7 +110,7 @@ fn both_units_run_under_systemd_and_an_older_list_of_calls_and_stop_on_a_wrong_s
         "{report}"
     );
 
-    // The paths are those of `docs/clusters.md` and `docs/collector.md`.
+    // The paths are those that the manual gives.
     machine
         .shell(
             "SNUGFIT_TOKEN=r-secret recommend jsv --refresh --collector https://127.0.0.1:7733 \

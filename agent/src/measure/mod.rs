@@ -1,4 +1,4 @@
-//! Samples a running task. `docs/measuring.md` explains the method.
+//! Samples a running task. `docs/explanation/measuring.md` explains the method.
 //!
 //! A [`Probe`] reads one set of processes through a sampler for each resource, `memory`, `cpu` and `disk`.
 //! A [`Recorder`] keeps the samples of a task's probes, and turns them into a profile.

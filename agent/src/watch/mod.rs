@@ -1,4 +1,4 @@
-//! `snugfit-agent watch`, which finds and samples every task on the machine. `docs/agent.md` says
+//! `snugfit-agent watch`, which finds and samples every task on the machine. `docs/reference/agent.md` says
 //! what counts as a task.
 //!
 //! One thread does all the finding and sampling, and it never waits for a write or the network.

@@ -97,7 +97,7 @@ fn about_stated_memory(stated: Bytes, measured: Option<&MemoryExplanation>) -> V
             findings.push(Finding::new(Code::BelowMeasuredPeak, message));
         }
     }
-    let message = "--memory is taken as it is; a task that needs exactly that much has no headroom";
+    let message = "snugfit adds no headroom to --memory, so a task that needs any more than that does not fit";
     findings.push(Finding::new(Code::NoHeadroom, message));
     findings
 }

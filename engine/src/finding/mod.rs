@@ -54,6 +54,8 @@ pub struct Definition {
     /// Whether an edit that would bring the finding about is withheld even if the finding is only a
     /// warning. An edit that would bring an error about is always withheld.
     pub blocks_write: bool,
+    /// Whether a note with this code is a detail that advice prints only on request.
+    pub is_minor: bool,
     /// The code's explanation in the manual.
     pub meaning: &'static str,
 }
@@ -161,6 +163,10 @@ impl Finding {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    pub fn is_minor_note(&self) -> bool {
+        self.severity == Severity::Note && self.code.definition().is_minor
     }
 
     /// Returns whether an edit has to be withheld if it would bring this finding about.

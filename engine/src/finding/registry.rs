@@ -8,6 +8,7 @@ macro_rules! codes {
     ($(
         $variant:ident = $name:literal, $reported_by:ident, $($severity:ident)|+,
         $(blocks_write = $blocks_write:literal,)?
+        $(is_minor = $is_minor:literal,)?
         $meaning:literal;
     )*) => {
         /// The kind of a finding. Programs match on its name, so a name never changes.
@@ -27,6 +28,7 @@ macro_rules! codes {
                         severities: &[$(Severity::$severity),+],
                         reported_by: ReportedBy::$reported_by,
                         blocks_write: false $(|| $blocks_write)?,
+                        is_minor: false $(|| $is_minor)?,
                         meaning: $meaning,
                     },)*
                 }
@@ -63,10 +65,10 @@ codes! {
         "The platform may put more tasks on one machine than fit there.";
     SpillsToLarger = "spills-to-larger", Check, Warning,
         "The request just misses a cheaper machine type.";
-    StrandsCpu = "strands-cpu", Check, Warning | Note,
+    StrandsCpu = "strands-cpu", Check, Warning | Note, is_minor = true,
         "The tasks leave 40% or more of the machine's CPUs unrequested. This is a note if no \
          other type saves 5%.";
-    StrandsMemory = "strands-memory", Check, Warning | Note,
+    StrandsMemory = "strands-memory", Check, Warning | Note, is_minor = true,
         "The tasks leave 40% or more of the machine's memory unrequested. This is a note if no \
          other type saves 5%.";
     UnitMistake = "unit-mistake", Check, Warning | Note,
@@ -117,7 +119,7 @@ codes! {
     PerTaskTotal = "per-task-total", Check, Note,
         "The message shows what the job's tasks or slots add up to, or what a node leaves for \
          each task.";
-    ConsumableJob = "consumable-job", Check, Note,
+    ConsumableJob = "consumable-job", Check, Note, is_minor = true,
         "The message tells the administrator how to stop the scheduler from multiplying memory \
          by the slots.";
     NotReserved = "not-reserved", Check, Note,
@@ -130,10 +132,10 @@ codes! {
         "The job names a reservation that was not given, so snugfit cannot check it.";
     ReservationZone = "reservation-zone", Check, Note,
         "The job uses a reservation only if it runs in the reservation's zone.";
-    RegionAssumed = "region-assumed", Check, Note,
+    RegionAssumed = "region-assumed", Check, Note, is_minor = true,
         "The prices may not be those of the job's region, because no region is named or the \
          catalog has none for it.";
-    TaskCountAssumed = "task-count-assumed", Check, Note,
+    TaskCountAssumed = "task-count-assumed", Check, Note, is_minor = true,
         "The number of tasks is a placeholder, so the price rests on an assumed number.";
     EnvironmentAssumed = "environment-assumed", Check, Note | Warning,
         "The result rests on an assumption about the compute environment, such as when none or \
@@ -174,7 +176,7 @@ codes! {
         "A much smaller disk would do. It is written only if `--resources` names the disk.";
     DiskThroughput = "disk-throughput", Advice, Note,
         "The disk is larger than its files need, because a smaller one would be slower.";
-    DiskUncertain = "disk-uncertain", Advice, Note,
+    DiskUncertain = "disk-uncertain", Advice, Note, is_minor = true,
         "The measured scratch space may be too high or too low, and the message says which.";
     DiskElsewhere = "disk-elsewhere", Advice, Warning | Error,
         "The job's files do not size its disk. It is an error if `--disk` cannot apply at all.";
@@ -218,9 +220,9 @@ codes! {
     MoreTasksAtOnce = "more-tasks-at-once", Advice, Warning | Note,
         "A node will run more tasks at once than before. This is a note if its memory is scaled \
          up to match.";
-    FewerTasksAtOnce = "fewer-tasks-at-once", Advice, Note,
+    FewerTasksAtOnce = "fewer-tasks-at-once", Advice, Note, is_minor = true,
         "A node will run fewer tasks at once than before.";
-    ResourcesKept = "resources-kept", Advice, Note,
+    ResourcesKept = "resources-kept", Advice, Note, is_minor = true,
         "A node keeps its declared number of CPUs on a machine of another size.";
     RemoteMemory = "remote-memory", Advice, Note | Warning,
         "The message gives the `memory=` option for one of Ray's remote functions or actor classes. \
@@ -320,11 +322,11 @@ codes! {
          names.";
     WorkloadChanged = "workload-changed", Advice, Note,
         "The peaks have moved to another level, so older runs no longer count.";
-    FewRuns = "few-runs", Advice, Note,
+    FewRuns = "few-runs", Advice, Note, is_minor = true,
         "The advice rests on fewer than three successful runs.";
-    NoCgroup = "no-cgroup", Advice, Note,
+    NoCgroup = "no-cgroup", Advice, Note, is_minor = true,
         "Some runs were measured without a cgroup, which can miss short-lived processes.";
-    PeakMayBeMissed = "peak-may-be-missed", Advice, Note,
+    PeakMayBeMissed = "peak-may-be-missed", Advice, Note, is_minor = true,
         "Sampling may have missed a brief peak, so the safety margin is wider.";
     CallsUnknown = "calls-unknown", Advice, Warning,
         "Some calls of a workflow's task have no runs, or the given files do not show its calls.";
@@ -337,19 +339,19 @@ codes! {
          less.";
     MachineKept = "machine-kept", Advice, Note,
         "The job stays on its machine type, and the message says why.";
-    CheaperElsewhere = "cheaper-elsewhere", Advice, Note,
+    CheaperElsewhere = "cheaper-elsewhere", Advice, Note, is_minor = true,
         "A cheaper machine would be open to the job after the step that the message names.";
-    LeftoverMemory = "leftover-memory", Advice, Note,
+    LeftoverMemory = "leftover-memory", Advice, Note, is_minor = true,
         "The tasks take all of the machine's CPUs, so they also get its leftover memory.";
-    CpuRounded = "cpu-rounded", Advice, Note,
+    CpuRounded = "cpu-rounded", Advice, Note, is_minor = true,
         "`--cpus` is rounded up to a number that the platform accepts.";
     CpuOutOfReach = "cpu-out-of-reach", Advice, Note,
         "The task could use more CPUs than any machine that is open to the job has.";
     SlowProcessor = "slow-processor", Advice, Note,
         "The new machine has the slowest class of processor.";
-    FamilyChanges = "family-changes", Advice, Note,
+    FamilyChanges = "family-changes", Advice, Note, is_minor = true,
         "The job moves to another machine family.";
-    DenserPacking = "denser-packing", Advice, Note,
+    DenserPacking = "denser-packing", Advice, Note, is_minor = true,
         "More tasks than before will share each machine's disk and ports.";
     ExtendedMemory = "extended-memory", Advice, Note,
         "The new machine type has extended memory, which the platform is not known to accept.";

@@ -5,6 +5,7 @@ use crate::{
     catalog::{Machine, SpeedClass},
     finding::{Code, Finding},
     resource::Allocation,
+    wording::counted,
 };
 
 /// A job's present machine, and the machines that it may move to.
@@ -109,8 +110,9 @@ impl MachineOptions {
             mib => format!("{:.0} GiB", mib as f64 / 1024.0),
         };
         Some(format!(
-            "the request is per task: {tasks} at once ask for {total}. That takes {machines} × \
-             {}{price}, and quota for {} vCPUs",
+            "the request is for each task, so it comes to {total} with {} at once. That takes \
+             {machines} × {}{price}, and quota for {} vCPUs",
+            counted(tasks, "task"),
             placement.machine.name,
             u64::from(placement.machine.vcpus()) * u64::from(machines),
         ))

@@ -40,7 +40,7 @@ impl Quantity {
 
     /// Multiplies the amount, and rounds up to whole MiB or whole minutes.
     #[must_use]
-    pub(crate) fn scaled(self, factor: f64) -> Self {
+    pub fn scaled(self, factor: f64) -> Self {
         match self {
             Self::Bytes(size) => whole_mib(size.scaled(factor)).into(),
             Self::Cpus(cpus) => MilliCpu::from(f64::from(cpus) * factor).into(),

@@ -14,6 +14,8 @@ const RISK_FOR_HIGH_CONFIDENCE: f64 = 0.005;
 const JOBS_FOR_HIGH_CONFIDENCE: usize = 3;
 /// The traces cannot confirm a smaller probability than this, so none is stated.
 const LEAST_STATED_RISK: f64 = 0.0001;
+/// A smaller probability than this is not printed as a percentage of its own.
+const LEAST_PERCENTAGE: f64 = 0.001;
 
 /// The probability that tasks need more than a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +31,19 @@ pub struct Risk {
 impl Risk {
     pub fn describe_task(self) -> String {
         format!("{} will need more", odds(self.of_task))
+    }
+
+    /// Words the most that the risk can be for a whole job, as a clause that follows
+    /// [`Self::describe_task`]. A job of one task needs no such clause.
+    pub fn describe_job(self, tasks: u32) -> String {
+        if tasks > 1 {
+            format!(
+                ", and the chance that any task of the job does is at most {}",
+                percent(self.of_job.max(LEAST_PERCENTAGE))
+            )
+        } else {
+            String::new()
+        }
     }
 }
 
@@ -112,7 +127,7 @@ impl Sizing {
         let mut text = format!(
             "{} confidence, from {}",
             self.confidence(size)?,
-            counted(memory.complete_runs as u64, "whole run")
+            counted(memory.complete_runs as u64, "complete run")
         );
         if memory.jobs < memory.complete_runs {
             text += &format!(" of {}", counted(memory.jobs as u64, "job"));
@@ -165,7 +180,7 @@ fn odds(probability: f64) -> String {
 
 fn percent(probability: f64) -> String {
     match probability * 100.0 {
-        ..0.1 => "under 0.1%".into(),
+        _ if probability < LEAST_PERCENTAGE => "under 0.1%".into(),
         percent @ ..1.0 => format!("{percent:.1}%"),
         percent => format!("{percent:.0}%"),
     }

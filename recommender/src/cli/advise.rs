@@ -17,11 +17,13 @@ use crate::{
     history::History,
     pipeline::{self, AdviseOptions, Destination, catalog::LazyCatalog},
     platform::PlacementOptions,
+    render::Detail,
     report::{Report, Status},
 };
 
 pub(super) fn run(
     args: AdviseArgs,
+    detail: Detail,
     scope: Option<&str>,
     catalog: &mut LazyCatalog,
     history: &History,
@@ -45,7 +47,7 @@ pub(super) fn run(
             Exit::Done
         }
     };
-    results::print(reports, format, &results::ADVICE, exit_for)
+    results::print(reports, format, detail, &results::ADVICE, exit_for)
 }
 
 fn options(args: AdviseArgs, goal: Goal, scope: Option<&str>) -> AdviseOptions {

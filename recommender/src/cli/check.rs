@@ -5,6 +5,7 @@ use snugfit_engine::finding::{Code, Finding};
 use super::{args::CheckArgs, exit::Exit, failure::Failure, results};
 use crate::{
     pipeline::{self, catalog::LazyCatalog},
+    render::Detail,
     report::Report,
     terminal,
 };
@@ -26,7 +27,13 @@ pub(super) fn run(args: CheckArgs, catalog: &mut LazyCatalog) -> Result<Exit, Fa
             Exit::Done
         }
     };
-    results::print(reports, args.format, &results::CHECK, exit_for)
+    results::print(
+        reports,
+        args.format,
+        Detail::Verbose,
+        &results::CHECK,
+        exit_for,
+    )
 }
 
 /// Looks up the names that `--allow` gives. An unknown name is only a warning, so that one command

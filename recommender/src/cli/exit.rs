@@ -1,4 +1,4 @@
-//! This module defines the exit statuses of `recommend`, which `docs/reference.md` promises.
+//! This module defines the exit statuses of `recommend`, which later releases have to keep.
 
 /// The exit status of a command. If several statuses apply, the command exits with the highest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

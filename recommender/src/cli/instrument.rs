@@ -9,11 +9,16 @@ use super::{
 use crate::{
     pipeline,
     platform::{self, InstrumentOptions, Wrap},
+    render::Detail,
     report::{Report, Status},
     terminal,
 };
 
-pub(super) fn run(args: InstrumentArgs, collector: Option<&str>) -> Result<Exit, Failure> {
+pub(super) fn run(
+    args: InstrumentArgs,
+    detail: Detail,
+    collector: Option<&str>,
+) -> Result<Exit, Failure> {
     let file_name = args.path.file_name().unwrap_or_default().to_string_lossy();
     if let Some(settings) = platform::recording_settings(&file_name) {
         return print_settings(settings, &args);
@@ -40,7 +45,7 @@ pub(super) fn run(args: InstrumentArgs, collector: Option<&str>) -> Result<Exit,
         Status::NoAdvice => Exit::NoAdvice,
         _ => Exit::Done,
     };
-    results::print(reports, format, &results::EDITS, exit_for)
+    results::print(reports, format, detail, &results::EDITS, exit_for)
 }
 
 /// A workflow engine's file is never edited, because the settings belong in another file.

@@ -37,6 +37,7 @@ use self::{
 use crate::{
     history::{ChosenBy, History},
     pipeline::catalog::LazyCatalog,
+    render::Detail,
 };
 
 /// Runs `recommend`.
@@ -55,7 +56,16 @@ fn run(mut cli: Cli) -> Result<Exit, Failure> {
     }
     let site = config::apply(&mut cli, catalog)?;
 
-    let Cli { command, common } = cli;
+    let Cli {
+        command,
+        verbose,
+        common,
+    } = cli;
+    let detail = if verbose {
+        Detail::Verbose
+    } else {
+        Detail::Brief
+    };
     let history = || match (common.connection(), &site.collector_file) {
         (Some(connection), Some(file)) => History::new(Some(connection), ChosenBy::Repository)
             .inspect(|_| config::announce_collector(connection, file)),
@@ -65,16 +75,16 @@ fn run(mut cli: Cli) -> Result<Exit, Failure> {
     let grouped_history = || history().map(|history| history.with_groups(site.groups.clone()));
     let scope = common.scope();
     match command {
-        Command::Advise(args) => advise::run(*args, scope, catalog, &grouped_history()?),
-        Command::Size(args) => size::run(args, scope, catalog, &grouped_history()?),
+        Command::Advise(args) => advise::run(*args, detail, scope, catalog, &grouped_history()?),
+        Command::Size(args) => size::run(args, detail, scope, catalog, &grouped_history()?),
         Command::Check(args) => check::run(args, catalog),
         Command::Machines(args) => machines::run(args, catalog),
         Command::Catalog(args) => catalog::run(&args, catalog),
         Command::Instrument(_) if scope.is_some() => Err(Failure::ScopeHasNoEffect),
-        Command::Instrument(args) => instrument::run(args, common.collector()),
+        Command::Instrument(args) => instrument::run(args, detail, common.collector()),
         Command::Import(args) => import::run(&args, &common, &history()?),
         Command::Job { id, format } => {
-            job::run(&id, format, scope, site.prices, &grouped_history()?)
+            job::run(&id, format, detail, scope, site.prices, &grouped_history()?)
         }
         Command::Jsv(args) if args.refresh => jsv::refresh(&args, &history()?),
         Command::Jsv(args) => jsv::verify(&args, scope),

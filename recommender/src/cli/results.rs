@@ -6,15 +6,15 @@ use std::io;
 use super::{args::ResultFormat, exit::Exit, failure::Failure};
 use crate::{
     pipeline::catalog::warn_of_old_prices,
-    render,
+    render::{self, Detail},
     report::{Report, Status},
     terminal,
 };
 
 /// The functions that render one command's reports. JSON has the same form for every command.
 pub(super) struct Renderers {
-    text: fn(&Report) -> String,
-    markdown: fn(&Report) -> String,
+    text: fn(&Report, Detail) -> String,
+    markdown: fn(&Report, Detail) -> String,
     /// The function for the closing line, which is printed only if there are several reports.
     summary: fn(&[Report]) -> String,
 }
@@ -28,9 +28,10 @@ pub(super) const EDITS: Renderers = Renderers {
     text: render::advice_text::edits_only,
     ..ADVICE
 };
+/// The findings are the whole result of `check`, so it leaves none out.
 pub(super) const CHECK: Renderers = Renderers {
-    text: render::check_text::render,
-    markdown: render::markdown::check,
+    text: |report, _| render::check_text::render(report),
+    markdown: |report, _| render::markdown::check(report),
     summary: render::summary::check,
 };
 
@@ -39,6 +40,7 @@ pub(super) const CHECK: Renderers = Renderers {
 pub(super) fn print(
     mut reports: Vec<Report>,
     format: ResultFormat,
+    detail: Detail,
     renderers: &Renderers,
     exit_for: impl Fn(&Report) -> Exit,
 ) -> Result<Exit, Failure> {
@@ -63,14 +65,18 @@ pub(super) fn print(
     let printed = match format {
         ResultFormat::Json => terminal::print(&render::advice_json::render(&reports)),
         ResultFormat::Markdown => terminal::print(&with_summary(
-            reports.iter().map(renderers.markdown).collect(),
+            reports
+                .iter()
+                .map(|it| (renderers.markdown)(it, detail))
+                .collect(),
         )),
         ResultFormat::Text => {
             // The warning on stderr has said all that there is to say about an unreadable file.
             let readable = reports
                 .iter()
                 .filter(|report| report.status != Status::Unreadable);
-            terminal::print_in_colour(&with_summary(readable.map(renderers.text).collect()))
+            let sections = readable.map(|it| (renderers.text)(it, detail));
+            terminal::print_in_colour(&with_summary(sections.collect()))
         }
     };
     match printed {

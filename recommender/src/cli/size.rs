@@ -16,13 +16,14 @@ use crate::{
         size::{self, RequestForm, SizeOptions},
     },
     platform::PlacementOptions,
-    render,
+    render::{self, Detail},
     report::{MachineRanking, Report},
     terminal,
 };
 
 pub(super) fn run(
     args: SizeArgs,
+    detail: Detail,
     scope: Option<&str>,
     catalog: &mut LazyCatalog,
     history: &History,
@@ -45,7 +46,7 @@ pub(super) fn run(
     let ranking = rank_machines(args, &report, catalog)?;
     match (format, request) {
         (SizeFormat::Text, _) => {
-            terminal::print_in_colour(&render::size::text(&report, ranking.as_ref()))?
+            terminal::print_in_colour(&render::size::text(&report, ranking.as_ref(), detail))?
         }
         (SizeFormat::Json, _) => terminal::print(&render::size::json(&report, ranking.as_ref()))?,
         (_, None) => {}

@@ -1,6 +1,8 @@
 //! This module runs the commands that work on recorded workloads: `recommend list`, `show`,
 //! `export` and `forget`.
 
+use std::io::{self, IsTerminal};
+
 use jiff::Timestamp;
 use snugfit_engine::{evaluate::UnitPrices, wording::counted};
 use snugfit_proto::Profile;
@@ -13,7 +15,7 @@ use super::{
 use crate::{
     history::History,
     pipeline::{self, Export, ListOptions},
-    render, terminal,
+    progress, render, terminal,
 };
 
 pub(super) fn list(
@@ -77,6 +79,8 @@ pub(super) fn export(
     if format == ExportFormat::Csv {
         terminal::print(render::trace::HEADER)?;
     }
+    // On a terminal the profiles themselves show the progress.
+    let _spinner = (!io::stdout().is_terminal()).then(|| progress::spinner("Exporting".into()));
     export.for_each_page(|profiles| -> Result<(), Failure> {
         let text = match format {
             ExportFormat::Jsonl => profiles.iter().map(Profile::to_json_line).collect(),

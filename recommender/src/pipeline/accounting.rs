@@ -22,7 +22,7 @@ use crate::{
     history::{self, History},
     import::{Defaults, Row, Source},
     platform::{self, Accounting, AccountingError, JobQuery},
-    terminal,
+    progress, terminal,
 };
 
 /// The first import, and the search for a job's forerunners, go back this far.
@@ -91,6 +91,7 @@ fn ask(
     timeout: Duration,
 ) -> Result<File, AccountingError> {
     const START_BYTES: u64 = 4096;
+    let _spinner = progress::spinner(format!("Asking {}", accounting.program()));
     let mut output = accounting.ask(query, timeout)?;
     let mut is_understood = || -> io::Result<bool> {
         let has_records = Source::open(&output, &platform::history_formats())?.is_some();

@@ -24,6 +24,7 @@ use crate::{
     history::History,
     platform::{Context, FileId, ResolvedUnit, SiteCommands},
     prices::Catalog,
+    progress,
     report::Report,
 };
 
@@ -45,7 +46,13 @@ pub(crate) fn advise(
         is_one_module: options.is_about_one_file() || options.unit.is_some(),
         ..options.files.clone()
     };
-    for mut group in discover::groups(&files, &options.placement)? {
+    let groups = discover::groups(&files, &options.placement)?;
+    // A single group may run the user's command, whose output a bar would draw over.
+    let progress = (groups.len() > 1).then(|| progress::bar(groups.len()));
+    for mut group in groups {
+        if let Some(progress) = &progress {
+            progress.inc(1);
+        }
         // Groups can share a compute environment, and each one has to build on the edits before it.
         if group.inputs.reread_written(&written) {
             group.parsed = group.inputs.parse(&options.placement);

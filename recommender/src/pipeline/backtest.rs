@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use indicatif::ProgressBar;
 use snugfit_engine::{
     evaluate::{Backtest, Task, TaskAdvice, introduce_peers},
     sizing::Goal,
@@ -10,7 +9,10 @@ use snugfit_engine::{
 use snugfit_proto::{Name, Profile, Workload};
 
 use super::{error::Error, runs};
-use crate::history::{self, History};
+use crate::{
+    history::{self, History},
+    progress,
+};
 
 /// The tasks to replay.
 #[derive(Default)]
@@ -71,19 +73,13 @@ impl PastTasks {
         mut on_decision: impl FnMut(&Workload, &Task, &TaskAdvice) -> Result<(), E>,
     ) -> Result<Backtest, E> {
         let mut backtest = Backtest::new(goal);
-        let progress = ProgressBar::new(
-            self.by_workload
-                .values()
-                .map(|tasks| tasks.len() as u64)
-                .sum(),
-        );
+        let progress = progress::bar(self.by_workload.values().map(Vec::len).sum());
         for (workload, tasks) in self.by_workload {
             backtest.replay(tasks, |task, advice| {
                 progress.inc(1);
                 on_decision(&workload, task, advice)
             })?;
         }
-        progress.finish_and_clear();
         Ok(backtest)
     }
 }

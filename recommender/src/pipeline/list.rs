@@ -5,13 +5,14 @@ use std::{
     collections::BTreeMap,
 };
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressIterator};
+use indicatif::ProgressIterator;
 use snugfit_engine::evaluate::{Breakdown, TimeSpan, UnitPrices};
 use snugfit_proto::{Store, StoreError, Workload, WorkloadSummary};
 
 use super::{error::Error, runs, verify};
 use crate::{
     history::{self, History},
+    progress,
     report::{ListedWorkload, Listing},
 };
 
@@ -146,7 +147,7 @@ impl ListOptions<'_> {
                     .contains(&text)
                 && !self.period.starts_after(summary.last_started_at)
         });
-        let progress = ProgressBar::new(stored.len() as u64).with_finish(ProgressFinish::AndClear);
+        let progress = progress::bar(stored.len());
         stored.into_iter().progress_with(progress)
     }
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressIterator};
+use indicatif::ProgressIterator;
 use snugfit_engine::{
     catalog::Tariff,
     evaluate::{
@@ -24,6 +24,7 @@ use crate::{
     history::{self, History},
     platform::{self, Context, PlacementOptions, SiteCommands},
     prices::{Catalog, Cloud},
+    progress,
     report::{Report, WorkloadReport},
 };
 
@@ -179,8 +180,7 @@ pub(crate) fn by_workload<'a, T>(
         }
     }
 
-    let progress =
-        ProgressBar::new(jobs_by_workload.len() as u64).with_finish(ProgressFinish::AndClear);
+    let progress = progress::bar(jobs_by_workload.len());
     let mut reports = history.read_or_empty(|store| {
         let (mut reports, mut peers) = (Vec::new(), store.map(PeerFinder::new));
         for (workload, jobs) in jobs_by_workload.into_iter().progress_with(progress) {

@@ -12,6 +12,7 @@ use super::{advise::advise, error::Error, options::AdviseOptions, runs};
 use crate::{
     history::{self, History},
     prices::Catalog,
+    progress,
     report::{Report, Verification},
 };
 
@@ -68,7 +69,8 @@ pub(crate) fn verify(
 
     let mut verifications = history.read_or_empty(|store| {
         let mut verifications = Vec::new();
-        for (workload, jobs) in &jobs_by_workload {
+        let progress = progress::bar(jobs_by_workload.len());
+        for (workload, jobs) in progress.wrap_iter(jobs_by_workload.iter()) {
             let main_part = jobs.iter().find_map(|job| job.main_part.as_ref());
             let runs = match store {
                 Some(store) => runs::for_job(store, workload, main_part)?,

@@ -44,6 +44,7 @@ pub(crate) use self::{
     options::{Consumable, Families, PlacementOptions},
     rewrite::Rewrite,
     site_commands::SiteCommands,
+    slurm::SACCT_COLUMNS,
     workflow_step::{Saving, Step},
 };
 use crate::{

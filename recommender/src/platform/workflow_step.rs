@@ -144,11 +144,18 @@ impl fmt::Display for Saving {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { before, after } = self;
         let direction = if after <= before { "less" } else { "more" };
+        let percent = (after / before - 1.0).abs() * 100.0;
+        // Amounts this small would be printed as zero.
+        if before.min(*after) < 0.1 {
+            return write!(
+                f,
+                "The same tasks would have reserved {percent:.0}% {direction} memory."
+            );
+        }
         write!(
             f,
             "The same tasks would have reserved {after:.1} GiB-hours of memory in place of \
-             {before:.1}, which is {:.0}% {direction}.",
-            (after / before - 1.0).abs() * 100.0
+             {before:.1}, which is {percent:.0}% {direction}."
         )
     }
 }

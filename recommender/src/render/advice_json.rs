@@ -1,4 +1,4 @@
-//! This module renders reports as JSON. Other programs rely on this form, which `docs/reference.md`
+//! This module renders reports as JSON. Other programs rely on this form, which `schemas/`
 //! describes.
 
 use serde::Serialize;

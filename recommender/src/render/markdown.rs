@@ -1,19 +1,26 @@
 //! This module renders results as Markdown, to be posted as a comment on a pull request.
 
-use snugfit_engine::finding::Finding;
+use snugfit_engine::finding::{Finding, Severity};
 
-use super::{advice_text, layout::join_sections, values::or_dash};
+use super::{
+    advice_text::{self, Detail},
+    layout::join_sections,
+    values::or_dash,
+};
 use crate::report::{Report, Status};
 
-pub(crate) fn advice(report: &Report) -> String {
+pub(crate) fn advice(report: &Report, detail: Detail) -> String {
     let mut list = String::new();
     for (label, text) in advice_text::reason_lines(report) {
         list += &format!("- {label}: {}\n", escape(&text));
     }
-    list.extend(report.findings.iter().map(finding_item));
+    let shown = report.findings.iter().filter(|it| detail.shows(it));
+    let (notes, warnings): (Vec<_>, Vec<_>) = shown.partition(|it| it.severity == Severity::Note);
+    list.extend(notes.into_iter().map(finding_item));
     join_sections([
         heading(report),
-        verdict(report),
+        format!("**{}**\n", escape(&advice_text::headline(report))),
+        warnings.into_iter().map(finding_item).collect(),
         comparison_table(report),
         list,
         diff_block(&report.diff),
@@ -39,14 +46,6 @@ fn heading(report: &Report) -> String {
         ),
         None => format!("### {file}\n"),
     }
-}
-
-fn verdict(report: &Report) -> String {
-    let verdict = advice_text::verdict(report);
-    if verdict.is_empty() {
-        return verdict;
-    }
-    format!("**{}**\n", escape(verdict.trim()))
 }
 
 fn comparison_table(report: &Report) -> String {

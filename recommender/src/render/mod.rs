@@ -18,3 +18,5 @@ pub(crate) mod summary;
 pub(crate) mod trace;
 mod values;
 pub(crate) mod verify;
+
+pub(crate) use self::advice_text::Detail;

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use snugfit_engine::resource::{Quantity, Resources};
 
 use super::{
-    advice_json, advice_text,
+    advice_json,
+    advice_text::{self, Detail},
     layout::{join_sections, paragraph},
     machines,
     values::json_document,
@@ -25,13 +26,14 @@ pub(super) fn summary(report: &Report) -> String {
     ))
 }
 
-pub(crate) fn text(report: &Report, ranking: Option<&MachineRanking>) -> String {
+pub(crate) fn text(report: &Report, ranking: Option<&MachineRanking>, detail: Detail) -> String {
     let workload = report.workload.clone().unwrap_or_default();
     join_sections([
         paragraph(&format!("Workload {workload}. {}", sentence(report))),
+        advice_text::warnings(report),
         advice_text::reasons(report),
         ranking.map(machines::text).unwrap_or_default(),
-        advice_text::findings(report),
+        advice_text::notes(report, detail),
     ])
 }
 

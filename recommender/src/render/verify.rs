@@ -82,10 +82,15 @@ pub(super) fn describe_change(verification: &Verification) -> String {
     let Some(comparison) = &verification.comparison else {
         return "The recorded runs show no change of memory, CPUs or machine type.".into();
     };
-    let mut text = format!(
-        "Changed from {} to {}",
-        comparison.before.setup, comparison.after.setup
+    let (mut before, mut after) = (
+        comparison.before.setup.clone(),
+        comparison.after.setup.clone(),
     );
+    // Unchanged CPUs may be only those of the machine, which a reader would take for the request.
+    if before.cpus == after.cpus {
+        (before.cpus, after.cpus) = (None, None);
+    }
+    let mut text = format!("Changed from {before} to {after}");
     if let Some(day) = start_day(comparison.changed_at) {
         text += &format!(", starting {day}");
     }

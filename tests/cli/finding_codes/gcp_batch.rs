@@ -79,7 +79,7 @@ cases! {
         gcp("", "", "").check("");
     task_count_assumed: note, "the number of tasks is a placeholder",
         gcp("", "taskCount: '${SHARDS}'", "").check("");
-    per_task_total: note, "the request is per task: 3 at once",
+    per_task_total: note, "with 3 tasks at once",
         gcp(FULL, "taskCount: 3", N2).check("");
 
     reservation_mismatch: error, "its machine type is n2-standard-8",

@@ -63,7 +63,7 @@ cases! {
         job_with_runs(fail).advise("--cpus 2");
     out_of_memory: warning, "a run was killed at 8000 MiB",
         job_with_runs(kill_at_request).advise("");
-    no_headroom: warning, "--memory is taken as it is",
+    no_headroom: warning, "adds no headroom to --memory",
         job().advise("--memory 2G --cpus 2");
     below_measured_peak: warning, "less than the 1000 MiB that a run has reached",
         job().with_runs(runs(1000, 1)).advise("--memory 500M --cpus 2");

@@ -31,12 +31,12 @@ mod pressure;
 mod ray;
 mod time_limits;
 
-use std::{collections::BTreeSet, env, fs};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 use snugfit_engine::finding::{Code, ReportedBy};
 
-use crate::support::{Sandbox, in_repository};
+use crate::support::{Sandbox, manual::assert_generated};
 
 /// The names of all cases, grouped by area.
 const COVERED: &[&[&str]] = &[
@@ -66,31 +66,14 @@ fn every_code_has_exactly_one_case() {
     assert!(unknown.is_empty(), "these cases name no code: {unknown:?}");
 }
 
-/// Set `UPDATE_DOCS=1` to write the tables of `docs/findings.md` from the registry.
 #[test]
 fn the_manual_lists_the_registry() {
-    const FIRST_HEADING: &str = "## Findings about a job as it stands";
-    let path = in_repository("docs/findings.md");
-    let page = fs::read_to_string(&path).unwrap();
-    let (introduction, _) = page.split_once(FIRST_HEADING).unwrap();
-    let expected = format!(
-        "{introduction}{FIRST_HEADING}
-
-{}
-## Findings about advice and edits
-
-{}",
+    let tables = format!(
+        "\n## Findings about a job as it stands\n\n{}\n## Findings about advice and edits\n\n{}",
         table(ReportedBy::Check),
         table(ReportedBy::Advice)
     );
-    if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&path, expected).unwrap();
-    } else {
-        assert!(
-            page == expected,
-            "run `UPDATE_DOCS=1 cargo test the_manual_lists_the_registry`"
-        );
-    }
+    assert_generated("docs/reference/findings.md", &tables);
 }
 
 fn table(reported_by: ReportedBy) -> String {
@@ -106,13 +89,15 @@ fn table(reported_by: ReportedBy) -> String {
                 .iter()
                 .map(|severity| severity.name())
                 .collect();
-            let blocking = if definition.blocks_write {
+            let remark = if definition.blocks_write {
                 "; blocks a write"
+            } else if definition.is_minor {
+                "; minor"
             } else {
                 ""
             };
             table += &format!(
-                "| `{}` | {}{blocking} | {} |
+                "| `{}` | {}{remark} | {} |
 ",
                 definition.name,
                 severities.join(" or "),

@@ -1,5 +1,5 @@
 //! The comparison of a workload's runs before and after the newest change to its memory, its CPUs
-//! or its machine type. `docs/verify.md` explains the rules, and how often they are wrong.
+//! or its machine type. `docs/explanation/verifying.md` explains the rules.
 
 mod change_point;
 mod failures;

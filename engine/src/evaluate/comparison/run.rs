@@ -52,6 +52,9 @@ impl Setup {
 
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let (None, None, Some(machine)) = (self.memory, self.cpus, &self.machine) {
+            return write!(f, "{machine}");
+        }
         match (self.memory, self.cpus) {
             (Some(memory), Some(cpus)) => write!(f, "{memory} and {cpus}")?,
             (Some(memory), None) => write!(f, "{memory}")?,

@@ -1,5 +1,5 @@
 //! The memory model. It forecasts the next task's peak, and adds a margin that suits the policy.
-//! `docs/sizing.md` explains the model and how its constants were checked.
+//! `docs/explanation/memory.md` explains the model, and `docs/figures.md` how it was checked.
 
 mod calibration;
 mod evidence;

@@ -8,6 +8,7 @@ use snugfit_proto::{Bytes, MilliCpu, Millis};
 
 use super::{
     formats::{Format, ResultFormat},
+    help,
     history::{GroupBy, PeriodArgs},
     size::GoalArgs,
 };
@@ -23,61 +24,77 @@ pub(crate) struct AdviseArgs {
     /// Terraform, or folders
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
-    /// Whose runs to size from [default: SNUGFIT_WORKLOAD in the file, the job's name, or the
+    /// Size the job from this workload's runs [default: SNUGFIT_WORKLOAD in the file, the job's name, or the
     /// file's stem]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(help_heading = help::SELECTION)]
     pub(crate) workload: Option<String>,
     /// Size from the workload that this job's tasks were recorded under
     #[arg(long, value_name = "ID", conflicts_with_all = ["workload", "command"])]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
+    #[arg(help_heading = help::SELECTION)]
     pub(crate) job: Option<String>,
-    /// Only this part of the file, such as a Ray node type, a job definition or a container
+    /// Advise only on this part of the file, such as a Ray node type, a job definition or a container
     #[arg(long, value_name = "NAME")]
+    #[arg(help_heading = help::SELECTION)]
     pub(crate) unit: Option<String>,
     #[command(flatten)]
     pub(crate) goal: GoalArgs,
     /// One task's memory, such as 60GiB, with no headroom added
     #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    #[arg(help_heading = help::STATED)]
     pub(crate) memory: Option<Bytes>,
     /// One task's CPUs, such as 4 or 0.5
     #[arg(long, value_name = "N", value_parser = values::cpus)]
+    #[arg(help_heading = help::STATED)]
     pub(crate) cpus: Option<MilliCpu>,
     /// One task's time limit, such as 90m, 2h30m or 1d
     #[arg(long, value_name = "DURATION", value_parser = values::time_limit)]
+    #[arg(help_heading = help::STATED)]
     pub(crate) time: Option<Millis>,
     /// One task's disk space, such as 50GiB, which has to hold its image too
     #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    #[arg(help_heading = help::STATED)]
     pub(crate) disk: Option<Bytes>,
     /// The memory that a task needs on each GPU; this moves the job to the cheapest model that has it
     #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    #[arg(help_heading = help::STATED)]
     pub(crate) gpu_memory: Option<Bytes>,
-    /// This machine type and no other
+    /// Use this machine type and no other
     #[arg(long, value_name = "TYPE", value_parser = values::machine_type)]
     #[arg(conflicts_with = "families")]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) machine: Option<String>,
     /// Give the tasks all that the chosen machine offers
     #[arg(long)]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) fill: bool,
     /// Narrow an AWS compute environment to the chosen type, instead of adding to it
     #[arg(long)]
+    #[arg(help_heading = help::AWS)]
     pub(crate) pin: bool,
     /// Machine families to choose from, such as n2,n2d, or `any` [default: general-purpose, no
     /// slower than now]
     #[arg(long, value_name = "LIST")]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) families: Option<FamilyList>,
     #[command(flatten)]
     pub(crate) placement: PlacementArgs,
     /// Correct the file in place
     #[arg(long)]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) write: bool,
     /// Write the corrected job here instead
     #[arg(long, value_name = "PATH", conflicts_with = "write")]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) output: Option<PathBuf>,
     /// How to print the advice
     #[arg(long, value_enum, default_value_t)]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) format: ResultFormat,
     /// Run the command again under the advised memory and CPUs, and advise a size that passed
     #[arg(long, requires = "command")]
+    #[arg(help_heading = help::SIZING)]
     pub(crate) confirm: bool,
     // `--confirm` starts this program again with this flag and a folder that describes one run.
     #[arg(long, hide = true)]
@@ -89,22 +106,26 @@ pub(crate) struct AdviseArgs {
 
 #[derive(Args)]
 pub(crate) struct PlacementArgs {
-    /// Read and never edited: reservations, templates, environments, other jobs, or what qconf,
-    /// qhost or scontrol prints
+    /// A file that is read and never edited, such as a list of reservations, a template, an
+    /// environment, another job, or the output of qconf, qhost or scontrol
     #[arg(long, value_name = "FILE")]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) context: Vec<PathBuf>,
     /// The region for prices [default: the file's, else us-central1 or us-east-1]
     #[arg(long, value_parser = values::region)]
+    #[arg(help_heading = help::MACHINES)]
     region: Option<String>,
     // No flag sets this region. It comes from `snugfit.toml`.
     #[arg(skip)]
     pub(crate) default_region: Option<String>,
     /// The AWS compute environment that the jobs run in, if the files hold several
     #[arg(long, value_name = "NAME")]
+    #[arg(help_heading = help::AWS)]
     environment: Option<String>,
-    /// How Grid Engine books memory, as `qconf -sc` shows it; yes and no also say that the slots
-    /// are on one host
+    /// The `consumable` column of `qconf -sc` for memory: yes and no mean that a request is per
+    /// slot, with all slots on one host, and job means that it is for the whole job
     #[arg(long, value_enum, ignore_case = true)]
+    #[arg(help_heading = help::GRID_ENGINE)]
     consumable: Option<Consumable>,
 }
 
@@ -147,16 +168,19 @@ pub(crate) struct CheckArgs {
     pub(crate) paths: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) placement: PlacementArgs,
-    /// Exit with 1 for a finding this grave, or graver
+    /// Exit with 1 if a finding has this severity or a higher one
     #[arg(long, value_parser = values::severity(), value_name = "SEVERITY")]
     #[arg(default_value = "error")]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) fail_on: Severity,
-    /// Findings with these codes are shown, and never fail
+    /// Show the findings with these codes, but do not fail because of them
     #[arg(long, value_name = "CODE", value_delimiter = ',')]
     #[arg(value_parser = values::CodeName, hide_possible_values = true)]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) allow: Vec<String>,
     /// How to print the findings
     #[arg(long, value_enum, default_value_t)]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) format: ResultFormat,
 }
 
@@ -187,12 +211,15 @@ pub(crate) struct InstrumentArgs {
     pub(crate) summary: bool,
     /// Edit the file in place
     #[arg(long)]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) write: bool,
     /// Write the edited job here instead
     #[arg(long, value_name = "PATH", conflicts_with = "write")]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) output: Option<PathBuf>,
     /// How to print the edits
     #[arg(long, value_enum, default_value_t)]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) format: Format,
 }
 
@@ -201,7 +228,7 @@ pub(crate) struct ReportArgs {
     /// Job files or folders, for their machines, prices and diffs
     #[arg(value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
-    /// Whose runs go with the one job that is given [default: its own name]
+    /// The workload of the one job that is given [default: its own name]
     #[arg(long, value_name = "NAME", requires = "paths")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub(crate) workload: Option<String>,

@@ -3,6 +3,7 @@
 
 mod engines;
 mod formats;
+mod help;
 mod history;
 mod jobs;
 mod prices;
@@ -11,11 +12,12 @@ mod verify;
 
 use std::{ffi::OsString, path::PathBuf};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use jiff::Timestamp;
 use snugfit_agent::CommonOptions;
 
 use super::families::FamilyList;
+use crate::platform::SACCT_COLUMNS;
 
 pub(super) use self::{engines::*, formats::*, history::*, jobs::*, prices::*, size::*, verify::*};
 
@@ -30,19 +32,22 @@ Examples:
   recommend job.yaml -- python3 load.py    measure a command, then advise
   recommend job.yaml --workload etl        advise from recorded runs
 
-`advise` may be left out when the first path holds a . or a /. For --write, --memory, --cpus and \
-the rest, see `recommend advise --help`."
+You can leave out the word `advise` if the first path contains a dot or a slash.
+`recommend advise --help` lists its flags, such as --write and --memory."
 )]
 pub(super) struct Cli {
     #[command(subcommand)]
     pub(super) command: Command,
+    /// Also print the minor notes that come with advice
+    #[arg(long, short, global = true)]
+    pub(super) verbose: bool,
     #[command(flatten)]
     pub(super) common: CommonOptions,
 }
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Size a job file and choose its machine
+    /// Correct a job file's request and machine from its runs
     #[command(after_help = "\
 Examples:
   recommend job.yaml --workload etl --write
@@ -52,7 +57,7 @@ Examples:
 Exits with 0 when done, 1 if there is no advice, 2 for wrong usage or an unreadable file, and 3 if \
 the collector or the store failed.")]
     Advise(Box<AdviseArgs>),
-    /// Find what would stop a job or overcharge it, with no history
+    /// Find what would stop a job or overcharge it, before it runs
     #[command(after_help = "\
 Examples:
   recommend check job.yaml --context reservations.json
@@ -70,7 +75,7 @@ Examples:
 Exits with 0 when done, 1 if there is no advice, 2 for wrong usage, and 3 if the collector or the \
 store failed.")]
     Size(SizeArgs),
-    /// Compare the runs before and after the last change to each workload's size
+    /// Compare the runs before and after a change of size
     #[command(after_help = "\
 Examples:
   recommend verify
@@ -88,7 +93,7 @@ and 3 if the collector or the store failed.")]
     /// Show the prices' dates and sources, or import others
     #[command(after_help = "Example:\n  recommend catalog")]
     Catalog(CatalogArgs),
-    /// Show what one job requested and used, why it ended, and what to request next time
+    /// Show what one job requested and used, and why it ended
     #[command(after_help = "\
 Examples:
   recommend job 4711
@@ -132,36 +137,38 @@ Examples:
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
-    /// Name a job's tasks with SNUGFIT_WORKLOAD, and with --wrap have the agent start them
+    /// Edit a job file so that its runs are named and measured
     #[command(after_help = "\
 Examples:
   recommend instrument job.yaml --write
   recommend instrument job.yaml --wrap --home /mnt/disks/bucket/snugfit --write")]
     Instrument(InstrumentArgs),
-    /// Take in a scheduler's accounting, traces, exported profiles, or a folder that tasks used as
-    /// SNUGFIT_HOME
-    #[command(after_help = "\
+    /// Read runs from accounting, traces or a folder of profiles
+    #[command(after_help = format!("\
 Examples:
   recommend import --from sacct --all-users
   recommend import /mnt/bucket/snugfit
   recommend import $SGE_ROOT/default/common/accounting
 
+`--from sacct` runs sacct with the right columns. To make such a file by hand, run:
+  sacct --parsable2 --noconvert --format={SACCT_COLUMNS}
+
 Importing twice adds nothing. A bad line is reported, the rest are kept, and the exit status \
-is 2.")]
+is 2."))]
     Import(ImportArgs),
-    /// Verify Grid Engine's submissions, as a JSV on stdin and stdout
+    /// Act as Grid Engine's job submission verifier (JSV)
     #[command(after_help = "\
 Examples:
   recommend jsv --refresh --snapshot /var/lib/snugfit-jsv/snapshot.jsonl    from cron
   recommend jsv --snapshot /var/lib/snugfit-jsv/snapshot.jsonl              in the script that -jsv names")]
     Jsv(JsvArgs),
-    /// Score the sizing on past tasks, beside their requests and other tools' rules
+    /// Score the sizing on past runs, beside other tools' rules
     #[command(after_help = "\
 Examples:
   recommend backtest
   recommend backtest trace.csv --policy thrifty")]
     Backtest(BacktestArgs),
-    /// Write a Nextflow config with each process's CPUs and a retry ladder for its memory
+    /// Write a Nextflow config with each process's size and retries
     #[command(
         after_help = "Example:\n  recommend nextflow trace.txt --pipeline . --output snugfit.config"
     )]
@@ -171,7 +178,7 @@ Examples:
         after_help = "Example:\n  recommend snakemake benchmarks/ --output profiles/default/config.yaml"
     )]
     Snakemake(SnakemakeArgs),
-    /// Drop a workload's runs, for good
+    /// Delete a workload's runs
     #[command(after_help = "Example:\n  recommend forget etl --before 2026-11-01")]
     Forget {
         /// Its name, as `list` gives it
@@ -180,7 +187,7 @@ Examples:
         #[arg(long, value_name = "DATE", value_parser = snugfit_proto::text::timestamp)]
         before: Option<Timestamp>,
     },
-    /// Print profiles, one a line
+    /// Print the recorded runs as JSON lines or CSV
     #[command(after_help = "Example:\n  recommend export --workload etl > etl.jsonl")]
     Export {
         /// Only workloads of this name
@@ -200,7 +207,8 @@ impl Cli {
         if first_operand(&arguments).is_some_and(|operand| operand.contains(['.', '/'])) {
             arguments.insert(1, "advise".into());
         }
-        Self::parse_from(arguments)
+        let matches = help::with_grouped_commands(Self::command()).get_matches_from(arguments);
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct MachinesArgs {
-    /// Whose machines
+    /// The platform whose machines to list
     #[arg(long, value_parser = values::machine_lister())]
     pub(crate) platform: MachineLister,
     /// One task's memory, such as 60GiB

@@ -7,6 +7,7 @@ use snugfit_engine::{
 };
 use snugfit_proto::Bytes;
 
+use super::help;
 use crate::{
     cli::{failure::Failure, families::FamilyList, values},
     platform::Platform,
@@ -16,18 +17,23 @@ use crate::{
 pub(crate) struct GoalArgs {
     /// How to size memory from runs [default: safe]
     #[arg(long, value_parser = values::policy())]
+    #[arg(help_heading = help::SIZING)]
     pub(crate) policy: Option<Policy>,
     /// The share of tasks that may need more memory, such as 0.1% [default: what costs least]
     #[arg(long, value_name = "PERCENT", value_parser = values::risk)]
+    #[arg(help_heading = help::SIZING)]
     pub(crate) risk: Option<f64>,
     /// The size of each task's input in the next run, as bytes or as in 20GiB
     #[arg(long, value_name = "N", value_parser = values::input_size)]
+    #[arg(help_heading = help::SIZING)]
     pub(crate) input_bytes: Option<Bytes>,
     /// How much longer a task may take on fewer CPUs [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = values::slowdown)]
+    #[arg(help_heading = help::SIZING)]
     pub(crate) max_slowdown: Option<f64>,
     /// What the runs may lower: any of memory, cpu, time, disk and gpu, with commas [default: memory,cpu]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::resource)]
+    #[arg(help_heading = help::SIZING)]
     pub(crate) resources: Vec<Resource>,
 }
 
@@ -58,29 +64,36 @@ pub(crate) struct SizeArgs {
     pub(crate) workload: String,
     /// How many tasks the next job has [default: as many as the largest job so far]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(help_heading = help::SIZING)]
     pub(crate) tasks: Option<u32>,
     #[command(flatten)]
     pub(crate) goal: GoalArgs,
     /// Round the request up to one of the sizes of AWS Fargate
     #[arg(long, conflicts_with = "platform")]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) fargate: bool,
     /// Also list this platform's cheapest machines for the request
     #[arg(long, value_parser = values::platform_with_machines())]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) platform: Option<&'static dyn Platform>,
     /// Machine families, such as n2,n2d, or `any` [default: general-purpose x86]
     #[arg(long, value_name = "LIST", requires = "platform")]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) families: Option<FamilyList>,
     /// The region for prices [default: us-central1 or us-east-1]
     #[arg(long, value_parser = values::region, requires = "platform")]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) region: Option<String>,
     // No flag sets this region. It comes from `snugfit.toml`.
     #[arg(skip)]
     pub(crate) default_region: Option<String>,
     /// Use Spot prices
     #[arg(long, requires = "platform")]
+    #[arg(help_heading = help::MACHINES)]
     pub(crate) spot: bool,
     /// How to print the request
     #[arg(long, value_enum, default_value_t)]
+    #[arg(help_heading = help::OUTPUT)]
     pub(crate) format: SizeFormat,
 }
 

@@ -1,5 +1,5 @@
 //! `--confirm` runs the user's command again under the advised memory and CPUs. Such a run is
-//! called a trial. The engine judges each trial, and `docs/confirm.md` describes the whole
+//! called a trial. The engine judges each trial, and `docs/explanation/confirming.md` describes the whole
 //! procedure.
 
 mod cache;

@@ -19,6 +19,7 @@ use std::rc::Rc;
 
 use snugfit_engine::resource::Measure;
 
+pub(crate) use self::import::COLUMNS as SACCT_COLUMNS;
 use self::{
     dialect::Sbatch,
     site::{Settings, SlurmSite},

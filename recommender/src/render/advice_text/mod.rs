@@ -1,18 +1,21 @@
-//! This module renders advice as text. The answer comes first, then the reasons, and then the diff.
+//! This module renders advice as text. What to do comes first, with any warnings. The reasons,
+//! the notes and the diff follow.
 
 mod comparison;
+mod findings;
 mod reasons;
 mod verdict;
 
-use snugfit_engine::finding::{Finding, Severity};
+pub(crate) use self::findings::Detail;
 
 pub(super) use self::{
     comparison::comparison_rows,
+    findings::{notes, warnings},
     reasons::reason_lines,
-    verdict::{request_sentence, verdict},
+    verdict::{headline, request_sentence, verdict},
 };
 use super::{
-    layout::{columns, indented_paragraph, join_sections},
+    layout::{columns, indented_paragraph, join_sections, paragraph},
     values::or_dash,
 };
 use crate::report::{Report, Status};
@@ -20,20 +23,20 @@ use crate::report::{Report, Status};
 /// The label of each reason is padded to this width, so that the reasons line up.
 const LABEL_WIDTH: usize = 9;
 
-pub(crate) fn render(report: &Report) -> String {
+pub(crate) fn render(report: &Report, detail: Detail) -> String {
     join_sections([
-        heading(report),
+        heading(report) + &paragraph(&headline(report)),
+        warnings(report),
         columns("  ", comparison_rows(report)),
-        verdict(report),
         reasons(report),
-        findings(report),
+        notes(report, detail),
         report.diff.clone(),
         next_step(report),
     ])
 }
 
 /// Renders a result that has edits and no sizes, as `recommend instrument` gives.
-pub(crate) fn edits_only(report: &Report) -> String {
+pub(crate) fn edits_only(report: &Report, detail: Detail) -> String {
     let verdict = if report.status == Status::Keep {
         "Nothing needs to change.\n"
     } else {
@@ -42,7 +45,7 @@ pub(crate) fn edits_only(report: &Report) -> String {
     join_sections([
         heading(report),
         verdict.into(),
-        findings(report),
+        warnings(report) + &notes(report, detail),
         report.diff.clone(),
         next_step(report),
     ])
@@ -71,34 +74,10 @@ pub(super) fn reasons(report: &Report) -> String {
     text
 }
 
-pub(super) fn findings(report: &Report) -> String {
-    let mut text = String::new();
-    for finding in &report.findings {
-        text += &indented_paragraph("", "  ", &describe(finding));
-    }
-    text
-}
-
-/// Describes a finding and its fix. A note's fix is left out, because a note asks nothing of the
-/// reader.
-fn describe(finding: &Finding) -> String {
-    let mut text = format!("{}: ", finding.severity);
-    if let Some(line) = finding.line {
-        text += &format!("line {line}: ");
-    }
-    text += &finding.message;
-    if let Some(fix) = &finding.fix
-        && finding.severity != Severity::Note
-    {
-        text += &format!("; {fix}");
-    }
-    text
-}
-
 fn next_step(report: &Report) -> String {
     match &report.written_to[..] {
         [] if report.edits.is_empty() || report.failure.is_some() => String::new(),
-        [] => "Nothing was written. --write applies this.\n".into(),
+        [] => "Nothing was written. Add --write to apply this change.\n".into(),
         paths => format!("Wrote {}.\n", paths.join(" and ")),
     }
 }

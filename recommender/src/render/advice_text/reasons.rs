@@ -2,6 +2,7 @@
 
 use snugfit_engine::{
     advice::{Plan, Pricing},
+    finding::Code,
     request::Disk,
     resource::{Quantity, Resource},
     sizing::{DiskExplanation, RunSummary, Sizing},
@@ -9,6 +10,9 @@ use snugfit_engine::{
 };
 
 use crate::{render::values::or_dash, report::Report};
+
+/// An advised amount of up to this many times the needed one counts as rounded.
+const MOST_ROUNDING: f64 = 1.03;
 
 /// Returns each line's label and text.
 pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, String)> {
@@ -20,11 +24,15 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
     for resource in Resource::ALL {
         let label = resource.names().label;
         if let Some(&amount) = report.overrides.resources.get(resource) {
-            lines.push((label, stated(amount, sizing)));
+            lines.push((
+                label,
+                stated(amount, sizing) + &last_step(report, resource, amount),
+            ));
         } else if let Some(measured) = sizing.resources.get(resource)
             && (resource != Resource::Disk || is_disk_notable(report))
         {
-            lines.push((label, measured.describe(&sizing.goal)));
+            let step = last_step(report, resource, measured.estimate.recommended);
+            lines.push((label, measured.describe(&sizing.goal) + &step));
         }
         if resource == Resource::Memory {
             let risk = sizing.describe_risk(report.memory_per_task());
@@ -43,9 +51,37 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
     }
     if !report.alternatives.is_empty() {
         let alternatives: Vec<_> = report.alternatives.iter().map(alternative).collect();
-        lines.push(("Next", alternatives.join(", ")));
+        lines.push(("Others", alternatives.join(", ")));
     }
     lines
+}
+
+/// Carries a line of arithmetic on from the `needed` amount to the one in the table, if they differ.
+fn last_step(report: &Report, resource: Resource, needed: Quantity) -> String {
+    let amount_in = |plan: &Option<Plan>| plan.as_ref()?.resources.get(resource).copied();
+    let (Some(plan), Some(advised)) = (&report.recommended, amount_in(&report.recommended)) else {
+        return String::new();
+    };
+    if advised.to_string() == needed.to_string() {
+        return String::new();
+    }
+    if amount_in(&report.current) == Some(advised) {
+        return format!("; the request stays at {advised}");
+    }
+    let has = |code| report.findings.iter().any(|finding| finding.code == code);
+    let cause = match resource {
+        _ if advised < needed => "fitting the job to its machine",
+        _ if advised <= needed.scaled(MOST_ROUNDING) => "rounding",
+        Resource::Memory if has(Code::MemoryFloor) => "a memory setting in the job",
+        Resource::Memory if has(Code::LeftoverMemory) => "the machine's leftover memory",
+        Resource::Memory if plan.memory_includes_system => "the system's share of the machine",
+        Resource::Memory if plan.is_on_cluster => "the scheduler's way of counting",
+        Resource::Cpu if has(Code::ThreadFloor) => "the script's number of threads",
+        Resource::Disk => "room for the image, the file system and throughput",
+        Resource::Gpu => "the size of the GPU",
+        _ => "fitting it to the sizes that the job can have",
+    };
+    format!("; {cause} makes that {advised}")
 }
 
 /// Nearly every run has a peak of scratch space, and most are too small to be worth a line.

@@ -1,4 +1,4 @@
-//! This module writes the one sentence that says what the advice saves or costs.
+//! This module writes the sentences that say what to do, and what that saves or risks.
 
 use snugfit_engine::{
     advice::{Plan, WORTHWHILE_SAVING},
@@ -10,25 +10,69 @@ use crate::report::{Report, Status};
 /// A rounded saving is never shown as 100%, because the job still costs something.
 const MAX_PERCENT_SHOWN: f64 = 99.0;
 
-/// Returns the sentence with its line end, or nothing if there is nothing to say.
+/// Says what to do, what that saves or costs, and how likely a task is to need more memory.
+pub(in crate::render) fn headline(report: &Report) -> String {
+    let mut sentences = Vec::new();
+    if let (Some(current), Some(new)) = (&report.current, report.changed_plan()) {
+        sentences.push(action(current, new));
+    }
+    sentences.push(verdict(report));
+    if report.recommended.is_some()
+        && let Some(risk) = report.sizing.risk(report.memory_per_task())
+    {
+        let job = risk.describe_job(report.sizing.goal.tasks);
+        sentences.push(format!(
+            "The risk is that {} memory{job}.",
+            risk.describe_task()
+        ));
+    }
+    sentences.retain(|sentence| !sentence.is_empty());
+    sentences.join(" ")
+}
+
+/// Names only what changes, because the table below it has the rest.
+fn action(current: &Plan, new: &Plan) -> String {
+    let changed = new.resources.iter();
+    let changed =
+        changed.filter(|(resource, amount)| current.resources.get(*resource) != Some(amount));
+    let request = list_amounts(changed);
+    let is_moved =
+        (&current.machine, current.tasks_per_machine) != (&new.machine, new.tasks_per_machine);
+    let machine = match (&new.machine, new.tasks_per_machine) {
+        (Some(machine), Some(tasks)) if is_moved && tasks > 1 => {
+            format!("{tasks} tasks on each {machine}")
+        }
+        (Some(machine), _) if is_moved => format!("on {machine}"),
+        _ => String::new(),
+    };
+    match (request.is_empty(), machine.is_empty()) {
+        (false, false) => format!("Ask for {request}, and run {machine}."),
+        (false, true) => format!("Ask for {request}."),
+        (true, false) => format!("Run {machine}."),
+        (true, true) => "Make the edit below.".into(),
+    }
+}
+
+/// Says what the advice saves or costs, or nothing if there is nothing to say.
 pub(in crate::render) fn verdict(report: &Report) -> String {
     match (report.status, &report.current, &report.recommended) {
         (Status::Change, Some(current), Some(new)) if changes_only_time(current, new) => {
-            "Changes only the time limit.\n".into()
+            "Only the time limit changes.".into()
         }
         (Status::Change, Some(current), Some(new)) if current.is_on_cluster => {
             memory_change(current, new)
         }
         (Status::Change, Some(current), Some(new)) => cost_change(report, current, new),
         (Status::Keep, Some(current), _) if current.is_on_cluster => {
-            "Keep it: nothing shows that another request would be safe and better.\n".into()
+            "Keep the request, because nothing shows that another request would be safe and better."
+                .into()
         }
         (Status::Keep, Some(current), _) if current.extra_cost().is_some() => format!(
-            "Keep it: what a task needs fits, and no safe change saves {}%.\n",
+            "Keep the request, because it is large enough and no safe change saves {}%.",
             WORTHWHILE_SAVING * 100.0
         ),
-        (Status::Keep, ..) => "Keep it: the request is large enough.\n".into(),
-        _ => "No advice.\n".into(),
+        (Status::Keep, ..) => "Keep the request, because it is large enough.".into(),
+        _ => "There is no advice.".into(),
     }
 }
 
@@ -37,6 +81,16 @@ pub(in crate::render) fn request_sentence(report: &Report, start: &str) -> Strin
     let Some(plan) = &report.recommended else {
         return "The runs do not show that any other request would be safe.".into();
     };
+    let list = list_amounts(plan.resources.iter());
+    let again = if report.status == Status::Keep {
+        " again"
+    } else {
+        ""
+    };
+    format!("{start} {list}{again}.")
+}
+
+fn list_amounts<'a>(amounts: impl Iterator<Item = (Resource, &'a Quantity)>) -> String {
     let describe = |(resource, amount): (Resource, &Quantity)| match resource {
         Resource::Memory => format!("{amount} of memory"),
         Resource::Cpu => amount.to_string(),
@@ -44,17 +98,12 @@ pub(in crate::render) fn request_sentence(report: &Report, start: &str) -> Strin
         Resource::Disk => format!("{amount} of disk"),
         Resource::Gpu => format!("{amount} on each GPU"),
     };
-    let mut parts = Vec::from_iter(plan.resources.iter().map(describe));
+    let mut parts = Vec::from_iter(amounts.map(describe));
     let mut list = parts.pop().unwrap_or_default();
     if !parts.is_empty() {
         list = format!("{} and {list}", parts.join(", "));
     }
-    let again = if report.status == Status::Keep {
-        " again"
-    } else {
-        ""
-    };
-    format!("{start} {list}{again}.")
+    list
 }
 
 fn changes_only_time(current: &Plan, new: &Plan) -> bool {
@@ -72,7 +121,7 @@ fn changes_only_time(current: &Plan, new: &Plan) -> bool {
         && current.machine == new.machine
 }
 
-/// Describes the change in memory. A cluster job has no price by which to describe the change.
+/// Describes the change in memory, for a job that has no price by which to describe it.
 fn memory_change(current: &Plan, new: &Plan) -> String {
     let (Some(before), Some(after)) = (current.resources.memory(), new.resources.memory()) else {
         return String::new();
@@ -80,11 +129,11 @@ fn memory_change(current: &Plan, new: &Plan) -> String {
     let percent = (after.0 as f64 / before.0 as f64 * 100.0 - 100.0).round();
     if percent <= -1.0 {
         format!(
-            "Asks for {}% less memory.\n",
+            "That is {}% less memory.",
             (-percent).min(MAX_PERCENT_SHOWN)
         )
     } else if percent >= 1.0 {
-        "Asks for more memory, to fit.\n".into()
+        "The job needs more memory than it requests now.".into()
     } else {
         String::new()
     }
@@ -97,31 +146,37 @@ fn cost_change(report: &Report, current: &Plan, new: &Plan) -> String {
         } else {
             ""
         };
-        return format!("Adds nothing to the bill{disks}: the reservation is paid for.\n");
+        return format!(
+            "That adds nothing to the bill{disks}, because the reservation is paid for."
+        );
     }
     if let Some(pricing) = &new.pricing
         && pricing.is_assumed
     {
-        return "The change in cost depends on the compute environment.\n".into();
+        return "The change in cost depends on the compute environment.".into();
     }
     let (Some(before), Some(after)) = (current.extra_cost(), new.extra_cost()) else {
-        return "The change in cost is unknown.\n".into();
+        let text = memory_change(current, new) + " The change in cost is unknown.";
+        return text.trim_start().into();
     };
     if current.reservation().is_some() && Some(before) == current.disk_cost() {
-        return "Leaves its reservation, and so adds to the bill.\n".into();
+        return "The job leaves its reservation, and so adds to the bill.".into();
     }
     let percent_saved = (before.saved_by(after) * 100.0).round();
     if percent_saved >= 1.0 {
-        format!("Saves {}%.\n", percent_saved.min(MAX_PERCENT_SHOWN))
+        format!("That saves {}%.", percent_saved.min(MAX_PERCENT_SHOWN))
     } else if percent_saved > -1.0 {
-        "Costs the same.\n".into()
+        "That costs the same.".into()
     } else if runs_call_for_more_cpus(report, current, new) {
         format!(
-            "Costs {}% more an hour, for CPUs that shorten the run; --cpus overrides that.\n",
+            "That costs {}% more an hour, for CPUs that shorten the run; --cpus overrides that.",
             -percent_saved
         )
     } else {
-        format!("Costs {}% more, to fit.\n", -percent_saved)
+        format!(
+            "That costs {}% more, which the job needs in order to fit.",
+            -percent_saved
+        )
     }
 }
 

@@ -9,9 +9,8 @@ use maud::{Markup, html};
 const WIDTH: f64 = 400.0;
 /// The height of a plot, in SVG units.
 const HEIGHT: f64 = 100.0;
-/// The margins, in SVG units, keep a dot at the end of an axis from being cut off.
+/// This margin, in SVG units, keeps a dot at the end of the x axis inside the plot.
 const SIDE_MARGIN: f64 = 4.0;
-const TOP_MARGIN: f64 = 6.0;
 /// A bar with more tasks than this shows them as one block, since each would be too thin to see.
 const MAX_BLOCKS: u32 = 64;
 
@@ -20,6 +19,14 @@ pub(super) struct Plot {
     max_x: f64,
     pub(super) max_y: f64,
     paths: Vec<SvgPath>,
+}
+
+/// What the axes of a plot measure.
+pub(super) struct Axes<'a> {
+    /// The labels at the start, the middle and the end of the x axis. The middle one is its title.
+    pub(super) x_labels: [&'a str; 3],
+    /// The function that writes a value of the y axis with its unit.
+    pub(super) y_label: fn(f64) -> String,
 }
 
 struct SvgPath {
@@ -75,17 +82,24 @@ impl Plot {
         self.add_line(css_classes, &[(0.0, y), (self.max_x, y)]);
     }
 
-    /// Renders the plot with a caption above it, and a label below each end of the x axis.
-    pub(super) fn figure(&self, title: &str, legend: &Markup, x_labels: [&str; 2]) -> Markup {
+    /// Renders the plot with a caption above it, and labels beside its axes.
+    pub(super) fn figure(&self, title: &str, legend: &Markup, axes: &Axes<'_>) -> Markup {
         html! {
             figure {
                 figcaption { b { (title) } " " (legend) }
-                svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none"
-                    role="img" aria-label=(title)
-                {
-                    @for path in &self.paths { path class=(path.css_classes) d=(path.commands) {} }
+                .plot {
+                    .ticks {
+                        @for share in [1.0, 0.5] { span { ((axes.y_label)(self.max_y * share)) } }
+                        span { "0" }
+                    }
+                    svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none"
+                        role="img" aria-label=(title)
+                    {
+                        path.grid d={ "M0 " (HEIGHT / 2.0) "H" (WIDTH) } {}
+                        @for path in &self.paths { path class=(path.css_classes) d=(path.commands) {} }
+                    }
+                    .axis { @for label in axes.x_labels { span { (label) } } }
                 }
-                .axis { span { (x_labels[0]) } span { (x_labels[1]) } }
             }
         }
     }
@@ -93,7 +107,7 @@ impl Plot {
     /// Converts a point to whole SVG units, in which y grows downwards.
     fn position(&self, (x, y): (f64, f64)) -> (u32, u32) {
         let from_left = SIDE_MARGIN + x / self.max_x * (WIDTH - 2.0 * SIDE_MARGIN);
-        let from_top = HEIGHT - y / self.max_y * (HEIGHT - TOP_MARGIN);
+        let from_top = HEIGHT - y / self.max_y * HEIGHT;
         (from_left.round() as u32, from_top.round() as u32)
     }
 }

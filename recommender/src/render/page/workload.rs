@@ -14,7 +14,7 @@ use snugfit_engine::{
 use snugfit_proto::{Bytes, Millis, Profile, Timeline};
 
 use super::{
-    chart::{Plot, occupancy_bar},
+    chart::{Axes, Plot, occupancy_bar},
     numbers::{size, size_or_dash},
 };
 use crate::{
@@ -126,8 +126,15 @@ fn peaks_chart(spending: &Spending, runs: &[Profile]) -> Markup {
     plot.figure(
         "Each run's peak",
         &peaks_legend(spending),
-        [&first_day, &last_day],
+        &Axes {
+            x_labels: [&first_day, "runs in order", &last_day],
+            y_label: gib_label,
+        },
     )
+}
+
+fn gib_label(gib: f64) -> String {
+    size(Bytes::mib(1024).scaled(gib))
 }
 
 /// Extends a stepped line across the run at `index`, with no new corner if its height stays.
@@ -177,7 +184,10 @@ fn peak_against_input_chart(runs: &[Profile]) -> Markup {
     plot.figure(
         "Peak against input",
         &html! { "up to " (size(highest_peak)) },
-        ["0", &format!("{} of input", size(largest_input))],
+        &Axes {
+            x_labels: ["0", "size of the input", &size(largest_input)],
+            y_label: gib_label,
+        },
     )
 }
 
@@ -195,9 +205,18 @@ fn timeline_charts(title: &str, run: &Profile) -> Markup {
     let memory_legend = html! { "up to " (size_or_dash(memory.iter().copied().max())) };
     let cpu_plot = step_plot(steps, cpu.iter().copied().map(f64::from));
     let cpu_legend = html! { "up to " (format!("{:.1}", cpu_plot.max_y)) };
+    let x_labels = ["0", "time since the start", &end];
+    let memory_axes = Axes {
+        x_labels,
+        y_label: gib_label,
+    };
+    let cpu_axes = Axes {
+        x_labels,
+        y_label: |cpus| format!("{cpus:.1} CPUs"),
+    };
     html! {
-        (memory_plot.figure(&format!("{title}: memory"), &memory_legend, ["0", &end]))
-        (cpu_plot.figure(&format!("{title}: CPUs"), &cpu_legend, ["0", &end]))
+        (memory_plot.figure(&format!("{title}: memory"), &memory_legend, &memory_axes))
+        (cpu_plot.figure(&format!("{title}: CPUs"), &cpu_legend, &cpu_axes))
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::platform::{Accounting, JobQuery};
 
 /// The columns that are read. The name comes last, because `sacct` does not escape a `|` in it.
-pub(super) const COLUMNS: &str = "JobID,User,Account,Partition,Cluster,State,ExitCode,Start,End,\
+pub(crate) const COLUMNS: &str = "JobID,User,Account,Partition,Cluster,State,ExitCode,Start,End,\
     Elapsed,Timelimit,TotalCPU,AllocCPUS,NNodes,NTasks,ReqMem,AllocTRES,MaxRSS,TRESUsageInTot,JobName";
 
 pub(in crate::platform) struct Sacct;

@@ -9,6 +9,7 @@ mod sacct;
 mod steps;
 mod values;
 
+pub(crate) use self::command::COLUMNS;
 pub(super) use self::command::Sacct;
 use crate::import::HistoryFormat;
 
