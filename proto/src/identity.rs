@@ -9,6 +9,10 @@ use uuid::Uuid;
 
 use crate::{error::Invalid, unique::fresh_uuid};
 
+/// Two reports of one task give times that are at most this far apart. Accounting has local times, so
+/// this has to cover an import that was made in the wrong time zone.
+pub const MAX_CLOCK_GAP: jiff::SignedDuration = jiff::SignedDuration::from_hours(48);
+
 const FUNCTION_SEPARATOR: &str = "::";
 
 /// Text of at most `MAX` bytes with no control characters, which is therefore safe to use in a

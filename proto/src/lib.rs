@@ -31,7 +31,7 @@ pub use devices::{DiskUse, GpuUse};
 pub use error::Invalid;
 pub use files::{create_durable_folder, open_own_stream};
 pub use home::Home;
-pub use identity::{Name, ProfileId, ScheduledTask, ShortName, Workload};
+pub use identity::{MAX_CLOCK_GAP, Name, ProfileId, ScheduledTask, ShortName, Workload};
 pub use json::JsonError;
 pub use profile::{
     Allowance, Booked, CpuLevel, CpuUse, Heap, Machine, MemoryUse, Method, Outcome, PeakBasis,

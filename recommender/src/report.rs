@@ -93,16 +93,16 @@ impl Report {
         }
     }
 
-    /// Returns the memory that a task gets under the advice, or `None` if the estimate stands for
-    /// it.
-    pub(crate) fn memory_per_task(&self) -> Option<Bytes> {
+    /// Returns the size whose risk is stated, which is usually the memory that a task gets under the
+    /// advice.
+    pub(crate) fn size_at_risk(&self) -> Option<Bytes> {
         let plan = self.recommended.as_ref()?;
         let memory = plan.resources.memory()?;
-        // A cluster's request may be a larger limit on address space, which is not what the risk is
-        // about.
+        // A task may be unable to use all of such a request, which can be a limit on address space
+        // or be spread over hosts. The risk of the estimate is then an upper bound.
         let estimate = self.sizing.estimate(Resource::Memory)?.recommended.bytes();
         if (plan.is_on_cluster || plan.memory_includes_system) && Some(memory) > estimate {
-            return None;
+            return estimate;
         }
         Some(memory)
     }

@@ -4,7 +4,7 @@
 use crate::support::{
     CommandExt, Sandbox, in_repository,
     jobs::{definition, environment, gcp_job, runs},
-    run_of,
+    run_of, without_price_warning,
 };
 
 fn repository() -> Sandbox {
@@ -38,7 +38,8 @@ fn a_folder_is_searched_past_what_is_no_job_and_past_a_broken_one() {
         "{}",
         clean.stdout
     );
-    assert!(clean.stdout.contains("lands on m6a.12xlarge") && clean.stderr.is_empty());
+    assert!(clean.stdout.contains("lands on m6a.12xlarge"));
+    assert_eq!(without_price_warning(&clean.stderr), "");
     sandbox.write("a/broken.yaml", "taskGroups: [");
     let ran = sandbox.recommend("check .").exits(2).says("a/broken.yaml:");
     assert!(

@@ -197,3 +197,33 @@ fn the_rules_own_request_outlives_the_benchmarks_that_showed_it() {
         assert!(sandbox.read("config.yaml").contains(", 1600"));
     }
 }
+
+#[test]
+fn a_snakefile_is_never_taken_for_a_profile() {
+    let sandbox = workflow("bwa", |_| 2000);
+    let before = sandbox.read("Snakefile");
+    sandbox
+        .recommend("snakemake bench --output Snakefile")
+        .exits(2)
+        .says("not a profile");
+    assert_eq!(sandbox.read("Snakefile"), before);
+}
+
+#[test]
+fn with_plain_benchmarks_a_retry_gets_the_rules_own_request_or_a_warning() {
+    let advise = |request: &str| {
+        let snakefile =
+            format!("rule sort:\n    benchmark: 'b/{{n}}.tsv'\n    resources: mem_mb={request}\n");
+        let sandbox = Sandbox::new().with("Snakefile", snakefile).with(
+            "b/1.tsv",
+            "s\th:m:s\tmax_rss\tmean_load\n600\t0:10:00\t300\t98\n",
+        );
+        sandbox.recommend("snakemake b").exits(0)
+    };
+    let literal = advise("8000");
+    assert!(
+        literal.stdout.contains(", 8001, ") && !literal.stderr.contains("own request"),
+        "{literal:?}"
+    );
+    advise("8000 * SCALE").says("do not show its own request");
+}

@@ -125,3 +125,37 @@ fn the_arithmetic_ends_at_the_number_in_the_table() {
 fn on_one_line(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ")
 }
+
+#[test]
+fn a_stated_size_gets_no_invented_reason_and_a_risk_that_names_its_size() {
+    let sandbox = Sandbox::new()
+        .with("job.sh", "#!/bin/sh\n#SBATCH --mem=16G\n")
+        .with(
+            "job.yaml",
+            gcp_job("memoryMib: 16000", "", "machineType: e2-highmem-4"),
+        )
+        .with_runs(runs(1000, 1));
+    let advise = |words| {
+        on_one_line(
+            &sandbox
+                .recommend(&format!("{words} --workload w"))
+                .exits(0)
+                .stdout,
+        )
+    };
+    let estimate = sandbox
+        .recommend("job.sh --workload w --format json")
+        .result()["recommended"]["memory_mib"]
+        .clone();
+    let raised = advise("job.sh --memory 32G");
+    assert!(
+        raised.contains("That is 100% more memory. About 1 task in"),
+        "{raised}"
+    );
+    assert!(
+        raised.contains(&format!("will need more than {estimate} MiB.")),
+        "{raised}"
+    );
+    let moved = advise("job.yaml --memory 2G --machine n2-highmem-64");
+    assert!(moved.contains("% more. "), "{moved}");
+}

@@ -317,6 +317,15 @@ pub(crate) fn in_parallel<Case: Send, Output: Send>(
     })
 }
 
+/// Removes the warning that appears once the built-in prices have aged, so that a test does not
+/// depend on the date.
+pub(crate) fn without_price_warning(output: &str) -> String {
+    let lines = output.split_inclusive('\n');
+    lines
+        .filter(|line| !line.contains("is over six months old"))
+        .collect()
+}
+
 pub(crate) fn json_lines(text: &str) -> Vec<Value> {
     text.lines()
         .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{text}")))

@@ -65,5 +65,6 @@ fn pip_installs_the_wheel_of_a_release_and_its_programs_correct_a_job() {
     let written = &sandbox.json("job.json")["taskGroups"][0]["taskSpec"]["computeResource"];
     assert_eq!(written["memoryMib"], result["recommended"]["memory_mib"]);
     assert!(written["memoryMib"].as_u64().unwrap() < 16000, "{written}");
+    sandbox.shell("grep -q 'Copyright.*Tokio' venv/lib/*/site-packages/snugfit-*/licenses/THIRD-PARTY-NOTICES").exits(0);
     assert!(sandbox.path("venv/share/man/man1/recommend.1").exists());
 }

@@ -11,6 +11,7 @@ use crate::support::{
     cell::Cell,
     in_repository,
     manual::{blocks, is_updating},
+    without_price_warning,
 };
 
 /// Measurements move the numbers and some notes, so only this many words of an output must agree.
@@ -78,6 +79,7 @@ impl Tutorial {
     fn check(&self, sandbox: &Sandbox, ran: &Ran) {
         let outputs: Vec<_> = (0..self.steps.len())
             .map_while(|index| fs::read_to_string(sandbox.path(&format!("output.{index}"))).ok())
+            .map(|output| without_price_warning(&output))
             .collect();
         let transcript = outputs.join("\n-----\n");
         assert!(ran.status.success(), "{transcript}\n{ran:?}");
@@ -91,7 +93,9 @@ impl Tutorial {
             if is_updating() {
                 page.replace_range(shown, output);
             } else {
-                assert_eq!(opening(output), opening(&page[shown]), "{transcript}");
+                let shown = &page[shown];
+                assert_eq!(opening(output), opening(shown), "{transcript}");
+                assert_eq!(fixed_lines(output), fixed_lines(shown), "{transcript}");
             }
         }
         if is_updating() {
@@ -107,6 +111,22 @@ fn opening(output: &str) -> Vec<&str> {
         .split_whitespace()
         .filter(is_word)
         .take(WORDS_COMPARED)
+        .collect()
+}
+
+/// Returns the lines of an output that no measurement moves.
+fn fixed_lines(output: &str) -> Vec<&str> {
+    let starts = [
+        "Profiles imported",
+        "Wrote ",
+        "Workload ",
+        "--- ",
+        "-#",
+        "-  ",
+    ];
+    output
+        .lines()
+        .filter(|line| starts.iter().any(|start| line.starts_with(start)))
         .collect()
 }
 

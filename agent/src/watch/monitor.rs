@@ -28,7 +28,6 @@ use crate::{
 const EXIT_CODE_FILES: [&str; 2] = ["rc.tmp", "rc"];
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(crate) fn run(kernel: &Kernel, common: &CommonOptions) -> anyhow::Result<()> {
     let (script, folder) = wait_for_script(kernel)?;
@@ -66,7 +65,7 @@ pub(crate) fn run(kernel: &Kernel, common: &CommonOptions) -> anyhow::Result<()>
             uploader.submit(reports);
         }
         if is_finished {
-            uploader.flush(FLUSH_TIMEOUT);
+            uploader.flush(super::subcommand::FLUSH_TIMEOUT);
             return Ok(());
         }
         thread::sleep(POLL_INTERVAL.min(watched.next_sample.saturating_duration_since(now)));

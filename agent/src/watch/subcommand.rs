@@ -35,7 +35,7 @@ use crate::{
 };
 
 /// Together with the last samples, this timeout lets the agent stop within 5 s.
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(4);
+pub(super) const FLUSH_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 pub(crate) struct WatchArgs {

@@ -8,14 +8,12 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use jiff::{SignedDuration, Timestamp};
-use snugfit_proto::{Profile, ProfileId, Scheduler, Source};
+use snugfit_proto::{MAX_CLOCK_GAP, Profile, ProfileId, Scheduler, Source};
 
 const SEPARATOR: char = '~';
 /// This character is the one that sorts directly after [`SEPARATOR`].
 const AFTER_SEPARATOR: char = '\x7f';
-/// Two reports of one job are at most this far apart. Accounting has local times, so this has to
-/// cover an import that was made in the wrong time zone.
-const MAX_GAP: SignedDuration = SignedDuration::from_hours(48);
+
 /// Every difference between two time zones is a multiple of this.
 const TIME_ZONE_STEP: SignedDuration = SignedDuration::from_mins(15);
 
@@ -103,8 +101,8 @@ fn have_matching_times(a: &Profile, b: &Profile) -> bool {
     }
     if a.source == Source::Import && b.source == Source::Import {
         let shift = a.started_at.duration_since(b.started_at).abs();
-        return shift <= MAX_GAP && shift.as_secs() % TIME_ZONE_STEP.as_secs() == 0;
+        return shift <= MAX_CLOCK_GAP && shift.as_secs() % TIME_ZONE_STEP.as_secs() == 0;
     }
     let later_start = a.started_at.max(b.started_at);
-    later_start.duration_since(a.ended_at().min(b.ended_at())) <= MAX_GAP
+    later_start.duration_since(a.ended_at().min(b.ended_at())) <= MAX_CLOCK_GAP
 }

@@ -9,7 +9,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use snugfit_proto::{Outcome, Profile, ProfileId, ShortName, Source, Workload};
+use snugfit_proto::{MAX_CLOCK_GAP, Outcome, Profile, ProfileId, ShortName, Source, Workload};
 
 use crate::digest::sha256_hex;
 
@@ -17,8 +17,7 @@ use crate::digest::sha256_hex;
 const MAX_CLOCK_LEAD: SignedDuration = SignedDuration::from_mins(10);
 /// The reports of one task come from one machine, so they arrive within this time of each other.
 const SEALED_AFTER: SignedDuration = SignedDuration::from_hours(24);
-/// The reports of one task start at most this far apart, even if one was imported in the wrong zone.
-const MAX_START_GAP: SignedDuration = SignedDuration::from_hours(48);
+
 /// An agent may lower an imported peak to this share of it, because accounting often includes the
 /// page cache, or counts shared pages twice.
 const LOWEST_SHARE_OF_IMPORT: f64 = 0.5;
@@ -143,7 +142,7 @@ pub(super) fn refine(known: &Profile, report: &Profile) -> Result<Profile, Confl
 fn without_settled_facts(mut report: Profile, known: &Profile) -> Result<Profile, Conflict> {
     let is_undated = known.source == Source::Import && known.started_at == Timestamp::UNIX_EPOCH;
     if !is_undated {
-        if report.started_at.duration_since(known.started_at).abs() > MAX_START_GAP {
+        if report.started_at.duration_since(known.started_at).abs() > MAX_CLOCK_GAP {
             return Err(Conflict::OtherStart);
         }
         report.started_at = known.started_at;

@@ -195,7 +195,7 @@ impl Fit<'_> {
             return None;
         }
         let message = format!(
-            "{packed} tasks of {} can be put on one {}, which has {} usable and {}",
+            "the platform may put {packed} tasks of {} on one {}, which has only {} usable and {}",
             self.load, machine.name, machine.usable, machine.cpus
         );
         let warning =

@@ -132,7 +132,7 @@ codes! {
         "The job names a reservation that was not given, so snugfit cannot check it.";
     ReservationZone = "reservation-zone", Check, Note,
         "The job uses a reservation only if it runs in the reservation's zone.";
-    RegionAssumed = "region-assumed", Check, Note, is_minor = true,
+    RegionAssumed = "region-assumed", Check, Note,
         "The prices may not be those of the job's region, because no region is named or the \
          catalog has none for it.";
     TaskCountAssumed = "task-count-assumed", Check, Note, is_minor = true,

@@ -33,17 +33,17 @@ impl Risk {
         format!("{} will need more", odds(self.of_task))
     }
 
-    /// Words the most that the risk can be for a whole job, as a clause that follows
-    /// [`Self::describe_task`]. A job of one task needs no such clause.
-    pub fn describe_job(self, tasks: u32) -> String {
-        if tasks > 1 {
-            format!(
-                ", and the chance that any task of the job does is at most {}",
-                percent(self.of_job.max(LEAST_PERCENTAGE))
-            )
-        } else {
-            String::new()
+    /// Says in one sentence how likely a task, and a job of this many `tasks`, is to need more than
+    /// `size`.
+    pub fn summarize(self, size: Bytes, tasks: u32) -> String {
+        let mut text = format!("{} than {size}", self.describe_task());
+        text[..1].make_ascii_uppercase();
+        // A bound that is printed as 100% says nothing.
+        if tasks > 1 && self.of_job < 0.995 {
+            let most = percent(self.of_job.max(LEAST_PERCENTAGE));
+            text += &format!(", and the chance that any task of the job does is at most {most}");
         }
+        text + "."
     }
 }
 
@@ -136,9 +136,7 @@ impl Sizing {
             return Some(text + "; the true need may be higher");
         };
         text += &format!("; {}", risk.describe_task());
-        if let Some(size) = size
-            && Some(size.into()) != self.estimate(Resource::Memory).map(|it| it.recommended)
-        {
+        if let Some(size) = size {
             text += &format!(" than {size}");
         }
         if self.goal.tasks > 1 {

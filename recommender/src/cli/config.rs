@@ -219,15 +219,15 @@ impl Config {
                 args.families = args.families.take().or(self.families);
             }
             Command::Size(args) => {
-                args.default_region = self.region;
+                args.offers.default_region = self.region;
                 args.goal.policy = args.goal.policy.or(self.policy);
-                args.families = args.families.take().or(self.families);
+                args.offers.families = args.offers.families.take().or(self.families);
             }
             Command::Check(args) => args.placement.default_region = self.region,
             Command::Verify(args) => args.placement.default_region = self.region,
             Command::Machines(args) => {
-                args.default_region = self.region;
-                args.families = args.families.take().or(self.families);
+                args.offers.default_region = self.region;
+                args.offers.families = args.offers.families.take().or(self.families);
             }
             Command::Backtest(args) => args.policy = args.policy.or(self.policy),
             _ => {}

@@ -37,6 +37,11 @@ pub(super) fn run(
     };
     let destination = destination(args.write, args.output);
     let reports = pipeline::instrument(&args.path, args.unit.as_deref(), &options, &destination)?;
+    if !args.wrap {
+        terminal::print_to_stderr(
+            "this only names the job's runs; --wrap also makes the job start the agent",
+        );
+    }
     let format = match args.format {
         Format::Text => ResultFormat::Text,
         Format::Json => ResultFormat::Json,

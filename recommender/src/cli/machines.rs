@@ -1,36 +1,23 @@
 //! This module runs `recommend machines`.
 
-use snugfit_engine::catalog::Tariff;
-
 use super::{
     args::{Format, MachinesArgs},
     exit::Exit,
     failure::Failure,
-    families::FamilyList,
 };
 use crate::{
     pipeline::{
         catalog::LazyCatalog,
         machines::{self, MachinesOptions},
     },
-    platform::PlacementOptions,
     render, terminal,
 };
 
 pub(super) fn run(args: MachinesArgs, catalog: &mut LazyCatalog) -> Result<Exit, Failure> {
     let options = MachinesOptions {
         list_machines: args.platform,
-        placement: PlacementOptions {
-            region: args.region,
-            default_region: args.default_region,
-            families: FamilyList::or_usual(args.families),
-            ..PlacementOptions::default()
-        },
-        tariff: if args.spot {
-            Tariff::Spot
-        } else {
-            Tariff::OnDemand
-        },
+        tariff: args.offers.tariff(),
+        placement: args.offers.into_placement(),
         memory: args.memory,
         cpus: args.cpus,
         tasks: args.tasks,

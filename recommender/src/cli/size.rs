@@ -1,12 +1,11 @@
 //! This module runs `recommend size`.
 
-use snugfit_engine::{catalog::Tariff, finding::Severity};
+use snugfit_engine::finding::Severity;
 
 use super::{
     args::{SizeArgs, SizeFormat},
     exit::Exit,
     failure::Failure,
-    families::FamilyList,
 };
 use crate::{
     history::History,
@@ -15,7 +14,6 @@ use crate::{
         machines::{self, MachinesOptions},
         size::{self, RequestForm, SizeOptions},
     },
-    platform::PlacementOptions,
     render::{self, Detail},
     report::{MachineRanking, Report},
     terminal,
@@ -91,17 +89,8 @@ fn rank_machines(
     };
     let options = MachinesOptions {
         list_machines,
-        placement: PlacementOptions {
-            region: args.region,
-            default_region: args.default_region,
-            families: FamilyList::or_usual(args.families),
-            ..PlacementOptions::default()
-        },
-        tariff: if args.spot {
-            Tariff::Spot
-        } else {
-            Tariff::OnDemand
-        },
+        tariff: args.offers.tariff(),
+        placement: args.offers.into_placement(),
         memory: plan.resources.memory(),
         cpus: plan.resources.cpu(),
         tasks: Some(report.sizing.goal.tasks),

@@ -1,6 +1,6 @@
 //! This module runs `recommend verify`.
 
-use std::io;
+use std::io::{self, IsTerminal};
 
 use snugfit_engine::evaluate::UnitPrices;
 
@@ -62,7 +62,14 @@ pub(super) fn run(
             terminal::print(&render::verify::markdown(&verifications, is_named))
         }
         ResultFormat::Text => {
-            terminal::print_in_colour(&render::verify::text(&verifications, is_named))
+            let text = render::verify::text(&verifications, is_named);
+            // Cron mails any output, so only a person at a terminal is told why there is none.
+            if text.is_empty() && io::stderr().is_terminal() {
+                terminal::print_to_stderr(
+                    "no recorded run has had a new size, so there is nothing to compare yet",
+                );
+            }
+            terminal::print_in_colour(&text)
         }
     };
     match printed {

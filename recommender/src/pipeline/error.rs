@@ -29,8 +29,9 @@ pub(crate) enum Error {
     #[error("no job found; these folders hold no {} file", platform::titles())]
     NoJobInFolders,
     #[error(
-        "no runs of job {0:?} are recorded; check the id, and note that Grid Engine records a job \
-         only when it ends; `recommend import` takes in a folder of profiles"
+        "no runs of job {0:?} are recorded; check the id, or try again later, because Slurm takes a \
+         few seconds to record a new job and Grid Engine records one only when it ends; `recommend \
+         import` takes in a folder of profiles"
     )]
     JobNotRecorded(String),
     #[error("job {0} is waiting to start, or was cancelled before it started")]

@@ -13,8 +13,8 @@ use snugfit_engine::{
     sizing::{Goal, Peers, tasks_in_largest_job},
 };
 use snugfit_proto::{
-    MAX_SENT_PROFILE, Name, Outcome, Profile, Sample, Scheduler, ShortName, Source, Timelines,
-    Workload,
+    MAX_CLOCK_GAP, MAX_SENT_PROFILE, Name, Outcome, Profile, Sample, Scheduler, ShortName, Source,
+    Timelines, Workload,
 };
 
 use super::{
@@ -30,8 +30,6 @@ use crate::{
     terminal,
 };
 
-/// Two reports with the same id are of one run if they start at most this far apart.
-const MAX_START_GAP: SignedDuration = SignedDuration::from_hours(48);
 /// A run that started this long before the newest one belongs to an earlier job of the same number.
 const MAX_JOB_SPAN: SignedDuration = SignedDuration::from_hours(90 * 24);
 
@@ -222,7 +220,7 @@ fn combine(mut runs: Vec<Profile>, records: Vec<Profile>) -> Vec<Profile> {
             let run = &runs[*index];
             run.id.as_str().starts_with(record.id.as_str())
                 && is_same_job(run, &record)
-                && gap(index) <= MAX_START_GAP
+                && gap(index) <= MAX_CLOCK_GAP
         };
         let candidates = by_task.get(&(record.job_id.clone(), record.task_id.clone()));
         match candidates

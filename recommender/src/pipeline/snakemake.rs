@@ -1,6 +1,9 @@
 //! The use case of `recommend snakemake`: put the resources of each rule into a profile.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 use snugfit_engine::{catalog::Tariff, placement::Candidates, sizing::Goal};
 use snugfit_proto::workflow_engine::WorkflowEngine;
@@ -12,7 +15,7 @@ use super::{
     write::replace_file,
 };
 use crate::{
-    document::{diff, file},
+    document::{Problem, diff, file},
     history::History,
     platform::{
         self, Context, PlacementOptions, SiteCommands,
@@ -54,6 +57,17 @@ pub(crate) fn advise(
         problem,
     };
     let present = options.output.filter(|path| path.is_file());
+    // A Snakefile can happen to be valid YAML, so only the name tells it from a profile.
+    if let Some(path) = present
+        && !matches!(
+            path.extension().and_then(OsStr::to_str),
+            Some("yaml" | "yml")
+        )
+    {
+        let message =
+            "this is not a profile; give a .yaml file, such as profiles/default/config.yaml";
+        return Err(bad_profile(Problem::new(message)));
+    }
     let before = present.map(file::read).transpose().map_err(bad_profile)?;
     let profile = ProfileFile::parse(before.clone().unwrap_or_default()).map_err(bad_profile)?;
 

@@ -27,6 +27,7 @@ mod slurm;
 pub(crate) mod snakemake;
 mod step_code;
 pub(crate) mod terraform;
+mod terraform_names;
 mod wdl;
 mod workflow_step;
 

@@ -127,7 +127,7 @@ pub(super) fn entry(report: &Report) -> Entry<'_> {
 
 fn evidence(report: &Report) -> Evidence {
     let sizing = &report.sizing;
-    let risk = sizing.risk(report.memory_per_task());
+    let risk = sizing.risk(report.size_at_risk());
     let rounded = |probability: f64| (probability * 1e6).round() / 1e6;
     let formula = sizing.memory().and_then(|memory| memory.formula);
     Evidence {
@@ -138,7 +138,7 @@ fn evidence(report: &Report) -> Evidence {
         peak_disk_mib: sizing.disk().map(|disk| disk.peak.whole_mib()),
         peak_gpu_memory_mib: sizing.gpu().map(|gpu| gpu.peak.whole_mib()),
         timed_out: sizing.summary.timed_out,
-        confidence: sizing.confidence(report.memory_per_task()),
+        confidence: sizing.confidence(report.size_at_risk()),
         risk: risk.map(|risk| rounded(risk.of_task)),
         job_risk: risk.map(|risk| rounded(risk.of_job)),
         time_limit_s: sizing

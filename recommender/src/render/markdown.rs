@@ -23,6 +23,7 @@ pub(crate) fn advice(report: &Report, detail: Detail) -> String {
         warnings.into_iter().map(finding_item).collect(),
         comparison_table(report),
         list,
+        advice_text::hidden_notes(report, detail),
         diff_block(&report.diff),
     ])
 }

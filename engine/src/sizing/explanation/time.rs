@@ -23,7 +23,7 @@ impl TimeExplanation {
     pub(in crate::sizing) fn describe(&self, estimate: Estimate) -> String {
         let mut slower = String::new();
         if self.slowdown >= 0.005 {
-            slower = format!(" + {:.0}% on fewer CPUs", self.slowdown * 100.0);
+            slower = format!(" + {:.0}% on the advised CPUs", self.slowdown * 100.0);
         }
         let limit = estimate.recommended;
         if let Some(timeout) = self.timed_out_at

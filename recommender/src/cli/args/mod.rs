@@ -217,8 +217,8 @@ impl Command {
     pub(super) fn families(&self) -> Option<&FamilyList> {
         match self {
             Self::Advise(args) => args.families.as_ref(),
-            Self::Machines(args) => args.families.as_ref(),
-            Self::Size(args) => args.families.as_ref(),
+            Self::Machines(args) => args.offers.families.as_ref(),
+            Self::Size(args) => args.offers.families.as_ref(),
             Self::Report(args) => args.families.as_ref(),
             _ => None,
         }

@@ -4,13 +4,53 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use jiff::civil::Date;
+use snugfit_engine::catalog::Tariff;
 use snugfit_proto::{Bytes, MilliCpu};
 
-use super::formats::Format;
+use super::{formats::Format, help};
 use crate::{
     cli::{families::FamilyList, values},
-    platform::MachineLister,
+    platform::{MachineLister, PlacementOptions},
 };
+
+// These flags choose the machines and the prices of a list that has no job file.
+#[derive(Args)]
+pub(crate) struct OfferArgs {
+    /// Machine families, such as n2,n2d, or `any` [default: general-purpose x86]
+    #[arg(long, value_name = "LIST", requires = "platform")]
+    #[arg(help_heading = help::MACHINES)]
+    pub(crate) families: Option<FamilyList>,
+    /// The region for prices [default: us-central1 or us-east-1]
+    #[arg(long, value_parser = values::region, requires = "platform")]
+    #[arg(help_heading = help::MACHINES)]
+    region: Option<String>,
+    // No flag sets this region. It comes from `snugfit.toml`.
+    #[arg(skip)]
+    pub(crate) default_region: Option<String>,
+    /// Use Spot prices
+    #[arg(long, requires = "platform")]
+    #[arg(help_heading = help::MACHINES)]
+    spot: bool,
+}
+
+impl OfferArgs {
+    pub(in crate::cli) fn tariff(&self) -> Tariff {
+        if self.spot {
+            Tariff::Spot
+        } else {
+            Tariff::OnDemand
+        }
+    }
+
+    pub(in crate::cli) fn into_placement(self) -> PlacementOptions {
+        PlacementOptions {
+            region: self.region,
+            default_region: self.default_region,
+            families: FamilyList::or_usual(self.families),
+            ..PlacementOptions::default()
+        }
+    }
+}
 
 #[derive(Args)]
 pub(crate) struct MachinesArgs {
@@ -26,18 +66,8 @@ pub(crate) struct MachinesArgs {
     /// How many tasks run at once [default: enough to fill each machine]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(crate) tasks: Option<u32>,
-    /// Machine families, such as n2,n2d, or `any` [default: general-purpose x86]
-    #[arg(long, value_name = "LIST")]
-    pub(crate) families: Option<FamilyList>,
-    /// The region for prices [default: us-central1 or us-east-1]
-    #[arg(long, value_parser = values::region)]
-    pub(crate) region: Option<String>,
-    // No flag sets this region. It comes from `snugfit.toml`.
-    #[arg(skip)]
-    pub(crate) default_region: Option<String>,
-    /// Use Spot prices
-    #[arg(long)]
-    pub(crate) spot: bool,
+    #[command(flatten)]
+    pub(crate) offers: OfferArgs,
     /// List the region's whole catalog, not just the best of each family
     #[arg(long)]
     pub(crate) all: bool,

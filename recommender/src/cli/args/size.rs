@@ -7,9 +7,9 @@ use snugfit_engine::{
 };
 use snugfit_proto::Bytes;
 
-use super::help;
+use super::{OfferArgs, help};
 use crate::{
-    cli::{failure::Failure, families::FamilyList, values},
+    cli::{failure::Failure, values},
     platform::Platform,
 };
 
@@ -76,21 +76,8 @@ pub(crate) struct SizeArgs {
     #[arg(long, value_parser = values::platform_with_machines())]
     #[arg(help_heading = help::MACHINES)]
     pub(crate) platform: Option<&'static dyn Platform>,
-    /// Machine families, such as n2,n2d, or `any` [default: general-purpose x86]
-    #[arg(long, value_name = "LIST", requires = "platform")]
-    #[arg(help_heading = help::MACHINES)]
-    pub(crate) families: Option<FamilyList>,
-    /// The region for prices [default: us-central1 or us-east-1]
-    #[arg(long, value_parser = values::region, requires = "platform")]
-    #[arg(help_heading = help::MACHINES)]
-    pub(crate) region: Option<String>,
-    // No flag sets this region. It comes from `snugfit.toml`.
-    #[arg(skip)]
-    pub(crate) default_region: Option<String>,
-    /// Use Spot prices
-    #[arg(long, requires = "platform")]
-    #[arg(help_heading = help::MACHINES)]
-    pub(crate) spot: bool,
+    #[command(flatten)]
+    pub(crate) offers: OfferArgs,
     /// How to print the request
     #[arg(long, value_enum, default_value_t)]
     #[arg(help_heading = help::OUTPUT)]

@@ -3,10 +3,11 @@
 
 use serde_json::{Map, Value};
 
-use crate::document::{Document, Problem};
+use crate::{
+    document::{Document, Problem},
+    platform::terraform_names::{JSON_ATTRIBUTES, irregular_key},
+};
 
-/// The attributes that hold JSON in a string.
-const JSON_ATTRIBUTES: [&str; 3] = ["container_properties", "ecs_properties", "node_properties"];
 /// The attributes that are blocks. Terraform prints a block as a list with one item.
 const BLOCKS: [&str; 5] = [
     "compute_resources",
@@ -137,8 +138,6 @@ fn api_key<'a>(parent: Position<'_>, attribute: &'a str) -> &'a str {
         (Position::Resource(Kind::Environment), "name") => "computeEnvironmentName",
         (Position::Resource(Kind::Definition), "name") => "jobDefinitionName",
         (Position::Resource(Kind::Queue), "name") => "jobQueueName",
-        (_, "instance_type") => "instanceTypes",
-        (_, "max_vcpus") => "maxvCpus",
-        _ => attribute,
+        _ => irregular_key(attribute).unwrap_or(attribute),
     }
 }

@@ -93,6 +93,14 @@ impl ProfileFile {
                 rule.reason_to_keep
                     .map(|it| format!("{name} is left as it is, since {it}")),
             );
+            if let Some(plan) = &rule.step.plan
+                && plan.own_request.is_none()
+            {
+                warnings.push(format!(
+                    "the runs of {name} do not show its own request, so even its last attempt may \
+                     get less; run Snakemake with --benchmark-extended"
+                ));
+            }
             for (key, value) in rule.resources.clone() {
                 document = with_resource(&document, &name, key, value)?;
             }

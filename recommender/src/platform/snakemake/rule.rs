@@ -22,6 +22,8 @@ use crate::{
 
 static READS_MEMORY: LazyLock<Regex> =
     LazyLock::new(|| compile(r#"\bresources(\.|\[['"]?|\.get\(['"])mem"#));
+static LITERAL_REQUEST: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"(?m)\bmem_mb *= *(\d+) *(,|#|\r?$)"));
 static THREADS_DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?m)^\s*threads *:\s*.*"));
 
 /// A remote job runs inside another Snakemake, which shares its limit and is not in its benchmark.
@@ -60,7 +62,8 @@ impl Planner<'_> {
             second: self
                 .profile
                 .memory_of(name.as_str())
-                .and_then(second_attempt),
+                .and_then(second_attempt)
+                .or_else(|| literal_request(&code)),
         };
         let mut step = Step::new(name, &runs, goal, self.near_misses, bounds);
         let reason_to_keep = self.reason_to_keep(&step, &code, setting.as_ref());
@@ -198,6 +201,12 @@ fn memory_in_mb(step: &Step, formula: Option<InputFormula>) -> Option<String> {
         Some(own) => format!("max({line}, {} if attempt > 1 else 0)", own.0 / MB),
         None => line,
     })
+}
+
+/// Returns the `mem_mb` in a rule's code if that is a plain number. A plain benchmark lacks it.
+fn literal_request(code: &str) -> Option<Bytes> {
+    let mb: u32 = LITERAL_REQUEST.captures(code)?[1].parse().ok()?;
+    Some(Bytes(MB) * mb)
 }
 
 /// Returns the second attempt of an expression that [`memory_in_mb`] has made.

@@ -8,13 +8,11 @@ use super::{
     json,
     value::{Kind, Origin, Value},
 };
+use crate::platform::terraform_names::{JSON_ATTRIBUTES, irregular_key};
 
 /// A configuration that has none of these words has no job.
 pub(crate) const SIGNS: [&str; 3] = ["aws_batch_", "batch/aws", "batch.googleapis.com"];
 const MODULE_SOURCES: [&str; 2] = ["terraform-aws-modules/batch", "terraform-aws-batch"];
-
-/// The attributes that hold JSON in a string.
-const JSON_ATTRIBUTES: [&str; 3] = ["container_properties", "ecs_properties", "node_properties"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -242,10 +240,8 @@ fn to_api_form(value: &Value) -> Value {
 }
 
 fn api_key(attribute: &str) -> String {
-    match attribute {
-        "instance_type" => return "instanceTypes".into(),
-        "max_vcpus" => return "maxvCpus".into(),
-        _ => {}
+    if let Some(key) = irregular_key(attribute) {
+        return key.into();
     }
     let mut words = attribute.split('_');
     let mut key = words.next().unwrap_or_default().to_owned();

@@ -30,19 +30,24 @@ pub(in crate::render) fn warnings(report: &Report) -> String {
 
 /// Renders the notes, and says how many of them are left out.
 pub(in crate::render) fn notes(report: &Report, detail: Detail) -> String {
-    let mut text = String::new();
-    let mut hidden = 0_u64;
-    for finding in &report.findings {
-        if !detail.shows(finding) {
-            hidden += 1;
-        } else if finding.severity == Severity::Note {
-            text += &describe(finding);
-        }
+    let shown = report
+        .findings
+        .iter()
+        .filter(|finding| detail.shows(finding));
+    let notes = shown.filter(|finding| finding.severity == Severity::Note);
+    notes.map(describe).collect::<String>() + &hidden_notes(report, detail)
+}
+
+/// Returns a line that says how many notes are left out, if any are.
+pub(in crate::render) fn hidden_notes(report: &Report, detail: Detail) -> String {
+    let hidden = report
+        .findings
+        .iter()
+        .filter(|finding| !detail.shows(finding));
+    match hidden.count() as u64 {
+        0 => String::new(),
+        count => format!("--verbose shows {}.\n", counted(count, "minor note")),
     }
-    if hidden > 0 {
-        text += &format!("--verbose shows {}.\n", counted(hidden, "minor note"));
-    }
-    text
 }
 
 /// Describes a finding and its fix. A note's fix is left out, because a note asks nothing of the

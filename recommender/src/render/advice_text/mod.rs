@@ -10,9 +10,9 @@ pub(crate) use self::findings::Detail;
 
 pub(super) use self::{
     comparison::comparison_rows,
-    findings::{notes, warnings},
+    findings::{hidden_notes, notes, warnings},
     reasons::reason_lines,
-    verdict::{headline, request_sentence, verdict},
+    verdict::{headline, request_sentence},
 };
 use super::{
     layout::{columns, indented_paragraph, join_sections, paragraph},

@@ -35,7 +35,7 @@ pub(in crate::render) fn reason_lines(report: &Report) -> Vec<(&'static str, Str
             lines.push((label, measured.describe(&sizing.goal) + &step));
         }
         if resource == Resource::Memory {
-            let risk = sizing.describe_risk(report.memory_per_task());
+            let risk = sizing.describe_risk(report.size_at_risk());
             lines.extend(risk.map(|text| ("Trust", text)));
             let formula = sizing.memory().and_then(|memory| memory.formula);
             lines.extend(formula.map(|formula| ("Formula", formula.to_string())));
@@ -72,6 +72,7 @@ fn last_step(report: &Report, resource: Resource, needed: Quantity) -> String {
     let cause = match resource {
         _ if advised < needed => "fitting the job to its machine",
         _ if advised <= needed.scaled(MOST_ROUNDING) => "rounding",
+        Resource::Memory | Resource::Cpu if report.overrides.fill => "--fill",
         Resource::Memory if has(Code::MemoryFloor) => "a memory setting in the job",
         Resource::Memory if has(Code::LeftoverMemory) => "the machine's leftover memory",
         Resource::Memory if plan.memory_includes_system => "the system's share of the machine",

@@ -17,17 +17,15 @@ pub(in crate::render) fn headline(report: &Report) -> String {
         sentences.push(action(current, new));
     }
     sentences.push(verdict(report));
-    if report.recommended.is_some()
-        && let Some(risk) = report.sizing.risk(report.memory_per_task())
-    {
-        let job = risk.describe_job(report.sizing.goal.tasks);
-        sentences.push(format!(
-            "The risk is that {} memory{job}.",
-            risk.describe_task()
-        ));
-    }
+    sentences.extend(risk_sentence(report));
     sentences.retain(|sentence| !sentence.is_empty());
     sentences.join(" ")
+}
+
+fn risk_sentence(report: &Report) -> Option<String> {
+    let size = report.size_at_risk()?;
+    let risk = report.sizing.risk(Some(size))?;
+    Some(risk.summarize(size, report.sizing.goal.tasks))
 }
 
 /// Names only what changes, because the table below it has the rest.
@@ -54,7 +52,7 @@ fn action(current: &Plan, new: &Plan) -> String {
 }
 
 /// Says what the advice saves or costs, or nothing if there is nothing to say.
-pub(in crate::render) fn verdict(report: &Report) -> String {
+fn verdict(report: &Report) -> String {
     match (report.status, &report.current, &report.recommended) {
         (Status::Change, Some(current), Some(new)) if changes_only_time(current, new) => {
             "Only the time limit changes.".into()
@@ -87,7 +85,8 @@ pub(in crate::render) fn request_sentence(report: &Report, start: &str) -> Strin
     } else {
         ""
     };
-    format!("{start} {list}{again}.")
+    let risk = risk_sentence(report).map(|sentence| format!(" {sentence}"));
+    format!("{start} {list}{again}.{}", risk.unwrap_or_default())
 }
 
 fn list_amounts<'a>(amounts: impl Iterator<Item = (Resource, &'a Quantity)>) -> String {
@@ -133,7 +132,7 @@ fn memory_change(current: &Plan, new: &Plan) -> String {
             (-percent).min(MAX_PERCENT_SHOWN)
         )
     } else if percent >= 1.0 {
-        "The job needs more memory than it requests now.".into()
+        format!("That is {percent}% more memory.")
     } else {
         String::new()
     }
@@ -172,6 +171,8 @@ fn cost_change(report: &Report, current: &Plan, new: &Plan) -> String {
             "That costs {}% more an hour, for CPUs that shorten the run; --cpus overrides that.",
             -percent_saved
         )
+    } else if !report.overrides.is_empty() {
+        format!("That costs {}% more.", -percent_saved)
     } else {
         format!(
             "That costs {}% more, which the job needs in order to fit.",

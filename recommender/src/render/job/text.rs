@@ -273,9 +273,9 @@ fn next_time(report: &Report, detail: Detail) -> String {
     }
     let mut answer = advice_text::request_sentence(report, "Next time, ask for");
     if report.changed_plan().is_some_and(|plan| plan.is_on_cluster) {
-        answer += " These are totals for the job, and any `srun` step that asks for more memory has \
-                   to be lowered too. After `recommend import --from sacct` or `qacct`, `recommend \
-                   SCRIPT` checks the steps, works out the directives and can lower the CPUs.";
+        answer += " The amounts are totals for the job, and any `srun` step that asks for more memory has \
+                   to be lowered too. Once you have imported the accounting, `recommend SCRIPT` \
+                   checks the steps, works out the directives and can lower the CPUs.";
     }
     join_sections([
         paragraph(&answer),

@@ -238,7 +238,7 @@ fn step_plot(steps: usize, values: impl Iterator<Item = f64>) -> Plot {
 fn job_advice(job: &Report, sizing: &Sizing) -> Markup {
     let unit = job.unit.as_deref().unwrap_or_default();
     html! {
-        p { b { (job.file) } " " (unit) ": " (advice_text::verdict(job)) }
+        p { b { (job.file) } " " (unit) ": " (advice_text::headline(job)) }
         .charts {
             @if let Some(plan) = &job.current { (machine_figure("Before", plan, sizing)) }
             @if let Some(plan) = job.changed_plan() { (machine_figure("After", plan, sizing)) }
