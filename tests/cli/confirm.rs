@@ -133,7 +133,7 @@ fn the_runs_are_announced_and_the_trial_has_the_size_that_is_written() {
     let host = Host::new();
     let ran = host.confirm("", "echo output").exits(0);
     let (before_output, _) = ran.stderr.split_once("output").unwrap();
-    assert!(before_output.contains("will run more than once, and at most 5 times"));
+    assert!(before_output.contains("may run more than once, and at most 5 times"));
     let mib = memory_mib(&ran.result());
     assert_eq!(host.limits(), [None, Some(mib)]);
     assert_eq!(host.0.read("job.sh"), JOB.replace("8G", &format!("{mib}M")));

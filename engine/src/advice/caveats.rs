@@ -66,8 +66,8 @@ pub(super) fn about_evidence(overrides: &Overrides, sizing: &Sizing) -> Vec<Find
         && cpu.overloaded_runs > 0
     {
         let message = format!(
-            "{} waited for CPUs that other work on the host was using; the waiting keeps CPUs from \
-             being lowered, and is no reason to raise them",
+            "{} waited for CPUs that other work on the host was using; the waiting counts as use, so \
+             the task may need fewer CPUs than are advised",
             counted(cpu.overloaded_runs as u64, "run")
         );
         findings.push(

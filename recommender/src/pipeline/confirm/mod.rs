@@ -280,7 +280,7 @@ fn announce(limiter: &Result<Limiter, Obstacle>, input: &Input) {
         return;
     }
     terminal::print_to_stderr(format_args!(
-        "the command will run more than once, and at most {} times: first to be measured, and then \
+        "the command may run more than once, and at most {} times: first to be measured, and then \
          under the advised limits",
         MAX_TRIALS + 1
     ));

@@ -72,6 +72,7 @@ fn last_step(report: &Report, resource: Resource, needed: Quantity) -> String {
     let cause = match resource {
         _ if advised < needed => "fitting the job to its machine",
         _ if advised <= needed.scaled(MOST_ROUNDING) => "rounding",
+        Resource::Memory | Resource::Cpu if has(Code::TrialHarmed) => "a trial that was harmed",
         Resource::Memory | Resource::Cpu if report.overrides.fill => "--fill",
         Resource::Memory if has(Code::MemoryFloor) => "a memory setting in the job",
         Resource::Memory if has(Code::LeftoverMemory) => "the machine's leftover memory",
