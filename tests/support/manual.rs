@@ -52,12 +52,11 @@ pub(crate) fn assert_generated(path: &str, generated: &str) {
     let page = fs::read_to_string(in_repository(path)).unwrap();
     let (introduction, _) = page.split_once(MARKER).unwrap();
     let expected = format!("{introduction}{MARKER}{generated}");
-    if is_updating() {
-        fs::write(in_repository(path), expected).unwrap();
-    } else {
+    if page != expected {
         assert!(
-            page == expected,
+            is_updating(),
             "{path} is outdated; run `UPDATE_DOCS=1 cargo test manual`"
         );
+        fs::write(in_repository(path), expected).unwrap();
     }
 }
