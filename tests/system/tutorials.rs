@@ -91,7 +91,8 @@ impl Tutorial {
                 continue;
             };
             if is_updating() {
-                page.replace_range(shown, output);
+                let folder = sandbox.path("").display().to_string();
+                page.replace_range(shown, &output.replace(&folder, "/home/alice/"));
             } else {
                 let shown = &page[shown];
                 assert_eq!(opening(output), opening(shown), "{transcript}");
