@@ -106,7 +106,7 @@ fn the_directive_that_qsub_takes_is_the_one_edited() {
         "#$ -l h_vmem=1G\n#$ -l h_rt=::30,h_vmem=@ # last\n",
         "#$-l h_vmem=@#comment\n##$ -l h_vmem=1G\n# $ -l h_vmem=1G\n  #$ -l h_vmem=1G\n",
         "#$ -l h_vmem=1G\ncat <<END\n#$ -l h_vmem=@\nEND\n",
-        "#$ -N 'a b' -l \"gpu,h_vmem=@\" -soft -l h_vmem=1G\n",
+        "#$ -A 'a b' -l \"gpu,h_vmem=@\" -soft -l h_vmem=1G\n",
         "#$ -soft -l h_vmem=1G\n#$ -l h_vmem=@\n",
         "#$ -l mem_free=1G\n#$ -l mf=@,h_fsize=1G\n",
         "#$ -l h_vmem=1G\n#$ -clear -l m_mem_free=@\n",
@@ -299,4 +299,20 @@ fn the_flag_alone_divides_neither_an_mpi_job_nor_a_second_limit_on_resident_memo
         new_values(&job("-pe smp 6 -l h_vmem=8G,h_rss=8G", "").advise(words)),
         ["1000M"]
     );
+}
+
+#[test]
+fn options_after_a_quote_get_a_warning() {
+    for (directives, is_warned) in [
+        ("#$ -A 'a b' -l h_vmem=1G", true),
+        ("#$ -l h_vmem=1G -A 'a b' # why", false),
+    ] {
+        let sandbox = Sandbox::new().with("job.sh", format!("#!/bin/sh\n{directives}\n"));
+        let output = sandbox.recommend("check job.sh").exits(0).stdout;
+        assert_eq!(
+            output.contains("takes the rest of this line"),
+            is_warned,
+            "{output}"
+        );
+    }
 }

@@ -171,5 +171,7 @@ fn grid_engine_is_asked_for_one_job_and_for_the_jobs_since_the_last_import() {
     );
     let percent = job["tasks"][0]["percent"]["memory"].as_f64().unwrap();
     assert!((25.0..30.0).contains(&percent), "{job}");
-    cell.run("alice", "recommend job 99").exits(1);
+    // The store in the sandbox belongs to root by now.
+    let unknown = cell.run("alice", "SNUGFIT_HOME=$HOME/history recommend job 99");
+    unknown.exits(1);
 }

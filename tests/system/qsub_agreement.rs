@@ -9,7 +9,7 @@ const SCRIPTS: u64 = 300;
 const CHOICES: [&[&str]; 6] = [
     &[
         "-pe threaded 2",
-        "-pe 'threaded' 3",
+        "-pe threaded '3'",
         "-pe thr* 4",
         "-pe threaded 2 -pe threaded 5",
         "-pe threaded 6",
@@ -81,7 +81,9 @@ fn script(seed: u64) -> String {
     for (row, choices) in (0..).zip(CHOICES) {
         let draw = noise(seed * 100 + row) as usize;
         if let Some(choice) = choices.get(draw % (choices.len() * 3 / 2)) {
-            text += [" ", "\n#$ ", " # why\ntrue\n#$"][draw / 1000 % 3];
+            // Only some variants of Grid Engine read options after a quote, so `check` just warns.
+            let same_line = if text.ends_with('\'') { "\n#$ " } else { " " };
+            text += [same_line, "\n#$ ", " # why\ntrue\n#$"][draw / 1000 % 3];
             text += choice;
         }
     }
@@ -109,6 +111,7 @@ fn check_accepts_what_qsub_accepts_and_books_the_same() {
             s/^h_vmem .*/h_vmem 2G/; s/^pe_list.*/pe_list NONE/' >queue; qconf -Aq queue",
     );
     let mut accepted = 0;
+    let mut disagreements = Vec::new();
     for seed in 0..SCRIPTS {
         let text = script(seed);
         cell.sandbox.write("job.sh", &text);
@@ -121,13 +124,9 @@ fn check_accepts_what_qsub_accepts_and_books_the_same() {
             .result();
         let is_error = |finding: &Value| finding["severity"] == "error";
         let has_error = result["findings"].as_array().unwrap().iter().any(is_error);
-        assert_eq!(
-            has_error,
-            !qsub.status.success(),
-            "{text}{}{result}",
-            qsub.stderr
-        );
-        if !has_error {
+        if has_error == qsub.status.success() {
+            disagreements.push(format!("{text}{}{}", qsub.stderr, result["findings"]));
+        } else if !has_error {
             accepted += 1;
             let figure = |key: &str| result["current"][key].as_u64().expect(&text);
             assert_eq!(
@@ -137,6 +136,7 @@ fn check_accepts_what_qsub_accepts_and_books_the_same() {
             );
         }
     }
+    assert!(disagreements.is_empty(), "{}", disagreements.join("\n\n"));
     assert!(
         (SCRIPTS / 4..SCRIPTS * 3 / 4).contains(&accepted),
         "{accepted}"

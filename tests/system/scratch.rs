@@ -206,5 +206,6 @@ fn watch_gives_a_containers_gpu_memory_to_that_container() {
         mib(&sandbox.finished("busy", "")["peak_gpu_memory_bytes"]),
         6144.0
     );
-    assert!(sandbox.finished("idle", "")["peak_gpu_memory_bytes"].is_null());
+    let idle = sandbox.finished("idle", "");
+    assert!(idle["peak_gpu_memory_bytes"].is_null(), "{idle}");
 }

@@ -105,7 +105,7 @@ fn a_module_is_measured_corrected_and_validated() {
             .read("jobs.tf")
             .replace("tostring(var.align_memory)", "512"),
     );
-    tofu(&sandbox, "tofu validate").exits(1);
+    tofu(&sandbox, "tofu plan").exits(1);
 }
 
 #[test]

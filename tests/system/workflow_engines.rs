@@ -152,6 +152,8 @@ fn a_wdl_pipeline_is_corrected_and_takes_a_larger_input() {
         sandbox.write("inputs.json", json!({"two.sizes": sizes}).to_string());
         sandbox.shell(&format!(
             r#"export MINIWDL__SCHEDULER__CONTAINER_BACKEND=podman MINIWDL__PODMAN__EXE="[\"sh\", \"$PWD/engine\"]"
+            # That back end crashes if the running tasks ask for more memory than Docker reports.
+            export MINIWDL__SCHEDULER__TASK_CONCURRENCY=1
             MINIWDL__TASK_RUNTIME__MEMORY_LIMIT_MULTIPLIER=1 unshare --net {} run two.wdl -i inputs.json"#,
             engine("miniwdl")
         ))

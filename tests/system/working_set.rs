@@ -167,7 +167,8 @@ fn a_jvms_heap_is_measured_whatever_starts_it() {
 fn an_abort_of_node_shows_a_full_heap_only_near_the_maximum() {
     let script = r#"
         ulimit -c 0
-        fill='const kept = []; for (;;) kept.push(new Array(1000).fill(0.5))'
+        # The heap grows by about 40 MiB between two samples, however fast the machine is.
+        fill='const kept = []; setInterval(() => kept.push(new Array(1e5).fill(0.5)), 5)'
         limited 512M node -e 'setTimeout(() => {}, 500)'
         limited 512M node -e 'setTimeout(() => process.abort(), 500)'
         limited 512M node -e "$fill"

@@ -173,6 +173,12 @@ impl Measurement {
             || memory.peak_is_lower_bound
             || verdict.outcome != Outcome::Succeeded;
         let peak = memory.peak.unwrap_or_default();
+        // Reports merge, so a checkpoint's figures would outlast a later gap in the GPU's readings.
+        let gpu = if verdict.outcome == Outcome::Running {
+            GpuUse::default()
+        } else {
+            self.gpu
+        };
         Profile {
             duration: self.duration,
             outcome: verdict.outcome,
@@ -189,7 +195,7 @@ impl Measurement {
                 .readings
                 .disk
                 .into_use(verdict.outcome == Outcome::Failed),
-            gpu: self.gpu,
+            gpu,
             allowance: self.readings.limits.allowance.join(base.allowance),
             timeline: Some(self.timeline),
             ..base

@@ -43,6 +43,21 @@ pub(super) fn occur_in(text: &str) -> bool {
         .any(|options| options.trim_start().starts_with('-'))
 }
 
+/// Son of Grid Engine lets a quote run to the end of its line. Other variants may not, so this is
+/// only a warning.
+fn words_after_quote(tokens: &[Token]) -> Option<Finding> {
+    let (_, before_last) = tokens.split_last()?;
+    let quoted = before_last
+        .iter()
+        .find(|token| token.text.contains(['\'', '"']))?;
+    let message = format!(
+        "Son of Grid Engine takes the rest of this line for a part of {}",
+        quoted.text
+    );
+    let finding = Finding::new(Code::DirectiveIgnored, message).at(quoted.line);
+    Some(finding.fix("remove the quotes, or move the later options to a line of their own"))
+}
+
 pub(super) fn read(text: &str) -> Directives {
     let mut directives = Directives::default();
     let first_command = first_command_line(text);
@@ -52,6 +67,9 @@ pub(super) fn read(text: &str) -> Directives {
                 directives.last_in_header = Some(number);
             }
             let tokens = tokenize(number, line, PREFIX.len(), Quoting::JoinsWords);
+            if let Some(finding) = words_after_quote(&tokens) {
+                directives.report(Fault::Misplaced(finding));
+            }
             read_options(&tokens, &mut directives);
         } else if line.trim_start().starts_with("#$ -") {
             let message = "qsub ignores a directive that is indented";

@@ -138,9 +138,9 @@ fn broken_rule(option: &str, is_switch: bool, value: &str) -> Option<&'static st
         ),
         "-N" => (
             !value.starts_with(|first: char| first.is_ascii_digit())
-                && !value.contains(['/', ':', '@', '\\', '*', '?'])
+                && !value.contains([' ', '/', ':', '@', '\\', '*', '?'])
                 && !RESERVED_NAMES.contains(&lower_case.as_str()),
-            "choose a name that starts with a letter, has none of / : @ \\ * ?, and is not none, all \
+            "choose a name that starts with a letter, has no space or any of / : @ \\ * ?, and is not none, all \
              or template",
         ),
         "-p" => (
