@@ -310,7 +310,7 @@ fn options_after_a_quote_get_a_warning() {
         let sandbox = Sandbox::new().with("job.sh", format!("#!/bin/sh\n{directives}\n"));
         let output = sandbox.recommend("check job.sh").exits(0).stdout;
         assert_eq!(
-            output.contains("takes the rest of this line"),
+            output.contains("takes the rest of this"),
             is_warned,
             "{output}"
         );

@@ -51,7 +51,7 @@ impl<'a> Options<'a> {
             _ if is_in(WITHOUT_VALUE) => 0,
             _ if is_in(WITH_YES_OR_NO) || is_in(WITH_ONE_VALUE) => 1,
             // Another tool fills in a placeholder, which may stand for any number of options.
-            _ if is_in(OF_OTHER_VARIANTS) || name.is_placeholder() => {
+            _ if is_in(OF_OTHER_VARIANTS) || name.is_placeholder() && !is_mail_address(&text) => {
                 let values = self.words_before_next_option();
                 return Ok(QsubOption { name, values });
             }
@@ -162,6 +162,11 @@ fn broken_rule(option: &str, is_switch: bool, value: &str) -> Option<&'static st
         _ => return None,
     };
     (!is_valid).then_some(rule)
+}
+
+/// Tells the second address of `-M a@b, c@d` from a placeholder such as `@OPTIONS@`.
+fn is_mail_address(word: &str) -> bool {
+    word.matches('@').count() == 1 && !word.starts_with('@') && !word.contains(['$', '%'])
 }
 
 fn has_slurm_limit(range: &str) -> bool {

@@ -164,6 +164,21 @@ impl<'a> JobQueues<'a> {
                 ));
             }
         }
+        // Any other time limit is compared with the longest time that these queues allow.
+        if let Some(value) = self.directives.get("h_rt")
+            && value.is_unlimited()
+        {
+            let allows = |queue: &&Queue| queue.max_time.is_none();
+            queues.retain(allows);
+            if queues.is_empty() {
+                return Err(self.refusal(
+                    value,
+                    "allows an unlimited h_rt",
+                    allows,
+                    "give a time limit",
+                ));
+            }
+        }
         for resource in memory_resources() {
             let Some(value) = self.directives.get(resource) else {
                 continue;
